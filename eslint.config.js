@@ -1,0 +1,87 @@
+import js from '@eslint/js';
+import nx from '@nx/eslint-plugin';
+import { defineConfig } from 'eslint/config';
+import tseslint from 'typescript-eslint';
+
+const frameworks = ['@nestjs/*', 'typeorm', 'pg', 'nats'];
+
+/** Who may import whom. Applications are never importable, so services cannot reach each other. */
+const depConstraints = [
+  {
+    sourceTag: 'layer:contracts',
+    onlyDependOnLibsWithTags: [],
+    allowedExternalImports: ['zod', 'fastest-levenshtein', 'semver', 'vitest', 'fast-check'],
+  },
+  {
+    sourceTag: 'layer:domain',
+    onlyDependOnLibsWithTags: ['layer:contracts'],
+    bannedExternalImports: [...frameworks, 'ws'],
+  },
+  {
+    sourceTag: 'layer:portable',
+    onlyDependOnLibsWithTags: ['layer:contracts', 'layer:domain', 'layer:portable'],
+    bannedExternalImports: frameworks,
+  },
+  {
+    sourceTag: 'layer:infrastructure',
+    onlyDependOnLibsWithTags: ['layer:contracts', 'layer:domain', 'layer:portable', 'layer:infrastructure'],
+  },
+  {
+    sourceTag: 'layer:service',
+    onlyDependOnLibsWithTags: ['layer:contracts', 'layer:domain', 'layer:portable', 'layer:infrastructure'],
+    bannedExternalImports: ['nats'],
+  },
+  { sourceTag: 'layer:testing', onlyDependOnLibsWithTags: ['*'] },
+  { sourceTag: 'no-nats', bannedExternalImports: ['nats'] },
+];
+
+export default defineConfig(
+  { ignores: ['dist', '.nx', '.berth'] },
+  js.configs.recommended,
+  tseslint.configs.strict,
+  {
+    plugins: { '@nx': nx },
+    rules: {
+      '@nx/enforce-module-boundaries': [
+        'error',
+        { depConstraints, checkDynamicDependenciesExceptions: ['.*'] },
+      ],
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      '@typescript-eslint/no-extraneous-class': ['error', { allowWithDecorator: true }],
+      '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true, argsIgnorePattern: '^_' }],
+      eqeqeq: 'error',
+    },
+  },
+  {
+    files: ['libs/domain/**/*.ts'],
+    ignores: ['**/*.test.ts'],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        { patterns: [{ group: ['node:*', '!node:crypto'], message: 'The domain does no I/O.' }] },
+      ],
+      'no-restricted-globals': [
+        'error',
+        'process',
+        'performance',
+        'setTimeout',
+        'setInterval',
+        'fetch',
+        'crypto',
+      ],
+      'no-restricted-properties': [
+        'error',
+        { object: 'Date', property: 'now', message: 'Take the time as input.' },
+        { object: 'Math', property: 'random', message: 'Take randomness as input.' },
+      ],
+    },
+  },
+  {
+    files: ['**/*.test.ts', '**/*.js', '**/*.mjs'],
+    rules: {
+      'no-undef': 'off',
+      '@typescript-eslint/explicit-function-return-type': 'off',
+      '@typescript-eslint/no-non-null-assertion': 'off',
+    },
+  },
+);

@@ -1,0 +1,25 @@
+import { defineConfig } from 'vitest/config';
+
+const libs = `${import.meta.dirname}/libs`;
+
+export default defineConfig({
+  test: {
+    projects: [
+      {
+        // Unit tests read the sources, so they need no build.
+        resolve: { alias: [{ find: /^#(.+)$/, replacement: `${libs}/$1/index.ts` }] },
+        test: { name: 'unit', include: ['{apps,libs}/**/*.test.ts'], testTimeout: 60_000, isolate: false },
+      },
+      {
+        test: {
+          name: 'integration',
+          include: ['tests/**/*.test.ts'],
+          testTimeout: 120_000,
+          hookTimeout: 120_000,
+          server: { deps: { external: [/\/dist\//] } },
+        },
+      },
+    ],
+    maxWorkers: 3,
+  },
+});
