@@ -1,0 +1,75 @@
+import { type GpuRequest, matchesGpu } from './gpu-request.js';
+import type { Pool, RoomClass } from './room-classes.js';
+import type { Shape } from './shape.js';
+import type { Valuation } from './valuation.js';
+
+/** Best fit counts this much memory as a thousandth of a core: 4 GiB a core, as on general-purpose machines. */
+const BYTES_PER_CPU_MILLI = 2 ** 32 / 1000;
+/** Losses are rounded to this, so that floating-point noise does not decide between equals. */
+const LOSS_STEP_MILLIS = 2 ** -10;
+
+/** The best way to put one shape into one class of room. */
+export interface Fit {
+  readonly roomClass: RoomClass;
+  /** The GPUs to take, as positions in the class's pools laid end to end. */
+  readonly slots: readonly number[];
+  /** How much the room's worth falls. */
+  readonly loss: number;
+}
+
+/** The default placement order: negative when `a` is better. No two classes tie. */
+export function compareFits(a: Fit, b: Fit): number {
+  const x = a.roomClass;
+  const y = b.roomClass;
+  return (
+    Number(x.pools.length > 0) - Number(y.pools.length > 0) ||
+    a.loss - b.loss ||
+    Number(x.idle) - Number(y.idle) ||
+    x.cpuMillis - y.cpuMillis + (x.memoryBytes - y.memoryBytes) / BYTES_PER_CPU_MILLI ||
+    x.id - y.id
+  );
+}
+
+export function bestFit(roomClass: RoomClass, shape: Shape, valuation: Valuation): Fit | undefined {
+  const cpuMillis = roomClass.cpuMillis - shape.cpuMillis;
+  const memoryBytes = roomClass.memoryBytes - shape.memoryBytes;
+  if (cpuMillis < 0 || memoryBytes < 0) return undefined;
+  let best: Fit | undefined;
+  for (const slots of shape.gpu ? choices(roomClass.pools, shape.gpu) : [[]]) {
+    const pools = shape.gpu ? poolsAfter(roomClass.pools, slots, shape.gpu.shareMillis) : roomClass.pools;
+    const fall = valuation.ofClass(roomClass) - valuation.of(pools, cpuMillis, memoryBytes);
+    const loss = Math.round(fall / LOSS_STEP_MILLIS);
+    if (!best || loss < best.loss) best = { roomClass, slots, loss };
+  }
+  return best;
+}
+
+/** Runs of `count` GPUs that can serve the request: one from each GPU that differs from the one before. */
+function choices(pools: readonly Pool[], request: GpuRequest): number[][] {
+  const usable: number[] = [];
+  const starts: number[] = [];
+  let slot = 0;
+  for (const { kind, freeMillis } of pools) {
+    const matches = matchesGpu(kind, request);
+    let previous = -1;
+    for (const free of freeMillis) {
+      if (matches && free >= request.shareMillis) {
+        if (free !== previous) starts.push(usable.length);
+        usable.push(slot);
+        previous = free;
+      }
+      slot += 1;
+    }
+  }
+  const lastStart = usable.length - request.count;
+  if (lastStart < 0) return [];
+  return starts.map((start) => usable.slice(Math.min(start, lastStart), start + request.count));
+}
+
+function poolsAfter(pools: readonly Pool[], slots: readonly number[], shareMillis: number): Pool[] {
+  let slot = 0;
+  return pools.map(({ kind, freeMillis }) => ({
+    kind,
+    freeMillis: freeMillis.map((free) => (slots.includes(slot++) ? free - shareMillis : free)),
+  }));
+}

@@ -1,0 +1,18 @@
+import type { GpuRequest } from './gpu-request.js';
+
+export const WHOLE_GPU_MILLIS = 1000;
+
+/** What one task asks of a node. */
+export interface Shape {
+  readonly cpuMillis: number;
+  readonly memoryBytes: number;
+  readonly gpu?: GpuRequest | undefined;
+}
+
+/** Equal for shapes that ask for the same. */
+export function shapeKey({ cpuMillis, memoryBytes, gpu }: Shape): string {
+  const host = `${cpuMillis} ${memoryBytes}`;
+  if (!gpu) return host;
+  const models = gpu.models ? JSON.stringify([...new Set(gpu.models)].sort()) : '';
+  return `${host} ${gpu.count} ${gpu.shareMillis} ${gpu.memoryBytes ?? 0} ${models}`;
+}
