@@ -1,1 +1,2 @@
 export * from './quantity.js';
+export * from './devices/index.js';

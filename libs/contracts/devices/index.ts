@@ -1,0 +1,12 @@
+export { AMOUNT_ONE, amountOf, formatAmount, parseAmount } from './amount.js';
+export type { DeviceCapacity } from './device-capacity.js';
+export * from './device-class.js';
+export * from './device-grant.js';
+export type { DeviceRequest, DeviceToleration, ExactDeviceRequest } from './device-request.js';
+export type { DeviceAttribute, DeviceSpec, DeviceTaint } from './device-spec.js';
+export { DRA_API_VERSION } from './envelope.js';
+export * from './gpu.js';
+export { qualifiedName, SEMANTIC_VERSION } from './names.js';
+export type { DeviceNodeSelection, NodeRequirement } from './node-selection.js';
+export * from './resource-claim.js';
+export * from './resource-slice.js';

@@ -1,0 +1,44 @@
+import { AMOUNT_ONE, amountOf, type DeviceSpec, GPU_DRIVER, type GpuRequest } from '#contracts';
+import type { GpuFacts } from './device.js';
+
+const GIB = 2 ** 30;
+const MAX_CACHED_MODELS = 1000;
+const tokenCache = new Map<string, string[]>();
+
+export function gpuFacts(driver: string, { attributes, capacity }: DeviceSpec): GpuFacts | undefined {
+  const index = attributes?.index?.int;
+  if (driver !== GPU_DRIVER || index === undefined || index < 0) return undefined;
+  const memoryBytes = capacity?.memory && Number(amountOf(capacity.memory.value) / AMOUNT_ONE);
+  return { index, model: attributes?.model?.string ?? '', memoryBytes };
+}
+
+function tokensOf(model: string): string[] {
+  let tokens = tokenCache.get(model);
+  if (!tokens) {
+    if (tokenCache.size >= MAX_CACHED_MODELS) tokenCache.clear();
+    tokenCache.set(model, (tokens = model.toLowerCase().match(/[a-z0-9]+/g) ?? []));
+  }
+  return tokens;
+}
+
+/**
+ * The size a card is sold as, which is what people ask for. nvidia-smi reports less: firmware keeps a few
+ * hundred MiB (an 80 GB H100 shows 81,559 MiB), and on GDDR cards, which go up to 48 GB, error correction
+ * takes a sixteenth more (a 24 GB L4 shows 23,034 MiB).
+ */
+function nominalBytes(reportedBytes: number): number {
+  const withCorrection = Math.ceil(reportedBytes / (8 * GIB)) * 8 * GIB;
+  if (withCorrection <= 48 * GIB && reportedBytes >= 0.92 * withCorrection) return withCorrection;
+  return Math.ceil(reportedBytes / GIB) * GIB;
+}
+
+/** Whether the GPU is of a model and size that the request accepts, however much of it is free. */
+export function matchesGpu(
+  gpu: Pick<GpuFacts, 'model' | 'memoryBytes'>,
+  { models, memoryBytes }: Pick<GpuRequest, 'models' | 'memoryBytes'> & Partial<GpuRequest>,
+): boolean {
+  if (memoryBytes && nominalBytes(gpu.memoryBytes ?? 0) < memoryBytes) return false;
+  if (!models?.length) return true;
+  const tokens = tokensOf(gpu.model);
+  return models.some((model) => tokensOf(model).every((token) => tokens.includes(token)));
+}
