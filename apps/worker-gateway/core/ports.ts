@@ -1,0 +1,36 @@
+import type { NodeView } from '#contracts';
+import type { GcsLink, Host, LedgerListener, LedgerProgress } from '#runtime';
+
+/** One worker's WebSocket, as the core drives it. */
+export interface WorkerSocket {
+  /** Never throws. A socket whose unsent frames pile up is closed by its owner. */
+  send(frame: string): void;
+  close(): void;
+}
+
+/** What the owner of a socket tells the core. */
+export interface SocketListener {
+  frame(text: string): void;
+  closed(): void;
+}
+
+export interface GatewaySettings {
+  /** From a connection's close to its node's death. Default: 10 s. */
+  closedTimeoutMs?: number;
+  /** From a node's last message to its death. Default: 30 s. */
+  silenceTimeoutMs?: number;
+  /** From a dispatch to its counting as unacknowledged. Default: 10 s. */
+  ackTimeoutMs?: number;
+}
+
+export interface GatewayPorts {
+  host: Host;
+  settings: GatewaySettings;
+  gcs: GcsLink;
+  /** Starts feeding the listener from the ledger. */
+  follow(listener: LedgerListener): LedgerProgress;
+  /** Best effort, to the last-value-per-node stream. Never throws. */
+  publishView(view: NodeView): void;
+  /** Best effort, to every gateway, this one too. Never throws. */
+  announce(gateway: string): void;
+}

@@ -1,0 +1,89 @@
+import { z } from 'zod';
+import { groupInput } from '../group.js';
+import { jobInput } from '../job.js';
+import { LIMITS } from '../limits.js';
+import { manifestObject, objectKind } from '../manifest.js';
+import { id, name, projectName } from '../names.js';
+import { drainReason } from '../node.js';
+import { durationMs } from '../quantity.js';
+import { tokenInput } from '../token.js';
+import { nothing, operation } from './operation.js';
+
+const drainInput = z
+  .strictObject({
+    node: name,
+    reason: drainReason.exclude(['shutdown']).default('maintenance'),
+    deadline: durationMs.optional(),
+    grace: durationMs.optional(),
+  })
+  .refine((drain) => drain.reason !== 'preemption' || drain.deadline !== undefined, {
+    path: ['deadline'],
+    message: 'is required for a preemption',
+  });
+
+const applied = z.strictObject({
+  kind: z.string(),
+  /** For a job, its id. */
+  name: z.string(),
+  action: z.enum(['created', 'updated', 'unchanged']),
+});
+export type Applied = z.infer<typeof applied>;
+
+export const commands = {
+  'job.submit': operation(
+    'submitter',
+    'Queue a job, array or gang.',
+    jobInput,
+    z.strictObject({ job: z.string() }),
+  ),
+  'job.cancel': operation(
+    'submitter',
+    'Cancel a job. One that has ended stays as it is.',
+    z.strictObject({ job: id }),
+    nothing,
+  ),
+  'group.create': operation('submitter', 'Queue a placement group.', groupInput, nothing),
+  'group.remove': operation(
+    'submitter',
+    'Remove a group and cancel its jobs.',
+    z.strictObject({ group: name }),
+    nothing,
+  ),
+  'node.drain': operation('administrator', 'Place nothing more on a node.', drainInput, nothing),
+  'node.undrain': operation(
+    'administrator',
+    'Let a node take work again. With a reason, only a drain of that reason is lifted.',
+    z.strictObject({ node: name, reason: drainReason.optional() }),
+    nothing,
+  ),
+  'node.retire': operation(
+    'administrator',
+    'Take a dead node, or a drained and empty one, out for good.',
+    z.strictObject({ node: name }),
+    nothing,
+  ),
+  apply: operation(
+    'submitter',
+    'Apply jobs, groups, node types and DRA objects: all of them, or none.',
+    z.strictObject({ objects: z.array(manifestObject).min(1).max(LIMITS.appliedObjects) }),
+    z.strictObject({ objects: z.array(applied) }),
+  ),
+  delete: operation(
+    'submitter',
+    'Delete an applied object.',
+    z.strictObject({ kind: objectKind, name, project: projectName.optional() }),
+    nothing,
+  ),
+  'token.create': operation(
+    'administrator',
+    'Admit the token that has this SHA-256 digest.',
+    tokenInput,
+    z.strictObject({ id: z.string() }),
+  ),
+  'token.revoke': operation(
+    'administrator',
+    'Revoke a token, by id or name.',
+    z.strictObject({ token: name }),
+    nothing,
+  ),
+};

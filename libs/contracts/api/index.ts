@@ -1,0 +1,44 @@
+import type { z } from 'zod';
+import { SUBJECTS } from '../subjects.js';
+import { commands } from './commands.js';
+import { advice, internal } from './internal.js';
+import { queries } from './queries.js';
+
+export * from './commands.js';
+export * from './internal.js';
+export * from './operation.js';
+export * from './queries.js';
+export * from './views.js';
+
+/** Everything that gcs serves. */
+export const operations = { ...commands, ...queries, ...internal };
+
+export type CommandName = keyof typeof commands;
+export type QueryName = keyof typeof queries;
+export type OperationName = keyof typeof operations;
+export type AdviceName = keyof typeof advice;
+
+type Catalogue = typeof operations & typeof advice;
+
+/** As the caller writes it. */
+export type Input<N extends keyof Catalogue> = z.input<Catalogue[N]['input']>;
+/** As the handler gets it. */
+export type Checked<N extends keyof Catalogue> = z.output<Catalogue[N]['input']>;
+export type Result<N extends keyof Catalogue> = z.output<Catalogue[N]['result']>;
+
+export function isOperation(name: string): name is OperationName {
+  return Object.hasOwn(operations, name);
+}
+
+export function familyOf(name: OperationName | AdviceName): 'commands' | 'queries' | 'internal' {
+  return name in commands ? 'commands' : name in queries ? 'queries' : 'internal';
+}
+
+export function subjectOf(name: OperationName | AdviceName): string {
+  return `${SUBJECTS[familyOf(name)]}.${name}`;
+}
+
+/** Where a command or query is POSTed. */
+export function pathOf(name: CommandName | QueryName): string {
+  return `/v1/${familyOf(name)}/${name}`;
+}

@@ -1,0 +1,126 @@
+import { z } from 'zod';
+import { deviceGrant } from '../devices/index.js';
+import { cursor, ledgerEntry, snapshotHeader } from '../ledger.js';
+import { count, id, name, sha256 } from '../names.js';
+import { workerView } from '../node.js';
+import { attemptReport, hello, selfDrain } from '../worker-protocol.js';
+import { nothing, operation } from './operation.js';
+import { storedLogChunk } from './queries.js';
+import { waitExplanation } from './views.js';
+
+/** Where one task or bundle is to go. */
+const seat = z.strictObject({
+  node: name,
+  /** For a task inside a group, the bundle that it draws on; for a bundle, its own index. */
+  bundle: count.optional(),
+  devices: z.array(deviceGrant).optional(),
+  /** With devices: the version of the node's inventory that they were chosen from. */
+  inventory: count.optional(),
+});
+export type Seat = z.infer<typeof seat>;
+
+export const proposal = z.discriminatedUnion('kind', [
+  /** `task` names a requeued task; without it gcs takes the next one that was never placed. */
+  z.strictObject({ kind: z.literal('task'), job: id, task: count.optional(), seat }),
+  /** One seat for each member, by rank. */
+  z.strictObject({ kind: z.literal('gang'), job: id, seats: z.array(seat) }),
+  /** One seat for each bundle that has no node. */
+  z.strictObject({ kind: z.literal('group'), group: name, id, seats: z.array(seat) }),
+  /** The group is to give up its bundles, so that the older group `to` can be repaired. */
+  z.strictObject({ kind: z.literal('yield'), group: name, id, to: name }),
+]);
+export type Proposal = z.infer<typeof proposal>;
+
+const from = { node: name, connection: id };
+
+/** What a gateway tells gcs about a node. A report from any but the current connection is ignored. */
+export const nodeReport = z.discriminatedUnion('kind', [
+  /** `viewVersion` is of the last view that came before the report. */
+  z.strictObject({ kind: z.literal('attempt'), ...from, viewVersion: count, report: attemptReport }),
+  z.strictObject({ kind: z.literal('unacknowledged'), ...from, viewVersion: count, attempt: id }),
+  z.strictObject({ kind: z.literal('keepalive'), ...from, view: workerView }),
+  selfDrain.extend({ kind: z.literal('drain'), ...from }),
+  z.strictObject({ kind: z.literal('goodbye'), ...from }),
+]);
+export type NodeReport = z.infer<typeof nodeReport>;
+
+/** Served by gcs on `berth.internal.<name>`. Each is safe to repeat. */
+export const internal = {
+  'placement.propose': operation(
+    'service',
+    'Each proposal is taken or refused on its own.',
+    z.strictObject({ proposals: z.array(proposal) }),
+    z.strictObject({ refused: z.array(z.strictObject({ index: count, code: z.string() })) }),
+  ),
+  'node.register': operation(
+    'service',
+    'Registers a connection and reconciles its attempts, or lists the stale ones that must go first.',
+    hello
+      .omit({ type: true, protocol: true, token: true })
+      .extend({ gateway: id, connection: id, digest: sha256 }),
+    z.strictObject({ stale: z.array(z.string()) }),
+  ),
+  'node.report': operation(
+    'service',
+    'What workers said, in order.',
+    z.strictObject({ reports: z.array(nodeReport) }),
+    nothing,
+  ),
+  'node.lose': operation(
+    'service',
+    'Nodes that were observed to be silent. Ignored if gcs has changed epoch since.',
+    z.strictObject({
+      epoch: count,
+      nodes: z.array(z.strictObject({ ...from, reason: z.enum(['closed', 'silent']) })),
+    }),
+    nothing,
+  ),
+  'logs.append': operation(
+    'service',
+    'Stores output.',
+    z.strictObject({ chunks: z.array(storedLogChunk.extend({ job: id })) }),
+    nothing,
+  ),
+  'workdir.read': operation(
+    'service',
+    'Part of a shipped folder.',
+    z.strictObject({ digest: sha256, offset: count }),
+    z.strictObject({ data: z.base64(), totalBytes: count.optional() }),
+  ),
+  'ledger.read': operation(
+    'service',
+    'The events after a cursor. A cursor that is not in this ledger is refused as `diverged`, and recorded as a new timeline.',
+    z.strictObject({ after: cursor }),
+    z.strictObject({ entries: z.array(ledgerEntry), head: cursor, epoch: count }),
+  ),
+  'ledger.snapshot': operation(
+    'service',
+    'The latest snapshot, if there is one.',
+    nothing,
+    z.strictObject({ snapshot: snapshotHeader.optional() }),
+  ),
+  'ledger.chunk': operation(
+    'service',
+    'One chunk of a snapshot; absent once that snapshot is pruned.',
+    z.strictObject({ position: count, index: count }),
+    z.strictObject({ chunk: z.string().optional() }),
+  ),
+};
+
+/** Which waiting work is meant. The answering service first catches up to `position`. */
+export const waitingWork = z.strictObject({ kind: z.enum(['job', 'group']), name, position: count });
+export type WaitingWork = z.infer<typeof waitingWork>;
+
+/** Served by the other services on `berth.internal.<name>`, the bare input as the body. Any one replica answers. */
+export const advice = {
+  'scheduler.explain': operation('service', 'Why work is not placed.', waitingWork, waitExplanation),
+  'autoscaler.explain': operation(
+    'service',
+    'What is being launched for it, or why nothing is.',
+    waitingWork,
+    z.strictObject({ note: z.string().optional() }),
+  ),
+};
+
+/** Each gateway says this every second on `berth.internal.gateway.alive`, so that the others notice its loss. */
+export const gatewayAlive = z.strictObject({ gateway: id });

@@ -1,0 +1,115 @@
+import { z } from 'zod';
+import { jobState } from '../job.js';
+import { cursor, ledgerEntry } from '../ledger.js';
+import { count, id, name, projectName, sha256, text } from '../names.js';
+import { logChunk } from '../worker-protocol.js';
+import { nothing, operation, waitMs } from './operation.js';
+import {
+  endedAttemptSummary,
+  explanation,
+  groupDetail,
+  groupSummary,
+  jobDetail,
+  jobSummary,
+  liveAttemptSummary,
+  nodeDetail,
+  nodeSummary,
+  tokenSummary,
+} from './views.js';
+
+const limit = z.int().min(1).max(1000).default(200);
+
+export const storedLogChunk = logChunk.extend({ task: count, number: count });
+export type StoredLogChunk = z.infer<typeof storedLogChunk>;
+
+/** A page ends at its limit or at a size in bytes; `next`, when present, is where the following one starts. */
+export const queries = {
+  whoami: operation(
+    'reader',
+    'Who the token speaks for.',
+    nothing,
+    z.strictObject({ actor: z.string(), role: z.string(), projects: z.array(z.string()).optional() }),
+  ),
+  'job.get': operation(
+    'reader',
+    'One job. Can wait for it to end.',
+    z.strictObject({ job: id, waitMs }),
+    jobDetail,
+  ),
+  'job.list': operation(
+    'reader',
+    'Jobs, newest first. `search` looks in the id, name and command line.',
+    z.strictObject({
+      states: z.array(jobState).min(1).optional(),
+      project: projectName.optional(),
+      search: text(253).optional(),
+      before: count.optional(),
+      limit,
+    }),
+    z.strictObject({ jobs: z.array(jobSummary), next: count.optional() }),
+  ),
+  'job.attempts': operation(
+    'reader',
+    "A job's ended attempts, oldest first, and its live ones up to the limit.",
+    z.strictObject({ job: id, after: count.optional(), limit }),
+    z.strictObject({
+      live: z.array(liveAttemptSummary),
+      ended: z.array(endedAttemptSummary),
+      next: count.optional(),
+    }),
+  ),
+  'job.logs': operation(
+    'reader',
+    "A job's output after a cursor. Can wait for more. `done` means that the job has ended and nothing is left.",
+    z.strictObject({ job: id, task: count.optional(), after: count.default(0), waitMs }),
+    z.strictObject({ chunks: z.array(storedLogChunk), next: count, done: z.boolean() }),
+  ),
+  'group.get': operation(
+    'reader',
+    'One group. Can wait for it to be placed or removed.',
+    z.strictObject({ group: name, waitMs }),
+    groupDetail,
+  ),
+  'group.list': operation(
+    'reader',
+    'Groups that are not removed, oldest first.',
+    z.strictObject({ after: count.optional(), limit }),
+    z.strictObject({ groups: z.array(groupSummary), next: count.optional() }),
+  ),
+  'node.get': operation(
+    'reader',
+    'One node. Can wait for it to be empty, or no longer draining.',
+    z.strictObject({ node: name, waitMs }),
+    nodeDetail,
+  ),
+  'node.list': operation(
+    'reader',
+    'Nodes by name.',
+    z.strictObject({ draining: z.boolean().optional(), after: name.optional(), limit }),
+    z.strictObject({ nodes: z.array(nodeSummary), next: z.string().optional() }),
+  ),
+  why: operation(
+    'reader',
+    'Why a job or group waits, or why a job ended.',
+    z.strictObject({ of: name }),
+    explanation,
+  ),
+  'token.list': operation(
+    'administrator',
+    'Tokens in force, by name.',
+    z.strictObject({ after: name.optional(), limit }),
+    z.strictObject({ tokens: z.array(tokenSummary), next: z.string().optional() }),
+  ),
+  'events.list': operation(
+    'reader',
+    "Events after a position: all for an administrator, else those of the caller's projects. Can wait for more. " +
+      'With the hash at that position, a restored ledger is refused as `diverged`.',
+    z.strictObject({
+      after: count.default(0),
+      hash: sha256.optional(),
+      limit: z.int().min(1).optional(),
+      waitMs,
+    }),
+    z.strictObject({ entries: z.array(ledgerEntry), next: cursor, head: cursor }),
+  ),
+};

@@ -1,0 +1,118 @@
+import { z } from 'zod';
+import { endedAttempt, failure, placedAttempt, stopReason, taskCounts } from '../attempt.js';
+import { demand, resources, strategy } from '../demand.js';
+import { deviceGrant } from '../devices/index.js';
+import { groupState } from '../group.js';
+import { jobSpec, jobState } from '../job.js';
+import { count, instantMs } from '../names.js';
+import { drain, nodeState, pause } from '../node.js';
+import { grant } from '../token.js';
+
+export const jobSummary = z.strictObject({
+  id: z.string(),
+  name: z.string().optional(),
+  project: z.string(),
+  owner: z.string(),
+  state: jobState,
+  /** The start of the command line, for lists. */
+  commandLine: z.string(),
+  group: z.string().optional(),
+  tasks: taskCounts,
+  /** Of its `job.submitted`. */
+  position: count,
+  submittedAtMs: instantMs,
+  endedAtMs: instantMs.optional(),
+  failure: failure.optional(),
+});
+export type JobSummary = z.infer<typeof jobSummary>;
+
+export const jobDetail = jobSummary.extend({ spec: jobSpec });
+export type JobDetail = z.infer<typeof jobDetail>;
+
+export const liveAttemptSummary = placedAttempt.extend({
+  placedAtMs: instantMs,
+  startedAtMs: instantMs.optional(),
+  stopping: stopReason.optional(),
+});
+export type LiveAttemptSummary = z.infer<typeof liveAttemptSummary>;
+
+export const endedAttemptSummary = endedAttempt.extend({ position: count, recordedAtMs: instantMs });
+export type EndedAttemptSummary = z.infer<typeof endedAttemptSummary>;
+
+export const nodeSummary = z.strictObject({
+  name: z.string(),
+  state: nodeState,
+  address: z.string(),
+  labels: z.record(z.string(), z.string()),
+  capacity: resources,
+  used: resources,
+  gpus: z.array(
+    z.strictObject({ index: count, model: z.string(), memoryBytes: count.optional(), freeMillis: count }),
+  ),
+  attempts: count,
+  bundles: count,
+  drain: drain.optional(),
+  pause: pause.optional(),
+  withheldBytes: count.optional(),
+});
+export type NodeSummary = z.infer<typeof nodeSummary>;
+
+/** `holders` and `reservations` list only the caller's projects; the counts include all. */
+export const nodeDetail = nodeSummary.extend({
+  holders: z.array(liveAttemptSummary),
+  reservations: z.array(
+    z.strictObject({ group: z.string(), bundle: count, devices: z.array(deviceGrant).optional() }),
+  ),
+});
+export type NodeDetail = z.infer<typeof nodeDetail>;
+
+export const groupSummary = z.strictObject({
+  name: z.string(),
+  project: z.string(),
+  owner: z.string(),
+  state: groupState,
+  strategy,
+  position: count,
+  createdAtMs: instantMs,
+  size: count,
+  placed: count,
+});
+export type GroupSummary = z.infer<typeof groupSummary>;
+
+export const groupDetail = groupSummary.extend({
+  bundles: z.array(
+    z.strictObject({
+      demand,
+      node: z.string().nullable(),
+      devices: z.array(deviceGrant).optional(),
+      attempts: count,
+    }),
+  ),
+});
+export type GroupDetail = z.infer<typeof groupDetail>;
+
+export const tokenSummary = grant.extend({ id: z.string(), createdAtMs: instantMs });
+export type TokenSummary = z.infer<typeof tokenSummary>;
+
+/** The scheduler's account of work that is not placed. */
+export const waitExplanation = z.strictObject({
+  /** `never`: no present node could hold it, even if empty. */
+  prospect: z.enum(['fits', 'wait', 'never']),
+  /** Such as "12 nodes: 8 lack memory, 3 draining, 1 wrong label". */
+  summary: z.string(),
+  details: z.array(z.string()),
+  /** The device search gave up somewhere, so more nodes might not help. */
+  timedOut: z.boolean(),
+});
+export type WaitExplanation = z.infer<typeof waitExplanation>;
+
+export const explanation = z.strictObject({
+  kind: z.enum(['job', 'group']),
+  state: z.string(),
+  /** One sentence: why it waits, or why it ended. */
+  summary: z.string(),
+  /** Further sentences: causes, what the autoscaler is doing, the story of the attempts. */
+  details: z.array(z.string()),
+  prospect: waitExplanation.shape.prospect.optional(),
+});
+export type Explanation = z.infer<typeof explanation>;

@@ -1,0 +1,91 @@
+import { z } from 'zod';
+import { resources } from './demand.js';
+import { deviceGrant } from './devices/index.js';
+import { count, instantMs, text } from './names.js';
+
+/** Why gcs asks a worker to stop an attempt. */
+export const stopReason = z.enum(['CANCELLED', 'DRAINED', 'GANG_STOPPED', 'GROUP_MOVED']);
+export type StopReason = z.infer<typeof stopReason>;
+
+export const endReason = z.enum([
+  'EXITED',
+  'OOM',
+  'TIMEOUT',
+  'NODE_LOST',
+  /** The program, folder, secret or shipped workdir could not be had. */
+  'START_FAILED',
+  /** Never started: the worker refused it or did not answer. */
+  'DECLINED',
+  ...stopReason.options,
+]);
+export type EndReason = z.infer<typeof endReason>;
+
+/** What the worker saw of a process. */
+export const measurements = z.strictObject({
+  exitCode: z.int().optional(),
+  signal: text(32).optional(),
+  message: text(2048).optional(),
+  startedAtMs: instantMs.optional(),
+  endedAtMs: instantMs.optional(),
+  cpuMs: count.optional(),
+  peakMemoryBytes: count.optional(),
+});
+export type Measurements = z.infer<typeof measurements>;
+
+export const ending = measurements.extend({ reason: endReason });
+export type Ending = z.infer<typeof ending>;
+
+/** What becomes of a task, or a whole gang, once its attempt has ended. */
+export const verdict = z.strictObject({
+  outcome: z.enum(['SUCCEEDED', 'FAILED', 'CANCELLED', 'REQUEUED']),
+  /** The budget that a requeue draws on. A decline or a drain draws on none. */
+  spends: z.enum(['retry', 'loss', 'escalation']).optional(),
+  /** The raised reservation of the next attempt. */
+  memoryBytes: count.optional(),
+});
+export type Verdict = z.infer<typeof verdict>;
+
+/** Which attempt this is, where it runs and what it holds. */
+export const placedAttempt = z.strictObject({
+  attempt: z.string(),
+  job: z.string(),
+  project: z.string(),
+  task: count,
+  /** Counts this task's attempts, from 1. Declined ones are not counted. */
+  number: count,
+  node: z.string(),
+  resources,
+  devices: z.array(deviceGrant).optional(),
+  /** Inside a group, the resources come out of this bundle. */
+  group: z.string().optional(),
+  bundle: count.optional(),
+});
+export type PlacedAttempt = z.infer<typeof placedAttempt>;
+
+export const endedAttempt = placedAttempt.extend({
+  ...ending.shape,
+  owner: z.string(),
+  placedAtMs: instantMs,
+  /** The position of the event that brought this end about, or else of the placement. */
+  causePosition: count,
+  /** Absent for a member of a gang: `gang.settled` gives one verdict for all. */
+  verdict: verdict.optional(),
+});
+export type EndedAttempt = z.infer<typeof endedAttempt>;
+
+export const rendezvous = z.strictObject({ address: z.string(), port: z.int() });
+export type Rendezvous = z.infer<typeof rendezvous>;
+
+export const taskCounts = z.strictObject({
+  total: count,
+  waiting: count,
+  running: count,
+  succeeded: count,
+  failed: count,
+  cancelled: count,
+});
+export type TaskCounts = z.infer<typeof taskCounts>;
+
+/** The first ending that failed a task for good. */
+export const failure = ending.extend({ task: count, node: z.string() });
+export type Failure = z.infer<typeof failure>;

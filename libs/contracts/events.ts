@@ -1,0 +1,165 @@
+import { z } from 'zod';
+import {
+  endedAttempt,
+  failure,
+  placedAttempt,
+  rendezvous,
+  stopReason,
+  taskCounts,
+  verdict,
+} from './attempt.js';
+import { demand, strategy } from './demand.js';
+import { deviceClaim, deviceClass, deviceGrant, resourceSlice } from './devices/index.js';
+import { jobSpec } from './job.js';
+import { objectKind } from './manifest.js';
+import { count, instantMs } from './names.js';
+import { drain, nodeOffer, pause } from './node.js';
+import { nodeType } from './node-type.js';
+import { grant } from './token.js';
+
+const ofNode = z.strictObject({ node: z.string() });
+const ofJob = z.strictObject({ job: z.string(), project: z.string() });
+const ofAttempt = ofJob.extend({ attempt: z.string(), node: z.string() });
+const ofGroup = z.strictObject({ group: z.string(), project: z.string() });
+
+/** The `data` of every type of ledger event. Released types only ever gain optional fields. */
+export const eventData = {
+  'timeline.started': z
+    .strictObject({
+      timeline: z.string(),
+      reason: z.enum(['created', 'restored']),
+      lostPosition: count.optional(),
+      lostHash: z.string().optional(),
+    })
+    .describe(
+      'The ledger began, or was found to be restored from a backup that lacks events which others had seen.',
+    ),
+
+  'node.registered': ofNode
+    .extend({
+      connection: z.string(),
+      gateway: z.string(),
+      journal: z.string(),
+      generation: count,
+      token: z.string(),
+      /** Absent when it is the same as at the last registration. */
+      offer: nodeOffer.optional(),
+    })
+    .describe('A worker connected. The node is alive and belongs to this connection.'),
+  'node.died': ofNode
+    .extend({ reason: z.enum(['closed', 'silent', 'goodbye']) })
+    .describe('The node is gone. Its attempts and bundles end in the same commit.'),
+  'node.draining': ofNode.extend(drain.shape).describe('Nothing more is placed on the node.'),
+  'node.undrained': ofNode.describe('The node takes work again.'),
+  'node.retired': ofNode.describe('The node is out of the cluster for good, and may be terminated.'),
+  'node.paused': ofNode
+    .extend(pause.shape)
+    .describe('The worker declined an attempt, and gets no more for now.'),
+  'node.resumed': ofNode
+    .extend({ freeBytes: count.optional(), withheldBytes: count.optional() })
+    .describe(
+      'A keepalive lifted the pause or the withheld size. Reservations of withheldBytes or more stay away.',
+    ),
+
+  'job.submitted': ofJob
+    .extend({ owner: z.string(), spec: jobSpec })
+    .describe('A job joined the queue. An array is this one event.'),
+  'job.cancelling': ofJob
+    .extend({ reason: z.enum(['requested', 'group-removed']) })
+    .describe('Waiting tasks are cancelled; running ones are being stopped.'),
+  'job.ended': ofJob
+    .extend({
+      state: z.enum(['SUCCEEDED', 'FAILED', 'CANCELLED']),
+      tasks: taskCounts,
+      failure: failure.optional(),
+    })
+    .describe('Every task has its final outcome.'),
+
+  'attempt.placed': placedAttempt
+    .extend({
+      /** Present when the worker must admit the attempt by then, and wait for `attempt.cleared` to start it. */
+      admitByMs: instantMs.optional(),
+    })
+    .describe('A task holds resources on a node. The members of a gang are placed in one run of events.'),
+  'attempt.admitted': ofAttempt
+    .extend({ port: z.int().optional() })
+    .describe('The worker has room for an attempt that waits to be cleared.'),
+  'attempt.cleared': ofAttempt
+    .extend({ leader: rendezvous.optional() })
+    .describe('An admitted attempt may start.'),
+  'attempt.started': ofAttempt.extend({ startedAtMs: instantMs }).describe('The process is running.'),
+  'attempt.stopping': ofAttempt
+    .extend({ reason: stopReason, killAtMs: instantMs, causePosition: count })
+    .describe('The worker is to send SIGTERM, and SIGKILL at killAtMs. Resources stay held.'),
+  'attempt.ended': endedAttempt.describe(
+    'The process is gone, or its node is. Holds all that billing needs.',
+  ),
+  'gang.settled': ofJob
+    .extend({ verdict, failure: failure.optional() })
+    .describe('The last member of a gang ended; the verdict holds for all.'),
+
+  'group.created': ofGroup
+    .extend({ id: z.string(), owner: z.string(), strategy, priority: z.int(), bundles: z.array(demand) })
+    .describe('A placement group joined the queue.'),
+  'bundle.placed': ofGroup
+    .extend({ bundle: count, node: z.string(), devices: z.array(deviceGrant).optional() })
+    .describe(
+      'A bundle holds resources on a node. All missing bundles are placed in one run of events, which group.placed ends.',
+    ),
+  'group.placed': ofGroup.describe('Every bundle has a node.'),
+  'group.rescheduling': ofGroup
+    .extend({
+      node: z.string(),
+      reason: z.enum(['node-lost', 'drained']),
+      bundles: z.array(count),
+      yieldAtMs: instantMs,
+    })
+    .describe(
+      'These bundles are released and wait for new nodes. From yieldAtMs the group may give way to an older one.',
+    ),
+  'group.yielded': ofGroup
+    .extend({ to: z.string() })
+    .describe('The group released every bundle so that an older one can be repaired, and queues again.'),
+  'group.removed': ofGroup.describe(
+    'Every bundle is released. An attempt that is still stopping holds its own resources until it ends.',
+  ),
+
+  'nodetype.applied': z.strictObject({ type: nodeType }).describe('A node type was added or replaced.'),
+  'deviceclass.applied': z
+    .strictObject({ object: deviceClass })
+    .describe('A DeviceClass was added or replaced.'),
+  'slice.applied': z
+    .strictObject({ object: resourceSlice })
+    .describe('A ResourceSlice was added or replaced.'),
+  'claim.applied': z
+    .strictObject({ project: z.string(), name: z.string(), devices: deviceClaim })
+    .describe('A ResourceClaim or ResourceClaimTemplate was added or replaced.'),
+  'object.deleted': z
+    .strictObject({ kind: objectKind, name: z.string(), project: z.string().optional() })
+    .describe('An applied object was deleted.'),
+
+  'token.created': z
+    .strictObject({ token: z.string(), digest: z.string(), grant })
+    .describe('A token was made. The secret itself is in no event.'),
+  'token.revoked': z.strictObject({ token: z.string() }).describe('A token no longer works.'),
+};
+
+export type EventType = keyof typeof eventData;
+export type EventData<T extends EventType> = z.infer<(typeof eventData)[T]>;
+
+/** What a decision yields. */
+export type Fact<T extends EventType = EventType> = { [K in T]: { type: K; data: EventData<K> } }[T];
+
+export const eventEnvelope = z.strictObject({
+  position: count,
+  type: z.string(),
+  /** Of this type's schema. */
+  version: count,
+  time: z.iso.datetime(),
+  actor: z.string(),
+  /** The command that was decided, with its idempotency key. */
+  cause: z.strictObject({ command: z.string(), key: z.string().optional() }),
+});
+export type EventEnvelope = z.infer<typeof eventEnvelope>;
+
+export type LedgerEvent<T extends EventType = EventType> = Omit<EventEnvelope, 'type'> & Fact<T>;

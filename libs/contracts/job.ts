@@ -1,0 +1,144 @@
+import { z } from 'zod';
+import {
+  demand,
+  demandFields,
+  demandOf,
+  memory,
+  strategy,
+  strategyInput,
+  type DemandRequest,
+} from './demand.js';
+import { LIMITS } from './limits.js';
+import { count, dictionary, name, projectName, sha256, text, variableName } from './names.js';
+import { durationMs } from './quantity.js';
+
+export const jobState = z.enum(['PENDING', 'RUNNING', 'SUCCEEDED', 'FAILED', 'CANCELLED']);
+export type JobState = z.infer<typeof jobState>;
+
+export const jobSpec = z.strictObject({
+  name: z.string().optional(),
+  command: z.array(z.string()),
+  env: z.record(z.string(), z.string()).optional(),
+  cwd: z.string().optional(),
+  /** The digest of a shipped folder. `cwd` is then relative to it. */
+  workdir: sha256.optional(),
+  /** Names only: the worker resolves them. */
+  secrets: z.array(z.string()).optional(),
+  demand,
+  /** How many tasks: the size of the array or gang. */
+  tasks: count,
+  /** Present when the tasks start, fail and restart together. */
+  gang: strategy.optional(),
+  group: z.string().optional(),
+  bundle: count.optional(),
+  /** Higher goes first. */
+  priority: z.int(),
+  retries: count,
+  timeoutMs: count.optional(),
+  /** Between SIGTERM and SIGKILL on cancel and timeout. */
+  graceMs: count,
+  maxMemoryBytes: count.optional(),
+  atMostOnce: z.literal(true).optional(),
+});
+export type JobSpec = z.infer<typeof jobSpec>;
+
+/** A checked submission, before gcs fills in the project and looks up named claims. */
+export interface JobRequest {
+  project?: string;
+  spec: Omit<JobSpec, 'demand'> & { demand: DemandRequest };
+}
+
+const argument = text(LIMITS.argumentBytes).refine(
+  (value) =>
+    value.length * 3 <= LIMITS.argumentBytes ||
+    new TextEncoder().encode(value).length <= LIMITS.argumentBytes,
+  `must be at most ${LIMITS.argumentBytes} bytes`,
+);
+
+export const jobFields = z.strictObject({
+  command: z
+    .array(argument, 'expected a list of arguments; to run a line through a shell, use "shell"')
+    .min(1, 'must name a program')
+    .optional(),
+  /** A line for `/bin/sh -c`, in place of `command`. */
+  shell: argument.min(1).optional(),
+  name: text(253).min(1).optional(),
+  project: projectName.optional(),
+  env: dictionary(variableName, argument, 1024).optional(),
+  cwd: text(4096).min(1).optional(),
+  workdir: sha256.optional(),
+  secrets: z.array(variableName).max(LIMITS.entries).optional(),
+  ...demandFields,
+  array: z.int().min(1).max(LIMITS.arraySize).optional(),
+  gang: z.int().min(1).max(LIMITS.gangSize).optional(),
+  strategy: strategyInput.optional(),
+  group: name.optional(),
+  bundle: count.optional(),
+  priority: z.int().min(-1e6).max(1e6).optional(),
+  retries: count.max(LIMITS.retries).optional(),
+  timeout: durationMs.refine((amount) => amount > 0, 'must be above zero').optional(),
+  grace: durationMs.optional(),
+  maxMemory: memory.optional(),
+  atMostOnce: z.boolean().optional(),
+});
+type JobFields = z.output<typeof jobFields>;
+
+const DEFAULT_GRACE_MS = 10_000;
+
+const CONFLICTS: [field: keyof JobFields, applies: (job: JobFields) => boolean, cause: string][] = [
+  ['command', (job) => !job.command && !job.shell, 'is required'],
+  ['command', (job) => job.command?.[0] === '', 'must name a program'],
+  ['shell', (job) => !!job.command && !!job.shell, 'cannot be combined with command'],
+  ['gang', (job) => !!job.gang && !!job.array, 'cannot be combined with array'],
+  ['strategy', (job) => !!job.strategy && !job.gang, 'applies only to a gang'],
+  ['bundle', (job) => job.bundle !== undefined && !job.group, 'applies only inside a group'],
+  [
+    'gpu',
+    (job) => job.gpu === 0 && (!!job.gpuModel || !!job.gpuMemory),
+    'is 0, but a GPU model or memory is asked for',
+  ],
+  ['maxMemory', (job) => (job.maxMemory ?? Infinity) < (job.memory ?? 0), 'must be at least memory'],
+  [
+    'maxMemory',
+    (job) => job.maxMemory !== undefined && !job.memory,
+    'needs memory, the amount to start from',
+  ],
+  ['retries', (job) => !!job.retries && !!job.atMostOnce, 'cannot be combined with atMostOnce'],
+  ['cwd', (job) => !job.workdir && !(job.cwd ?? '/').startsWith('/'), 'must be an absolute path'],
+  [
+    'cwd',
+    (job) => !!job.workdir && /^\/|(^|\/)\.\.(\/|$)/.test(job.cwd ?? ''),
+    'must be a path inside the workdir',
+  ],
+];
+
+export function jobRequestOf(job: JobFields, context: z.RefinementCtx): JobRequest {
+  for (const [field, applies, message] of CONFLICTS) {
+    if (applies(job)) context.addIssue({ code: 'custom', path: [field], message });
+  }
+  return {
+    project: job.project,
+    spec: {
+      name: job.name,
+      command: job.command ?? ['/bin/sh', '-c', job.shell ?? ''],
+      env: job.env,
+      cwd: job.cwd,
+      workdir: job.workdir,
+      secrets: job.secrets,
+      demand: demandOf(job, 1000),
+      tasks: job.gang ?? job.array ?? 1,
+      gang: job.gang ? (job.strategy ?? 'PACK') : undefined,
+      group: job.group,
+      bundle: job.bundle,
+      priority: job.priority ?? 0,
+      retries: job.retries ?? 0,
+      timeoutMs: job.timeout,
+      graceMs: job.grace ?? DEFAULT_GRACE_MS,
+      maxMemoryBytes: job.maxMemory,
+      atMostOnce: job.atMostOnce || undefined,
+    },
+  };
+}
+
+export const jobInput = jobFields.transform(jobRequestOf);
+export type JobInput = z.input<typeof jobInput>;

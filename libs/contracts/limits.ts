@@ -1,0 +1,31 @@
+const KIB = 1024;
+
+/** Past any of these a request is refused before it is decided. */
+export const LIMITS = {
+  /** One HTTP or NATS request. Under the 1 MB that a NATS message holds. */
+  requestBytes: 900 * KIB,
+  /** A job, group, node offer or applied object, as it is stored in its event. */
+  specBytes: 512 * KIB,
+  /** Levels of JSON or YAML nesting. */
+  nesting: 32,
+  /** One argument or environment value; Linux refuses to exec a longer one. */
+  argumentBytes: 128 * KIB - 1,
+  arraySize: 1_000_000,
+  gangSize: 4096,
+  bundles: 4096,
+  appliedObjects: 5000,
+  /** Labels, selector terms, custom resources, claims or secrets on one thing. */
+  entries: 64,
+  retries: 1000,
+  /** Output kept for one attempt. */
+  logBytes: 16 * KIB * KIB,
+  logChunkBytes: 64 * KIB,
+  /** A shipped folder, compressed. */
+  workdirBytes: 100 * KIB * KIB,
+  /** Events in one page or snapshot chunk; a single larger item still travels, alone. */
+  pageBytes: 512 * KIB,
+  /** How long a query may be asked to wait. */
+  waitMs: 30_000,
+  /** How long a command's reply is kept under its idempotency key. */
+  idempotencyWindowMs: 24 * 3_600_000,
+} as const;

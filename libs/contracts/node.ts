@@ -1,0 +1,63 @@
+import { z } from 'zod';
+import { resources } from './demand.js';
+import { resourceSlice } from './devices/index.js';
+import { count, id, instantMs, labels, text } from './names.js';
+
+export const nodeState = z.enum(['ALIVE', 'DRAINING', 'DEAD', 'RETIRED']);
+export type NodeState = z.infer<typeof nodeState>;
+
+/** What a worker brings to the cluster. */
+export const nodeOffer = z.strictObject({
+  resources,
+  labels,
+  /** Where the other members of a gang reach this machine. */
+  address: text(253).min(1),
+  maxTasks: z.int().min(1).max(100_000),
+  /** True only under a memory limit of the worker's own. Absent means false. */
+  admitsWhenIdle: z.boolean().optional(),
+  slices: z.array(resourceSlice).optional(),
+});
+export type NodeOffer = z.infer<typeof nodeOffer>;
+
+/** `shutdown` is a worker draining itself; it alone is lifted when the worker comes back. */
+export const drainReason = z.enum(['maintenance', 'preemption', 'idle', 'shutdown']);
+export type DrainReason = z.infer<typeof drainReason>;
+
+export const drain = z.strictObject({
+  reason: drainReason,
+  /** When what still runs is killed. Without one, work may take as long as it needs. */
+  deadlineAtMs: instantMs.optional(),
+  /** How long before the deadline work gets SIGTERM. */
+  graceMs: count,
+});
+export type Drain = z.infer<typeof drain>;
+
+export const declineReason = z.enum(['shutting-down', 'task-limit', 'load', 'unacknowledged']);
+export type DeclineReason = z.infer<typeof declineReason>;
+
+export const pause = z.strictObject({
+  reason: declineReason,
+  /** A keepalive is newer than the decline if it has a higher version, or comes on a later connection. */
+  connection: id,
+  viewVersion: count,
+  /** Whether the worker held nothing when it declined. */
+  idle: z.boolean(),
+  neededBytes: count.optional(),
+  freeBytes: count.optional(),
+});
+export type Pause = z.infer<typeof pause>;
+
+/** A worker's live state. Every one is also a keepalive. */
+export const workerView = z.strictObject({
+  /** Rises with each view on one connection, from 1. */
+  version: count,
+  /** Absent when the worker cannot read it. */
+  freeBytes: count.optional(),
+  /** Attempts that are admitted, running or still uploading their output. */
+  holding: count,
+});
+export type WorkerView = z.infer<typeof workerView>;
+
+/** A view as published on `berth.v1.views.<node>`. */
+export const nodeView = workerView.extend({ node: z.string(), connection: id });
+export type NodeView = z.infer<typeof nodeView>;

@@ -1,0 +1,71 @@
+import { distance } from 'fastest-levenshtein';
+import { z } from 'zod';
+import { BerthError } from './errors.js';
+import { LIMITS } from './limits.js';
+
+const SHOWN_PROBLEMS = 5;
+const SHOWN_LENGTH = 80;
+
+/** `; did you mean "x"?` when one of the candidates is close to what was typed, or else nothing. */
+export function didYouMean(typed: string, candidates: Iterable<string>): string {
+  let best = { candidate: '', edits: Math.min(3, Math.ceil(typed.length / 2)) };
+  for (const candidate of candidates) {
+    if (Math.abs(candidate.length - typed.length) >= best.edits) continue;
+    const edits = distance(typed.toLowerCase(), candidate.toLowerCase());
+    if (edits < best.edits) best = { candidate, edits };
+  }
+  return best.candidate ? `; did you mean "${best.candidate}"?` : '';
+}
+
+const errorMap: z.core.$ZodErrorMap = (issue) => {
+  if (issue.code === 'invalid_type' && issue.input === undefined) return 'is required';
+  if (issue.code !== 'unrecognized_keys') return undefined;
+  const [key = ''] = issue.keys;
+  const known = issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape) : [];
+  return `unknown field ${JSON.stringify(key.slice(0, SHOWN_LENGTH))}${didYouMean(key, known)}`;
+};
+
+function describe(issue: z.core.$ZodIssue, parent: PropertyKey[] = []): string {
+  const path = [...parent, ...issue.path];
+  // Of a union's options, the one that got past the type check is the one that was meant.
+  const inner =
+    issue.code === 'invalid_union'
+      ? issue.errors.flat().find((option) => option.code !== 'invalid_type' || option.path.length > 0)
+      : issue.code === 'invalid_key' && issue.issues[0];
+  if (inner) return describe(inner, path);
+  const field = z.core.toDotPath(
+    path.map((step) => (typeof step === 'string' ? step.slice(0, SHOWN_LENGTH) : step)),
+  );
+  return field ? `${field}: ${issue.message}` : issue.message;
+}
+
+/** Refuses what schemas would overflow on, or drop without a word. */
+function checkStructure(value: unknown, depth: number): void {
+  if (typeof value !== 'object' || value === null) return;
+  if (depth > LIMITS.nesting)
+    throw new BerthError('invalid', `the input nests deeper than ${LIMITS.nesting} levels`);
+  if (Object.hasOwn(value, '__proto__'))
+    throw new BerthError('invalid', '__proto__: cannot be used as a name');
+  for (const inner of Object.values(value)) checkStructure(inner, depth + 1);
+}
+
+/** The checked value, or an `invalid` error that names each field and its cause. */
+export function parse<S extends z.ZodType>(schema: S, input: unknown): z.output<S> {
+  checkStructure(input, 1);
+  const result = schema.safeParse(input, { error: errorMap });
+  if (result.success) return result.data;
+  const { issues } = result.error;
+  const more = issues.length > SHOWN_PROBLEMS ? [`and ${issues.length - SHOWN_PROBLEMS} more`] : [];
+  throw new BerthError(
+    'invalid',
+    [...issues.slice(0, SHOWN_PROBLEMS).map((issue) => describe(issue)), ...more].join('\n'),
+  );
+}
+
+export function parseJson(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch (error) {
+    throw new BerthError('invalid', `malformed JSON: ${(error as SyntaxError).message}`);
+  }
+}

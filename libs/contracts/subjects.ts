@@ -1,0 +1,21 @@
+export const SUBJECTS = {
+  events: 'berth.v1.events',
+  views: 'berth.v1.views',
+  scaling: 'berth.v1.scaling',
+  commands: 'berth.v1.commands',
+  queries: 'berth.v1.queries',
+  internal: 'berth.internal',
+} as const;
+
+/** A name as one subject token. Names never hold `~`, so two names never collide. */
+export function subjectToken(name: string): string {
+  return name.replaceAll('.', '~');
+}
+
+/** The scope of events about neither a project nor a node. No project or node can have this name. */
+export const CLUSTER_SCOPE = '_cluster';
+
+export function eventSubject(event: { type: string; data: object }): string {
+  const { project, node } = event.data as { project?: string; node?: string };
+  return `${SUBJECTS.events}.${event.type}.${project ?? subjectToken(node ?? CLUSTER_SCOPE)}`;
+}

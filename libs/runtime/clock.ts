@@ -1,0 +1,52 @@
+export type Cancel = () => void;
+
+/** Time as service logic sees it, so that a simulation can supply its own. */
+export interface Clock {
+  /** Wall time, for what is recorded. It may jump. */
+  now(): number;
+  /** For measuring how long something took. It never goes back. */
+  elapsedMs(): number;
+  /** With a delay of 0, runs as soon as the I/O that is already waiting has been handled. */
+  after(delayMs: number, run: () => void): Cancel;
+}
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  elapsedMs: () => performance.now(),
+  after(delayMs, run) {
+    if (delayMs <= 0) {
+      const immediate = setImmediate(run);
+      return () => clearImmediate(immediate);
+    }
+    // Node fires a longer timer at once, so long delays go in stages.
+    let timer: NodeJS.Timeout;
+    const arm = (leftMs: number): void => {
+      timer = setTimeout(
+        leftMs > LONGEST_TIMER_MS ? () => arm(leftMs - LONGEST_TIMER_MS) : run,
+        Math.min(leftMs, LONGEST_TIMER_MS),
+      );
+    };
+    arm(delayMs);
+    return () => clearTimeout(timer);
+  },
+};
+
+export function sleep(clock: Clock, delayMs: number): Promise<void> {
+  return new Promise((resolve) => clock.after(delayMs, resolve));
+}
+
+/** Runs `step` again and again, `pauseMs` after each run has settled. It must not throw. */
+export function repeat(clock: Clock, pauseMs: number, step: () => void | Promise<void>): Cancel {
+  let stopped = false;
+  const run = async (): Promise<void> => {
+    await step();
+    if (!stopped) cancel = clock.after(pauseMs, () => void run());
+  };
+  let cancel = clock.after(pauseMs, () => void run());
+  return () => {
+    stopped = true;
+    cancel();
+  };
+}

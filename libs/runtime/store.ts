@@ -1,0 +1,69 @@
+import type { Cursor, LedgerEntry, SnapshotHeader } from '#contracts';
+
+/** A writer's claim: it leads in this epoch, and the ledger ends at this cursor. */
+export interface Head extends Cursor {
+  epoch: number;
+}
+
+export interface StoredReply {
+  key: string;
+  /** Of the request, to tell a repeat from another use of the key. */
+  digest: string;
+  reply: string;
+  atMs: number;
+}
+
+/** A row of the read model. `kind` and `position` identify it. */
+export interface StoredRecord {
+  kind: string;
+  position: number;
+  key: string;
+  project: string;
+  state: string;
+  /** Lower-case text that a search looks in. */
+  searchText: string;
+  body: string;
+}
+
+export interface RecordFilter {
+  kind: string;
+  key?: string;
+  projects?: string[];
+  states?: string[];
+  /** A plain substring of `searchText`. */
+  search?: string;
+  after?: number;
+  before?: number;
+  order: 'oldest' | 'newest';
+  limit: number;
+}
+
+export interface Batch {
+  entries: LedgerEntry[];
+  replies: StoredReply[];
+  records: StoredRecord[];
+}
+
+/** Any call may throw. A write that throws may still have happened. */
+export interface EventStore {
+  /** Starts a new epoch, if the lease has run out or is already this holder's. */
+  acquire(holder: string, leaseMs: number): Promise<Head | undefined>;
+  /** False once another epoch has begun. */
+  renew(epoch: number, leaseMs: number): Promise<boolean>;
+  resign(epoch: number): Promise<void>;
+
+  /** Stores all of the batch if the head is still `fence`, or else nothing. An empty batch only checks. */
+  append(fence: Head, batch: Batch): Promise<boolean>;
+  /** Entries after a position, up to either bound; at least one if there is one. */
+  read(after: number, bounds: { maxBytes: number; maxEntries?: number }): Promise<LedgerEntry[]>;
+
+  findReplies(keys: string[]): Promise<StoredReply[]>;
+  pruneReplies(beforeMs: number): Promise<void>;
+  findRecords(filter: RecordFilter): Promise<StoredRecord[]>;
+
+  /** All chunks or none. Older snapshots are pruned. */
+  saveSnapshot(at: Cursor, chunks: string[]): Promise<void>;
+  /** The latest one, or the latest at or before a position. */
+  findSnapshot(atMost?: number): Promise<SnapshotHeader | undefined>;
+  snapshotChunk(position: number, index: number): Promise<string | undefined>;
+}
