@@ -3,6 +3,7 @@ import { deviceGrant } from '../devices/index.js';
 import { cursor, ledgerEntry, snapshotHeader } from '../ledger.js';
 import { count, id, name, sha256 } from '../names.js';
 import { workerView } from '../node.js';
+import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { attemptReport, hello, selfDrain } from '../worker-protocol.js';
 import { nothing, operation } from './operation.js';
 import { storedLogChunk } from './queries.js';
@@ -120,6 +121,8 @@ export const advice = {
     waitingWork,
     z.strictObject({ note: z.string().optional() }),
   ),
+  'autoscaler.status': operation('service', 'Answers `scale.status`.', nothing, scaleStatus),
+  'autoscaler.events': operation('service', 'Answers `scale.events`.', scaleEventsInput, scaleEventsPage),
 };
 
 /** Each gateway says this every second on `berth.internal.gateway.alive`, so that the others notice its loss. */

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { jobState } from '../job.js';
 import { cursor, ledgerEntry } from '../ledger.js';
 import { count, id, name, projectName, sha256, text } from '../names.js';
+import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { logChunk } from '../worker-protocol.js';
 import { nothing, operation, waitMs } from './operation.js';
 import {
@@ -93,6 +94,18 @@ export const queries = {
     'Why a job or group waits, or why a job ended.',
     z.strictObject({ of: name }),
     explanation,
+  ),
+  'scale.status': operation(
+    'administrator',
+    'Instances, waiting demand, recent decisions and the cost an hour.',
+    nothing,
+    scaleStatus,
+  ),
+  'scale.events': operation(
+    'administrator',
+    "A page of the autoscaler's own hash-chained events after a position.",
+    scaleEventsInput,
+    scaleEventsPage,
   ),
   'token.list': operation(
     'administrator',
