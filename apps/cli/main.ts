@@ -1,0 +1,5 @@
+import { exitOnClosedPipe, report } from './output/errors.js';
+import { createProgram } from './program.js';
+
+exitOnClosedPipe();
+await createProgram().parseAsync().catch(report);

@@ -1,0 +1,26 @@
+import { note } from './print.js';
+
+export const EXIT = {
+  /** The command was refused, or what it waited for did not succeed. */
+  failure: 1,
+  /** The command line, or a file that it names, is wrong. */
+  usage: 2,
+} as const;
+
+/** Prints an error for people and sets the exit code. Only a fault in Berth itself shows its stack. */
+export function report(thrown: unknown): void {
+  const error: NodeJS.ErrnoException = thrown instanceof Error ? thrown : new Error(String(thrown));
+  const expected = error.name === 'BerthError' || error.syscall !== undefined;
+  note(expected ? error.message : (error.stack ?? error.message));
+  process.exitCode = error.code === 'invalid' ? EXIT.usage : EXIT.failure;
+}
+
+/** `berth events | head` ends without a word, and with the code of a program that SIGPIPE ended. */
+export function exitOnClosedPipe(): void {
+  for (const stream of [process.stdout, process.stderr]) {
+    stream.on('error', (error: NodeJS.ErrnoException) => {
+      if (error.code !== 'EPIPE' && stream === process.stdout) report(error);
+      process.exit(error.code === 'EPIPE' ? 141 : EXIT.failure);
+    });
+  }
+}

@@ -1,0 +1,208 @@
+import {
+  BerthError,
+  formatBytes,
+  LIMITS,
+  pathOf,
+  type CommandName,
+  type Cursor,
+  type EndedAttemptSummary,
+  type Grant,
+  type GroupDetail,
+  type GroupSummary,
+  type Input,
+  type JobDetail,
+  type JobInput,
+  type JobSummary,
+  type LedgerEvent,
+  type NodeSummary,
+  type QueryName,
+  type Result,
+  type StoredLogChunk,
+  type TokenSummary,
+} from '#contracts';
+import { digestOf, randomHex } from './secrets.js';
+import { Transport, type CallOptions, type ClientOptions } from './transport.js';
+
+export interface CommandOptions extends CallOptions {
+  /** Made for each call when absent. Give your own to make a command act once across your own restarts. */
+  key?: string;
+}
+
+export interface FollowOptions extends CallOptions {
+  /** Keep waiting for more, through any outage. */
+  follow?: boolean;
+}
+
+/** Also how long a frozen server can hold up a wait before another is asked. */
+const WAIT_MS = 10_000;
+const SLOWEST_UPLOAD_BYTES_PER_MS = 250;
+
+function patient(options: FollowOptions): CallOptions {
+  return {
+    signal: options.signal,
+    retryForMs: options.retryForMs ?? (options.follow ? Infinity : undefined),
+  };
+}
+
+export function hasEnded(job: Pick<JobSummary, 'state'>): boolean {
+  return job.state !== 'PENDING' && job.state !== 'RUNNING';
+}
+
+/** Berth's HTTP API, for Node and browsers. A refusal is thrown as a `BerthError`. */
+export class BerthClient {
+  private readonly transport: Transport;
+
+  constructor(options: ClientOptions) {
+    this.transport = new Transport(options);
+  }
+
+  command<N extends CommandName>(name: N, input: Input<N>, options: CommandOptions = {}): Promise<Result<N>> {
+    return this.post(name, input, options, { 'idempotency-key': options.key ?? randomHex(16) });
+  }
+
+  query<N extends QueryName>(name: N, input: Input<N>, options: CallOptions = {}): Promise<Result<N>> {
+    return this.post(name, input, options, {});
+  }
+
+  /** Queues a job, and gives its id. */
+  async submit(job: JobInput, options?: CommandOptions): Promise<string> {
+    return (await this.command('job.submit', job, options)).job;
+  }
+
+  /** The job once it has ended, through any outage. */
+  async wait(job: string, options: CallOptions = {}): Promise<JobDetail> {
+    for (;;) {
+      const found = await this.query(
+        'job.get',
+        { job, waitMs: WAIT_MS },
+        patient({ ...options, follow: true }),
+      );
+      if (hasEnded(found)) return found;
+    }
+  }
+
+  /** The group once it is placed or removed, through any outage. */
+  async waitForGroup(group: string, options: CallOptions = {}): Promise<GroupDetail> {
+    for (;;) {
+      const input = { group, waitMs: WAIT_MS };
+      const found = await this.query('group.get', input, patient({ ...options, follow: true }));
+      if (found.state === 'CREATED' || found.state === 'REMOVED') return found;
+    }
+  }
+
+  /** Newest first. `limit` is the size of a page. */
+  async *jobs(filter: Input<'job.list'> = {}, options?: CallOptions): AsyncGenerator<JobSummary> {
+    let { before } = filter;
+    do {
+      const page = await this.query('job.list', { ...filter, before }, options);
+      yield* page.jobs;
+      before = page.next;
+    } while (before !== undefined);
+  }
+
+  nodes(filter: Input<'node.list'> = {}, options?: CallOptions): AsyncGenerator<NodeSummary> {
+    return this.pages('node.list', filter, (page) => page.nodes, options);
+  }
+
+  groups(options?: CallOptions): AsyncGenerator<GroupSummary> {
+    return this.pages('group.list', {}, (page) => page.groups, options);
+  }
+
+  tokens(options?: CallOptions): AsyncGenerator<TokenSummary> {
+    return this.pages('token.list', {}, (page) => page.tokens, options);
+  }
+
+  endedAttempts(job: string, options?: CallOptions): AsyncGenerator<EndedAttemptSummary> {
+    return this.pages('job.attempts', { job }, (page) => page.ended, options);
+  }
+
+  /** A job's stored output; `data` is base64. When following, it ends with the job. */
+  async *logs(job: string, options: FollowOptions & { task?: number } = {}): AsyncGenerator<StoredLogChunk> {
+    const waitMs = options.follow ? WAIT_MS : undefined;
+    for (let after = 0; ;) {
+      const page = await this.query('job.logs', { job, task: options.task, after, waitMs }, patient(options));
+      yield* page.chunks;
+      if (page.done || (!options.follow && page.chunks.length === 0)) return;
+      after = page.next;
+    }
+  }
+
+  /**
+   * The events after a position, each once and in order. If the ledger is restored from a backup that lacks
+   * some which were yielded, this throws `diverged`.
+   */
+  async *events(options: FollowOptions & { after?: number | Cursor } = {}): AsyncGenerator<LedgerEvent> {
+    const { after = 0, follow } = options;
+    let cursor: Partial<Cursor> = typeof after === 'number' ? { position: after } : after;
+    let end: number | undefined;
+    for (;;) {
+      const input = { after: cursor.position, hash: cursor.hash, waitMs: follow ? WAIT_MS : undefined };
+      const page = await this.query('events.list', input, patient(options));
+      for (const entry of page.entries) yield JSON.parse(entry.text) as LedgerEvent;
+      end ??= page.head.position;
+      if (!follow && page.next.position >= end) return;
+      // A start beyond the head stays where it is until the ledger gets there.
+      if (page.next.position >= (cursor.position ?? 0)) cursor = page.next;
+    }
+  }
+
+  /** The secret is made here and shown once; the cluster learns only its digest. */
+  async createToken(grant: Grant, options?: CommandOptions): Promise<{ id: string; secret: string }> {
+    const secret = `berth_${randomHex(32)}`;
+    const digest = await digestOf(new TextEncoder().encode(secret));
+    return { ...(await this.command('token.create', { ...grant, digest }, options)), secret };
+  }
+
+  /** Stores a .tar.gz, and gives the digest that a job names as its `workdir`. */
+  async uploadWorkdir(archive: Uint8Array<ArrayBuffer>, options?: CallOptions): Promise<string> {
+    if (archive.length > LIMITS.workdirBytes)
+      throw new BerthError('too-large', `workdir: is over the limit of ${formatBytes(LIMITS.workdirBytes)}`);
+    const digest = await digestOf(archive);
+    await this.transport.send({
+      ...options,
+      method: 'PUT',
+      path: `/v1/workdirs/${digest}`,
+      headers: { 'content-type': 'application/gzip' },
+      body: archive,
+      slowMs: archive.length / SLOWEST_UPLOAD_BYTES_PER_MS,
+    });
+    return digest;
+  }
+
+  private async *pages<N extends 'node.list' | 'group.list' | 'token.list' | 'job.attempts', T>(
+    name: N,
+    input: Input<N>,
+    itemsOf: (page: Result<N>) => T[],
+    options?: CallOptions,
+  ): AsyncGenerator<T> {
+    let { after } = input as { after?: string | number };
+    do {
+      const page = await this.query(name, { ...input, after }, options);
+      yield* itemsOf(page);
+      after = (page as { next?: string | number }).next;
+    } while (after !== undefined);
+  }
+
+  private async post<N extends CommandName | QueryName>(
+    name: N,
+    input: Input<N>,
+    options: CallOptions,
+    headers: Record<string, string>,
+  ): Promise<Result<N>> {
+    const body = new TextEncoder().encode(JSON.stringify(input));
+    // A server may close the connection on an oversized body, which would look like an outage.
+    if (body.length > LIMITS.requestBytes) {
+      const sizes = `${formatBytes(body.length)}, over the limit of ${formatBytes(LIMITS.requestBytes)}`;
+      throw new BerthError('too-large', `the request is ${sizes}`);
+    }
+    const { result } = await this.transport.send({
+      ...options,
+      method: 'POST',
+      path: pathOf(name),
+      headers: { 'content-type': 'application/json', ...headers },
+      body,
+      slowMs: (input as { waitMs?: number }).waitMs ?? 0,
+    });
+    return result as Result<N>;
+  }
+}
