@@ -29,8 +29,10 @@ export const scalingEventData = {
     .describe('The provider has the machine. It is booting.'),
   'instance.running': ofInstance.describe('The node has joined the cluster.'),
   'instance.draining': explained
-    .extend({ deadlineAtMs: instantMs.optional() })
-    .describe('The node is idle or, with a deadline, about to be taken back by its provider.'),
+    .extend({ cause: z.enum(['idle', 'notice', 'drained']), deadlineAtMs: instantMs.optional() })
+    .describe(
+      'The node is idle, or its provider gave notice for deadlineAtMs, or someone else drained it to be rid of it.',
+    ),
   'instance.kept': explained.describe('The drain was refused or lifted, and the node carries on.'),
   'instance.terminating': explained.describe(
     'The node is retired or can no longer join. The autoscaler is about to ask the provider to end the machine.',

@@ -1,0 +1,63 @@
+import type { ScalingFact } from '#contracts';
+import { giveUp } from './failures.js';
+import { about, type Fleet, type Instance } from './fleet.js';
+
+/** One machine in a provider's listing. */
+export interface Listed {
+  instance: string;
+  providerId: string;
+  /** A spot notice: when the provider takes the machine back. */
+  preemptAtMs?: number;
+}
+
+/** For each instance, how many listings in a row have disagreed with its state. */
+export type Doubts = ReadonlyMap<string, number>;
+
+/** Listings lag and skip, so one that disagrees proves nothing. */
+const CONVINCING_LISTINGS = 3;
+
+function learn(instance: Instance, { providerId, preemptAtMs }: Listed): ScalingFact[] {
+  const facts: ScalingFact[] = [];
+  if (instance.providerId === undefined)
+    facts.push({ type: 'instance.allocated', data: { ...about(instance), providerId } });
+  const joined = instance.state === 'RUNNING' || instance.state === 'DRAINING';
+  if (preemptAtMs !== undefined && joined && instance.drain?.cause !== 'notice') {
+    const reason = `its provider takes it back at ${new Date(preemptAtMs).toISOString()}`;
+    facts.push({
+      type: 'instance.draining',
+      data: { ...about(instance), cause: 'notice', deadlineAtMs: preemptAtMs, reason },
+    });
+  }
+  return facts;
+}
+
+/**
+ * What follows from a provider's listing. A machine that the fleet never asked for is not looked at,
+ * and a node that has joined is judged by its keepalives alone.
+ */
+export function reconcile(
+  fleet: Fleet,
+  provider: string,
+  listing: readonly Listed[],
+  before: Doubts,
+  nowMs: number,
+): { facts: ScalingFact[]; lingering: Instance[]; doubts: Doubts } {
+  const listed = new Map(listing.map((machine) => [machine.instance, machine]));
+  const doubts = new Map<string, number>();
+  const convinced = ({ id }: Instance): boolean => {
+    const times = (before.get(id) ?? 0) + 1;
+    if (times < CONVINCING_LISTINGS) doubts.set(id, times);
+    return times >= CONVINCING_LISTINGS;
+  };
+  const facts = [...fleet.instances.values()].flatMap((instance) => {
+    if (instance.spec.provider !== provider) return [];
+    const machine = listed.get(instance.id);
+    if (machine) return learn(instance, machine);
+    const lost = instance.state === 'ALLOCATED' && instance.givenUp === undefined && convinced(instance);
+    return lost ? [giveUp(fleet, instance, 'join', 'its provider no longer lists it', nowMs)] : [];
+  });
+  const lingering = [...listed.keys()]
+    .flatMap((id) => fleet.ended.get(id) ?? [])
+    .filter((instance) => instance.spec.provider === provider && convinced(instance));
+  return { facts, lingering, doubts };
+}
