@@ -1,1 +1,12 @@
-export {};
+export * from './amounts.js';
+export { type Cluster, emptyCluster } from './cluster.js';
+export { evolve } from './evolve.js';
+export { timeOf } from './evolver.js';
+export { type Bundle, devicesInUse, type Group } from './groups/group.js';
+export { type Attempt, isCleared } from './jobs/attempt.js';
+export { groupOf } from './jobs/evolve.js';
+export { demandOfTask, historyOf, type Job, taskCountsOf, waitingTasks } from './jobs/job.js';
+export { closure, isEmpty, isWithheld, type Node, nodeStateOf, standingOf } from './nodes/node.js';
+export { matchesSelector } from './selector.js';
+export { restoreCluster, snapshotOf } from './snapshot.js';
+export type { Token } from './tokens/tokens.js';

@@ -1,0 +1,58 @@
+import type { Pause, WorkerView } from '#contracts';
+
+/** What the ledger knows of a worker. */
+export interface Standing {
+  admitsWhenIdle: boolean;
+  /** The ledger shows no attempt there. The worker itself may still be finishing one. */
+  idle: boolean;
+  pause?: Pause;
+  withheldBytes?: number;
+}
+
+/** The pause is over, and reservations of `withheldBytes` or more stay away. */
+export interface Resumption {
+  withheldBytes?: number;
+}
+
+/** A worker that cannot read its free memory declines nothing for load. */
+function hasRoom(view: Pick<WorkerView, 'freeBytes'>, neededBytes: number): boolean {
+  return view.freeBytes === undefined || view.freeBytes >= neededBytes;
+}
+
+function lift(standing: Standing, pause: Pause, view: WorkerView): Resumption | undefined {
+  const { neededBytes = 0 } = pause;
+  if (pause.reason !== 'load' || hasRoom(view, neededBytes)) return {};
+  if (standing.admitsWhenIdle && standing.idle) return {};
+  // Waiting will not help, since none of the memory in use is ours; but smaller work may still fit.
+  if (!standing.admitsWhenIdle && pause.idle) return { withheldBytes: neededBytes };
+  return view.holding === 0 ? {} : undefined;
+}
+
+/** What a keepalive on the worker's current connection changes, if anything. */
+export function afterKeepalive(
+  standing: Standing,
+  connection: string,
+  view: WorkerView,
+): Resumption | undefined {
+  const { pause, withheldBytes } = standing;
+  const stillWithheld =
+    withheldBytes === undefined || standing.admitsWhenIdle || hasRoom(view, withheldBytes)
+      ? undefined
+      : withheldBytes;
+  if (!pause) return stillWithheld === withheldBytes ? undefined : {};
+  if (connection === pause.connection && view.version <= pause.viewVersion) return undefined;
+  const lifted = lift(standing, pause, view);
+  if (!lifted) return undefined;
+  const smallest = Math.min(lifted.withheldBytes ?? Infinity, stillWithheld ?? Infinity);
+  return smallest === Infinity ? {} : { withheldBytes: smallest };
+}
+
+/** The live veto: whether the worker's last report says that it would decline this reservation. */
+export function isVetoed(
+  standing: Pick<Standing, 'admitsWhenIdle' | 'idle'>,
+  view: Pick<WorkerView, 'freeBytes'> | undefined,
+  neededBytes: number,
+): boolean {
+  if (!view || (standing.admitsWhenIdle && standing.idle)) return false;
+  return !hasRoom(view, neededBytes);
+}

@@ -1,0 +1,36 @@
+import type { LedgerEvent } from '#contracts';
+import type { Cluster } from './cluster.js';
+import type { Evolvers } from './evolver.js';
+import { groupEvolvers } from './groups/evolve.js';
+import { jobEvolvers } from './jobs/evolve.js';
+import { nodeEvolvers } from './nodes/evolve.js';
+import { objectEvolvers } from './objects/evolve.js';
+
+const evolvers: Evolvers<string> = {
+  ...nodeEvolvers,
+  ...jobEvolvers,
+  ...groupEvolvers,
+  ...objectEvolvers,
+  'timeline.started': (cluster, { data }) => void (cluster.timeline = data.timeline),
+  'token.created': (cluster, { time, data }) =>
+    cluster.tokens.add({
+      id: data.token,
+      digest: data.digest,
+      grant: data.grant,
+      createdAtMs: Date.parse(time),
+    }),
+  'token.revoked': (cluster, { data }) => cluster.tokens.delete(data.token),
+};
+
+/** Applies the next event, in place. Throws if it cannot follow from this state. */
+export function evolve(cluster: Cluster, event: LedgerEvent): void {
+  if (event.position !== cluster.position + 1)
+    throw new Error(`event ${event.position} does not follow position ${cluster.position}`);
+  const evolver = evolvers[event.type] as ((cluster: Cluster, event: LedgerEvent) => void) | undefined;
+  if (!evolver)
+    throw new Error(
+      `event ${event.position} has the unknown type ${event.type}; a later version of Berth wrote it`,
+    );
+  evolver(cluster, event);
+  cluster.position = event.position;
+}

@@ -1,0 +1,85 @@
+import type { DeviceGrant, Resources } from '#contracts';
+import { addTo } from './amounts.js';
+import { existing, type Cluster } from './cluster.js';
+import type { Bundle } from './groups/group.js';
+import type { Attempt, AttemptFacts } from './jobs/attempt.js';
+import type { Node } from './nodes/node.js';
+
+function chargeNode(
+  cluster: Cluster,
+  node: Node,
+  resources: Resources,
+  devices: DeviceGrant[] | undefined,
+  sign: 1 | -1,
+): void {
+  addTo(node.used, resources, sign);
+  if (devices && sign > 0) cluster.devices.take(devices);
+  else if (devices) cluster.devices.release(devices);
+}
+
+function charge(cluster: Cluster, { node, bundle, placed }: Attempt, sign: 1 | -1): void {
+  if (bundle) addTo(bundle.used, placed.resources, sign);
+  else chargeNode(cluster, node, placed.resources, placed.devices, sign);
+}
+
+export function holdAttempt(cluster: Cluster, facts: AttemptFacts, bundle: Bundle | undefined): Attempt {
+  const { placed, position, placedAtMs, admitByMs, admitted, leader, startedAtMs, stopping } = facts;
+  const job = existing(cluster.jobs, placed.job);
+  const node = existing(cluster.nodes, placed.node);
+  const attempt: Attempt = {
+    id: placed.attempt,
+    job,
+    node,
+    bundle,
+    placed,
+    position,
+    placedAtMs,
+    admitByMs,
+    admitted,
+    leader,
+    startedAtMs,
+    stopping,
+  };
+  cluster.attempts.set(attempt.id, attempt);
+  if (admitByMs !== undefined) cluster.admitting.add(attempt);
+  job.attempts.add(attempt);
+  node.attempts.add(attempt);
+  bundle?.attempts.add(attempt);
+  charge(cluster, attempt, 1);
+  return attempt;
+}
+
+export function releaseAttempt(cluster: Cluster, attempt: Attempt): void {
+  charge(cluster, attempt, -1);
+  cluster.attempts.delete(attempt.id);
+  cluster.admitting.delete(attempt);
+  attempt.job.attempts.delete(attempt);
+  attempt.node.attempts.delete(attempt);
+  attempt.bundle?.attempts.delete(attempt);
+}
+
+export function holdBundle(
+  cluster: Cluster,
+  bundle: Bundle,
+  node: Node,
+  devices: DeviceGrant[] | undefined,
+): void {
+  bundle.node = node;
+  bundle.devices = devices;
+  node.bundles.add(bundle);
+  chargeNode(cluster, node, bundle.demand, devices, 1);
+}
+
+/** Attempts that are still stopping in the bundle keep their share of the node until they end. */
+export function releaseBundle(cluster: Cluster, bundle: Bundle): void {
+  if (!bundle.node) return;
+  chargeNode(cluster, bundle.node, bundle.demand, bundle.devices, -1);
+  for (const attempt of bundle.attempts) {
+    charge(cluster, attempt, -1);
+    attempt.bundle = undefined;
+    charge(cluster, attempt, 1);
+  }
+  bundle.attempts.clear();
+  bundle.node.bundles.delete(bundle);
+  bundle.node = bundle.devices = undefined;
+}
