@@ -1,0 +1,13 @@
+export * from './credentials.js';
+export { cacheFolder } from './install/debian.js';
+export type { Installation } from './install/locate.js';
+export * from './nats.js';
+export * from './ports.js';
+export { killPostgresOf, type PostgresInstallation } from './postgres-data.js';
+export * from './postgres.js';
+export * from './process/log-file.js';
+export * from './process/program.js';
+export * from './process/server.js';
+export * from './process/signals.js';
+export * from './process/table.js';
+export * from './until.js';

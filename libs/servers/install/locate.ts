@@ -1,0 +1,79 @@
+import { existsSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { BerthError } from '#contracts';
+import { execute, type Account } from '../process/program.js';
+import { cacheFolder, hasApt, unpackPackage } from './debian.js';
+
+export interface Installation {
+  command: string;
+  /** What it needs to find its libraries. */
+  env: Record<string, string>;
+}
+
+export interface Wanted {
+  program: string;
+  debianPackage: string;
+  /** Where a package puts the program, given the root that it was unpacked in. */
+  folders(root: string): string[];
+  /** Whether `--version` printed one that will do. */
+  accepts(version: string): boolean;
+  /** For the message when none does. */
+  need: string;
+  account?: Account;
+}
+
+export const subfolders = (folder: string): string[] =>
+  existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name)) : [];
+
+function candidates(wanted: Wanted): Installation[] {
+  const unpacked = join(cacheFolder(), wanted.debianPackage);
+  const libraries = ['usr/lib', 'lib']
+    .flatMap((folder) => subfolders(join(unpacked, folder)))
+    .filter((folder) => folder.includes('-linux-'));
+  const within = (folders: string[], env: Installation['env']): Installation[] =>
+    folders
+      .map((folder) => join(folder, wanted.program))
+      .filter((command) => existsSync(command))
+      .map((command) => ({ command: realpathSync(command), env }));
+  return [
+    ...within([...(process.env.PATH ?? '').split(delimiter).filter(Boolean), ...wanted.folders('/')], {}),
+    ...within(wanted.folders(unpacked), libraries.length ? { LD_LIBRARY_PATH: libraries.join(':') } : {}),
+  ];
+}
+
+async function firstThatRuns(wanted: Wanted): Promise<Installation | undefined> {
+  for (const candidate of candidates(wanted)) {
+    const version = await execute({ ...candidate, args: ['--version'], account: wanted.account }).catch(
+      () => '',
+    );
+    if (wanted.accepts(version)) return candidate;
+  }
+  return undefined;
+}
+
+function installCommand(): string {
+  if (hasApt()) return 'sudo apt-get install postgresql nats-server';
+  const release = existsSync('/etc/os-release') ? readFileSync('/etc/os-release', 'utf8') : '';
+  const known: [RegExp, string][] = [
+    [/^ID(_LIKE)?=.*fedora/m, 'sudo dnf install postgresql-server nats-server'],
+    [/^ID(_LIKE)?=.*alpine/m, 'sudo apk add postgresql nats-server'],
+    [/^ID(_LIKE)?=.*\barch/m, 'sudo pacman -S postgresql nats-server'],
+  ];
+  return known.find(([system]) => system.test(release))?.[1] ?? 'brew install postgresql nats-server';
+}
+
+/** Finds a server's program, obtaining it first on Debian and Ubuntu when it is missing. */
+export async function locate(wanted: Wanted, onDownload?: (name: string) => void): Promise<Installation> {
+  let found = await firstThatRuns(wanted);
+  let cause = '';
+  if (!found && hasApt()) {
+    onDownload?.(wanted.debianPackage);
+    await unpackPackage(wanted.debianPackage).catch((error: Error) => (cause = `${error.message}\n`));
+    found = await firstThatRuns(wanted);
+  }
+  if (found) return found;
+  throw new BerthError(
+    'missing-server',
+    `${cause}${wanted.need} is needed and was not found; install it with:\n  ${installCommand()}`,
+  );
+}
