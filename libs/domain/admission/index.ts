@@ -1,2 +1,5 @@
 export * from './escalation.js';
 export * from './pause.js';
+export * from './admit.js';
+export * from './cgroup.js';
+export * from './free-memory.js';

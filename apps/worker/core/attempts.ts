@@ -1,0 +1,133 @@
+import type { Assignment } from '#contracts';
+import { declineOf } from '#domain/admission';
+import { Attempt, type AttemptContext } from './attempt.js';
+
+/** A ledger restored from a backup can list an attempt that this worker has run and forgotten. */
+const REMEMBERED = 1024;
+
+type Surroundings = Omit<AttemptContext, 'devicesBusy' | 'progressed'>;
+
+/** Brings what the worker holds in line with its desired state. */
+export class Attempts {
+  shuttingDown = false;
+  private readonly known = new Map<string, Attempt>();
+  private readonly held = new Set<Attempt>();
+  /** No longer desired, and being killed. */
+  private readonly dying = new Set<Attempt>();
+  private readonly forgotten = new Set<string>();
+  private readonly context: AttemptContext;
+
+  constructor(
+    surroundings: Surroundings,
+    /** `load`: what the worker holds has changed. */
+    private readonly changed: (load: boolean) => void,
+  ) {
+    this.context = {
+      ...surroundings,
+      devicesBusy: () => this.dying.size > 0,
+      progressed: (attempt) => this.progressed(attempt),
+    };
+  }
+
+  get holding(): number {
+    return this.held.size;
+  }
+
+  get anyDying(): boolean {
+    return this.dying.size > 0;
+  }
+
+  all(): Attempt[] {
+    return [...this.known.values()];
+  }
+
+  get(id: string): Attempt | undefined {
+    return this.known.get(id);
+  }
+
+  recover(): void {
+    for (const entry of this.context.ports.journal.entries()) this.hold(entry.attempt).recover(entry);
+  }
+
+  /** The whole desired state. */
+  replace(desired: Assignment[]): void {
+    const { journal } = this.context.ports;
+    const listed = new Set(desired.map(({ attempt }) => attempt));
+    for (const id of [...this.known.keys()]) if (!listed.has(id)) this.remove(id);
+    for (const assignment of desired) this.put(assignment, journal.incomplete);
+    if (journal.incomplete) journal.markComplete();
+  }
+
+  put(assignment: Assignment, mayHaveRun = false): void {
+    const { attempt: id, phase, resources } = assignment;
+    const known = this.known.get(id);
+    if (known) return known.update(assignment);
+    if (this.forgotten.has(id) || (mayHaveRun && phase !== 'admit')) return this.lose(assignment);
+    if (phase === 'stop') return this.add(id).end('STOPPED');
+    const { settings, machine } = this.context.ports;
+    const { maxTasks, admitsWhenIdle } = settings.offer;
+    const load = { shuttingDown: this.shuttingDown, holding: this.holding, maxTasks, admitsWhenIdle };
+    const decline = declineOf(load, resources.memoryBytes, () => machine.freeBytes());
+    if (decline) return this.add(id).finish({ kind: 'declined', attempt: id, ...decline });
+    const attempt = this.hold(id);
+    attempt.admit(assignment);
+    if (this.held.has(attempt)) this.changed(true);
+  }
+
+  /** The ledger has the attempt's end, or has given it up. */
+  remove(id: string): void {
+    const attempt = this.known.get(id);
+    if (attempt?.state === 'running') {
+      this.dying.add(attempt);
+      attempt.stop(0);
+    } else if (attempt) this.forget(attempt);
+  }
+
+  private add(id: string): Attempt {
+    const attempt = new Attempt(this.context, id);
+    this.known.set(id, attempt);
+    return attempt;
+  }
+
+  private hold(id: string): Attempt {
+    const attempt = this.add(id);
+    this.held.add(attempt);
+    return attempt;
+  }
+
+  private lose({ attempt }: Assignment): void {
+    const { journal, host } = this.context.ports;
+    const message = 'the worker may have started it before, and has no record of how it ended';
+    const ended = { kind: 'ended', attempt, reason: 'LOST', message } as const;
+    const entry = { attempt, memoryBytes: 0, graceMs: 0, startedAtMs: host.clock.now(), ended };
+    journal.put(entry);
+    this.hold(attempt).recover(entry);
+  }
+
+  private progressed(attempt: Attempt): void {
+    if (this.dying.has(attempt)) return this.forget(attempt);
+    const released = attempt.state === 'finished' && this.held.delete(attempt);
+    this.changed(released && attempt.latest?.kind !== 'declined');
+  }
+
+  private forget(attempt: Attempt): void {
+    const { ports, uploads } = this.context;
+    attempt.close();
+    this.known.delete(attempt.id);
+    const wasHeld = this.held.delete(attempt);
+    if (attempt.journaled) {
+      uploads.drop(attempt.id);
+      ports.machine.discard(attempt.id);
+      ports.journal.remove(attempt.id);
+      this.remember(attempt.id);
+    }
+    if (this.dying.delete(attempt)) for (const waiting of [...this.held]) waiting.startIfReady();
+    this.changed(wasHeld);
+  }
+
+  private remember(id: string): void {
+    this.forgotten.add(id);
+    const [oldest] = this.forgotten;
+    if (this.forgotten.size > REMEMBERED && oldest !== undefined) this.forgotten.delete(oldest);
+  }
+}

@@ -1,0 +1,3 @@
+export { MemoryJournal } from './memory-journal.js';
+export type * from './ports.js';
+export { Worker } from './worker.js';

@@ -1,0 +1,119 @@
+import type { AttemptReport, LogChunk, Measurements, NodeOffer } from '#contracts';
+import type { Host } from '#runtime';
+
+export interface WorkerSettings {
+  node: string;
+  token: string;
+  /** Gateways, tried in turn. */
+  urls: string[];
+  offer: NodeOffer;
+  /** Default: KEEPALIVE_MS. */
+  keepaliveMs?: number;
+}
+
+export interface GatewaySocket {
+  /** Never throws. */
+  send(frame: string): void;
+  /** Frames already sent still go out, if they can. */
+  close(): void;
+}
+
+/** Never called before `dial` has returned. */
+export interface GatewaySocketListener {
+  opened(): void;
+  frame(text: string): void;
+  /** Also when it never opened. */
+  closed(cause?: string): void;
+}
+
+export type EndedReport = Extract<AttemptReport, { kind: 'ended' }>;
+
+/** An attempt that may have been started. */
+export interface JournalEntry {
+  attempt: string;
+  memoryBytes: number;
+  graceMs: number;
+  timeoutMs?: number;
+  startedAtMs: number;
+  /** Why the worker signalled it. */
+  stopping?: 'STOPPED' | 'TIMEOUT';
+  ended?: EndedReport;
+}
+
+/** What survives the worker's process. No call throws. */
+export interface Journal {
+  readonly id: string;
+  /** The machine went down under the journal, so its last writes may be missing. */
+  readonly incomplete: boolean;
+  /** Whatever was missing has been accounted for. */
+  markComplete(): void;
+  /** Higher than any before, across restarts. */
+  nextGeneration(): number;
+  entries(): JournalEntry[];
+  /** False if it could not be stored. */
+  put(entry: JournalEntry): boolean;
+  remove(attempt: string): void;
+}
+
+export interface Launch {
+  attempt: string;
+  project: string;
+  command: string[];
+  /** The job's own variables, which secrets override. */
+  env?: Record<string, string>;
+  secrets?: string[];
+  /** Berth's variables, which nothing overrides. */
+  fixedEnv: Record<string, string>;
+  cwd?: string;
+  /** The digest of an archive that is in `Archives`. */
+  workdir?: string;
+  /** 0 means no limit. */
+  memoryBytes: number;
+}
+
+export type ProcessEnd = Measurements & { reason: 'EXITED' | 'OOM' | 'START_FAILED' | 'LOST' };
+
+/** Never called before `start` or `adopt` has returned. */
+export interface ProcessListener {
+  started(): void;
+  /** There is more for `readOutput`. */
+  output(): void;
+  /** Once, when the whole tree is gone and all its output can be read. */
+  ended(end: ProcessEnd): void;
+}
+
+export interface TaskProcess {
+  /** Signals the whole tree. False if it had already ended by itself. */
+  signal(signal: 'SIGTERM' | 'SIGKILL'): boolean;
+}
+
+export type OutputChunk = Pick<LogChunk, 'stream' | 'data'>;
+
+/** No call throws. */
+export interface Machine {
+  freeBytes(): number | undefined;
+  freePort(): Promise<number | undefined>;
+  start(launch: Launch, listener: ProcessListener): TaskProcess;
+  /** Takes over what an earlier worker started. What cannot be followed is killed, and ends as `LOST`. */
+  adopt(entry: JournalEntry, listener: ProcessListener): TaskProcess;
+  /** The next chunk, if there is one yet. A new worker reads the same chunks again from the first. */
+  readOutput(attempt: string): OutputChunk | undefined;
+  /** Deletes all that an ended attempt left behind. */
+  discard(attempt: string): void;
+}
+
+/** Shipped folders, by digest. */
+export interface Archives {
+  /** Throws if the part cannot be stored, or is the last and the whole does not match the digest. */
+  write(digest: string, part: { offset: number; data: Uint8Array; last: boolean }): void;
+  remove(digest: string): void;
+}
+
+export interface WorkerPorts {
+  host: Host;
+  settings: WorkerSettings;
+  dial(url: string, listener: GatewaySocketListener): GatewaySocket;
+  journal: Journal;
+  machine: Machine;
+  archives: Archives;
+}
