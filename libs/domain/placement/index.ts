@@ -1,0 +1,10 @@
+export { type Cause, tally } from './nodes/causes.js';
+export { refusalOf } from './nodes/filters.js';
+export { type Floor, ListedFloor } from './nodes/floor.js';
+export { type DeviceChooser, FloorTrial, type TrialRules } from './nodes/floor-trial.js';
+export { pickGpus } from './nodes/gpus.js';
+export { seatAll } from './nodes/seat-all.js';
+export { type Purpose, type Spot, type Vacancy, vacancyAfter } from './nodes/vacancy.js';
+export { demandKey } from './solver/kinds.js';
+export type { Bundles } from './solver/solve.js';
+export type { Failure } from './solver/trial.js';
