@@ -22,6 +22,12 @@ export const LIMITS = {
   logChunkBytes: 64 * KIB,
   /** A shipped folder, compressed. */
   workdirBytes: 100 * KIB * KIB,
+  workdirUnpackedBytes: KIB * KIB * KIB,
+  /** Files, links and folders in a shipped folder. */
+  workdirEntries: 100_000,
+  /** One file given to `berth apply`, also with its aliases written out. */
+  manifestBytes: 2 * KIB * KIB,
+  yamlAliases: 10_000,
   /** Events in one page or snapshot chunk; a single larger item still travels, alone. */
   pageBytes: 512 * KIB,
   /** How long a query may be asked to wait. */

@@ -1,5 +1,37 @@
 import type { Command } from 'commander';
+import { register as apply } from './apply.js';
+import { register as cancel } from './cancel.js';
+import { register as deleteObject } from './delete.js';
+import { register as drain } from './drain.js';
+import { register as events } from './events.js';
+import { register as group } from './group.js';
+import { register as jobs } from './jobs.js';
+import { register as logs } from './logs.js';
+import { register as nodes } from './nodes.js';
+import { register as retire } from './retire.js';
+import { register as run } from './run.js';
+import { register as token } from './token.js';
+import { register as undrain } from './undrain.js';
+import { register as wait } from './wait.js';
 import { register as whoami } from './whoami.js';
+import { register as why } from './why.js';
 
 /** In the order of `berth --help`. */
-export const registrations: ((program: Command) => void)[] = [whoami];
+export const registrations: ((program: Command) => void)[] = [
+  run,
+  wait,
+  cancel,
+  logs,
+  jobs,
+  why,
+  apply,
+  deleteObject,
+  group,
+  nodes,
+  drain,
+  undrain,
+  retire,
+  events,
+  token,
+  whoami,
+];

@@ -1,0 +1,44 @@
+import type { Command } from 'commander';
+import { eventData, type LedgerEvent } from '#contracts';
+import { connect } from '../connect.js';
+import { choice, count, listed } from '../flags.js';
+import { examples } from '../help.js';
+import { shortened } from '../output/format.js';
+import { plain, print, printJsonLine } from '../output/print.js';
+
+const TYPES = Object.keys(eventData);
+const TYPE_WIDTH = Math.max(...TYPES.map((type) => type.length));
+
+/** The simple fields; `--json` has the rest. */
+function formatEvent({ position, time, type, actor, data }: LedgerEvent): string {
+  const fields = Object.entries(data).flatMap(([key, value]) => {
+    if (typeof value === 'object' || key.endsWith('AtMs')) return [];
+    const text = shortened(String(value), 80);
+    return `${key}=${/[\s"]/.test(text) ? JSON.stringify(text) : text}`;
+  });
+  return plain(
+    [String(position).padStart(6), time, type.padEnd(TYPE_WIDTH), actor, fields.join(' ')].join('  '),
+  );
+}
+
+export function register(program: Command): void {
+  program
+    .command('events')
+    .description("Print the ledger's events, oldest first")
+    .option('--from <position>', 'start at this position (default: 1)', count)
+    .option('-f, --follow', 'keep printing new events, through any outage')
+    .option('--type <type>', 'only this type, such as attempt.ended (repeatable)', listed)
+    .option('--json', 'print JSON Lines')
+    .addHelpText(
+      'after',
+      examples('berth events --from 1200 --follow', 'berth events --type attempt.ended --json'),
+    )
+    .action(async (flags: { from?: number; follow?: boolean; type?: string[]; json?: boolean }) => {
+      const types = flags.type?.map((typed) => choice('--type', typed, TYPES));
+      const after = Math.max((flags.from ?? 1) - 1, 0);
+      for await (const event of (await connect()).events({ after, follow: flags.follow })) {
+        if (types && !types.includes(event.type)) continue;
+        await (flags.json ? printJsonLine(event) : print(formatEvent(event)));
+      }
+    });
+}

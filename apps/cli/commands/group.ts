@@ -1,0 +1,122 @@
+import type { Command } from 'commander';
+import { BerthError, groupInput, type GroupDetail, type GroupInput } from '#contracts';
+import { connect } from '../connect.js';
+import { checkFlags, repeated, wholeNumber } from '../flags.js';
+import { examples } from '../help.js';
+import { bundleOf } from '../jobs/bundle-flag.js';
+import { MOMENT_MS, whyWaiting } from '../jobs/watch.js';
+import { ago, counted, formatDemand } from '../output/format.js';
+import { printListing } from '../output/listing.js';
+import { note, print, printJson } from '../output/print.js';
+import { printTable } from '../output/table.js';
+
+type CreateFlags = Pick<GroupInput, 'project' | 'strategy' | 'priority'> & {
+  bundle?: string[];
+  wait?: boolean;
+};
+
+async function create(name: string, { bundle = [], wait, ...flags }: CreateFlags): Promise<void> {
+  const input = { ...flags, name, bundles: bundle.map(bundleOf) };
+  checkFlags(groupInput, input, { name: 'the name', bundles: '--bundle' });
+  const client = await connect();
+  await client.command('group.create', input);
+  if (!wait) return print(`${name} is queued`);
+  const { state } = await client.query(
+    'group.get',
+    { group: name, waitMs: MOMENT_MS },
+    { retryForMs: Infinity },
+  );
+  const reason = state === 'PENDING' && (await whyWaiting(client, name));
+  if (reason) note(`${name} is waiting: ${reason}`);
+  const group = await client.waitForGroup(name);
+  if (group.state === 'REMOVED')
+    throw new BerthError('group-removed', `${name} was removed before it was placed`);
+  await print(`${name} is placed on ${counted(new Set(group.bundles.map(({ node }) => node)).size, 'node')}`);
+}
+
+async function printGroup(group: GroupDetail): Promise<void> {
+  await print(
+    `${group.name} is ${group.state}: ${group.strategy}, project ${group.project}, owner ${group.owner}\n`,
+  );
+  await printTable([...group.bundles.entries()], {
+    BUNDLE: ([index]) => index,
+    NODE: ([, { node }]) => node ?? '-',
+    TASKS: ([, { attempts }]) => attempts,
+    RESERVES: ([, { demand }]) => formatDemand(demand),
+  });
+}
+
+async function list({ json }: { json?: boolean }): Promise<void> {
+  await printListing((await connect()).groups(), {
+    json,
+    whenEmpty: 'no groups',
+    columns: {
+      NAME: (group) => group.name,
+      STATE: (group) => group.state,
+      STRATEGY: (group) => group.strategy,
+      PLACED: (group) => `${group.placed}/${group.size}`,
+      PROJECT: (group) => group.project,
+      OWNER: (group) => group.owner,
+      CREATED: (group) => ago(group.createdAtMs),
+    },
+  });
+}
+
+export function register(program: Command): void {
+  const group = program
+    .command('group')
+    .description('Reserve bundles of resources as a placement group')
+    .addHelpText(
+      'after',
+      examples(
+        'berth group create training --bundle gpu=8,cpu=32,count=4 --wait',
+        'berth run --group training --gpu 8 -- ./train',
+      ),
+    );
+  group
+    .command('create')
+    .description('Queue a group, which is placed whole or not at all')
+    .argument('<name>', "the group's name")
+    .option(
+      '--bundle <key=value,...>',
+      'one bundle: cpu, memory, gpu, gpu-model, gpu-memory, claim, selector, count or a custom resource (repeatable)',
+      repeated,
+    )
+    .option('--strategy <strategy>', 'PACK, SPREAD, STRICT_PACK or STRICT_SPREAD (default: PACK)')
+    .option('--project <project>', 'the project that the group belongs to')
+    .option('--priority <n>', 'higher goes first (default: 0)', wholeNumber)
+    .option('--wait', 'return only once it is placed')
+    .addHelpText(
+      'after',
+      examples(
+        'berth group create pair --bundle cpu=1 --bundle cpu=1 --strategy STRICT_SPREAD --wait',
+        "berth group create eval --bundle 'gpu=1,memory=16Gi,selector=zone in (a,b),count=8'",
+      ),
+    )
+    .action(create);
+  group
+    .command('show')
+    .description('Show a group, and where its bundles are')
+    .argument('<name>', "the group's name")
+    .option('--json', 'print JSON')
+    .addHelpText('after', examples('berth group show training'))
+    .action(async (name: string, flags: { json?: boolean }) => {
+      const found = await (await connect()).query('group.get', { group: name });
+      await (flags.json ? printJson(found) : printGroup(found));
+    });
+  group
+    .command('list')
+    .description('List the groups that are not removed')
+    .option('--json', 'print a JSON array')
+    .addHelpText('after', examples('berth group list'))
+    .action(list);
+  group
+    .command('remove')
+    .description('Remove a group, cancel its jobs and free its bundles')
+    .argument('<name>', "the group's name")
+    .addHelpText('after', examples('berth group remove training'))
+    .action(async (name: string) => {
+      await (await connect()).command('group.remove', { group: name });
+      await print(`${name} is removed`);
+    });
+}

@@ -1,0 +1,16 @@
+import type { Command } from 'commander';
+import { connect } from '../connect.js';
+import { examples } from '../help.js';
+import { print } from '../output/print.js';
+
+export function register(program: Command): void {
+  program
+    .command('undrain')
+    .description('Let a node take work again')
+    .argument('<node>', "the node's name")
+    .addHelpText('after', examples('berth undrain gpu-7'))
+    .action(async (node: string) => {
+      await (await connect()).command('node.undrain', { node });
+      await print(`${node} is undrained`);
+    });
+}

@@ -1,0 +1,33 @@
+import type { Command } from 'commander';
+import { hasEnded } from '#client';
+import type { JobDetail } from '#contracts';
+import { connect } from '../connect.js';
+import { examples } from '../help.js';
+import { describeOutcome } from '../jobs/outcome.js';
+import { ProgressLine } from '../jobs/progress-line.js';
+import { watch } from '../jobs/watch.js';
+import { EXIT } from '../output/errors.js';
+import { print, printJson } from '../output/print.js';
+
+export function register(program: Command): void {
+  program
+    .command('wait')
+    .summary('Wait for jobs to end')
+    .description('Wait for jobs to end, through any outage of the cluster. Exits 0 when all succeeded.')
+    .argument('<id...>', 'job ids')
+    .option('--json', 'print the ended jobs as a JSON array')
+    .addHelpText('after', examples('berth wait $(berth run --detach -- make test) && echo passed'))
+    .action(async (ids: string[], flags: { json?: boolean }) => {
+      const client = await connect();
+      // A mistyped id is told now, and not after hours of waiting for the others.
+      const jobs: JobDetail[] = [];
+      for (const job of ids) jobs.push(await client.query('job.get', { job }, { retryForMs: Infinity }));
+      for (const [index, known] of jobs.entries()) {
+        const job = hasEnded(known) ? known : await watch(client, known.id, new ProgressLine());
+        jobs[index] = job;
+        if (!flags.json) await print(describeOutcome(job));
+      }
+      if (flags.json) await printJson(jobs);
+      if (jobs.some(({ state }) => state !== 'SUCCEEDED')) process.exitCode = EXIT.failure;
+    });
+}

@@ -1,0 +1,92 @@
+import { resolve } from 'node:path';
+import type { Command } from 'commander';
+import { BerthError, jobInput, own, type JobInput } from '#contracts';
+import { checkFlags, count, listed, repeated, splitPair, wholeNumber } from '../flags.js';
+
+export type JobFlags = Omit<JobInput, 'command' | 'shell' | 'env' | 'resources' | 'secrets' | 'claims'> & {
+  shell?: string | true;
+  env?: string[];
+  resource?: string[];
+  secret?: string[];
+  claim?: string[];
+};
+
+export function addJobFlags(command: Command): Command {
+  return command
+    .optionsGroup('What each task needs:')
+    .option('--cpu <cores>', 'such as 2, 0.5 or 500m (default: 1)')
+    .option('--memory <size>', 'such as 512Mi, 4Gi or 4GB (default: none is reserved)')
+    .option('--max-memory <size>', 'the most that a task killed for memory is retried with')
+    .option('--gpu <count>', 'whole GPUs, or a fraction of one')
+    .option('--gpu-model <model>', 'such as A100; repeat it to accept any of several', listed)
+    .option('--gpu-memory <size>', 'the least memory that each GPU has')
+    .option('--claim <name>', 'an applied ResourceClaim or template (repeatable)', listed)
+    .option('--resource <name=amount>', 'a custom resource (repeatable)', listed)
+    .option(
+      '--selector <selector>',
+      'node labels: k=v, k!=v, "k in (a,b)", "k notin (a,b)" (repeatable)',
+      repeated,
+    )
+    .optionsGroup('How many, and where:')
+    .option('--array <n>', 'run n independent tasks', count)
+    .option('--gang <n>', 'run n tasks that start, fail and restart together', count)
+    .option('--strategy <strategy>', 'for a gang: PACK, SPREAD, STRICT_PACK or STRICT_SPREAD (default: PACK)')
+    .option('--group <name>', 'run inside a placement group')
+    .option('--bundle <index>', 'run inside one bundle of the group, counted from 0', count)
+    .optionsGroup('How it runs:')
+    .option('--shell [line]', 'run the line through /bin/sh -c')
+    .option(
+      '-e, --env <name[=value]>',
+      'set a variable; a bare name passes on your value (repeatable)',
+      repeated,
+    )
+    .option('--secret <name>', 'a variable whose value the worker supplies (repeatable)', listed)
+    .option('--cwd <path>', 'where it runs (default: this folder, or the top of the workdir)')
+    .option('--workdir <folder>', 'ship a folder to the workers, without what .gitignore leaves out')
+    .option('--timeout <duration>', 'stop an attempt after this long, such as 90s or 1h30m')
+    .option('--grace <duration>', 'between SIGTERM and SIGKILL (default: 10s)')
+    .option('--retries <n>', 'how often a failed task is run again (default: 0)', count)
+    .option('--at-most-once', 'never rerun a task that may have started')
+    .optionsGroup('Options:')
+    .option('--name <name>', 'a name to show in lists')
+    .option('--project <project>', 'the project that the job belongs to')
+    .option('--priority <n>', 'higher goes first (default: 0)', wholeNumber);
+}
+
+function variable(typed: string): [string, string] {
+  if (typed.includes('=')) return splitPair('--env', typed);
+  const value = own(process.env, typed);
+  if (value === undefined)
+    throw new BerthError('invalid', `--env: ${typed} is not set here; give it a value, as in ${typed}=1`);
+  return [typed, value];
+}
+
+/** A job runs where it was submitted, unless it brings its own folder. */
+export function cwdOf(job: { cwd?: string; workdir?: unknown }): string | undefined {
+  return job.workdir === undefined && job.cwd !== '' ? resolve(job.cwd ?? '.') : job.cwd;
+}
+
+/** Stands for a folder's digest while a job is checked, so that a mistake is told before a long upload. */
+export const PENDING_DIGEST = '0'.repeat(64);
+
+export function jobOf(
+  words: string[],
+  { shell, env, resource, secret, claim, ...flags }: JobFlags,
+): JobInput {
+  const line = typeof shell === 'string' ? [shell, ...words] : words;
+  if (line.length === 0)
+    throw new BerthError('invalid', 'no command is given, as in: berth run -- echo hello');
+  const job: JobInput = {
+    ...flags,
+    ...(shell === undefined ? { command: line } : { shell: line.join(' ') }),
+    cwd: cwdOf(flags),
+    workdir: flags.workdir === undefined ? undefined : PENDING_DIGEST,
+    env: env && Object.fromEntries(env.map(variable)),
+    resources: resource && Object.fromEntries(resource.map((pair) => splitPair('--resource', pair))),
+    secrets: secret,
+    claims: claim,
+  };
+  const names = { command: 'the command', resources: '--resource', secrets: '--secret', claims: '--claim' };
+  checkFlags(jobInput, job, names);
+  return job;
+}

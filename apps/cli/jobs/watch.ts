@@ -1,0 +1,44 @@
+import { hasEnded, type BerthClient } from '#client';
+import { BerthError, type JobDetail } from '#contracts';
+import { note } from '../output/print.js';
+import type { ProgressLine } from './progress-line.js';
+
+/** A job that starts within this time needs no explanation. */
+export const MOMENT_MS = 2000;
+const EXPLAIN_INTERVAL_MS = 30_000;
+const FRAME_MS = 250;
+
+/** Why work waits, or nothing if it does not, or no one can say just now. */
+export async function whyWaiting(client: BerthClient, of: string): Promise<string | undefined> {
+  try {
+    const { state, summary, prospect } = await client.query('why', { of }, { retryForMs: 0 });
+    return prospect === 'fits' || hasEnded({ state } as JobDetail) ? undefined : summary;
+  } catch (error) {
+    if (error instanceof BerthError) return undefined;
+    throw error;
+  }
+}
+
+/** Waits for a job to end, showing its progress, and why it waits whenever none of it runs. */
+export async function watch(client: BerthClient, id: string, progress: ProgressLine): Promise<JobDetail> {
+  let explainAtMs = performance.now() + MOMENT_MS;
+  let told: string | undefined;
+  let waitMs = FRAME_MS;
+  for (let finished = 0; ;) {
+    const job = await client.query('job.get', { job: id, waitMs }, { retryForMs: Infinity });
+    progress.clear();
+    if (hasEnded(job)) return job;
+    const { total, running, waiting } = job.tasks;
+    progress.show(job.tasks);
+    waitMs = progress.enabled && total > 1 ? FRAME_MS : MOMENT_MS;
+    if (running > 0 || total - waiting > finished) explainAtMs = performance.now() + 2 * MOMENT_MS;
+    finished = total - waiting - running;
+    if (performance.now() < explainAtMs) continue;
+    const reason = await whyWaiting(client, id);
+    explainAtMs = performance.now() + (reason ? EXPLAIN_INTERVAL_MS : MOMENT_MS);
+    if (!reason || reason === told) continue;
+    told = reason;
+    progress.clear();
+    note(`${id} is waiting: ${reason}`);
+  }
+}

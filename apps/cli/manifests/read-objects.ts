@@ -1,0 +1,95 @@
+import { isMap, isScalar, isSeq, LineCounter, visit, type Document, type Node } from 'yaml';
+import { BerthError } from '#contracts';
+import { documentsOf, YamlError } from './yaml-documents.js';
+
+export interface SourcedObject {
+  value: Record<string, unknown>;
+  /** Such as `jobs.yaml:12 (document 2, item 3)`. */
+  origin: string;
+}
+
+const TEXT_FIELDS = new Set([
+  'command',
+  'shell',
+  'env',
+  'name',
+  'project',
+  'group',
+  'labels',
+  'parameters',
+  'gpuModel',
+]);
+const OWN_KINDS = new Set(['Job', 'Group', 'NodeType']);
+
+/** In `command: [sleep, 10]` and `env: {VERSION: 1.10}` people mean the text as they typed it. */
+function keepTypedText(document: Document): void {
+  visit(document, {
+    Map(_key, map) {
+      // Kubernetes objects have fields of the same names, in which a number is a number.
+      if (map.has('apiVersion')) return String(map.get('kind')).endsWith('List') ? undefined : visit.SKIP;
+      for (const { key, value } of map.items) {
+        if (!isScalar(key) || !TEXT_FIELDS.has(String(key.value))) continue;
+        const parts = isMap(value)
+          ? value.items.map((pair) => pair.value)
+          : isSeq(value)
+            ? value.items
+            : [value];
+        for (const part of parts)
+          if (isScalar(part) && /number|boolean/.test(typeof part.value)) part.value = part.source;
+      }
+      return undefined;
+    },
+  });
+}
+
+function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** A key with nothing after it is a field that was left out. */
+function withoutBlanks(value: Record<string, unknown>): Record<string, unknown> {
+  if (!OWN_KINDS.has(String(value.kind))) return value;
+  return Object.fromEntries(Object.entries(value).filter(([, field]) => field !== null));
+}
+
+function itemsOf(value: unknown): unknown[] | undefined {
+  if (Array.isArray(value)) return value;
+  return isRecord(value) && String(value.kind).endsWith('List') && Array.isArray(value.items)
+    ? value.items
+    : undefined;
+}
+
+/** Every object in a file: its documents, their lists, and the items of `kind: List`. */
+export function readObjects(file: string, text: string): SourcedObject[] {
+  const lines = new LineCounter();
+  for (const { index } of text.matchAll(/(?<=^|\n)/g)) lines.addNewLine(index);
+  const at = (offset = 0): string => `${file}:${lines.linePos(offset).line}`;
+  const objects: SourcedObject[] = [];
+  let number = 0;
+  let start: number | undefined;
+  try {
+    for (const document of documentsOf(text)) {
+      number++;
+      start = document.contents?.range?.[0];
+      keepTypedText(document);
+      const whole: unknown = document.toJS({ maxAliasCount: -1 });
+      if (whole === null) continue;
+      const items = itemsOf(whole);
+      const list = isMap(document.contents) ? document.contents.get('items') : document.contents;
+      for (const [index, value] of (items ?? [whole]).entries()) {
+        const offset = items && isSeq(list) ? (list.items[index] as Node | undefined)?.range?.[0] : start;
+        const origin = `${at(offset)} (document ${number}${items ? `, item ${index + 1}` : ''})`;
+        if (!isRecord(value))
+          throw new BerthError('invalid', `${origin}: expected an object that has a kind`);
+        objects.push({ value: withoutBlanks(value), origin });
+      }
+    }
+  } catch (error) {
+    if (error instanceof BerthError) throw error;
+    throw new BerthError(
+      'invalid',
+      `${at(error instanceof YamlError ? error.offset : start)}: ${(error as Error).message}`,
+    );
+  }
+  return objects;
+}

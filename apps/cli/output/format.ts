@@ -1,0 +1,45 @@
+import {
+  formatBytes,
+  formatDuration,
+  formatMillis,
+  formatSelectorTerm,
+  type Demand,
+  type Drain,
+} from '#contracts';
+
+export function counted(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+}
+
+export function ago(instantMs: number): string {
+  return `${formatDuration(Math.max(Math.round((Date.now() - instantMs) / 1000), 1) * 1000)} ago`;
+}
+
+export function shortened(text: string, maxLength: number): string {
+  const characters = [...text];
+  return characters.length > maxLength ? `${characters.slice(0, maxLength - 3).join('')}...` : text;
+}
+
+export function formatDeadline({ deadlineAtMs }: Drain): string {
+  if (deadlineAtMs === undefined) return 'none';
+  const leftMs = deadlineAtMs - Date.now();
+  const time = new Date(deadlineAtMs).toISOString().replace(/\.\d+/, '');
+  return `${time} (${leftMs > 0 ? `in ${formatDuration(leftMs)}` : 'passed'})`;
+}
+
+/** In the spelling of `--bundle`. */
+export function formatDemand(demand: Demand): string {
+  const { cpuMillis, memoryBytes, gpu, custom = {}, claims = [], selector = [] } = demand;
+  return [
+    cpuMillis && `cpu=${formatMillis(cpuMillis)}`,
+    memoryBytes && `memory=${formatBytes(memoryBytes)}`,
+    gpu && `gpu=${formatMillis(gpu.count * gpu.shareMillis)}`,
+    ...(gpu?.models ?? []).map((model) => `gpu-model=${model}`),
+    gpu?.memoryBytes && `gpu-memory=${formatBytes(gpu.memoryBytes)}`,
+    ...Object.entries(custom).map(([name, amount]) => `${name}=${formatMillis(amount)}`),
+    ...claims.map(({ name }) => `claim=${name}`),
+    ...selector.map((term) => `selector=${formatSelectorTerm(term)}`),
+  ]
+    .filter(Boolean)
+    .join(',');
+}
