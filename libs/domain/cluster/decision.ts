@@ -1,0 +1,57 @@
+import { BerthError, formatBytes, LIMITS, type Fact } from '#contracts';
+import type { Cluster } from './cluster.js';
+
+export interface Rules {
+  /** Reservations to try after a kill for memory, ascending. */
+  memoryLadderBytes: readonly number[];
+  /** How long a partly lost group may keep bundles that an older one needs. */
+  yieldAfterMs: number;
+  /** How long workers have to admit a gang or an at-most-once task. */
+  admitWithinMs: number;
+  /** Of unfinished jobs and groups in one project. The cluster takes twice as much. */
+  backlogBytes: number;
+}
+
+export const DEFAULT_RULES: Rules = {
+  memoryLadderBytes: [],
+  yieldAfterMs: 60_000,
+  admitWithinMs: 10_000,
+  backlogBytes: 256 * 2 ** 20,
+};
+
+export interface Context {
+  readonly cluster: Cluster;
+  readonly rules: Rules;
+  readonly nowMs: number;
+  readonly actor: string;
+  /** Random for each writer's term. Positions repeat after a restore; with this, ids do not. */
+  readonly idTag: string;
+}
+
+/**
+ * Yields facts, and its driver evolves the cluster after each. So a later step sees what the earlier ones did,
+ * and a node's death can end attempts, settle gangs and move groups through the same code that does so
+ * otherwise. It may reject only before its first fact.
+ */
+export type Decision<Result = void> = Generator<Fact, Result, void>;
+
+export function reject(code: string, message: string): never {
+  throw new BerthError(code, message);
+}
+
+/** An id for what the very next fact creates. */
+export function nextId({ cluster, idTag }: Context, prefix: string): string {
+  return `${prefix}${cluster.position + 1}-${idTag}`;
+}
+
+/** Keeps every event small enough for one message. */
+export function checkSize(what: string, value: object): void {
+  const json = JSON.stringify(value);
+  if (json.length * 3 <= LIMITS.specBytes) return;
+  const bytes = new TextEncoder().encode(json).length;
+  if (bytes > LIMITS.specBytes)
+    reject(
+      'too-large',
+      `${what} takes ${formatBytes(bytes)}, over the limit of ${formatBytes(LIMITS.specBytes)}`,
+    );
+}

@@ -1,0 +1,44 @@
+import type { EventData } from '#contracts';
+import type { Context, Decision } from '../decision.js';
+import type { Node } from '../nodes/node.js';
+import type { Bundle, Group } from './group.js';
+
+function* release(
+  { nowMs, rules }: Context,
+  group: Group,
+  node: Node,
+  bundles: Bundle[],
+  reason: EventData<'group.rescheduling'>['reason'],
+): Decision {
+  if (bundles.length === 0) return;
+  const yieldAtMs = group.yieldAtMs ?? nowMs + rules.yieldAfterMs;
+  const lost = { node: node.name, reason, bundles: bundles.map(({ index }) => index) };
+  yield {
+    type: 'group.rescheduling',
+    data: { group: group.name, project: group.project, ...lost, yieldAtMs },
+  };
+}
+
+function bundlesOn(node: Node, group: Group): Bundle[] {
+  return group.bundles.filter((bundle) => bundle.node === node);
+}
+
+export function groupsOn(node: Node): Group[] {
+  return [...new Set([...node.bundles].map(({ group }) => group))].sort((a, b) => a.position - b.position);
+}
+
+export function* moveOffDead(context: Context, group: Group, node: Node): Decision {
+  yield* release(context, group, node, bundlesOn(node, group), 'node-lost');
+}
+
+/** A bundle moves once it is empty, or at the deadline. Under STRICT_PACK they move together. */
+export function* moveOffDraining(context: Context, group: Group, node: Node): Decision {
+  if (node.life !== 'alive') return;
+  const held = bundlesOn(node, group);
+  const movable =
+    context.nowMs >= (node.drain?.deadlineAtMs ?? Infinity)
+      ? held
+      : held.filter(({ attempts }) => attempts.size === 0);
+  if (group.strategy !== 'STRICT_PACK' || movable.length === held.length)
+    yield* release(context, group, node, movable, 'drained');
+}

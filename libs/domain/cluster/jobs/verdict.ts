@@ -1,0 +1,82 @@
+import { formatBytes, type Ending, type EndReason, type Verdict } from '#contracts';
+import { escalate } from '../../admission/index.js';
+import type { Context } from '../decision.js';
+import { memoryCeiling } from './ceiling.js';
+import { demandOfTask, historyOf, type Job, type MemberEnding } from './job.js';
+
+/** Bounds the harm of a task that takes its machine down. */
+export const MAX_LOSSES = 10;
+
+export interface Judgement {
+  verdict: Verdict;
+  /** Why the task is given up, where its ending alone does not say. */
+  message?: string;
+}
+
+export function isSuccess({ reason, exitCode }: Pick<Ending, 'reason' | 'exitCode'>): boolean {
+  return reason === 'EXITED' && exitCode === 0;
+}
+
+const requeued = (terms: Omit<Verdict, 'outcome'> = {}): Judgement => ({
+  verdict: { outcome: 'REQUEUED', ...terms },
+});
+const failed = (message?: string): Judgement => ({ verdict: { outcome: 'FAILED' }, message });
+
+function afterOverrun(
+  { cluster, rules }: Context,
+  job: Job,
+  task: number,
+  { peakMemoryBytes }: Ending,
+): Judgement {
+  const reservedBytes = demandOfTask(job, task).memoryBytes;
+  const ceilingBytes = job.spec.atMostOnce ? 0 : memoryCeiling(cluster, job);
+  const memoryBytes = escalate(
+    { reservedBytes, peakBytes: peakMemoryBytes ?? 0, ceilingBytes },
+    rules.memoryLadderBytes,
+  );
+  if (memoryBytes !== undefined) return requeued({ spends: 'escalation', memoryBytes });
+  const peak = peakMemoryBytes === undefined ? '' : ` at a peak of ${formatBytes(peakMemoryBytes)}`;
+  return failed(
+    `killed for memory${peak}; its reservation of ${formatBytes(reservedBytes)} cannot be raised`,
+  );
+}
+
+/** `ran` is false only when it is certain that no process was started. */
+export function judge(context: Context, job: Job, task: number, ending: Ending, ran: boolean): Judgement {
+  if (isSuccess(ending)) return { verdict: { outcome: 'SUCCEEDED' } };
+  if (job.cancelPosition !== undefined) return { verdict: { outcome: 'CANCELLED' } };
+  const { spent } = historyOf(job, task);
+  switch (ending.reason) {
+    case 'EXITED':
+    case 'TIMEOUT':
+    case 'START_FAILED':
+      return spent.retry < job.spec.retries ? requeued({ spends: 'retry' }) : failed();
+    case 'OOM':
+      return afterOverrun(context, job, task, ending);
+    default:
+      if (!ran) return requeued();
+      if (job.spec.atMostOnce)
+        return failed('it may have started, and an at-most-once task is never run again');
+      if (ending.reason !== 'NODE_LOST') return requeued();
+      return spent.loss < MAX_LOSSES
+        ? requeued({ spends: 'loss' })
+        : failed(`its node was lost ${MAX_LOSSES + 1} times`);
+  }
+}
+
+/** When one member goes, the others often fail in turn. So causes from outside the job come first. */
+const ROOT_CAUSES: EndReason[][] = [
+  ['NODE_LOST'],
+  ['OOM'],
+  ['DRAINED', 'GROUP_MOVED'],
+  ['EXITED', 'TIMEOUT', 'START_FAILED'],
+];
+
+/** The ending that a gang is judged by. */
+export function decisiveEnding(endings: readonly MemberEnding[]): MemberEnding | undefined {
+  const troubles = endings.filter((ending) => !isSuccess(ending));
+  const causes = ROOT_CAUSES.flatMap(
+    (reasons) => troubles.find(({ reason }) => reasons.includes(reason)) ?? [],
+  );
+  return causes[0] ?? troubles[0] ?? endings[0];
+}

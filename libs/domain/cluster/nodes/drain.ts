@@ -1,0 +1,85 @@
+import type { Checked, Drain, DrainReason } from '#contracts';
+import { reject, type Context, type Decision } from '../decision.js';
+import { groupsOn, moveOffDraining } from '../groups/reschedule.js';
+import { stopAttempt, stopJob } from '../jobs/end.js';
+import { nodeNamed } from './find.js';
+import { isEmpty, type Node } from './node.js';
+
+const DEFAULT_GRACE_MS = 30_000;
+
+/** Does what the node's drain calls for by now. */
+export function* enforceDrain(context: Context, node: Node): Decision {
+  if (!node.drain || node.life !== 'alive') return;
+  const { deadlineAtMs: killAtMs = Infinity, graceMs, position: causePosition } = node.drain;
+  if (context.nowMs >= killAtMs - graceMs) {
+    const gangs = new Set([...node.attempts].map(({ job }) => job).filter(({ spec }) => spec.gang));
+    for (const attempt of node.attempts)
+      yield* stopAttempt(context, attempt, { reason: 'DRAINED', killAtMs, causePosition });
+    // The whole gang gets its signal together, so that it can write one checkpoint.
+    for (const gang of gangs)
+      yield* stopJob(context, gang, { reason: 'GANG_STOPPED', killAtMs, causePosition });
+  }
+  for (const group of groupsOn(node)) yield* moveOffDraining(context, group, node);
+}
+
+function* setDrain(context: Context, node: Node, drain: Drain): Decision {
+  const { reason, deadlineAtMs, graceMs } = node.drain ?? {};
+  if (drain.reason === reason && drain.deadlineAtMs === deadlineAtMs && drain.graceMs === graceMs) return;
+  yield { type: 'node.draining', data: { node: node.name, ...drain } };
+  yield* enforceDrain(context, node);
+}
+
+/** Without a grace period of its own, work gets the last half of a short deadline. */
+function termsOf(
+  { nowMs }: Context,
+  deadlineMs: number | undefined,
+  graceMs?: number,
+): Omit<Drain, 'reason'> {
+  if (deadlineMs === undefined) return { graceMs: graceMs ?? DEFAULT_GRACE_MS };
+  return {
+    deadlineAtMs: nowMs + deadlineMs,
+    graceMs: graceMs ?? Math.min(DEFAULT_GRACE_MS, Math.ceil(deadlineMs / 2)),
+  };
+}
+
+/** The terms that end sooner. */
+function sooner(node: Node, terms: Omit<Drain, 'reason'>): Omit<Drain, 'reason'> {
+  if (!node.drain || (terms.deadlineAtMs ?? Infinity) < (node.drain.deadlineAtMs ?? Infinity)) return terms;
+  return { deadlineAtMs: node.drain.deadlineAtMs, graceMs: node.drain.graceMs };
+}
+
+export function* drainNode(context: Context, command: Checked<'node.drain'>): Decision {
+  const node = nodeNamed(context.cluster, command.node);
+  if (node.life === 'retired') reject('node-retired', `${node.name} is retired`);
+  if (command.reason === 'idle') {
+    if (!isEmpty(node)) reject('node-busy', `${node.name} holds work`);
+    if (node.drain && node.drain.reason !== 'idle')
+      reject('node-draining', `${node.name} is already draining for ${node.drain.reason}`);
+  }
+  const terms = termsOf(context, command.deadline, command.grace);
+  // A new deadline replaces the old one, but nobody can put off a preemption.
+  const preempted = node.drain?.reason === 'preemption';
+  const keep = preempted || command.deadline === undefined;
+  yield* setDrain(context, node, {
+    reason: preempted ? 'preemption' : command.reason,
+    ...(keep ? sooner(node, terms) : terms),
+  });
+}
+
+/** A shutdown never replaces an operator's reason, or the worker's return would lift that drain. */
+export function* drainSelf(
+  context: Context,
+  node: Node,
+  asked: 'shutdown' | 'preemption',
+  deadlineMs?: number,
+): Decision {
+  const reason = asked === 'shutdown' ? (node.drain?.reason ?? asked) : asked;
+  yield* setDrain(context, node, { reason, ...sooner(node, termsOf(context, deadlineMs)) });
+}
+
+export function* undrainNode({ cluster }: Context, name: string, only?: DrainReason): Decision {
+  const node = nodeNamed(cluster, name);
+  if (node.life === 'retired') reject('node-retired', `${node.name} is retired, which cannot be undone`);
+  if (node.drain && (only ?? node.drain.reason) === node.drain.reason)
+    yield { type: 'node.undrained', data: { node: name } };
+}

@@ -1,0 +1,131 @@
+import {
+  BerthError,
+  GPU_CLASS,
+  type Applied,
+  type Checked,
+  type Fact,
+  type ManifestObject,
+} from '#contracts';
+import { checkSize, reject, type Context, type Decision } from '../decision.js';
+import { addCheckedGroup, bundlesOf, checkGroup } from '../groups/create.js';
+import { addCheckedJob, checkJob } from '../jobs/submit.js';
+import { Definitions } from './definitions.js';
+import { claimKey, sliceSource } from './keys.js';
+
+/** An object of a file, with the project that it goes to. */
+export interface Filed {
+  object: ManifestObject;
+  project: string;
+}
+
+/** Nothing is left to check in it. */
+type Step = Decision<Omit<Applied, 'kind'>>;
+
+function* replace(name: string, before: unknown, after: unknown, fact: Fact | Decision): Step {
+  if (JSON.stringify(before) === JSON.stringify(after)) return { name, action: 'unchanged' };
+  if ('type' in fact) yield fact;
+  else yield* fact;
+  return { name, action: before === undefined ? 'created' : 'updated' };
+}
+
+function* created(job: Decision<string>): Step {
+  return { name: yield* job, action: 'created' };
+}
+
+function check(context: Context, definitions: Definitions, { object, project }: Filed): Step {
+  const { cluster } = context;
+  if (object.kind === 'Job')
+    return created(addCheckedJob(context, project, checkJob(definitions, project, object.job)));
+  if (object.kind === 'Group') {
+    const { name, strategy, priority } = object.group;
+    const bundles = bundlesOf(definitions, project, object.group);
+    const group = cluster.groups.get(name);
+    const before = group && [
+      group.project,
+      group.strategy,
+      group.priority,
+      group.bundles.map(({ demand }) => demand),
+    ];
+    const after = [project, strategy, priority, bundles];
+    if (JSON.stringify(before) !== JSON.stringify(after)) checkGroup(definitions, project, name, bundles);
+    return replace(name, before, after, addCheckedGroup(context, project, object.group, bundles));
+  }
+  checkSize(`the ${object.kind}`, object);
+  if (object.kind === 'NodeType') {
+    const { type } = object;
+    return replace(type.name, cluster.nodeTypes.get(type.name), type, {
+      type: 'nodetype.applied',
+      data: { type },
+    });
+  }
+  const { name } = object.metadata;
+  if (object.kind === 'DeviceClass')
+    return replace(name, cluster.deviceClasses.get(name), object, {
+      type: 'deviceclass.applied',
+      data: { object },
+    });
+  if (object.kind === 'ResourceSlice') {
+    return replace(name, cluster.devices.source(sliceSource(name))?.slices, [object], {
+      type: 'slice.applied',
+      data: { object },
+    });
+  }
+  const { devices } = object.kind === 'ResourceClaim' ? object.spec : object.spec.spec;
+  definitions.claims.set(claimKey(project, name), devices);
+  return replace(name, cluster.claims.get(claimKey(project, name)), devices, {
+    type: 'claim.applied',
+    data: { project, name, devices },
+  });
+}
+
+/** What no other object of the same file may also be. */
+function identityOf({ object, project }: Filed): string | undefined {
+  if (object.kind === 'Job') return undefined;
+  if (object.kind === 'Group') return `Group ${object.group.name}`;
+  if (object.kind === 'NodeType') return `NodeType ${object.type.name}`;
+  return object.kind.startsWith('ResourceClaim')
+    ? `claim ${claimKey(project, object.metadata.name)}`
+    : `${object.kind} ${object.metadata.name}`;
+}
+
+const rankOf = ({ object }: Filed): number => ['Group', 'Job'].indexOf(object.kind);
+
+/** Checks every object before it yields anything. Their order in the file does not matter. */
+export function* applyObjects(context: Context, objects: readonly Filed[]): Decision<Applied[]> {
+  const definitions = new Definitions(context);
+  const seen = new Set<string>();
+  const ordered = [...objects.entries()].sort(([, a], [, b]) => rankOf(a) - rankOf(b));
+  const steps = ordered.map(([index, filed]) => {
+    try {
+      const identity = identityOf(filed);
+      if (identity && seen.has(identity)) reject('invalid', `${identity} appears twice`);
+      if (identity) seen.add(identity);
+      return { index, kind: filed.object.kind, step: check(context, definitions, filed) };
+    } catch (error) {
+      throw error instanceof BerthError
+        ? new BerthError(error.code, `objects[${index}]: ${error.message}`)
+        : error;
+    }
+  });
+  const applied: Applied[] = [];
+  for (const { index, kind, step } of steps) applied[index] = { kind, ...(yield* step) };
+  return applied;
+}
+
+export function* deleteObject(
+  { cluster }: Context,
+  { kind, name }: Checked<'delete'>,
+  project: string,
+): Decision {
+  const isClaim = kind === 'ResourceClaim' || kind === 'ResourceClaimTemplate';
+  const found = isClaim
+    ? cluster.claims.has(claimKey(project, name))
+    : kind === 'ResourceSlice'
+      ? cluster.devices.source(sliceSource(name))
+      : (kind === 'NodeType' ? cluster.nodeTypes : cluster.deviceClasses).has(name);
+  if (!found)
+    reject('unknown-object', `no ${kind} is named ${name}${isClaim ? ` in project ${project}` : ''}`);
+  if (kind === 'DeviceClass' && name === GPU_CLASS.metadata.name)
+    reject('invalid', `name: ${name} is built in`);
+  yield { type: 'object.deleted', data: { kind, name, project: isClaim ? project : undefined } };
+}

@@ -1,0 +1,91 @@
+import type { GroupDetail, GroupSummary, JobSummary, LiveAttemptSummary, NodeSummary } from '#contracts';
+import type { Cluster } from './cluster.js';
+import type { Group } from './groups/group.js';
+import type { Attempt } from './jobs/attempt.js';
+import { taskCountsOf, type Job } from './jobs/job.js';
+import { nodeStateOf, type Node } from './nodes/node.js';
+
+const COMMAND_LINE_LENGTH = 200;
+
+function commandLineOf(command: readonly string[]): string {
+  const words = command.slice(0, COMMAND_LINE_LENGTH).map((word) => word.slice(0, COMMAND_LINE_LENGTH));
+  const line = words
+    .map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`))
+    .join(' ');
+  return line.slice(0, COMMAND_LINE_LENGTH).replace(/\p{Surrogate}/gu, '');
+}
+
+export function jobStateOf(job: Job): 'RUNNING' | 'PENDING' {
+  return job.attempts.size > 0 ? 'RUNNING' : 'PENDING';
+}
+
+export function summarizeJob(job: Job): JobSummary {
+  const { id, project, owner, spec, position, submittedAtMs, failure } = job;
+  const described = { name: spec.name, commandLine: commandLineOf(spec.command), group: spec.group };
+  return {
+    id,
+    project,
+    owner,
+    state: jobStateOf(job),
+    ...described,
+    tasks: taskCountsOf(job),
+    position,
+    submittedAtMs,
+    failure,
+  };
+}
+
+export function summarizeAttempt({ placed, placedAtMs, startedAtMs, stopping }: Attempt): LiveAttemptSummary {
+  return { ...placed, placedAtMs, startedAtMs, stopping: stopping?.reason };
+}
+
+export function summarizeNode(cluster: Cluster, node: Node): NodeSummary {
+  const { name, offer, drain, pause, withheldBytes } = node;
+  return {
+    name,
+    state: nodeStateOf(node),
+    address: offer.address,
+    labels: offer.labels,
+    capacity: offer.resources,
+    used: { ...node.used },
+    gpus: cluster.devices.gpusOn(node).map(({ key, ...gpu }) => gpu),
+    attempts: node.attempts.size,
+    bundles: node.bundles.size,
+    drain: drain && { reason: drain.reason, deadlineAtMs: drain.deadlineAtMs, graceMs: drain.graceMs },
+    pause,
+    withheldBytes,
+  };
+}
+
+export function summarizeGroup({
+  name,
+  project,
+  owner,
+  state,
+  strategy,
+  position,
+  createdAtMs,
+  bundles,
+}: Group): GroupSummary {
+  return {
+    name,
+    project,
+    owner,
+    state,
+    strategy,
+    position,
+    createdAtMs,
+    size: bundles.length,
+    placed: bundles.filter(({ node }) => node).length,
+  };
+}
+
+export function describeGroup(group: Group): GroupDetail {
+  const bundles = group.bundles.map(({ demand, node, devices, attempts }) => ({
+    demand,
+    node: node?.name ?? null,
+    devices,
+    attempts: attempts.size,
+  }));
+  return { ...summarizeGroup(group), bundles };
+}
