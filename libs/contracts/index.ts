@@ -1,5 +1,6 @@
 export * from './api/index.js';
 export * from './attempt.js';
+export * from './cloud-event.js';
 export * from './demand.js';
 export * from './devices/index.js';
 export * from './errors.js';

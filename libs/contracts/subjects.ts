@@ -19,3 +19,7 @@ export function eventSubject(event: { type: string; data: object }): string {
   const { project, node } = event.data as { project?: string; node?: string };
   return `${SUBJECTS.events}.${event.type}.${project ?? subjectToken(node ?? CLUSTER_SCOPE)}`;
 }
+
+/** The JetStream streams, by the subjects that they keep. */
+export const STREAMS = { events: 'BERTH_EVENTS', views: 'BERTH_VIEWS', scaling: 'BERTH_SCALING' } as const;
+export type StreamKind = keyof typeof STREAMS;

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Cursor, LedgerEntry } from '#contracts';
+import type { Cursor, EventEnvelope, LedgerEntry } from '#contracts';
 
 export function sha256Hex(text: string): string {
   return createHash('sha256').update(text).digest('hex');
@@ -8,4 +8,18 @@ export function sha256Hex(text: string): string {
 /** The entry that follows `previous` and holds `text`. */
 export function chain(previous: Cursor, text: string): LedgerEntry {
   return { position: previous.position + 1, hash: sha256Hex(previous.hash + text), text };
+}
+
+/** The text that is stored for an event. Its fields have one order, so that a follower can rebuild it from the bus. */
+export function eventText(event: EventEnvelope & { data?: object }): string {
+  const { position, type, version, time, actor, cause, data } = event;
+  return JSON.stringify({
+    position,
+    type,
+    version,
+    time,
+    actor,
+    cause: { command: cause.command, key: cause.key },
+    data,
+  });
 }

@@ -1,0 +1,42 @@
+import { SEQUENCE_DIGITS, type CloudEvent, type EventEnvelope, type LedgerEntry } from '#contracts';
+import { eventText } from '#runtime';
+
+/** What the text of a relayed entry holds, as `eventText` writes it. */
+export type RelayedEvent = EventEnvelope & { data: object };
+
+const DATA_FIELD = ',"data":';
+
+export function toCloudEvent(source: string, hash: string, event: RelayedEvent): CloudEvent {
+  return {
+    specversion: '1.0',
+    id: hash,
+    source,
+    type: event.type,
+    time: event.time,
+    datacontenttype: 'application/json',
+    sequence: String(event.position).padStart(SEQUENCE_DIGITS, '0'),
+    schemaversion: event.version,
+    actor: event.actor,
+    command: event.cause.command,
+    commandkey: event.cause.key,
+    data: event.data,
+  };
+}
+
+/** Rebuilds the stored text without parsing the data. The hash tells whether it is right. Throws on garbage. */
+export function fromCloudEvent(json: string): LedgerEntry {
+  // Quotes within strings are escaped, so the first match is the field itself.
+  const dataAt = json.indexOf(DATA_FIELD);
+  const event = JSON.parse(dataAt < 0 ? json : `${json.slice(0, dataAt)}}`) as CloudEvent;
+  const envelope: EventEnvelope = {
+    position: Number(event.sequence),
+    type: event.type,
+    version: event.schemaversion,
+    time: event.time,
+    actor: event.actor,
+    cause: { command: event.command, key: event.commandkey },
+  };
+  if (!Number.isSafeInteger(envelope.position)) throw new Error('the message has no sequence');
+  const text = eventText(envelope).slice(0, -1) + (dataAt < 0 ? '}' : json.slice(dataAt));
+  return { position: envelope.position, hash: event.id, text };
+}

@@ -1,0 +1,11 @@
+export { ask } from './ask.js';
+export * from './bus.js';
+export * from './cloud-events.js';
+export * from './nats-gcs-link.js';
+export * from './nest/request-server.js';
+export * from './nest/stream-server.js';
+export { readJson } from './payload.js';
+export * from './relay.js';
+export { readStream } from './stream-reader.js';
+export type { Publication } from './stream-writer.js';
+export { keepStream } from './streams.js';

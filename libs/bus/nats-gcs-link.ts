@@ -1,0 +1,63 @@
+import {
+  BerthError,
+  LIMITS,
+  SUBJECTS,
+  subjectOf,
+  type Input,
+  type OperationName,
+  type Reply,
+  type Request,
+  type Result,
+} from '#contracts';
+import type { Answer, Cancel, GcsLink } from '#runtime';
+import { ask } from './ask.js';
+import type { Bus } from './bus.js';
+
+const TIMEOUT_MS = 10_000;
+const LEADER_SUBJECT = `${SUBJECTS.internal}.gcs.leading`;
+
+/** Tells callers, now and on each new connection, that what they sent before will not be answered. */
+export function announceLeader(bus: Bus): Cancel {
+  return bus.onConnect(() => bus.notify(LEADER_SUBJECT, {}));
+}
+
+/** Calls to the leading gcs. One that a takeover has orphaned fails then, without waiting out its time. */
+export class NatsGcsLink implements GcsLink {
+  private readonly inFlight = new Set<(error: BerthError) => void>();
+
+  constructor(
+    private readonly bus: Bus,
+    private readonly caller: Pick<Request, 'token' | 'service'>,
+  ) {
+    bus.subscribe(LEADER_SUBJECT, () => {
+      for (const fail of this.inFlight)
+        fail(new BerthError('unavailable', 'gcs has just taken over; try again'));
+      this.inFlight.clear();
+    });
+  }
+
+  async call<N extends OperationName>(
+    name: N,
+    input: Input<N>,
+    options: { key?: string; timeoutMs?: number } = {},
+  ): Promise<Answer<N>> {
+    const reply = await this.send(name, { ...this.caller, key: options.key, input }, options.timeoutMs);
+    if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
+    return { result: reply.result as Result<N>, position: reply.position };
+  }
+
+  /** Passes on a request as it is, with its own token. */
+  send(name: OperationName, request: Request, timeoutMs = TIMEOUT_MS + waitOf(request)): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      this.inFlight.add(reject);
+      void ask(this.bus, subjectOf(name), request, timeoutMs)
+        .then((reply) => resolve(reply as Reply), reject)
+        .finally(() => this.inFlight.delete(reject));
+    });
+  }
+}
+
+function waitOf(request: Request): number {
+  const waitMs = (request.input as { waitMs?: unknown } | null | undefined)?.waitMs;
+  return typeof waitMs === 'number' ? Math.max(0, Math.min(waitMs, LIMITS.waitMs)) : 0;
+}

@@ -1,0 +1,115 @@
+import { eventSubject, STREAMS, type Cursor, type LedgerEntry } from '#contracts';
+import { Alarm, EntryBuffer, sleep, type EventStore } from '#runtime';
+import type { Bus } from './bus.js';
+import { fromCloudEvent } from './cloud-events.js';
+import { appendToStream, type Publication, type Tail } from './stream-writer.js';
+import { ensureStream, jetStream } from './streams.js';
+
+const BUFFERED_LENGTH = 2 * 2 ** 20;
+const PAGE = { maxBytes: 2 ** 20, maxEntries: 2000 };
+/** A new stream starts with this many past events. All of a long history would hold up the live ones. */
+const BACKFILL = 20_000;
+const CHECK_EVERY_MS = 1000;
+const RETRY_MS = 100;
+
+export const LEDGER_PUBLICATION: Publication = {
+  kind: 'events',
+  source: '/berth/ledger',
+  subjectOf: eventSubject,
+};
+
+export interface RelayOptions extends Publication {
+  store: Pick<EventStore, 'read'>;
+  /** Told when the stream ends in an event that the store lacks: the store was restored from a backup. */
+  diverged?(lost: Cursor): Promise<void>;
+}
+
+/** Publishes committed events in order, for one term. It keeps no cursor of its own: the stream's tail is one. */
+export class Relay {
+  private tail: Tail | undefined;
+  private readonly recent = new EntryBuffer(BUFFERED_LENGTH);
+  private readonly alarm: Alarm;
+
+  constructor(
+    private readonly bus: Bus,
+    private readonly options: RelayOptions,
+    private head: number,
+    private readonly ended: AbortSignal,
+  ) {
+    this.alarm = new Alarm(bus.host.clock);
+    ended.addEventListener('abort', () => this.alarm.ringWithin(0));
+    void this.run();
+  }
+
+  /** The last position that the stream is known to hold. */
+  published = 0;
+
+  committed(entries: LedgerEntry[]): void {
+    if (entries.length === 0) return;
+    this.head = entries.at(-1)?.position ?? this.head;
+    this.recent.add(entries);
+    this.alarm.ringWithin(0);
+  }
+
+  private async run(): Promise<void> {
+    let failures = 0;
+    while (!this.ended.aborted) {
+      try {
+        this.tail = await this.step(this.tail ?? (await this.findTail()));
+        this.published = this.tail?.position ?? this.published;
+        failures = 0;
+      } catch (err) {
+        this.tail = undefined;
+        if (failures++ === 1) this.bus.host.log.warn({ err }, 'cannot publish events; trying again');
+        if (failures > 1) await sleep(this.bus.host.clock, RETRY_MS);
+      }
+    }
+  }
+
+  private async step(tail: Tail): Promise<Tail | undefined> {
+    if (tail.position < this.head) {
+      let entries = this.recent.takeAfter(tail.position);
+      if (entries.length === 0) entries = await this.options.store.read(tail.position, PAGE);
+      if (entries.length === 0) throw new Error(`the store has no event after ${tail.position}`);
+      return this.ended.aborted ? tail : appendToStream(this.bus, this.options, tail, entries);
+    }
+    this.published = tail.position;
+    const { clock } = this.bus.host;
+    const checkAtMs = clock.elapsedMs() + CHECK_EVERY_MS;
+    const idle = (): boolean => tail.position >= this.head && !this.ended.aborted;
+    while (idle() && clock.elapsedMs() < checkAtMs) await this.alarm.sleep(checkAtMs - clock.elapsedMs());
+    if (!idle()) return tail;
+    // With nothing to publish, nothing else would show that the stream or its tail is lost.
+    const { state } = await ensureStream(this.bus, this.options.kind);
+    return state.last_seq === tail.sequence && (state.messages > 0 || this.head === 0) ? tail : undefined;
+  }
+
+  private async findTail(): Promise<Tail> {
+    const { kind, store } = this.options;
+    const { messages, last_seq: sequence } = (await ensureStream(this.bus, kind)).state;
+    if (messages > 0) {
+      const { streams } = await jetStream(this.bus);
+      const last = await streams.getMessage(STREAMS[kind], { seq: sequence }).then(
+        (message) => cursorOf(message.string()),
+        (error: { api_error?: { code: number } }) =>
+          error.api_error?.code === 404 ? undefined : Promise.reject(error),
+      );
+      // An event is stored before it is published, so this holds for a tail that a newer leader wrote, too.
+      const [stored] = last ? await store.read(last.position - 1, { maxBytes: 1, maxEntries: 1 }) : [];
+      if (last && stored?.hash === last.hash) return { position: last.position, sequence };
+      this.bus.host.log.warn({ last }, 'the stream ends in an event that the store lacks; filling it anew');
+      if (last) await this.options.diverged?.(last);
+      await streams.purge(STREAMS[kind], { seq: sequence + 1 });
+    }
+    return { position: Math.max(0, this.head - BACKFILL), sequence };
+  }
+}
+
+function cursorOf(json: string): Cursor | undefined {
+  try {
+    const { position, hash } = fromCloudEvent(json);
+    return { position, hash };
+  } catch {
+    return undefined;
+  }
+}

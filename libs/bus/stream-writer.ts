@@ -1,0 +1,67 @@
+import { headers, type PubAck } from 'nats';
+import { CLOUD_EVENT_CONTENT_TYPE, type LedgerEntry } from '#contracts';
+import type { Bus } from './bus.js';
+import { toCloudEvent, type RelayedEvent } from './cloud-events.js';
+import { roomBytes } from './payload.js';
+import { JETSTREAM_TIMEOUT_MS } from './streams.js';
+
+export interface Publication {
+  kind: 'events' | 'scaling';
+  /** The CloudEvents `source`. */
+  source: string;
+  subjectOf(event: RelayedEvent): string;
+}
+
+/** Where a stream ends. */
+export interface Tail {
+  /** Of the last event that need not be published. */
+  position: number;
+  /** The stream's own number for its last message. */
+  sequence: number;
+  /** That message's id, if this writer sent it. A server that restarts may forget it. */
+  messageId?: string;
+}
+
+/**
+ * Appends entries to a stream that still ends at `tail`, or else throws.
+ *
+ * Each message names the one that must come before it. So a stale writer cannot slip one in, a lost
+ * message fails all that follow, and one acknowledgement, of the last, vouches for the whole run.
+ */
+export async function appendToStream(
+  bus: Bus,
+  publication: Publication,
+  tail: Tail,
+  entries: LedgerEntry[],
+): Promise<Tail> {
+  const { connection } = bus;
+  let { position, sequence, messageId } = tail;
+  for (const entry of entries) {
+    const marks = headers();
+    marks.set('Content-Type', CLOUD_EVENT_CONTENT_TYPE);
+    if (messageId) marks.set('Nats-Expected-Last-Msg-Id', messageId);
+    else marks.set('Nats-Expected-Last-Sequence', String(sequence));
+    position = entry.position;
+    messageId = `${++sequence}-${entry.hash.slice(0, 16)}`;
+    marks.set('Nats-Msg-Id', messageId);
+
+    const event = JSON.parse(entry.text) as RelayedEvent;
+    const subject = publication.subjectOf(event);
+    const message = toCloudEvent(publication.source, entry.hash, event);
+    let data = Buffer.from(JSON.stringify(message));
+    if (data.length > roomBytes(connection))
+      data = Buffer.from(JSON.stringify({ ...message, data: undefined }));
+
+    if (entry !== entries.at(-1)) connection.publish(subject, data, { headers: marks });
+    else {
+      const answer = await connection.request(subject, data, {
+        headers: marks,
+        timeout: JETSTREAM_TIMEOUT_MS,
+      });
+      const ack = answer.json<PubAck & { error?: { description: string } }>();
+      if (ack.error || ack.seq !== sequence)
+        throw new Error(`the stream refused event ${position}: ${ack.error?.description ?? 'out of place'}`);
+    }
+  }
+  return { position, sequence, messageId };
+}

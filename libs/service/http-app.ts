@@ -1,0 +1,73 @@
+import {
+  Catch,
+  HttpException,
+  Module,
+  type ArgumentsHost,
+  type ExceptionFilter,
+  type ModuleMetadata,
+} from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
+import type { FastifyReply } from 'fastify';
+import type { Logger } from 'pino';
+import { refusal } from '#bus';
+import { BerthError } from '#contracts';
+import { nestLogger } from './logs.js';
+
+/** Long enough to upload a shipped folder over a slow line. */
+const RECEIVE_TIMEOUT_MS = 10 * 60_000;
+
+@Module({})
+class ServiceModule {}
+
+/** Whatever goes wrong, the answer is a `Reply`. */
+@Catch()
+class RefusalFilter implements ExceptionFilter {
+  constructor(private readonly log: Logger) {}
+
+  catch(error: unknown, host: ArgumentsHost): void {
+    this.refuse(error, host.switchToHttp().getResponse());
+  }
+
+  refuse(error: unknown, response: FastifyReply): void {
+    const known = error instanceof BerthError ? error : this.translate(error);
+    if (known.code === 'unauthenticated') response.header('WWW-Authenticate', 'Bearer');
+    if (known.retryable) response.header('Retry-After', '1');
+    void response.status(known.httpStatus).send(refusal(known));
+  }
+
+  private translate(err: unknown): BerthError {
+    const status =
+      err instanceof HttpException ? err.getStatus() : (err as { statusCode?: number }).statusCode;
+    if (status && status < 500)
+      return new BerthError(status === 404 ? 'unknown-route' : 'invalid', (err as Error).message);
+    this.log.error({ err }, 'a request failed');
+    return new BerthError('internal', 'the request failed');
+  }
+}
+
+export async function createHttpApp(
+  parts: ModuleMetadata,
+  log: Logger,
+  https: { cert: string; key: string } | undefined,
+): Promise<NestFastifyApplication> {
+  const filter = new RefusalFilter(log);
+  const options = {
+    skipMiddie: true,
+    forceCloseConnections: true,
+    requestTimeout: RECEIVE_TIMEOUT_MS,
+    frameworkErrors: (error: unknown, _request: unknown, response: FastifyReply) =>
+      filter.refuse(error, response),
+  };
+  const adapter = https ? new FastifyAdapter({ ...options, https }) : new FastifyAdapter(options);
+  // Controllers read bodies themselves, each within its own limit, whatever type the client declared.
+  const fastify = adapter.getInstance();
+  fastify.removeAllContentTypeParsers();
+  fastify.addContentTypeParser('*', (_request, _body, done) => done(null));
+  const app = await NestFactory.create<NestFastifyApplication>({ module: ServiceModule, ...parts }, adapter, {
+    logger: nestLogger(log),
+    bodyParser: false,
+    abortOnError: false,
+  });
+  return app.useGlobalFilters(filter);
+}
