@@ -5,9 +5,17 @@ import { attributeName, dnsLabel, labelKey, labelValue, SEMANTIC_VERSION } from 
 import { nodeSelection } from './node-selection.js';
 import { complain, exactlyOne, textUpTo, unique } from './rules.js';
 
+const INT64 = 'expected a 64-bit integer, in quotes if it is beyond 2^53';
+
+/** JSON numbers lose digits beyond 2^53, so such an integer travels as text. */
+const int64Text = z
+  .string()
+  .regex(/^-?[1-9]\d{15,18}$/, { error: INT64, abort: true })
+  .refine((text) => BigInt.asIntN(64, BigInt(text)) === BigInt(text), INT64);
+
 const attribute = z
   .strictObject({
-    int: z.int().optional(),
+    int: z.union([z.int(), int64Text], INT64).optional(),
     bool: z.boolean().optional(),
     string: textUpTo(64).optional(),
     version: z

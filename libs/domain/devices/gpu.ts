@@ -7,7 +7,7 @@ const tokenCache = new Map<string, string[]>();
 
 export function gpuFacts(driver: string, { attributes, capacity }: DeviceSpec): GpuFacts | undefined {
   const index = attributes?.index?.int;
-  if (driver !== GPU_DRIVER || index === undefined || index < 0) return undefined;
+  if (driver !== GPU_DRIVER || typeof index !== 'number' || index < 0) return undefined;
   const memoryBytes = capacity?.memory && Number(amountOf(capacity.memory.value) / AMOUNT_ONE);
   return { index, model: attributes?.model?.string ?? '', memoryBytes };
 }

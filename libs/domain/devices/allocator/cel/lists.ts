@@ -1,0 +1,92 @@
+import { type Environment, Optional } from '@marcbachmann/cel-js';
+import { charge } from './budget.js';
+import { contains, equal, keyOf, primitive } from './equality.js';
+
+type List = readonly unknown[];
+
+function compare(a: unknown, b: unknown): number {
+  charge(1);
+  const [x, y] = [primitive(a), primitive(b)];
+  const sort = (it: unknown): string => (typeof it === 'bigint' ? 'number' : typeof it);
+  if (sort(x) !== sort(y) || typeof x === 'object') throw new Error('the values have no order');
+  return Number((x as number) > (y as number)) - Number((x as number) < (y as number));
+}
+
+function extreme(list: List, sign: number): unknown {
+  if (list.length === 0) throw new Error('an empty list has no least or greatest value');
+  return list.reduce((best, it) => (sign * compare(it, best) > 0 ? it : best));
+}
+
+function sum(list: List): bigint | number {
+  if (list.length > 0 && list.every((it) => typeof it === 'number')) return list.reduce((a, b) => a + b);
+  if (!list.every((it) => typeof it === 'bigint')) throw new Error('sum() needs integers or doubles');
+  const total = list.reduce((a, b) => a + b, 0n);
+  if (BigInt.asIntN(64, total) !== total) throw new Error('integer overflow');
+  return total;
+}
+
+function slice(list: List, start: bigint, end: bigint): List {
+  if (start < 0 || start > end || end > list.length) throw new Error(`cannot slice(${start}, ${end})`);
+  return list.slice(Number(start), Number(end));
+}
+
+function range(length: bigint): bigint[] {
+  charge(Math.max(0, Number(length)));
+  return Array.from({ length: Number(length) }, (_, at) => BigInt(at));
+}
+
+function sortedBy(list: List, keys: List): List {
+  return [...list.keys()].sort((a, b) => compare(keys[a], keys[b])).map((at) => list[at]);
+}
+
+function distinct(list: List): List {
+  charge(list.length ** 2 / 10);
+  return list.filter((item, at) => list.findIndex((it) => equal(it, item)) === at);
+}
+
+/** The library keeps a map literal in an object, which turns its keys into text. */
+function mapOf(keys: List, values: List): Map<unknown, unknown> {
+  return new Map(keys.map((key, at) => [keyOf(key), values[at]]));
+}
+
+const covers = (list: List, items: List): boolean => items.every((it) => contains(list, it));
+const isZero = (it: unknown): boolean =>
+  it instanceof Map ? it.size === 0 : Array.isArray(it) ? it.length === 0 : !primitive(it);
+
+export function registerLists(cel: Environment): void {
+  cel
+    .registerFunction('list<A>.min(): A', (list: List) => extreme(list, -1))
+    .registerFunction('list<A>.max(): A', (list: List) => extreme(list, 1))
+    .registerFunction('list<A>.sum(): A', sum)
+    .registerFunction('list.isSorted(): bool', (list: List) =>
+      list.every((it, at) => !at || compare(list[at - 1], it) <= 0),
+    )
+    .registerFunction('list<A>.indexOf(A): int', (list: List, item: unknown) =>
+      BigInt(list.findIndex((it) => equal(it, item))),
+    )
+    .registerFunction('list<A>.lastIndexOf(A): int', (list: List, item: unknown) =>
+      BigInt(list.findLastIndex((it) => equal(it, item))),
+    )
+    .registerFunction('list<A>.slice(int, int): list<A>', slice)
+    .registerFunction('list<A>.reverse(): list<A>', (list: List) => list.toReversed())
+    .registerFunction('list<A>.distinct(): list<A>', distinct)
+    .registerFunction('list<A>.sort(): list<A>', (list: List) => sortedBy(list, list))
+    .registerFunction('list<A>.sortBy__(list): list<A>', sortedBy)
+    .registerFunction('list.flatten(): list', (list: List) => list.flat())
+    .registerFunction('list.flatten(int): list', (list: List, depth: bigint) => list.flat(Number(depth)))
+    .registerFunction('list<A>.first(): optional<A>', (list: List) => Optional.of(list[0]))
+    .registerFunction('list<A>.last(): optional<A>', (list: List) => Optional.of(list.at(-1)))
+    .registerFunction('lists__range(int): list<int>', range)
+    .registerFunction('sets__contains(list, list): bool', covers)
+    .registerFunction(
+      'sets__equivalent(list, list): bool',
+      (a: List, b: List) => covers(a, b) && covers(b, a),
+    )
+    .registerFunction('sets__intersects(list, list): bool', (a: List, b: List) =>
+      b.some((it) => contains(a, it)),
+    )
+    .registerFunction('optional__ofNonZeroValue(A): optional<A>', (it: unknown) =>
+      Optional.of(isZero(it) ? undefined : it),
+    )
+    .registerFunction('map__(list<K>, list<V>): map<K, V>', mapOf);
+}

@@ -1,0 +1,90 @@
+import type { Environment } from '@marcbachmann/cel-js';
+import { RE2JS } from 're2js';
+import { boundedCache } from '../bounded-cache.js';
+import { charge } from './budget.js';
+
+const MAX_PATTERN_LENGTH = 10 * 1024;
+const MAX_PROGRAM_SIZE = 20_000;
+
+/** RE2 takes time linear in the text, where JavaScript's expressions can backtrack without end. */
+export const compilePattern = boundedCache(200, (pattern) => {
+  const compiled = pattern.length <= MAX_PATTERN_LENGTH && RE2JS.compile(pattern);
+  if (!compiled || compiled.programSize() > MAX_PROGRAM_SIZE)
+    throw new Error('the regular expression is too large');
+  return compiled;
+});
+
+function findAll(text: string, pattern: string, limit = -1n): string[] {
+  const compiled = compilePattern(pattern);
+  const matcher = compiled.matcher(text);
+  const found: string[] = [];
+  let end = -1;
+  while (limit < 0 || found.length < limit) {
+    charge(((1 + text.length / 10) * compiled.programSize()) / 4);
+    if (!matcher.find()) break;
+    // Go skips an empty match that touches the previous one.
+    if (matcher.end() !== end) found.push(matcher.group() ?? '');
+    end = matcher.end();
+  }
+  return found;
+}
+
+function join(parts: readonly string[], separator = ''): string {
+  if (parts.some((part) => typeof part !== 'string')) throw new Error('join() needs a list of strings');
+  charge((parts.length * (1 + separator.length)) / 10);
+  return parts.join(separator);
+}
+
+function replace(text: string, from: string, to: string, limit = -1n): string {
+  const parts = from === '' ? ['', ...text, ''] : text.split(from);
+  if (limit < 0 || limit >= parts.length - 1) return join(parts, to);
+  const kept = Number(limit) + 1;
+  return join(parts.slice(0, kept), to) + from + parts.slice(kept).join(from);
+}
+
+function charAt(text: string, index: bigint): string {
+  const characters = [...text];
+  if (index < 0 || index > characters.length) throw new Error(`index out of range: ${index}`);
+  return characters[Number(index)] ?? '';
+}
+
+function format(template: string, values: readonly unknown[]): string {
+  let next = 0;
+  return template.replace(/%(?:\.(\d{1,2}))?(.?)/g, (clause, precision: string | undefined, verb: string) => {
+    if (verb === '%') return '%';
+    const value = values[next++];
+    if (value === undefined) throw new Error(`format() has no value for ${clause}`);
+    const radix = { d: 10, x: 16, X: 16, o: 8, b: 2 }[verb];
+    if (verb === 's' && typeof value !== 'object') return String(value);
+    if (verb === 'f' && typeof value === 'number') return value.toFixed(Number(precision ?? 6));
+    if (!radix || typeof value !== 'bigint') throw new Error(`format() cannot write this value as ${clause}`);
+    return verb === 'X' ? value.toString(radix).toUpperCase() : value.toString(radix);
+  });
+}
+
+/** Names that end in `__` replace a function of the library; see `rewrite`. */
+export function registerStrings(cel: Environment): void {
+  const matches = (text: string, pattern: string): boolean => findAll(text, pattern, 1n).length > 0;
+  cel
+    .registerFunction('matches__(string, string): bool', matches)
+    .registerFunction('string.matches__(string): bool', matches)
+    .registerFunction(
+      'string.find(string): string',
+      (text: string, it: string) => findAll(text, it, 1n)[0] ?? '',
+    )
+    .registerFunction('string.findAll(string): list<string>', findAll)
+    .registerFunction('string.findAll(string, int): list<string>', findAll)
+    .registerFunction('list<string>.join__(): string', join)
+    .registerFunction('list<string>.join__(string): string', join)
+    .registerFunction('string.lowerAscii__(): string', (text: string) =>
+      text.replace(/[A-Z]+/g, (it) => it.toLowerCase()),
+    )
+    .registerFunction('string.upperAscii__(): string', (text: string) =>
+      text.replace(/[a-z]+/g, (it) => it.toUpperCase()),
+    )
+    .registerFunction('string.replace(string, string): string', replace)
+    .registerFunction('string.replace(string, string, int): string', replace)
+    .registerFunction('string.charAt(int): string', charAt)
+    .registerFunction('string.format(list): string', format)
+    .registerFunction('strings__quote(string): string', (text: string) => JSON.stringify(text));
+}

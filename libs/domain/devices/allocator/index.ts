@@ -1,0 +1,4 @@
+export { allocate, type Allocation } from './allocate.js';
+export { type DeviceProblem, deviceProblem, type ProblemOptions } from './problem.js';
+export { selectorProblems } from './selector-problems.js';
+export type { Stop, StopCause } from './stop.js';

@@ -1,0 +1,104 @@
+import {
+  amountOf,
+  type Demand,
+  type DeviceClass,
+  type DeviceGrant,
+  GPU_CLASS,
+  GPU_DRIVER,
+  type GpuRequest,
+  type NamedClaim,
+} from '#contracts';
+import type { DeviceBooks } from '../device-books.js';
+import { type Device, deviceKey, type DeviceNode } from '../device.js';
+import { countersLeft } from '../refusal.js';
+import { type DeviceUse, isUsed, UNUSED, Usage, WHOLE_MILLIS } from '../usage.js';
+
+/** A device and what is left of it. */
+export interface Stock {
+  readonly device: Device;
+  readonly freeMillis: number;
+  /** Someone holds it already, so its shared counters are paid for. */
+  readonly open: boolean;
+  /** Absent unless it can be shared by its capacities. */
+  readonly capacityLeft: ReadonlyMap<string, bigint> | undefined;
+}
+
+/** Everything that one allocation depends on. It survives structured cloning, so it can go to a thread. */
+export interface DeviceProblem {
+  readonly stocks: readonly Stock[];
+  readonly countersLeft: ReadonlyMap<string, bigint>;
+  /** Why pools that the node reaches are unusable. */
+  readonly faults: readonly string[];
+  /** The selectors of each class that the claims name and that exists. */
+  readonly classes: ReadonlyMap<string, readonly string[]>;
+  readonly claims: readonly NamedClaim[];
+  readonly gpu: GpuRequest | undefined;
+  readonly preferGpus: readonly number[];
+}
+
+export interface ProblemOptions {
+  /** Carve from what a bundle holds, less what its attempts use. `alsoTaken` then counts against it too. */
+  readonly within?: { readonly held: readonly DeviceGrant[]; readonly inUse: readonly DeviceGrant[] };
+  /** GPU indexes for the shorthand to try first. */
+  readonly preferGpus?: readonly number[];
+  /** Ask whether it could fit if nothing else ran. */
+  readonly ignoreUse?: boolean;
+  /** Grants of proposals that are not committed yet. */
+  readonly alsoTaken?: readonly DeviceGrant[];
+}
+
+type Classes = Pick<ReadonlyMap<string, DeviceClass>, 'get'>;
+
+const NONE = new Map<string, never>();
+
+function stockOf(device: Device, uses: readonly DeviceUse[], limit?: DeviceUse): Stock {
+  const millis = uses.reduce((sum, use) => sum + use.millis, 0);
+  const shared = uses.some((use) => use.sharers > 0);
+  const shareable = device.spec.allowMultipleAllocations && millis === 0 && (!limit || limit.sharers > 0);
+  const left = ([name, { value }]: [string, { value: string | number }]): [string, bigint] => {
+    const total = limit ? (limit.consumed.get(name) ?? 0n) : amountOf(value);
+    return [name, uses.reduce((rest, use) => rest - (use.consumed.get(name) ?? 0n), total)];
+  };
+  return {
+    device,
+    freeMillis: shared ? 0 : Math.max(0, (limit?.millis ?? WHOLE_MILLIS) - millis),
+    open: limit !== undefined || uses.some(isUsed),
+    capacityLeft: shareable ? new Map(Object.entries(device.spec.capacity ?? {}).map(left)) : undefined,
+  };
+}
+
+function classesNamed(claims: readonly NamedClaim[], classes: Classes): DeviceProblem['classes'] {
+  const named = new Map<string, string[]>();
+  for (const { exactly, firstAvailable = [] } of claims.flatMap(({ devices }) => devices.requests ?? []))
+    for (const { deviceClassName: name } of exactly ? [exactly] : firstAvailable) {
+      const found = classes.get(name) ?? (name === GPU_DRIVER ? GPU_CLASS : undefined);
+      if (found) named.set(name, found.spec?.selectors?.map(({ cel }) => cel.expression) ?? []);
+    }
+  return named;
+}
+
+export function deviceProblem(
+  books: DeviceBooks,
+  classes: Classes,
+  node: DeviceNode,
+  { gpu, claims = [] }: Pick<Demand, 'gpu' | 'claims'>,
+  { within, preferGpus = [], ignoreUse = false, alsoTaken = [] }: ProblemOptions = {},
+): DeviceProblem {
+  const inventory = books.inventoryOf(node);
+  const pending = new Usage().add(alsoTaken).add(within?.inUse ?? []);
+  const usesOf = ({ key }: Device): DeviceUse[] =>
+    ignoreUse ? [] : [pending.of(key), within ? UNUSED : books.useOf(key)];
+  const held = within && { keys: new Set(within.held.map(deviceKey)), usage: new Usage().add(within.held) };
+  const partitioned = !within && inventory.partitions.length > 0;
+  return {
+    stocks: inventory.devices
+      .filter((device) => (claims.length > 0 || device.gpu) && (!held || held.keys.has(device.key)))
+      .map((device) => stockOf(device, usesOf(device), held?.usage.of(device.key))),
+    countersLeft: partitioned ? countersLeft(inventory, (device) => usesOf(device).some(isUsed)) : NONE,
+    faults: within ? [] : inventory.faults,
+    classes: claims.length > 0 ? classesNamed(claims, classes) : NONE,
+    claims,
+    gpu,
+    preferGpus,
+  };
+}

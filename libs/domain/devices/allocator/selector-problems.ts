@@ -1,0 +1,39 @@
+import type {
+  DeviceClass,
+  ExactDeviceRequest,
+  NamedClaim,
+  ResourceClaim,
+  ResourceClaimTemplate,
+} from '#contracts';
+import { expressionProblem } from './cel/selector.js';
+
+function problemsIn(path: string, selectors: ExactDeviceRequest['selectors'] = []): string[] {
+  return selectors.flatMap(({ cel }, at) => {
+    const problem = expressionProblem(cel.expression);
+    return problem === undefined ? [] : `${path}.selectors[${at}].cel.expression: ${problem}`;
+  });
+}
+
+function claimProblems(path: string, { requests = [] }: NamedClaim['devices']): string[] {
+  return requests.flatMap(({ exactly, firstAvailable = [] }, at) => [
+    ...problemsIn(`${path}.requests[${at}].exactly`, exactly?.selectors),
+    ...firstAvailable.flatMap(({ selectors }, rank) =>
+      problemsIn(`${path}.requests[${at}].firstAvailable[${rank}]`, selectors),
+    ),
+  ]);
+}
+
+/** A line, `field: cause`, for each selector that does not parse, is ill-typed or could cost too much. */
+export function selectorProblems(
+  object: NamedClaim | DeviceClass | ResourceClaim | ResourceClaimTemplate,
+): string[] {
+  if ('devices' in object) return claimProblems('devices', object.devices);
+  switch (object.kind) {
+    case 'DeviceClass':
+      return problemsIn('spec', object.spec?.selectors);
+    case 'ResourceClaim':
+      return claimProblems('spec.devices', object.spec.devices);
+    case 'ResourceClaimTemplate':
+      return claimProblems('spec.spec.devices', object.spec.spec.devices);
+  }
+}
