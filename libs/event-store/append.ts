@@ -1,0 +1,52 @@
+import type { Batch, Head } from '#runtime';
+import type { Database } from './database.js';
+
+const FENCE = 'id = 1 AND epoch = $1 AND position = $2 AND hash = $3';
+
+/** Each insert joins the updated head row, so none happens unless the fence held. */
+const APPEND = `
+  WITH head AS (
+    UPDATE ledger_head SET position = $4, hash = $5 WHERE ${FENCE} RETURNING id
+  ), entries AS (
+    INSERT INTO ledger_entries (position, hash, text)
+    SELECT given.* FROM head, unnest($6::bigint[], $7::text[], $8::text[]) AS given
+  ), replies AS (
+    INSERT INTO replies (key, digest, reply, at_ms)
+    SELECT given.* FROM head, unnest($9::text[], $10::text[], $11::text[], $12::bigint[]) AS given
+    ON CONFLICT (key) DO UPDATE SET digest = excluded.digest, reply = excluded.reply, at_ms = excluded.at_ms
+  ), records AS (
+    INSERT INTO records (kind, position, key, project, state, search_text, body)
+    SELECT given.* FROM head,
+      unnest($13::text[], $14::bigint[], $15::text[], $16::text[], $17::text[], $18::text[], $19::text[]) AS given
+    ON CONFLICT (kind, position) DO UPDATE SET key = excluded.key, project = excluded.project,
+      state = excluded.state, search_text = excluded.search_text, body = excluded.body
+  )
+  SELECT id FROM head`;
+
+export async function append(database: Database, fence: Head, batch: Batch): Promise<boolean> {
+  const { entries, replies, records } = batch;
+  const held = [fence.epoch, fence.position, fence.hash];
+  const last = entries.at(-1) ?? fence;
+  const { rowCount } = await database.urgent(
+    entries.length + replies.length + records.length === 0
+      ? { name: 'check-fence', text: `SELECT id FROM ledger_head WHERE ${FENCE}`, values: held }
+      : {
+          name: 'append',
+          text: APPEND,
+          values: [
+            ...held,
+            last.position,
+            last.hash,
+            ...columns(entries, ['position', 'hash', 'text']),
+            ...columns(replies, ['key', 'digest', 'reply', 'atMs']),
+            ...columns(records, ['kind', 'position', 'key', 'project', 'state', 'searchText', 'body']),
+          ],
+        },
+  );
+  return rowCount === 1;
+}
+
+/** Rows as the arrays that `unnest` takes. */
+export function columns<Row>(rows: Row[], fields: (keyof Row)[]): unknown[] {
+  return fields.map((field) => rows.map((row) => row[field]));
+}

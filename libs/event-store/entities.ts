@@ -1,0 +1,56 @@
+import { Column, Entity, Index, PrimaryColumn } from 'typeorm';
+
+/** The one row that every append is fenced on. */
+@Entity('ledger_head')
+export class HeadRow {
+  @PrimaryColumn('smallint') id!: number;
+  @Column('bigint') epoch!: number;
+  @Column('bigint') position!: number;
+  @Column('text') hash!: string;
+  @Column('text') holder!: string;
+  @Column('timestamptz', { name: 'lease_until' }) leaseUntil!: Date;
+}
+
+/** `text` is not `jsonb`, which would rewrite what was hashed. */
+@Entity('ledger_entries')
+export class EntryRow {
+  @PrimaryColumn('bigint') position!: number;
+  @Column('text') hash!: string;
+  @Column('text') text!: string;
+}
+
+@Entity('replies')
+export class ReplyRow {
+  @PrimaryColumn('text') key!: string;
+  @Column('text') digest!: string;
+  @Column('text') reply!: string;
+  @Index('replies_by_age') @Column('bigint', { name: 'at_ms' }) atMs!: number;
+}
+
+@Entity('records')
+@Index('records_by_key', ['kind', 'key', 'position'])
+export class RecordRow {
+  @PrimaryColumn('text') kind!: string;
+  @PrimaryColumn('bigint') position!: number;
+  @Column('text') key!: string;
+  @Column('text') project!: string;
+  @Column('text') state!: string;
+  @Column('text', { name: 'search_text' }) searchText!: string;
+  @Column('text') body!: string;
+}
+
+@Entity('snapshots')
+export class SnapshotRow {
+  @PrimaryColumn('bigint') position!: number;
+  @Column('text') hash!: string;
+  @Column('integer') chunks!: number;
+}
+
+@Entity('snapshot_chunks')
+export class SnapshotChunkRow {
+  @PrimaryColumn('bigint') position!: number;
+  @PrimaryColumn('integer') index!: number;
+  @Column('text') chunk!: string;
+}
+
+export const ENTITIES = [HeadRow, EntryRow, ReplyRow, RecordRow, SnapshotRow, SnapshotChunkRow];

@@ -1,0 +1,3 @@
+export { columns } from './append.js';
+export * from './database.js';
+export * from './postgres-event-store.js';

@@ -1,0 +1,33 @@
+import { LessThan, LessThanOrEqual } from 'typeorm';
+import type { Cursor, SnapshotHeader } from '#contracts';
+import type { Database } from './database.js';
+import { SnapshotChunkRow, SnapshotRow } from './entities.js';
+
+/** The one before the latest stays for followers that are still reading it. */
+const KEPT = 2;
+
+/** The transaction never touches the head row, so it cannot hold up a commit or a takeover. */
+export async function saveSnapshot(database: Database, at: Cursor, chunks: string[]): Promise<void> {
+  const { position, hash } = at;
+  const source = await database.orm();
+  await source.transaction(async (manager) => {
+    // Whoever is reading a snapshot at this position must not get chunks of another.
+    if (await manager.existsBy(SnapshotRow, { position })) return;
+    await manager.insert(SnapshotRow, { position, hash, chunks: chunks.length });
+    for (const [index, chunk] of chunks.entries())
+      await manager.insert(SnapshotChunkRow, { position, index, chunk });
+    const kept = await manager.find(SnapshotRow, { order: { position: 'DESC' }, take: KEPT });
+    const older = { position: LessThan(kept.at(-1)?.position ?? 0) };
+    await manager.delete(SnapshotRow, older);
+    await manager.delete(SnapshotChunkRow, older);
+  });
+}
+
+export async function findSnapshot(database: Database, atMost: number): Promise<SnapshotHeader | undefined> {
+  const { manager } = await database.orm();
+  const row = await manager.findOne(SnapshotRow, {
+    where: { position: LessThanOrEqual(atMost) },
+    order: { position: 'DESC' },
+  });
+  return row ? { position: Number(row.position), hash: row.hash, chunks: row.chunks } : undefined;
+}
