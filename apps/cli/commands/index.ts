@@ -13,6 +13,7 @@ import { register as run } from './run.js';
 import { register as token } from './token.js';
 import { register as undrain } from './undrain.js';
 import { register as wait } from './wait.js';
+import { register as simulate } from './simulate.js';
 import { register as whoami } from './whoami.js';
 import { register as why } from './why.js';
 
@@ -35,3 +36,4 @@ export const registrations: ((program: Command) => void)[] = [
   token,
   whoami,
 ];
+export const registrations: ((program: Command) => void)[] = [simulate, whoami];

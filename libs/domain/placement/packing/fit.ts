@@ -1,10 +1,10 @@
-import { type GpuRequest, matchesGpu } from './gpu-request.js';
+import type { GpuRequest } from '#contracts';
+import { matchesGpu } from '../../devices/index.js';
 import type { Pool, RoomClass } from './room-classes.js';
 import type { Shape } from './shape.js';
+import { compareRooms } from './tightest.js';
 import type { Valuation } from './valuation.js';
 
-/** Best fit counts this much memory as a thousandth of a core: 4 GiB a core, as on general-purpose machines. */
-const BYTES_PER_CPU_MILLI = 2 ** 32 / 1000;
 /** Losses are rounded to this, so that floating-point noise does not decide between equals. */
 const LOSS_STEP_MILLIS = 2 ** -10;
 
@@ -19,15 +19,7 @@ export interface Fit {
 
 /** The default placement order: negative when `a` is better. No two classes tie. */
 export function compareFits(a: Fit, b: Fit): number {
-  const x = a.roomClass;
-  const y = b.roomClass;
-  return (
-    Number(x.pools.length > 0) - Number(y.pools.length > 0) ||
-    a.loss - b.loss ||
-    Number(x.idle) - Number(y.idle) ||
-    x.cpuMillis - y.cpuMillis + (x.memoryBytes - y.memoryBytes) / BYTES_PER_CPU_MILLI ||
-    x.id - y.id
-  );
+  return a.loss - b.loss || compareRooms(a.roomClass, b.roomClass);
 }
 
 export function bestFit(roomClass: RoomClass, shape: Shape, valuation: Valuation): Fit | undefined {
@@ -50,7 +42,7 @@ function choices(pools: readonly Pool[], request: GpuRequest): number[][] {
   const starts: number[] = [];
   let slot = 0;
   for (const { kind, freeMillis } of pools) {
-    const matches = matchesGpu(kind, request);
+    const matches = (freeMillis.at(-1) ?? 0) >= request.shareMillis && matchesGpu(kind, request);
     let previous = -1;
     for (const free of freeMillis) {
       if (matches && free >= request.shareMillis) {

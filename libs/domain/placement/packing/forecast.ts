@@ -4,14 +4,16 @@ import type { Shape } from './shape.js';
 import type { Supply } from './supply.js';
 import { Valuation } from './valuation.js';
 
-/** The mix is compared with the one in force each time this fraction of it is new. */
+/** The mix is compared with the one in force each time this fraction of all it has learned is new. */
 const REVIEW_FRACTION = 1 / 8;
+const MAX_UNREVIEWED = 1024;
 /** The fraction of the mix or of the supply that must have moved for a new valuation. */
 const DRIFT = 0.05;
 
 /** Keeps a valuation in step with the mix and the supply. A new one voids every score, so it comes in steps. */
 export class Forecast {
   private readonly mix = new Mix();
+  private learnedWeight = 0;
   private unreviewedWeight = 0;
   private reviewedSupply = 0;
   private mixInForce = new Map<Shape, number>();
@@ -22,11 +24,14 @@ export class Forecast {
 
   learn(shape: Shape, count: number): void {
     // Work without GPUs can use none wherever it goes, so it has no say in what a GPU is worth.
-    if (shape.gpu && count > 0) this.unreviewedWeight += this.mix.learn(shape, count);
+    if (!shape.gpu || count <= 0) return;
+    const weight = this.mix.learn(shape, count);
+    this.learnedWeight += weight;
+    this.unreviewedWeight += weight;
   }
 
   valuation(): Valuation {
-    const mixIsDue = this.unreviewedWeight > this.mix.weight * REVIEW_FRACTION;
+    const mixIsDue = this.unreviewedWeight > Math.min(this.learnedWeight * REVIEW_FRACTION, MAX_UNREVIEWED);
     if (!mixIsDue && this.reviewedSupply === this.supply.version) return this.inForce;
     this.reviewedSupply = this.supply.version;
     if (mixIsDue) this.unreviewedWeight = 0;

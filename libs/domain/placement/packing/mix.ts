@@ -8,7 +8,7 @@ const MAX_WEIGHT = 16_384;
 /** The GPU shapes submitted so far, weighted by how often, in bounded memory. */
 export class Mix {
   private entries = new Map<string, { readonly shape: Shape; weight: number }>();
-  weight = 0;
+  private weight = 0;
 
   /** Returns the weight that it gave. The root keeps one huge array from drowning everything else. */
   learn(shape: Shape, count: number): number {

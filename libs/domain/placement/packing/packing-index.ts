@@ -1,12 +1,9 @@
 import { Forecast } from './forecast.js';
+import type { Fit } from './fit.js';
+import { GpuRanking } from './gpu-ranking.js';
 import type { Room } from './room.js';
 import { RoomClasses } from './room-classes.js';
-import { type Shape, shapeKey } from './shape.js';
-import { Shortlist } from './shortlist.js';
-import type { Valuation } from './valuation.js';
-
-/** Past this many shapes, the shortlists least recently read are dropped. */
-const MAX_SHORTLISTS = 1024;
+import type { Shape } from './shape.js';
 
 export interface Candidate {
   readonly node: string;
@@ -18,9 +15,7 @@ export interface Candidate {
 export class PackingIndex {
   private readonly classes = new RoomClasses();
   private readonly forecast = new Forecast(this.classes.supply);
-  private readonly shortlists = new Map<string, Shortlist>();
-  private reads = 0;
-  private listedBy: Valuation | undefined;
+  private readonly gpuRanking = new GpuRanking(this.classes.withGpus);
   private changes = 0;
 
   get size(): number {
@@ -45,9 +40,7 @@ export class PackingIndex {
   /** Every node where the shape fits, best first, lazily. After `set` or `delete`, call it again. */
   *ranked(shape: Shape): Generator<Candidate, void, undefined> {
     const changes = this.changes;
-    const shortlist = this.shortlistOf(shape);
-    for (let fit = shortlist.next(); fit; fit = shortlist.next(fit)) {
-      const { slots, roomClass } = fit;
+    for (const { slots, roomClass } of this.fits(shape)) {
       for (const { node, gpuIndexes } of roomClass.members) {
         yield { node, gpus: gpuIndexes.filter((_, slot) => slots.includes(slot)).sort((a, b) => a - b) };
         if (changes !== this.changes) throw new Error('the index changed under a ranking; rank again');
@@ -55,22 +48,14 @@ export class PackingIndex {
     }
   }
 
-  private shortlistOf(shape: Shape): Shortlist {
-    const valuation = this.forecast.valuation();
-    if (valuation !== this.listedBy) this.shortlists.clear();
-    this.listedBy = valuation;
-    const key = shapeKey(shape);
-    const known = this.shortlists.get(key);
-    if (!known) this.makeSpace();
-    const shortlist = known ?? new Shortlist(shape, this.classes, valuation);
-    shortlist.readAt = ++this.reads;
-    if (!known) this.shortlists.set(key, shortlist);
-    return shortlist;
-  }
-
-  private makeSpace(): void {
-    if (this.shortlists.size < MAX_SHORTLISTS) return;
-    const byAge = [...this.shortlists].sort(([, a], [, b]) => a.readAt - b.readAt);
-    for (const [key] of byAge.slice(0, MAX_SHORTLISTS / 4)) this.shortlists.delete(key);
+  /** Work without GPUs goes to a node with them only when no other has room. */
+  private *fits(shape: Shape): Generator<Omit<Fit, 'loss'>, void, undefined> {
+    const { withoutGpus } = this.classes;
+    if (!shape.gpu) {
+      for (let next = withoutGpus.next(shape); next; next = withoutGpus.next(shape, next)) {
+        yield { roomClass: next, slots: [] };
+      }
+    }
+    yield* this.gpuRanking.fits(shape, this.forecast.valuation());
   }
 }

@@ -2,10 +2,11 @@ import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { PackingIndex, type Room, roomAfter, type RoomGpu, type Shape, simulate } from './index.js';
 
+const GiB = 2 ** 30;
 const model = fc.constantFrom('A', 'B');
 const gpu = fc.record({
   model,
-  memoryBytes: fc.constantFrom(16, 40),
+  memoryBytes: fc.constantFrom(16 * GiB, 40 * GiB),
   freeMillis: fc.constantFrom(0, 250, 600, 1000, 1000),
 });
 const rooms: fc.Arbitrary<Room> = fc.record({
@@ -19,7 +20,7 @@ const request = fc
   .tuple(
     fc.constantFrom([1, 250], [1, 500], [1, 1000], [2, 1000], [3, 1000]),
     fc.option(fc.array(model, { minLength: 1, maxLength: 2 }), { nil: undefined, freq: 2 }),
-    fc.constantFrom(undefined, 20),
+    fc.constantFrom(undefined, 20 * GiB),
   )
   .map(([[count, shareMillis], models, memoryBytes]) => ({ count, shareMillis, models, memoryBytes }));
 const shapes: fc.Arbitrary<Shape> = fc.record({
@@ -119,4 +120,29 @@ it('ranks after long use as a fresh index does, when every room differs', () => 
     expect(ranked).toEqual([...fresh().ranked(shape)]);
     expect(ranked).toHaveLength([...truth.values()].filter((room) => fits(room, shape)).length);
   }
+});
+
+it('still ranks every node that fits once, when there are too many rooms and shapes to score', () => {
+  const truth = new Map(
+    fc
+      .sample(rooms, { seed: 5, numRuns: 1500 })
+      .map((room, at): [string, Room] => [`n${at}`, { ...room, memoryBytes: 1000 + at }]),
+  );
+  const index = new PackingIndex();
+  for (const [node, room] of truth) index.set(node, room);
+  // Shapes that fit everywhere and never repeat spend the whole allowance.
+  for (let memoryBytes = 0; memoryBytes < 200; memoryBytes++)
+    index.ranked({ cpuMillis: 0, memoryBytes }).next();
+  fc.sample(shapes, { seed: 6, numRuns: 40 }).forEach((sampled, at) => {
+    const shape = { ...sampled, memoryBytes: 500 + 50 * at };
+    index.learn(shape);
+    const ranked = [...index.ranked(shape)];
+    const fitting = [...truth].filter(([, room]) => fits(room, shape)).map(([node]) => node);
+    expect(ranked.map(({ node }) => node).sort()).toEqual(fitting.sort());
+    expect(ranked.every(({ node, gpus }) => isLawful(truth.get(node)!, shape, gpus))).toBe(true);
+    if (ranked.length === 0) return;
+    const [{ node, gpus }] = ranked;
+    truth.set(node, roomAfter(truth.get(node)!, shape, gpus));
+    index.set(node, truth.get(node)!);
+  });
 });

@@ -1,5 +1,7 @@
+import { Arrivals } from './arrivals.js';
 import type { Room, RoomGpu } from './room.js';
 import { type Stock, Supply } from './supply.js';
+import { Tightest } from './tightest.js';
 
 /** The GPUs of one kind in a room, the fullest first. */
 export interface Pool {
@@ -34,10 +36,10 @@ export interface RoomClass {
 export class RoomClasses {
   private readonly members = new Map<string, Member>();
   private readonly classes = new Map<string, RoomClass>();
-  /** In order of id; the empty ones are swept out now and then. */
-  private arrivals: RoomClass[] = [];
+  private lastId = 0;
+  readonly withGpus = new Arrivals();
+  readonly withoutGpus = new Tightest();
   readonly supply = new Supply();
-  lastId = 0;
 
   get nodeCount(): number {
     return this.members.size;
@@ -67,12 +69,6 @@ export class RoomClasses {
     this.members.delete(node);
   }
 
-  /** The classes in use that came after this id, at a cost that follows their number. */
-  since(id: number): RoomClass[] {
-    const start = this.arrivals.findLastIndex((roomClass) => roomClass.id <= id) + 1;
-    return this.arrivals.slice(start).filter(isInUse);
-  }
-
   private classOf(room: Room, gpus: readonly { gpu: RoomGpu; stock: Stock }[]): RoomClass {
     const { cpuMillis, memoryBytes, idle = false } = room;
     const pools: { kind: Stock; freeMillis: number[] }[] = [];
@@ -87,7 +83,6 @@ export class RoomClasses {
     }
     const known = this.classes.get(key);
     if (known) return known;
-    if (this.arrivals.length > 2 * this.classes.size) this.arrivals = this.arrivals.filter(isInUse);
     const id = ++this.lastId;
     const created = {
       id,
@@ -101,7 +96,7 @@ export class RoomClasses {
       valuedBy: undefined,
     };
     this.classes.set(key, created);
-    this.arrivals.push(created);
+    (pools.length > 0 ? this.withGpus : this.withoutGpus).add(created);
     return created;
   }
 
@@ -112,11 +107,10 @@ export class RoomClasses {
       last.position = member.position;
       members[member.position] = last;
     }
-    if (members.length === 0) this.classes.delete(key);
+    if (members.length === 0) {
+      this.classes.delete(key);
+      (pools.length > 0 ? this.withGpus : this.withoutGpus).remove(member.roomClass);
+    }
     for (const pool of pools) this.supply.remove(pool.kind, pool.freeMillis.length);
   }
-}
-
-export function isInUse(roomClass: RoomClass): boolean {
-  return roomClass.members.length > 0;
 }

@@ -1,4 +1,4 @@
-import type { GpuRequest } from './gpu-request.js';
+import type { GpuRequest } from '#contracts';
 
 export const WHOLE_GPU_MILLIS = 1000;
 

@@ -1,10 +1,11 @@
+import { type Arrivals, isInUse } from './arrivals.js';
+import { bisect } from './bisect.js';
 import { bestFit, compareFits, type Fit } from './fit.js';
-import { isInUse, type RoomClasses } from './room-classes.js';
 import type { Shape } from './shape.js';
 import type { Valuation } from './valuation.js';
 
 const FIRST_LENGTH = 64;
-const GROWTH = 8;
+const GROWTH = 4;
 
 /**
  * The best classes for one shape, in order. Scoring every class for every task is too slow, and keeping every
@@ -17,14 +18,24 @@ export class Shortlist {
   private cutoff: Fit | undefined;
   private seenId = 0;
   /** The list holds up to twice this many. */
-  private length = FIRST_LENGTH;
-  readAt = 0;
+  length = FIRST_LENGTH;
+  /** How many fits it has worked out in all. */
+  scored = 0;
 
   constructor(
     private readonly shape: Shape,
-    private readonly classes: RoomClasses,
+    private readonly classes: Arrivals,
     private readonly valuation: Valuation,
-  ) {}
+    private readonly onGrowth: (added: number) => void,
+  ) {
+    onGrowth(this.length);
+  }
+
+  /** How many classes it may have to score before it can name the best. */
+  backlog(): number {
+    const hasRunOut = this.cutoff && !this.firstInUseAfter(undefined);
+    return this.classes.countSince(hasRunOut ? 0 : this.seenId);
+  }
 
   /** The best fit of all, or the next after `previous`. */
   next(previous?: Fit): Fit | undefined {
@@ -33,6 +44,7 @@ export class Shortlist {
     if (fit || !this.cutoff) return fit;
     // A reader that turns down most nodes will do so again; running out through use needs no longer list.
     if (previous && this.fits.filter((kept) => isInUse(kept.roomClass)).length >= this.length / 2) {
+      this.onGrowth(this.length * (GROWTH - 1));
       this.length *= GROWTH;
     }
     this.fits = [];
@@ -54,7 +66,9 @@ export class Shortlist {
     if (this.seenId === this.classes.lastId) return;
     for (const roomClass of this.classes.since(this.seenId)) {
       const fit = bestFit(roomClass, this.shape, this.valuation);
-      if (!fit || (this.cutoff && compareFits(fit, this.cutoff) > 0)) continue;
+      if (!fit) continue;
+      this.scored += 1;
+      if (this.cutoff && compareFits(fit, this.cutoff) > 0) continue;
       this.fits.splice(this.positionAfter(fit), 0, fit);
       if (this.fits.length >= 2 * this.length) this.trim();
     }
@@ -69,13 +83,6 @@ export class Shortlist {
   }
 
   private positionAfter(fit: Fit): number {
-    let low = 0;
-    let high = this.fits.length;
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if (compareFits(this.fits[middle] ?? fit, fit) <= 0) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+    return bisect(this.fits, (other) => compareFits(other, fit) > 0);
   }
 }

@@ -1,50 +1,30 @@
-import { matchesGpu } from './gpu-request.js';
+import { matchesGpu } from '../../devices/index.js';
+import { type Ask, condensed } from './asks.js';
 import type { GpuKind } from './room.js';
 import type { Pool, RoomClass } from './room-classes.js';
-import type { Shape } from './shape.js';
+import { type Shape, WHOLE_GPU_MILLIS } from './shape.js';
 
-interface Ask {
-  readonly cpuMillis: number;
-  readonly memoryBytes: number;
-  weight: number;
-}
-
-/** The shapes that want the same of one kind of GPU, and differ in what they want of the host. */
-interface Demand {
-  readonly count: number;
-  readonly shareMillis: number;
-  readonly asks: Map<string, Ask>;
-}
+/** A shape that few GPUs can serve weighs more on each of them, which keeps other work off scarce models. */
+const SCARCITY_POWER = 0.75;
+/** Small shapes weigh more, because only they can use what is left when the cluster is nearly full. */
+const SIZE_POWER = 0.5;
 
 /** Says how much of a room's free GPU the tasks to come can be expected to use. */
 export class Valuation {
-  private readonly demands = new Map<GpuKind, { count: number; shareMillis: number; asks: Ask[] }[]>();
+  private readonly asks = new Map<GpuKind, Ask[]>();
 
   constructor(mix: ReadonlyMap<Shape, number>, supply: ReadonlyMap<GpuKind, number>) {
-    const byKind = new Map([...supply.keys()].map((kind) => [kind, new Map<string, Demand>()]));
+    const byKind = [...supply].map(([kind, part]) => ({ kind, part, asks: [] as Ask[] }));
     for (const [{ cpuMillis, memoryBytes, gpu }, share] of mix) {
       if (!gpu) continue;
-      const matching = [...byKind].filter(([kind]) => matchesGpu(kind, gpu));
-      const reach = matching.reduce((sum, [kind]) => sum + (supply.get(kind) ?? 0), 0);
-      for (const [, demands] of matching) {
-        const { count, shareMillis } = gpu;
-        const demand = demands.get(`${count} ${shareMillis}`) ?? {
-          count,
-          shareMillis,
-          asks: new Map<string, Ask>(),
-        };
-        demands.set(`${count} ${shareMillis}`, demand);
-        const ask = demand.asks.get(`${cpuMillis} ${memoryBytes}`) ?? { cpuMillis, memoryBytes, weight: 0 };
-        demand.asks.set(`${cpuMillis} ${memoryBytes}`, ask);
-        ask.weight += share / reach;
-      }
+      const { count, shareMillis } = gpu;
+      const matching = byKind.filter(({ kind }) => matchesGpu(kind, gpu));
+      const reach = matching.reduce((sum, { part }) => sum + part, 0);
+      const weight =
+        share / reach ** SCARCITY_POWER / ((count * shareMillis) / WHOLE_GPU_MILLIS) ** SIZE_POWER;
+      for (const { asks } of matching) asks.push({ count, shareMillis, cpuMillis, memoryBytes, weight });
     }
-    for (const [kind, demands] of byKind) {
-      this.demands.set(
-        kind,
-        [...demands.values()].map((d) => ({ ...d, asks: [...d.asks.values()] })),
-      );
-    }
+    for (const { kind, asks } of byKind) this.asks.set(kind, condensed(asks));
   }
 
   ofClass(roomClass: RoomClass): number {
@@ -55,26 +35,32 @@ export class Valuation {
     return roomClass.worth;
   }
 
+  /**
+   * For each ask, averages two measures: the GPU that is not in slivers too small for it, and the GPU that
+   * as many copies of it as cores, memory and devices allow would take.
+   */
   of(pools: readonly Pool[], cpuMillis: number, memoryBytes: number): number {
     let worth = 0;
     for (const { kind, freeMillis } of pools) {
-      for (const { count, shareMillis, asks } of this.demands.get(kind) ?? []) {
-        let reachableMillis = 0;
-        let shares = 0;
-        for (const free of freeMillis) {
-          if (free < shareMillis) continue;
-          reachableMillis += free;
-          shares += Math.floor(free / shareMillis);
+      let shareMillis = 0;
+      let reachableMillis = 0;
+      let shares = 0;
+      for (const ask of this.asks.get(kind) ?? []) {
+        if (ask.cpuMillis > cpuMillis || ask.memoryBytes > memoryBytes) continue;
+        if (ask.shareMillis !== shareMillis) {
+          shareMillis = ask.shareMillis;
+          reachableMillis = shares = 0;
+          for (const free of freeMillis) {
+            if (free < shareMillis) continue;
+            reachableMillis += free;
+            shares += Math.floor(free / shareMillis);
+          }
         }
-        const slots = Math.floor(shares / count);
-        if (slots === 0) continue;
-        for (const ask of asks) {
-          if (ask.cpuMillis > cpuMillis || ask.memoryBytes > memoryBytes) continue;
-          let copies = slots;
-          if (copies * ask.cpuMillis > cpuMillis) copies = Math.floor(cpuMillis / ask.cpuMillis);
-          if (copies * ask.memoryBytes > memoryBytes) copies = Math.floor(memoryBytes / ask.memoryBytes);
-          worth += (ask.weight * (reachableMillis + copies * count * shareMillis)) / 2;
-        }
+        if (shares < ask.count) continue;
+        let copies = ask.count === 1 ? shares : Math.floor(shares / ask.count);
+        if (copies * ask.cpuMillis > cpuMillis) copies = Math.floor(cpuMillis / ask.cpuMillis);
+        if (copies * ask.memoryBytes > memoryBytes) copies = Math.floor(memoryBytes / ask.memoryBytes);
+        worth += (ask.weight * (reachableMillis + copies * ask.count * shareMillis)) / 2;
       }
     }
     return worth;
