@@ -21,12 +21,15 @@ function readNamedFile(variable: string): string | undefined {
 function localCluster(): { httpUrl: string; token: string } {
   const folder = resolve(process.env.BERTH_DIR || join(homedir(), '.berth'));
   const file = join(folder, 'cluster.json');
-  if (!existsSync(file))
+  const record = existsSync(file)
+    ? (JSON.parse(readFileSync(file, 'utf8')) as { httpUrl: string; token: string; stopped?: true })
+    : undefined;
+  if (!record || record.stopped)
     throw new BerthError(
       'no-cluster',
       `no cluster is up in ${folder}; start one with "berth up --detach", or set BERTH_URL and BERTH_TOKEN`,
     );
-  return JSON.parse(readFileSync(file, 'utf8')) as { httpUrl: string; token: string };
+  return record;
 }
 
 function target(): { url: string; token: string } {

@@ -14,6 +14,10 @@ import { register as token } from './token.js';
 import { register as undrain } from './undrain.js';
 import { register as wait } from './wait.js';
 import { register as simulate } from './simulate.js';
+import { register as down } from './down.js';
+import { register as service } from './service.js';
+import { register as status } from './status.js';
+import { register as up } from './up.js';
 import { register as whoami } from './whoami.js';
 import { register as why } from './why.js';
 
@@ -37,3 +41,4 @@ export const registrations: ((program: Command) => void)[] = [
   whoami,
 ];
 export const registrations: ((program: Command) => void)[] = [simulate, whoami];
+export const registrations: ((program: Command) => void)[] = [up, down, status, whoami, service];

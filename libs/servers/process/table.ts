@@ -77,3 +77,14 @@ export function descendantsOf(roots: ProcessId[]): ProcessEntry[] {
   for (const { pid } of found) found.push(...(children.get(pid) ?? []));
   return found;
 }
+
+/** Those that were started with this variable, and what they started. Only Linux shows this. */
+export function processesWith(variable: string, value: string): ProcessEntry[] {
+  return listProcesses().filter(({ pid }) => {
+    try {
+      return readFileSync(`/proc/${pid}/environ`, 'utf8').split('\0').includes(`${variable}=${value}`);
+    } catch {
+      return false;
+    }
+  });
+}

@@ -1,0 +1,67 @@
+import type { Command } from 'commander';
+import { z } from 'zod';
+import { cores, memory, parse } from '#contracts';
+import { examples } from '../help.js';
+import { note, print } from '../output/print.js';
+
+const MAX_WORKERS = 256;
+const WORKER_COUNT = `must be a whole number from 0 to ${MAX_WORKERS}`;
+
+const sizes = z.object({
+  '--workers': z
+    .string()
+    .refine((count) => /^\d+$/.test(count) && Number(count) <= MAX_WORKERS, WORKER_COUNT)
+    .transform(Number)
+    .optional(),
+  '--cpu': cores.refine((amount) => amount > 0, 'must be above zero').optional(),
+  '--memory': memory.refine((amount) => amount > 0, 'must be above zero').optional(),
+});
+
+interface Flags {
+  detach?: boolean;
+  workers?: string;
+  cpu?: string;
+  memory?: string;
+}
+
+async function bringUp(flags: Flags): Promise<void> {
+  const checked = parse(sizes, { '--workers': flags.workers, '--cpu': flags.cpu, '--memory': flags.memory });
+  const { ClusterFolder, down, isUp, up, watch } = await import('#local-cluster');
+  const folder = new ClusterFolder();
+  const wasUp = isUp(folder);
+  const interruption = new AbortController();
+  const { signal } = interruption;
+  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interruption.abort());
+
+  const onDownload = (name: string): void => note(`fetching ${name}, which this machine lacks`);
+  const size = { workers: checked['--workers'], cpu: flags.cpu, memory: flags.memory };
+  await up(folder, { ...size, signal, onDownload }).catch(async (error: unknown) => {
+    if (!wasUp) await down(folder);
+    throw error;
+  });
+  if (signal.aborted) {
+    process.exitCode = 130;
+    if (flags.detach && wasUp) return;
+  } else {
+    const how = flags.detach ? '"berth down"' : 'Ctrl-C';
+    await print(`Berth is up at ${folder.read('cluster')?.httpUrl}, with its data in ${folder.path}. ${how} stops it.`);
+    if (flags.detach) return;
+    await watch(folder, signal);
+  }
+  if (signal.aborted) await down(folder);
+}
+
+export function register(program: Command): void {
+  program
+    .command('up')
+    .description('Start or resume a local cluster, and restart whatever has died')
+    .option('-d, --detach', 'return when it is ready, and leave it running')
+    .option('--workers <count>', 'how many workers: as last time, or 1')
+    .option('--cpu <cores>', "what each worker offers: as last time, or the machine's")
+    .option('--memory <bytes>', "what each worker offers: as last time, or the machine's")
+    .addHelpText(
+      'after',
+      examples('berth up --detach', 'berth up --workers 3 --cpu 4 --memory 8Gi', 'BERTH_DIR=/data/berth berth up'),
+    )
+    .action(bringUp);
+}

@@ -1,0 +1,132 @@
+import {
+  LOOPBACK,
+  NATS_USER,
+  natsProgram,
+  natsUrl,
+  newSecret,
+  postgresProgram,
+  postgresUrl,
+  replicaNames,
+  type Installation,
+  type NatsSettings,
+  type PostgresInstallation,
+  type Program,
+} from '#servers';
+import type { ClusterFolder, ClusterRecord } from './folder.js';
+import { mainOf, SERVICE_NAMES, SERVICES, type Layout, type ServiceName } from './layout.js';
+
+const PROBE_TIMEOUT_MS = 2000;
+
+export interface Installations {
+  postgres: PostgresInstallation;
+  nats: Installation;
+}
+
+type Credentials = Omit<ClusterRecord, 'httpUrl' | 'gatewayUrl' | 'natsUrl' | 'ports'>;
+
+export function newCredentials(): Credentials {
+  return {
+    token: `berth_${newSecret()}`,
+    serviceToken: newSecret(),
+    natsUser: NATS_USER,
+    natsPassword: newSecret(),
+    postgresPassword: newSecret(),
+  };
+}
+
+const namesOf = (layout: Layout, kind: ServiceName | 'nats'): string[] =>
+  replicaNames(kind, layout.replicas?.[kind] ?? 1);
+
+/** A port is listed under its process's name, or under that name and a purpose, as in `nats/routes`. */
+export function portNames(layout: Layout): string[] {
+  const nats = namesOf(layout, 'nats');
+  const routes = nats.length > 1 ? nats.map((name) => `${name}/routes`) : [];
+  return ['postgres', ...nats, ...routes, ...SERVICE_NAMES.flatMap((kind) => namesOf(layout, kind))];
+}
+
+async function answersReady(port: number): Promise<boolean> {
+  try {
+    const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
+    const response = await fetch(`http://${LOOPBACK}:${port}/readyz`, { signal });
+    await response.arrayBuffer();
+    return response.ok;
+  } catch {
+    return false;
+  }
+}
+
+/** Turns a layout, with its ports chosen, into addresses and the programs of the control plane. */
+export class Plan {
+  readonly record: ClusterRecord;
+  private readonly nats: NatsSettings;
+
+  constructor(
+    private readonly folder: ClusterFolder,
+    private readonly layout: Layout,
+    credentials: Credentials,
+    private readonly ports: Record<string, number>,
+  ) {
+    const nodes = namesOf(layout, 'nats').map((name) => ({
+      name,
+      port: this.port(name),
+      routePort: this.port(`${name}/routes`),
+    }));
+    this.nats = { folder: folder.path, nodes, password: credentials.natsPassword, users: layout.natsUsers };
+    const urls = (scheme: string, kind: ServiceName): string =>
+      namesOf(layout, kind)
+        .map((name) => `${scheme}://${LOOPBACK}:${this.port(name)}`)
+        .join(',');
+    this.record = {
+      ...credentials,
+      httpUrl: urls('http', 'gcs'),
+      gatewayUrl: urls('ws', 'worker-gateway'),
+      natsUrl: natsUrl(this.nats),
+      ports,
+      stopped: undefined,
+    };
+  }
+
+  databaseUrl(database: string): string {
+    return postgresUrl({ port: this.port('postgres'), password: this.record.postgresPassword }, database);
+  }
+
+  programs({ postgres, nats }: Installations): Program[] {
+    return [
+      postgresProgram(postgres, {
+        folder: this.folder.at('postgres'),
+        port: this.port('postgres'),
+        password: this.record.postgresPassword,
+        template: this.layout.postgresTemplate,
+      }),
+      ...this.nats.nodes.map((node) => natsProgram(nats, this.nats, node)),
+      ...SERVICE_NAMES.flatMap((kind) => namesOf(this.layout, kind).map((name) => this.service(kind, name))),
+    ];
+  }
+
+  private service(kind: ServiceName, name: string): Program {
+    const { database }: { database?: string } = SERVICES[kind];
+    const { record } = this;
+    return {
+      name,
+      command: process.execPath,
+      args: [mainOf(kind)],
+      env: {
+        ...this.layout.env,
+        BERTH_HOST: LOOPBACK,
+        BERTH_PORT: String(this.port(name)),
+        BERTH_DATABASE_URL: database && this.databaseUrl(database),
+        BERTH_NATS_URL: record.natsUrl,
+        BERTH_NATS_USER: record.natsUser,
+        BERTH_NATS_PASSWORD: record.natsPassword,
+        BERTH_SERVICE_TOKEN: record.serviceToken,
+        BERTH_ADMIN_TOKEN: kind === 'gcs' ? record.token : undefined,
+      },
+      stopSignal: 'SIGTERM',
+      isReady: () => answersReady(this.port(name)),
+    };
+  }
+
+  private port(name: string): number {
+    return this.ports[name] ?? 0;
+  }
+}

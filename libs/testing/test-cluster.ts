@@ -1,0 +1,169 @@
+import { BerthClient } from '#client';
+import type { EventType, LedgerEvent } from '#contracts';
+import {
+  LocalCluster,
+  numberedWorkers,
+  type ClusterRecord,
+  type Layout,
+  type WorkerOptions,
+} from '#local-cluster';
+import { descendantsOf, kill, signal, until, type ProcessId } from '#servers';
+import { postgresTemplate } from './postgres-template.js';
+import { Sandbox } from './sandbox.js';
+
+const WORKER_DEFAULTS = { cpu: 4, memory: '4Gi' };
+/** The data is thrown away, so an orderly stop is not worth waiting for. */
+const CLOSING_GRACE_MS = 0;
+
+export interface ClusterOptions extends Omit<Layout, 'workers' | 'postgresTemplate'> {
+  /** A count of workers named `local-1`…, or each by name. One unless given. */
+  workers?: number | Layout['workers'];
+  /** For every worker, over 4 cores and 4Gi. */
+  worker?: WorkerOptions;
+}
+
+/** A real cluster that this process supervises, so that a test decides what dies and what comes back. */
+export class TestCluster extends Sandbox {
+  private readonly cluster: LocalCluster;
+  private readonly workerDefaults: WorkerOptions;
+  private layout: Layout;
+
+  static async start(options: ClusterOptions = {}): Promise<TestCluster> {
+    const cluster = new TestCluster(options);
+    try {
+      await cluster.change({ postgresTemplate: await postgresTemplate() });
+      return cluster;
+    } catch (error) {
+      console.error(cluster.logs());
+      await cluster.close();
+      throw error;
+    }
+  }
+
+  private constructor({ workers = 1, worker, ...layout }: ClusterOptions) {
+    super();
+    const cluster = LocalCluster.open(this.folder);
+    if (!cluster) throw new Error(`${this.folder.path} is in use`);
+    this.cluster = cluster;
+    this.workerDefaults = { ...WORKER_DEFAULTS, ...worker };
+    const named = Object.entries(typeof workers === 'number' ? numberedWorkers(workers, {}) : workers);
+    this.layout = {
+      ...layout,
+      workers: Object.fromEntries(named.map(([name, own]) => [name, { ...this.workerDefaults, ...own }])),
+    };
+  }
+
+  /** Addresses, ports by process name, and credentials. */
+  get record(): ClusterRecord {
+    return this.cluster.record;
+  }
+
+  /** As the administrator. */
+  get client(): BerthClient {
+    return this.clientOf(this.record.token);
+  }
+
+  clientOf(token: string): BerthClient {
+    return new BerthClient({ url: this.record.httpUrl, token, retryForMs: 60_000 });
+  }
+
+  /** For `connect` of the `nats` package, as the services' user. */
+  get natsOptions(): { servers: string[]; user: string; pass: string } {
+    const { natsUrl, natsUser, natsPassword } = this.record;
+    return { servers: natsUrl.split(','), user: natsUser, pass: natsPassword };
+  }
+
+  databaseUrl(database: 'gcs' | 'autoscaler' = 'gcs'): string {
+    return this.cluster.databaseUrl(database);
+  }
+
+  /** Applies other settings or replica counts. What they affect restarts. */
+  async change(layout: Partial<Layout>): Promise<void> {
+    this.layout = { ...this.layout, ...layout };
+    await this.cluster.apply(this.layout);
+    await this.ready();
+  }
+
+  /** Waits for the named processes, or for all that were not left dead. */
+  ready(...names: string[]): Promise<void> {
+    return this.cluster.ready(names.length > 0 ? names : undefined);
+  }
+
+  /** Returns when its node has joined. An existing worker restarts with the new options. */
+  async addWorker(name: string, options?: WorkerOptions): Promise<void> {
+    await this.setWorkers({ ...this.layout.workers, [name]: { ...this.workerDefaults, ...options } }, name);
+  }
+
+  /** Stops it as Ctrl-C would. */
+  async removeWorker(name: string): Promise<void> {
+    await this.setWorkers(Object.fromEntries(Object.entries(this.layout.workers).filter(([other]) => other !== name)), name);
+  }
+
+  /** `kill -9`. It returns once the process is gone, which restarts by itself unless told otherwise. */
+  async kill(name: string, { restart = true } = {}): Promise<void> {
+    const target = await this.process(name);
+    if (!restart) this.hold(name);
+    await kill(target);
+  }
+
+  /** From now on, the process stays dead when it ends, until `restart`. */
+  hold(name: string): void {
+    this.cluster.supervisor.held.add(name);
+  }
+
+  /** Kills the process if it runs, starts it, and unless told otherwise waits until it is ready. */
+  async restart(name: string, { wait = true } = {}): Promise<void> {
+    const { supervisor } = this.cluster;
+    const running = supervisor.running(name);
+    if (running) await kill(running);
+    supervisor.held.delete(name);
+    supervisor.forgive();
+    await (wait ? this.ready(name) : this.process(name));
+  }
+
+  async signal(name: string, sent: NodeJS.Signals): Promise<void> {
+    signal(await this.process(name), sent);
+  }
+
+  freeze(name: string): Promise<void> {
+    return this.signalAll(name, 'SIGSTOP');
+  }
+
+  resume(name: string): Promise<void> {
+    return this.signalAll(name, 'SIGCONT');
+  }
+
+  /** The whole ledger, or its events of one type. */
+  async events<T extends EventType = EventType>(type?: T): Promise<Extract<LedgerEvent, { type: T }>[]> {
+    const events = [];
+    for await (const event of this.client.events()) if (!type || event.type === type) events.push(event);
+    return events as Extract<LedgerEvent, { type: T }>[];
+  }
+
+  /** Throws unless `berth audit verify` passes. */
+  verify(): Promise<string> {
+    return this.output('audit', 'verify');
+  }
+
+  protected override stopCluster(): Promise<void> {
+    return this.cluster.stop(CLOSING_GRACE_MS);
+  }
+
+  /** Postgres serves each connection from a process of its own, so those freeze with it. */
+  private async signalAll(name: string, sent: NodeJS.Signals): Promise<void> {
+    const target = await this.process(name);
+    signal(target, sent);
+    if (name === 'postgres') for (const backend of descendantsOf([target])) signal(backend, sent);
+  }
+
+  private async setWorkers(workers: Layout['workers'], changed: string): Promise<void> {
+    this.layout = { ...this.layout, workers };
+    this.cluster.supervisor.held.delete(changed);
+    await this.cluster.apply(this.layout);
+    await this.ready(changed);
+  }
+
+  private process(name: string): Promise<ProcessId> {
+    return until(() => this.cluster.supervisor.running(name), `${name} to run`);
+  }
+}

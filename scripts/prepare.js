@@ -1,0 +1,3 @@
+import { ensureBuilt } from './build.js';
+
+await ensureBuilt({ withTools: true });
