@@ -35,7 +35,8 @@ function isInstalled() {
   if (fs.lstatSync(modules, { throwIfNoEntry: false })?.isSymbolicLink()) return true;
   const { dependencies, devDependencies } = JSON.parse(readText(join(root, 'package.json')));
   return Object.entries({ ...dependencies, ...devDependencies }).every(
-    ([name, version]) => JSON.parse(readText(join(modules, name, 'package.json')) ?? '{}').version === version,
+    ([name, version]) =>
+      JSON.parse(readText(join(modules, name, 'package.json')) ?? '{}').version === version,
   );
 }
 
@@ -96,7 +97,8 @@ export async function ensureBuilt({ withTools = false } = {}) {
     if (!isCurrent()) await build(isCurrent);
   } catch (error) {
     // Someone else's checkout is used as they built it.
-    if (['EACCES', 'EROFS'].includes(error.code) && fs.existsSync(join(root, 'dist/apps/cli/main.js'))) return;
+    if (['EACCES', 'EROFS'].includes(error.code) && fs.existsSync(join(root, 'dist/apps/cli/main.js')))
+      return;
     console.error(`berth: cannot build ${root}: ${error.message}`);
     process.exit(1);
   }

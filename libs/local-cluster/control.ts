@@ -68,7 +68,10 @@ function requestOf(folder: ClusterFolder, options: UpOptions): ClusterRequest {
 export async function up(folder: ClusterFolder, options: UpOptions = {}): Promise<void> {
   folder.create();
   if (!isUp(folder))
-    await Promise.all([findPostgres(folder.at('postgres'), options.onDownload), findNats(options.onDownload)]);
+    await Promise.all([
+      findPostgres(folder.at('postgres'), options.onDownload),
+      findNats(options.onDownload),
+    ]);
   folder.write('request', requestOf(folder, options));
   const frozen = lockHolder(folder);
   if (frozen) signal(frozen, 'SIGCONT');
@@ -85,7 +88,10 @@ export async function up(folder: ClusterFolder, options: UpOptions = {}): Promis
     }
     if (supervisor && isAlive(supervisor)) return false;
     if (++tries > SUPERVISOR_TRIES)
-      throw new BerthError('start-failed', `the supervisor does not start:\n${logTail(folder.logFile('supervisor'))}`);
+      throw new BerthError(
+        'start-failed',
+        `the supervisor does not start:\n${logTail(folder.logFile('supervisor'))}`,
+      );
     supervisor = await startSupervisor(folder);
     return false;
   });

@@ -129,7 +129,9 @@ export class LocalCluster {
       for (const [name, port] of Object.entries(this.record.ports)) {
         if (ownerOf(name) !== program.name || (await holdsWithin(PORT_RELEASE_MS, () => isPortFree(port))))
           continue;
-        void this.inTurn(async () => this.applied && this.replan(this.applied.layout, name)).catch(() => undefined);
+        void this.inTurn(async () => this.applied && this.replan(this.applied.layout, name)).catch(
+          () => undefined,
+        );
         throw new Error(`port ${port} is taken`);
       }
     };

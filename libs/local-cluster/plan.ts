@@ -116,6 +116,7 @@ export class Plan {
         BERTH_PORT: String(this.port(name)),
         BERTH_DATABASE_URL: database && this.databaseUrl(database),
         BERTH_NATS_URL: record.natsUrl,
+        BERTH_NATS_REPLICAS: String(Math.min(this.nats.nodes.length, 3)),
         BERTH_NATS_USER: record.natsUser,
         BERTH_NATS_PASSWORD: record.natsPassword,
         BERTH_SERVICE_TOKEN: record.serviceToken,

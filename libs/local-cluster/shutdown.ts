@@ -30,10 +30,19 @@ const isWorker = ({ commandLine }: ProcessEntry): boolean =>
  * Ends every process of a cluster. The autoscaler goes first, so that it launches nothing more, and workers
  * go while the control plane can still record how their tasks ended. Whatever is left then is killed.
  */
-export async function shutDown(folder: ClusterFolder, mark: string, running: RunningProcess[], graceMs = STOP_GRACE_MS): Promise<void> {
+export async function shutDown(
+  folder: ClusterFolder,
+  mark: string,
+  running: RunningProcess[],
+  graceMs = STOP_GRACE_MS,
+): Promise<void> {
   // Postgres always gets its time: killed, it would leave a shared memory segment behind.
   const stop = (processes: RunningProcess[]): Promise<unknown> =>
-    Promise.all(processes.map((one) => terminate(one, one.stopSignal, one.name === 'postgres' ? STOP_GRACE_MS : graceMs)));
+    Promise.all(
+      processes.map((one) =>
+        terminate(one, one.stopSignal, one.name === 'postgres' ? STOP_GRACE_MS : graceMs),
+      ),
+    );
   const notThis = ({ pid }: ProcessId): boolean => pid !== process.pid;
   const marked = (): ProcessEntry[] => processesWith(MARK, mark).filter(notThis);
   const offspring = descendantsOf([...running, ...marked()]).filter(notThis);

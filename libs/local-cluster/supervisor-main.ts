@@ -34,7 +34,8 @@ async function serve(cluster: LocalCluster, request: ClusterRequest): Promise<vo
 
 const cluster = LocalCluster.open(folder, 'supervisor');
 try {
-  for (let request; cluster && shouldRun() && (request = folder.read('request')); ) await serve(cluster, request);
+  for (let request; cluster && shouldRun() && (request = folder.read('request'));)
+    await serve(cluster, request);
 } finally {
   await cluster?.stop();
 }

@@ -69,11 +69,18 @@ export class Supervisor {
   }
 
   /** The first process that is not as wanted and ready. Throws about one that keeps failing. */
-  async awaited(names = [...this.slots.keys()].filter((name) => !this.held.has(name))): Promise<string | undefined> {
-    const failing = names.find((name) => this.slot(name).failures >= FAILURES_TO_REPORT && !this.running(name));
+  async awaited(
+    names = [...this.slots.keys()].filter((name) => !this.held.has(name)),
+  ): Promise<string | undefined> {
+    const failing = names.find(
+      (name) => this.slot(name).failures >= FAILURES_TO_REPORT && !this.running(name),
+    );
     if (failing) {
       const file = this.folder.logFile(failing);
-      throw new BerthError('start-failed', `${failing} does not start. The end of ${file}:\n${logTail(file)}`);
+      throw new BerthError(
+        'start-failed',
+        `${failing} does not start. The end of ${file}:\n${logTail(file)}`,
+      );
     }
     for (const name of names) {
       const { wanted, step } = this.slot(name);
@@ -117,7 +124,9 @@ export class Supervisor {
     } else if (running) {
       quietly(() => rotateLog(this.folder.logFile(name)));
     }
-    return !slot.running && wanted && performance.now() >= slot.notBeforeMs ? this.start(slot, wanted) : undefined;
+    return !slot.running && wanted && performance.now() >= slot.notBeforeMs
+      ? this.start(slot, wanted)
+      : undefined;
   }
 
   private async start(slot: Slot, program: Supervised): Promise<void> {

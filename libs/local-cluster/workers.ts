@@ -55,7 +55,11 @@ export class LocalWorkers {
     this.admitted.add(name);
   }
 
-  private async hasJoined(name: string, { cpu, memory }: WorkerOptions, client: BerthClient): Promise<boolean> {
+  private async hasJoined(
+    name: string,
+    { cpu, memory }: WorkerOptions,
+    client: BerthClient,
+  ): Promise<boolean> {
     try {
       const { state, capacity, drain } = await client.query('node.get', { node: name }, { retryForMs: 0 });
       return (

@@ -32,7 +32,10 @@ export class RunningCommand {
     { env, input, ...options }: CommandOptions = {},
   ) {
     const inherited = Object.entries(process.env).filter(([name]) => !/^BERTH_(?!CACHE_DIR)/.test(name));
-    this.child = spawn(argv[0], argv.slice(1), { ...options, env: { ...Object.fromEntries(inherited), ...env } });
+    this.child = spawn(argv[0], argv.slice(1), {
+      ...options,
+      env: { ...Object.fromEntries(inherited), ...env },
+    });
     this.child.stdin.on('error', () => undefined).end(input);
     for (const stream of ['stdout', 'stderr'] as const)
       this.child[stream].setEncoding('utf8').on('data', (text: string) => (this[stream] += text));

@@ -19,10 +19,14 @@ export class Sandbox {
   readonly folder = new ClusterFolder(join(this.dir, 'cluster'));
   private readonly commands = new Set<RunningCommand>();
   /** Waits for its input to close, which the kernel does when this process ends. */
-  private readonly reaper = spawn('sh', ['-c', 'read _ || exec "$@"', 'sh', process.execPath, REAPER_MAIN, this.dir], {
-    detached: true,
-    stdio: ['pipe', 'ignore', 'ignore'],
-  });
+  private readonly reaper = spawn(
+    'sh',
+    ['-c', 'read _ || exec "$@"', 'sh', process.execPath, REAPER_MAIN, this.dir],
+    {
+      detached: true,
+      stdio: ['pipe', 'ignore', 'ignore'],
+    },
+  );
 
   constructor() {
     this.reaper.unref();

@@ -96,7 +96,10 @@ export class TestCluster extends Sandbox {
 
   /** Stops it as Ctrl-C would. */
   async removeWorker(name: string): Promise<void> {
-    await this.setWorkers(Object.fromEntries(Object.entries(this.layout.workers).filter(([other]) => other !== name)), name);
+    await this.setWorkers(
+      Object.fromEntries(Object.entries(this.layout.workers).filter(([other]) => other !== name)),
+      name,
+    );
   }
 
   /** `kill -9`. It returns once the process is gone, which restarts by itself unless told otherwise. */

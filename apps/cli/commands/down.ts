@@ -12,6 +12,8 @@ export function register(program: Command): void {
       const folder = new ClusterFolder();
       const wasUp = isUp(folder);
       await down(folder);
-      await print(wasUp ? `Berth is down. Its data stays in ${folder.path}.` : `No cluster is up in ${folder.path}.`);
+      await print(
+        wasUp ? `Berth is down. Its data stays in ${folder.path}.` : `No cluster is up in ${folder.path}.`,
+      );
     });
 }

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { register as apply } from './apply.js';
 import { register as cancel } from './cancel.js';
 import { register as deleteObject } from './delete.js';
+import { register as down } from './down.js';
 import { register as drain } from './drain.js';
 import { register as events } from './events.js';
 import { register as group } from './group.js';
@@ -10,19 +11,21 @@ import { register as logs } from './logs.js';
 import { register as nodes } from './nodes.js';
 import { register as retire } from './retire.js';
 import { register as run } from './run.js';
+import { register as service } from './service.js';
+import { register as simulate } from './simulate.js';
+import { register as status } from './status.js';
 import { register as token } from './token.js';
 import { register as undrain } from './undrain.js';
-import { register as wait } from './wait.js';
-import { register as simulate } from './simulate.js';
-import { register as down } from './down.js';
-import { register as service } from './service.js';
-import { register as status } from './status.js';
 import { register as up } from './up.js';
+import { register as wait } from './wait.js';
 import { register as whoami } from './whoami.js';
 import { register as why } from './why.js';
 
 /** In the order of `berth --help`. */
 export const registrations: ((program: Command) => void)[] = [
+  up,
+  down,
+  status,
   run,
   wait,
   cancel,
@@ -39,6 +42,6 @@ export const registrations: ((program: Command) => void)[] = [
   events,
   token,
   whoami,
+  service,
+  simulate,
 ];
-export const registrations: ((program: Command) => void)[] = [simulate, whoami];
-export const registrations: ((program: Command) => void)[] = [up, down, status, whoami, service];

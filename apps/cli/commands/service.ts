@@ -8,7 +8,10 @@ export function register(program: Command): void {
     .command('service')
     .description('Run one service in the foreground, configured by BERTH_* variables')
     .argument('<name>', 'gcs, scheduler, worker-gateway or autoscaler')
-    .addHelpText('after', examples('BERTH_NATS_URL=nats://127.0.0.1:4222 BERTH_SERVICE_TOKEN=… berth service scheduler'))
+    .addHelpText(
+      'after',
+      examples('BERTH_NATS_URL=nats://127.0.0.1:4222 BERTH_SERVICE_TOKEN=… berth service scheduler'),
+    )
     .action(async (name: string) => {
       const { mainOf, SERVICE_NAMES } = await import('#local-cluster');
       if (!SERVICE_NAMES.some((known) => known === name)) {

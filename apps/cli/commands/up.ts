@@ -44,7 +44,9 @@ async function bringUp(flags: Flags): Promise<void> {
     if (flags.detach && wasUp) return;
   } else {
     const how = flags.detach ? '"berth down"' : 'Ctrl-C';
-    await print(`Berth is up at ${folder.read('cluster')?.httpUrl}, with its data in ${folder.path}. ${how} stops it.`);
+    await print(
+      `Berth is up at ${folder.read('cluster')?.httpUrl}, with its data in ${folder.path}. ${how} stops it.`,
+    );
     if (flags.detach) return;
     await watch(folder, signal);
   }
@@ -61,7 +63,11 @@ export function register(program: Command): void {
     .option('--memory <bytes>', "what each worker offers: as last time, or the machine's")
     .addHelpText(
       'after',
-      examples('berth up --detach', 'berth up --workers 3 --cpu 4 --memory 8Gi', 'BERTH_DIR=/data/berth berth up'),
+      examples(
+        'berth up --detach',
+        'berth up --workers 3 --cpu 4 --memory 8Gi',
+        'BERTH_DIR=/data/berth berth up',
+      ),
     )
     .action(bringUp);
 }
