@@ -3,6 +3,7 @@ import { register as apply } from './apply.js';
 import { register as cancel } from './cancel.js';
 import { register as deleteObject } from './delete.js';
 import { register as down } from './down.js';
+import { register as devices } from './devices.js';
 import { register as drain } from './drain.js';
 import { register as events } from './events.js';
 import { register as group } from './group.js';
@@ -40,6 +41,7 @@ export const registrations: ((program: Command) => void)[] = [
   undrain,
   retire,
   events,
+  devices,
   token,
   whoami,
   service,
