@@ -1,0 +1,9 @@
+-- One database and one role for each service that has a store; neither can connect to the other's.
+\getenv gcs_password BERTH_GCS_DATABASE_PASSWORD
+\getenv autoscaler_password BERTH_AUTOSCALER_DATABASE_PASSWORD
+
+CREATE ROLE gcs LOGIN PASSWORD :'gcs_password';
+CREATE DATABASE gcs OWNER gcs;
+CREATE ROLE autoscaler LOGIN PASSWORD :'autoscaler_password';
+CREATE DATABASE autoscaler OWNER autoscaler;
+REVOKE ALL ON DATABASE gcs, autoscaler FROM PUBLIC;

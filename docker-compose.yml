@@ -1,0 +1,108 @@
+# deploy/compose/write-env.sh && docker compose up --detach --wait
+# The API and the gateway are published on loopback only. Put a proxy that ends TLS in front to reach further.
+name: berth
+
+x-berth: &berth
+  image: berth
+  build: .
+  init: true
+  restart: unless-stopped
+  healthcheck:
+    test:
+      - CMD
+      - node
+      - --eval
+      - "fetch('http://127.0.0.1:' + process.env.BERTH_PORT + '/readyz').then((r) => process.exit(r.ok ? 0 : 1))"
+    interval: 5s
+    timeout: 5s
+    start_period: 60s
+
+x-settings: &settings
+  BERTH_NATS_URL: nats://nats:4222
+  BERTH_NATS_USER: berth
+  BERTH_NATS_PASSWORD: ${BERTH_NATS_PASSWORD:?run deploy/compose/write-env.sh}
+  BERTH_SERVICE_TOKEN: ${BERTH_SERVICE_TOKEN:?run deploy/compose/write-env.sh}
+  BERTH_HOST: 0.0.0.0
+  BERTH_BEHIND_PROXY: 'true'
+
+services:
+  postgres:
+    image: postgres:17-bookworm
+    restart: unless-stopped
+    environment:
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run deploy/compose/write-env.sh}
+      BERTH_GCS_DATABASE_PASSWORD: ${BERTH_GCS_DATABASE_PASSWORD:?run deploy/compose/write-env.sh}
+      BERTH_AUTOSCALER_DATABASE_PASSWORD: ${BERTH_AUTOSCALER_DATABASE_PASSWORD:?run deploy/compose/write-env.sh}
+    volumes:
+      - postgres:/var/lib/postgresql/data
+      - ./deploy/compose/databases.sql:/docker-entrypoint-initdb.d/databases.sql:ro
+    networks: [control]
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=postgres]
+      interval: 5s
+      start_period: 60s
+
+  nats:
+    image: nats:2.10-alpine
+    restart: unless-stopped
+    command: [nats-server, --config, /etc/nats/berth.conf]
+    configs:
+      - { source: nats, target: /etc/nats/berth.conf }
+    volumes: [nats:/data]
+    networks: [control]
+    healthcheck:
+      test: [CMD, wget, -q, --spider, 'http://127.0.0.1:8222/healthz']
+      interval: 5s
+      start_period: 60s
+
+  gcs:
+    <<: *berth
+    command: [service, gcs]
+    environment:
+      <<: *settings
+      BERTH_PORT: 7400
+      BERTH_DATABASE_URL: postgres://gcs:${BERTH_GCS_DATABASE_PASSWORD}@postgres:5432/gcs
+      BERTH_ADMIN_TOKEN: ${BERTH_ADMIN_TOKEN:?run deploy/compose/write-env.sh}
+    ports: ['127.0.0.1:7400:7400']
+    networks: [control, default]
+
+  worker-gateway:
+    <<: *berth
+    command: [service, worker-gateway]
+    environment:
+      <<: *settings
+      BERTH_PORT: 7401
+    ports: ['127.0.0.1:7401:7401']
+    networks: [control, default]
+
+  scheduler:
+    <<: *berth
+    command: [service, scheduler]
+    environment:
+      <<: *settings
+      BERTH_PORT: 7402
+    networks: [control]
+
+  autoscaler:
+    <<: *berth
+    command: [service, autoscaler]
+    environment:
+      <<: *settings
+      BERTH_PORT: 7403
+      BERTH_DATABASE_URL: postgres://autoscaler:${BERTH_AUTOSCALER_DATABASE_PASSWORD}@postgres:5432/autoscaler
+    networks: [control]
+
+configs:
+  nats:
+    content: |
+      listen: "0.0.0.0:4222"
+      http: "127.0.0.1:8222"
+      jetstream { store_dir: "/data" }
+      authorization { users: [{ user: "berth", password: "${BERTH_NATS_PASSWORD}" }] }
+
+networks:
+  control:
+
+volumes:
+  postgres:
+  nats:
