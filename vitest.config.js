@@ -8,7 +8,12 @@ export default defineConfig({
       {
         // Unit tests read the sources, so they need no build.
         resolve: { alias: [{ find: /^#(.+)$/, replacement: `${libs}/$1/index.ts` }] },
-        test: { name: 'unit', include: ['{apps,libs}/**/*.test.ts'], testTimeout: 60_000, isolate: false },
+        test: {
+          name: 'unit',
+          include: ['{apps,libs,tools}/**/*.test.ts'],
+          testTimeout: 60_000,
+          isolate: false,
+        },
       },
       {
         test: {

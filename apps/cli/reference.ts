@@ -1,0 +1,40 @@
+/** Prints the command reference as Markdown, for `npm run generate`. */
+import type { Command } from 'commander';
+import { createProgram } from './program.js';
+
+function cell(text: string): string {
+  return text.replace(/[|<*]/g, '\\$&');
+}
+
+function examplesOf(command: Command): string[] {
+  let help = '';
+  command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
+  const [, lines = ''] = /^Examples:\n((?: {2}.*\n)+)/m.exec(help) ?? [];
+  return lines ? ['```sh\n' + lines.replace(/^ {2}/gm, '') + '```'] : [];
+}
+
+function sectionsOf(command: Command): string[] {
+  const help = command.createHelp();
+  const usage = help.commandUsage(command);
+  const inner = command.commands.filter((child) => help.visibleCommands(command).includes(child));
+  const rows = [
+    ...command.registeredArguments.map((argument) => [
+      `<${argument.name()}>`,
+      help.argumentDescription(argument),
+    ]),
+    ...command.options
+      .filter(({ hidden }) => !hidden)
+      .map((option) => [option.flags, help.optionDescription(option)]),
+  ].map(([term = '', meaning = '']) => `| \`${term.replaceAll('|', '\\|')}\` | ${cell(meaning)} |`);
+  const section = [
+    `### ${usage.replace(/ [[<-].*/, '')}`,
+    command.description().replace(/\.?$/, '.'),
+    `\`${usage}\``,
+    ...(rows.length > 0 ? [['| Argument | Meaning |', '| --- | --- |', ...rows].join('\n')] : []),
+    ...examplesOf(command),
+  ];
+  const onlyGroups = inner.length > 0 && rows.length === 0;
+  return [...(onlyGroups || !command.parent ? [] : section), ...inner.flatMap(sectionsOf)];
+}
+
+console.log(sectionsOf(createProgram()).join('\n\n'));

@@ -1,0 +1,74 @@
+import { familyOf, formatBytes, formatDuration, LIMITS, pathOf } from '#contracts';
+import { definitionName, INPUT_SUFFIX, publicOperations, refTo, successOf, type Schema } from './schemas.js';
+
+const json = (schema: Schema): object => ({ content: { 'application/json': { schema } } });
+const refused = { $ref: '#/components/responses/Refusal' };
+
+const upload = {
+  put: {
+    operationId: 'WorkdirUpload',
+    tags: ['commands'],
+    summary: "Store a folder, so that a job's `workdir` can name its digest.",
+    description: `A .tar.gz of at most ${formatBytes(LIMITS.workdirBytes)}. Needs the role submitter.`,
+    parameters: [
+      {
+        name: 'digest',
+        in: 'path',
+        required: true,
+        description: 'The SHA-256 of the body.',
+        schema: { type: 'string', pattern: '^[0-9a-f]{64}$' },
+      },
+    ],
+    requestBody: { required: true, content: { 'application/gzip': {} } },
+    responses: { 200: { description: 'Stored.', ...json(successOf({ type: 'object' })) }, default: refused },
+  },
+};
+
+export function openApi(): object {
+  const paths = publicOperations.map(([name, { summary, access }]) => [
+    pathOf(name),
+    {
+      post: {
+        operationId: definitionName(name, ''),
+        tags: [familyOf(name)],
+        summary,
+        description: `Needs the role ${access}.`,
+        ...(familyOf(name) === 'commands' && {
+          parameters: [{ $ref: '#/components/parameters/IdempotencyKey' }],
+        }),
+        requestBody: { required: true, ...json(refTo(definitionName(name, INPUT_SUFFIX))) },
+        responses: {
+          200: { description: 'Done.', ...json(successOf(refTo(definitionName(name, 'Result')))) },
+          default: refused,
+        },
+      },
+    },
+  ]);
+  return {
+    openapi: '3.1.0',
+    info: {
+      title: 'Berth',
+      version: '1',
+      description: 'The commands and queries of a Berth cluster, over HTTP.',
+    },
+    security: [{ token: [] }],
+    paths: { ...Object.fromEntries(paths), '/v1/workdirs/{digest}': upload },
+    components: {
+      securitySchemes: { token: { type: 'http', scheme: 'bearer' } },
+      parameters: {
+        IdempotencyKey: {
+          name: 'Idempotency-Key',
+          in: 'header',
+          description: `A command sent again with this key within ${formatDuration(LIMITS.idempotencyWindowMs)} acts once.`,
+          schema: { type: 'string', minLength: 1, maxLength: 128 },
+        },
+      },
+      responses: {
+        Refusal: {
+          description: 'Refused. When `error.retryable` is true (429, 503), send it again with the same key.',
+          ...json(refTo('Refusal')),
+        },
+      },
+    },
+  };
+}
