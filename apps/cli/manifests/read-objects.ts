@@ -19,7 +19,6 @@ const TEXT_FIELDS = new Set([
   'parameters',
   'gpuModel',
 ]);
-const OWN_KINDS = new Set(['Job', 'Group', 'NodeType']);
 
 /** In `command: [sleep, 10]` and `env: {VERSION: 1.10}` people mean the text as they typed it. */
 function keepTypedText(document: Document): void {
@@ -48,7 +47,6 @@ function isRecord(value: unknown): value is Record<string, unknown> {
 
 /** A key with nothing after it is a field that was left out. */
 function withoutBlanks(value: Record<string, unknown>): Record<string, unknown> {
-  if (!OWN_KINDS.has(String(value.kind))) return value;
   return Object.fromEntries(Object.entries(value).filter(([, field]) => field !== null));
 }
 
@@ -60,7 +58,9 @@ function itemsOf(value: unknown): unknown[] | undefined {
 }
 
 /** Every object in a file: its documents, their lists, and the items of `kind: List`. */
-export function readObjects(file: string, text: string): SourcedObject[] {
+export function readObjects(file: string, saved: string): SourcedObject[] {
+  // YAML counts a lone CR as a line break, but the library does not.
+  const text = saved.replace(/\r\n?/g, '\n');
   const lines = new LineCounter();
   for (const { index } of text.matchAll(/(?<=^|\n)/g)) lines.addNewLine(index);
   const at = (offset = 0): string => `${file}:${lines.linePos(offset).line}`;
