@@ -21,6 +21,7 @@ import { register as up } from './up.js';
 import { register as wait } from './wait.js';
 import { register as whoami } from './whoami.js';
 import { register as why } from './why.js';
+import { register as worker } from './worker.js';
 
 /** In the order of `berth --help`. */
 export const registrations: ((program: Command) => void)[] = [
@@ -45,5 +46,6 @@ export const registrations: ((program: Command) => void)[] = [
   token,
   whoami,
   service,
+  worker,
   simulate,
 ];

@@ -61,7 +61,10 @@ export class Attempts {
   put(assignment: Assignment, mayHaveRun = false): void {
     const { attempt: id, phase, resources } = assignment;
     const known = this.known.get(id);
-    if (known) return known.update(assignment);
+    if (known) {
+      this.stopDying(known);
+      return known.update(assignment);
+    }
     if (this.forgotten.has(id) || (mayHaveRun && phase !== 'admit')) return this.lose(assignment);
     if (phase === 'stop') return this.add(id).end('STOPPED');
     const { settings, machine } = this.context.ports;
@@ -121,8 +124,13 @@ export class Attempts {
       ports.journal.remove(attempt.id);
       this.remember(attempt.id);
     }
-    if (this.dying.delete(attempt)) for (const waiting of [...this.held]) waiting.startIfReady();
+    this.stopDying(attempt);
     this.changed(wasHeld);
+  }
+
+  /** It is gone, or the ledger counts it again; either way its devices are accounted for. */
+  private stopDying(attempt: Attempt): void {
+    if (this.dying.delete(attempt)) for (const waiting of [...this.held]) waiting.startIfReady();
   }
 
   private remember(id: string): void {

@@ -1,0 +1,36 @@
+import { Keeper, type KeeperSettings } from './keeper.js';
+
+const IDLE_MS = 30_000;
+
+/** Keepers between attempts. There are never more than the most attempts that lately ran at once. */
+export class KeeperPool {
+  private idle: { keeper: Keeper; sinceMs: number }[] = [];
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(private readonly settings: KeeperSettings) {}
+
+  take(): Keeper {
+    for (let next = this.idle.pop(); next; next = this.idle.pop()) if (next.keeper.alive) return next.keeper;
+    return new Keeper(this.settings);
+  }
+
+  /** Only once its last result is in the journal: its next request makes it forget that. */
+  give(keeper: Keeper): void {
+    this.idle.push({ keeper, sinceMs: performance.now() });
+    this.trimLater();
+  }
+
+  async close(): Promise<void> {
+    clearTimeout(this.timer);
+    await Promise.all(this.idle.splice(0).map(({ keeper }) => keeper.retire()));
+  }
+
+  private trimLater(): void {
+    this.timer ??= setTimeout(() => {
+      this.timer = undefined;
+      const stale = this.idle.filter(({ sinceMs }) => performance.now() - sinceMs >= IDLE_MS);
+      for (const { keeper } of this.idle.splice(0, stale.length)) void keeper.retire();
+      if (this.idle.length > 0) this.trimLater();
+    }, IDLE_MS);
+  }
+}

@@ -1,0 +1,78 @@
+/** The keeper's starting, reaping and killing of processes. */
+export const PROCESS_SCRIPT = String.raw`
+my ($leader, $status, $cpu_us, $peak_kib);
+
+sub become_task {
+  my ($out, $err, $cgroup, $cwd, $command, $env) = @_;
+  POSIX::setsid();
+  POSIX::dup2(fileno $out, 1);
+  POSIX::dup2(fileno $err, 2);
+  if (length $cgroup) {
+    open my $members, '>', "$cgroup/cgroup.procs" or return 'cgroup';
+    syswrite $members, "$$" or return 'cgroup';
+  }
+  if (length $UID) {
+    $) = $GROUPS;
+    POSIX::setgid($GID) && POSIX::setuid($UID) && $< == $UID && $> == $UID or return 'user';
+  }
+  chdir $cwd or return 'folder';
+  umask $TASK_UMASK;
+  %ENV = @$env;
+  exec { $command->[0] } @$command or return 'program';
+}
+
+# Returns the pipes of its output, or else nothing, the step that failed and its errno.
+sub start_task {
+  my ($cgroup, $cwd, $count, @rest) = @_;
+  my @command = splice @rest, 0, $count;
+  ($status, $cpu_us, $peak_kib) = (undef, 0, 0);
+  pipe(my $out, my $out_end) && pipe(my $err, my $err_end) && pipe(my $failure, my $failure_end)
+    or return (undef, 'fork', $! + 0);
+  # Only their owner can open them again as /dev/stdout and /dev/stderr.
+  chown $UID, $GID, $out_end, $err_end if length $UID;
+  defined($leader = fork) or return (undef, 'fork', $! + 0);
+  if (!$leader) {
+    my $step = become_task($out_end, $err_end, $cgroup, $cwd, \@command, \@rest);
+    syswrite $failure_end, "$step " . ($! + 0);
+    POSIX::_exit(127);
+  }
+  close $_ for $out_end, $err_end, $failure_end;
+  my $cause = '';
+  1 until defined sysread($failure, $cause, 64) or $! != $EINTR;
+  return { 1 => $out, 2 => $err } unless length $cause;
+  waitpid $leader, 0;
+  return (undef, split ' ', $cause);
+}
+
+# Returns whether any child is left. A subreaper that has no child has no descendant.
+sub reap {
+  for (1 .. 1000) {
+    my ($pid, $raw, $usage) = (0, pack('i', 0), "\0" x 144);
+    if ($WAIT4) { $pid = syscall $WAIT4, -1, $raw, $WNOHANG, $usage }
+    else { $pid = waitpid -1, $WNOHANG; $raw = pack 'i', $? }
+    return $pid == 0 if $pid <= 0;
+    my ($user_s, $user_us, $system_s, $system_us, $resident_kib) = unpack 'l!5', $usage;
+    $cpu_us += ($user_s + $system_s) * 1e6 + $user_us + $system_us;
+    $peak_kib = $resident_kib if $resident_kib > $peak_kib;
+    $status //= unpack 'i', $raw if $pid == $leader;
+  }
+  return 1;
+}
+
+sub first_line { open my $file, '<', $_[0] or return; local $/; return <$file> // '' }
+
+# A child's id cannot be reused before it is reaped, so this never hits a stranger. Its own children then
+# become the keeper's, and go in the next round.
+sub kill_children {
+  my $listed = first_line("/proc/$$/task/$$/children");
+  my @children = split ' ', $listed // '';
+  if (!defined $listed && opendir my $proc, '/proc') {
+    @children = grep { /^\d+$/ && (first_line("/proc/$_/stat") // '') =~ /^.*\) \S (\d+)/s && $1 == $$ } readdir $proc;
+  }
+  for my $pid (@children) {
+    my $group = getpgrp $pid;
+    kill KILL => $pid, $group > 1 && $group != getpgrp ? -$group : ();
+  }
+  kill KILL => -$leader unless $WAIT4;
+}
+`;

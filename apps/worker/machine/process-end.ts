@@ -1,0 +1,65 @@
+import { constants } from 'node:os';
+import { getSystemErrorMap } from 'node:util';
+import { formatBytes } from '#contracts';
+import type { ProcessEnd } from '../core/index.js';
+import type { CgroupUsage } from './attempt-cgroups.js';
+import type { KeeperResult } from './keeper/keeper.js';
+
+const MESSAGE_LENGTH = 2000;
+const SHOWN_LENGTH = 500;
+
+export function startFailure(message: string): ProcessEnd {
+  const cleaned = message.slice(0, MESSAGE_LENGTH).replace(/\0|\p{Surrogate}/gu, '?');
+  return { reason: 'START_FAILED', message: cleaned };
+}
+
+/** What was to be run. An adopted attempt does not know. */
+export interface Intent {
+  program?: string;
+  cwd?: string;
+}
+
+function describeFailure({ step, errno }: Extract<KeeperResult, { kind: 'failed' }>, intent: Intent): string {
+  const quoted = (text: string | undefined): string | undefined =>
+    text && JSON.stringify(text.slice(0, SHOWN_LENGTH));
+  const action = {
+    fork: 'make a process',
+    cgroup: "enter the attempt's cgroup",
+    user: 'become the task user',
+    folder: `enter the folder ${quoted(intent.cwd) ?? 'of the job'}`,
+    program: `run ${quoted(intent.program) ?? 'the program'}`,
+  }[step];
+  const [code = 'errno', cause = errno] = getSystemErrorMap().get(-errno) ?? [];
+  return `cannot ${action}: ${cause} (${code})`;
+}
+
+function exitOf(status: number): Pick<ProcessEnd, 'exitCode' | 'signal'> {
+  const number = status & 0x7f;
+  if (number === 0) return { exitCode: status >> 8 };
+  return {
+    signal: Object.entries(constants.signals).find(([, each]) => each === number)?.[0] ?? `SIG${number}`,
+  };
+}
+
+/** Puts together what the keeper saw, if it lived to tell, and what a cgroup or the samples show. */
+export function processEnd(
+  result: KeeperResult | undefined,
+  usage: CgroupUsage,
+  memoryBytes: number,
+  intent: Intent,
+): ProcessEnd {
+  if (result?.kind === 'failed') return startFailure(describeFailure(result, intent));
+  const peakMemoryBytes = Math.max(usage.peakBytes ?? 0, (result?.peakKib ?? 0) * 1024) || undefined;
+  const cpuMs = usage.cpuMs ?? result?.cpuMs;
+  const measured = { ...(result && exitOf(result.status)), cpuMs, peakMemoryBytes };
+  if (usage.oomKilled && result?.status !== 0) {
+    const reserved = memoryBytes > 0 ? `; it reserved ${formatBytes(memoryBytes)}` : '';
+    const message = `killed for memory at ${formatBytes(peakMemoryBytes ?? memoryBytes)}${reserved}`;
+    return { reason: 'OOM', ...measured, message };
+  }
+  if (!result || result.abandoned)
+    return { reason: 'LOST', ...measured, message: 'the worker died under it' };
+  if (result.unstoredBytes === 0) return { reason: 'EXITED', ...measured };
+  const message = `${formatBytes(result.unstoredBytes)} of output could not be written to the node's disk`;
+  return { reason: 'EXITED', ...measured, message };
+}

@@ -1,0 +1,84 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { readText } from './read-text.js';
+
+/** A process id alone may have passed to a stranger. */
+export interface ProcessIdentity {
+  pid: number;
+  /** When it started, in clock ticks since boot. */
+  ticks: number;
+  boot: string;
+}
+
+export interface ProcessFacts extends ProcessIdentity {
+  parent: number;
+  session: number;
+}
+
+export const BOOT_ID = readText('/proc/sys/kernel/random/boot_id')?.trim() ?? 'unknown';
+const LISTS_CHILDREN = existsSync(`/proc/${process.pid}/task/${process.pid}/children`);
+
+/** Undefined once it has exited, reaped or not. */
+export function factsOf(pid: number): ProcessFacts | undefined {
+  const stat = readText(`/proc/${pid}/stat`);
+  // The program's name, in parentheses, may hold anything.
+  const fields = stat?.slice(stat.lastIndexOf(')') + 2).split(' ');
+  if (!fields || (fields[0] === 'Z' && fields[17] === '1')) return undefined;
+  return {
+    pid,
+    parent: Number(fields[1]),
+    session: Number(fields[3]),
+    ticks: Number(fields[19]),
+    boot: BOOT_ID,
+  };
+}
+
+export function identify(pid: number): ProcessIdentity | undefined {
+  const facts = factsOf(pid);
+  return facts && { pid, ticks: facts.ticks, boot: facts.boot };
+}
+
+export function isAlive({ pid, ticks, boot }: ProcessIdentity): boolean {
+  return boot === BOOT_ID && factsOf(pid)?.ticks === ticks;
+}
+
+function numberedEntries(folder: string): number[] {
+  try {
+    return readdirSync(folder).map(Number).filter(Number.isInteger);
+  } catch {
+    return [];
+  }
+}
+
+export function allProcesses(): ProcessFacts[] {
+  return numberedEntries('/proc').flatMap((pid) => factsOf(pid) ?? []);
+}
+
+function listedChildren(pid: number): number[] {
+  return numberedEntries(`/proc/${pid}/task`).flatMap(
+    (thread) => readText(`/proc/${pid}/task/${thread}/children`)?.match(/\d+/g)?.map(Number) ?? [],
+  );
+}
+
+function scannedChildren(): (pid: number) => number[] {
+  const children = new Map<number, number[]>();
+  for (const { pid, parent } of allProcesses())
+    if (!children.get(parent)?.push(pid)) children.set(parent, [pid]);
+  return (pid) => children.get(pid) ?? [];
+}
+
+export function descendantsOf(roots: number[]): number[] {
+  const childrenOf = LISTS_CHILDREN ? listedChildren : scannedChildren();
+  const found = new Set(roots.flatMap(childrenOf));
+  for (const pid of found) for (const child of childrenOf(pid)) found.add(child);
+  return [...found];
+}
+
+export function signalAll(pids: number[], signal: NodeJS.Signals): void {
+  for (const pid of pids) {
+    try {
+      process.kill(pid, signal);
+    } catch {
+      // It has gone in the meantime.
+    }
+  }
+}

@@ -1,0 +1,10 @@
+import { readFileSync } from 'node:fs';
+
+/** Files under /proc and /sys come and go, and may be closed to this user. */
+export function readText(path: string): string | undefined {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch {
+    return undefined;
+  }
+}

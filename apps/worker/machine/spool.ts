@@ -1,0 +1,83 @@
+import { closeSync, openSync, readdirSync, readSync, statSync, unlinkSync } from 'node:fs';
+import { join, parse } from 'node:path';
+import { LIMITS } from '#contracts';
+import type { OutputChunk } from '../core/index.js';
+import { type KeeperResult, keeperResult } from './keeper/keeper.js';
+import { readText } from './read-text.js';
+
+const HEADER_BYTES = 5;
+
+function unlink(path: string): void {
+  try {
+    unlinkSync(path);
+  } catch {
+    // Most attempts leave only one of their files, or none.
+  }
+}
+
+/** Reads the files that keepers write. */
+export class Spool {
+  /** How far each attempt's output has been read. An attempt that is not here has no files. */
+  private readonly offsets = new Map<string, number>();
+  private readonly record = Buffer.alloc(HEADER_BYTES + LIMITS.logChunkBytes);
+
+  /** Deletes the files of all but the journal's attempts. */
+  constructor(
+    private readonly folder: string,
+    journaled: string[],
+  ) {
+    for (const attempt of journaled) this.expect(attempt);
+    const kept = new Set(journaled.map(encodeURIComponent));
+    for (const file of readdirSync(folder)) if (!kept.has(parse(file).name)) unlink(join(folder, file));
+  }
+
+  prefixOf(attempt: string): string {
+    return `${this.folder}/${encodeURIComponent(attempt)}`;
+  }
+
+  expect(attempt: string): void {
+    if (!this.offsets.has(attempt)) this.offsets.set(attempt, 0);
+  }
+
+  read(attempt: string): OutputChunk | undefined {
+    const offset = this.offsets.get(attempt);
+    if (offset === undefined) return undefined;
+    const count = this.readAt(attempt, offset);
+    const end = HEADER_BYTES + this.record.readUInt32BE(1);
+    // A record that is still being written is read once it is whole.
+    if (count < end || end === HEADER_BYTES) return undefined;
+    this.offsets.set(attempt, offset + end);
+    return {
+      stream: this.record[0] === 1 ? 'stdout' : 'stderr',
+      data: this.record.toString('base64', HEADER_BYTES, end),
+    };
+  }
+
+  /** What a keeper left when it had no worker to tell. */
+  resultOf(attempt: string): { result: KeeperResult; atMs: number } | undefined {
+    const path = `${this.prefixOf(attempt)}.end`;
+    try {
+      const result = keeperResult.parse(JSON.parse(readText(path) ?? ''));
+      return { result, atMs: Math.round(statSync(path).mtimeMs) };
+    } catch {
+      return undefined;
+    }
+  }
+
+  discard(attempt: string): void {
+    if (this.offsets.delete(attempt))
+      for (const kind of ['out', 'end']) unlink(`${this.prefixOf(attempt)}.${kind}`);
+  }
+
+  private readAt(attempt: string, offset: number): number {
+    let descriptor: number | undefined;
+    try {
+      descriptor = openSync(`${this.prefixOf(attempt)}.out`, 'r');
+      return readSync(descriptor, this.record, 0, this.record.length, offset);
+    } catch {
+      return 0;
+    } finally {
+      if (descriptor !== undefined) closeSync(descriptor);
+    }
+  }
+}

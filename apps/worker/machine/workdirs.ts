@@ -1,0 +1,125 @@
+import { execFile } from 'node:child_process';
+import { createHash, type Hash } from 'node:crypto';
+import { createReadStream, readdirSync, rm, rmSync, writeFileSync } from 'node:fs';
+import { chown, mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { formatBytes } from '#contracts';
+import type { Log } from '#runtime';
+import type { Archives } from '../core/index.js';
+import type { WorkerFolder } from './folder.js';
+import type { TaskUser } from './task-user.js';
+
+export const UNPACKED_LIMITS = { bytes: 2 * 2 ** 30, entries: 200_000 };
+const KINDS = new Set(['File', 'OldFile', 'Directory', 'SymbolicLink', 'Link']);
+const run = promisify(execFile);
+
+/** Refuses paths and links that lead outside the folder, devices, and archives that expand past the limits. */
+async function unpack(file: string, folder: string): Promise<void> {
+  const { Unpack } = await import('tar');
+  const total = { bytes: 0, entries: 0 };
+  let problem: Error | undefined;
+  const source = createReadStream(file);
+  await new Promise<void>((resolve, reject) => {
+    const unpacker = new Unpack({
+      cwd: folder,
+      strict: true,
+      preserveOwner: false,
+      maxDecompressionRatio: Infinity,
+      filter(path, entry) {
+        total.bytes += entry.size;
+        if (total.bytes > UNPACKED_LIMITS.bytes)
+          unpacker.abort(new Error(`it expands to more than ${formatBytes(UNPACKED_LIMITS.bytes)}`));
+        else if (++total.entries > UNPACKED_LIMITS.entries)
+          unpacker.abort(new Error(`it has more than ${UNPACKED_LIMITS.entries} entries`));
+        else if (!('type' in entry && KINDS.has(entry.type)))
+          problem ??= new Error(`${path} is not a file, folder or link`);
+        if (entry.mode !== undefined) entry.mode &= 0o777;
+        return !problem;
+      },
+    });
+    // After a bad entry the rest is skipped, so that nothing is still being written when the folder is removed.
+    unpacker.on('error', (error: Error & { recoverable?: boolean; tarCode?: string }) => {
+      problem ??= error;
+      if (error.recoverable === false || error.tarCode === 'TAR_BAD_ARCHIVE') resolve();
+    });
+    unpacker.on('close', resolve);
+    source.on('error', reject).pipe(unpacker);
+  }).finally(() => source.destroy());
+  if (problem) throw problem;
+}
+
+/** Shipped folders: one archive for each digest, and a fresh copy for each attempt. */
+export class Workdirs implements Archives {
+  private readonly hashes = new Map<string, Hash>();
+  private readonly unpacked = new Set<string>();
+  private readonly removals = new Set<Promise<unknown>>();
+
+  /** Deletes what an earlier worker left, but for the folders of the journal's attempts. */
+  constructor(
+    private readonly folder: WorkerFolder,
+    private readonly user: TaskUser | undefined,
+    private readonly log: Log,
+    journaled: string[],
+  ) {
+    for (const file of readdirSync(folder.archives)) rmSync(join(folder.archives, file), { force: true });
+    const kept = new Set(journaled.map((attempt) => this.pathOf(attempt)));
+    for (const path of readdirSync(folder.work).map((name) => join(folder.work, name)))
+      if (kept.has(path)) this.unpacked.add(path);
+      else if (path.startsWith(this.pathOf(''))) this.removeTree(path);
+  }
+
+  write(digest: string, { offset, data, last }: Parameters<Archives['write']>[1]): void {
+    const hash = (offset > 0 && this.hashes.get(digest)) || createHash('sha256');
+    this.hashes.set(digest, hash.update(data));
+    writeFileSync(join(this.folder.archives, digest), data, { flag: offset === 0 ? 'w' : 'a' });
+    if (last && hash.digest('hex') !== digest) throw new Error('what arrived does not match its digest');
+  }
+
+  remove(digest: string): void {
+    if (this.hashes.delete(digest)) rm(join(this.folder.archives, digest), { force: true }, () => undefined);
+  }
+
+  /** Returns the attempt's copy. */
+  async unpack(digest: string, attempt: string): Promise<string> {
+    const path = this.pathOf(attempt);
+    this.unpacked.add(path);
+    try {
+      await mkdir(path, { mode: 0o700 });
+      await unpack(join(this.folder.archives, digest), path);
+      if (!this.user) return path;
+      // The top goes last: until then no task can reach in and swap a folder for a link.
+      const { uid, gid } = this.user;
+      await run('find', [path, '-mindepth', '1', '-exec', 'chown', '-h', `${uid}:${gid}`, '{}', '+']);
+      await chown(path, uid, gid);
+      return path;
+    } catch (error) {
+      throw new Error(`cannot unpack the workdir: ${(error as Error).message}`, { cause: error });
+    }
+  }
+
+  discard(attempt: string): void {
+    if (this.unpacked.size > 0 && this.unpacked.delete(this.pathOf(attempt)))
+      this.removeTree(this.pathOf(attempt));
+  }
+
+  async close(): Promise<void> {
+    for (const digest of this.hashes.keys()) this.remove(digest);
+    await Promise.all(this.removals);
+  }
+
+  private pathOf(attempt: string): string {
+    return join(this.folder.work, `attempt-${encodeURIComponent(attempt)}`);
+  }
+
+  /** Unlike fs.rm, rm(1) cannot be led astray by a link that is swapped in while it works. */
+  private removeTree(path: string): void {
+    const remove = (): Promise<unknown> => run('rm', ['-rf', path]);
+    const removal: Promise<unknown> = remove()
+      // Build tools leave folders that even their owner may not write to.
+      .catch(() => run('chmod', ['-R', 'u+rwx', path], { uid: this.user?.uid }).then(remove))
+      .catch((err: unknown) => this.log.warn({ err, path }, 'cannot remove a workdir'))
+      .finally(() => this.removals.delete(removal));
+    this.removals.add(removal);
+  }
+}

@@ -1,0 +1,27 @@
+import { pino } from 'pino';
+import { BerthError } from '#contracts';
+import { randomId, systemClock } from '#runtime';
+import { assemble } from './setup/assemble.js';
+import { heedNotices } from './setup/notices.js';
+import { readOptions } from './setup/options.js';
+
+// Neither a full disk nor a closed pipe under the log may end the worker.
+process.stdout.on('error', () => undefined);
+
+try {
+  const options = readOptions(process.argv.slice(2));
+  const log = pino({ name: 'worker', level: options.logLevel }, process.stdout);
+  const host = { clock: systemClock, log, randomId };
+  const { worker, close } = await assemble(host, options);
+  const left = worker.run();
+  heedNotices(host, worker, options);
+  const refusal = await left;
+  await close();
+  if (refusal) throw new BerthError('refused', `the cluster refused this worker: ${refusal.message}`);
+  log.info({}, 'left');
+  process.exit(0);
+} catch (error) {
+  if (!(error instanceof BerthError)) throw error;
+  process.stderr.write(`berth worker: ${error.message}\n`);
+  process.exit(error.code === 'invalid' ? 2 : 1);
+}

@@ -1,0 +1,76 @@
+import { createSocket } from 'node:dgram';
+import { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
+import { hostname } from 'node:os';
+import { BerthError, WORKER_PATH } from '#contracts';
+import { canRead, type TaskUser } from '../machine/task-user.js';
+
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+const ROUTE_MS = 2000;
+
+export function gatewayUrls(typed: string[], allowPlaintext: boolean): string[] {
+  return typed
+    .flatMap((each) => each.split(','))
+    .map((each) => {
+      const text = each.trim().replace(/^http/i, 'ws');
+      if (!/^wss?:\/\//i.test(text) || !URL.canParse(text))
+        throw new BerthError('invalid', `--join: expected wss://host:port, got ${JSON.stringify(each)}`);
+      const url = new URL(text);
+      if (url.protocol === 'ws:' && !LOOPBACK.test(url.hostname) && !allowPlaintext)
+        throw new BerthError(
+          'invalid',
+          `--join: ${url.origin} would carry the token and every job in the clear; use wss://, or say --allow-plaintext`,
+        );
+      if (!url.pathname.endsWith(WORKER_PATH)) url.pathname = url.pathname.replace(/\/?$/, WORKER_PATH);
+      url.hash = '';
+      return url.href;
+    });
+}
+
+function readFlagFile(flag: string, path: string): Buffer {
+  try {
+    return readFileSync(path);
+  } catch (error) {
+    throw new BerthError('invalid', `${flag}: ${(error as Error).message}`);
+  }
+}
+
+export function readToken(path: string, user: TaskUser | undefined): string {
+  const token = readFlagFile('--token-file', path).toString().trim();
+  if (!/^[!-~]{1,512}$/.test(token))
+    throw new BerthError('invalid', `--token-file: ${path} must hold one token and nothing else`);
+  if (user && canRead(user, path))
+    throw new BerthError(
+      'invalid',
+      `--token-file: tasks, which run as ${user.name}, could read ${path}; give it to root with mode 600`,
+    );
+  return token;
+}
+
+export function readAuthority(path: string): Buffer {
+  const pem = readFlagFile('--ca-file', path);
+  try {
+    new X509Certificate(pem.toString());
+  } catch {
+    throw new BerthError('invalid', `--ca-file: ${path} holds no PEM certificate`);
+  }
+  return pem;
+}
+
+/** The address from which this machine reaches the gateway. Connecting a UDP socket sends nothing. */
+export async function addressTowards(gatewayUrl: string): Promise<string> {
+  const { hostname: gateway } = new URL(gatewayUrl);
+  const host = gateway.replace(/^\[|\]$/g, '');
+  const socket = createSocket(isIPv6(host) ? 'udp6' : 'udp4').on('error', () => undefined);
+  try {
+    socket.connect(9, host);
+    await once(socket, 'connect', { signal: AbortSignal.timeout(ROUTE_MS) });
+    return socket.address().address;
+  } catch {
+    return hostname();
+  } finally {
+    socket.close();
+  }
+}

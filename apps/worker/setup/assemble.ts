@@ -1,0 +1,82 @@
+import { existsSync } from 'node:fs';
+import { homedir, hostname } from 'node:os';
+import { delimiter, join, resolve } from 'node:path';
+import { BerthError, name, parse } from '#contracts';
+import type { Host } from '#runtime';
+import { Worker } from '../core/index.js';
+import { TaskEnvironment } from '../machine/environment.js';
+import { FileJournal } from '../machine/file-journal.js';
+import { claimFolder } from '../machine/folder.js';
+import { KeeperPool } from '../machine/keeper/pool.js';
+import { RealMachine } from '../machine/real-machine.js';
+import { Spool } from '../machine/spool.js';
+import { SYSCALLS } from '../machine/syscalls.js';
+import { canEnter, resolveTaskUser } from '../machine/task-user.js';
+import { webSocketDialer } from '../machine/web-socket.js';
+import { Workdirs } from '../machine/workdirs.js';
+import { addressTowards, gatewayUrls, readAuthority, readToken } from './access.js';
+import { offerOf } from './offer.js';
+import type { WorkerOptions } from './options.js';
+import { attemptCgroups, ownCgroup } from './own-cgroup.js';
+
+function findPerl(): string {
+  const folders = ['/usr/bin', ...(process.env.PATH ?? '').split(delimiter)];
+  const perl = folders.map((folder) => resolve(folder, 'perl')).find((path) => existsSync(path));
+  if (!perl)
+    throw new BerthError('no-perl', 'a worker needs perl, which is not on PATH; install perl-base or perl');
+  return perl;
+}
+
+/** A worker on this machine. Every option is checked before the folder or a cgroup is touched. */
+export async function assemble(
+  host: Host,
+  options: WorkerOptions,
+): Promise<{ worker: Worker; close(): Promise<void> }> {
+  const { log } = host;
+  const perl = findPerl();
+  const node = options.name ?? parse(name, hostname());
+  const urls = gatewayUrls(options.join, options.allowPlaintext);
+  const user = resolveTaskUser(options.user, perl);
+  const token = readToken(options.tokenFile, user);
+  const sockets = webSocketDialer(options.caFile === undefined ? undefined : readAuthority(options.caFile));
+  const declared: never[] = [];
+
+  const dir =
+    options.dir ??
+    join(process.getuid?.() === 0 ? '/var/lib/berth-worker' : join(homedir(), '.berth-worker'), node);
+  const folder = claimFolder(dir, perl);
+  if (user && !canEnter(user, folder.work))
+    log.warn({ dir }, `${user.name} cannot enter the worker's folder, so jobs that ship a workdir will fail`);
+  const journal = new FileJournal(host, folder.journal);
+  const journaled = journal.entries().map(({ attempt }) => attempt);
+  const keeperPids = journaled.flatMap((attempt) => journal.noteOf(attempt).keeper?.pid ?? []);
+
+  const cgroup = ownCgroup(options);
+  const cgroups = attemptCgroups(cgroup, options.enforce, perl, log);
+  const address = options.address ?? (await addressTowards(urls[0] ?? ''));
+  const offer = await offerOf(options, { node, address, cgroup, declared, keeperPids }, log);
+
+  // Where a restarted worker could not find its tasks again, they end with the worker.
+  const orphanMs = SYSCALLS ? options.orphanTimeout : 0;
+  const keepers = new KeeperPool({ perl, lockFile: folder.lock, orphanMs, user });
+  const workdirs = new Workdirs(folder, user, log, journaled);
+  const spool = new Spool(folder.spool, journaled);
+  const secretsDir = resolve(options.secretsDir ?? join(dir, 'secrets'));
+  const environment = new TaskEnvironment({ secretsDir, passEnv: options.passEnv, user });
+  const machine = new RealMachine({ journal, cgroup, cgroups, keepers, spool, workdirs, environment });
+
+  const { slices = [], ...offered } = offer;
+  const devices = slices.reduce((sum, { spec }) => sum + (spec.devices?.length ?? 0), 0);
+  log.info(
+    { node, dir, ...offered, devices, enforce: cgroups ? 'cgroup' : 'sample', recovered: journaled.length },
+    'starting',
+  );
+  const settings = { node, token, urls, offer };
+  return {
+    worker: new Worker({ host, settings, dial: sockets.dial, journal, machine, archives: workdirs }),
+    async close() {
+      journal.close();
+      await Promise.all([keepers.close(), workdirs.close(), sockets.closed()]);
+    },
+  };
+}

@@ -1,0 +1,131 @@
+import { Command, Option } from 'commander';
+import { z } from 'zod';
+import {
+  BerthError,
+  cores,
+  demandFields,
+  durationMs,
+  labels,
+  memory,
+  name,
+  nodeOffer,
+  parse,
+  text,
+  variableName,
+} from '#contracts';
+
+const path = text(4096).min(1).optional();
+const whole = (min: number, max: number): z.ZodType<number> =>
+  z.string().regex(/^\d+$/, 'expected a whole number').transform(Number).pipe(z.int().min(min).max(max));
+
+/** `a=1,b=2`, given any number of times. */
+const pairs = z.array(z.string()).transform((typed, context) => {
+  const entries = typed
+    .flatMap((each) => each.split(','))
+    .map((pair) => pair.split(/=(.*)/s, 2).map((part) => part.trim()));
+  for (const [index, [key, value]] of entries.entries()) {
+    if (value === undefined) context.addIssue(`expected KEY=VALUE, got ${JSON.stringify(key)}`);
+    else if (entries.findIndex(([other]) => other === key) < index) context.addIssue(`${key} is given twice`);
+  }
+  return Object.fromEntries(entries) as Record<string, string>;
+});
+
+const schema = z.object({
+  join: z.array(z.string()),
+  tokenFile: text(4096).min(1),
+  name: name.optional(),
+  dir: path,
+  user: text(256).min(1).optional(),
+  cpu: cores.optional(),
+  memory: memory.optional(),
+  label: pairs.pipe(labels).optional(),
+  resource: pairs
+    .transform((typed): unknown => typed)
+    .pipe(demandFields.resources)
+    .optional(),
+  maxTasks: whole(1, 100_000),
+  address: nodeOffer.shape.address.optional(),
+  gpus: whole(0, 128).optional(),
+  gpuModel: text(64).min(1).optional(),
+  gpuMemory: memory.optional(),
+  devices: z.array(z.string()).default([]),
+  secretsDir: path,
+  passEnv: z
+    .array(
+      variableName.refine((each) => !each.startsWith('BERTH_'), "Berth's own variables are never passed on"),
+    )
+    .default([]),
+  caFile: path,
+  allowPlaintext: z.boolean().default(false),
+  drainDeadline: durationMs.optional(),
+  preemptionFile: path,
+  preemptionDeadline: durationMs,
+  orphanTimeout: durationMs,
+  enforce: z.enum(['auto', 'cgroup', 'sample']),
+  cgroupRoot: path,
+  cgroup: path,
+  logLevel: z.enum(['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent']),
+});
+export type WorkerOptions = z.output<typeof schema>;
+
+const many = (typed: string, earlier: string[] = []): string[] => [...earlier, typed];
+
+const EXAMPLES = `
+Examples:
+  berth worker --join wss://berth.example.com:7401 --token-file /etc/berth/worker.token --user berth-task
+  berth worker --join ws://127.0.0.1:7401 --token-file token --name demo --gpus 4 --gpu-model A100
+
+Signals: SIGTERM drains the node and exits once it is empty. SIGINT, or a second SIGTERM, stops its tasks now.
+SIGUSR2 is a preemption notice.`;
+
+function command(): Command {
+  return new Command('berth worker')
+    .description('Add this machine to a cluster, and run the tasks that are placed on it.')
+    .option('--join <url>', 'the worker gateway; several are tried in turn', many)
+    .option('--token-file <file>', "a file that holds this node's worker token")
+    .option('--name <name>', 'the name of the node (default: the host name)')
+    .option('--dir <folder>', 'where the journal, output and shipped folders are kept')
+    .option('--user <user>', 'who tasks run as; required when the worker runs as root')
+    .option('--cpu <cores>', 'cores to offer (default: all)')
+    .option('--memory <size>', 'memory to offer (default: the cgroup limit, or all)')
+    .option('--label <key=value>', 'a label for selectors', many)
+    .option('--resource <key=amount>', 'a custom resource to offer', many)
+    .option('--max-tasks <count>', 'attempts to hold at once', '1024')
+    .option('--address <host>', 'where the members of a gang reach this machine')
+    .option('--gpus <count>', 'declare this many GPUs, and do not ask nvidia-smi')
+    .option('--gpu-model <model>', 'the model of the declared GPUs')
+    .option('--gpu-memory <size>', 'the memory of each declared GPU')
+    .option('--devices <file>', 'ResourceSlices in YAML or JSON', many)
+    .option('--secrets-dir <folder>', 'holds <project>/<NAME> files (default: <dir>/secrets)')
+    .option('--pass-env <name>', "one more of the worker's variables that tasks get", many)
+    .option('--ca-file <file>', "the certificate authority of the gateway's certificate")
+    .option('--allow-plaintext', 'allow ws:// to another machine')
+    .option('--drain-deadline <duration>', 'how long tasks may go on after SIGTERM (default: no limit)')
+    .option('--preemption-file <file>', 'a file whose appearing is a preemption notice')
+    .option('--preemption-deadline <duration>', 'how long tasks may go on after a preemption notice', '25s')
+    .option('--orphan-timeout <duration>', 'how long tasks go on after the worker was killed', '15s')
+    .option('--enforce <how>', 'how memory is limited: auto, cgroup or sample', 'auto')
+    .addOption(new Option('--cgroup-root <folder>', 'read the cgroup tree here').env('BERTH_CGROUP_ROOT'))
+    .option('--cgroup <path>', "the worker's cgroup under --cgroup-root (default: /)")
+    .addOption(
+      new Option('--log-level <level>', 'info, warn, error or silent').env('BERTH_LOG_LEVEL').default('info'),
+    )
+    .addHelpText('after', EXAMPLES)
+    .exitOverride((error) => process.exit(error.exitCode === 0 ? 0 : 2));
+}
+
+export function readOptions(args: string[]): WorkerOptions {
+  const typed = command().parse(args, { from: 'user' }).opts();
+  let options: WorkerOptions;
+  try {
+    options = parse(schema, typed);
+  } catch (error) {
+    const asFlag = (field: string): string => `--${field.replace(/[A-Z]/g, '-$&').toLowerCase()}`;
+    throw new BerthError('invalid', (error as Error).message.replace(/^\w+(?=[:.[])/gm, asFlag));
+  }
+  if (options.gpus === undefined && (options.gpuModel ?? options.gpuMemory) !== undefined)
+    throw new BerthError('invalid', '--gpus: is required with --gpu-model and --gpu-memory');
+  if (options.cgroup !== undefined && options.cgroupRoot === undefined)
+    throw new BerthError('invalid', '--cgroup-root: is required with --cgroup');
+  return options;
+}

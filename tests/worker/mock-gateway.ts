@@ -1,0 +1,216 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { createServer as createTlsServer, type ServerOptions } from 'node:https';
+import type { AddressInfo } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import { type WebSocket, WebSocketServer } from 'ws';
+import {
+  type Assignment,
+  type AttemptReport,
+  type GatewayMessage,
+  type Hello,
+  type LogChunk,
+  type WorkerMessage,
+  workerMessage,
+} from '#contracts';
+
+export const WORKER_MAIN = join(import.meta.dirname, '../../dist/apps/worker/main.js');
+const PATIENCE_MS = 60_000;
+const FETCH_BYTES = 4096;
+
+export type Task = Partial<Assignment> & { memoryBytes?: number };
+export type Outcome = Extract<AttemptReport, { kind: 'ended' }> & { stdout: string; stderr: string };
+
+export async function until<T>(probe: () => T | undefined | false): Promise<T> {
+  for (const beganMs = Date.now(); Date.now() - beganMs < PATIENCE_MS; await delay(10)) {
+    const found = probe();
+    if (found) return found;
+  }
+  throw new Error(`gave up waiting for ${String(probe)}`);
+}
+
+/** Live processes whose command line holds the text. */
+export function processesWith(text: string): number[] {
+  const matches = (pid: string): boolean => {
+    try {
+      return readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes(text);
+    } catch {
+      return false;
+    }
+  };
+  return readdirSync('/proc').filter(matches).map(Number);
+}
+
+/** Plays the gateway for one real worker process, and checks all it says against the protocol. */
+export class MockGateway {
+  readonly dir = mkdtempSync(join(tmpdir(), 'berth-worker-'));
+  readonly messages: WorkerMessage[] = [];
+  readonly archives = new Map<string, Buffer>();
+  readonly reports = new Map<string, AttemptReport>();
+  /** While set, every connection is cut at once. */
+  down = false;
+  worker: ChildProcess | undefined;
+  stderr = '';
+  private readonly desired = new Map<string, Assignment>();
+  private readonly chunks = new Map<string, LogChunk[]>();
+  private readonly server;
+  private socket: WebSocket | undefined;
+  private position = 0;
+
+  constructor(private readonly tls?: ServerOptions) {
+    chmodSync(this.dir, 0o755);
+    writeFileSync(join(this.dir, 'token'), 'worker-token\n', { mode: 0o600 });
+    this.server = (tls ? createTlsServer(tls) : createServer()).listen(0, '127.0.0.1');
+    new WebSocketServer({ server: this.server }).on('connection', (socket) => {
+      socket.on('error', () => undefined);
+      if (this.down) return socket.terminate();
+      socket.on('message', (data: Buffer) =>
+        this.receive(socket, workerMessage.parse(JSON.parse(String(data)))),
+      );
+    });
+  }
+
+  get hellos(): Hello[] {
+    return this.messages.filter((message) => message.type === 'hello');
+  }
+
+  async spawn(
+    flags: string[] = [],
+    env: NodeJS.ProcessEnv = {},
+    wrapper: string[] = [],
+  ): Promise<ChildProcess> {
+    const { port } = await until(() => this.server.address() as AddressInfo | undefined);
+    const [program = '', ...args] = [
+      ...[
+        ...wrapper,
+        process.execPath,
+        WORKER_MAIN,
+        '--join',
+        `${this.tls ? 'wss' : 'ws'}://127.0.0.1:${port}`,
+      ],
+      ...['--token-file', join(this.dir, 'token'), '--name', 'w', '--dir', join(this.dir, 'worker')],
+      ...['--user', String(process.getuid?.()), '--enforce', 'sample', ...flags],
+    ];
+    const child = spawn(program, args, {
+      env: { ...process.env, ...env },
+      stdio: ['ignore', 'ignore', 'pipe'],
+    });
+    child.stderr.on('data', (data: Buffer) => (this.stderr += String(data)));
+    return child;
+  }
+
+  /** Starts the worker, and waits until it has joined. */
+  async start(...how: Parameters<MockGateway['spawn']>): Promise<Hello> {
+    const before = this.hellos.length;
+    const worker = (this.worker = await this.spawn(...how));
+    return until(() => {
+      if (worker.exitCode !== null) throw new Error(`the worker exited: ${this.stderr}`);
+      return this.hellos[before];
+    });
+  }
+
+  async signal(signal: NodeJS.Signals): Promise<number | null> {
+    const { worker } = this;
+    if (worker?.kill(signal)) await once(worker, 'exit');
+    return worker?.exitCode ?? null;
+  }
+
+  cut(): void {
+    this.socket?.terminate();
+  }
+
+  put(command: string[], { memoryBytes = 0, ...task }: Task = {}): string {
+    const assignment: Assignment = {
+      ...{
+        attempt: `a${++this.position}`,
+        job: 'j1',
+        project: 'default',
+        task: 0,
+        tasks: 1,
+        number: 1,
+        node: 'w',
+      },
+      ...{ resources: { cpuMillis: 1000, memoryBytes }, command, phase: 'run', graceMs: 200, gang: false },
+      ...task,
+    };
+    this.desired.set(assignment.attempt, assignment);
+    this.change([assignment], []);
+    return assignment.attempt;
+  }
+
+  update(attempt: string, change: Partial<Assignment>): void {
+    this.put([], { ...this.desired.get(attempt), ...change });
+  }
+
+  remove(attempt: string): void {
+    if (this.desired.delete(attempt)) this.change([], [attempt]);
+  }
+
+  output(attempt: string, stream: LogChunk['stream'] = 'stdout'): string {
+    const chunks = this.chunks.get(attempt)?.filter((chunk) => chunk.stream === stream) ?? [];
+    return Buffer.concat(chunks.map(({ data }) => Buffer.from(data, 'base64'))).toString();
+  }
+
+  async outcome(attempt: string): Promise<Outcome> {
+    const report = await until(() => {
+      const latest = this.reports.get(attempt);
+      if (latest?.kind === 'declined') throw new Error(`declined: ${JSON.stringify(latest)}`);
+      return latest?.kind === 'ended' && latest;
+    });
+    return { ...report, stdout: this.output(attempt), stderr: this.output(attempt, 'stderr') };
+  }
+
+  run(command: string[], task?: Task): Promise<Outcome> {
+    return this.outcome(this.put(command, task));
+  }
+
+  async close(): Promise<void> {
+    await this.signal('SIGINT');
+    this.cut();
+    this.server.close();
+    rmSync(this.dir, { recursive: true, force: true });
+  }
+
+  private change(put: Assignment[], remove: string[]): void {
+    this.send({ type: 'change', connection: 'c', position: ++this.position, put, remove });
+  }
+
+  private send(message: GatewayMessage): void {
+    this.socket?.send(JSON.stringify(message));
+  }
+
+  private receive(socket: WebSocket, message: WorkerMessage): void {
+    if (message.type !== 'log') this.messages.push(message);
+    if (message.type === 'hello') {
+      this.socket = socket;
+      this.send({
+        type: 'welcome',
+        connection: 'c',
+        position: this.position,
+        attempts: [...this.desired.values()],
+      });
+    } else if (message.type === 'view') this.send({ type: 'heard' });
+    else if (message.type === 'reports') {
+      for (const report of message.reports) {
+        this.reports.set(report.attempt, report);
+        if (report.kind === 'ended' || report.kind === 'declined') this.remove(report.attempt);
+      }
+    } else if (message.type === 'log') {
+      const chunks = this.chunks.get(message.attempt) ?? [];
+      this.chunks.set(message.attempt, chunks);
+      // Output that comes after the end is of no use to whoever waited for the end.
+      if (this.reports.get(message.attempt)?.kind !== 'ended') chunks[message.index] ??= message;
+      this.send({ type: 'logged', attempt: message.attempt, index: message.index });
+    } else if (message.type === 'fetch') {
+      const { attempt, offset } = message;
+      const digest = this.desired.get(attempt)?.workdir ?? '';
+      const archive = this.archives.get(digest);
+      const data = archive?.toString('base64', offset, offset + FETCH_BYTES) ?? '';
+      this.send({ type: 'fetched', attempt, digest, offset, data, totalBytes: archive?.length });
+    }
+  }
+}
