@@ -5,6 +5,7 @@ const SHOWN_LENGTH = 40;
 const PLAIN = /^\+?(\d+)(?:[.,]0+)?$/;
 /** `1 048 576`, `1,048,576.00`. */
 const GROUPED = /^([1-9]\d{0,2}([\s'’.,])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,]0+)?$/;
+const EXPONENT = /^\d+(?:[.,]\d+)?e\+?\d+$/i;
 /** Thousands in one country and decimals in the next. */
 const AMBIGUOUS = /^[1-9]\d{0,2}([.,])\d{3}$/;
 
@@ -45,18 +46,20 @@ export class CsvRow<Column extends string> {
       throw this.error(column, `"${mark}" could mark thousands or decimals; write digits only`);
     }
     const digits = (GROUPED.exec(cell) ?? PLAIN.exec(cell))?.[1]?.replace(/\D/g, '');
-    if (digits === undefined || Number(digits) > max) {
+    const value = Number(EXPONENT.test(cell) ? cell.replace(',', '.') : digits);
+    if (!Number.isInteger(value) || value > max) {
       throw this.error(column, `expected a whole number from 0 to ${max}`);
     }
-    return Number(digits);
+    return value;
   }
 
   error(column: Column, cause: string): BerthError {
     const cell = this.cells[this.layout.positions.get(column) ?? -1]?.trim();
     const got = cell ? ` (got ${JSON.stringify(cell.slice(0, SHOWN_LENGTH))})` : '';
-    return new BerthError(
-      'invalid',
-      `${this.layout.file}, row ${this.number}, column ${column}: ${cause}${got}`,
-    );
+    return invalid(`${this.layout.file}, row ${this.number}, column ${column}: ${cause}${got}`);
   }
+}
+
+export function invalid(message: string): BerthError {
+  return new BerthError('invalid', message);
 }

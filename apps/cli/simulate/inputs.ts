@@ -5,6 +5,7 @@ import type { CsvRow } from './csv-row.js';
 
 const MIB = 2 ** 20;
 const MAX_GPUS = 128;
+const TOTAL = /^(?:(?:grand |sub)?totals?|sum):?$/i;
 const NODES = { required: ['sn', 'cpu_milli', 'memory_mib', 'gpu', 'model'], maxRows: 100_000 } as const;
 const TASKS = {
   required: ['name', 'cpu_milli', 'memory_mib', 'num_gpu', 'gpu_milli'],
@@ -21,6 +22,7 @@ export interface Task {
 export async function readNodes(file: string): Promise<Map<string, Room>> {
   const rows = new Map<string, number>();
   const spellings = new Map<string, string>();
+  const hostOf = hostReader('sn');
   const nodes = await readCsv(file, NODES, (row): [string, Room] => {
     const name = row.requiredText('sn');
     if (rows.has(name)) throw row.error('sn', `row ${rows.get(name)} has a node of this name`);
@@ -38,6 +40,7 @@ export async function readNodes(file: string): Promise<Map<string, Room>> {
 
 /** Names may repeat: a list drawn from a trace has the same task many times. */
 export function readTasks(file: string): Promise<Task[]> {
+  const hostOf = hostReader('name');
   return readCsv(file, TASKS, (row) => ({
     name: row.requiredText('name'),
     row: row.number,
@@ -45,10 +48,18 @@ export function readTasks(file: string): Promise<Task[]> {
   }));
 }
 
-function hostOf(row: CsvRow<'cpu_milli' | 'memory_mib'>): Pick<Shape, 'cpuMillis' | 'memoryBytes'> {
-  return {
-    cpuMillis: row.wholeNumber('cpu_milli', MAX_MILLIS),
-    memoryBytes: row.wholeNumber('memory_mib', MAX_BYTES / MIB) * MIB,
+/** Reads cores and memory, and refuses a row of totals, which would pass for one huge node or task. */
+function hostReader<Name extends string>(
+  name: Name,
+): (row: CsvRow<Name | 'cpu_milli' | 'memory_mib'>) => Pick<Shape, 'cpuMillis' | 'memoryBytes'> {
+  let sumMillis = 0;
+  return (row) => {
+    const cpuMillis = row.wholeNumber('cpu_milli', MAX_MILLIS);
+    if (cpuMillis === sumMillis && TOTAL.test(row.text(name))) {
+      throw row.error(name, 'this row adds up the rows above; remove it');
+    }
+    sumMillis += cpuMillis;
+    return { cpuMillis, memoryBytes: row.wholeNumber('memory_mib', MAX_BYTES / MIB) * MIB };
   };
 }
 

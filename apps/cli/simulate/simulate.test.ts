@@ -55,6 +55,7 @@ describe('a task file', () => {
     ['a mark and CRLF', `\ufeff${TASKS}t,12000,1,1,500,T4|G2\n`.replaceAll('\n', '\r\n')],
     ['a title and empty rows', `Tasks, "draft"\n\n${TASKS},,,,,\nt,12000,1,1,500,T4|G2\n\n`],
     ['semicolons', `${TASKS.replaceAll(',', ';')}t;12 000;1,0;1;500;T4|G2`],
+    ['an exponent', `${TASKS}t,1.2E+04,1,1,500,T4|G2`],
     ['grouped digits', `${TASKS}t,"12,000",1.0,1,500,"T4, G2"`],
     [
       'other headings',
@@ -78,6 +79,8 @@ describe('a task file', () => {
     [`${TASKS}t,1,1,1,500,T4,G2`, 'row 2: has 7 cells'],
     [`${TASKS}"t,1,1,1,500,`, 'row 2: Quote Not Closed'],
     [TASKS.replace('gpu_spec', 'gpu_specs'), 'row 1, column gpu_spec: is missing; is "gpu_specs"'],
+    [`${TASKS}a,1,1,0,0,\nb,2,1,0,0,\nTotal,3,2,0,0,`, 'row 4, column name: this row adds up'],
+    [`"Two\nlines"\n\n${TASKS}\n,,\nt,x,1,0,0,`, 'row 6, column cpu_milli'],
     [NODES, 'row 1, column name: is missing'],
     ['', 'found no such row'],
   ])('refuses %j', async (text, message) => {
@@ -87,4 +90,8 @@ describe('a task file', () => {
 
 it('refuses two nodes of one name', async () => {
   await expect(readNodes(saved(`${NODES}a,1,1,0,\na,1,1,0,`))).rejects.toThrow('row 3, column sn: row 2 has');
+});
+
+it('refuses an endless row', async () => {
+  await expect(readTasks(saved(TASKS + ','.repeat(200_000)))).rejects.toThrow('a row longer than 64Ki');
 });
