@@ -9,3 +9,4 @@ export * from './relay.js';
 export { readStream } from './stream-reader.js';
 export type { Publication } from './stream-writer.js';
 export { keepStream } from './streams.js';
+export * from './team-consumers.js';

@@ -20,6 +20,8 @@ export const LIMITS = {
   /** Output kept for one attempt. */
   logBytes: 16 * KIB * KIB,
   logChunkBytes: 64 * KIB,
+  /** One message from a worker. */
+  workerFrameBytes: 4 * KIB * KIB,
   /** A shipped folder, compressed. */
   workdirBytes: 100 * KIB * KIB,
   workdirUnpackedBytes: KIB * KIB * KIB,

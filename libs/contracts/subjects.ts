@@ -23,3 +23,15 @@ export function eventSubject(event: { type: string; data: object }): string {
 /** The JetStream streams, by the subjects that they keep. */
 export const STREAMS = { events: 'BERTH_EVENTS', views: 'BERTH_VIEWS', scaling: 'BERTH_SCALING' } as const;
 export type StreamKind = keyof typeof STREAMS;
+
+/** The `apiPrefix` under which a team's NATS user reaches JetStream. */
+export const TEAM_API_PREFIX = 'berth.v1.jetstream';
+
+/** The one durable consumer that a team has on the stream of events. */
+export function teamConsumer(project: string): string {
+  return `team-${project}`;
+}
+
+export function projectEvents(project: string): string {
+  return `${SUBJECTS.events}.*.*.${project}`;
+}

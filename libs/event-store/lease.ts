@@ -18,7 +18,8 @@ export class Lease {
     await this.evict(free.rows[0].locker);
     const taken = await this.database.urgent<Head>({
       text: `UPDATE ledger_head SET epoch = epoch + 1, holder = $1, lease_until = ${EXPIRY}
-             WHERE ${FREE} RETURNING epoch, position, hash`,
+             WHERE id = (SELECT id FROM ledger_head WHERE ${FREE} FOR UPDATE SKIP LOCKED)
+             RETURNING epoch, position, hash`,
       values: [holder, leaseMs],
     });
     return taken.rows[0];

@@ -1,5 +1,6 @@
 import { fileURLToPath } from 'node:url';
-import type { NatsUser, Program } from '#servers';
+import type { NatsTeam } from '#runtime';
+import type { Program } from '#servers';
 
 /** The services that a cluster runs, and the database of each that has one. */
 export const SERVICES = {
@@ -27,7 +28,7 @@ export interface Layout {
   replicas?: Partial<Record<ServiceName | 'nats', number>>;
   /** For every service and worker. A change restarts the services; a worker sees it when it next starts. */
   env?: Record<string, string>;
-  natsUsers?: NatsUser[];
+  natsTeams?: NatsTeam[];
   postgresTemplate?: string;
   /** The last word on how a process is started, such as to route it through a proxy. */
   adjust?(program: Program): Program;

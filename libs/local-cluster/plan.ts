@@ -71,7 +71,7 @@ export class Plan {
       port: this.port(name),
       routePort: this.port(`${name}/routes`),
     }));
-    this.nats = { folder: folder.path, nodes, password: credentials.natsPassword, users: layout.natsUsers };
+    this.nats = { folder: folder.path, nodes, password: credentials.natsPassword, teams: layout.natsTeams };
     const urls = (scheme: string, kind: ServiceName): string =>
       namesOf(layout, kind)
         .map((name) => `${scheme}://${LOOPBACK}:${this.port(name)}`)

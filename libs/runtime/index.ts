@@ -6,4 +6,5 @@ export * from './follower.js';
 export * from './gcs-link.js';
 export * from './host.js';
 export * from './leadership.js';
+export * from './nats-accounts.js';
 export * from './store.js';

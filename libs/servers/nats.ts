@@ -1,5 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import { natsAccounts, type NatsTeam } from '#runtime';
 import { newSecret, writePrivate, type TlsFiles } from './credentials.js';
 import { locate, type Installation } from './install/locate.js';
 import { freePort, isListening, LOOPBACK } from './ports.js';
@@ -7,12 +8,6 @@ import type { Program } from './process/program.js';
 import { Server } from './process/server.js';
 
 export const NATS_USER = 'berth';
-
-export interface NatsUser {
-  user: string;
-  password: string;
-  permissions?: object;
-}
 
 export interface NatsNode {
   name: string;
@@ -29,7 +24,7 @@ export interface NatsSettings {
   host?: string;
   tls?: TlsFiles;
   /** Besides the services' own user. */
-  users?: NatsUser[];
+  teams?: NatsTeam[];
 }
 
 export function findNats(onDownload?: (name: string) => void): Promise<Installation> {
@@ -71,7 +66,7 @@ function configuration(settings: NatsSettings, node: NatsNode): object {
     server_name: node.name,
     listen: `${host}:${node.port}`,
     jetstream: { store_dir: join(settings.folder, node.name) },
-    authorization: { users: [{ user: NATS_USER, password }, ...(settings.users ?? [])] },
+    accounts: natsAccounts({ services: { user: NATS_USER, password }, teams: settings.teams ?? [] }),
     tls: secured,
     cluster: nodes.length > 1 ? cluster : undefined,
   };

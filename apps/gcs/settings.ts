@@ -1,0 +1,40 @@
+import { z } from 'zod';
+import { bytes } from '#contracts';
+import {
+  databaseSettings,
+  positiveDurationMs,
+  secret,
+  serviceSettings,
+  tokenSetting,
+  wholeNumber,
+} from '#service';
+
+const ladder = z
+  .string()
+  .transform((list): (string | number)[] => list.split(','))
+  .pipe(z.array(bytes))
+  .refine(
+    (steps) => steps.every((step, index) => step > (steps[index - 1] ?? 0)),
+    'must be sizes that rise, such as 8Gi,16Gi,64Gi',
+  );
+
+export const gcsSettings = serviceSettings
+  .extend({
+    ...databaseSettings.shape,
+    BERTH_ADMIN_TOKEN: secret(tokenSetting, "The first administrator's token. It can create the others."),
+    BERTH_MEMORY_LADDER: ladder
+      .optional()
+      .describe(
+        'Reservations to try after a kill for memory, such as `8Gi,16Gi,64Gi`. Default: each doubles the last.',
+      ),
+    BERTH_YIELD_AFTER: positiveDurationMs
+      .optional()
+      .describe('How long a partly lost group may keep bundles that an older one needs. Default: 1m.'),
+    BERTH_SNAPSHOT_EVERY: wholeNumber(1, 1e9)
+      .optional()
+      .describe('Events between snapshots, at least. Default: 20000.'),
+  })
+  .refine((settings) => settings.BERTH_ADMIN_TOKEN !== settings.BERTH_SERVICE_TOKEN, {
+    path: ['BERTH_ADMIN_TOKEN'],
+    message: 'must differ from BERTH_SERVICE_TOKEN',
+  });

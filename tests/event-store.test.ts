@@ -1,0 +1,166 @@
+import pg from 'pg';
+import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
+import { GENESIS } from '#contracts';
+import { Database, PostgresEventStore } from '#event-store';
+import { chain } from '#runtime';
+import { startPostgres, until } from '#servers';
+import { postgresTemplate } from '#testing';
+import { entriesAfter, scratchFolder } from './stand-alone.js';
+
+const postgres = await startPostgres(scratchFolder(), { template: await postgresTemplate() });
+afterAll(() => postgres.stop());
+
+const LONG_MS = 600_000;
+const empty = { entries: [], replies: [], records: [] };
+const reply = (key: string, atMs = 5) => ({ key, digest: 'd', reply: '{"ok":true}', atMs });
+const record = (position: number, fields = {}) => ({
+  ...{
+    kind: 'job',
+    position,
+    key: `j${position}`,
+    project: 'a',
+    state: 'FAILED',
+    searchText: 'make',
+    body: '{}',
+  },
+  ...fields,
+});
+
+async function client(url: string) {
+  const connected = new pg.Client(url).on('error', () => undefined);
+  await connected.connect();
+  onTestFinished(() => connected.end());
+  return connected;
+}
+
+let databases = 0;
+async function newDatabase(options = '') {
+  const name = `store_${databases++}`;
+  await (await client(postgres.url())).query(`CREATE DATABASE ${name} ${options}`);
+  return postgres.url(name);
+}
+
+function storeAt(url: string) {
+  const database = new Database({ url });
+  onTestFinished(() => database.close());
+  return new PostgresEventStore(database);
+}
+
+async function leading(leaseMs = LONG_MS) {
+  const url = await newDatabase();
+  const store = storeAt(url);
+  return { url, store, head: (await store.acquire('first', leaseMs))! };
+}
+
+describe('the lease', () => {
+  it('goes to one of several that migrate an empty database at once', async () => {
+    const url = await newDatabase();
+    const heads = await Promise.all(['a', 'b', 'c'].map((holder) => storeAt(url).acquire(holder, LONG_MS)));
+    expect(heads.filter(Boolean)).toEqual([{ ...GENESIS, epoch: 1 }]);
+  });
+
+  it('passes on when it is resigned, and the old epoch can no longer renew', async () => {
+    const { store, head } = await leading();
+    expect(await store.renew(head.epoch, LONG_MS)).toBe(true);
+    expect(await store.acquire('second', LONG_MS)).toBeUndefined();
+    await store.resign(head.epoch);
+    expect(await store.renew(head.epoch, LONG_MS)).toBe(false);
+    expect(await store.acquire('second', LONG_MS)).toMatchObject({ epoch: 2 });
+    expect(await store.renew(head.epoch, LONG_MS)).toBe(false);
+  });
+
+  it('is taken from a frozen writer that has the head row locked', async () => {
+    const { url, store } = await leading(1);
+    const frozen = await client(url);
+    await frozen.query('BEGIN; UPDATE ledger_head SET position = 7');
+    expect(await until(() => store.acquire('second', LONG_MS))).toEqual({ ...GENESIS, epoch: 2 });
+    await expect(frozen.query('COMMIT')).rejects.toThrow();
+  });
+});
+
+describe('an append', () => {
+  it('stores nothing behind a stale epoch or position', async () => {
+    const { store, head } = await leading();
+    const batch = { entries: entriesAfter(head, 2), replies: [reply('k')], records: [record(1)] };
+    const next = (await store.acquire('first', LONG_MS))!;
+    for (const stale of [head, { ...next, position: 1 }]) {
+      expect(await store.append(stale, batch)).toBe(false);
+      expect(await store.append(stale, empty)).toBe(false);
+    }
+    const stored = async () => ({
+      entries: await store.read(0, { maxBytes: 1e6 }),
+      replies: await store.findReplies(['k', 'other']),
+      records: await store.findRecords({ kind: 'job', order: 'oldest', limit: 9 }),
+    });
+    expect(await stored()).toEqual(empty);
+    expect(await store.append(next, empty)).toBe(true);
+    expect(await store.append(next, batch)).toBe(true);
+    expect(await stored()).toEqual(batch);
+    expect(await store.acquire('first', LONG_MS)).toMatchObject({
+      position: 2,
+      hash: batch.entries[1]!.hash,
+    });
+  });
+
+  it('keeps text exactly', async () => {
+    const { store, head } = await leading();
+    const entry = chain(head, `{ "b":1.0,"a":"\\u0000 \\" \\\\ {NULL}, ' 😀 é"}\r\n`);
+    await store.append(head, { ...empty, entries: [entry] });
+    expect(await store.read(0, { maxBytes: 1 })).toEqual([entry]);
+  });
+
+  it('is refused by a database that could not keep text exactly', async () => {
+    const store = storeAt(await newDatabase("ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0"));
+    await expect(store.acquire('first', LONG_MS)).rejects.toThrow('LATIN1');
+  });
+});
+
+describe('reading', () => {
+  it('ends a page at its bytes or its count', async () => {
+    const { store, head } = await leading();
+    const entries = entriesAfter(head, 9, { text: 'é'.repeat(5000) });
+    await store.append(head, { ...empty, entries });
+    expect(await store.read(2, { maxBytes: 35_000 })).toEqual(entries.slice(2, 5));
+    expect(await store.read(2, { maxBytes: 35_000, maxEntries: 2 })).toEqual(entries.slice(2, 4));
+    expect(await store.read(9, { maxBytes: 35_000 })).toEqual([]);
+  });
+
+  it('filters records, and takes a search literally', async () => {
+    const { store, head } = await leading();
+    const records = [
+      record(1),
+      record(2, { project: 'b' }),
+      record(3, { searchText: '50%' }),
+      record(4, { state: 'OK' }),
+    ];
+    await store.append(head, { ...empty, records: [...records, record(1, { kind: 'attempt' })] });
+    const found = async (filter: object) =>
+      (await store.findRecords({ kind: 'job', order: 'newest', limit: 3, ...filter })).map(
+        (row) => row.position,
+      );
+    expect(await found({})).toEqual([4, 3, 2]);
+    expect(await found({ order: 'oldest', after: 1, before: 4 })).toEqual([2, 3]);
+    expect(await found({ projects: ['a'], states: ['FAILED'] })).toEqual([3, 1]);
+    expect(await found({ projects: [] })).toEqual([]);
+    expect(await found({ search: '%' })).toEqual([3]);
+    expect(await found({ key: 'j2' })).toEqual([2]);
+  });
+
+  it('forgets only old replies', async () => {
+    const { store, head } = await leading();
+    await store.append(head, { ...empty, replies: [reply('old', 9), reply('new', 10)] });
+    await store.pruneReplies(10);
+    expect(await store.findReplies(['old', 'new'])).toEqual([reply('new', 10)]);
+  });
+
+  it('finds the last two whole snapshots', async () => {
+    const { store } = await leading();
+    for (const position of [10, 20, 30])
+      await store.saveSnapshot({ position, hash: 'h' }, ['a', `${position}`]);
+    await expect(store.saveSnapshot({ position: 40, hash: 'h' }, ['a', '\0'])).rejects.toThrow();
+    expect(await store.findSnapshot()).toEqual({ position: 30, hash: 'h', chunks: 2 });
+    expect(await store.findSnapshot(29)).toMatchObject({ position: 20 });
+    expect(await store.findSnapshot(19)).toBeUndefined();
+    expect([await store.snapshotChunk(20, 1), await store.snapshotChunk(10, 1)]).toEqual(['20', undefined]);
+  });
+});

@@ -1,0 +1,170 @@
+import { randomBytes } from 'node:crypto';
+import { AckPolicy, connect, type ConsumerConfig, type NatsConnection } from 'nats';
+import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
+import { ask, LEDGER_PUBLICATION, Relay, RequestServer, serveTeamConsumers } from '#bus';
+import { LIMITS, STREAMS, TEAM_API_PREFIX } from '#contracts';
+import { startNats, until } from '#servers';
+import { Committed, connectedBus, scratchFolder } from './stand-alone.js';
+
+const teams = ['vision', 'speech'].map((project) => ({
+  project,
+  user: project,
+  password: `${project}-secret`,
+}));
+const nats = await startNats(scratchFolder(), { teams });
+const bus = await connectedBus(nats);
+const term = new AbortController();
+afterAll(() => {
+  term.abort();
+  return bus.close().then(nats.stop);
+});
+
+const store = new Committed();
+for (const project of ['vision', 'speech', 'vision']) store.add(1, { project });
+const relay = new Relay(bus, { ...LEDGER_PUBLICATION, store }, 3, term.signal);
+serveTeamConsumers(bus);
+const requests = new RequestServer(bus);
+for (const subject of ['berth.v1.commands.echo', 'berth.internal.echo'])
+  requests.addHandler(subject, async (body: { size?: number }) => (body.size ? 'x'.repeat(body.size) : body));
+requests.listen(() => undefined);
+await until(() => relay.published === 3);
+
+async function team(name = 'vision') {
+  const connection = await connect({ servers: nats.url, user: name, pass: `${name}-secret` });
+  onTestFinished(() => connection.close());
+  return connection;
+}
+
+async function addConsumer(connection: NatsConnection, config: Partial<ConsumerConfig> = {}) {
+  const { consumers } = await connection.jetstreamManager({ apiPrefix: TEAM_API_PREFIX, checkAPI: false });
+  return consumers.add(STREAMS.events, {
+    durable_name: 'team-vision',
+    ack_policy: AckPolicy.Explicit,
+    ...config,
+  });
+}
+
+const echo = async (connection: NatsConnection, body: string | Uint8Array) =>
+  (await connection.request('berth.v1.commands.echo', body, { timeout: 30_000 })).json();
+
+describe("a team's NATS user", () => {
+  it("consumes its own project's events from JetStream, and no others", async () => {
+    const vision = await team();
+    await addConsumer(vision, { filter_subject: 'berth.v1.events.*.*.vision' });
+    const js = vision.jetstream({ apiPrefix: TEAM_API_PREFIX });
+    const consumer = await js.consumers.get(STREAMS.events, 'team-vision');
+    const sequences = [];
+    for await (const message of await consumer.fetch({ max_messages: 2 })) {
+      sequences.push(Number(message.json<{ sequence: string }>().sequence));
+      expect(await message.ackAck()).toBe(true);
+    }
+    expect(sequences).toEqual([1, 3]);
+    await until(async () => (await consumer.info()).num_ack_pending === 0);
+    await consumer.delete();
+    expect((await addConsumer(vision)).config.filter_subject).toBe('berth.v1.events.*.*.vision');
+  });
+
+  it('hears its own events live', async () => {
+    const vision = await team();
+    const heard: string[] = [];
+    vision.subscribe('berth.v1.events.*.*.vision', { callback: (_, message) => heard.push(message.subject) });
+    await vision.flush();
+    relay.committed([...store.add(1, { project: 'speech' }), ...store.add(1, { project: 'vision' })]);
+    await until(() => heard.length > 0);
+    expect(heard).toEqual(['berth.v1.events.job.submitted.vision']);
+  });
+
+  it.each([
+    [{ filter_subject: 'berth.v1.events.*.*.speech' }, 'filter_subject'],
+    [{ filter_subject: 'berth.v1.events.>' }, 'filter_subject'],
+    [{ filter_subject: 'berth.v1.events.*.*.*' }, 'filter_subject'],
+    [{ deliver_subject: 'berth.internal.echo' }, 'deliver_subject'],
+    [{ durable_name: 'team-speech' }, 'durable_name'],
+  ])('cannot create a consumer with %o', async (config, field) => {
+    await expect(addConsumer(await team(), config)).rejects.toThrow(field);
+  });
+
+  it.each([
+    'berth.v1.events.job.submitted.vision',
+    'berth.v1.views.a',
+    'berth.internal.echo',
+    'berth.internal.consumer.speech.CREATE.x',
+    '$JS.ACK.BERTH_EVENTS.team-speech.1.1.1.1.1',
+    ...['$JS.API', TEAM_API_PREFIX].flatMap((prefix) =>
+      ['STREAM.DELETE', 'STREAM.PURGE', 'STREAM.UPDATE', 'STREAM.MSG.GET', 'DIRECT.GET']
+        .map((verb) => `${prefix}.${verb}.BERTH_EVENTS`)
+        .concat(`${prefix}.CONSUMER.MSG.NEXT.BERTH_EVENTS.team-speech`),
+    ),
+  ])('cannot publish on %s', async (subject) => {
+    await expect((await team()).request(subject, '{}', { timeout: 30_000 })).rejects.toThrow(
+      /permissions.violation/i,
+    );
+  });
+
+  it.each([
+    '>',
+    'berth.v1.events.>',
+    'berth.v1.events.*.*.speech',
+    'berth.v1.commands.>',
+    'berth.internal.>',
+  ])('cannot subscribe to %s', async (subject) => {
+    const subscription = (await team()).subscribe(subject);
+    await expect(subscription[Symbol.asyncIterator]().next()).rejects.toThrow(/permissions.violation/i);
+  });
+
+  it("sends commands, and sees nobody else's replies", async () => {
+    const [vision, speech] = [await team(), await team('speech')];
+    const overheard: unknown[] = [];
+    vision.subscribe('_INBOX.>', { callback: (_, message) => overheard.push(message.json()) });
+    await vision.flush();
+    await echo(speech, '"speech"');
+    await ask(bus, 'berth.internal.echo', 'service', 30_000);
+    expect(await echo(vision, '"vision"')).toBe('vision');
+    await vision.flush();
+    expect(overheard).toEqual(['vision']);
+  });
+
+  it('cannot have an answer published as an event', async () => {
+    const vision = await team();
+    await addConsumer(vision);
+    const heard: string[] = [];
+    onTestFinished(bus.subscribe('berth.v1.events.>', ({ subject }) => heard.push(subject)));
+    const reply = 'berth.v1.events.job.submitted.speech';
+    for (const verb of ['INFO', 'MSG.NEXT'])
+      vision.publish(`${TEAM_API_PREFIX}.CONSUMER.${verb}.BERTH_EVENTS.team-vision`, '', { reply });
+    vision.publish('berth.v1.commands.echo', '{}', { reply });
+    await addConsumer(vision);
+    await bus.connection.flush();
+    expect(heard).toEqual([]);
+  });
+});
+
+describe('request and reply', () => {
+  it('answers only to an inbox', async () => {
+    const heard: string[] = [];
+    onTestFinished(bus.subscribe('elsewhere', ({ subject }) => heard.push(subject)));
+    bus.connection.publish('berth.v1.commands.echo', '{}', { reply: 'elsewhere' });
+    await echo(bus.connection, '{}');
+    expect(heard).toEqual([]);
+  });
+
+  it.each([
+    ['malformed JSON', '{"a":', 'invalid'],
+    ['bytes that are not text', Uint8Array.of(0x22, 0xff, 0x22), 'invalid'],
+    ['a request over the limit', '{}'.padEnd(LIMITS.requestBytes + 1), 'too-large'],
+    ['an answer that NATS cannot carry', '{"size":2000000}', 'too-large'],
+  ])('refuses %s', async (_, body, code) => {
+    expect(await echo(await team(), body)).toMatchObject({ ok: false, error: { code } });
+  });
+
+  it('takes a request at the limit', async () => {
+    expect(await echo(await team(), '{}'.padEnd(LIMITS.requestBytes))).toEqual({});
+  });
+
+  it('compresses between services what would not fit', async () => {
+    const body = { text: 'berth '.repeat(500_000) };
+    expect(await ask(bus, 'berth.internal.echo', body, 30_000)).toEqual(body);
+    const noise = randomBytes(2e6).toString('base64');
+    await expect(ask(bus, 'berth.internal.echo', noise, 30_000)).rejects.toMatchObject({ code: 'too-large' });
+  });
+});
