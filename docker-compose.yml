@@ -92,6 +92,42 @@ services:
       BERTH_DATABASE_URL: postgres://autoscaler:${BERTH_AUTOSCALER_DATABASE_PASSWORD}@postgres:5432/autoscaler
     networks: [control]
 
+  # Makes the worker's token, once.
+  worker-token:
+    image: berth
+    build: .
+    user: root
+    entrypoint: [sh, -c]
+    command:
+      - umask 077; test -s /var/lib/berth/token || berth token create local-1 --role worker --node local-1 >/var/lib/berth/token
+    environment:
+      BERTH_URL: http://gcs:7400
+      BERTH_TOKEN: ${BERTH_ADMIN_TOKEN}
+    volumes: [worker:/var/lib/berth]
+    depends_on:
+      gcs: { condition: service_healthy }
+
+  # Not on the control network, so tasks cannot reach Postgres or NATS.
+  worker:
+    image: berth
+    build: .
+    init: true
+    restart: unless-stopped
+    user: root
+    command:
+      - worker
+      - --join=ws://worker-gateway:7401
+      - --allow-plaintext
+      - --token-file=/var/lib/berth/token
+      - --name=local-1
+      - --dir=/var/lib/berth/worker
+      - --user=node
+    stop_signal: SIGINT
+    stop_grace_period: 30s
+    volumes: [worker:/var/lib/berth]
+    depends_on:
+      worker-token: { condition: service_completed_successfully }
+
 configs:
   nats:
     content: |
@@ -106,3 +142,4 @@ networks:
 volumes:
   postgres:
   nats:
+  worker:

@@ -4,6 +4,7 @@ import {
   descendantsOf,
   kill,
   killPostgresOf,
+  listProcesses,
   processesWith,
   terminate,
   until,
@@ -26,6 +27,14 @@ const isServer = ({ name }: RunningProcess): boolean => /^(postgres|nats(-\d+)?)
 const isWorker = ({ commandLine }: ProcessEntry): boolean =>
   commandLine.startsWith(`${process.execPath} ${mainOf('worker')} `);
 
+/** A task's keeper has no environment and outlives a killed worker, but names that worker's lock file. */
+function keepersOf(folder: ClusterFolder): ProcessEntry[] {
+  return listProcesses().filter(
+    ({ commandLine }) =>
+      /^\S+\/perl -e /.test(commandLine) && commandLine.includes(` ${folder.at('workers')}/`),
+  );
+}
+
 /**
  * Ends every process of a cluster. The autoscaler goes first, so that it launches nothing more, and workers
  * go while the control plane can still record how their tasks ended. Whatever is left then is killed.
@@ -45,7 +54,8 @@ export async function shutDown(
     );
   const notThis = ({ pid }: ProcessId): boolean => pid !== process.pid;
   const marked = (): ProcessEntry[] => processesWith(MARK, mark).filter(notThis);
-  const offspring = descendantsOf([...running, ...marked()]).filter(notThis);
+  const keepers = keepersOf(folder);
+  const offspring = [...keepers, ...descendantsOf([...running, ...keepers, ...marked()])].filter(notThis);
   await stop(running.filter(isAutoscaler));
 
   const workers = new Map<number, ProcessId>();

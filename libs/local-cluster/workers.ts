@@ -4,6 +4,7 @@ import { BerthError, bytes, millis } from '#contracts';
 import { isListening, until, writePrivate, type Program } from '#servers';
 import type { ClusterFolder, ClusterRecord } from './folder.js';
 import { mainOf, type WorkerOptions } from './layout.js';
+import { MARK } from './shutdown.js';
 
 /** Gives each local worker a token that is bound to its node, and says how the worker is started. */
 export class LocalWorkers {
@@ -22,6 +23,7 @@ export class LocalWorkers {
       'token-file': this.folder.at('tokens', name),
       name,
       dir: this.folder.at('workers', name),
+      'pass-env': MARK,
       cpu: options.cpu,
       memory: options.memory,
       // Tasks run as whoever owns the cluster, so that they can use the folder they were submitted from.
