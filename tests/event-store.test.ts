@@ -155,7 +155,7 @@ describe('reading', () => {
 
   it('finds the last two whole snapshots', async () => {
     const { store } = await leading();
-    for (const position of [10, 20, 30])
+    for (const position of [10, 20, 30, 30])
       await store.saveSnapshot({ position, hash: 'h' }, ['a', `${position}`]);
     await expect(store.saveSnapshot({ position: 40, hash: 'h' }, ['a', '\0'])).rejects.toThrow();
     expect(await store.findSnapshot()).toEqual({ position: 30, hash: 'h', chunks: 2 });

@@ -11,9 +11,9 @@ export async function saveSnapshot(database: Database, at: Cursor, chunks: strin
   const { position, hash } = at;
   const source = await database.orm();
   await source.transaction(async (manager) => {
-    // Whoever is reading a snapshot at this position must not get chunks of another.
-    if (await manager.existsBy(SnapshotRow, { position })) return;
-    await manager.insert(SnapshotRow, { position, hash, chunks: chunks.length });
+    // One that is already at this position was found to be unusable.
+    await manager.upsert(SnapshotRow, { position, hash, chunks: chunks.length }, ['position']);
+    await manager.delete(SnapshotChunkRow, { position });
     for (const [index, chunk] of chunks.entries())
       await manager.insert(SnapshotChunkRow, { position, index, chunk });
     const kept = await manager.find(SnapshotRow, { order: { position: 'DESC' }, take: KEPT });
