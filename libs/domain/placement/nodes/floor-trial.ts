@@ -1,28 +1,14 @@
-import type { Demand, DeviceGrant, Resources } from '#contracts';
+import type { Demand, Resources } from '#contracts';
 import { matchesSelector } from '../../cluster/index.js';
+import type { Candidate } from '../packing/index.js';
 import type { Trial } from '../solver/trial.js';
-import type { Cause } from './causes.js';
-import { refusalOf } from './filters.js';
+import { type FitRules, fitOn } from './fit.js';
 import type { Floor } from './floor.js';
-import { pickGpus } from './gpus.js';
-import { type Purpose, type Spot, type Vacancy, vacancyAfter } from './vacancy.js';
+import { type Spot, type Vacancy, vacancyAfter } from './vacancy.js';
 
-/** Names the devices behind a demand, and keeps count of those that a trial has taken. */
-export interface DeviceChooser {
-  /** `gpus` are the indexes that the placement score would like for `demand.gpu`. */
-  choose(node: Vacancy, demand: Demand, gpus: readonly number[]): DeviceGrant[] | Cause;
-  take(grants: readonly DeviceGrant[]): void;
-  release(grants: readonly DeviceGrant[]): void;
-}
-
-export interface TrialRules {
-  readonly purpose: Purpose;
+export interface TrialRules extends FitRules {
   /** Everything that will be tried, so that `likeness` knows which differences matter. */
   readonly demands: readonly Demand[];
-  /** Without one, GPUs are picked by index and claims fit wherever there is an inventory. */
-  readonly devices?: DeviceChooser;
-  /** The part of a node that no hold keeps from this work. */
-  readonly unheld?: (vacancy: Vacancy) => Vacancy;
 }
 
 /** A trial of the filters on a floor, which it leaves as it is. */
@@ -33,6 +19,7 @@ export class FloorTrial implements Trial {
   /** How many times a node was looked at. */
   steps = 0;
   private readonly earlier: (Vacancy | undefined)[] = [];
+  private latest: Candidate | undefined;
   private picky: Demand[] | undefined;
 
   constructor(
@@ -41,29 +28,18 @@ export class FloorTrial implements Trial {
   ) {}
 
   *candidates(demand: Demand): Generator<string> {
-    for (const { node } of this.floor.ranked(demand)) {
+    for (const candidate of this.floor.ranked(demand)) {
       this.steps++;
-      yield node;
+      this.latest = candidate;
+      yield candidate.node;
     }
   }
 
-  /** Where on the node the demand would go, or why it cannot. */
-  fit(vacancy: Vacancy, demand: Demand, preferredGpus?: readonly number[]): Spot | Cause {
-    const { purpose, devices, unheld } = this.rules;
-    const cause = refusalOf(vacancy, demand, purpose);
-    if (cause) return cause;
-    const usable = unheld?.(vacancy) ?? vacancy;
-    if (usable !== vacancy && refusalOf(usable, demand, purpose)) return 'held';
-    const gpus = demand.gpu ? pickGpus(usable.gpus, demand.gpu, preferredGpus) : [];
-    if (!devices || !(demand.gpu || demand.claims)) return { node: vacancy.node, gpus };
-    const grants = devices.choose(vacancy, demand, gpus);
-    return typeof grants === 'string' ? grants : { node: vacancy.node, gpus, devices: grants };
-  }
-
-  take(node: string, demand: Demand, preferredGpus?: readonly number[]): boolean {
+  take(node: string, demand: Demand): boolean {
     this.steps++;
     const vacancy = this.current(node);
-    const spot = vacancy && this.fit(vacancy, demand, preferredGpus);
+    const preferredGpus = this.latest?.node === node ? this.latest.gpus : [];
+    const spot = vacancy && fitOn(vacancy, demand, this.rules, preferredGpus);
     if (!spot || typeof spot === 'string') return false;
     this.spots.push(spot);
     this.earlier.push(this.changed.get(node));

@@ -52,15 +52,20 @@ export function customAmount({ custom }: Resources, name: string): number {
   return own(custom, name) ?? 0;
 }
 
-function gpuMillisTaken(index: number, demand: Demand, { gpus, devices }: Spot): number {
-  if (!devices) return gpus.includes(index) ? (demand.gpu?.shareMillis ?? 0) : 0;
-  return devices.reduce(
+/** How much of one GPU the grants take. */
+export function gpuMillisIn(grants: readonly DeviceGrant[], index: number): number {
+  return grants.reduce(
     (sum, grant) => sum + (grant.gpuIndex === index && !grant.adminAccess ? (grant.shareMillis ?? 1000) : 0),
     0,
   );
 }
 
-export function gpusAfter(gpus: readonly RoomGpu[], demand: Demand, spot: Spot): readonly RoomGpu[] {
+function gpuMillisTaken(index: number, demand: Demand, { gpus, devices }: Spot): number {
+  if (devices) return gpuMillisIn(devices, index);
+  return gpus.includes(index) ? (demand.gpu?.shareMillis ?? 0) : 0;
+}
+
+function gpusAfter(gpus: readonly RoomGpu[], demand: Demand, spot: Spot): readonly RoomGpu[] {
   if (!demand.gpu && !demand.claims) return gpus;
   return gpus.map((gpu) => {
     const taken = gpuMillisTaken(gpu.index, demand, spot);

@@ -29,7 +29,8 @@ export function onOneNode(trial: Trial, kinds: readonly Kind[], survivors: reado
     if (failed.size > 0 && failed.has(trial.likeness(node))) continue;
     const choices = takeAll(trial, kinds, node);
     if (choices) return choices;
-    failed.add(trial.likeness(node));
+    // With one bundle, trying a node costs less than describing it.
+    if (kinds.length > 1 || first.bundles.length > 1) failed.add(trial.likeness(node));
   }
   return 'impossible';
 }

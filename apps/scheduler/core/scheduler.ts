@@ -1,0 +1,127 @@
+import { BerthError, type NodeView, type WaitExplanation, type WaitingWork } from '#contracts';
+import { restoreCluster } from '#domain/cluster';
+import { type Plan, Planner } from '#domain/placement';
+import { Alarm, type LedgerProgress, sleep } from '#runtime';
+import { DeviceSearches } from './device-searches.js';
+import type { SchedulerPorts } from './ports.js';
+
+const DEFAULT_HOLD_AFTER_MS = 30_000;
+const LONGEST_BACKOFF_MS = 250;
+/** The wall clock may jump, so a long wait for a time is taken in parts. */
+const LONGEST_SLEEP_MS = 60_000;
+
+/**
+ * Follows the ledger and proposes placements, one batch at a time.
+ *
+ * With several batches in flight the planner would have to tell which of its proposals the events that
+ * arrive stand for, and guess after a call that timed out. Here it plans, proposes, waits until the ledger
+ * shows the outcome, and plans again from the ledger alone. What arrives meanwhile makes the next batch
+ * larger, so a lone job waits for nothing and a backlog goes a thousand at a time.
+ */
+export class Scheduler {
+  readonly totals = { plans: 0, accepted: 0, refused: 0 };
+  private readonly planner: Planner;
+  private readonly searches: DeviceSearches;
+  private readonly alarm: Alarm;
+  private progress: LedgerProgress | undefined;
+  private stopped = false;
+  /** Batches in a row that came to little or nothing. */
+  private setbacks = 0;
+
+  constructor(private readonly ports: SchedulerPorts) {
+    const { holdAfterMs = DEFAULT_HOLD_AFTER_MS } = ports.settings;
+    this.alarm = new Alarm(ports.host.clock);
+    this.searches = new DeviceSearches(ports, (lane) => {
+      this.planner.retry(lane);
+      this.wake();
+    });
+    this.planner = new Planner({ holdAfterMs }, this.searches);
+  }
+
+  get ready(): boolean {
+    const { contact, cursor } = this.progress ?? {};
+    return !!contact && !!cursor && cursor.position >= contact.position;
+  }
+
+  get searchesRunning(): number {
+    return this.searches.running;
+  }
+
+  start(): void {
+    this.progress = this.ports.follow({
+      reset: (chunks) => {
+        this.planner.reset(restoreCluster(chunks), this.ports.host.clock.now());
+        this.wake();
+      },
+      apply: (events) => {
+        this.planner.apply(events);
+        this.wake();
+      },
+    });
+    void this.run(this.progress);
+  }
+
+  stop(): void {
+    this.stopped = true;
+    this.searches.stop();
+    this.wake();
+  }
+
+  view(view: NodeView): void {
+    if (this.planner.view(view)) this.wake();
+  }
+
+  async explain({ position, ...work }: WaitingWork): Promise<WaitExplanation> {
+    if (!this.progress) throw new BerthError('unavailable', 'the scheduler is starting');
+    await this.progress.reach(position);
+    return this.planner.explain(work);
+  }
+
+  private wake(): void {
+    this.alarm.ringWithin(0);
+  }
+
+  private async run(progress: LedgerProgress): Promise<void> {
+    const { clock } = this.ports.host;
+    while (!this.stopped) {
+      await progress.reach(progress.contact?.position ?? 0);
+      if (this.stopped) return;
+      const plan = this.planner.plan(clock.now());
+      this.totals.plans++;
+      const waitMs = Math.min(Math.ceil(plan.nextAtMs - clock.now()), LONGEST_SLEEP_MS);
+      if (plan.proposals.length > 0) await this.propose(plan, progress);
+      // The alarm would ring a wait of nothing at once, and never let events in.
+      else await (waitMs > 0 ? this.alarm.sleep(waitMs) : sleep(clock, 0));
+    }
+  }
+
+  /** A call that got no answer may still be decided. Proposing again is safe, since gcs rechecks everything. */
+  private async propose(plan: Plan, progress: LedgerProgress): Promise<void> {
+    const { gcs, host } = this.ports;
+    const { proposals } = plan;
+    let refused: number[] = [];
+    let accepted = 0;
+    try {
+      const { result, position } = await gcs.call('placement.propose', { proposals });
+      refused = result.refused.map(({ index }) => index);
+      accepted = proposals.length - refused.length;
+      this.totals.accepted += accepted;
+      this.totals.refused += refused.length;
+      await progress.reach(position);
+    } catch (err) {
+      const isPassing = err instanceof BerthError && err.retryable;
+      if (!isPassing) refused = [...proposals.keys()];
+      if (!isPassing || this.setbacks === 0)
+        host.log.warn({ err }, 'cannot propose placements; trying again');
+    }
+    plan.settle(refused, host.clock.now());
+    this.setbacks = accepted > refused.length ? 0 : this.setbacks + 1;
+    if (this.setbacks > 0) await sleep(host.clock, this.backoffMs());
+  }
+
+  /** Two schedulers make the same proposals. The one that loses waits, for a time that the other cannot match. */
+  private backoffMs(): number {
+    const spread = Number.parseInt(this.ports.host.randomId(2), 36) / 36 ** 2;
+    return Math.floor(Math.min(LONGEST_BACKOFF_MS, 2 ** this.setbacks) * (0.5 + spread / 2));
+  }
+}

@@ -1,0 +1,19 @@
+import { Controller, Inject } from '@nestjs/common';
+import { Advises, OnStream } from '#bus';
+import type { NodeView, WaitExplanation, WaitingWork } from '#contracts';
+import { Scheduler } from './core/index.js';
+
+@Controller()
+export class SchedulerController {
+  constructor(@Inject(Scheduler) private readonly scheduler: Scheduler) {}
+
+  @OnStream('views')
+  views(views: NodeView[]): void {
+    for (const view of views) this.scheduler.view(view);
+  }
+
+  @Advises('scheduler.explain')
+  explain(work: WaitingWork): Promise<WaitExplanation> {
+    return this.scheduler.explain(work);
+  }
+}
