@@ -1,7 +1,7 @@
 import { MAX_DEVICES_PER_CLAIM } from '#contracts';
 import { AllocationError, type Option, type Setting } from './options.js';
 import type { Request } from './requests.js';
-import { append, type Choice, type Draw, type Need, Numbering, type Offer } from './search/model.js';
+import { type Choice, leastOf, type Need, Numbering } from './search/model.js';
 import { Search } from './search/search.js';
 
 const MAX_REMEMBERED = 100_000;
@@ -19,19 +19,13 @@ function loosest({ options }: Request): Need {
   if (first && needs.length === 1) return first;
   const viable = needs.filter(({ count, offers }) => offers.length >= count);
   const matches = (first?.matches ?? []).filter((it) => needs.every((need) => need.matches.includes(it)));
-  const byDevice = new Map<number, Offer[]>();
-  for (const need of viable)
-    for (const offer of need.offers) {
-      const values = matches.map((it) => offer.values[need.matches.indexOf(it)] ?? 0);
-      append(byDevice, offer.device, { ...offer, values });
-    }
-  const common = (draws: readonly Draw[], others: readonly Draw[]): Draw[] =>
-    draws.flatMap((draw) => {
-      const other = others.find(({ supply }) => supply === draw.supply);
-      return other ? [other.amount < draw.amount ? other : draw] : [];
-    });
-  const offers = [...byDevice.values()].map((list) =>
-    list.reduce((least, offer) => ({ ...least, draws: common(least.draws, offer.draws) })),
+  const offers = leastOf(
+    viable.flatMap((need) =>
+      need.offers.map((offer) => ({
+        ...offer,
+        values: matches.map((it) => offer.values[need.matches.indexOf(it)] ?? 0),
+      })),
+    ),
   );
   const count = viable.length > 0 ? Math.min(...viable.map((need) => need.count)) : 1;
   return { id: first?.id ?? 0, count, offers, matches };

@@ -1,6 +1,7 @@
 import { Environment } from '@marcbachmann/cel-js';
 import { amountOf, type DeviceAttribute, qualifiedName } from '#contracts';
 import type { Device } from '../../device.js';
+import { equal } from './equality.js';
 import { registerLists } from './lists.js';
 import { registerMacros } from './macros.js';
 import { Quantity, registerQuantity } from './quantity.js';
@@ -68,6 +69,7 @@ for (const [name, ctor] of Object.entries({ Quantity, Semver })) {
 }
 cel
   .registerType('Device', { ctor: CelDevice, fields: DEVICE_FIELDS })
+  .registerOperator('optional<A> == optional<A>', equal)
   .registerVariable('device', 'Device')
   .registerFunction('int(uint): int', (it: { value: bigint }) => it.value);
 for (const register of [registerQuantity, registerSemver, registerStrings, registerLists, registerMacros])

@@ -6,6 +6,7 @@ import { compilePattern } from './strings.js';
 /** The variables in scope, and whether each is a deferred binding. */
 type Scope = ReadonlyMap<string, boolean>;
 
+const MAX_REPEATED_LENGTH = 20_000;
 const REPLACED = new Set(['matches', 'join', 'lowerAscii', 'upperAscii']);
 const NAMESPACES = new Set(['sets', 'lists', 'strings']);
 const TAKES_PATTERN = new Set(['matches', 'find', 'findAll']);
@@ -32,6 +33,8 @@ function loop(name: string, range: string, args: readonly ASTNode[], scope: Scop
   if (!paired) return over(range);
   const all = 'keys__(range__)';
   if (name !== 'transformMap') return `cel.bind(range__, ${range}, ${over(all)})`;
+  // The filter is written twice, so nesting would double the text at each level.
+  if (bodies.join().length > MAX_REPEATED_LENGTH) throw new Error('transformMap() is nested too deeply');
   const keys = bodies.length > 1 ? over(all, 'filter', bodies.slice(0, 1)) : all;
   return `cel.bind(range__, ${range}, map__(${keys}, ${over(all)}))`;
 }
@@ -60,7 +63,11 @@ function call(name: string, receiver: ASTNode | undefined, args: readonly ASTNod
     const result = name === 'optMap' ? `optional.of(${mapped})` : mapped;
     return `cel.bind(held__, ${target}, held__.hasValue() ? ${result} : optional.none())`;
   }
-  const list = args.map((it) => rewrite(it, scope)).join();
+  // The values of format() are the one list that may mix types.
+  const mixed = name === 'format' && first?.op === 'list' && !second ? first.args : undefined;
+  const list = mixed
+    ? `[${mixed.map((it) => `dyn(${rewrite(it, scope)})`)}]`
+    : args.map((it) => rewrite(it, scope)).join();
   if (target && (NAMESPACES.has(target) || name === 'ofNonZeroValue')) return `${target}__${name}(${list})`;
   const text = `${target ? `${target}.` : ''}${name}${REPLACED.has(name) ? '__' : ''}(${list})`;
   return CAN_GROW.has(name) ? `sized__(${text})` : text;

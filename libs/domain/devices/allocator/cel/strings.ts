@@ -3,15 +3,22 @@ import { RE2JS } from 're2js';
 import { boundedCache } from '../bounded-cache.js';
 import { charge } from './budget.js';
 
-const MAX_PATTERN_LENGTH = 10 * 1024;
-const MAX_PROGRAM_SIZE = 20_000;
+const MAX_PROGRAM_SIZE = 5000;
+const MAX_EXPANDED_LENGTH = 200_000;
+const REFUSAL_COST = 100_000;
+
+/** An upper bound, known before compiling. RE2 lets nested counts multiply to 1000. */
+function expandedLength(pattern: string): number {
+  const counts = [...pattern.matchAll(/\{(?:\d+,)?(\d+),?\}/g)].map(([, count]) => Number(count) || 1);
+  return pattern.length * counts.reduce((product, count) => Math.min(1000, product * count), 1);
+}
 
 /** RE2 takes time linear in the text, where JavaScript's expressions can backtrack without end. */
 export const compilePattern = boundedCache(200, (pattern) => {
-  const compiled = pattern.length <= MAX_PATTERN_LENGTH && RE2JS.compile(pattern);
-  if (!compiled || compiled.programSize() > MAX_PROGRAM_SIZE)
-    throw new Error('the regular expression is too large');
-  return compiled;
+  const compiled = expandedLength(pattern) <= MAX_EXPANDED_LENGTH && RE2JS.compile(pattern);
+  if (compiled && compiled.programSize() <= MAX_PROGRAM_SIZE) return compiled;
+  charge(REFUSAL_COST);
+  throw new Error('the regular expression is too large');
 });
 
 function findAll(text: string, pattern: string, limit = -1n): string[] {

@@ -3,10 +3,13 @@ import { type Bidder, type Edge, matching } from './matching.js';
 import { append, DEVICES, type Need, type Offer, type State } from './model.js';
 
 const ascending = (a: bigint, b: bigint): number => Number(a > b) - Number(a < b);
-const total = (amounts: readonly bigint[]): bigint => amounts.reduce((sum, amount) => sum + amount, 0n);
+export const cheapest = (amounts: bigint[], count: number): bigint[] =>
+  amounts.sort(ascending).slice(0, count);
+export const total = (amounts: readonly bigint[]): bigint =>
+  amounts.reduce((sum, amount) => sum + amount, 0n);
 
 /** For each family, the needs that must draw on it: offers that do not are assumed to be taken first. */
-function biddersByFamily({ needs }: State): Map<number, (Bidder & { need: Need })[]> {
+export function biddersByFamily({ needs }: State): Map<number, (Bidder & { need: Need })[]> {
   const families = new Map<number, (Bidder & { need: Need })[]>();
   for (const need of needs) {
     const edgesByFamily = new Map<number, Edge[]>();
@@ -22,7 +25,7 @@ function biddersByFamily({ needs }: State): Map<number, (Bidder & { need: Need }
 }
 
 /** The most offers that each supply could serve, and the most that they could use of all supplies. */
-function roomFor(
+export function roomFor(
   bidders: readonly Bidder[],
   left: State['left'],
 ): { seats: Map<number, number>; usable: bigint } {
@@ -30,9 +33,9 @@ function roomFor(
   const counted = new Map<number, Edge>();
   for (const { edges } of bidders)
     for (const edge of edges) {
-      const twin = edge.offer.exclusive ? counted.get(edge.offer.device) : undefined;
+      const twin = edge.offer?.exclusive ? counted.get(edge.offer.device) : undefined;
       if (twin?.supply === edge.supply && twin.amount === edge.amount) continue;
-      if (edge.offer.exclusive) counted.set(edge.offer.device, edge);
+      if (edge.offer?.exclusive) counted.set(edge.offer.device, edge);
       append(amounts, edge.supply, edge.amount);
     }
   const seats = new Map<number, number>();
@@ -49,22 +52,26 @@ function roomFor(
 }
 
 /** A choice of edges that respects one family alone, unless counting or matching shows that there is none. */
-function fitFamily(bidders: readonly Bidder[], left: State['left'], meter: Meter): Set<Edge> | undefined {
-  const cheapest = bidders.map(({ count, edges }) =>
-    edges
-      .map(({ amount }) => amount)
-      .sort(ascending)
-      .slice(0, count),
+export function fitFamily(
+  bidders: readonly Bidder[],
+  left: State['left'],
+  meter: Meter,
+): Set<Edge> | undefined {
+  const least = bidders.map(({ count, edges }) =>
+    cheapest(
+      edges.map(({ amount }) => amount),
+      count,
+    ),
   );
-  const sizes = [...new Set(cheapest.map(([least = 0n]) => least))].sort(ascending).reverse();
+  const sizes = [...new Set(least.map(([first = 0n]) => first))].sort(ascending).reverse();
   let chosen: Set<Edge> | undefined;
   // Small needs would hide that the large ones do not fit, so the large ones are also tried alone.
   for (const size of sizes) {
-    const isLarge = (_: unknown, at: number): boolean => (cheapest[at]?.[0] ?? 0n) >= size;
+    const isLarge = (_: unknown, at: number): boolean => (least[at]?.[0] ?? 0n) >= size;
     const large = bidders.filter(isLarge);
     meter.spend(large.reduce((sum, { edges }) => sum + edges.length, 0));
     const { seats, usable } = roomFor(large, left);
-    if (total(cheapest.filter(isLarge).flat()) > usable) return undefined;
+    if (total(least.filter(isLarge).flat()) > usable) return undefined;
     chosen = matching(large, seats, meter);
     if (!chosen) return undefined;
   }
@@ -72,10 +79,10 @@ function fitFamily(bidders: readonly Bidder[], left: State['left'], meter: Meter
 }
 
 /**
- * Nothing when the state provably has no solution. Otherwise a guess: offers for each need that use no
- * device twice. Without counters, capacities or constraints, the guess is a solution.
+ * Nothing when the state provably has no solution. Otherwise a guess: the needs, cut down to offers that
+ * use no device twice. Without counters, capacities or constraints, the guess is a solution.
  */
-export function guess(state: State, meter: Meter): Offer[][] | undefined {
+export function guess(state: State, meter: Meter): Need[] | undefined {
   if (state.needs.some(({ count, offers }) => offers.length < count)) return undefined;
   const matched = new Map<Need, Offer[]>();
   for (const [family, bidders] of biddersByFamily(state)) {
@@ -83,10 +90,10 @@ export function guess(state: State, meter: Meter): Offer[][] | undefined {
     if (!chosen) return undefined;
     if (family !== DEVICES) continue;
     for (const { need, edges } of bidders)
-      for (const edge of edges) if (chosen.has(edge)) append(matched, need, edge.offer);
+      for (const edge of edges) if (edge.offer && chosen.has(edge)) append(matched, need, edge.offer);
   }
   return state.needs.map((need) => {
     const unlimited = need.offers.filter(({ draws }) => draws.every(({ family }) => family !== DEVICES));
-    return [...(matched.get(need) ?? []), ...unlimited].slice(0, need.count);
+    return { ...need, offers: [...(matched.get(need) ?? []), ...unlimited] };
   });
 }

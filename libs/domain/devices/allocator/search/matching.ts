@@ -1,9 +1,9 @@
 import type { Meter } from '../stop.js';
 import type { Offer } from './model.js';
 
-/** An offer, seen only as what it draws on one family. */
+/** A draw on one supply, and the offer that makes it. */
 export interface Edge {
-  readonly offer: Offer;
+  readonly offer?: Offer;
   readonly supply: number;
   readonly amount: bigint;
 }

@@ -58,6 +58,20 @@ export function affordable(left: readonly bigint[], { draws, opening }: Offer): 
   return draws.every(covered) && opening.every(covered);
 }
 
+/** For each device, an offer that draws only what every one of its offers does. */
+export function leastOf(offers: readonly Offer[]): Offer[] {
+  const least = new Map<number, Offer>();
+  for (const offer of offers) {
+    const known = least.get(offer.device);
+    const draws = known?.draws.flatMap((draw) => {
+      const other = offer.draws.find(({ supply }) => supply === draw.supply);
+      return other ? [other.amount < draw.amount ? other : draw] : [];
+    });
+    least.set(offer.device, draws ? { ...offer, draws } : offer);
+  }
+  return [...least.values()];
+}
+
 /** The state after `taker` is given `offer`. */
 export function take({ needs, left: before }: State, taker: Need, offer: Offer): State {
   const left = [...before];

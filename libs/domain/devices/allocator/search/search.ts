@@ -1,32 +1,13 @@
 import type { Meter } from '../stop.js';
 import { guess } from './bounds.js';
-import {
-  affordable,
-  append,
-  bind,
-  type Choice,
-  type Need,
-  type Offer,
-  pay,
-  sizeOf,
-  type State,
-  take,
-} from './model.js';
+import { firstFit } from './first-fit.js';
+import { islandsCanHold } from './islands.js';
+import { append, bind, type Choice, type Need, type Offer, sizeOf, type State, take } from './model.js';
 import { kindsOf, shapeOf } from './symmetry.js';
 
 const MAX_REMEMBERED_CHARACTERS = 16_000_000;
 
-function isLawful({ needs, left: before }: State, guessed: readonly Offer[][]): boolean {
-  const left = [...before];
-  const opened = new Set<number>();
-  for (const offer of guessed.flat()) {
-    const due = opened.has(offer.device) ? { ...offer, opening: [] } : offer;
-    if (!affordable(left, due)) return false;
-    pay(left, [...due.draws, ...due.opening]);
-    if (offer.opening.length > 0) opened.add(offer.device);
-  }
-  return needs.every(({ matches }) => matches.length === 0);
-}
+const spare = ({ offers, count }: Need): number => offers.length - count;
 
 /** The `matchAttribute` constraint with the least choice, and the values that enough devices have. */
 function tightestMatch({ needs }: State): { match: number; values: number[] } | undefined {
@@ -48,7 +29,6 @@ function tightestMatch({ needs }: State): { match: number; values: number[] } | 
 function tightestNeed({ needs, left }: State): Need | undefined {
   const bulk = ({ offers }: Need): number =>
     (offers[0]?.draws ?? []).reduce((sum, it) => sum + Number(it.amount) / Number(left[it.supply]), 0);
-  const spare = ({ offers, count }: Need): number => offers.length - count;
   return needs.toSorted((a, b) => spare(a) - spare(b) || bulk(b) - bulk(a))[0];
 }
 
@@ -66,12 +46,13 @@ export class Search {
 
   solve(state: State): Choice[] | undefined {
     this.meter.spend(20 + sizeOf(state));
+    const tightestFirst = state.needs.toSorted((a, b) => spare(a) - spare(b));
+    const greedy = firstFit({ ...state, needs: tightestFirst });
+    if (greedy) return greedy;
     const guessed = guess(state, this.meter);
-    if (!guessed) return undefined;
-    if (isLawful(state, guessed))
-      return state.needs.flatMap(({ id }, at) =>
-        (guessed[at] ?? []).map(({ device }) => ({ need: id, device })),
-      );
+    if (!guessed || !islandsCanHold(state, this.meter)) return undefined;
+    const matched = firstFit({ ...state, needs: guessed });
+    if (matched) return matched;
     const split = tightestMatch(state);
     if (!split) return this.splitByKind(state);
     for (const value of split.values) {
