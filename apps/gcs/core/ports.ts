@@ -39,6 +39,12 @@ export interface GcsSettings {
   yieldAfterMs?: number;
   /** Events between snapshots, at least. Default: 20,000. */
   snapshotEvery?: number;
+  /** How long workers have to admit a gang or an at-most-once task. Default: 10 s. */
+  admitWithinMs?: number;
+  /** Of unfinished jobs and groups in one project. Default: 256 MiB. */
+  backlogBytes?: number;
+  /** For each token. Default: 10,000. */
+  requestsPerSecond?: number;
 }
 
 export interface GcsPorts {

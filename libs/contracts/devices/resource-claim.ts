@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { projectName } from '../names.js';
 import { deviceRequest } from './device-request.js';
 import { envelope, opaqueConfig, withoutStatus } from './envelope.js';
 import { dnsName, fullAttributeName, requestReference } from './names.js';
@@ -44,16 +45,19 @@ export type DeviceClaim = z.infer<typeof deviceClaim>;
 export const namedClaim = z.strictObject({ name: dnsName, devices: deviceClaim });
 export type NamedClaim = z.infer<typeof namedClaim>;
 
+/** A claim's namespace is the project that it belongs to. */
+const namespaced = { ...envelope, metadata: envelope.metadata.extend({ namespace: projectName.optional() }) };
+
 const claimSpec = z.strictObject({ devices: deviceClaim.prefault({}) });
 
 export const resourceClaim = z
-  .strictObject({ ...envelope, kind: z.literal('ResourceClaim'), spec: claimSpec })
+  .strictObject({ ...namespaced, kind: z.literal('ResourceClaim'), spec: claimSpec })
   .overwrite(withoutStatus);
 export type ResourceClaim = z.infer<typeof resourceClaim>;
 
 export const resourceClaimTemplate = z
   .strictObject({
-    ...envelope,
+    ...namespaced,
     kind: z.literal('ResourceClaimTemplate'),
     spec: z.strictObject({ metadata: z.object({}).optional(), spec: claimSpec }),
   })

@@ -28,3 +28,4 @@ export { dispose } from './proposals/dispose.js';
 export * from './summaries.js';
 export { startTimeline } from './timeline.js';
 export { createToken, revokeToken, tokenNamed } from './tokens/decide.js';
+export * from './story.js';

@@ -1,0 +1,97 @@
+import {
+  BerthError,
+  familyOf,
+  type Checked,
+  type OperationName,
+  type Reply,
+  type Request,
+  type Result,
+} from '#contracts';
+import type { Cluster, Context, Decision } from '#domain/cluster';
+import { sha256Hex } from '#runtime';
+import { authorize, type Caller } from './access/caller.js';
+import type { Work } from './ledger/inbox.js';
+import type { Topic } from './ledger/waiters.js';
+import type { Term } from './term.js';
+
+export type Handlers<Names extends OperationName> = {
+  [N in Names]: (input: Checked<N>, call: Call) => Promise<Result<N>>;
+};
+
+/** A decision that yields no fact. */
+function* only<T>(value: T): Decision<T> {
+  yield* [];
+  return value;
+}
+
+/** A handler's only way to the state. Whatever it learns here is committed by the time it learns it. */
+export class Call {
+  /** How far the ledger was committed at this call's latest turn. */
+  position = 0;
+
+  constructor(
+    readonly term: Term,
+    readonly caller: Caller,
+    private readonly name: OperationName,
+    private readonly request: Request,
+    private readonly identify: (cluster: Cluster) => Caller | undefined,
+  ) {}
+
+  /** At most once in a call, since the outcome is what the idempotency key stands for. */
+  decide<T>(decide: (context: Context) => Decision<T>): Promise<T> {
+    if (familyOf(this.name) !== 'commands') return this.turn(decide);
+    const { key, input } = this.request;
+    const json = JSON.stringify(input ?? {});
+    const once =
+      key === undefined
+        ? undefined
+        : { key: `${this.caller.id} ${key}`, digest: sha256Hex(this.name + json) };
+    return this.turn(decide, { once, sizeBytes: json.length, cause: { command: this.name, key } });
+  }
+
+  /** `look` must copy what it returns: the state moves on. */
+  read<T>(look: (cluster: Cluster) => T): Promise<T> {
+    return this.turn(({ cluster }) => only(look(cluster)));
+  }
+
+  /** Reads once the state is ready, or the wait is over. */
+  readWhen<T>(
+    topic: Topic,
+    waitMs: number | undefined,
+    isReady: (cluster: Cluster) => boolean,
+    look: (cluster: Cluster) => T,
+  ): Promise<T> {
+    const { cluster, waiters } = this.term;
+    if (!waitMs || isReady(cluster)) return this.read(look);
+    return new Promise((resolve) =>
+      waiters.park(
+        topic,
+        waitMs,
+        () => isReady(cluster),
+        () => resolve(this.read(look)),
+      ),
+    );
+  }
+
+  private async turn<T>(decide: (context: Context) => Decision<T>, terms: Partial<Work> = {}): Promise<T> {
+    const { term, caller, name } = this;
+    const checked = (context: Context): Decision<T> => {
+      authorize(this.identify(context.cluster), name);
+      return decide(context);
+    };
+    const reply = await new Promise<Reply>((answer) =>
+      term.writer.submit({
+        actor: caller.actor,
+        cause: { command: name },
+        urgent: caller.role === 'service',
+        sizeBytes: 0,
+        ...terms,
+        decide: checked,
+        answer,
+      }),
+    );
+    if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
+    this.position = reply.position;
+    return reply.result as T;
+  }
+}

@@ -1,0 +1,88 @@
+import {
+  BerthError,
+  operations,
+  parse,
+  request as requestSchema,
+  type OperationName,
+  type Reply,
+} from '#contracts';
+import { Leadership, type Head } from '#runtime';
+import { Authenticator, mayCall, type Caller } from './access/caller.js';
+import { Rates } from './access/rates.js';
+import { Call } from './call.js';
+import { handlers } from './handlers/index.js';
+import { refusal } from './ledger/draft.js';
+import { NOT_LEADING } from './ledger/writer.js';
+import type { GcsPorts } from './ports.js';
+import { Term } from './term.js';
+
+const NOBODY: Caller = { id: '', actor: '', role: 'worker', projects: [] };
+
+/** The control store's logic: it seeks the lead, and serves every operation while it has it. */
+export class Gcs {
+  private readonly leadership: Leadership;
+  private readonly authenticator: Authenticator;
+  private readonly rates: Rates;
+  private term: Term | undefined;
+
+  constructor(private readonly ports: GcsPorts) {
+    this.leadership = new Leadership(ports.host, ports.store, (head, ended) => this.lead(head, ended));
+    this.authenticator = new Authenticator(ports.settings);
+    this.rates = new Rates(ports.host.clock, ports.settings.requestsPerSecond);
+  }
+
+  get leading(): boolean {
+    return this.term !== undefined;
+  }
+
+  start(): void {
+    this.leadership.start();
+  }
+
+  stop(): Promise<void> {
+    return this.leadership.stop();
+  }
+
+  stats(): { position: number; queued: number } {
+    return { position: this.term?.writer.cursor.position ?? 0, queued: this.term?.writer.queued ?? 0 };
+  }
+
+  /** Never throws. */
+  async handle(name: OperationName, request: unknown): Promise<Reply> {
+    if (!this.term) return NOT_LEADING;
+    try {
+      return await this.dispatch(this.term, name, request);
+    } catch (err) {
+      if (err instanceof BerthError) return refusal(err);
+      this.ports.host.log.warn({ err, operation: name }, 'cannot serve a request');
+      return refusal(new BerthError('unavailable', 'the control store cannot use its database; retry soon'));
+    }
+  }
+
+  private async dispatch(term: Term, name: OperationName, body: unknown): Promise<Reply> {
+    const request = parse(requestSchema, body);
+    const identify = this.authenticator.identify(request);
+    const caller = identify(term.cluster);
+    if (caller?.role !== 'service') this.rates.charge(caller?.id ?? NOBODY.id);
+    const call = new Call(term, caller ?? NOBODY, name, request, identify);
+    if (!caller || !mayCall(caller, name)) {
+      // This state may be a deposed leader's, so even the refusal waits for a fenced commit.
+      await call.read(() => undefined);
+      return NOT_LEADING;
+    }
+    const handler = handlers[name] as (input: unknown, call: Call) => Promise<unknown>;
+    const result = await handler(parse(operations[name].input, request.input ?? {}), call);
+    return { ok: true, position: call.position, result };
+  }
+
+  private async lead(head: Head, ended: AbortSignal): Promise<void> {
+    const term = await Term.load(this.ports, head);
+    if (ended.aborted) return;
+    this.term = term;
+    try {
+      await term.serve(ended);
+    } finally {
+      this.term = undefined;
+    }
+  }
+}

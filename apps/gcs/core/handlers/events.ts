@@ -1,0 +1,66 @@
+import type { Cursor, LedgerEntry } from '#contracts';
+import { reject, startTimeline } from '#domain/cluster';
+import { sees, type Caller } from '../access/caller.js';
+import type { Call, Handlers } from '../call.js';
+
+function diverged(position: number): never {
+  return reject(
+    'diverged',
+    `the ledger does not hold the event that was seen at position ${position}; it was restored from an older backup`,
+  );
+}
+
+function isVisible(caller: Caller, { text }: LedgerEntry): boolean {
+  if (!caller.projects) return true;
+  const { project } = (JSON.parse(text) as { data: { project?: string } }).data;
+  return project !== undefined && sees(caller, { project });
+}
+
+/** Every follower notices the same restore. One that saw no further than an earlier one adds nothing. */
+async function recordRestore(call: Call, lost: Cursor): Promise<void> {
+  const { term } = call;
+  await call.decide(function* (context) {
+    if (lost.position <= term.lostPosition) return;
+    term.lostPosition = lost.position;
+    term.ports.host.log.error(
+      { lost, position: context.cluster.position },
+      'the database was restored from an older backup; starting a new timeline',
+    );
+    yield* startTimeline(context, lost);
+  });
+}
+
+export const eventHandlers: Handlers<'events.list' | 'ledger.read' | 'ledger.snapshot' | 'ledger.chunk'> = {
+  async 'events.list'({ after, hash, limit, waitMs }, call) {
+    const { writer, pages } = call.term;
+    const hasNews = ({ position }: { position: number }): boolean =>
+      hash === undefined ? position > after : position !== after;
+    const head = await call.readWhen('events', waitMs, hasNews, () => writer.cursor);
+    const { from, entries } = await pages.after(Math.min(after, head.position), head, limit);
+    if (hash !== undefined && (from.position !== after || from.hash !== hash)) diverged(after);
+    const last = entries.at(-1) ?? from;
+    return {
+      entries: entries.filter((entry) => isVisible(call.caller, entry)),
+      next: { position: last.position, hash: last.hash },
+      head,
+    };
+  },
+
+  async 'ledger.read'({ after }, call) {
+    const { writer, pages, epoch } = call.term;
+    const head = await call.read(() => writer.cursor);
+    const { from, entries } = await pages.after(Math.min(after.position, head.position), head);
+    if (from.hash === after.hash) return { entries, head, epoch };
+    await recordRestore(call, after);
+    return diverged(after.position);
+  },
+
+  async 'ledger.snapshot'(_, call) {
+    await call.read(() => undefined);
+    return { snapshot: await call.term.ports.store.findSnapshot() };
+  },
+
+  'ledger.chunk': async ({ position, index }, { term }) => ({
+    chunk: await term.ports.store.snapshotChunk(position, index),
+  }),
+};

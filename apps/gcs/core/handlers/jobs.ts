@@ -1,0 +1,74 @@
+import type { JobDetail } from '#contracts';
+import {
+  cancelJob,
+  reject,
+  submitJob,
+  summarizeAttempt,
+  summarizeJob,
+  type Cluster,
+  type Job,
+} from '#domain/cluster';
+import { sees } from '../access/caller.js';
+import type { Call, Handlers } from '../call.js';
+import { fitPage } from '../ledger/pages.js';
+import { checkJob, projectOfJob } from './admissible.js';
+import { first, pageOf } from './paging.js';
+
+/** Another project's job looks like one that does not exist. */
+export function liveJob({ caller }: Call, { jobs }: Cluster, id: string): Job | undefined {
+  const job = jobs.get(id);
+  return job && sees(caller, job) ? job : undefined;
+}
+
+/** Ask only after a turn has shown that the job is not live: by then its record is committed. */
+export async function endedJob({ term, caller }: Call, id: string): Promise<JobDetail> {
+  return (await term.readModel.job(id, caller.projects)) ?? reject('unknown-job', `no job has the id ${id}`);
+}
+
+export const jobHandlers: Handlers<'job.submit' | 'job.cancel' | 'job.get' | 'job.attempts'> = {
+  async 'job.submit'(request, call) {
+    await checkJob(call, request);
+    return {
+      job: await call.decide((context) =>
+        submitJob(context, projectOfJob(call.caller, context.cluster, request), request),
+      ),
+    };
+  },
+
+  async 'job.cancel'({ job: id }, call) {
+    const wasLive = await call.decide(function* (context) {
+      const job = liveJob(call, context.cluster, id);
+      if (job) yield* cancelJob(context, job, 'requested');
+      return job !== undefined;
+    });
+    if (!wasLive) await endedJob(call, id);
+    return {};
+  },
+
+  async 'job.get'({ job: id, waitMs }, call) {
+    const hasEnded = (cluster: Cluster): boolean => !liveJob(call, cluster, id);
+    const live = await call.readWhen(`job ${id}`, waitMs, hasEnded, (cluster) => {
+      const job = liveJob(call, cluster, id);
+      return job && { ...summarizeJob(job), spec: job.spec };
+    });
+    return live ?? endedJob(call, id);
+  },
+
+  async 'job.attempts'({ job: id, after, limit }, call) {
+    const live = await call.read((cluster) => {
+      const job = liveJob(call, cluster, id);
+      return job && first(job.attempts, limit).map(summarizeAttempt);
+    });
+    if (!live) await endedJob(call, id);
+    const ended = await call.term.readModel.attempts({
+      key: id,
+      after,
+      before: call.position + 1,
+      order: 'oldest',
+      limit: limit + 1,
+    });
+    const { items, next } = pageOf(ended, limit, ({ position }) => position);
+    // Two lists share the message.
+    return { live: fitPage(live ?? [], (attempt) => 2 * JSON.stringify(attempt).length), ended: items, next };
+  },
+};

@@ -1,0 +1,34 @@
+import { LIMITS, type Checked, type Result } from '#contracts';
+import type { Call, Handlers } from '../call.js';
+import { endedJob, liveJob } from './jobs.js';
+
+/** A job ends only after its output is stored, so its end is looked up before its output. */
+async function readLogs({ job, task, after }: Checked<'job.logs'>, call: Call): Promise<Result<'job.logs'>> {
+  const isLive = await call.read((cluster) => liveJob(call, cluster, job) !== undefined);
+  if (!isLive) await endedJob(call, job);
+  const { chunks, next } = await call.term.ports.logs.read({ job, task, after, maxBytes: LIMITS.pageBytes });
+  return { chunks, next, done: !isLive && chunks.length === 0 };
+}
+
+export const logHandlers: Handlers<'job.logs' | 'logs.append'> = {
+  async 'job.logs'(input, call) {
+    if (!input.waitMs) return readLogs(input, call);
+    // Listening starts before the read, so that output stored between the two is not slept through.
+    const news = call.term.waiters.next(`job ${input.job}`, input.waitMs);
+    try {
+      const page = await readLogs(input, call);
+      if (page.done || page.chunks.length > 0) return page;
+      await news.arrived;
+      return await readLogs(input, call);
+    } finally {
+      news.cancel();
+    }
+  },
+
+  async 'logs.append'({ chunks }, { term }) {
+    await term.logWriter.append(chunks);
+    for (const { job } of chunks) term.waiters.touch(`job ${job}`);
+    term.waiters.wakeTouched();
+    return {};
+  },
+};

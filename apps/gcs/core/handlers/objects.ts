@@ -1,0 +1,46 @@
+import type { ManifestObject } from '#contracts';
+import { applyObjects, deleteObject, type Cluster } from '#domain/cluster';
+import { projectFor, requireAdministrator, type Caller } from '../access/caller.js';
+import type { Call, Handlers } from '../call.js';
+import { checkAdminAccess, checkDemands, checkJob, checkSelectors, projectOfJob } from './admissible.js';
+
+async function check(call: Call, object: ManifestObject, prefix: string): Promise<void> {
+  const { caller } = call;
+  if (object.kind === 'Job') return checkJob(call, object.job, prefix);
+  if (object.kind === 'Group') return checkDemands(caller, object.group.bundles, `${prefix}bundles.`);
+  if (object.kind === 'ResourceClaim') checkAdminAccess(caller, object.spec.devices, prefix);
+  else if (object.kind === 'ResourceClaimTemplate')
+    checkAdminAccess(caller, object.spec.spec.devices, prefix);
+  else requireAdministrator(caller, `${prefix}kind: a ${object.kind}`);
+  if (object.kind !== 'NodeType' && object.kind !== 'ResourceSlice') checkSelectors(object, prefix);
+}
+
+/** A claim's namespace is its project. The other DRA objects and node types belong to none. */
+function projectOf(caller: Caller, cluster: Cluster, object: ManifestObject): string {
+  if (object.kind === 'Job') return projectOfJob(caller, cluster, object.job);
+  if (object.kind === 'Group') return projectFor(caller, object.group.project);
+  return object.kind === 'ResourceClaim' || object.kind === 'ResourceClaimTemplate'
+    ? projectFor(caller, object.metadata.namespace)
+    : '';
+}
+
+export const objectHandlers: Handlers<'apply' | 'delete'> = {
+  async apply({ objects }, call) {
+    for (const [index, object] of objects.entries()) await check(call, object, `objects[${index}].`);
+    const applied = await call.decide((context) =>
+      applyObjects(
+        context,
+        objects.map((object) => ({ object, project: projectOf(call.caller, context.cluster, object) })),
+      ),
+    );
+    return { objects: applied };
+  },
+
+  async delete(command, call) {
+    if (!command.kind.startsWith('ResourceClaim'))
+      requireAdministrator(call.caller, `deleting a ${command.kind}`);
+    const project = projectFor(call.caller, command.project);
+    await call.decide((context) => deleteObject(context, command, project));
+    return {};
+  },
+};

@@ -1,0 +1,38 @@
+import { dispose, loseNode, nodeOn, registerNode, takeNodeReport } from '#domain/cluster';
+import type { Handlers } from '../call.js';
+
+export const serviceHandlers: Handlers<
+  'placement.propose' | 'node.register' | 'node.report' | 'node.lose' | 'workdir.read'
+> = {
+  'placement.propose': ({ proposals }, call) =>
+    call.decide(function* (context) {
+      const refused = [];
+      for (const [index, proposal] of proposals.entries()) {
+        const code = yield* dispose(context, proposal);
+        if (code) refused.push({ index, code });
+      }
+      return { refused };
+    }),
+
+  'node.register': async (hello, call) => ({
+    stale: await call.decide((context) => registerNode(context, hello)),
+  }),
+
+  'node.report': ({ reports }, call) =>
+    call.decide(function* (context) {
+      for (const report of reports) yield* takeNodeReport(context, report);
+      return {};
+    }),
+
+  'node.lose': ({ epoch, nodes }, call) =>
+    call.decide(function* (context) {
+      // Silence that was observed under another epoch may have been the control plane's own.
+      for (const silent of epoch === call.term.epoch ? nodes : []) {
+        const node = nodeOn(context.cluster, silent);
+        if (node) yield* loseNode(context, node, silent.reason);
+      }
+      return {};
+    }),
+
+  'workdir.read': ({ digest, offset }, { term }) => term.ports.workdirs.read(digest, offset),
+};

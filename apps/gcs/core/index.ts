@@ -1,0 +1,2 @@
+export { Gcs } from './gcs.js';
+export type * from './ports.js';

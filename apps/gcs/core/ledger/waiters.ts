@@ -1,0 +1,78 @@
+import { BerthError, type LedgerEvent } from '#contracts';
+import type { Cancel, Clock } from '#runtime';
+
+const MAX_WAITERS = 50_000;
+
+export type Topic = 'events' | `${'job' | 'group' | 'node'} ${string}`;
+
+interface Waiter {
+  isReady(): boolean;
+  wake(): void;
+}
+
+/** Queries that wait for something to happen. */
+export class Waiters {
+  private readonly byTopic = new Map<Topic, Set<Waiter>>();
+  private readonly touched = new Set<Topic>();
+  private count = 0;
+  private bundlesFreed = false;
+
+  constructor(private readonly clock: Clock) {}
+
+  /** Calls `wake` once: when the topic is touched and `isReady`, or after `waitMs`. */
+  park(topic: Topic, waitMs: number, isReady: () => boolean, wake: () => void): Cancel {
+    if (this.count >= MAX_WAITERS) throw new BerthError('busy', 'too many queries are waiting; retry soon');
+    const parked = this.byTopic.get(topic) ?? new Set();
+    const leave = (): void => {
+      if (!parked.delete(waiter)) return;
+      this.count--;
+      stopTimer();
+      if (parked.size === 0) this.byTopic.delete(topic);
+    };
+    const waiter: Waiter = {
+      isReady,
+      wake() {
+        leave();
+        wake();
+      },
+    };
+    const stopTimer = this.clock.after(waitMs, waiter.wake);
+    this.byTopic.set(topic, parked.add(waiter));
+    this.count++;
+    return leave;
+  }
+
+  /** The next touch of the topic, or the end of the wait. */
+  next(topic: Topic, waitMs: number): { arrived: Promise<void>; cancel: Cancel } {
+    let wake = (): void => undefined;
+    const arrived = new Promise<void>((resolve) => (wake = resolve));
+    return { arrived, cancel: this.park(topic, waitMs, () => true, wake) };
+  }
+
+  touch(topic: Topic): void {
+    if (this.byTopic.has(topic)) this.touched.add(topic);
+  }
+
+  note({ type, data }: LedgerEvent): void {
+    if (this.count === 0) return;
+    this.touch('events');
+    if (type === 'job.ended') this.touch(`job ${data.job}`);
+    else if (type === 'group.placed' || type === 'group.removed') this.touch(`group ${data.group}`);
+    else if ('node' in data) this.touch(`node ${data.node}`);
+    // These free bundles on nodes that they do not name.
+    if (type === 'group.removed' || type === 'group.yielded') this.bundlesFreed = true;
+  }
+
+  wakeTouched(): void {
+    if (this.bundlesFreed)
+      for (const topic of this.byTopic.keys()) if (topic.startsWith('node ')) this.touched.add(topic);
+    this.bundlesFreed = false;
+    for (const topic of this.touched)
+      for (const waiter of this.byTopic.get(topic) ?? []) if (waiter.isReady()) waiter.wake();
+    this.touched.clear();
+  }
+
+  wakeAll(): void {
+    for (const parked of this.byTopic.values()) for (const waiter of parked) waiter.wake();
+  }
+}

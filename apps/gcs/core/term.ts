@@ -1,0 +1,120 @@
+import { LIMITS } from '#contracts';
+import {
+  DEFAULT_RULES,
+  enforceDeadlines,
+  startTimeline,
+  type Cluster,
+  type Context,
+  type Decision,
+} from '#domain/cluster';
+import { repeat, type Head } from '#runtime';
+import type { Draft } from './ledger/draft.js';
+import { loadCluster } from './ledger/load.js';
+import { LogWriter } from './ledger/log-writer.js';
+import { Pages } from './ledger/pages.js';
+import { ReadModel } from './ledger/records.js';
+import { Snapshots } from './ledger/snapshots.js';
+import { Waiters } from './ledger/waiters.js';
+import { Writer } from './ledger/writer.js';
+import type { GcsPorts, GcsSettings, TermObserver } from './ports.js';
+
+const DEADLINE_CHECK_MS = 100;
+const PRUNE_EVERY_MS = 60_000;
+
+function rulesOf(settings: GcsSettings): Context['rules'] {
+  return {
+    memoryLadderBytes: settings.memoryLadderBytes ?? DEFAULT_RULES.memoryLadderBytes,
+    yieldAfterMs: settings.yieldAfterMs ?? DEFAULT_RULES.yieldAfterMs,
+    admitWithinMs: settings.admitWithinMs ?? DEFAULT_RULES.admitWithinMs,
+    backlogBytes: settings.backlogBytes ?? DEFAULT_RULES.backlogBytes,
+  };
+}
+
+/** One epoch of leading, and everything in memory that must not outlive it. */
+export class Term {
+  readonly epoch: number;
+  readonly waiters: Waiters;
+  readonly writer: Writer;
+  readonly pages: Pages;
+  readonly readModel: ReadModel;
+  readonly logWriter: LogWriter;
+  /** The furthest position that this term has recorded as lost in a restore. */
+  lostPosition = 0;
+  private readonly shared: Omit<Context, 'actor' | 'nowMs'>;
+  private observer: TermObserver | undefined;
+
+  private constructor(
+    readonly ports: GcsPorts,
+    readonly cluster: Cluster,
+    private readonly head: Head,
+    private readonly snapshots: Snapshots,
+  ) {
+    const { host, store, logs, settings } = ports;
+    this.epoch = head.epoch;
+    this.shared = { cluster, rules: rulesOf(settings), idTag: host.randomId(6) };
+    this.waiters = new Waiters(host.clock);
+    this.writer = new Writer(
+      {
+        host,
+        store,
+        waiters: this.waiters,
+        shared: this.shared,
+        committed: (draft) => this.committed(draft),
+      },
+      head,
+    );
+    this.pages = new Pages(store);
+    this.readModel = new ReadModel(store);
+    this.logWriter = new LogWriter(logs);
+  }
+
+  static async load(ports: GcsPorts, head: Head): Promise<Term> {
+    const { cluster, snapshotPosition } = await loadCluster(ports.store, ports.host.log, head);
+    const snapshots = new Snapshots(ports, cluster, snapshotPosition ?? 0);
+    // Followers start from the latest snapshot, so an unusable one must not stay the latest.
+    if (snapshotPosition === undefined) await snapshots.take(head);
+    return new Term(ports, cluster, head, snapshots);
+  }
+
+  async serve(ended: AbortSignal): Promise<void> {
+    const { clock } = this.ports.host;
+    if (this.head.position === 0) void this.decide('timeline.start', startTimeline);
+    this.observer = this.ports.termBegan(this.head, ended);
+    const timers = [
+      repeat(clock, DEADLINE_CHECK_MS, () => this.enforceDeadlines()),
+      repeat(clock, PRUNE_EVERY_MS, () => this.pruneReplies()),
+    ];
+    try {
+      await this.writer.run(ended);
+    } finally {
+      for (const cancel of timers) cancel();
+    }
+  }
+
+  private committed({ entries, events, cursor }: Draft): void {
+    if (entries.length === 0) return;
+    this.pages.committed(entries);
+    this.observer?.committed(entries, events);
+    this.snapshots.takeIfDue(cursor);
+  }
+
+  /** A decision changes nothing until it is driven, so a look at its first fact spares an idle cluster the commit. */
+  private async enforceDeadlines(): Promise<void> {
+    const context = { ...this.shared, actor: 'gcs', nowMs: this.ports.host.clock.now() };
+    if (!enforceDeadlines(context).next().done) await this.decide('deadlines.enforce', enforceDeadlines);
+  }
+
+  private async pruneReplies(): Promise<void> {
+    const { store, host } = this.ports;
+    await store
+      .pruneReplies(host.clock.now() - LIMITS.idempotencyWindowMs)
+      .catch((err: unknown) => host.log.warn({ err }, 'cannot prune replies'));
+  }
+
+  /** For gcs's own decisions, which are made again if this try is refused. */
+  private decide(command: string, decide: (context: Context) => Decision): Promise<unknown> {
+    return new Promise((answer) =>
+      this.writer.submit({ actor: 'gcs', cause: { command }, urgent: true, sizeBytes: 0, decide, answer }),
+    ).catch(() => undefined);
+  }
+}
