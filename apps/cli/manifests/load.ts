@@ -1,9 +1,8 @@
-import { createReadStream } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { BerthError, formatBytes, LIMITS, manifestObject, objectKind, parse, sha256 } from '#contracts';
+import { BerthError, LIMITS, manifestObject, objectKind, parse, sha256 } from '#contracts';
+import { readObjects, readText, type SourcedObject } from '#manifests';
 import { choice } from '../flags.js';
 import { cwdOf, PENDING_DIGEST } from '../jobs/job-flags.js';
-import { readObjects, type SourcedObject } from './read-objects.js';
 
 export interface LoadedObject extends SourcedObject {
   /** A folder to ship, whose digest is to become the job's `workdir`. */
@@ -12,26 +11,6 @@ export interface LoadedObject extends SourcedObject {
 
 const KINDS = ['Job', 'Group', ...objectKind.options];
 const SHOWN_OBJECTS = 10;
-
-async function readText(path: string, label: string): Promise<string> {
-  const parts: Buffer[] = [];
-  let sizeBytes = 0;
-  try {
-    for await (const part of (path === '-'
-      ? process.stdin
-      : createReadStream(path)) as AsyncIterable<Buffer>) {
-      sizeBytes += part.length;
-      if (sizeBytes > LIMITS.manifestBytes)
-        throw new Error(`is over the limit of ${formatBytes(LIMITS.manifestBytes)}`);
-      parts.push(part);
-    }
-    return new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(parts));
-  } catch (error) {
-    const cause =
-      error instanceof TypeError ? 'is not UTF-8 text; save it as UTF-8' : (error as Error).message;
-    throw new BerthError('invalid', `${label}: ${cause}`);
-  }
-}
 
 /** Fills in what only the submitting machine knows, and checks the object. */
 function complete({ value, origin }: SourcedObject, path: string): LoadedObject {

@@ -15,6 +15,7 @@ import { canEnter, resolveTaskUser } from '../machine/task-user.js';
 import { webSocketDialer } from '../machine/web-socket.js';
 import { Workdirs } from '../machine/workdirs.js';
 import { addressTowards, gatewayUrls, readAuthority, readToken } from './access.js';
+import { readSlices } from './devices-file.js';
 import { offerOf } from './offer.js';
 import type { WorkerOptions } from './options.js';
 import { attemptCgroups, ownCgroup } from './own-cgroup.js';
@@ -39,7 +40,7 @@ export async function assemble(
   const user = resolveTaskUser(options.user, perl);
   const token = readToken(options.tokenFile, user);
   const sockets = webSocketDialer(options.caFile === undefined ? undefined : readAuthority(options.caFile));
-  const declared: never[] = [];
+  const declared = await readSlices(options.devices, node);
 
   const dir =
     options.dir ??

@@ -1,0 +1,2 @@
+export * from './read-objects.js';
+export * from './read-text.js';
