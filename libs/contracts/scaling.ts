@@ -85,14 +85,22 @@ export const scaleStatus = z.strictObject({
       requestedAtMs: instantMs,
     }),
   ),
-  demand: z.strictObject({
-    /** Tasks and bundles that have no node. */
-    waiting: count,
-    /** The first jobs and groups in the queue, and what is being done for each. */
-    work: z.array(
-      z.strictObject({ kind: z.enum(['job', 'group']), name: z.string(), waiting: count, note: z.string() }),
-    ),
-  }),
+  /** Absent while there is no node type: the autoscaler then does not look at the queue. */
+  demand: z
+    .strictObject({
+      /** Tasks and bundles that have no node. */
+      waiting: count,
+      /** The first jobs and groups in the queue, and what is being done for each. */
+      work: z.array(
+        z.strictObject({
+          kind: z.enum(['job', 'group']),
+          name: z.string(),
+          waiting: count,
+          note: z.string(),
+        }),
+      ),
+    })
+    .optional(),
   /** Oldest first. */
   decisions: z.array(scalingDecision),
 });

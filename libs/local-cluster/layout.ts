@@ -7,6 +7,7 @@ export const SERVICES = {
   gcs: { database: 'gcs' },
   scheduler: {},
   'worker-gateway': {},
+  autoscaler: { database: 'autoscaler' },
 } as const satisfies Record<string, { database?: string }>;
 
 export type ServiceName = keyof typeof SERVICES;

@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import {
   LOOPBACK,
   NATS_USER,
@@ -111,6 +112,7 @@ export class Plan {
       command: process.execPath,
       args: [mainOf(kind)],
       env: {
+        ...(kind === 'autoscaler' && this.providerSettings()),
         ...this.layout.env,
         BERTH_HOST: LOOPBACK,
         BERTH_PORT: String(this.port(name)),
@@ -124,6 +126,19 @@ export class Plan {
       },
       stopSignal: 'SIGTERM',
       isReady: () => answersReady(this.port(name)),
+    };
+  }
+
+  private providerSettings(): Program['env'] {
+    const file = this.folder.at('providers.yaml');
+    const savedAtMs = statSync(file, { throwIfNoEntry: false })?.mtimeMs;
+    return {
+      BERTH_JOIN_URL: this.record.gatewayUrl,
+      BERTH_LOCAL_DIR: this.folder.at('instances'),
+      BERTH_LOCAL_USER: process.getuid?.() === 0 ? 'root' : undefined,
+      BERTH_PROVIDERS: savedAtMs === undefined ? undefined : file,
+      // Nothing reads it. It makes `berth up` restart the autoscaler after the file was edited.
+      PROVIDERS_SAVED_AT: savedAtMs?.toString(),
     };
   }
 

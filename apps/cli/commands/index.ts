@@ -12,6 +12,7 @@ import { register as logs } from './logs.js';
 import { register as nodes } from './nodes.js';
 import { register as retire } from './retire.js';
 import { register as run } from './run.js';
+import { register as scale } from './scale.js';
 import { register as service } from './service.js';
 import { register as simulate } from './simulate.js';
 import { register as status } from './status.js';
@@ -41,6 +42,7 @@ export const registrations: ((program: Command) => void)[] = [
   drain,
   undrain,
   retire,
+  scale,
   events,
   devices,
   token,

@@ -1,4 +1,4 @@
-export { type Cause, tally } from './nodes/causes.js';
+export { type Cause, counted, tally } from './nodes/causes.js';
 export { refusalOf } from './nodes/filters.js';
 export { type Floor, ListedFloor } from './nodes/floor.js';
 export { type DeviceChooser, fitOn } from './nodes/fit.js';

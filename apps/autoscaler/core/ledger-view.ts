@@ -1,0 +1,91 @@
+import type { LedgerEvent } from '#contracts';
+import { emptyCluster, evolve, isEmpty, restoreCluster, type Cluster } from '#domain/cluster';
+import type { Fleet } from '#domain/scaling';
+import type { LedgerProgress } from '#runtime';
+import type { AutoscalerPorts } from './ports.js';
+
+/** The cluster as one term of the autoscaler sees it. */
+export class LedgerView {
+  cluster: Cluster = emptyCluster();
+  /** With nothing to scale, the cluster is not kept, and events are only searched for a node type. */
+  dormant = false;
+  private following = new AbortController();
+  private progress: LedgerProgress;
+  private readonly emptySinceMs = new Map<string, number>();
+
+  constructor(
+    private readonly ports: Pick<AutoscalerPorts, 'follow' | 'host'>,
+    private readonly ended: AbortSignal,
+    private readonly changed: () => void,
+  ) {
+    ended.addEventListener('abort', () => this.following.abort());
+    this.progress = this.follow();
+  }
+
+  /** Whether the view has caught up with what gcs last said, and may be acted on. */
+  get isCurrent(): boolean {
+    const { contact, cursor } = this.progress;
+    return contact !== undefined && cursor.position >= contact.position;
+  }
+
+  /** Also resolves when the following ends, since the position then never comes. */
+  async reach(position: number): Promise<void> {
+    const { signal } = this.following;
+    if (signal.aborted) return;
+    let done = (): void => undefined;
+    await new Promise<void>((resolve) => {
+      signal.addEventListener('abort', (done = () => resolve()));
+      void this.progress.reach(position).then(resolve);
+    });
+    signal.removeEventListener('abort', done);
+  }
+
+  doze(): void {
+    this.dormant = true;
+    this.cluster = emptyCluster();
+  }
+
+  /** Notes which of the fleet's nodes are empty. A new term starts counting anew, which only keeps them longer. */
+  noteIdleness({ instances }: Fleet): void {
+    for (const name of this.emptySinceMs.keys()) if (!instances.has(name)) this.emptySinceMs.delete(name);
+    for (const { id, state } of instances.values()) {
+      const node = this.cluster.nodes.get(id);
+      if (state !== 'RUNNING' || !node || node.drain || !isEmpty(node)) this.emptySinceMs.delete(id);
+      else if (!this.emptySinceMs.has(id)) this.emptySinceMs.set(id, this.ports.host.clock.elapsedMs());
+    }
+  }
+
+  idleMs(node: string): number {
+    const nowMs = this.ports.host.clock.elapsedMs();
+    return nowMs - (this.emptySinceMs.get(node) ?? nowMs);
+  }
+
+  private follow(): LedgerProgress {
+    const reset = (chunks: string[]): void => {
+      this.dormant = false;
+      this.cluster = restoreCluster(chunks);
+      this.changed();
+    };
+    return this.ports.follow({ reset, apply: (events) => this.apply(events) }, this.following.signal);
+  }
+
+  private apply(events: LedgerEvent[]): void {
+    if (this.dormant)
+      return events.some(({ type }) => type === 'nodetype.applied') ? this.startOver() : undefined;
+    for (const event of events) {
+      evolve(this.cluster, event);
+      if (event.type === 'attempt.placed' || event.type === 'bundle.placed')
+        this.emptySinceMs.delete(event.data.node);
+    }
+    this.changed();
+  }
+
+  private startOver(): void {
+    if (this.ended.aborted) return;
+    this.following.abort();
+    this.following = new AbortController();
+    this.dormant = false;
+    this.progress = this.follow();
+    this.changed();
+  }
+}

@@ -1,0 +1,77 @@
+import { reconcile, type Doubts, type Instance } from '#domain/scaling';
+import type { Journal } from './journal.js';
+import type { AutoscalerPorts } from './ports.js';
+import { callProvider, reasonOf, type Provider } from './provider.js';
+
+/** How long a provider is still asked after its last termination, in case a launch goes through late. */
+const WATCH_AFTER_END_MS = 3_600_000;
+
+interface Watch {
+  doubts: Doubts;
+  /** Infinite while a listing is under way. */
+  dueAtMs: number;
+  tried: boolean;
+  problem?: string;
+}
+
+/** Asks each provider that has instances what it has. One that hangs holds up no other. */
+export class Listings {
+  private readonly watches = new Map<string, Watch>();
+
+  constructor(
+    private readonly ports: AutoscalerPorts,
+    private readonly journal: Journal,
+    /** Told of each listing's end, and of terminated instances that it still shows. */
+    private readonly listed: (lingering: Instance[]) => void,
+  ) {}
+
+  /** Whether a listing of this term has come back or failed. */
+  hasTried(provider: string): boolean {
+    return this.watches.get(provider)?.tried ?? !this.ports.providers.has(provider);
+  }
+
+  problemOf(provider: string): string | undefined {
+    return this.watches.get(provider)?.problem;
+  }
+
+  /** Starts the listings that are due, and returns how long it is until the next one. */
+  poll(): number {
+    const { clock } = this.ports.host;
+    let waitMs = Infinity;
+    for (const [name, provider] of this.ports.providers) {
+      const watch = this.watches.get(name) ?? { doubts: new Map(), dueAtMs: 0, tried: false };
+      if (!this.matters(name)) continue;
+      this.watches.set(name, watch);
+      if (watch.dueAtMs <= clock.elapsedMs()) void this.list(name, provider, watch);
+      waitMs = Math.min(waitMs, watch.dueAtMs - clock.elapsedMs());
+    }
+    return waitMs;
+  }
+
+  private matters(provider: string): boolean {
+    const { instances, ended } = this.journal.fleet;
+    const sinceMs = this.ports.host.clock.now() - WATCH_AFTER_END_MS;
+    for (const { spec } of instances.values()) if (spec.provider === provider) return true;
+    for (const { spec, changedAtMs } of ended.values())
+      if (spec.provider === provider && changedAtMs > sinceMs) return true;
+    return false;
+  }
+
+  private async list(name: string, provider: Provider, watch: Watch): Promise<void> {
+    const { clock, log } = this.ports.host;
+    let lingering: Instance[] = [];
+    watch.dueAtMs = Infinity;
+    try {
+      const listing = await callProvider(clock, provider, (abandoned) => provider.list(abandoned));
+      const found = reconcile(this.journal.fleet, name, listing, watch.doubts, clock.now());
+      this.journal.record('list', found.facts);
+      lingering = found.lingering;
+      Object.assign(watch, { doubts: found.doubts, problem: undefined });
+    } catch (error) {
+      if (!watch.problem) log.warn({ provider: name, reason: reasonOf(error) }, 'cannot list instances');
+      watch.problem = `listing fails: ${reasonOf(error)}`;
+    }
+    Object.assign(watch, { tried: true, dueAtMs: clock.elapsedMs() + provider.listEveryMs });
+    this.listed(lingering);
+  }
+}

@@ -1,0 +1,86 @@
+import { existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type { NodeType } from '#contracts';
+import type { Listed } from '#domain/scaling';
+import { launch, listProcesses, rotateLog, terminate, writePrivate, type ProcessEntry } from '#servers';
+import type { LaunchRequest, Provider, TerminateRequest } from '../core/index.js';
+import { workerSetup } from './worker-setup.js';
+
+const WORKER_MAIN = fileURLToPath(new URL('../../worker/main.js', import.meta.url));
+const STOP_GRACE_MS = 10_000;
+
+export interface LocalSettings {
+  /** Holds a folder for each instance. */
+  folder: string;
+  joinUrl: string;
+  user: string | undefined;
+}
+
+/** A type's GPUs are declared, so that several workers never offer the same real ones. */
+function gpuArgs({ gpus }: NodeType): string[] {
+  if (!gpus) return ['--gpus', '0'];
+  const memory = gpus.memoryBytes ? [`--gpu-memory=${gpus.memoryBytes}`] : [];
+  return ['--gpus', String(gpus.count), `--gpu-model=${gpus.model}`, ...memory];
+}
+
+/**
+ * Starts workers on this machine, which outlive the autoscaler. It keeps no record that a kill could
+ * leave unwritten: an instance is the process that names its folder, and the worker locks that folder.
+ */
+export class LocalProvider implements Provider {
+  readonly timeoutMs = 60_000;
+  readonly listEveryMs = 5000;
+
+  constructor(private readonly settings: LocalSettings) {}
+
+  async launch({ instance, type, token }: LaunchRequest): Promise<{ providerId: string }> {
+    const running = this.workers().find((worker) => worker.instance === instance);
+    if (running) return { providerId: String(running.pid) };
+    const { folder, joinUrl, user } = this.settings;
+    const at = (name: string): string => join(folder, instance, name);
+    const { args, devices } = workerSetup(instance, type, joinUrl);
+    mkdirSync(at(''), { recursive: true, mode: 0o711 });
+    writePrivate(at('token'), token);
+    if (devices.length > 0) writePrivate(at('devices.json'), JSON.stringify(devices));
+    const flags = [
+      ['--dir', at('worker'), '--token-file', at('token'), ...args, ...gpuArgs(type)],
+      // Nobody restarts this worker, so its tasks need not wait for that.
+      ['--orphan-timeout', '0s'],
+      user ? ['--user', user] : [],
+      devices.length > 0 ? ['--devices', at('devices.json')] : [],
+    ].flat();
+    const { BERTH_CGROUP_ROOT } = process.env;
+    const worker = await launch(
+      { command: process.execPath, args: [WORKER_MAIN, ...flags], env: { BERTH_CGROUP_ROOT } },
+      at('log'),
+    );
+    if (!worker) throw new Error('the worker ended at once');
+    return { providerId: String(worker.pid) };
+  }
+
+  async terminate({ instance, type }: TerminateRequest): Promise<void> {
+    const { folder } = this.settings;
+    const own = this.workers().filter((worker) => worker.instance === instance);
+    await Promise.all(own.map((worker) => terminate(worker, 'SIGINT', STOP_GRACE_MS)));
+    // The latest log of each type stays, to tell why a worker did not join.
+    const log = join(folder, instance, 'log');
+    if (existsSync(log)) renameSync(log, join(folder, `${type.name}.log`));
+    rmSync(join(folder, instance), { recursive: true, force: true });
+  }
+
+  async list(): Promise<Listed[]> {
+    const workers = this.workers();
+    for (const { instance } of workers) rotateLog(join(this.settings.folder, instance, 'log'));
+    return workers.map(({ instance, pid }) => ({ instance, providerId: String(pid) }));
+  }
+
+  private workers(): (ProcessEntry & { instance: string })[] {
+    // The path of an earlier installation may differ; the folder does not.
+    const marker = `/worker/main.js --dir ${this.settings.folder}/`;
+    return listProcesses().flatMap((entry) => {
+      const [, instance] = /^([\w.-]+)\/worker /.exec(entry.commandLine.split(marker)[1] ?? '') ?? [];
+      return instance ? [{ ...entry, instance }] : [];
+    });
+  }
+}

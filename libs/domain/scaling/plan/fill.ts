@@ -1,0 +1,55 @@
+import type { DeviceGrant } from '#contracts';
+import type { Vacancy } from '../../placement/index.js';
+import type { Fitter } from './fitter.js';
+import type { Mould } from './moulds.js';
+import { mayHold } from './room.js';
+import type { Want } from './wants.js';
+
+/** How many wants that do not fit are passed over before a node counts as full. */
+export const LOOKAHEAD = 48;
+
+/** A want during one packing. */
+export interface Item {
+  readonly want: Want;
+  left: number;
+  /** What serving one is worth, in the units of a mould's cost. */
+  worth: number;
+  next?: Item | undefined;
+}
+
+/** One way to fill one new node. */
+export interface Filling {
+  readonly mould: Mould;
+  readonly seated: { readonly item: Item; readonly count: number }[];
+  readonly rest: Vacancy;
+  readonly worth: number;
+  /** Devices that other nodes reach too, so that a second node cannot be filled the same way. */
+  readonly shared: readonly DeviceGrant[];
+}
+
+/** Seats items in their order, from `head` on, and unlinks those of which nothing is left. */
+export function fill(fitter: Fitter, mould: Mould, head: Item, mostPerNode: number): Filling {
+  const from = fitter.taken.length;
+  const seated: Filling['seated'] = [];
+  let [rest, worth, seats, misses] = [mould.vacancy, 0, 0, 0];
+  for (
+    let item: Item | undefined = head;
+    item && misses < LOOKAHEAD && seats < mostPerNode;
+    item = item.next
+  ) {
+    let count = 0;
+    while (count < item.left && seats < mostPerNode && mayHold(rest.free, item.want.demand)) {
+      const after = fitter.seat(rest, item.want);
+      if (typeof after === 'string') break;
+      rest = after;
+      count++;
+      seats++;
+    }
+    if (count > 0) seated.push({ item, count });
+    else misses++;
+    worth += count * item.worth;
+    while (item.next?.left === 0) item.next = item.next.next;
+  }
+  const shared = fitter.releaseFrom(from).filter((grant) => fitter.devices.isShared(grant));
+  return { mould, seated, rest, worth, shared };
+}

@@ -1,0 +1,54 @@
+import type { DeviceGrant } from '#contracts';
+import { FloorTrial, ListedFloor, vacancyAfter, type Cause, type Vacancy } from '../../placement/index.js';
+import type { PlannedDevices } from './planned-devices.js';
+import type { Want } from './wants.js';
+
+type Asked = Pick<Want, 'demand' | 'purpose'>;
+
+/** The scheduler's filters and device search, asked about one vacancy at a time. */
+export class Fitter {
+  /** How many times the filters were asked. */
+  steps = 0;
+  /** The devices of claims that stand seated, oldest first. */
+  readonly taken: (readonly DeviceGrant[])[] = [];
+  private readonly plain;
+  private readonly searching;
+
+  constructor(readonly devices: PlannedDevices) {
+    const trials = (rules: { devices?: PlannedDevices }): Record<Want['purpose'], FloorTrial> => ({
+      task: new FloorTrial(new ListedFloor(), { purpose: 'task', demands: [], ...rules }),
+      bundle: new FloorTrial(new ListedFloor(), { purpose: 'bundle', demands: [], ...rules }),
+    });
+    this.plain = trials({});
+    this.searching = trials({ devices });
+  }
+
+  /** What is left of the vacancy with the demand seated in it, or why it cannot be. */
+  seat(vacancy: Vacancy, { demand, purpose }: Asked): Vacancy | Cause {
+    this.steps += demand.claims ? 100 : 1;
+    const spot = (demand.claims ? this.searching : this.plain)[purpose].fit(vacancy, demand);
+    if (typeof spot === 'string') return spot;
+    if (spot.devices) this.take(spot.devices);
+    return vacancyAfter(vacancy, demand, spot, purpose);
+  }
+
+  refusal(vacancy: Vacancy, asked: Asked): Cause | undefined {
+    const from = this.taken.length;
+    const after = this.seat(vacancy, asked);
+    this.releaseFrom(from);
+    return typeof after === 'string' ? after : undefined;
+  }
+
+  take(grants: readonly DeviceGrant[]): void {
+    this.devices.take(grants);
+    this.taken.push(grants);
+  }
+
+  /** Gives back the devices that were taken since `taken` had this length, and returns them. */
+  releaseFrom(length: number): readonly DeviceGrant[] {
+    if (this.taken.length === length) return [];
+    const grants = this.taken.splice(length).flat();
+    this.devices.release(grants);
+    return grants;
+  }
+}
