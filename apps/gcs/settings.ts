@@ -30,6 +30,15 @@ export const gcsSettings = serviceSettings
     BERTH_YIELD_AFTER: positiveDurationMs
       .optional()
       .describe('How long a partly lost group may keep bundles that an older one needs. Default: 1m.'),
+    BERTH_ADMIT_WITHIN: positiveDurationMs
+      .optional()
+      .describe('How long workers have to admit a gang or an at-most-once task. Default: 10s.'),
+    BERTH_BACKLOG_LIMIT: bytes
+      .optional()
+      .describe('The size of the unfinished jobs and groups that one project may have. Default: 256Mi.'),
+    BERTH_REQUESTS_PER_SECOND: wholeNumber(1, 1e9)
+      .optional()
+      .describe('The rate that each token is held to. Default: 10000.'),
     BERTH_SNAPSHOT_EVERY: wholeNumber(1, 1e9)
       .optional()
       .describe('Events between snapshots, at least. Default: 20000.'),

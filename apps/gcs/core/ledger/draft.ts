@@ -1,6 +1,6 @@
 import { BerthError, type Cursor, type LedgerEntry, type LedgerEvent, type Reply } from '#contracts';
 import { drive, type Context } from '#domain/cluster';
-import { chain, type Batch, type Log, type StoredRecord, type StoredReply } from '#runtime';
+import { chain, eventText, type Batch, type Log, type StoredRecord, type StoredReply } from '#runtime';
 import type { Work } from './inbox.js';
 import { recordsOf } from './records.js';
 
@@ -66,7 +66,7 @@ export class Draft implements Batch {
   }
 
   private readonly record = (event: LedgerEvent): void => {
-    const entry = chain(this.cursor, JSON.stringify(event));
+    const entry = chain(this.cursor, eventText(event));
     this.cursor = entry;
     this.entries.push(entry);
     this.events.push(event);
