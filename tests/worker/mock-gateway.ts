@@ -54,6 +54,7 @@ export class MockGateway {
   /** While set, every connection is cut at once. */
   down = false;
   worker: ChildProcess | undefined;
+  stdout = '';
   stderr = '';
   private readonly desired = new Map<string, Assignment>();
   private readonly chunks = new Map<string, LogChunk[]>();
@@ -97,8 +98,9 @@ export class MockGateway {
     ];
     const child = spawn(program, args, {
       env: { ...process.env, ...env },
-      stdio: ['ignore', 'ignore', 'pipe'],
+      stdio: ['ignore', 'pipe', 'pipe'],
     });
+    child.stdout.on('data', (data: Buffer) => (this.stdout += String(data)));
     child.stderr.on('data', (data: Buffer) => (this.stderr += String(data)));
     return child;
   }

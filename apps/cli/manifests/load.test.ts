@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
 import { BerthError, LIMITS } from '#contracts';
 import { loadManifests, withOrigins } from './load.js';
-import { readObjects } from './read-objects.js';
+import { readObjects } from '#manifests';
 
 const folder = mkdtempSync(join(tmpdir(), 'berth-manifests-'));
 const file = join(folder, 'f.yaml');

@@ -1,0 +1,166 @@
+import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
+import { chmodSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { afterEach, beforeEach, describe, expect, it } from 'vitest';
+import { MockGateway, until } from './mock-gateway.js';
+
+const MIB = 2 ** 20;
+const isRoot = process.getuid?.() === 0;
+let gateway: MockGateway;
+beforeEach(() => void (gateway = new MockGateway()));
+afterEach(() => gateway.close());
+
+function write(name: string, text: string, mode = 0o644) {
+  const path = join(gateway.dir, name);
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, text, { mode });
+  return path;
+}
+
+function ship(files: Record<string, string>) {
+  for (const [name, text] of Object.entries(files)) write(`project/${name}`, text, 0o755);
+  const archive = execFileSync('tar', ['-czC', join(gateway.dir, 'project'), '.']);
+  const digest = createHash('sha256').update(archive).digest('hex');
+  gateway.archives.set(digest, archive);
+  return digest;
+}
+
+describe('the offer', () => {
+  it('holds the flags, the GPUs that nvidia-smi lists and the declared devices', async () => {
+    const tool = write(
+      'bin/nvidia-smi',
+      '#!/bin/sh\necho "0, GPU-a, 81559, NVIDIA H100"; echo "1, GPU-b, [N/A], GB10"',
+      0o755,
+    );
+    const devices = write(
+      'devices.yaml',
+      'apiVersion: resource.k8s.io/v1\nkind: ResourceSlice\nmetadata: {name: fpgas}\n' +
+        'spec: {driver: fpga.example.com, pool: {name: w, resourceSliceCount: 1}, devices: [{name: f0}]}\n',
+    );
+    const flags =
+      '--cpu 1.5 --memory 2Gi --label a=1,b=2 --label c=3 --resource licence=2 --max-tasks 7'.split(' ');
+    const { offer, token } = await gateway.start([...flags, '--devices', devices], {
+      PATH: `${dirname(tool)}:${process.env.PATH}`,
+    });
+    expect(token).toBe('worker-token');
+    expect(offer).toMatchObject({
+      resources: { cpuMillis: 1500, memoryBytes: 2048 * MIB, custom: { licence: 2000 } },
+      labels: { a: '1', b: '2', c: '3' },
+      address: '127.0.0.1',
+      maxTasks: 7,
+    });
+    expect(offer.slices?.map(({ spec }) => [spec.nodeName, spec.devices?.map(({ name }) => name)])).toEqual([
+      ['w', ['gpu-0', 'gpu-1']],
+      ['w', ['f0']],
+    ]);
+  });
+});
+
+describe('under a cgroup folder', () => {
+  it('an idle worker with its own limit runs a task nearly as large as the limit, and a busy one declines', async () => {
+    write('cgroup/w/memory.max', `${512 * MIB}\n`);
+    write('cgroup/w/memory.current', `${100 * MIB}\n`);
+    write('cgroup/w/memory.stat', `inactive_file ${20 * MIB}\nfile_dirty 0\nfile_writeback 0\n`);
+    const { offer } = await gateway.start([
+      '--cgroup-root',
+      join(gateway.dir, 'cgroup'),
+      '--cgroup',
+      '/w',
+      '--enforce',
+      'auto',
+    ]);
+    expect(offer).toMatchObject({ admitsWhenIdle: true, resources: { memoryBytes: 512 * MIB } });
+    expect(readdirSync(join(gateway.dir, 'cgroup/w'))).toHaveLength(3);
+    expect(await gateway.run(['true'], { memoryBytes: 500 * MIB })).toMatchObject({ exitCode: 0 });
+
+    gateway.put(['sleep', '600']);
+    await expect(gateway.run(['true'], { memoryBytes: 500 * MIB })).rejects.toThrow(
+      `"freeBytes":${432 * MIB}`,
+    );
+    write('cgroup/w/memory.current', '\0garbage');
+    expect(await gateway.run(['true'], { memoryBytes: 500 * MIB })).toMatchObject({ exitCode: 0 });
+  });
+
+  it('a delegated one gets a cgroup for each attempt, whose limit, members and OOM kills count', async () => {
+    const root = dirname(write('cgroup/memory.max', 'max\n'));
+    await gateway.start(['--cgroup-root', root, '--enforce', 'cgroup']);
+    const folder = join(root, 'attempt-big');
+    const playKernel = `echo $$; cd ${folder}; echo 'oom_kill 1' >memory.events; echo ${64 * MIB} >memory.peak; kill -9 $$`;
+    const outcome = await gateway.run(['sh', '-c', playKernel], { attempt: 'big', memoryBytes: 64 * MIB });
+    expect(outcome).toMatchObject({ reason: 'OOM', peakMemoryBytes: 64 * MIB });
+    expect(readFileSync(join(folder, 'memory.max'), 'utf8')).toBe(`${64 * MIB}`);
+    expect(readFileSync(join(folder, 'cgroup.procs'), 'utf8')).toBe(outcome.stdout.trim());
+  });
+});
+
+describe('a shipped folder', () => {
+  it('is unpacked afresh for each attempt, checked against its digest, and removed', async () => {
+    await gateway.start();
+    const workdir = ship({
+      'sub/go.sh': '#!/bin/sh\nls; touch left-over',
+      data: [...Array(20_000).keys()].join(),
+    });
+    for (let round = 0; round < 2; round++)
+      expect(await gateway.run(['./go.sh'], { workdir, cwd: 'sub' })).toMatchObject({
+        exitCode: 0,
+        stdout: 'go.sh\n',
+      });
+    await until(() => readdirSync(join(gateway.dir, 'worker/work')).length === 0);
+
+    gateway.archives.set('a'.repeat(64), gateway.archives.get(workdir)!);
+    expect((await gateway.run(['true'], { workdir: 'a'.repeat(64) })).message).toContain(
+      'does not match its digest',
+    );
+    expect((await gateway.run(['true'], { workdir: 'b'.repeat(64) })).message).toContain('does not have it');
+  });
+});
+
+describe.runIf(isRoot)('as root', () => {
+  it("runs tasks as the configured user, who owns their workdir and can read none of the worker's files", async () => {
+    await gateway.start(['--user', 'nobody']);
+    const secret = write('worker/secrets/default/KEY', 's3cret', 0o600);
+    const closed = [secret, join(gateway.dir, 'token'), join(gateway.dir, 'worker/state/journal.jsonl')];
+    const line = `id -un; id -G; echo $KEY >/dev/stdout; touch sub/new; cat ${closed.join(' ')}`;
+    const { stdout, stderr } = await gateway.run(['sh', '-c', line], {
+      secrets: ['KEY'],
+      workdir: ship({ 'sub/a': '' }),
+    });
+    expect(stdout).toBe(`nobody\n${execFileSync('id', ['-G', 'nobody'])}s3cret\n`);
+    expect(stderr.trim().split('\n')).toEqual(closed.map((path) => expect.stringContaining(path)));
+
+    chmodSync(secret, 0o644);
+    expect((await gateway.run(['true'], { secrets: ['KEY'] })).message).toContain(
+      'can be read by every task',
+    );
+  });
+
+  it('refuses a token file that tasks could read', async () => {
+    chmodSync(join(gateway.dir, 'token'), 0o644);
+    expect(await once(await gateway.spawn(['--user', 'nobody']), 'close')).toEqual([2, null]);
+    expect(gateway.stderr).toContain('--token-file: tasks, which run as nobody, could read');
+  });
+});
+
+describe('over TLS', () => {
+  it('joins only a gateway whose certificate it can verify', async () => {
+    const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(gateway.dir, name)) as [string, string];
+    const subject = ['-subj', '/CN=gateway', '-addext', 'subjectAltName=IP:127.0.0.1'];
+    const curve = ['-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:prime256v1'];
+    execFileSync('openssl', ['req', '-x509', '-nodes', ...curve, ...subject, '-keyout', key, '-out', cert], {
+      stdio: 'ignore',
+    });
+    const secure = new MockGateway({ key: readFileSync(key), cert: readFileSync(cert) });
+    try {
+      secure.worker = await secure.spawn();
+      await until(() => secure.stdout.includes('self-signed certificate'));
+      await secure.signal('SIGINT');
+      expect(secure.hellos).toEqual([]);
+      await secure.start(['--ca-file', cert]);
+      expect((await secure.run(['echo', 'hi'])).stdout).toBe('hi\n');
+    } finally {
+      await secure.close();
+    }
+  });
+});
