@@ -59,7 +59,10 @@ export function register(program: Command): void {
       '--deadline <duration>',
       'kill and requeue what still runs after this long (default: let it finish)',
     )
-    .option('--grace <duration>', 'how long before the deadline tasks get SIGTERM')
+    .option(
+      '--grace <duration>',
+      'how long before the deadline tasks get SIGTERM (default: 30s, at most half the deadline)',
+    )
     .option('--reason <reason>', 'maintenance, preemption (needs a deadline) or idle (default: maintenance)')
     .option('-d, --detach', 'return once the drain is committed')
     .addHelpText(

@@ -9,6 +9,7 @@ import { register as events } from './events.js';
 import { register as group } from './group.js';
 import { register as jobs } from './jobs.js';
 import { register as logs } from './logs.js';
+import { register as natsConfig } from './nats-config.js';
 import { register as nodes } from './nodes.js';
 import { register as retire } from './retire.js';
 import { register as run } from './run.js';
@@ -48,6 +49,7 @@ export const registrations: ((program: Command) => void)[] = [
   token,
   whoami,
   service,
+  natsConfig,
   worker,
   simulate,
 ];
