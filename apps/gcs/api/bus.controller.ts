@@ -1,4 +1,5 @@
 import { Controller, Inject } from '@nestjs/common';
+import { Ctx, Payload } from '@nestjs/microservices';
 import { OnRequest, refusal } from '#bus';
 import { internal, SUBJECTS, type Reply } from '#contracts';
 import { Dispatcher, operationOf, type Family } from './dispatcher.js';
@@ -10,18 +11,18 @@ export class BusController {
   constructor(@Inject(Dispatcher) private readonly dispatcher: Dispatcher) {}
 
   @OnRequest([`${SUBJECTS.commands}.>`], route)
-  command(request: unknown, subject: string): Promise<Reply> | Reply {
+  command(@Payload() request: unknown, @Ctx() subject: string): Promise<Reply> | Reply {
     return this.handle('commands', subject, request);
   }
 
   @OnRequest([`${SUBJECTS.queries}.>`], route)
-  query(request: unknown, subject: string): Promise<Reply> | Reply {
+  query(@Payload() request: unknown, @Ctx() subject: string): Promise<Reply> | Reply {
     return this.handle('queries', subject, request);
   }
 
   /** By name, since the other services answer under the same prefix. */
   @OnRequest(Object.keys(internal).map((name) => `${SUBJECTS.internal}.${name}`), route)
-  internal(request: unknown, subject: string): Promise<Reply> | Reply {
+  internal(@Payload() request: unknown, @Ctx() subject: string): Promise<Reply> | Reply {
     return this.handle('internal', subject, request);
   }
 

@@ -30,7 +30,7 @@ interface Route {
   queue?: string;
 }
 
-/** The method gets the JSON body and the subject, and returns the answer. */
+/** The method gets the JSON body as `@Payload()` and the subject as `@Ctx()`, and returns the answer. */
 export function OnRequest(subjects: string[], route: Route = {}): MethodDecorator {
   return MessagePattern(subjects, TRANSPORT, route);
 }
