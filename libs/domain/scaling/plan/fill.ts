@@ -11,10 +11,13 @@ export const LOOKAHEAD = 48;
 /** A want during one packing. */
 export interface Item {
   readonly want: Want;
+  readonly count: number;
+  /** The index of the mould that suits it best. */
+  readonly favourite: number;
   left: number;
   /** What serving one is worth, in the units of a mould's cost. */
   worth: number;
-  next?: Item | undefined;
+  next: Item | undefined;
 }
 
 /** One way to fill one new node. */
@@ -27,7 +30,7 @@ export interface Filling {
   readonly shared: readonly DeviceGrant[];
 }
 
-/** Seats items in their order, from `head` on, and unlinks those of which nothing is left. */
+/** Seats items in their order, from `head` on, or none if that does not fit. It unlinks those of which nothing is left. */
 export function fill(fitter: Fitter, mould: Mould, head: Item, mostPerNode: number): Filling {
   const from = fitter.taken.length;
   const seated: Filling['seated'] = [];
@@ -46,6 +49,7 @@ export function fill(fitter: Fitter, mould: Mould, head: Item, mostPerNode: numb
       seats++;
     }
     if (count > 0) seated.push({ item, count });
+    else if (item === head) break;
     else misses++;
     worth += count * item.worth;
     while (item.next?.left === 0) item.next = item.next.next;

@@ -1,5 +1,5 @@
 import type { DeviceGrant } from '#contracts';
-import { FloorTrial, ListedFloor, vacancyAfter, type Cause, type Vacancy } from '../../placement/index.js';
+import { FloorTrial, ListedFloor, vacancyAfter, type Cause, type Spot, type Vacancy } from '../../placement/index.js';
 import type { PlannedDevices } from './planned-devices.js';
 import type { Want } from './wants.js';
 
@@ -24,19 +24,16 @@ export class Fitter {
   }
 
   /** What is left of the vacancy with the demand seated in it, or why it cannot be. */
-  seat(vacancy: Vacancy, { demand, purpose }: Asked): Vacancy | Cause {
-    this.steps += demand.claims ? 100 : 1;
-    const spot = (demand.claims ? this.searching : this.plain)[purpose].fit(vacancy, demand);
+  seat(vacancy: Vacancy, asked: Asked): Vacancy | Cause {
+    const spot = this.fit(vacancy, asked);
     if (typeof spot === 'string') return spot;
     if (spot.devices) this.take(spot.devices);
-    return vacancyAfter(vacancy, demand, spot, purpose);
+    return vacancyAfter(vacancy, asked.demand, spot, asked.purpose);
   }
 
   refusal(vacancy: Vacancy, asked: Asked): Cause | undefined {
-    const from = this.taken.length;
-    const after = this.seat(vacancy, asked);
-    this.releaseFrom(from);
-    return typeof after === 'string' ? after : undefined;
+    const spot = this.fit(vacancy, asked);
+    return typeof spot === 'string' ? spot : undefined;
   }
 
   take(grants: readonly DeviceGrant[]): void {
@@ -50,5 +47,10 @@ export class Fitter {
     const grants = this.taken.splice(length).flat();
     this.devices.release(grants);
     return grants;
+  }
+
+  private fit(vacancy: Vacancy, { demand, purpose }: Asked): Spot | Cause {
+    this.steps += demand.claims ? 100 : 1;
+    return (demand.claims ? this.searching : this.plain)[purpose].fit(vacancy, demand);
   }
 }
