@@ -1,8 +1,8 @@
 import type { NodeType } from '#contracts';
 import type { Cluster, Node } from '../../cluster/index.js';
+import { vacancyOf } from '../../placement/index.js';
 import type { Fleet } from '../fleet.js';
 import { declaredSample, type Sample } from './moulds.js';
-import { gpusOf } from './present.js';
 
 const SAMPLE_KEPT_MS = 3_600_000;
 const HARD_CLAIM_KEPT_MS = 60_000;
@@ -30,7 +30,7 @@ export class Experience {
       if (node?.life === 'alive') newest.set(spec.name, [spec, node]);
     }
     for (const [name, [spec, node]] of newest) {
-      const gpus = gpusOf(cluster, node).map((gpu) => ({ ...gpu, freeMillis: 1000 }));
+      const gpus = vacancyOf(cluster.devices, node).gpus.map((gpu) => ({ ...gpu, freeMillis: 1000 }));
       const sample = { ...node.offer, gpus, withheldBytes: node.withheldBytes };
       this.samples.set(name, { spec: JSON.stringify(spec), sample, atMs: nowMs });
     }

@@ -1,5 +1,5 @@
 import type { DeviceGrant } from '#contracts';
-import { FloorTrial, ListedFloor, vacancyAfter, type Cause, type Spot, type Vacancy } from '../../placement/index.js';
+import { fitOn, vacancyAfter, type Cause, type Spot, type Vacancy } from '../../placement/index.js';
 import type { PlannedDevices } from './planned-devices.js';
 import type { Want } from './wants.js';
 
@@ -11,17 +11,8 @@ export class Fitter {
   steps = 0;
   /** The devices of claims that stand seated, oldest first. */
   readonly taken: (readonly DeviceGrant[])[] = [];
-  private readonly plain;
-  private readonly searching;
 
-  constructor(readonly devices: PlannedDevices) {
-    const trials = (rules: { devices?: PlannedDevices }): Record<Want['purpose'], FloorTrial> => ({
-      task: new FloorTrial(new ListedFloor(), { purpose: 'task', demands: [], ...rules }),
-      bundle: new FloorTrial(new ListedFloor(), { purpose: 'bundle', demands: [], ...rules }),
-    });
-    this.plain = trials({});
-    this.searching = trials({ devices });
-  }
+  constructor(readonly devices: PlannedDevices) {}
 
   /** What is left of the vacancy with the demand seated in it, or why it cannot be. */
   seat(vacancy: Vacancy, asked: Asked): Vacancy | Cause {
@@ -51,6 +42,6 @@ export class Fitter {
 
   private fit(vacancy: Vacancy, { demand, purpose }: Asked): Spot | Cause {
     this.steps += demand.claims ? 100 : 1;
-    return (demand.claims ? this.searching : this.plain)[purpose].fit(vacancy, demand);
+    return fitOn(vacancy, demand, { purpose, devices: demand.claims && this.devices });
   }
 }

@@ -1,11 +1,10 @@
 import type { NodeType } from '#contracts';
 import { nodeStateOf, type Cluster } from '../../cluster/index.js';
-import type { Vacancy } from '../../placement/index.js';
+import { vacancyOf, type Vacancy } from '../../placement/index.js';
 import type { Fleet } from '../fleet.js';
 import { isComing, isPreempted, isServing } from '../nodes.js';
 import type { Experience } from './experience.js';
 import { mouldOf, type Mould } from './moulds.js';
-import { presentVacancy } from './present.js';
 
 export interface Situation {
   readonly cluster: Cluster;
@@ -65,8 +64,12 @@ export function doomedNodes({ cluster, fleet }: Situation): Set<string> {
   return doomed;
 }
 
+/** Most pauses end with the next keepalive. Only a node that is short of memory under its load calls for another. */
 export function openVacancies({ cluster, fleet }: Situation): Vacancy[] {
   return [...cluster.nodes.values()]
     .filter((node) => nodeStateOf(node) === 'ALIVE' && !fleet.instances.get(node.name)?.drain)
-    .map((node) => presentVacancy(cluster, node));
+    .map((node) => ({
+      ...vacancyOf(cluster.devices, node),
+      paused: node.pause?.reason === 'load' && node.attempts.size > 0,
+    }));
 }
