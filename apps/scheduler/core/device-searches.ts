@@ -110,8 +110,8 @@ export class DeviceSearches implements DeviceSolver {
     for (const lane of this.hunts.keys()) this.closed(lane, 'cancelled');
   }
 
-  private isSpent(hunt: Hunt): boolean {
-    return hunt.spentMs >= BUDGET_TIMEOUTS * this.timeoutMs;
+  private isSpent(hunt: Hunt, pledgedMs = 0): boolean {
+    return hunt.spentMs + pledgedMs >= BUDGET_TIMEOUTS * this.timeoutMs;
   }
 
   private quickly({ problem, peek }: DeviceQuestion): DeviceAnswer {
@@ -133,7 +133,8 @@ export class DeviceSearches implements DeviceSolver {
   }
 
   private start(hunt: Hunt, key: string, { lane, node, problem }: DeviceQuestion): boolean {
-    if (hunt.running.size >= MAX_SEARCHES_A_JOB) return false;
+    const isPledged = hunt.running.size > 0 && this.isSpent(hunt, hunt.running.size * this.timeoutMs);
+    if (hunt.running.size >= MAX_SEARCHES_A_JOB || (isPledged && this.timeoutMs < Infinity)) return false;
     if (this.running >= MAX_SEARCHES) {
       this.queued.add(lane);
       return false;

@@ -91,7 +91,8 @@ export class Yields {
   /** The nodes that the ask would take if these groups held nothing. */
   private nodesWithout(ask: Ask, groups: readonly Group[]): Set<string> | undefined {
     const { cluster, fleet, desk } = this.scene;
-    const bundles = groups.flatMap((group) => group.bundles);
+    // The nodes of the youngest are offered first.
+    const bundles = groups.toReversed().flatMap((group) => group.bundles);
     const grants = bundles.flatMap(({ devices }) => devices ?? []);
     cluster.devices.release(grants);
     const released = new Map<string, Vacancy>();

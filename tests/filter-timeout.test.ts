@@ -1,0 +1,79 @@
+import { PUZZLE_CLAIM, PUZZLE_CLASS, puzzleSlice } from '#domain/devices/allocator/testing';
+import { until } from '#testing';
+import { afterEach, expect, it } from 'vitest';
+import { sharedCluster } from './use-cluster.js';
+
+const TIMED_OUT = 'timed out trying to allocate devices';
+
+const cluster = await sharedCluster({ workers: 2, env: { BERTH_FILTER_TIMEOUT: '300ms' } });
+const { client } = cluster;
+let generation = 0;
+let job = '';
+
+afterEach(() => client.call('job.cancel', { job }));
+
+function slices(first: 'explosive' | 'easy', second: 'explosive' | 'easy') {
+  generation++;
+  const objects = [
+    PUZZLE_CLASS,
+    puzzleSlice('local-1', first, generation),
+    puzzleSlice('local-2', second, generation),
+  ];
+  return client.call('apply', { objects });
+}
+const submit = async (options = {}) =>
+  (await client.call('job.submit', { command: ['true'], ...options })).job;
+const why = async () => (await client.call('why', { of: job })).summary;
+const whySays = (text: string) => until(async () => (await why()).includes(text), `why to say ${text}`);
+const succeeds = (id: string) =>
+  until(
+    async () => (await client.call('job.get', { job: id, waitMs: 1000 })).state === 'SUCCEEDED',
+    `${id} to succeed`,
+  );
+const nodeOf = async (id: string) => (await client.call('job.attempts', { job: id })).ended[0]?.node;
+
+async function metric(name: string) {
+  const text = await (await fetch(`http://127.0.0.1:${cluster.record.ports.scheduler}/metrics`)).text();
+  return Number(
+    text
+      .split('\n')
+      .find((line) => line.startsWith(`berth_scheduler_${name} `))
+      ?.split(' ')[1] ?? 0,
+  );
+}
+const searches = (count: number) =>
+  until(async () => (await metric('searches')) === count, `${count} searches`);
+
+it('keeps a job waiting when all nodes time out, until a slice changes', async () => {
+  await slices('explosive', 'explosive');
+  job = await submit({ claims: [PUZZLE_CLAIM] });
+  await whySays(`2 ${TIMED_OUT}`);
+  expect((await client.call('job.get', { job })).state).toBe('PENDING');
+  expect(await metric('filter_node_seconds_count{outcome="timed-out"}')).toBeGreaterThanOrEqual(2);
+  expect(await metric('filter_seconds_sum')).toBeGreaterThan(0.5);
+  await slices('easy', 'explosive');
+  await succeeds(job);
+  expect(await nodeOf(job)).toBe('local-1');
+});
+
+it('places a job on the node that does not time out', async () => {
+  await slices('explosive', 'easy');
+  job = await submit({ claims: [PUZZLE_CLAIM] });
+  await succeeds(job);
+  expect(await nodeOf(job)).toBe('local-2');
+});
+
+it('searches on with the gate off, places a plain job meanwhile, and stops on cancel', async () => {
+  await cluster.change({ env: { BERTH_FILTER_TIMEOUT: '1ms', BERTH_FEATURE_GATES: 'FilterTimeout=false' } });
+  await slices('explosive', 'explosive');
+  job = await submit({ claims: [PUZZLE_CLAIM] });
+  await searches(2);
+  await succeeds(await submit());
+  expect(await metric('searches')).toBe(2);
+  expect(await metric('filter_node_seconds_count{outcome="timed-out"}')).toBe(0);
+  expect(await why()).toContain('being searched for devices');
+  await client.call('job.cancel', { job });
+  await searches(0);
+  expect(await metric('filter_node_seconds_count{outcome="cancelled"}')).toBe(2);
+  await cluster.verify();
+});
