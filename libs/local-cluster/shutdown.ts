@@ -31,7 +31,7 @@ const isWorker = ({ commandLine }: ProcessEntry): boolean =>
 function keepersOf(folder: ClusterFolder): ProcessEntry[] {
   return listProcesses().filter(
     ({ commandLine }) =>
-      /^\S+\/perl -e /.test(commandLine) && commandLine.includes(` ${folder.at('workers')}/`),
+      /^(berth-keeper|\S+\/perl -e) /.test(commandLine) && commandLine.includes(` ${folder.at('workers')}/`),
   );
 }
 

@@ -19,7 +19,7 @@ import {
 } from '#contracts';
 
 export const WORKER_MAIN = join(import.meta.dirname, '../../dist/apps/worker/main.js');
-const PATIENCE_MS = 60_000;
+const PATIENCE_MS = Number(process.env.BERTH_TEST_PATIENCE_MS ?? 60_000);
 const FETCH_BYTES = 4096;
 
 export type Task = Partial<Assignment> & { memoryBytes?: number };

@@ -11,6 +11,8 @@ export interface AttemptContext {
   downloads: Downloads;
   /** Whether devices may still be in use by processes that the ledger has given up. */
   devicesBusy(): boolean;
+  /** How many attempts the worker holds. */
+  holding(): number;
   report(report: AttemptReport): void;
   /** Its processes are gone, or it holds nothing any more. */
   progressed(attempt: Attempt): void;
@@ -79,7 +81,7 @@ export class Attempt {
     this.journaled = journal.put(entry);
     if (this.journaled) this.follow(entry, (listener) => machine.start(launchOf(assignment), listener));
     else if (assignment.gang) this.end('LOST', 'the worker cannot write its journal');
-    else this.finish({ kind: 'declined', attempt, reason: 'task-limit', idle: false });
+    else this.finish({ kind: 'declined', attempt, reason: 'task-limit', idle: this.context.holding() === 1 });
   }
 
   /** Reports the end once the output is stored, so that whoever sees the end can read all of it. */

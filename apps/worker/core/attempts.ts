@@ -5,7 +5,7 @@ import { Attempt, type AttemptContext } from './attempt.js';
 /** A ledger restored from a backup can list an attempt that this worker has run and forgotten. */
 const REMEMBERED = 1024;
 
-type Surroundings = Omit<AttemptContext, 'devicesBusy' | 'progressed'>;
+type Surroundings = Omit<AttemptContext, 'devicesBusy' | 'holding' | 'progressed'>;
 
 /** Brings what the worker holds in line with its desired state. */
 export class Attempts {
@@ -25,6 +25,7 @@ export class Attempts {
     this.context = {
       ...surroundings,
       devicesBusy: () => this.dying.size > 0,
+      holding: () => this.holding,
       progressed: (attempt) => this.progressed(attempt),
     };
   }

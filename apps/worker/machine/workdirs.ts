@@ -1,53 +1,16 @@
 import { execFile } from 'node:child_process';
 import { createHash, type Hash } from 'node:crypto';
-import { createReadStream, readdirSync, rm, rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, rm, rmSync, writeFileSync } from 'node:fs';
 import { chown, mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { formatBytes } from '#contracts';
 import type { Log } from '#runtime';
 import type { Archives } from '../core/index.js';
 import type { WorkerFolder } from './folder.js';
 import type { TaskUser } from './task-user.js';
+import { unpack } from './unpack.js';
 
-export const UNPACKED_LIMITS = { bytes: 2 * 2 ** 30, entries: 200_000 };
-const KINDS = new Set(['File', 'OldFile', 'Directory', 'SymbolicLink', 'Link']);
 const run = promisify(execFile);
-
-/** Refuses paths and links that lead outside the folder, devices, and archives that expand past the limits. */
-async function unpack(file: string, folder: string): Promise<void> {
-  const { Unpack } = await import('tar');
-  const total = { bytes: 0, entries: 0 };
-  let problem: Error | undefined;
-  const source = createReadStream(file);
-  await new Promise<void>((resolve, reject) => {
-    const unpacker = new Unpack({
-      cwd: folder,
-      strict: true,
-      preserveOwner: false,
-      maxDecompressionRatio: Infinity,
-      filter(path, entry) {
-        total.bytes += entry.size;
-        if (total.bytes > UNPACKED_LIMITS.bytes)
-          unpacker.abort(new Error(`it expands to more than ${formatBytes(UNPACKED_LIMITS.bytes)}`));
-        else if (++total.entries > UNPACKED_LIMITS.entries)
-          unpacker.abort(new Error(`it has more than ${UNPACKED_LIMITS.entries} entries`));
-        else if (!('type' in entry && KINDS.has(entry.type)))
-          problem ??= new Error(`${path} is not a file, folder or link`);
-        if (entry.mode !== undefined) entry.mode &= 0o777;
-        return !problem;
-      },
-    });
-    // After a bad entry the rest is skipped, so that nothing is still being written when the folder is removed.
-    unpacker.on('error', (error: Error & { recoverable?: boolean; tarCode?: string }) => {
-      problem ??= error;
-      if (error.recoverable === false || error.tarCode === 'TAR_BAD_ARCHIVE') resolve();
-    });
-    unpacker.on('close', resolve);
-    source.on('error', reject).pipe(unpacker);
-  }).finally(() => source.destroy());
-  if (problem) throw problem;
-}
 
 /** Shipped folders: one archive for each digest, and a fresh copy for each attempt. */
 export class Workdirs implements Archives {
@@ -57,7 +20,7 @@ export class Workdirs implements Archives {
 
   /** Deletes what an earlier worker left, but for the folders of the journal's attempts. */
   constructor(
-    private readonly folder: WorkerFolder,
+    private readonly folder: Pick<WorkerFolder, 'archives' | 'work'>,
     private readonly user: TaskUser | undefined,
     private readonly log: Log,
     journaled: string[],

@@ -19,7 +19,7 @@ my ($EINTR, $WNOHANG, $TICKS) = (POSIX::EINTR(), POSIX::WNOHANG(), POSIX::syscon
 my ($SET_CHILD_SUBREAPER, $PIDFD_OPEN, $SHARED_AT_ONCE) = (36, 434, 5);
 my $TASK_UMASK = umask 077;
 my ($prefix, $result, $patient, $abandoned);
-$0 = 'berth-keeper';
+$0 = "berth-keeper $LOCK";
 # Whatever the worker itself inherited is not for tasks.
 if (opendir my $open, '/dev/fd') { POSIX::close($_) for grep { /^\d+$/ && $_ > 3 && $_ != fileno $open } readdir $open }
 open my $worker, '+<&=', 3 or die;

@@ -1,0 +1,140 @@
+import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
+import { KEEPALIVE_MS } from '#contracts';
+import { assigned, FakePorts } from './fake-ports.js';
+
+let fake: FakePorts;
+beforeEach(() => {
+  vi.useFakeTimers();
+  fake = new FakePorts();
+});
+afterEach(() => vi.useRealTimers());
+
+const pass = (ms = 0) => vi.advanceTimersByTimeAsync(ms);
+const types = () => fake.take().map(({ type }) => type);
+
+describe('the connection', () => {
+  it('tries each gateway in turn, never more than a second apart', async () => {
+    for (let failures = 1; failures <= 20; failures++) {
+      fake.socket!.closed();
+      await pass(failures === 1 ? 50 : 1000);
+      expect(fake.dials).toHaveLength(failures + 1);
+      expect(fake.dials.at(-1)!.url).not.toBe(fake.dials.at(-2)!.url);
+    }
+  });
+
+  it('costs an idle worker one timer and one view each keepalive', async () => {
+    fake.welcome();
+    expect(types()).toEqual(['hello', 'view']);
+    for (let version = 2; version < 10; version++) {
+      await pass(KEEPALIVE_MS);
+      expect(fake.take()).toMatchObject([{ type: 'view', version, holding: 0 }]);
+      expect(vi.getTimerCount()).toBe(1);
+      fake.say({ type: 'heard' });
+    }
+    expect(fake.dials).toHaveLength(1);
+  });
+
+  it('is replaced when the gateway stalls, and what the old one still delivers is ignored', async () => {
+    fake.welcome();
+    const stalled = fake.socket!;
+    await pass(3 * KEEPALIVE_MS + 50);
+    expect(fake.dials.map(({ closed }) => closed)).toEqual([true, false]);
+    stalled.frame(
+      JSON.stringify({ type: 'welcome', connection: 'c', position: 9, attempts: [assigned('a')] }),
+    );
+    expect(fake.launches).toEqual([]);
+  });
+
+  it('ignores a change of another connection or an earlier position', () => {
+    fake.welcome();
+    fake.say({ type: 'change', connection: 'other', position: 5, put: [assigned('a')], remove: [] });
+    fake.say({ type: 'change', connection: 'c', position: 0, put: [assigned('b')], remove: [] });
+    expect(fake.launches).toEqual([]);
+  });
+
+  it('starts afresh after a frame that it cannot read', async () => {
+    fake.welcome();
+    fake.socket!.frame('{"type":"change"');
+    await pass(50);
+    expect(fake.dials).toHaveLength(2);
+  });
+
+  it('gives up on a lasting refusal, but not while a task runs', async () => {
+    const refused = {
+      type: 'refused',
+      code: 'unauthenticated',
+      message: 'bad token',
+      retryable: false,
+    } as const;
+    fake.welcome(assigned('a'));
+    fake.say(refused);
+    await pass(50);
+    expect([fake.dials.length, fake.processes.get('a')!.signals]).toEqual([2, []]);
+    fake.processes.get('a')!.ended({ reason: 'EXITED', exitCode: 0 });
+    fake.say(refused);
+    expect(await fake.left).toMatchObject({ code: 'unauthenticated' });
+  });
+});
+
+describe('views', () => {
+  it('answer a probe, and follow meaningful change only', async () => {
+    fake.welcome(assigned('a'));
+    fake.say({ type: 'probe' });
+    expect(fake.take('view').map(({ version }) => version)).toEqual([1, 2]);
+    fake.freeBytes -= 2 ** 20;
+    await pass(2000);
+    expect(fake.take('view')).toEqual([]);
+    fake.freeBytes /= 2;
+    await pass(1000);
+    expect(fake.take('view')).toMatchObject([{ freeBytes: fake.freeBytes, holding: 1 }]);
+  });
+
+  it('follow a decline though nothing has changed, ever later while declines go on', async () => {
+    fake.welcome();
+    fake.take();
+    for (const [round, delayMs] of [100, 200, 400].entries()) {
+      fake.change(
+        [assigned(`a${round}`, { resources: { cpuMillis: 0, memoryBytes: 2 ** 40 } })],
+        [`a${round - 1}`],
+      );
+      await pass(delayMs - 1);
+      expect(types()).toEqual(['reports']);
+      await pass(1);
+      expect(types()).toEqual(['view']);
+    }
+  });
+});
+
+describe('a worker that drains itself', () => {
+  it('says so on every connection, and leaves once the ledger has its results', async () => {
+    fake.welcome(assigned('a'));
+    fake.worker.drain('shutdown');
+    fake.socket!.closed();
+    await pass(50);
+    fake.welcome(assigned('a'));
+    expect(fake.take('hello').at(-1)).toMatchObject({ shuttingDown: true });
+    expect(fake.take('drain')).toHaveLength(2);
+    fake.processes.get('a')!.ended({ reason: 'EXITED', exitCode: 0 });
+    await pass(1000);
+    expect(fake.take('goodbye')).toEqual([]);
+    fake.change([], ['a']);
+    await pass();
+    expect(types().at(-1)).toBe('goodbye');
+    expect(await fake.left).toBeUndefined();
+  });
+
+  it('keeps its deadline with no gateway in reach, and keeps the result for its next start', async () => {
+    fake.welcome(assigned('a'));
+    fake.socket!.closed();
+    fake.worker.drain('preemption', 30_000);
+    const { signals, ended } = fake.processes.get('a')!;
+    await pass(20_000);
+    expect(signals).toEqual(['SIGTERM']);
+    await pass(10_000);
+    expect(signals).toEqual(['SIGTERM', 'SIGKILL']);
+    ended({ reason: 'EXITED', signal: 'SIGKILL' });
+    await pass(2000);
+    await fake.left;
+    expect(fake.journal.entries()).toMatchObject([{ ended: { reason: 'STOPPED' } }]);
+  });
+});

@@ -1,0 +1,91 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, describe, expect, it, vi } from 'vitest';
+import { gpuSlice, resourceSlice } from '#contracts';
+import { resolveTaskUser } from '../machine/task-user.js';
+import { gatewayUrls, readToken } from './access.js';
+import { readSlices } from './devices-file.js';
+import { declaredGpus, discoverGpus, parseGpus } from './gpus.js';
+import { readOptions } from './options.js';
+
+const dir = mkdtempSync(join(tmpdir(), 'berth-setup-'));
+afterAll(() => rmSync(dir, { recursive: true }));
+const log = { info: vi.fn(), warn: vi.fn(), error: vi.fn() };
+
+function file(name: string, text: string) {
+  writeFileSync(join(dir, name), text, { mode: 0o700 });
+  return join(dir, name);
+}
+
+describe('GPU discovery', () => {
+  it('reads names with commas, missing values and lines that are not GPUs', () => {
+    const gpus = parseGpus(
+      'Unable to determine the device handle for GPU2: Unknown Error\r\n' +
+        '0, GPU-a, 40960, NVIDIA A100, PCIe\r\n1, [N/A], [N/A], [Not Supported]\r\n\r\n',
+    );
+    expect(gpus).toEqual([
+      { index: 0, uuid: 'GPU-a', model: 'NVIDIA A100, PCIe', memoryBytes: 40 * 2 ** 30 },
+      { index: 1, uuid: 'unknown-1', model: 'unknown' },
+    ]);
+    for (const each of [gpus, declaredGpus(2)])
+      expect(resourceSlice.safeParse(gpuSlice('w', each)).error).toBeUndefined();
+  });
+
+  it('finds none when the tool is missing, fails or hangs', async () => {
+    expect(await discoverGpus(log, join(dir, 'absent'))).toEqual([]);
+    expect(log.warn).not.toHaveBeenCalled();
+    expect(await discoverGpus(log, file('fails', '#!/bin/sh\necho no driver; exit 9'))).toEqual([]);
+    expect(await discoverGpus(log, file('hangs', '#!/bin/sh\nexec sleep 600'), 50)).toEqual([]);
+    expect(log.warn).toHaveBeenCalledTimes(2);
+  });
+});
+
+describe('options', () => {
+  it.each([
+    ['--cpu -1', '--cpu: must not be negative'],
+    ['--memory 512', '--memory: is under a megabyte'],
+    ['--label zone', '--label: expected KEY=VALUE'],
+    ['--label a=1 --label a=2', '--label: a is given twice'],
+    ['--resource gpu=1', '--resource.gpu: is built in'],
+    ['--max-tasks 1.5', '--max-tasks: expected a whole number'],
+    ['--gpu-model A100', '--gpus: is required'],
+    ['--pass-env BERTH_TOKEN', "Berth's own variables are never passed on"],
+  ])('%s is refused', (flags, message) => {
+    expect(() => readOptions(`--join ws://localhost --token-file t ${flags}`.split(' '))).toThrow(message);
+  });
+
+  it('takes several gateways, and plain text only to this machine unless told', () => {
+    expect(
+      gatewayUrls(['ws://127.0.0.1:1, https://b.example/berth/', 'ws://[::1]:2/v1/worker'], false),
+    ).toEqual(['ws://127.0.0.1:1/v1/worker', 'wss://b.example/berth/v1/worker', 'ws://[::1]:2/v1/worker']);
+    for (const host of ['b.example', '127.0.0.1.example', '192.0.2.1'])
+      expect(() => gatewayUrls([`ws://${host}`], false)).toThrow('in the clear');
+    expect(gatewayUrls(['ws://b.example'], true)).toHaveLength(1);
+    expect(() => gatewayUrls(['b.example:7401'], true)).toThrow('--join: expected wss://');
+  });
+
+  it('reads a token as editors save it', () => {
+    expect(readToken(file('token', '\ufeffabc\r\n'), undefined)).toBe('abc');
+    expect(() => readToken(file('token', '\n'), undefined)).toThrow('must hold one token');
+  });
+
+  it('makes root say who runs tasks', () => {
+    const asRoot = vi.spyOn(process, 'getuid').mockReturnValue(0);
+    try {
+      expect(() => resolveTaskUser(undefined, 'perl')).toThrow('--user: is required');
+      expect(() => resolveTaskUser('no-such-user', '/usr/bin/perl')).toThrow('no user is named');
+      expect(resolveTaskUser('root', '/usr/bin/perl')).toBeUndefined();
+    } finally {
+      asRoot.mockRestore();
+    }
+  });
+
+  it("refuses another node's devices, naming the place in the file", async () => {
+    const spec = { driver: 'x.example.com', nodeName: 'other', pool: { name: 'p', resourceSliceCount: 1 } };
+    const slice = { apiVersion: 'resource.k8s.io/v1', kind: 'ResourceSlice', metadata: { name: 's' }, spec };
+    const path = file('devices.json', JSON.stringify([slice]));
+    expect(await readSlices([path], 'other')).toHaveLength(1);
+    await expect(readSlices([path], 'w')).rejects.toThrow(/devices.json:1 .*spec.nodeName: must be w/);
+  });
+});

@@ -1,0 +1,97 @@
+// Runs as root inside the guest of run.js, whose cgroup tree it rearranges.
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { MockGateway, processesWith, until } from '../../tests/worker/mock-gateway.js';
+
+assert.match(
+  readFileSync('/proc/1/cmdline', 'utf8'),
+  /busybox\0sh\0\/init/,
+  'this is only for the guest of run.js',
+);
+
+const MIB = 2 ** 20;
+const hold = (mebibytes, seconds) => [
+  'perl',
+  '-e',
+  `$| = 1; vec($x, ${mebibytes * MIB}, 8) = 1; print "held"; sleep ${seconds}`,
+];
+const childrenOf = (folder) => readdirSync(folder).filter((name) => !name.includes('.'));
+const proven = (claim, figures = {}) => console.log(`ok: ${claim}`, JSON.stringify(figures));
+
+function cgroup(path, limit) {
+  const folder = `/sys/fs/cgroup/${path}`;
+  mkdirSync(folder);
+  writeFileSync(`${folder}/memory.max`, limit);
+  return folder;
+}
+
+async function withWorker(folder, uid, check) {
+  const gateway = new MockGateway();
+  if (uid !== 0) execFileSync('chown', ['-R', `${uid}`, gateway.dir]);
+  const enter = `open F, '>', '${folder}/cgroup.procs'; syswrite F, $$ or die; ($<, $>) = (${uid}, ${uid}); exec @ARGV`;
+  const { offer } = await gateway.start(['--enforce', 'auto', '--user', 'task'], {}, ['perl', '-e', enter]);
+  await check(gateway, offer);
+  await gateway.close();
+}
+
+const delegated = cgroup('delegated', '700M');
+// setxattr, as systemd does for a unit with Delegate=yes.
+execFileSync('perl', [
+  '-e',
+  'syscall(188, $ARGV[0], $ARGV[1], $ARGV[2], 1, 0) == 0 or die $!',
+  delegated,
+  'trusted.delegate',
+  '1',
+]);
+await withWorker(delegated, 0, async (gateway, offer) => {
+  assert.deepEqual([offer.admitsWhenIdle, offer.resources.memoryBytes], [true, 700 * MIB]);
+  const { freeBytes } = await until(() => gateway.messages.find(({ type }) => type === 'view'));
+  assert.ok(freeBytes < 690 * MIB);
+  assert.equal((await gateway.run(hold(500, 0), { memoryBytes: 690 * MIB })).exitCode, 0);
+  proven('an idle worker under its own limit runs a task that reserves more than is free', { freeBytes });
+
+  const holder = gateway.put(hold(400, 3600), { memoryBytes: 450 * MIB });
+  await until(() => gateway.output(holder));
+  await assert.rejects(gateway.run(['true'], { attempt: 'large', memoryBytes: 320 * MIB }), /"load"/);
+  assert.equal((await gateway.run(['true'], { memoryBytes: 100 * MIB })).exitCode, 0);
+  proven('a busy worker declines what does not fit, and admits what does', gateway.reports.get('large'));
+  gateway.update(holder, { phase: 'stop' });
+  await gateway.outcome(holder);
+
+  const killed = await gateway.run(hold(300, 0), { attempt: 'greedy', memoryBytes: 64 * MIB });
+  assert.deepEqual([killed.reason, killed.signal], ['OOM', 'SIGKILL']);
+  assert.match(execFileSync('dmesg', { encoding: 'utf8' }), /oom_memcg=\/delegated\/attempt-greedy/);
+  proven('the kernel kills a task at its reservation', killed);
+  const fitted = await gateway.run(hold(300, 0), { memoryBytes: 512 * MIB });
+  assert.ok(fitted.exitCode === 0 && fitted.peakMemoryBytes > 300 * MIB && fitted.cpuMs > 0);
+  proven('the same task succeeds with more', fitted);
+
+  const escape = `echo $$ >${delegated}/cgroup.procs || echo held`;
+  const tree = gateway.put(['sh', '-c', `trap '' TERM; (setsid sleep 3601 &); ${escape}; sleep 3601`]);
+  await until(() => gateway.output(tree));
+  gateway.update(tree, { phase: 'stop' });
+  assert.equal((await gateway.outcome(tree)).reason, 'STOPPED');
+  assert.deepEqual([processesWith('3601'), childrenOf(delegated)], [[], ['berth-worker']]);
+  proven('a task cannot leave its cgroup, and a stop leaves no process and no cgroup');
+});
+
+writeFileSync(`${cgroup('shared', '600M')}/cgroup.subtree_control`, '+memory');
+const owned = cgroup('shared/owned', 'max');
+execFileSync('chown', ['1000', owned, `${owned}/cgroup.procs`, `${owned}/cgroup.subtree_control`]);
+await withWorker(owned, 1000, async (gateway, offer) => {
+  assert.deepEqual([offer.admitsWhenIdle, offer.resources.memoryBytes], [false, 600 * MIB]);
+  await assert.rejects(gateway.run(['true'], { memoryBytes: 595 * MIB }), /"idle":true/);
+  assert.equal((await gateway.run(hold(300, 0), { attempt: 'owned', memoryBytes: 64 * MIB })).reason, 'OOM');
+  assert.match(execFileSync('dmesg', { encoding: 'utf8' }), /oom_memcg=\/shared\/owned\/attempt-owned/);
+  proven(
+    "an unprivileged worker uses the subtree it owns, and under an ancestor's limit declines while idle",
+  );
+});
+
+const foreign = cgroup('foreign', '700M');
+await withWorker(foreign, 0, async (gateway) => {
+  assert.equal((await gateway.run(hold(100, 3600), { memoryBytes: 64 * MIB })).reason, 'OOM');
+  assert.deepEqual(childrenOf(foreign), []);
+  proven('root leaves a cgroup that was not delegated alone, and samples');
+});

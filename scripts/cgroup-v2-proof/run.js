@@ -1,0 +1,72 @@
+// Boots a guest with a real cgroup v2 kernel, and runs guest.js in it against the built worker.
+// Usage: node scripts/cgroup-v2-proof/run.js VMLINUZ
+// Needs Debian's qemu-system-x86, busybox-static and cpio, on x86-64. The guest has no disk and no network.
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import ts from 'typescript';
+
+const [kernel] = process.argv.slice(2);
+if (!kernel) throw new Error('name a kernel, such as /boot/vmlinuz-6.1.0-40-amd64');
+const repository = join(import.meta.dirname, '../..');
+const scratch = mkdtempSync(join(tmpdir(), 'berth-cgroup-proof-'));
+const root = join(scratch, 'root');
+const output = (program, ...args) => execFileSync(program, args, { encoding: 'utf8' });
+const copy = (from, to = from) => cpSync(from, join(root, to), { recursive: true, dereference: true });
+
+function copyProgram(from, to) {
+  copy(from, to);
+  for (const library of output('ldd', from).match(/\/\S+/g)) copy(library);
+}
+
+function copyPackages(names) {
+  for (const name of names) {
+    const folder = join(repository, 'node_modules', name);
+    copy(folder, `berth/node_modules/${name}`);
+    const { dependencies = {} } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
+    for (const dependency of Object.keys(dependencies)) names.add(dependency);
+  }
+}
+
+function assembleGuest() {
+  copyProgram(process.execPath, 'usr/bin/node');
+  copyProgram('/usr/bin/perl');
+  copy(output('perl', '-e', 'print grep /perl-base$/, @INC'));
+  copy(output('sh', '-c', 'command -v busybox').trim(), 'bin/busybox');
+  copy(join(import.meta.dirname, 'init'), 'init');
+  for (const path of ['package.json', 'dist/libs', 'dist/apps/worker', 'scripts/cgroup-v2-proof'])
+    copy(join(repository, path), `berth/${path}`);
+  copyPackages(new Set(['commander', 'fastest-levenshtein', 'get-port', 'pino', 'semver', 'ws', 'zod']));
+  const gateway = readFileSync(join(repository, 'tests/worker/mock-gateway.ts'), 'utf8');
+  mkdirSync(join(root, 'berth/tests/worker'), { recursive: true });
+  writeFileSync(
+    join(root, 'berth/tests/worker/mock-gateway.js'),
+    ts.transpile(gateway, { target: 'es2023', module: 'es2022' }),
+  );
+  execFileSync('sh', ['-c', 'find . | cpio --quiet -o -H newc -R 0:0 >../initrd'], { cwd: root });
+}
+
+try {
+  assembleGuest();
+  const machine = '-m 2048 -nographic -no-reboot -nic none -monitor none'.split(' ');
+  const boot = [
+    '-kernel',
+    kernel,
+    '-initrd',
+    join(scratch, 'initrd'),
+    '-append',
+    'console=ttyS0 loglevel=1 panic=-1',
+  ];
+  const guest = spawn('qemu-system-x86_64', [...machine, ...boot], {
+    stdio: ['ignore', 'pipe', 'inherit'],
+    timeout: 1_800_000,
+  });
+  let transcript = '';
+  guest.stdout.on('data', (data) => (transcript += data)).pipe(process.stdout);
+  await once(guest, 'close');
+  process.exitCode = transcript.includes('PROOF PASSED') ? 0 : 1;
+} finally {
+  rmSync(scratch, { recursive: true });
+}
