@@ -1,0 +1,2 @@
+export { Auditor } from './auditor.js';
+export { ChainCheck, type Violation } from './chain.js';

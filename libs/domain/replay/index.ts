@@ -1,0 +1,3 @@
+export * from './holders.js';
+export * from './state.js';
+export * from './usage.js';
