@@ -5,7 +5,6 @@ metadata:
   name: fpga
 spec:
   driver: fpga.example.com
-  nodeName: lab-1
   pool: { name: lab-1, generation: 1, resourceSliceCount: 1 }
   sharedCounters:
     - name: board

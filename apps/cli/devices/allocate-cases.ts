@@ -6,6 +6,8 @@ import { allocate, deviceCase, type DeviceCase, problemOfCase } from '#domain/de
 import { report } from '../output/errors.js';
 import { printJsonLine } from '../output/print.js';
 
+const MAX_BAD_LINES = 10;
+
 interface Answer {
   verdict: 'allocated' | 'unschedulable' | 'error' | 'invalid';
   results: DeviceGrant[];
@@ -48,10 +50,14 @@ function readCase(line: string, place: string): DeviceCase | undefined {
 /** Prints a line for each case. A line that is no case is reported, and the rest are still answered. */
 export async function allocateCases(file: string, timeoutMs: number): Promise<void> {
   const text = new TextDecoder().decode(await (file === '-' ? buffer(process.stdin) : readFile(file)));
+  if (text.trim() === '') throw new BerthError('invalid', `${file}: is empty; expected one case a line`);
+  let badLines = 0;
   for (const [at, line] of text.split(/\r\n?|\n/).entries()) {
     if (line.trim() === '') continue;
     const startedMs = performance.now();
     const input = readCase(line, `${file}, line ${at + 1}`);
+    if (!input && ++badLines === MAX_BAD_LINES)
+      throw new BerthError('invalid', `${file}: stopped after ${MAX_BAD_LINES} lines that are not cases`);
     if (!input) continue;
     const { verdict, results, ...why } = answer(input, timeoutMs > 0 ? startedMs + timeoutMs : Infinity);
     const ms = Number((performance.now() - startedMs).toFixed(2));
