@@ -5,15 +5,16 @@ import type { Mould } from './moulds.js';
 import { mayHold } from './room.js';
 import type { Want } from './wants.js';
 
-/** How many wants that do not fit are passed over before a node counts as full. */
-export const LOOKAHEAD = 48;
+export interface FillRules {
+  readonly mostPerNode: number;
+  /** How many wants that do not fit are passed over before a node counts as full. */
+  readonly lookahead: number;
+}
 
 /** A want during one packing. */
 export interface Item {
   readonly want: Want;
   readonly count: number;
-  /** The index of the mould that suits it best. */
-  readonly favourite: number;
   left: number;
   /** What serving one is worth, in the units of a mould's cost. */
   worth: number;
@@ -31,13 +32,18 @@ export interface Filling {
 }
 
 /** Seats items in their order, from `head` on, or none if that does not fit. It unlinks those of which nothing is left. */
-export function fill(fitter: Fitter, mould: Mould, head: Item, mostPerNode: number): Filling {
+export function fill(
+  fitter: Fitter,
+  mould: Mould,
+  head: Item,
+  { mostPerNode, lookahead }: FillRules,
+): Filling {
   const from = fitter.taken.length;
   const seated: Filling['seated'] = [];
   let [rest, worth, seats, misses] = [mould.vacancy, 0, 0, 0];
   for (
     let item: Item | undefined = head;
-    item && misses < LOOKAHEAD && seats < mostPerNode;
+    item && misses < lookahead && seats < mostPerNode;
     item = item.next
   ) {
     let count = 0;

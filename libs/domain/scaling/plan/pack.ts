@@ -1,4 +1,4 @@
-import { LOOKAHEAD, type Item } from './fill.js';
+import type { Item } from './fill.js';
 import type { Fitter } from './fitter.js';
 import type { Mould } from './moulds.js';
 import { packOnce, type Packing, type RoundRules } from './round.js';
@@ -6,6 +6,9 @@ import type { Portion } from './wants.js';
 import { itemOf, revalue } from './worth.js';
 
 const MOST_ROUNDS = 60;
+/** Up to this many wants, each node is offered all of them. Of more, it sees the next few in the queue. */
+const FEW_WANTS = 300;
+const LOOKAHEAD = 48;
 /** The more wants there are, the fewer types are tried for each node. */
 const TRIES_TIMES_WANTS = 8000;
 
@@ -19,10 +22,11 @@ const missing = ({ unserved }: Packing): number => unserved.reduce((sum, { count
 /** Spreads evenly over 0 to 1, so that rounds differ without a random source. */
 const scatter = (step: number): number => (step * step * 0.618_033_988_75) % 1;
 
-function inOrder(items: readonly Item[], round: number): Item[] {
+function inOrder(items: readonly Item[], round: number): readonly Item[] {
   // Sorted by worth, a long list would show each node only items of one size.
-  if (items.length > LOOKAHEAD) return items.toSorted((a, b) => a.favourite - b.favourite);
-  const weigh = ({ worth }: Item, at: number): number => worth * (1 + (round % 2) * 3 * scatter(round * 31 + at));
+  if (items.length > FEW_WANTS) return items;
+  const weigh = ({ worth }: Item, at: number): number =>
+    worth * (1 + (round % 2) * 3 * scatter(round * 31 + at));
   return items
     .map((item, at) => ({ item, weight: weigh(item, at) }))
     .sort((a, b) => b.weight - a.weight)
@@ -44,12 +48,13 @@ export function pack(fitter: Fitter, portions: readonly Portion[], rules: Packin
     else unfit.push(portion);
   }
   const tries = Math.ceil(TRIES_TIMES_WANTS / items.length);
+  const lookahead = items.length > FEW_WANTS ? LOOKAHEAD : FEW_WANTS;
   const rounds = items.length * moulds.length > 1 ? MOST_ROUNDS : 1;
   let best: Packing | undefined;
   for (let round = 0; !best || (round < rounds && fitter.steps < untilStep); round++) {
     const costOf = (mould: Mould): number =>
       round % 3 === 2 ? mould.cost * (1 + scatter(round * 17 + moulds.indexOf(mould))) : mould.cost;
-    const packing = packOnce(fitter, inOrder(items, round), { ...rules, tries, costOf });
+    const packing = packOnce(fitter, inOrder(items, round), { ...rules, tries, lookahead, costOf });
     fitter.releaseFrom(from);
     if (!best || (missing(packing) - missing(best) || packing.cost - best.cost) < 0) best = packing;
     if (fitter.steps < untilStep) revalue(items, packing.batches);

@@ -1,4 +1,4 @@
-import { fill, type Filling, type Item } from './fill.js';
+import { fill, type Filling, type FillRules, type Item } from './fill.js';
 import type { Fitter } from './fitter.js';
 import type { Mould } from './moulds.js';
 import { mayHold } from './room.js';
@@ -11,18 +11,18 @@ export interface Packing {
   readonly cost: number;
 }
 
-export interface RoundRules {
+export interface RoundRules extends FillRules {
   readonly moulds: readonly Mould[];
   /** How many more nodes each may have. */
   readonly spare: ReadonlyMap<Mould, number>;
-  readonly mostPerNode: number;
   /** How many types are filled on trial for each node: those that suit its first item best. */
   readonly tries: number;
   /** The cost that a type is chosen by. */
   costOf(mould: Mould): number;
 }
 
-function fillings(fitter: Fitter, head: Item, open: readonly Mould[], { tries, mostPerNode }: RoundRules): Filling[] {
+function fillings(fitter: Fitter, head: Item, open: readonly Mould[], rules: RoundRules): Filling[] {
+  const { tries, mostPerNode } = rules;
   const { demand } = head.want;
   const ranked = open
     .filter(({ vacancy }) => mayHold(vacancy.free, demand))
@@ -30,7 +30,7 @@ function fillings(fitter: Fitter, head: Item, open: readonly Mould[], { tries, m
     .sort((a, b) => a.cost - b.cost);
   const found: Filling[] = [];
   for (const { mould } of ranked) {
-    const filling = fill(fitter, mould, head, mostPerNode);
+    const filling = fill(fitter, mould, head, rules);
     if (filling.seated.length > 0 && found.push(filling) >= tries) break;
   }
   return found;
@@ -76,7 +76,7 @@ export function packOnce(fitter: Fitter, items: readonly Item[], rules: RoundRul
       const nodes = repeatsOf(best, spare.get(mould) ?? 0);
       for (const { item, count } of seated) item.left -= nodes * count;
       if (shared.length > 0) fitter.take(shared);
-      batches.push({ ...best, nodes });
+      batches.push(Object.assign(best, { nodes }));
       left -= nodes * seatsOf(best);
       cost += nodes * mould.cost;
       spare.set(mould, (spare.get(mould) ?? 0) - nodes);

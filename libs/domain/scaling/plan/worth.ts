@@ -6,32 +6,45 @@ import { mayHold } from './room.js';
 import { gpuMillisOf, type Portion } from './wants.js';
 
 /** What one seat for the demand costs on a node that is full of its like. Half a seat is left over, on average. */
-export function seatCost(demand: Demand, { cost, vacancy: { free, freeTasks, gpus } }: Mould, mostPerNode: number): number {
-  let seats = Math.min(free.cpuMillis / (demand.cpuMillis || 1e-9), free.memoryBytes / (demand.memoryBytes || 1e-9));
+export function seatCost(
+  demand: Demand,
+  { cost, vacancy: { free, freeTasks, gpus } }: Mould,
+  mostPerNode: number,
+): number {
+  let seats = Math.min(
+    free.cpuMillis / (demand.cpuMillis || 1e-9),
+    free.memoryBytes / (demand.memoryBytes || 1e-9),
+  );
   if (demand.gpu) seats = Math.min(seats, (gpus.length * 1000) / gpuMillisOf(demand));
   if (demand.custom) {
-    for (const [name, millis] of Object.entries(demand.custom)) seats = Math.min(seats, (own(free.custom, name) ?? 0) / millis);
+    for (const [name, millis] of Object.entries(demand.custom))
+      seats = Math.min(seats, (own(free.custom, name) ?? 0) / millis);
   }
   return cost / Math.max(1, Math.min(seats - 0.5, freeTasks, mostPerNode));
 }
 
 /** Valued on the type that suits it best. Nothing if no type holds it. */
-export function itemOf(fitter: Fitter, { want, count }: Portion, moulds: readonly Mould[], mostPerNode: number): Item | undefined {
+export function itemOf(
+  fitter: Fitter,
+  { want, count }: Portion,
+  moulds: readonly Mould[],
+  mostPerNode: number,
+): Item | undefined {
   const { demand } = want;
   const refusing: Mould[] = [];
   for (;;) {
-    let [favourite, worth] = [-1, Infinity];
-    for (let at = 0, mould; (mould = moulds[at]); at++) {
+    let best: Mould | undefined;
+    let worth = Infinity;
+    for (const mould of moulds) {
       if (!mayHold(mould.vacancy.free, demand) || (demand.gpu && mould.vacancy.gpus.length === 0)) continue;
       const cost = seatCost(demand, mould, mostPerNode);
       if (cost >= worth || refusing.includes(mould)) continue;
-      favourite = at;
+      best = mould;
       worth = cost;
     }
-    const mould = moulds[favourite];
-    if (!mould) return undefined;
-    if (!fitter.refusal(mould.vacancy, want)) return { want, count, left: count, worth, favourite, next: undefined };
-    refusing.push(mould);
+    if (!best) return undefined;
+    if (!fitter.refusal(best.vacancy, want)) return { want, count, left: count, worth, next: undefined };
+    refusing.push(best);
   }
 }
 

@@ -1,0 +1,93 @@
+import { connect } from 'nats';
+import { expect, it } from 'vitest';
+import { GENESIS, NODE_TYPE_LABEL, STREAMS } from '#contracts';
+import { chain } from '#runtime';
+import { until } from '#testing';
+import { sharedCluster } from '../use-cluster.js';
+import { Pool } from './pool.js';
+
+const cluster = await sharedCluster({ workers: 0 });
+const local = (name, fields = {}) => Pool.apply(cluster, name, { provider: 'local', ...fields });
+const workersOf = ({ name }) =>
+  cluster.processes().filter(({ commandLine }) => commandLine.includes(`--name ${name}-`));
+
+it('brings up exactly four nodes for a gang of four, and returns to zero', async () => {
+  // The first nodes are past their idle timeout before the last has joined.
+  const pool = await local('gang', { idleTimeout: '1ms', price: 0.25 });
+  const job = await pool.submitHeld({ gang: 4 });
+  await pool.reaches('running', 4);
+  expect(await cluster.output('scale', 'status')).toMatch(
+    new RegExp(`Cost an hour: 1\n[^]*RUNNING[^]*requested +for job ${job}`),
+  );
+  const nodes = await cluster.json('nodes');
+  expect(nodes.map(({ labels }) => labels[NODE_TYPE_LABEL])).toEqual(Array(4).fill('gang'));
+  expect((await cluster.client.query('token.list', {})).tokens.map(({ node }) => node)).toEqual(
+    nodes.map(({ name }) => name),
+  );
+
+  pool.release();
+  await pool.succeeds(job);
+  const [first] = await pool.reaches('terminated', 4);
+  const events = await pool.events();
+  expect(events.filter(({ data }) => data.instance === first).map(({ type }) => type.slice(9))).toEqual(
+    'requested allocated running draining terminating terminated'.split(' '),
+  );
+  expect(events).toHaveLength(4 * 6);
+  expect(await cluster.events('node.retired')).toHaveLength(4);
+  expect([workersOf(pool), (await cluster.client.query('token.list', {})).tokens]).toEqual([[], []]);
+});
+
+it('chains its events, and publishes them by verb and type', async () => {
+  const { entries, head } = await cluster.client.query('scale.events', {});
+  expect(entries.reduce((cursor, { text }) => chain(cursor, text), GENESIS)).toMatchObject(head);
+  const nats = await connect(cluster.natsOptions);
+  const { streams } = await nats.jetstreamManager();
+  const last = await until(() =>
+    streams
+      .getMessage(STREAMS.scaling, { last_by_subj: 'berth.v1.scaling.terminated.gang' })
+      .catch(() => undefined),
+  );
+  await nats.close();
+  expect(last.json()).toMatchObject({ source: '/berth/autoscaler', type: 'instance.terminated' });
+});
+
+it('explains a group that fits no type, and serves the rest', async () => {
+  const pool = await local('devices', {
+    resources: { cpu: 1, memory: '1Gi', gpu: 1, licence: 0.5 },
+    gpuModel: 'L4',
+  });
+  await cluster.output('group', 'create', 'huge', '--bundle', 'cpu=64');
+  await pool.succeeds(await pool.submit({ command: ['true'], gpuModel: 'L4', resources: { licence: 0.5 } }));
+  expect(await cluster.output('why', 'huge')).toContain('no node type could serve it');
+  await cluster.output('group', 'remove', 'huge');
+  expect(await pool.events('requested')).toHaveLength(1);
+});
+
+it('launches one node for a group that lost one, and its workers outlive the autoscaler', async () => {
+  const pool = await local('group');
+  const bundles = [{ cpu: 1, count: 2, selector: 'pool=group' }];
+  await cluster.client.command('group.create', { name: 'pair', strategy: 'STRICT_SPREAD', bundles });
+  await until(async () => (await cluster.events('group.placed')).length === 1);
+  await cluster.kill('autoscaler');
+  const [lost, kept] = workersOf(pool);
+  process.kill(lost.pid, 'SIGKILL');
+  await until(async () => (await cluster.events('group.placed')).length === 2);
+  await pool.reaches('terminated');
+  expect(await pool.events('requested')).toHaveLength(3);
+  expect(workersOf(pool)).toContainEqual(expect.objectContaining({ pid: kept.pid }));
+  await cluster.output('group', 'remove', 'pair');
+});
+
+it('never kills a job that arrives as its node is being scaled down', async () => {
+  const pool = await local('racing', { idleTimeout: '1ms' });
+  const jobs = [];
+  for (const delayMs of [0, 100, 130, 160, 190, 250]) {
+    // The delays sweep the moment at which the drain is decided.
+    await new Promise((resolve) => setTimeout(resolve, delayMs));
+    jobs.push(await pool.submit({ command: ['sleep', '0.1'] }));
+    await pool.succeeds(jobs.at(-1));
+  }
+  const endings = (await cluster.events('attempt.ended')).filter(({ data }) => jobs.includes(data.job));
+  expect(endings.map(({ data }) => data.reason)).toEqual(jobs.map(() => 'EXITED'));
+  await cluster.verify();
+});
