@@ -1,5 +1,7 @@
 import { bisect } from './bisect.js';
+import { mayFit } from './fit.js';
 import type { RoomClass } from './room-classes.js';
+import type { Shape } from './shape.js';
 
 export function isInUse(roomClass: RoomClass): boolean {
   return roomClass.members.length > 0;
@@ -7,7 +9,7 @@ export function isInUse(roomClass: RoomClass): boolean {
 
 /** The classes with GPUs, oldest first, so that a reader can ask for those it has not seen. */
 export class Arrivals {
-  /** Holds emptied classes too, until they outnumber the rest. */
+  /** Holds emptied classes too, until they are a fifth of it. */
   list: RoomClass[] = [];
   lastId = 0;
   private inUse = 0;
@@ -20,14 +22,15 @@ export class Arrivals {
 
   remove(): void {
     this.inUse -= 1;
-    if (this.list.length > 2 * this.inUse) this.list = this.list.filter(isInUse);
+    if (this.list.length > 1.25 * this.inUse) this.list = this.list.filter(isInUse);
   }
 
-  since(id: number): RoomClass[] {
-    return this.list.slice(this.positionAfter(id)).filter(isInUse);
+  /** The classes in use that came after this id and may fit the shape. */
+  since(id: number, shape: Shape): RoomClass[] {
+    return this.list.slice(this.positionAfter(id)).filter((each) => mayFit(each, shape) && isInUse(each));
   }
 
-  /** An upper bound on the length of `since(id)`. */
+  /** An upper bound on the length of `since`. */
   countSince(id: number): number {
     return Math.min(this.inUse, this.list.length - this.positionAfter(id));
   }

@@ -1,7 +1,7 @@
 import type { GpuRequest } from '#contracts';
-import { matchesGpu } from '../../devices/index.js';
 import type { Pool, RoomClass } from './room-classes.js';
-import type { Shape } from './shape.js';
+import { type Shape, WHOLE_GPU_MILLIS } from './shape.js';
+import { serves } from './supply.js';
 import { compareRooms } from './tightest.js';
 import type { Valuation } from './valuation.js';
 
@@ -22,10 +22,20 @@ export function compareFits(a: Fit, b: Fit): number {
   return a.loss - b.loss || compareRooms(a.roomClass, b.roomClass);
 }
 
+/** True of every class that the shape fits, and of few others. Fast, since a full cluster is mostly misfits. */
+export function mayFit(roomClass: RoomClass, { cpuMillis, memoryBytes, gpu }: Shape): boolean {
+  if (roomClass.cpuMillis < cpuMillis || roomClass.memoryBytes < memoryBytes) return false;
+  if (!gpu) return true;
+  if (roomClass.largestFreeMillis < gpu.shareMillis) return false;
+  if (gpu.shareMillis === WHOLE_GPU_MILLIS && roomClass.wholeGpus < gpu.count) return false;
+  for (const { kind } of roomClass.pools) if (serves(kind, gpu)) return true;
+  return false;
+}
+
 export function bestFit(roomClass: RoomClass, shape: Shape, valuation: Valuation): Fit | undefined {
+  if (!mayFit(roomClass, shape)) return undefined;
   const cpuMillis = roomClass.cpuMillis - shape.cpuMillis;
   const memoryBytes = roomClass.memoryBytes - shape.memoryBytes;
-  if (cpuMillis < 0 || memoryBytes < 0) return undefined;
   let best: Fit | undefined;
   for (const slots of shape.gpu ? choices(roomClass.pools, shape.gpu) : [[]]) {
     const pools = shape.gpu ? poolsAfter(roomClass.pools, slots, shape.gpu.shareMillis) : roomClass.pools;
@@ -42,7 +52,7 @@ function choices(pools: readonly Pool[], request: GpuRequest): number[][] {
   const starts: number[] = [];
   let slot = 0;
   for (const { kind, freeMillis } of pools) {
-    const matches = (freeMillis.at(-1) ?? 0) >= request.shareMillis && matchesGpu(kind, request);
+    const matches = serves(kind, request);
     let previous = -1;
     for (const free of freeMillis) {
       if (matches && free >= request.shareMillis) {

@@ -1,5 +1,6 @@
 import { Arrivals } from './arrivals.js';
 import type { Room, RoomGpu } from './room.js';
+import { WHOLE_GPU_MILLIS } from './shape.js';
 import { type Stock, Supply } from './supply.js';
 import { Tightest } from './tightest.js';
 
@@ -26,6 +27,9 @@ export interface RoomClass {
   readonly memoryBytes: number;
   readonly idle: boolean;
   readonly pools: readonly Pool[];
+  /** The most that any one GPU has free, and how many are untouched: enough to turn down most misfits. */
+  readonly largestFreeMillis: number;
+  readonly wholeGpus: number;
   readonly members: Member[];
   /** Remembered by the valuation that is named beside it. */
   worth: number;
@@ -91,6 +95,8 @@ export class RoomClasses {
       memoryBytes,
       idle,
       pools,
+      largestFreeMillis: gpus.reduce((largest, { gpu }) => Math.max(largest, gpu.freeMillis), 0),
+      wholeGpus: gpus.filter(({ gpu }) => gpu.freeMillis >= WHOLE_GPU_MILLIS).length,
       members: [],
       worth: 0,
       valuedBy: undefined,

@@ -1,5 +1,5 @@
 import { isInUse } from './arrivals.js';
-import { bestFit, compareFits, type Fit } from './fit.js';
+import { bestFit, compareFits, type Fit, mayFit } from './fit.js';
 import type { RoomClass } from './room-classes.js';
 import type { Shape } from './shape.js';
 import type { Valuation } from './valuation.js';
@@ -29,8 +29,8 @@ export function* sampledFits(
       const wanted = sample.length + SAMPLE_SIZE / walks.length;
       while (sample.length < wanted && walk.step < classes.length) {
         const roomClass = classes[walk.positionAt(walk.step++)];
-        const fit =
-          roomClass && isInUse(roomClass) && !taken.has(roomClass) && bestFit(roomClass, shape, valuation);
+        if (!roomClass || !mayFit(roomClass, shape) || !isInUse(roomClass) || taken.has(roomClass)) continue;
+        const fit = bestFit(roomClass, shape, valuation);
         if (!fit) continue;
         taken.add(roomClass);
         sample.push(fit);

@@ -64,7 +64,7 @@ export class Shortlist {
 
   private catchUp(): void {
     if (this.seenId === this.classes.lastId) return;
-    for (const roomClass of this.classes.since(this.seenId)) {
+    for (const roomClass of this.classes.since(this.seenId, this.shape)) {
       const fit = bestFit(roomClass, this.shape, this.valuation);
       if (!fit) continue;
       this.scored += 1;

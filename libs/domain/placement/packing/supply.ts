@@ -1,8 +1,18 @@
+import type { GpuRequest } from '#contracts';
+import { matchesGpu } from '../../devices/index.js';
 import type { GpuKind } from './room.js';
 
 export interface Stock extends GpuKind {
   readonly key: string;
   devices: number;
+  lastMatch?: { readonly request: GpuRequest; readonly matches: boolean };
+}
+
+/** `matchesGpu`, remembered: one ranking asks it of the same few kinds thousands of times. */
+export function serves(stock: Stock, request: GpuRequest): boolean {
+  if (stock.lastMatch?.request !== request)
+    stock.lastMatch = { request, matches: matchesGpu(stock, request) };
+  return stock.lastMatch.matches;
 }
 
 /** How many GPUs of each kind the cluster has. One object stands for each kind, so kinds compare by identity. */
@@ -13,7 +23,7 @@ export class Supply {
 
   add({ model, memoryBytes }: GpuKind): Stock {
     const key = `${memoryBytes} ${model.length} ${model}`;
-    const stock = this.stocks.get(key) ?? { key, model, memoryBytes, devices: 0 };
+    const stock: Stock = this.stocks.get(key) ?? { key, model, memoryBytes, devices: 0 };
     this.stocks.set(key, stock);
     stock.devices += 1;
     this.version += 1;
