@@ -1,25 +1,12 @@
 import type { Command } from 'commander';
-import { eventData, type LedgerEvent } from '#contracts';
+import { eventData } from '#contracts';
 import { connect } from '../connect.js';
 import { choice, count, listed } from '../flags.js';
 import { examples } from '../help.js';
-import { shortened } from '../output/format.js';
-import { plain, print, printJsonLine } from '../output/print.js';
+import { formatEvent } from '../output/event-line.js';
+import { print, printJsonLine } from '../output/print.js';
 
 const TYPES = Object.keys(eventData);
-const TYPE_WIDTH = Math.max(...TYPES.map((type) => type.length));
-
-/** The simple fields; `--json` has the rest. */
-function formatEvent({ position, time, type, actor, data }: LedgerEvent): string {
-  const fields = Object.entries(data).flatMap(([key, value]) => {
-    if (typeof value === 'object' || key.endsWith('AtMs')) return [];
-    const text = shortened(String(value), 80);
-    return `${key}=${/[\s"]/.test(text) ? JSON.stringify(text) : text}`;
-  });
-  return plain(
-    [String(position).padStart(6), time, type.padEnd(TYPE_WIDTH), actor, fields.join(' ')].join('  '),
-  );
-}
 
 export function register(program: Command): void {
   program

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { register as apply } from './apply.js';
+import { register as audit } from './audit.js';
 import { register as cancel } from './cancel.js';
 import { register as deleteObject } from './delete.js';
 import { register as down } from './down.js';
@@ -45,6 +46,7 @@ export const registrations: ((program: Command) => void)[] = [
   retire,
   scale,
   events,
+  audit,
   devices,
   token,
   whoami,

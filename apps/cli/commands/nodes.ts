@@ -1,53 +1,8 @@
 import type { Command } from 'commander';
-import { formatBytes, formatMillis, NODE_NAME_LABEL, own, type NodeSummary } from '#contracts';
 import { connect } from '../connect.js';
 import { examples } from '../help.js';
-import { formatDeadline } from '../output/format.js';
 import { printListing } from '../output/listing.js';
-import type { Columns } from '../output/table.js';
-
-function formatGpus({ gpus }: NodeSummary): string {
-  const models = [...new Set(gpus.map(({ model }) => model))];
-  return models
-    .map((model) => {
-      const alike = gpus.filter((gpu) => gpu.model === model);
-      const usedMillis = alike.reduce((sum, gpu) => sum + 1000 - gpu.freeMillis, 0);
-      return `${formatMillis(usedMillis)}/${alike.length} ${model}`;
-    })
-    .join(', ');
-}
-
-function formatPause({ pause, withheldBytes }: NodeSummary): string {
-  const free = pause?.freeBytes === undefined ? '' : `, had ${formatBytes(pause.freeBytes)}`;
-  const sizes = pause?.neededBytes === undefined ? '' : ` (needed ${formatBytes(pause.neededBytes)}${free})`;
-  return [
-    pause && `paused: ${pause.reason}${sizes}`,
-    withheldBytes !== undefined && `${formatBytes(withheldBytes)} and larger withheld`,
-  ]
-    .filter(Boolean)
-    .join('; ');
-}
-
-const columns: Columns<NodeSummary> = {
-  NAME: (node) => node.name,
-  STATE: (node) => node.state,
-  CPU: ({ used, capacity }) => `${formatMillis(used.cpuMillis)}/${formatMillis(capacity.cpuMillis)}`,
-  MEMORY: ({ used, capacity }) => `${formatBytes(used.memoryBytes)}/${formatBytes(capacity.memoryBytes)}`,
-  GPU: formatGpus,
-  RESOURCES: ({ used, capacity }) =>
-    Object.entries(capacity.custom ?? {})
-      .map(([name, amount]) => `${name} ${formatMillis(own(used.custom, name) ?? 0)}/${formatMillis(amount)}`)
-      .join(', '),
-  TASKS: (node) => node.attempts,
-  BUNDLES: (node) => node.bundles || undefined,
-  DRAIN: (node) => node.drain?.reason,
-  DEADLINE: (node) => node.drain && formatDeadline(node.drain),
-  ADMISSION: formatPause,
-  LABELS: (node) =>
-    Object.entries(node.labels)
-      .flatMap(([key, value]) => (key === NODE_NAME_LABEL ? [] : `${key}=${value}`))
-      .join(),
-};
+import { nodeColumns as columns } from '../output/node-columns.js';
 
 export function register(program: Command): void {
   program

@@ -4,7 +4,7 @@ import { printTable, type Columns } from './table.js';
 type Rows<T> = AsyncIterable<T> | Iterable<T>;
 
 /** One JSON array, an item a line, printed as the pages arrive. */
-async function printJsonArray<T>(rows: Rows<T>): Promise<void> {
+export async function printJsonArray<T>(rows: Rows<T>): Promise<void> {
   let previous: string | undefined;
   for await (const row of rows) {
     await print(previous === undefined ? '[' : `  ${previous},`);

@@ -1,0 +1,73 @@
+import { createReadStream, statSync } from 'node:fs';
+import { BerthError, LIMITS } from '#contracts';
+import type { Line, Source } from './source.js';
+
+const READ_BYTES = 256 * 1024;
+const LONGEST_LINE = 8 * LIMITS.specBytes;
+
+/** Stored text is what JSON.stringify wrote, so writing the event again gives it back, however the line was spaced. */
+function parseLine(line: string): Line | string {
+  let value: unknown;
+  try {
+    value = JSON.parse(line);
+  } catch {
+    return 'is not JSON';
+  }
+  const { hash, store = 'ledger', ...event } = (value ?? {}) as Record<string, unknown>;
+  const { position, type, time, data } = event;
+  if (
+    typeof position !== 'number' ||
+    typeof type !== 'string' ||
+    typeof time !== 'string' ||
+    typeof data !== 'object' ||
+    !data
+  )
+    return 'is not an event';
+  if (typeof hash !== 'string') return 'has no hash; make the file with "berth audit export"';
+  if (store !== 'ledger' && store !== 'autoscaler') return 'names an unknown store';
+  const entry = { position, hash } as Line['entry'];
+  return {
+    store,
+    event,
+    entry: Object.defineProperty(entry, 'text', { get: () => JSON.stringify(event) }),
+  } as Line;
+}
+
+/** `-` is standard input. */
+export function fileSource(file: string): Source {
+  return {
+    live: false,
+    async *read({ scaling }, advance) {
+      const totalBytes = file === '-' ? 0 : statSync(file).size;
+      const decoder = new TextDecoder();
+      let [rest, number, position, readBytes] = ['', 0, 0, 0];
+      const refuse = (cause: string): never => {
+        throw new BerthError(
+          'malformed',
+          `${file}, line ${number}, where position ${position + 1} is due: ${cause}`,
+        );
+      };
+      const parseAll = (texts: string[]): Line[] =>
+        texts.flatMap((text) => {
+          number++;
+          const line = text.trim() === '' ? undefined : parseLine(text);
+          if (typeof line === 'string') return refuse(line);
+          if (line?.store === 'ledger') position = line.entry.position;
+          return line && (line.store === 'ledger' || scaling !== 'no') ? line : [];
+        });
+
+      for await (const chunk of (file === '-'
+        ? process.stdin
+        : createReadStream(file, { highWaterMark: READ_BYTES })) as AsyncIterable<Buffer>) {
+        const texts = (rest + decoder.decode(chunk, { stream: true })).split('\n');
+        rest = texts.pop() ?? '';
+        readBytes += chunk.length;
+        if (totalBytes > 0) advance(readBytes / totalBytes);
+        yield parseAll(texts);
+        if (rest.length > LONGEST_LINE) refuse('the next line is longer than any event');
+      }
+      yield parseAll([rest + decoder.decode()]);
+      if (position === 0) throw new BerthError('invalid', `${file}: holds no ledger events`);
+    },
+  };
+}

@@ -1,0 +1,89 @@
+import { BerthError, didYouMean, formatMillis, type DeviceGrant } from '#contracts';
+import { holdersOf, reportState, type Holder } from '#domain/replay';
+import { formatDemand } from '../output/format.js';
+import { printListing } from '../output/listing.js';
+import { nodeColumns } from '../output/node-columns.js';
+import { print, printJson } from '../output/print.js';
+import { formatTable, type Columns } from '../output/table.js';
+import type { Moment } from './moment.js';
+import { sourceOf, stateAt, type SourceFlags } from './replay.js';
+
+export async function state(flags: SourceFlags & { at?: Moment }): Promise<void> {
+  const { cluster, time } = await stateAt(await sourceOf(flags), flags.at);
+  const report = reportState(cluster);
+  if (flags.json) return printJson({ time, ...report });
+  const { nodes, jobs, groups } = report;
+  const sections = [
+    time ? `At position ${report.position}, ${time}` : 'Before the first event',
+    nodes.length > 0 &&
+      (await formatTable(nodes, {
+        ...nodeColumns,
+        DEADLINE: ({ drain }) => drain?.deadlineAtMs && new Date(drain.deadlineAtMs).toISOString(),
+      })),
+    jobs.length > 0 &&
+      (await formatTable(jobs, {
+        JOB: (job) => job.id,
+        NAME: (job) => job.name,
+        PROJECT: (job) => job.project,
+        OWNER: (job) => job.owner,
+        STATE: (job) => job.state,
+        RUNNING: (job) => job.tasks.running,
+        WAITING: (job) => job.tasks.waiting,
+        COMMAND: (job) => job.commandLine,
+      })),
+    groups.length > 0 &&
+      (await formatTable(groups, {
+        GROUP: (group) => group.name,
+        PROJECT: (group) => group.project,
+        STATE: (group) => group.state,
+        BUNDLES: (group) => group.bundles.map(({ node }) => node ?? '-').join(),
+      })),
+  ];
+  await print(sections.filter(Boolean).join('\n\n'));
+}
+
+function formatGrant({ gpuIndex, driver, device, shareMillis = 1000, adminAccess }: DeviceGrant): string {
+  const part = adminAccess ? ' (admin access)' : shareMillis < 1000 ? ` (${formatMillis(shareMillis)})` : '';
+  return `${gpuIndex === undefined ? `${driver}/${device}` : `GPU ${gpuIndex}`}${part}`;
+}
+
+const holderColumns: Columns<Holder> = {
+  HOLDER: (holder) => holder.kind,
+  OWNER: (holder) => holder.owner,
+  PROJECT: (holder) => holder.project,
+  JOB: (holder) => holder.job,
+  TASK: (holder) => holder.task,
+  GROUP: (holder) => holder.group,
+  BUNDLE: (holder) => holder.bundle,
+  RESOURCES: (holder) => formatDemand(holder.resources),
+  DEVICES: (holder) => holder.devices.map(formatGrant).join(', '),
+};
+
+export async function who({
+  node: name,
+  gpu,
+  at,
+  ...flags
+}: SourceFlags & { node: string; gpu?: number; at?: Moment }): Promise<void> {
+  const { cluster } = await stateAt(await sourceOf(flags), at);
+  const then = `at position ${cluster.position}`;
+  const node = cluster.nodes.get(name);
+  if (!node)
+    throw new BerthError(
+      'unknown-node',
+      `--node: no node was named ${name} ${then}${didYouMean(name, cluster.nodes.keys())}`,
+    );
+  const holders = holdersOf(node, gpu);
+  if (
+    gpu !== undefined &&
+    holders.length === 0 &&
+    !cluster.devices.gpusOn(node).some(({ index }) => index === gpu)
+  ) {
+    throw new BerthError('invalid', `--gpu: ${name} had no GPU ${gpu} ${then}`);
+  }
+  await printListing(holders, {
+    json: flags.json,
+    columns: holderColumns,
+    whenEmpty: `nobody held ${gpu === undefined ? '' : `GPU ${gpu} of `}${name} ${then}`,
+  });
+}
