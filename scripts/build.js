@@ -81,7 +81,8 @@ async function build(isCurrent) {
     }
     const stamp = sourceStamp();
     console.error('berth: building');
-    npm('run', '--silent', 'build');
+    // Checking types takes most of a build's time, and `npm test` does that.
+    npm('run', '--silent', 'build', '--', '--noCheck');
     fs.writeFileSync(stampFile, stamp);
   } finally {
     fs.rmSync(lockFile, { force: true });
