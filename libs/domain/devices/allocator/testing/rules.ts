@@ -40,7 +40,15 @@ function poolOf({ slices }: World, driver: string, pool: string): ResourceSlice[
   return all.filter((it) => all.every((other) => other.pool.generation <= it.pool.generation));
 }
 
+const listings = new WeakMap<World, Listed[]>();
+
 export function listedOn(world: World): Listed[] {
+  const listed = listings.get(world) ?? list(world);
+  listings.set(world, listed);
+  return listed;
+}
+
+function list(world: World): Listed[] {
   return world.slices.flatMap(({ spec: slice }) => {
     const pool = poolOf(world, slice.driver, slice.pool.name);
     const usable = pool.includes(slice) && pool.length === slice.pool.resourceSliceCount;
@@ -137,10 +145,13 @@ export function brokenRule(world: World, results: readonly Result[]): string | u
   const uses: Use[] = [];
   for (const result of results) {
     const claim = world.claims.find(({ name }) => name === result.claim);
-    const asked = claim && new Map(optionsOf(claim).flat()).get(result.request);
+    const [name, sub] = result.request.split('/');
+    const request = claim?.devices.requests?.find((it) => it.name === name);
+    const asked = sub ? request?.firstAvailable?.find((it) => it.name === sub) : request?.exactly;
     const listed = devices.find((it) => same(it, result));
     if (!asked || !listed) return `${result.device} or ${result.request} does not exist`;
-    uses.push({ ...result, listed, asked });
+    const { driver, pool, device } = listed;
+    uses.push({ driver, pool, device, claim: result.claim, request: result.request, listed, asked });
   }
   const taking = uses.filter(({ asked }) => !asked.adminAccess);
   const held = devices.filter((device) => [...world.allocated, ...taking].some((it) => same(it, device)));
