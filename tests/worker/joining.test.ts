@@ -136,6 +136,18 @@ describe.runIf(isRoot)('as root', () => {
     );
   });
 
+  it("keeps a project that has its own user from the environment of another's running task", async () => {
+    await gateway.start(['--user', 'nobody', '--project-user', 'vision=daemon']);
+    write('worker/secrets/vision/KEY', 's3cret', 0o600);
+    const holder = gateway.put(['sh', '-c', 'echo $(id -un) $$; sleep 600'], {
+      project: 'vision',
+      secrets: ['KEY'],
+    });
+    const [user, pid] = (await until(() => gateway.output(holder))).trim().split(' ');
+    expect(user).toBe('daemon');
+    expect(await gateway.run(['cat', `/proc/${pid}/environ`])).toMatchObject({ exitCode: 1, stdout: '' });
+  });
+
   it('refuses a token file that tasks could read', async () => {
     chmodSync(join(gateway.dir, 'token'), 0o644);
     expect(await once(await gateway.spawn(['--user', 'nobody']), 'close')).toEqual([2, null]);

@@ -75,7 +75,8 @@ export type ProcessEnd = Measurements & { reason: 'EXITED' | 'OOM' | 'START_FAIL
 
 /** Never called before `start` or `adopt` has returned. */
 export interface ProcessListener {
-  started(): void;
+  /** Late, or not at all for a task that is soon over. Without a time, it is now. */
+  started(startedAtMs?: number): void;
   /** There is more for `readOutput`. */
   output(): void;
   /** Once, when the whole tree is gone and all its output can be read. */

@@ -30,7 +30,7 @@ export class Run {
     private readonly adopted = false,
   ) {
     this.process = begin({
-      started: () => this.started(),
+      started: (atMs) => this.started(atMs),
       output: () => listener.output(),
       ended: (end) => this.ended(end),
     });
@@ -48,10 +48,10 @@ export class Run {
     this.record({ stopping: cause });
   }
 
-  private started(): void {
+  private started(atMs: number | undefined): void {
     const { clock } = this.ports.host;
     // Unpacking a workdir is not the task's time.
-    if (!this.adopted) this.entry = { ...this.entry, startedAtMs: clock.now() };
+    if (!this.adopted) this.entry = { ...this.entry, startedAtMs: atMs ?? clock.now() };
     const { timeoutMs, graceMs, startedAtMs, stopping } = this.entry;
     if (stopping) this.stop(graceMs);
     else if (timeoutMs !== undefined) {

@@ -4,6 +4,8 @@ import { readText } from './read-text.js';
 
 const CLOSE_MS = 100;
 const RELAXED_MS = 500;
+/** For a task without a limit, once it is no longer young. */
+const MEASURING_MS = 2000;
 /** Most tasks that misjudge their memory show it early. */
 const EARLY_SAMPLES = 50;
 const NEAR_SHARE = 0.8;
@@ -59,9 +61,11 @@ export class MemoryWatch {
     this.peakBytes = Math.max(this.peakBytes, bytes);
     this.over = bytes > limitBytes ? this.over + 1 : 0;
     if (this.over >= SAMPLES_OVER) return this.exceeded();
-    const close = (this.limitBytes > 0 && ++this.samples < EARLY_SAMPLES) || bytes > limitBytes * NEAR_SHARE;
+    const early = ++this.samples < EARLY_SAMPLES;
+    const limitedMs = early || bytes > limitBytes * NEAR_SHARE ? CLOSE_MS : RELAXED_MS;
+    const dueMs = this.limitBytes > 0 ? limitedMs : early ? RELAXED_MS : MEASURING_MS;
     const workMs = this.over > 0 ? 0 : performance.now() - beganMs;
-    const pauseMs = Math.max(close ? CLOSE_MS : RELAXED_MS, Math.min(workMs * PAUSE_PER_WORK, 5000));
+    const pauseMs = Math.max(dueMs, Math.min(workMs * PAUSE_PER_WORK, 5000));
     this.timer = setTimeout(() => void this.sample(), pauseMs);
   }
 }

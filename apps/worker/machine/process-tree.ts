@@ -20,6 +20,8 @@ export class ProcessTree implements TaskProcess {
   /** The signal that was last asked for. */
   wanted: 'SIGTERM' | 'SIGKILL' | undefined;
   intent: Intent = {};
+  /** When it was handed to its keeper. */
+  launchedAtMs: number | undefined;
   private state: 'starting' | 'running' | 'ended' = 'starting';
   private leaderPid: number | undefined;
   private watch: MemoryWatch | undefined;
@@ -37,8 +39,10 @@ export class ProcessTree implements TaskProcess {
   signal(signal: 'SIGTERM' | 'SIGKILL'): boolean {
     if (this.state === 'ended') return false;
     if (this.wanted !== 'SIGKILL') this.wanted = signal;
-    const reached = this.state === 'running' || signal === 'SIGKILL' ? this.deliver() : false;
-    return reached || this.state === 'starting';
+    if (this.state === 'running') return this.deliver();
+    // Until exec a process has the keeper's signal handlers, so SIGTERM waits for the start.
+    if (signal === 'SIGKILL') this.deliver();
+    return true;
   }
 
   started(leaderPid?: number): void {
@@ -51,7 +55,7 @@ export class ProcessTree implements TaskProcess {
         () => this.exceeded(),
       );
     if (this.wanted) this.deliver();
-    this.listener.started();
+    this.listener.started(this.launchedAtMs);
   }
 
   ended(result: KeeperResult | undefined, endedAtMs?: number): void {
@@ -60,7 +64,10 @@ export class ProcessTree implements TaskProcess {
     const sampled = { oomKilled: oomBytes !== undefined, peakBytes: oomBytes ?? this.watch?.peakBytes };
     this.close();
     const usage = cgroups?.finish(this.attempt) ?? sampled;
-    this.listener.ended({ ...processEnd(result, usage, this.memoryBytes, this.intent), endedAtMs });
+    const end = processEnd(result, usage, this.memoryBytes, this.intent);
+    this.listener.ended(
+      end.reason === 'START_FAILED' ? end : { ...end, startedAtMs: this.launchedAtMs, endedAtMs },
+    );
   }
 
   /** It never got as far as a keeper. */

@@ -16,6 +16,7 @@ import { isAlive } from './processes.js';
 import { readText } from './read-text.js';
 import type { Spool } from './spool.js';
 import { MARKER_VARIABLE } from './strays.js';
+import type { TaskUsers } from './task-user.js';
 import type { Workdirs } from './workdirs.js';
 
 const ADOPTED_POLL_MS = 100;
@@ -27,6 +28,7 @@ export interface MachineParts extends TreeContext {
   spool: Spool;
   workdirs: Workdirs;
   environment: TaskEnvironment;
+  users: TaskUsers;
 }
 
 export class RealMachine implements Machine {
@@ -77,16 +79,18 @@ export class RealMachine implements Machine {
   private async launch(launch: Launch, tree: ProcessTree, listener: ProcessListener): Promise<void> {
     const { journal, keepers, spool, workdirs, environment, cgroups } = this.parts;
     const { attempt, command, workdir } = launch;
+    const user = this.parts.users.of(launch.project);
     const cwd = workdir
-      ? join(await workdirs.unpack(workdir, attempt), launch.cwd ?? '.')
-      : (launch.cwd ?? environment.defaultCwd);
+      ? join(await workdirs.unpack(workdir, attempt, user), launch.cwd ?? '.')
+      : (launch.cwd ?? environment.defaultCwd(user));
     if (tree.wanted) throw new Error('it was stopped before it started');
-    const env = { ...environment.of(launch, cwd), [MARKER_VARIABLE]: tree.marker };
+    const env = { ...environment.of(launch, user, cwd), [MARKER_VARIABLE]: tree.marker };
     const cgroup = cgroups?.create(attempt, launch.memoryBytes);
     const keeper = keepers.take();
     tree.intent = { program: command[0], cwd };
+    tree.launchedAtMs = Date.now();
     journal.note(attempt, { keeper: keeper.identity });
-    keeper.run({ prefix: spool.prefixOf(attempt), cgroup, cwd, command, env }, (reply) => {
+    keeper.run({ prefix: spool.prefixOf(attempt), cgroup, user, cwd, command, env }, (reply) => {
       if (reply.kind === 'started') return tree.started(reply.pid);
       if (
         reply.kind === 'output' ||

@@ -14,23 +14,41 @@ export interface TaskUser {
 
 const LOOKUP_SCRIPT = `my @user = $ARGV[0] =~ /^\\d+$/ ? getpwuid $ARGV[0] : getpwnam $ARGV[0] or exit 1; print join "\\0", @user[0, 2, 3, 7]`;
 
-/** Undefined when tasks run as the worker does. */
-export function resolveTaskUser(typed: string | undefined, perl: string): TaskUser | undefined {
-  const own = process.getuid?.();
-  if (typed === undefined) {
-    if (own !== 0) return undefined;
+export interface TaskUsers {
+  all: TaskUser[];
+  /** Undefined when the project's tasks run as the worker does. */
+  of(project: string): TaskUser | undefined;
+}
+
+export function resolveTaskUsers(
+  typed: string | undefined,
+  byProject: Record<string, string>,
+  perl: string,
+): TaskUsers {
+  if (typed === undefined && process.getuid?.() === 0)
     throw new BerthError(
       'invalid',
       '--user: is required when the worker runs as root; name an unprivileged user for tasks, or say "--user root"',
     );
-  }
+  const usual = typed === undefined ? undefined : lookUp('--user', typed, perl);
+  const special = new Map(
+    Object.entries(byProject).map(([project, user]) => [project, lookUp('--project-user', user, perl)]),
+  );
+  return {
+    all: [usual, ...special.values()].filter((user) => user !== undefined),
+    of: (project) => (special.has(project) ? special.get(project) : usual),
+  };
+}
+
+function lookUp(flag: string, typed: string, perl: string): TaskUser | undefined {
+  const own = process.getuid?.();
   const found = spawnSync(perl, ['-e', LOOKUP_SCRIPT, '--', typed], { encoding: 'utf8', env: {} });
   if (found.status !== 0)
-    throw new BerthError('invalid', `--user: no user is named ${JSON.stringify(typed)}`);
+    throw new BerthError('invalid', `${flag}: no user is named ${JSON.stringify(typed)}`);
   const [name = '', uid, gid, home = '/'] = found.stdout.split('\0');
   if (Number(uid) === own) return undefined;
   if (own !== 0)
-    throw new BerthError('invalid', '--user: only a worker that runs as root can run tasks as another user');
+    throw new BerthError('invalid', `${flag}: only a worker that runs as root can run tasks as another user`);
   const groups = spawnSync('id', ['-G', name], { encoding: 'utf8' }).stdout?.match(/\d+/g) ?? [gid];
   return { name, uid: Number(uid), gid: Number(gid), groups: groups.map(Number), home };
 }

@@ -16,7 +16,7 @@ const [archives, work, outside] = ['archives', 'work', 'outside'].map((name) => 
 ];
 for (const path of [archives, work, outside]) mkdirSync(path);
 const log = { info: vi.fn(), warn: vi.fn(), error: vi.fn() };
-const workdirs = new Workdirs({ archives, work }, undefined, log, []);
+const workdirs = new Workdirs({ archives, work }, log, []);
 afterAll(() => rmSync(dir, { recursive: true }));
 
 let attempts = 0;

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { createHash, type Hash } from 'node:crypto';
-import { readdirSync, rm, rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { chown, mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -21,7 +21,6 @@ export class Workdirs implements Archives {
   /** Deletes what an earlier worker left, but for the folders of the journal's attempts. */
   constructor(
     private readonly folder: Pick<WorkerFolder, 'archives' | 'work'>,
-    private readonly user: TaskUser | undefined,
     private readonly log: Log,
     journaled: string[],
   ) {
@@ -40,19 +39,23 @@ export class Workdirs implements Archives {
   }
 
   remove(digest: string): void {
-    if (this.hashes.delete(digest)) rm(join(this.folder.archives, digest), { force: true }, () => undefined);
+    try {
+      if (this.hashes.delete(digest)) rmSync(join(this.folder.archives, digest), { force: true });
+    } catch (err) {
+      this.log.warn({ err, digest }, 'cannot remove an archive');
+    }
   }
 
   /** Returns the attempt's copy. */
-  async unpack(digest: string, attempt: string): Promise<string> {
+  async unpack(digest: string, attempt: string, user?: TaskUser): Promise<string> {
     const path = this.pathOf(attempt);
     this.unpacked.add(path);
     try {
       await mkdir(path, { mode: 0o700 });
       await unpack(join(this.folder.archives, digest), path);
-      if (!this.user) return path;
+      if (!user) return path;
       // The top goes last: until then no task can reach in and swap a folder for a link.
-      const { uid, gid } = this.user;
+      const { uid, gid } = user;
       await run('find', [path, '-mindepth', '1', '-exec', 'chown', '-h', `${uid}:${gid}`, '{}', '+']);
       await chown(path, uid, gid);
       return path;
@@ -79,8 +82,11 @@ export class Workdirs implements Archives {
   private removeTree(path: string): void {
     const remove = (): Promise<unknown> => run('rm', ['-rf', path]);
     const removal: Promise<unknown> = remove()
-      // Build tools leave folders that even their owner may not write to.
-      .catch(() => run('chmod', ['-R', 'u+rwx', path], { uid: this.user?.uid }).then(remove))
+      // Build tools leave folders that even their owner may not write to. Root needs no permission.
+      .catch((err: unknown) => {
+        if (process.getuid?.() === 0) throw err;
+        return run('chmod', ['-R', 'u+rwx', path]).then(remove);
+      })
       .catch((err: unknown) => this.log.warn({ err, path }, 'cannot remove a workdir'))
       .finally(() => this.removals.delete(removal));
     this.removals.add(removal);

@@ -37,11 +37,12 @@ function readFlagFile(flag: string, path: string): Buffer {
   }
 }
 
-export function readToken(path: string, user: TaskUser | undefined): string {
+export function readToken(path: string, users: TaskUser[]): string {
   const token = readFlagFile('--token-file', path).toString().trim();
   if (!/^[!-~]{1,512}$/.test(token))
     throw new BerthError('invalid', `--token-file: ${path} must hold one token and nothing else`);
-  if (user && canRead(user, path))
+  const user = users.find((each) => canRead(each, path));
+  if (user)
     throw new BerthError(
       'invalid',
       `--token-file: tasks, which run as ${user.name}, could read ${path}; give it to root with mode 600`,

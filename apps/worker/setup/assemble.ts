@@ -11,7 +11,7 @@ import { KeeperPool } from '../machine/keeper/pool.js';
 import { RealMachine } from '../machine/real-machine.js';
 import { Spool } from '../machine/spool.js';
 import { SYSCALLS } from '../machine/syscalls.js';
-import { canEnter, resolveTaskUser } from '../machine/task-user.js';
+import { canEnter, resolveTaskUsers } from '../machine/task-user.js';
 import { webSocketDialer } from '../machine/web-socket.js';
 import { Workdirs } from '../machine/workdirs.js';
 import { addressTowards, gatewayUrls, readAuthority, readToken } from './access.js';
@@ -37,8 +37,8 @@ export async function assemble(
   const perl = findPerl();
   const node = options.name ?? parse(name, hostname());
   const urls = gatewayUrls(options.join, options.allowPlaintext);
-  const user = resolveTaskUser(options.user, perl);
-  const token = readToken(options.tokenFile, user);
+  const users = resolveTaskUsers(options.user, options.projectUser ?? {}, perl);
+  const token = readToken(options.tokenFile, users.all);
   const sockets = webSocketDialer(options.caFile === undefined ? undefined : readAuthority(options.caFile));
   const declared = await readSlices(options.devices, node);
 
@@ -46,7 +46,7 @@ export async function assemble(
     options.dir ??
     join(process.getuid?.() === 0 ? '/var/lib/berth-worker' : join(homedir(), '.berth-worker'), node);
   const folder = claimFolder(dir, perl);
-  if (user && !canEnter(user, folder.work))
+  for (const user of users.all.filter((each) => !canEnter(each, folder.work)))
     log.warn({ dir }, `${user.name} cannot enter the worker's folder, so jobs that ship a workdir will fail`);
   const journal = new FileJournal(host, folder.journal);
   const journaled = journal.entries().map(({ attempt }) => attempt);
@@ -59,12 +59,12 @@ export async function assemble(
 
   // Where a restarted worker could not find its tasks again, they end with the worker.
   const orphanMs = SYSCALLS ? options.orphanTimeout : 0;
-  const keepers = new KeeperPool({ perl, lockFile: folder.lock, orphanMs, user });
-  const workdirs = new Workdirs(folder, user, log, journaled);
+  const keepers = new KeeperPool({ perl, lockFile: folder.lock, orphanMs });
+  const workdirs = new Workdirs(folder, log, journaled);
   const spool = new Spool(folder.spool, journaled);
   const secretsDir = resolve(options.secretsDir ?? join(dir, 'secrets'));
-  const environment = new TaskEnvironment({ secretsDir, passEnv: options.passEnv, user });
-  const machine = new RealMachine({ journal, cgroup, cgroups, keepers, spool, workdirs, environment });
+  const environment = new TaskEnvironment({ secretsDir, passEnv: options.passEnv, users });
+  const machine = new RealMachine({ journal, cgroup, cgroups, keepers, spool, workdirs, environment, users });
 
   const { slices = [], ...offered } = offer;
   const devices = slices.reduce((sum, { spec }) => sum + (spec.devices?.length ?? 0), 0);

@@ -4,12 +4,14 @@ import {
   BerthError,
   cores,
   demandFields,
+  dictionary,
   durationMs,
   labels,
   memory,
   name,
   nodeOffer,
   parse,
+  projectName,
   text,
   variableName,
 } from '#contracts';
@@ -36,6 +38,7 @@ const schema = z.object({
   name: name.optional(),
   dir: path,
   user: text(256).min(1).optional(),
+  projectUser: pairs.pipe(dictionary(projectName, text(256).min(1), 1024)).optional(),
   cpu: cores.optional(),
   memory: memory.optional(),
   label: pairs.pipe(labels).optional(),
@@ -86,6 +89,7 @@ function command(): Command {
     .option('--name <name>', 'the name of the node (default: the host name)')
     .option('--dir <folder>', 'where the journal, output and shipped folders are kept')
     .option('--user <user>', 'who tasks run as; required when the worker runs as root')
+    .option('--project-user <project=user>', "who one project's tasks run as instead", many)
     .option('--cpu <cores>', 'cores to offer (default: all)')
     .option('--memory <size>', 'memory to offer (default: the cgroup limit, or all)')
     .option('--label <key=value>', 'a label for selectors', many)

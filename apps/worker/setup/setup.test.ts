@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it, vi } from 'vitest';
 import { gpuSlice, resourceSlice } from '#contracts';
-import { resolveTaskUser } from '../machine/task-user.js';
+import { resolveTaskUsers } from '../machine/task-user.js';
 import { gatewayUrls, readToken } from './access.js';
 import { readSlices } from './devices-file.js';
 import { declaredGpus, discoverGpus, parseGpus } from './gpus.js';
@@ -66,16 +66,18 @@ describe('options', () => {
   });
 
   it('reads a token as editors save it', () => {
-    expect(readToken(file('token', '\ufeffabc\r\n'), undefined)).toBe('abc');
-    expect(() => readToken(file('token', '\n'), undefined)).toThrow('must hold one token');
+    expect(readToken(file('token', '\ufeffabc\r\n'), [])).toBe('abc');
+    expect(() => readToken(file('token', '\n'), [])).toThrow('must hold one token');
   });
 
   it('makes root say who runs tasks', () => {
     const asRoot = vi.spyOn(process, 'getuid').mockReturnValue(0);
     try {
-      expect(() => resolveTaskUser(undefined, 'perl')).toThrow('--user: is required');
-      expect(() => resolveTaskUser('no-such-user', '/usr/bin/perl')).toThrow('no user is named');
-      expect(resolveTaskUser('root', '/usr/bin/perl')).toBeUndefined();
+      expect(() => resolveTaskUsers(undefined, {}, 'perl')).toThrow('--user: is required');
+      expect(() => resolveTaskUsers('root', { a: 'no-such-user' }, '/usr/bin/perl')).toThrow(
+        '--project-user: no user is named',
+      );
+      expect(resolveTaskUsers('root', {}, '/usr/bin/perl').all).toEqual([]);
     } finally {
       asRoot.mockRestore();
     }

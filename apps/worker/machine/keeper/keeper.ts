@@ -33,13 +33,13 @@ export interface KeeperSettings {
   lockFile: string;
   /** How long tasks go on without a worker. */
   orphanMs: number;
-  user?: TaskUser;
 }
 
 export interface KeeperRequest {
   /** The path of the attempt's spool files, less their extensions. */
   prefix: string;
   cgroup?: string;
+  user?: TaskUser;
   cwd: string;
   command: string[];
   env: Record<string, string>;
@@ -49,15 +49,15 @@ export interface KeeperRequest {
 export class Keeper {
   readonly identity: ProcessIdentity | undefined;
   alive = true;
+  runs = 0;
   private readonly closed: Promise<void>;
   private readonly socket: Socket;
   private listener: ((reply: KeeperReply) => void) | undefined;
   private partial = '';
 
   /** Throws if the process cannot be made. */
-  constructor({ perl, lockFile, orphanMs, user }: KeeperSettings) {
-    const identity = user ? [user.uid, user.gid, [user.gid, ...user.groups].join(' ')] : ['', '', ''];
-    const settings = [lockFile, orphanMs / 1000, SYSCALLS?.prctl ?? 0, SYSCALLS?.wait4 ?? 0, ...identity];
+  constructor({ perl, lockFile, orphanMs }: KeeperSettings) {
+    const settings = [lockFile, orphanMs / 1000, SYSCALLS?.prctl ?? 0, SYSCALLS?.wait4 ?? 0];
     const child = spawn(perl, ['-e', KEEPER_SCRIPT, ...settings.map(String)], {
       cwd: '/',
       env: {},
@@ -79,11 +79,21 @@ export class Keeper {
   }
 
   run(
-    { prefix, cgroup = '', cwd, command, env }: KeeperRequest,
+    { prefix, cgroup = '', user, cwd, command, env }: KeeperRequest,
     listener: (reply: KeeperReply) => void,
   ): void {
     this.listener = listener;
-    const fields = [prefix, cgroup, cwd, command.length, ...command, ...Object.entries(env).flat()];
+    this.runs++;
+    const identity = user ? [user.uid, [user.gid, ...user.groups].join(' ')] : ['', ''];
+    const fields = [
+      prefix,
+      cgroup,
+      ...identity,
+      cwd,
+      command.length,
+      ...command,
+      ...Object.entries(env).flat(),
+    ];
     const request = Buffer.from(`size${fields.join('\0')}`);
     request.writeUInt32BE(request.length - 4);
     this.socket.write(request);

@@ -1,6 +1,8 @@
 import { Keeper, type KeeperSettings } from './keeper.js';
 
 const IDLE_MS = 30_000;
+/** The C library never frees a variable's earlier values, so a keeper slowly grows. */
+const MAX_RUNS = 1000;
 
 /** Keepers between attempts. There are never more than the most attempts that lately ran at once. */
 export class KeeperPool {
@@ -16,6 +18,7 @@ export class KeeperPool {
 
   /** Only once its last result is in the journal: its next request makes it forget that. */
   give(keeper: Keeper): void {
+    if (keeper.runs >= MAX_RUNS) return void keeper.retire();
     this.idle.push({ keeper, sinceMs: performance.now() });
     this.trimLater();
   }

@@ -1,47 +1,54 @@
 /** The keeper's starting, reaping and killing of processes. */
 export const PROCESS_SCRIPT = String.raw`
-my ($leader, $status, $cpu_us, $peak_kib);
+my ($leader, $status, $cpu_us, $peak_kib, $failure, $cause, @write_ends);
 
+# Every page that the child touches before exec is copied, so all that can be done before the fork is.
 sub become_task {
-  my ($out, $err, $cgroup, $cwd, $command, $env) = @_;
+  my ($out, $err, $cgroup, $uid, $groups, $cwd, $command) = @_;
   POSIX::setsid();
-  POSIX::dup2(fileno $out, 1);
-  POSIX::dup2(fileno $err, 2);
+  POSIX::dup2($out, 1);
+  POSIX::dup2($err, 2);
   if (length $cgroup) {
     open my $members, '>', "$cgroup/cgroup.procs" or return 'cgroup';
     syswrite $members, "$$" or return 'cgroup';
   }
-  if (length $UID) {
-    $) = $GROUPS;
-    POSIX::setgid($GID) && POSIX::setuid($UID) && $< == $UID && $> == $UID or return 'user';
+  if (length $uid) {
+    $) = $groups;
+    POSIX::setgid(int $groups) && POSIX::setuid($uid) && $< == $uid && $> == $uid or return 'user';
   }
   chdir $cwd or return 'folder';
-  umask $TASK_UMASK;
-  %ENV = @$env;
   exec { $command->[0] } @$command or return 'program';
 }
 
-# Returns the pipes of its output, or else nothing, the step that failed and its errno.
+sub set_environment {
+  my %wanted = @_;
+  delete @ENV{ grep { !exists $wanted{$_} } keys %ENV };
+  for (keys %wanted) { $ENV{$_} = $wanted{$_} unless exists $ENV{$_} && $ENV{$_} eq $wanted{$_} }
+}
+
+# Returns the pipes of its output, or nothing if there is no process.
 sub start_task {
-  my ($cgroup, $cwd, $count, @rest) = @_;
+  my ($cgroup, $uid, $groups, $cwd, $count, @rest) = @_;
   my @command = splice @rest, 0, $count;
-  ($status, $cpu_us, $peak_kib) = (undef, 0, 0);
-  pipe(my $out, my $out_end) && pipe(my $err, my $err_end) && pipe(my $failure, my $failure_end)
-    or return (undef, 'fork', $! + 0);
+  set_environment(@rest);
+  ($status, $cause, $cpu_us, $peak_kib) = (undef, '', 0, 0);
+  pipe(my $out, my $out_end) && pipe(my $err, my $err_end) && pipe($failure, my $failure_end) or return;
   # Only their owner can open them again as /dev/stdout and /dev/stderr.
-  chown $UID, $GID, $out_end, $err_end if length $UID;
-  defined($leader = fork) or return (undef, 'fork', $! + 0);
-  if (!$leader) {
-    my $step = become_task($out_end, $err_end, $cgroup, $cwd, \@command, \@rest);
-    syswrite $failure_end, "$step " . ($! + 0);
-    POSIX::_exit(127);
-  }
-  close $_ for $out_end, $err_end, $failure_end;
-  my $cause = '';
+  chown $uid, -1, $out_end, $err_end if length $uid;
+  # Held open, so that a task's exit wakes the keeper once and not three times.
+  @write_ends = ($out_end, $err_end);
+  defined($leader = fork) or return;
+  return { 1 => $out, 2 => $err } if $leader;
+  my $step = become_task(fileno $out_end, fileno $err_end, $cgroup, $uid, $groups, $cwd, \@command);
+  syswrite $failure_end, "$step " . ($! + 0);
+  POSIX::_exit(127);
+}
+
+# Waits until the program runs, or else the cause is known: the step that failed, and its errno.
+sub confirm_start {
   1 until defined sysread($failure, $cause, 64) or $! != $EINTR;
-  return { 1 => $out, 2 => $err } unless length $cause;
-  waitpid $leader, 0;
-  return (undef, split ' ', $cause);
+  undef $failure;
+  return !length $cause;
 }
 
 # Returns whether any child is left. A subreaper that has no child has no descendant.

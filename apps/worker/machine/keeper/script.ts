@@ -14,10 +14,11 @@ import { PROCESS_SCRIPT } from './process-script.js';
 export const KEEPER_SCRIPT = String.raw`
 use strict;
 use POSIX ();
-my ($LOCK, $ORPHAN_S, $PRCTL, $WAIT4, $UID, $GID, $GROUPS) = @ARGV;
+my ($LOCK, $ORPHAN_S, $PRCTL, $WAIT4) = @ARGV;
 my ($EINTR, $WNOHANG, $TICKS) = (POSIX::EINTR(), POSIX::WNOHANG(), POSIX::sysconf(POSIX::_SC_CLK_TCK()));
 my ($SET_CHILD_SUBREAPER, $PIDFD_OPEN, $SHARED_AT_ONCE) = (36, 434, 5);
-my $TASK_UMASK = umask 077;
+# A task that ends sooner than this wakes the worker once, not twice.
+my $QUIET_S = 0.02;
 my ($prefix, $result, $patient, $abandoned);
 $0 = "berth-keeper $LOCK";
 # Whatever the worker itself inherited is not for tasks.
@@ -61,17 +62,21 @@ sub relay {
   my $ready = bits(@also, map { fileno $_ } values %$pipes);
   return '' if select($ready, undef, undef, $wait_s) <= 0;
   for my $stream (1, 2) {
-    next unless $pipes->{$stream} && vec $ready, fileno $pipes->{$stream}, 1;
-    my $count = sysread $pipes->{$stream}, my $data, $CHUNK;
-    if ($count) { take_output($stream, $data) } elsif (defined $count) { delete $pipes->{$stream} }
+    next unless vec $ready, fileno $pipes->{$stream}, 1;
+    my $data;
+    take_output($stream, $data) if sysread $pipes->{$stream}, $data, $CHUNK;
   }
   return $ready;
 }
+
+sub failed { sprintf '{"kind":"failed","step":"%s","errno":%d}', @_ }
 
 sub supervise {
   my ($pipes) = @_;
   my $exit = $WAIT4 ? syscall $PIDFD_OPEN, $leader + 0, 0 : -1;
   my ($seen_at, $checked_at, $killed) = (0, 0, 0);
+  select my $early = bits(grep { $_ >= 0 } $exit, map { fileno $_ } values %$pipes), undef, undef, $QUIET_S;
+  reply(qq({"kind":"started","pid":$leader})) if confirm_start() && reap();
   while (reap()) {
     $killed = 1 if $abandoned && !defined $status;
     # While the task is being stopped, children get the grace period even if their parent has left.
@@ -87,7 +92,9 @@ sub supervise {
   POSIX::close($exit) if $exit >= 0;
   kill_children() unless $WAIT4;
   # Bounded, as a process outside the tree may have been handed a pipe.
-  for (1 .. 64) { last unless %$pipes && length relay($pipes, 0) }
+  for (1 .. 64) { last unless length relay($pipes, 0) }
+  @write_ends = ();
+  return failed(split ' ', $cause) if length $cause;
   my $unstored = finish_output();
   return sprintf '{"kind":"ended","status":%d,"cpuMs":%.0f,"peakKib":%d,"outputBytes":%d,"unstoredBytes":%.0f,"abandoned":%s}',
     $status, $cpu_us / 1000, $peak_kib, $spool_bytes, $unstored, $killed ? 'true' : 'false';
@@ -99,9 +106,8 @@ while ($worker && !$abandoned) {
   ($prefix, my @request) = split /\0/, receive($length) // last, -1;
   $patient = 0;
   reset_output();
-  my ($pipes, @failure) = start_task(@request);
-  reply(qq({"kind":"started","pid":$leader})) if $pipes;
-  $result = $pipes ? supervise($pipes) : sprintf '{"kind":"failed","step":"%s","errno":%d}', @failure;
+  my $pipes = start_task(@request);
+  $result = $pipes ? supervise($pipes) : failed('fork', $!);
   reply($result);
 }
 if ($result && open my $file, '>', "$prefix.end") { syswrite $file, $result }
