@@ -1,0 +1,143 @@
+import { createHash } from 'node:crypto';
+import { GENESIS, GPU_DRIVER, gpuSlice } from '#contracts';
+import { expect, it } from 'vitest';
+import { Scenario } from '../cluster/scenario.js';
+import { Auditor } from './auditor.js';
+
+/** Numbers and hashes the events afresh, as someone who rewrote the ledger would. */
+function audit(events) {
+  const auditor = new Auditor();
+  let { hash } = GENESIS;
+  for (const [index, event] of events.entries()) {
+    const text = JSON.stringify({ ...event, position: index + 1 });
+    hash = createHash('sha256')
+      .update(hash + text)
+      .digest('hex');
+    auditor.see({ position: index + 1, hash, text });
+  }
+  auditor.end();
+  return auditor;
+}
+
+const draws = [{ counterSet: 'card', counters: { memory: { value: '30Gi' } } }];
+const devices = [
+  { name: 'left', consumesCounters: draws },
+  { name: 'right', consumesCounters: draws },
+  { name: 'link', allowMultipleAllocations: true, capacity: { bandwidth: { value: '10' } } },
+];
+const sharedCounters = [{ name: 'card', counters: { memory: { value: '40Gi' } } }];
+const other = {
+  spec: {
+    driver: 'x',
+    nodeName: 'a',
+    pool: { name: 'a', generation: 0, resourceSliceCount: 1 },
+    devices,
+    sharedCounters,
+  },
+};
+const grant = (device, terms) => ({
+  claim: 'c',
+  request: 'r',
+  driver: device.startsWith('gpu') ? GPU_DRIVER : 'x',
+  pool: 'a',
+  device,
+  ...terms,
+});
+
+/** A lawful ledger: two tasks on a, a spread gang, and a group with a task inside. */
+function lawful() {
+  const s = new Scenario();
+  s.join('a', { slices: [gpuSlice('a', [{ uuid: 'u', index: 0, model: 'A100' }]), other] });
+  for (const node of ['b', 'draining', 'dead']) s.join(node);
+  s.drain('draining');
+  s.kill('dead');
+  const array = s.submit({ array: 2, cpu: 0.5 });
+  const [[first]] = [s.place(array, 'a'), s.place(array, 'a')];
+  s.place(s.submit({ gang: 2, strategy: 'STRICT_SPREAD' }), 'a', 'b');
+  s.createGroup({ name: 'g', bundles: [{ cpu: 1, count: 2 }] });
+  s.placeGroup('g', 'b', 'b');
+  s.place(s.submit({ group: 'g' }), { node: 'b', bundle: 0 });
+  s.end(first);
+  const of = (type) => s.events.filter((event) => event.type === type);
+  return { s, events: s.events, placed: of('attempt.placed'), bundles: of('bundle.placed'), of };
+}
+
+const set = (event, data) => (Object.assign(event.data, data), event);
+const both =
+  (one, two) =>
+  ({ placed }) => (set(placed[0], { devices: [one] }), set(placed[1], { devices: [two] }));
+/** Gives the event that takes its place. */
+const drop = (events, { position }) => (events.splice(position - 1, 1), events[position - 1]);
+const repeat = (events, event) => events[events.push(structuredClone(event)) - 1];
+
+it('passes a lawful ledger, with devices that are shared within their means', () => {
+  const given = lawful();
+  const share = [grant('gpu-0', { shareMillis: 500 }), grant('link', { consumed: { bandwidth: '5' } })];
+  set(given.placed[0], { devices: [...share, grant('left')] });
+  set(given.placed[1], { devices: [...share, grant('right', { adminAccess: true })] });
+  expect(audit(given.events).violations).toEqual([]);
+});
+
+it.each([
+  [
+    'node a is given 4.5 cores of 4',
+    ({ placed }) => set(placed[1], { resources: { cpuMillis: 4000, memoryBytes: 0 } }),
+  ],
+  [
+    'is given 1 licence of 0',
+    ({ placed }) =>
+      set(placed[0], { resources: { cpuMillis: 500, memoryBytes: 0, custom: { licence: 1000 } } }),
+  ],
+  [
+    'bundle 0 of g is given 2 cores of 1',
+    ({ placed }) => set(placed[4], { resources: { cpuMillis: 2000, memoryBytes: 0 } }),
+  ],
+  ['more of device', ({ placed }) => set(placed[4], { devices: [grant('gpu-0')] })],
+  [
+    'is given out more than once',
+    both(grant('gpu-0', { shareMillis: 600 }), grant('gpu-0', { shareMillis: 600 })),
+  ],
+  [
+    'is given more bandwidth',
+    both(grant('link', { consumed: { bandwidth: '6' } }), grant('link', { consumed: { bandwidth: '6' } })),
+  ],
+  ['overdraws the shared counter card/memory', both(grant('left'), grant('right'))],
+  ['does not exist', ({ placed }) => set(placed[0], { devices: [grant('gpu-7')] })],
+  ['is not on b', ({ placed }) => set(placed[3], { devices: [grant('gpu-0')] })],
+  ['which is draining', ({ placed }) => set(placed[1], { node: 'draining' })],
+  ['which is dead', ({ bundles }) => set(bundles[1], { node: 'dead' })],
+  ['against STRICT_SPREAD', ({ events, placed }) => events[set(placed[3], { node: 'a' }).position]],
+  ['is placed in part: 1 of 2', ({ events, placed }) => drop(events, placed[3])],
+  ['group g is placed in part', ({ events, bundles }) => drop(events, bundles[1])],
+  ['is placed while it is live', ({ placed }) => set(placed[1], { task: 0 })],
+  ['is placed while it is SUCCEEDED', ({ events, placed }) => repeat(events, placed[0])],
+  ['ends, but is not live', ({ events, of }) => repeat(events, of('attempt.ended')[0])],
+  [
+    'acted twice',
+    ({ of }) =>
+      of('job.submitted')
+        .slice(0, 2)
+        .map((event) => Object.assign(event, { cause: { command: 'job.submit', key: 'k' } }))[1],
+  ],
+  ['is malformed', ({ placed }) => set(placed[0], { resources: null })],
+])('names the position where a rewritten ledger shows "%s"', (message, tamper) => {
+  const given = lawful();
+  const culprit = tamper(given);
+  const position = given.events.indexOf(culprit) + 1;
+  expect(audit(given.events).violations[0]).toEqual({ position, message: expect.stringContaining(message) });
+});
+
+it('tells what is unsettled: an idle worker that is paused, and a task that fits', () => {
+  const s = new Scenario();
+  s.join('a');
+  const job = s.submit();
+  s.submit({ cpu: 5 });
+  s.report({ kind: 'declined', attempt: s.place(job, 'a')[0], reason: 'task-limit', idle: true });
+  expect(audit(s.events).unsettled()).toEqual([
+    'node a is idle and paused',
+    `job ${job} waits, though it fits on a`,
+  ]);
+  s.say('a', { kind: 'keepalive', view: { version: 2, holding: 0 } });
+  s.place(job, 'a');
+  expect(audit(s.events).unsettled()).toEqual([]);
+});
