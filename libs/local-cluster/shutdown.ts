@@ -31,7 +31,8 @@ const isWorker = ({ commandLine }: ProcessEntry): boolean =>
 function keepersOf(folder: ClusterFolder): ProcessEntry[] {
   return listProcesses().filter(
     ({ commandLine }) =>
-      /^(berth-keeper|\S+\/perl -e) /.test(commandLine) && commandLine.includes(` ${folder.at('workers')}/`),
+      /^(berth-keeper|\S+\/perl -e) /.test(commandLine) &&
+      ['workers', 'instances'].some((name) => commandLine.includes(` ${folder.at(name)}/`)),
   );
 }
 
