@@ -1,5 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
+import { request } from 'node:http';
 import { connect } from 'nats';
 import pg from 'pg';
 import { afterAll, describe, expect, it } from 'vitest';
@@ -8,7 +9,7 @@ import { LIMITS, WORKER_PATH } from '#contracts';
 import { until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster({ workers: 0, replicas: { gcs: 2, scheduler: 0 } });
+const cluster = await sharedCluster({ workers: 0, replicas: { gcs: 2, scheduler: 0, autoscaler: 0 } });
 const { token, serviceToken, ports } = cluster.record;
 const nats = await connect(cluster.natsOptions);
 afterAll(() => nats.close());
@@ -52,6 +53,7 @@ describe.each([
 
   it.each([
     ['malformed JSON', '/v1/queries/whoami', '{', {}, 400, 'invalid'],
+    ['deep nesting', '/v1/queries/whoami', '['.repeat(1e5) + ']'.repeat(1e5), {}, 400, 'invalid'],
     ['a malformed type', '/v1/queries/whoami', '{', { 'content-type': ';' }, 400, 'invalid'],
     [
       'a body over the limit',
@@ -89,6 +91,23 @@ describe.each([
     const body = new Blob([Buffer.alloc(3 * LIMITS.requestBytes, ' ')]).stream();
     expect(await post('/v1/queries/whoami', body)).toMatchObject({ status: 413 });
   });
+});
+
+it('turns large requests away while too many are arriving, and serves small ones', async () => {
+  const headers = { authorization: 'Bearer unchecked', 'content-length': LIMITS.requestBytes };
+  const statuses: unknown[] = [];
+  const stalled = Array.from({ length: 80 }, () =>
+    request(urlOf('gcs', '/v1/queries/whoami'), { method: 'POST', headers, agent: false })
+      .on('response', ({ statusCode }) => statuses.push(statusCode))
+      .on('error', () => undefined),
+  );
+  for (const each of stalled) each.write(Buffer.alloc(LIMITS.requestBytes - 1));
+  await until(() => statuses.includes(429));
+  expect(await http('gcs', '/v1/queries/whoami', '{}')).toMatchObject({ status: 200 });
+  for (const each of stalled) each.destroy();
+  await until(
+    async () => (await http('gcs', '/v1/queries/whoami', '{}'.padEnd(LIMITS.requestBytes))).status === 200,
+  );
 });
 
 describe('gcs on NATS', () => {

@@ -31,8 +31,8 @@ await runService('worker-gateway', gatewaySettings, ({ settings, host, bus, gcs,
       dropWorkers = serveWorkers(http, host.log, (socket) => core.accept(socket));
     },
     ready: () => core.ready,
-    async stop() {
-      await core.stop();
+    stop() {
+      core.stop();
       dropWorkers?.();
     },
   };

@@ -8,6 +8,8 @@ import type { Host } from './host.js';
 
 const WATCH_EVERY_MS = 1000;
 const RETRY_MS = 100;
+/** Fewer are usual at any start or takeover. */
+const FAILURES_BEFORE_WARNING = 20;
 /** How long `reach` waits for a stream that has been keeping up. */
 const STREAM_PATIENCE_MS = 50;
 const BUFFERED_LENGTH = 8 * 2 ** 20;
@@ -73,16 +75,16 @@ export class Follower implements LedgerProgress {
   }
 
   private async run(): Promise<void> {
-    let failing = false;
+    let failures = 0;
     while (!this.stopped) {
       try {
         if (!this.loaded) await this.load();
         else if (!(await this.readPage())) await this.rest();
-        failing = false;
+        failures = 0;
       } catch (err) {
         if (err instanceof BerthError && err.code === 'diverged') this.startOver(err);
-        else if (!failing) this.host.log.warn({ err }, 'cannot read the ledger; trying again');
-        failing = true;
+        else if (++failures === FAILURES_BEFORE_WARNING)
+          this.host.log.warn({ err }, 'cannot read the ledger; trying again');
         await sleep(this.host.clock, RETRY_MS);
       }
     }

@@ -1,6 +1,6 @@
 import { BerthError, type Cursor, type LedgerEntry, type ScalingEvent, type ScalingFact } from '#contracts';
 import { evolveFleet, snapshotFleet, type Fleet } from '#domain/scaling';
-import { chain, type Head } from '#runtime';
+import { chain, eventText, type Head } from '#runtime';
 import type { AutoscalerPorts, TermObserver } from './ports.js';
 
 const SNAPSHOT_EVERY = 2000;
@@ -55,7 +55,7 @@ export class Journal {
         cause: { command },
       };
       const event: ScalingEvent = { ...envelope, ...fact };
-      const entry = chain(this.tip, JSON.stringify(event));
+      const entry = chain(this.tip, eventText(event));
       this.tip = entry;
       this.gathered.push({ entry, event });
       evolveFleet(this.fleet, event);

@@ -4,6 +4,8 @@ import {
   familyOf,
   isOperation,
   operations,
+  parse,
+  request as envelope,
   type OperationName,
   type Reply,
   type Request,
@@ -37,7 +39,10 @@ export class Dispatcher {
 
   /** A standby passes the request on to the leader. Throws a refusal as a BerthError. */
   async route(name: OperationName, request: Request): Promise<Reply & { ok: true }> {
-    const reply = await (this.core.leading ? this.handle(name, request) : this.forward(name, request));
+    // Checked before it is passed on, since input that nests too deeply cannot be written out again.
+    const reply = await (this.core.leading
+      ? this.handle(name, request)
+      : this.forward(name, parse(envelope, request)));
     if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
     return reply;
   }
