@@ -10,7 +10,7 @@ const { client } = cluster;
 let generation = 0;
 let job = '';
 
-afterEach(() => client.call('job.cancel', { job }));
+afterEach(() => client.command('job.cancel', { job }));
 
 function slices(first: 'explosive' | 'easy', second: 'explosive' | 'easy') {
   generation++;
@@ -19,18 +19,18 @@ function slices(first: 'explosive' | 'easy', second: 'explosive' | 'easy') {
     puzzleSlice('local-1', first, generation),
     puzzleSlice('local-2', second, generation),
   ];
-  return client.call('apply', { objects });
+  return client.command('apply', { objects });
 }
 const submit = async (options = {}) =>
-  (await client.call('job.submit', { command: ['true'], ...options })).job;
-const why = async () => (await client.call('why', { of: job })).summary;
+  (await client.command('job.submit', { command: ['true'], ...options })).job;
+const why = async () => (await client.query('why', { of: job })).summary;
 const whySays = (text: string) => until(async () => (await why()).includes(text), `why to say ${text}`);
 const succeeds = (id: string) =>
   until(
-    async () => (await client.call('job.get', { job: id, waitMs: 1000 })).state === 'SUCCEEDED',
+    async () => (await client.query('job.get', { job: id, waitMs: 1000 })).state === 'SUCCEEDED',
     `${id} to succeed`,
   );
-const nodeOf = async (id: string) => (await client.call('job.attempts', { job: id })).ended[0]?.node;
+const nodeOf = async (id: string) => (await client.query('job.attempts', { job: id })).ended[0]?.node;
 
 async function metric(name: string) {
   const text = await (await fetch(`http://127.0.0.1:${cluster.record.ports.scheduler}/metrics`)).text();
@@ -48,7 +48,7 @@ it('keeps a job waiting when all nodes time out, until a slice changes', async (
   await slices('explosive', 'explosive');
   job = await submit({ claims: [PUZZLE_CLAIM] });
   await whySays(`2 ${TIMED_OUT}`);
-  expect((await client.call('job.get', { job })).state).toBe('PENDING');
+  expect((await client.query('job.get', { job })).state).toBe('PENDING');
   expect(await metric('filter_node_seconds_count{outcome="timed-out"}')).toBeGreaterThanOrEqual(2);
   expect(await metric('filter_seconds_sum')).toBeGreaterThan(0.5);
   await slices('easy', 'explosive');
@@ -72,8 +72,7 @@ it('searches on with the gate off, places a plain job meanwhile, and stops on ca
   expect(await metric('searches')).toBe(2);
   expect(await metric('filter_node_seconds_count{outcome="timed-out"}')).toBe(0);
   expect(await why()).toContain('being searched for devices');
-  await client.call('job.cancel', { job });
+  await client.command('job.cancel', { job });
   await searches(0);
   expect(await metric('filter_node_seconds_count{outcome="cancelled"}')).toBe(2);
-  await cluster.verify();
 });

@@ -2,7 +2,7 @@ import type { Fleet, News } from '../fleet/fleet.js';
 import { withoutHeld } from '../nodes/held.js';
 import type { Vacancy } from '../nodes/vacancy.js';
 import type { Queue } from '../queue/queue.js';
-import { compareWork, type Lane, type Work } from '../queue/work.js';
+import { compareWork, type Lane, priorityOf, type Work } from '../queue/work.js';
 import { chooseHold, type Hold } from './choose-hold.js';
 import type { Ground } from './ground.js';
 
@@ -55,11 +55,13 @@ export class Holds {
     return this.holds.find(({ work }) => work.lane === lane);
   }
 
-  /** A hold binds work of its own priority and lower, but not work that has a hold and comes before it. */
+  /** A hold binds work of its own priority and lower, but no repair, nor work that has a hold and comes before it. */
   against(work: Work): Binding {
     if (this.holds.length === 0) return UNBOUND;
     const own = this.holds.findIndex((hold) => hold.work.lane === work.lane);
-    const holds = this.holds.filter((hold, at) => (own < 0 || at < own) && hold.work.tier >= work.tier);
+    const holds = this.holds.filter(
+      (hold, at) => (own < 0 || at < own) && priorityOf(hold.work.of) >= work.tier,
+    );
     if (holds.length === 0) return UNBOUND;
     return { holds, byAll: holds.length === this.holds.length, unheld: leftBy(holds) };
   }
@@ -92,7 +94,7 @@ export class Holds {
   private choose(nowMs: number): Hold[] {
     this.reviewAtMs = Infinity;
     const starving: Work[] = [];
-    for (const lane of new Set([...this.queue.blocked, ...this.holds.map(({ work }) => work.lane)])) {
+    for (const lane of new Set([...this.queue.blocked.lanes(), ...this.holds.map(({ work }) => work.lane)])) {
       const work = lane.works.first;
       if (!work || !this.mayHold(lane)) continue;
       if (this.isStarving(work, nowMs)) starving.push(work);

@@ -164,6 +164,19 @@ describe('a hold', () => {
     expect([rig.nodesOf(first), rig.nodesOf(equal)]).toEqual([['a'], ['a']]);
   });
 
+  it('for a repair does not bind higher priority either', () => {
+    join('a', 'b');
+    const [lost] = spread('g', 1);
+    rig.submit();
+    rig.run();
+    rig.lose(lost!);
+    rig.run();
+    rig.run(30_000);
+    const [equal, higher] = [rig.submit(), rig.submit({ priority: 1 })];
+    rig.run();
+    expect([rig.nodesOf(equal).length, rig.nodesOf(higher).length]).toEqual([0, 1]);
+  });
+
   it('is not made for a gang that needs 1,001 distinct nodes of 1,000', () => {
     for (let at = 0; at < 1000; at++) rig.join(`n${at}`, { cpu: 1 });
     const gang = rig.submit({ gang: 1001, strategy: 'STRICT_SPREAD' });

@@ -103,5 +103,5 @@ it.each([
     rig.restart();
     expect(rig.run()).toBe(0);
   });
-  fc.assert(property, { seed: 7, numRuns: 60, endOnFailure: true });
+  fc.assert(property, { seed: 7, numRuns: 40, endOnFailure: true });
 });

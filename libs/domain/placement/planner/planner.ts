@@ -6,10 +6,10 @@ import { Alarms } from '../queue/alarms.js';
 import { type Lane, REPAIR_TIER, type Work } from '../queue/work.js';
 import { Batch } from './batch.js';
 import type { DeviceSolver } from './device-solver.js';
+import { FreedNodes } from './freed-nodes.js';
 import { observe, wakeDeviceWork } from './observe.js';
 import { type Scene, sceneOf } from './scene.js';
 import { seatWork } from './seat-work.js';
-import { FreedNodes, wakeFor } from './wake.js';
 import { Yields } from './yields.js';
 
 /** After a failed search of more steps than this, its lane rests for about ten times as long as it took. */
@@ -92,14 +92,15 @@ export class Planner {
     const { cluster, fleet, queue, holds } = scene;
     this.catchUp(nowMs);
     const batch = new Batch(fleet.vacancies);
-    for (let work; !batch.isFull && (work = queue.next);) this.attempt(batch, work, nowMs);
+    for (let work; !batch.isFull && (work = queue.next(this.freed.suit));) this.attempt(batch, work, nowMs);
     this.yields.propose(batch, nowMs);
     cluster.devices.release(batch.grants);
-    if (!queue.next) this.freed = new FreedNodes(fleet.vacancies);
+    const hasMore = queue.next(this.freed.suit) !== undefined;
+    if (!hasMore) this.freed = new FreedNodes(fleet.vacancies);
     const alarmAtMs = Math.min(this.alarms.nextAtMs, holds.reviewAtMs, this.yields.reviewAtMs);
     return {
       proposals: batch.proposals,
-      nextAtMs: queue.next ? nowMs : alarmAtMs,
+      nextAtMs: hasMore ? nowMs : alarmAtMs,
       settle: (refused, atMs) => {
         if (this.scene === scene) this.settle(batch, refused, atMs);
       },
@@ -116,7 +117,7 @@ export class Planner {
     for (const node of holds.review(news, nowMs)) news.freed.add(node);
     for (const group of news.groups) queue.wakeGroup(group);
     this.freed.add(news.freed);
-    wakeFor(this.scene, news.freed);
+    if (news.freed.size > 0) queue.blocked.offer(new FreedNodes(fleet.vacancies).add(news.freed).suit);
   }
 
   private attempt(batch: Batch, work: Work, nowMs: number): void {

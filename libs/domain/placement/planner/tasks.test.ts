@@ -73,6 +73,19 @@ describe('tasks', () => {
     ]);
   });
 
+  it('keep their order when each has a size of its own', () => {
+    const jobs = Array.from({ length: 40 }, (_, at) =>
+      rig.submit({ memory: `${1000 + ((at * 17) % 40) * 20}Mi` }),
+    );
+    rig.join('a', { cpu: 2 });
+    rig.run();
+    for (const [at, job] of jobs.entries()) {
+      expect(jobs.filter((it) => rig.nodesOf(it).length > 0)).toEqual(jobs.slice(at, at + 2));
+      rig.finish(job);
+      rig.run();
+    }
+  });
+
   it('go in batches, however many wait', () => {
     for (let at = 0; at < 3; at++) rig.join(`n${at}`, { cpu: 1000 });
     rig.submit({ array: 1_000_000 });

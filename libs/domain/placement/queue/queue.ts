@@ -1,28 +1,30 @@
 import type { Group, Job } from '../../cluster/index.js';
 import type { Ask } from './ask.js';
 import { Heap } from './heap.js';
-import { compareLanes, compareWork, isJob, type Lane, REPAIR_TIER, type Work } from './work.js';
+import { type Least, Shelves } from './shelves.js';
+import { compareLanes, compareWork, isJob, type Lane, priorityOf, REPAIR_TIER, type Work } from './work.js';
 
 /** Why work left the queue. */
 export type Parting = 'placed' | 'cancelled';
 
 function tierOf(of: Job | Group): number {
-  if (isJob(of)) return of.spec.priority;
-  return of.state === 'RESCHEDULING' ? REPAIR_TIER : of.priority;
+  return !isJob(of) && of.state === 'RESCHEDULING' ? REPAIR_TIER : priorityOf(of);
 }
 
 /** Waiting work in lanes. A lane is ready to be tried, or blocked until something wakes it. */
 export class Queue {
   readonly lanes = new Map<string, Lane>();
   /** The blocked lanes of work that runs in no group. */
-  readonly blocked = new Set<Lane>();
+  readonly blocked = new Shelves();
   private readonly blockedInGroups = new Map<string, Set<Lane>>();
   private readonly ready = new Heap<Lane>(compareLanes);
 
   constructor(private readonly onLaneGone: (lane: Lane, parting: Parting) => void) {}
 
-  /** The first in order of all the work that may fit. */
-  get next(): Work | undefined {
+  /** The first in order of all the work that may fit, given which demands the freed room suits. */
+  next(suits: (least: Least) => boolean): Work | undefined {
+    const lane = this.blocked.first(suits, this.ready.first);
+    if (lane) this.wake(lane, true);
     return this.ready.first?.works.first;
   }
 
@@ -59,8 +61,9 @@ export class Queue {
   /** Takes work out of its lane's order, until `restore`. */
   setAside(work: Work): void {
     const { lane } = work;
+    if (lane.works.first === work && this.blocked.has(lane)) this.wake(lane);
     lane.works.delete(work);
-    if (lane.slot < 0) return;
+    if (lane.slot < 0 || this.blocked.has(lane)) return;
     if (lane.works.first) this.ready.put(lane);
     else this.ready.delete(lane);
   }
@@ -91,7 +94,7 @@ export class Queue {
 
   private unblock(lane: Lane): void {
     const { group } = lane.ask;
-    if (group === undefined) return void this.blocked.delete(lane);
+    if (group === undefined) return this.blocked.delete(lane);
     const lanes = this.blockedInGroups.get(group);
     if (lanes?.delete(lane) && lanes.size === 0) this.blockedInGroups.delete(group);
   }

@@ -39,6 +39,10 @@ export function isJob(of: Job | Group): of is Job {
   return 'spec' in of;
 }
 
+export function priorityOf(of: Job | Group): number {
+  return isJob(of) ? of.spec.priority : of.priority;
+}
+
 export function nameOf({ of }: Work): string {
   return isJob(of) ? `job ${of.id}` : `group ${of.name}`;
 }

@@ -1,7 +1,6 @@
 import { refusalOf } from '../nodes/filters.js';
 import type { Vacancy } from '../nodes/vacancy.js';
-import type { Ask } from '../queue/ask.js';
-import type { Scene } from './scene.js';
+import type { Least } from '../queue/shelves.js';
 
 /** Some nodes on which room was freed. An ask that fitted nowhere before can fit only if it suits one of them. */
 export class FreedNodes {
@@ -22,21 +21,16 @@ export class FreedNodes {
     return this;
   }
 
-  suit({ distinct, purpose }: Ask): boolean {
+  readonly suit = ({ distinct, purpose }: Least): boolean => {
     for (const demand of distinct) {
       if (demand.cpuMillis > this.mostCpuMillis || demand.memoryBytes > this.mostMemoryBytes) continue;
       for (const node of this.nodes) {
         const vacancy = this.vacancies.get(node);
-        if (vacancy && !refusalOf(vacancy, demand, purpose)) return true;
+        if (!vacancy || demand.cpuMillis > vacancy.free.cpuMillis) continue;
+        if (demand.memoryBytes <= vacancy.free.memoryBytes && !refusalOf(vacancy, demand, purpose))
+          return true;
       }
     }
     return false;
-  }
-}
-
-/** Wakes the blocked lanes that the freed nodes could help. */
-export function wakeFor({ fleet, queue }: Scene, nodes: ReadonlySet<string>): void {
-  if (nodes.size === 0) return;
-  const freed = new FreedNodes(fleet.vacancies).add(nodes);
-  for (const lane of queue.blocked) if (freed.suit(lane.ask)) queue.wake(lane, true);
+  };
 }
