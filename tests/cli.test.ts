@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
+import { freePort } from '#servers';
 import { BERTH, RunningCommand, until } from '#testing';
 import { ownSandbox, sharedCluster } from './use-cluster.js';
 
@@ -190,10 +191,12 @@ it('prints events as JSON Lines from a position', async () => {
   expect(events[0].position).toBe(2);
 });
 
-it('says so when no cluster is up', async () => {
-  expect(await ownSandbox().berth('jobs', '--json')).toEqual({
-    code: 1,
-    stdout: '',
-    stderr: expect.stringContaining('no cluster is up'),
-  });
+it('says so when no cluster is up, also when one has left its record behind', async () => {
+  const sandbox = ownSandbox();
+  const refusal = { code: 1, stdout: '', stderr: expect.stringContaining('no cluster is up') };
+  expect(await sandbox.berth('jobs', '--json')).toEqual(refusal);
+  mkdirSync(sandbox.folder.path, { recursive: true });
+  const record = { ...cluster.record, httpUrl: `http://127.0.0.1:${await freePort()}` };
+  writeFileSync(sandbox.folder.at('cluster.json'), JSON.stringify(record));
+  expect(await sandbox.berth('wait', 'j1')).toEqual(refusal);
 });

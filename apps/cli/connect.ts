@@ -1,8 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { BerthClient } from '#client';
+import { BerthClient, type ClientOptions, type Fetch } from '#client';
 import { BerthError } from '#contracts';
+import type { ClusterRecord } from '#local-cluster';
 import { nodeFetch } from './node-fetch.js';
 import { note } from './output/print.js';
 
@@ -18,30 +19,45 @@ function readNamedFile(variable: string): string | undefined {
   }
 }
 
-function localCluster(): { httpUrl: string; token: string } {
+type Target = Pick<Required<ClientOptions>, 'url' | 'token' | 'fetch'>;
+
+function localTarget(token: string | undefined, fetch: Fetch): Target {
   const folder = resolve(process.env.BERTH_DIR || join(homedir(), '.berth'));
   const file = join(folder, 'cluster.json');
-  const record = existsSync(file)
-    ? (JSON.parse(readFileSync(file, 'utf8')) as { httpUrl: string; token: string; stopped?: true })
-    : undefined;
-  if (!record || record.stopped)
-    throw new BerthError(
-      'no-cluster',
-      `no cluster is up in ${folder}; start one with "berth up --detach", or set BERTH_URL and BERTH_TOKEN`,
-    );
-  return record;
+  const noCluster = new BerthError(
+    'no-cluster',
+    `no cluster is up in ${folder}; start one with "berth up --detach", or set BERTH_URL and BERTH_TOKEN`,
+  );
+  if (!existsSync(file)) throw noCluster;
+  const record = JSON.parse(readFileSync(file, 'utf8')) as ClusterRecord;
+  if (record.stopped) throw noCluster;
+  let reached = false;
+  return {
+    url: record.httpUrl,
+    token: token ?? record.token,
+    async fetch(url, request) {
+      try {
+        const response = await fetch(url, request);
+        reached = true;
+        return response;
+      } catch (error) {
+        if (reached) throw error;
+        // After a reboot the record is still there, but nothing is going to answer.
+        const { ClusterFolder, isUp } = await import('#local-cluster');
+        throw isUp(new ClusterFolder(folder)) ? error : noCluster;
+      }
+    },
+  };
 }
 
-function target(): { url: string; token: string } {
+function target(): Target {
   const url = process.env.BERTH_URL;
   const token = process.env.BERTH_TOKEN?.trim() || readNamedFile('BERTH_TOKEN_FILE');
-  if (!url) {
-    const local = localCluster();
-    return { url: local.httpUrl, token: token ?? local.token };
-  }
+  const fetch = nodeFetch(readNamedFile('BERTH_TLS_CA'));
+  if (!url) return localTarget(token, fetch);
   if (!token)
     throw new BerthError('unauthenticated', 'BERTH_URL needs a token: set BERTH_TOKEN or BERTH_TOKEN_FILE');
-  return { url, token };
+  return { url, token, fetch };
 }
 
 /** The cluster that BERTH_URL names, or else the local one in BERTH_DIR. */
@@ -49,7 +65,6 @@ export async function connect(): Promise<BerthClient> {
   let notedAtMs = -Infinity;
   return new BerthClient({
     ...target(),
-    fetch: nodeFetch(readNamedFile('BERTH_TLS_CA')),
     onRetry: (error, failingForMs) => {
       if (failingForMs < QUIET_RETRY_MS || performance.now() - notedAtMs < RETRY_NOTE_INTERVAL_MS) return;
       notedAtMs = performance.now();

@@ -9,6 +9,7 @@ export function createProgram(version = packageVersion()): Command {
     .description('Run commands on a pool of shared GPU and build machines.')
     .version(version)
     .enablePositionalOptions()
+    .configureHelp({ subcommandTerm: (command) => command.name() })
     .configureOutput({ outputError: (message, write) => write(message.replace(/^error:/, 'berth:')) })
     .exitOverride((error) => process.exit(error.exitCode === 0 ? 0 : EXIT.usage))
     .addHelpText('after', examples('berth up --detach', 'berth run -- echo hello', 'berth help run'));

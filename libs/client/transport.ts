@@ -7,7 +7,7 @@ export interface HttpRequest {
   signal: AbortSignal;
 }
 
-/** The part of `fetch` that the client needs. */
+/** The part of `fetch` that the client needs. What it throws counts as an outage, unless it is a `BerthError`. */
 export type Fetch = (
   url: string,
   request: HttpRequest,
@@ -45,7 +45,10 @@ const MAX_PAUSE_MS = 400;
 function baseOf(typed: string): string {
   const url = URL.canParse(typed) ? new URL(typed) : undefined;
   if (!url || !/^https?:$/.test(url.protocol))
-    throw new BerthError('invalid', `url: expected http://host:port or https://host:port, got "${typed}"`);
+    throw new BerthError(
+      'invalid',
+      `the cluster's URL must start with http:// or https://, unlike "${typed}"`,
+    );
   return url.origin + url.pathname.replace(/\/$/, '');
 }
 
@@ -87,9 +90,9 @@ export class Transport {
   constructor(private readonly options: ClientOptions) {
     const typed = [options.url].flat().flatMap((list) => list.split(','));
     this.bases = typed.flatMap((url) => (url.trim() ? [baseOf(url.trim())] : []));
-    if (this.bases.length === 0) throw new BerthError('invalid', 'url: is required');
+    if (this.bases.length === 0) throw new BerthError('invalid', "the cluster's URL is empty");
     if (!/^[!-~]*$/.test(options.token))
-      throw new BerthError('invalid', 'token: holds a space or another character that no token has');
+      throw new BerthError('invalid', 'the token holds a space or another character that no token has');
   }
 
   async send(call: Call): Promise<{ position: number; result: unknown }> {
@@ -134,9 +137,12 @@ export class Transport {
       text = await response.text();
     } catch (error) {
       call.signal?.throwIfAborted();
+      if (error instanceof BerthError) throw error;
       if (controller.signal.aborted) throw new BerthError('unavailable', `${base} does not answer`);
       const { code = '', message } = causeOf(error);
-      if (/CERT|SIGNATURE|^ERR_SSL_WRONG|^EPROTO$/.test(code))
+      if (/^ERR_SSL_WRONG|^EPROTO$/.test(code))
+        throw new BerthError('bad-reply', `${base} does not speak TLS`);
+      if (/CERT|SIGNATURE/.test(code))
         throw new BerthError('untrusted', `no trusted TLS connection to ${base}: ${message.trim()}`);
       throw new BerthError('unavailable', `cannot reach ${base}: ${message || code}`);
     } finally {

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { hasEnded } from '#client';
 import { BerthError } from '#contracts';
 import { connect } from '../connect.js';
+import { jobIds } from '../flags.js';
 import { examples } from '../help.js';
 import { describeOutcome } from '../jobs/outcome.js';
 import { report } from '../output/errors.js';
@@ -12,7 +13,7 @@ export function register(program: Command): void {
     .command('cancel')
     .summary('Cancel jobs')
     .description('Cancel jobs. Running tasks get SIGTERM, and SIGKILL after their grace period.')
-    .argument('<id...>', 'job ids')
+    .argument('<id...>', 'job ids', jobIds)
     .addHelpText('after', examples('berth cancel $id', 'berth cancel $id && berth wait $id'))
     .action(async (ids: string[]) => {
       const client = await connect();

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { BerthError } from '#contracts';
 import { connect } from '../connect.js';
-import { count } from '../flags.js';
+import { count, jobId } from '../flags.js';
 import { examples } from '../help.js';
 import { printLogs } from '../jobs/print-logs.js';
 
@@ -10,7 +10,7 @@ export function register(program: Command): void {
     .command('logs')
     .summary("Print a job's output")
     .description("Print a job's output: its standard output to ours, and its standard error to ours.")
-    .argument('<id>', 'a job id')
+    .argument('<id>', 'a job id', jobId)
     .option('-f, --follow', 'keep printing until the job ends')
     .option('--task <index>', 'only this task, counted from 0', count)
     .option('--prefix', "start each line with its task's index (default: for several tasks on a terminal)")

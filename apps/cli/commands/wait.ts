@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { hasEnded } from '#client';
 import type { JobDetail } from '#contracts';
 import { connect } from '../connect.js';
+import { jobIds } from '../flags.js';
 import { examples } from '../help.js';
 import { describeOutcome } from '../jobs/outcome.js';
 import { ProgressLine } from '../jobs/progress-line.js';
@@ -14,7 +15,7 @@ export function register(program: Command): void {
     .command('wait')
     .summary('Wait for jobs to end')
     .description('Wait for jobs to end, through any outage of the cluster. Exits 0 when all succeeded.')
-    .argument('<id...>', 'job ids')
+    .argument('<id...>', 'job ids', jobIds)
     .option('--json', 'print the ended jobs as a JSON array')
     .addHelpText('after', examples('berth wait $(berth run --detach -- make test) && echo passed'))
     .action(async (ids: string[], flags: { json?: boolean }) => {

@@ -3,7 +3,7 @@ import type { Command } from 'commander';
 export function register(program: Command): void {
   program
     .command('worker')
-    .description('add this machine to a cluster')
+    .description('Add this machine to a cluster')
     // The worker reads its own options, `--help` too.
     .helpOption(false)
     .allowUnknownOption()

@@ -46,5 +46,11 @@ export async function runAttached(client: BerthClient, input: JobInput, prefix?:
   // A lone command that chose its own exit code has said all there is to say.
   const spoke = !interleaved && job.failure?.reason === 'EXITED' && !job.failure.signal;
   if (job.state === 'SUCCEEDED' ? interleaved && progress.enabled : !spoke) note(describeOutcome(job));
+  if (
+    job.failure?.reason === 'START_FAILED' &&
+    input.command?.length === 1 &&
+    input.command[0]?.includes(' ')
+  )
+    note('to run a line through a shell, add --shell');
   return interrupted && job.state === 'CANCELLED' ? signalExitCode(interrupted.signal) : exitCodeOf(job);
 }

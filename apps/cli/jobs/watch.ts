@@ -26,8 +26,10 @@ export async function watch(client: BerthClient, id: string, progress: ProgressL
   let waitMs = FRAME_MS;
   for (let finished = 0; ;) {
     const job = await client.query('job.get', { job: id, waitMs }, { retryForMs: Infinity });
-    progress.clear();
-    if (hasEnded(job)) return job;
+    if (hasEnded(job)) {
+      progress.clear();
+      return job;
+    }
     const { total, running, waiting } = job.tasks;
     progress.show(job.tasks);
     waitMs = progress.enabled && total > 1 ? FRAME_MS : MOMENT_MS;

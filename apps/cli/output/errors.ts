@@ -13,6 +13,8 @@ export function report(thrown: unknown): void {
   if (error.code === 'EPIPE') return;
   const expected = error.name === 'BerthError' || error.syscall !== undefined;
   note(expected ? error.message : (error.stack ?? error.message));
+  if (error.code === 'untrusted')
+    note('for a private certificate authority, name its PEM file in BERTH_TLS_CA');
   process.exitCode = error.code === 'invalid' ? EXIT.usage : EXIT.failure;
 }
 

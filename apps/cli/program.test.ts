@@ -1,0 +1,21 @@
+import { expect, it } from 'vitest';
+import { createProgram } from './program.js';
+
+const withInner = (command) => [command, ...command.commands.flatMap(withInner)];
+
+function helpOf(command) {
+  let help = '';
+  command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
+  return help;
+}
+
+it('has examples in the help of every command that acts', () => {
+  // The worker prints a help of its own.
+  const acting = withInner(createProgram('0')).filter(
+    (each) => each.commands.length === 0 && each.name() !== 'worker',
+  );
+  expect(acting.length).toBeGreaterThan(20);
+  expect(
+    acting.filter((each) => !/Examples:\n.*berth /s.test(helpOf(each))).map((each) => each.name()),
+  ).toEqual([]);
+});
