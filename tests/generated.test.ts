@@ -1,11 +1,8 @@
 import { spawnSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import SwaggerParser from '@apidevtools/swagger-parser';
 import { DiagnosticSeverity, fromFile, Parser } from '@asyncapi/parser';
 import { expect, it } from 'vitest';
-import { breakingChanges } from '../dist/tools/generate/api/breaking-changes.js';
-import { definitions } from '../dist/tools/generate/api/schemas.js';
 
 const path = (file) => resolve(import.meta.dirname, '..', file);
 
@@ -15,11 +12,6 @@ it('has no stale generated file', () => {
   });
   expect(check.stderr).toBe('');
   expect(check.status).toBe(0);
-});
-
-it('breaks nothing that the baseline promises', () => {
-  const baseline = JSON.parse(readFileSync(path('api/baseline.json'), 'utf8'));
-  expect(breakingChanges(baseline.definitions, definitions())).toEqual([]);
 });
 
 it('describes HTTP in valid OpenAPI', async () => {

@@ -1,6 +1,8 @@
+import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { z } from 'zod';
 import { breakingChanges } from './breaking-changes.js';
+import { definitions } from './schemas.js';
 
 const text = z.string();
 const compare = (name, before, after) =>
@@ -34,4 +36,9 @@ describe('a change to a schema', () => {
   it('breaks when a whole operation or event goes', () => {
     expect(breakingChanges({ XData: {} }, {})).toEqual(['XData: was removed']);
   });
+});
+
+it('breaks nothing that the baseline promises', () => {
+  const baseline = JSON.parse(readFileSync(new URL('../../../api/baseline.json', import.meta.url), 'utf8'));
+  expect(breakingChanges(baseline.definitions, definitions())).toEqual([]);
 });
