@@ -29,8 +29,8 @@ interface Source {
 
 /** Chooses devices for one try. What it takes, it takes in the books, so the caller must release it all. */
 export class Chooser implements DeviceChooser {
-  /** Some node could not be ruled in or out. */
-  unsure = false;
+  /** How many times a node could not be ruled in or out. */
+  unsettled = 0;
   timedOut = false;
   readonly reasons = new Set<string>();
 
@@ -53,11 +53,15 @@ export class Chooser implements DeviceChooser {
         problem: deviceProblem(books, classes, { name: node, labels }, demand, { preferGpus, within }),
       });
     if (Array.isArray(answer)) return answer;
-    if (answer.reason === undefined) this.unsure = true;
+    if (answer.reason === undefined) this.unsettled++;
     else if (!known) refusals?.set(demand, (refusals.get(demand) ?? new WeakMap()).set(vacancy, answer));
     if (answer.reason && this.reasons.size < MAX_REASONS) this.reasons.add(answer.reason);
     this.timedOut ||= answer.cause === 'timed-out';
     return answer.cause;
+  }
+
+  get unsure(): boolean {
+    return this.unsettled > 0;
   }
 
   take(grants: readonly DeviceGrant[]): void {

@@ -130,7 +130,7 @@ export class Planner {
     if (outcome === 'added' && batch.covers(work)) queue.setAside(work);
     if (outcome !== 'no-room') return;
     const steps = batch.steps - stepsBefore;
-    if (steps > COSTLY_STEPS && lane.ask.demands.length > 1)
+    if (steps > COSTLY_STEPS && (lane.ask.demands.length > 1 || lane.obstacle === 'devices-unknown'))
       lane.restUntilMs = nowMs + steps / RESTED_STEPS_PER_MS;
     queue.block(lane);
     this.scene.holds.blocked(work);

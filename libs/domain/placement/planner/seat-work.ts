@@ -7,6 +7,9 @@ import type { Chooser } from './device-desk.js';
 import { bundlesOf, GroupTrial } from './group-trial.js';
 import type { Scene } from './scene.js';
 
+/** What it costs to ask again about a node whose device search has no answer. */
+const UNSETTLED_STEPS = 50;
+
 export function floorTrial({ fleet, holds }: Scene, work: Work, devices: Chooser): FloorTrial {
   const { purpose, distinct } = work.lane.ask;
   const { unheld, byAll } = holds.against(work);
@@ -31,7 +34,7 @@ export function seatWork(scene: Scene, batch: Batch, work: Work): 'added' | 'lat
   const trial = inGroup ?? floorTrial(scene, work, chooser);
   scene.desk.solver.begin(lane.ask.key);
   const spots = seatAll(trial, lane.ask);
-  batch.steps += trial.steps;
+  batch.steps += trial.steps + chooser.unsettled * UNSETTLED_STEPS;
   scene.desk.solver.tried(lane.ask.key, typeof spots !== 'string');
   if (typeof spots === 'string') {
     lane.obstacle = chooser.unsure ? 'devices-unknown' : spots === 'gave-up' ? spots : undefined;
