@@ -90,6 +90,8 @@ services:
       <<: *settings
       BERTH_PORT: 7403
       BERTH_DATABASE_URL: postgres://autoscaler:${BERTH_AUTOSCALER_DATABASE_PASSWORD}@postgres:5432/autoscaler
+      BERTH_PROVIDERS: /etc/berth/providers/providers.yaml
+    volumes: ['./deploy/compose/providers:/etc/berth/providers:ro']
     networks: [control]
 
   # Makes the worker's token, once.

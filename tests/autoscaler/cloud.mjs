@@ -1,5 +1,5 @@
 // The three programs of an exec provider in one: `node cloud.mjs launch|terminate|list`, run in its state folder.
-// A machine is a real worker. A file `fault.<call>` makes the next such call misbehave.
+// A machine is a real worker. A file `fault.<call>` lists how the next such calls misbehave.
 import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import { fileURLToPath } from 'node:url';
@@ -16,7 +16,9 @@ function takeFault() {
   } catch {
     return input.parameters?.[call];
   }
-  return fs.readFileSync(`taken.${process.pid}`, 'utf8');
+  const [fault, ...later] = fs.readFileSync(`taken.${process.pid}`, 'utf8').split(' ');
+  if (later.length > 0) fs.writeFileSync(`fault.${call}`, later.join(' '));
+  return fault;
 }
 
 const calls = {

@@ -35,9 +35,9 @@ it.each(['kill-before', 'kill-after'])(
 it('loses nothing to a provider that fails, prints garbage or omits an instance', async () => {
   mkdirSync(cloud.at('machines', 'flaky-stranger'));
   const pool = await Pool.apply(cluster, 'flaky');
-  let job;
-  await cloud.fault('launch', 'fail', async () => (job = await pool.submitHeld()));
-  await cloud.fault('launch', 'garbage');
+  cloud.put('fault.launch', 'fail garbage');
+  const job = await pool.submitHeld();
+  await until(() => cloud.calls('created flaky').length > 0);
   for (const fault of ['omit', 'garbage', 'fail']) await cloud.fault('list', fault);
   await pool.reaches('running');
   for (const fault of ['omit', 'omit', 'omit', 'omit']) await cloud.fault('list', fault);
@@ -61,7 +61,7 @@ it('serves other work while a launch hangs, and ends the program that hung', asy
   const other = await Pool.apply(cluster, 'other');
   const job = await stuck.submit();
   await stuck.reaches('requested');
-  expect(await cluster.output('why', job)).toContain('waiting for 1 node of type stuck');
+  await until(async () => (await cluster.output('why', job)).includes('waiting for 1 node of type stuck'));
   await other.succeeds(await other.submit());
   await stuck.reaches('failed');
   await cluster.output('cancel', job);

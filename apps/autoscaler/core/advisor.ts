@@ -1,5 +1,5 @@
 import { LIMITS, type Checked, type Result, type ScaleStatus, type WaitingWork } from '#contracts';
-import { about, noteOn, problemOf, sizeOf } from '#domain/scaling';
+import { about, countWaiting, noteOn, problemOf, sizeOf, type Plan } from '#domain/scaling';
 import type { Advisor } from './ports.js';
 import type { Term } from './term.js';
 
@@ -16,11 +16,10 @@ export class TermAdvisor implements Advisor {
     const { term } = this;
     await this.catchUp(position);
     if (term.view.cluster.nodeTypes.size === 0) return {};
-    const find = (plan: ReturnType<Term['plan']>): (typeof plan.works)[number] | undefined =>
-      plan.works.find((work) => work.kind === kind && work.name === name);
+    const isMeant = (work: Plan['works'][number]): boolean => work.kind === kind && work.name === name;
     const recent = term.plan(true);
-    const plan = find(recent) ? recent : term.plan();
-    const work = find(plan);
+    const plan = recent.works.some(isMeant) || !term.planner.takesAll(term.situation) ? recent : term.plan();
+    const work = plan.works.find(isMeant);
     const note = work && noteOn(plan, work);
     await term.journal.commit();
     return { note };
@@ -80,7 +79,7 @@ export class TermAdvisor implements Advisor {
   private demand(): ScaleStatus['demand'] {
     const plan = this.term.plan(true);
     return {
-      waiting: total(plan.works.map(sizeOf)),
+      waiting: countWaiting(this.term.view.cluster),
       work: plan.works.slice(0, SHOWN_WORK).map((work) => ({
         kind: work.kind,
         name: work.name,

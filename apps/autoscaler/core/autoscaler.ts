@@ -1,5 +1,6 @@
-import { Experience, type Fleet } from '#domain/scaling';
+import type { Fleet } from '#domain/scaling';
 import { Leadership } from '#runtime';
+import { Planner } from './planner.js';
 import type { AutoscalerPorts } from './ports.js';
 import { Term } from './term.js';
 
@@ -9,9 +10,9 @@ export class Autoscaler {
   private readonly leadership: Leadership;
 
   constructor(ports: AutoscalerPorts) {
-    const experience = new Experience();
+    const planner = new Planner(ports.host.clock);
     this.leadership = new Leadership(ports.host, ports.store, async (head, ended) => {
-      this.term = await Term.load(ports, experience, head);
+      this.term = await Term.load(ports, planner, head);
       await this.term.run(ended).finally(() => (this.term = undefined));
     });
   }

@@ -4,8 +4,8 @@ import type { Instance } from '#domain/scaling';
 import { sha256Hex, type LedgerProgress } from '#runtime';
 import type { AutoscalerPorts } from './ports.js';
 
-/** Leaves a preempted node's work time to stop, and its worker time to report, before the machine goes. */
-const NOTICE_MARGIN_MS = 5000;
+/** Of a spot notice, what work gets. The rest is for its worker to report before the machine goes. */
+const NOTICE_SHARE = 0.95;
 
 /** The code with which gcs refused. When it gave no verdict, this throws. */
 async function refusalOf(call: Promise<unknown>): Promise<BerthError | undefined> {
@@ -38,11 +38,11 @@ export class NodeAccess {
   /** Why gcs refused, if it did. */
   async drain({ id, drain }: Instance): Promise<string | undefined> {
     const deadlineAtMs = drain?.deadlineAtMs;
-    const leftMs = Math.max(0, (deadlineAtMs ?? 0) - NOTICE_MARGIN_MS - this.ports.host.clock.now());
+    const leftMs = Math.max(0, (deadlineAtMs ?? 0) - this.ports.host.clock.now());
     const how =
       deadlineAtMs === undefined
         ? ({ reason: 'idle' } as const)
-        : ({ reason: 'preemption', deadline: `${Math.floor(leftMs)}ms` } as const);
+        : ({ reason: 'preemption', deadline: `${Math.floor(leftMs * NOTICE_SHARE)}ms` } as const);
     return (await refusalOf(this.call('node.drain', { node: id, ...how })))?.message;
   }
 

@@ -2,9 +2,7 @@ import type { ScalingFact } from '#contracts';
 import {
   dueLaunches,
   neededNodes,
-  planScaling,
   scaleDown,
-  type Experience,
   type Plan,
   type Situation,
 } from '#domain/scaling';
@@ -13,6 +11,7 @@ import { TermAdvisor } from './advisor.js';
 import { Journal } from './journal.js';
 import { LedgerView } from './ledger-view.js';
 import { loadFleet } from './load-fleet.js';
+import type { Planner } from './planner.js';
 import type { AutoscalerPorts } from './ports.js';
 import { CALLS_IN_FLIGHT, Shepherd } from './shepherd.js';
 
@@ -35,13 +34,13 @@ export class Term {
   private restUntilMs = 0;
   private latest: { plan: Plan; version: string; atMs: number } | undefined;
 
-  static async load(ports: AutoscalerPorts, experience: Experience, head: Head): Promise<Term> {
-    return new Term(ports, experience, head, await loadFleet(ports.store, head.position));
+  static async load(ports: AutoscalerPorts, planner: Planner, head: Head): Promise<Term> {
+    return new Term(ports, planner, head, await loadFleet(ports.store, head.position));
   }
 
   private constructor(
     readonly ports: AutoscalerPorts,
-    private readonly experience: Experience,
+    readonly planner: Planner,
     head: Head,
     { fleet, snapshotAt }: Awaited<ReturnType<typeof loadFleet>>,
   ) {
@@ -74,7 +73,7 @@ export class Term {
 
   get situation(): Situation {
     const { host, providers } = this.ports;
-    const { experience } = this;
+    const { experience } = this.planner;
     return {
       cluster: this.view.cluster,
       fleet: this.journal.fleet,
@@ -95,7 +94,7 @@ export class Term {
       ((latest.version === version && atMs - latest.atMs < REPLAN_MS) || (orOlder && atMs < this.restUntilMs))
     )
       return latest.plan;
-    const plan = planScaling(this.situation);
+    const plan = this.planner.plan(this.situation);
     this.latest = { plan, version, atMs };
     this.restUntilMs = clock.elapsedMs() + REST_FACTOR * (clock.elapsedMs() - atMs);
     return plan;
@@ -117,7 +116,7 @@ export class Term {
       needed: neededNodes(plan),
     });
     journal.record('plan', [...this.requests(plan), ...down.facts]);
-    const unsettled = plan.works.length > 0 || plan.draft.supplies.some(({ lacking }) => lacking > 0);
+    const unsettled = plan.works.length > 0 || !this.planner.takesAll(this.situation) || plan.draft.supplies.some(({ lacking }) => lacking > 0);
     return Math.min(shepherd.advance(), down.waitMs, unsettled ? REPLAN_MS : Infinity);
   }
 

@@ -10,6 +10,6 @@ export * from './plan/launches.js';
 export { noteOn } from './plan/notes.js';
 export { type Plan, planScaling } from './plan/plan.js';
 export { problemOf, type Situation } from './plan/supply.js';
-export { sizeOf } from './plan/work.js';
+export { countWaiting, sizeOf } from './plan/work.js';
 export * from './scale-down.js';
 export * from './snapshot.js';

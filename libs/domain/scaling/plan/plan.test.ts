@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { giveUp, neededNodes, scaleDown } from '../index.js';
+import { giveUp, neededNodes, planScaling, scaleDown } from '../index.js';
 import { Scene } from '../scene/index.js';
 
 const instances = (scene) => [...scene.fleet.instances.values()];
@@ -150,6 +150,14 @@ describe('bounds', () => {
     joinAll(scene, { resources: { cpuMillis: 1000, memoryBytes: 3.8 * 2 ** 30 } });
     expect(scene.launch()).toEqual({});
     expect(scene.why(job)).toBe('no node type could serve it (1 node type: 1 lacks memory)');
+  });
+
+  it('reaches every job of a long queue in turn', () => {
+    const scene = new Scene().type('one', { cpu: 1 });
+    const jobs = Array.from({ length: 100 }, () => scene.job());
+    const turns = Array.from({ length: 10 }, (_, turn) => planScaling(scene, { jobs: 30, turn }).works);
+    expect(Math.max(...turns.map(({ length }) => length))).toBeLessThanOrEqual(30);
+    expect(new Set(turns.flat().map(({ name }) => name))).toEqual(new Set(jobs));
   });
 
   it('names a provider that is not configured', () => {

@@ -4,7 +4,7 @@ import { seatLoose } from './loose.js';
 import { doomedNodes, openVacancies, suppliesOf, type Situation, type Supply } from './supply.js';
 import { seatInRoom, seatTogether } from './together.js';
 import { wantsOf, type Want } from './wants.js';
-import { waitingWork, type Work } from './work.js';
+import { waitingWork, type Horizon, type Work } from './work.js';
 
 /** A draft that took more steps is not drawn up a second time for the sake of a steadier mix. */
 const QUICK_STEPS = 100_000;
@@ -78,10 +78,10 @@ const seatedInAll = ({ draft, wants }: Plan): number =>
   Math.round(wants.reduce((sum, want) => sum + seated(draft, want), 0));
 
 /** Decides which nodes the waiting work calls for. It changes nothing but the experience. */
-export function planScaling(situation: Situation): Plan {
+export function planScaling(situation: Situation, horizon: Horizon = { jobs: Infinity, turn: 0 }): Plan {
   const { cluster, fleet, nowMs, experience } = situation;
   experience.learn(cluster, fleet, nowMs);
-  const works = waitingWork(cluster, doomedNodes(situation));
+  const works = waitingWork(cluster, doomedNodes(situation), horizon);
   const present = works.length > 0 ? openVacancies(situation) : [];
   const least = leastOf(works);
   const planWith = (supplies: readonly Supply[]): Plan => {

@@ -2,8 +2,18 @@ import type { Demand, Strategy } from '#contracts';
 import { demandOfTask, waitingTasks, type Cluster, type Group, type Job } from '../../cluster/index.js';
 import type { Purpose } from '../../placement/index.js';
 
-/** Past this many waiting jobs, younger ones are not planned for until older ones have left the queue. */
-const MOST_JOBS = 200_000;
+/** How much of a long queue one plan takes. */
+export interface Horizon {
+  readonly jobs: number;
+  /** Rises with each plan. */
+  readonly turn: number;
+}
+
+/** The oldest, the newest, and in turn each share of the others: so no backlog hides the work behind it. */
+function isWithin({ jobs, turn }: Horizon, index: number, total: number): boolean {
+  const third = jobs / 3;
+  return total <= jobs || index < third || index >= total - third || (index + turn) % Math.ceil(total / third) === 0;
+}
 
 export interface Part {
   readonly demand: Demand;
@@ -68,7 +78,7 @@ function workOfGroup(group: Group, doomed: ReadonlySet<string>): Work {
  * Everything that lacks a node, in the order of the queue. What runs on a `doomed` node counts already,
  * so that its new node boots during the notice. Tasks inside a group draw on its bundles, and never count.
  */
-export function waitingWork(cluster: Cluster, doomed: ReadonlySet<string>): Work[] {
+export function waitingWork(cluster: Cluster, doomed: ReadonlySet<string>, horizon: Horizon): Work[] {
   const moving = new Map<Job, number[]>();
   for (const node of doomed) {
     for (const { job, placed } of cluster.nodes.get(node)?.attempts ?? []) {
@@ -78,9 +88,12 @@ export function waitingWork(cluster: Cluster, doomed: ReadonlySet<string>): Work
     }
   }
   const works: Work[] = [];
+  let index = 0;
   for (const job of cluster.jobs.values()) {
+    // A gang is always taken, or its early nodes would look idle.
+    if (!isWithin(horizon, index++, cluster.jobs.size) && !job.spec.gang) continue;
     if (job.spec.group !== undefined || (waitingTasks(job) === 0 && !moving.has(job))) continue;
-    if (works.push(workOfJob(job, moving.get(job) ?? [], doomed)) === MOST_JOBS) break;
+    works.push(workOfJob(job, moving.get(job) ?? [], doomed));
   }
   for (const group of cluster.groups.values()) {
     if (group.state === 'CREATED' && doomed.size === 0) continue;
@@ -88,4 +101,12 @@ export function waitingWork(cluster: Cluster, doomed: ReadonlySet<string>): Work
     if (work.parts.length > 0) works.push(work);
   }
   return works.sort((a, b) => b.priority - a.priority || a.position - b.position);
+}
+
+/** Tasks and bundles that have no node, in the whole queue. */
+export function countWaiting({ jobs, groups }: Cluster): number {
+  let count = 0;
+  for (const job of jobs.values()) if (job.spec.group === undefined) count += waitingTasks(job);
+  for (const { bundles } of groups.values()) count += bundles.filter(({ node }) => !node).length;
+  return count;
 }

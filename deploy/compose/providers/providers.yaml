@@ -1,0 +1,1 @@
+# Exec providers for the autoscaler: see docs/providers.md.
