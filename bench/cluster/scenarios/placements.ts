@@ -1,0 +1,72 @@
+import { DRA_API_VERSION, GPU_DRIVER, type JobInput } from '#contracts';
+import { inParallel } from '../api.js';
+import type { Figures } from '../figures.js';
+import type { Rig, Scenario } from '../rig.js';
+
+const SUBMITTERS = 16;
+const LASTING = { command: ['sleep', 'infinity'], cpu: 1, memory: '1Gi' };
+
+/** From the first submission until workers have admitted `tasks` attempts. */
+function placing(
+  rig: Rig,
+  name: string,
+  jobs: number,
+  job: JobInput,
+  tasks = jobs * (job.array ?? 1),
+): Promise<Figures> {
+  const started = rig.fleet.whenStarted(rig.fleet.started + tasks);
+  return rig.rate(name, tasks, () =>
+    Promise.all([inParallel(jobs, SUBMITTERS, () => rig.api.call('job.submit', job)), started]),
+  );
+}
+
+export const placements: Scenario = {
+  summary: 'Placements on 1,000 nodes: 1,000 separate jobs, then 100 jobs of 100 tasks',
+  async run(rig) {
+    await rig.fleet.grow(1000, { cpu: 32 });
+    // The peer's script also places 200 small jobs before it times anything.
+    await placing(rig, 'warm', 200, { ...LASTING, array: 4 });
+    return {
+      ...(await placing(rig, 'jobs', 1000, LASTING)),
+      ...(await placing(rig, 'arrays', 100, { ...LASTING, array: 100 })),
+    };
+  },
+};
+
+export const claims: Scenario = {
+  summary: '4,000 jobs with a one-GPU ResourceClaimTemplate on 500 nodes of 8 GPUs',
+  async run(rig) {
+    await rig.fleet.grow(500, { cpu: 32, gpus: 8 });
+    const devices = { requests: [{ name: 'gpu', exactly: { deviceClassName: GPU_DRIVER } }] };
+    await rig.api.call('apply', {
+      objects: [
+        {
+          apiVersion: DRA_API_VERSION,
+          kind: 'ResourceClaimTemplate',
+          metadata: { name: 'one-gpu' },
+          spec: { spec: { devices } },
+        },
+      ],
+    });
+    return placing(rig, 'claims', 4000, { ...LASTING, claims: ['one-gpu'] });
+  },
+};
+
+export const scale: Scenario = {
+  summary: '10,000 nodes, 100,000 running and 1,000,000 waiting tasks',
+  once: true,
+  async run(rig) {
+    const { fleet } = rig;
+    await fleet.grow(10_000, { cpu: 10 });
+    const filling = await placing(rig, 'scale.fill', 11_000, { ...LASTING, array: 100 }, 100_000);
+    const replacing = await rig.rate('scale.replace', 20_000, () => {
+      const started = fleet.whenStarted(fleet.started + 20_000);
+      fleet.finish(20_000);
+      return started;
+    });
+    const peaks = ['gcs', 'scheduler', 'worker-gateway', 'autoscaler'].map(
+      (name) => [`scale.peak.${name}.mb`, rig.memoryMb(name, 'VmHWM')] as const,
+    );
+    return { ...filling, ...replacing, ...Object.fromEntries(peaks) };
+  },
+};
