@@ -1,0 +1,19 @@
+/** What a simulated task does. It travels as its job's command. */
+export interface Script {
+  runMs: number;
+  exitCode?: number;
+  /** With a smaller reservation it is killed for memory. */
+  needsBytes?: number;
+  /** Of each GPU that it is given. Default: all of it. */
+  shareMillis?: number;
+  ignoresTerm?: boolean;
+  prints?: boolean;
+}
+
+export function commandOf(script: Script): string[] {
+  return ['simulated', JSON.stringify(script)];
+}
+
+export function scriptOf(command: string[]): Script {
+  return JSON.parse(command[1] ?? '') as Script;
+}

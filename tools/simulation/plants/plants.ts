@@ -1,0 +1,36 @@
+/** A change to one built module, made as it is loaded. */
+export interface Plant {
+  module: string;
+  find: string;
+  put: string;
+}
+
+/** Faults that the simulation must catch. The product has no switch for any of them. */
+export const PLANTS: Record<string, Plant> = {
+  'no-drain-recheck': {
+    module: 'libs/domain/cluster/proposals/seating.js',
+    find: 'closure(node)',
+    put: 'closure({ ...node, drain: undefined })',
+  },
+  'rescheduling-not-stored': {
+    module: 'libs/domain/cluster/snapshot.js',
+    find: "['group', facts,",
+    put: "['group', { ...facts, state: facts.state.replace('RESCHEDULING', 'CREATED') },",
+  },
+  'pause-never-lifted': {
+    module: 'libs/domain/admission/pause.js',
+    find: 'if (!lifted)',
+    put: 'if (!lifted || view.holding === 0)',
+  },
+  'reply-before-commit': {
+    module: 'apps/gcs/core/ledger/writer.js',
+    find: 'await this.commit(draft);',
+    put: 'for (const [work, reply] of draft.answers) work.answer(reply); await this.commit(draft);',
+  },
+  // The fence is a condition of the appending statement, so it is the store that loses it.
+  'no-fence': {
+    module: 'tools/simulation/world/tables.js',
+    find: '!this.holds(fence)',
+    put: 'false',
+  },
+};

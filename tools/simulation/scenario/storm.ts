@@ -1,0 +1,52 @@
+import type { SimulatedCluster } from '../cluster/simulated-cluster.js';
+import { CALM } from '../world/world.js';
+import { FAULTS, MOST_SKEW_MS } from './faults.js';
+
+/**
+ * Schedules faults that are all over within `durationMs`. Each seed has only some of the kinds, so that
+ * those come often enough to meet each other.
+ */
+export function scheduleStorm(cluster: SimulatedCluster, durationMs: number): { faults: number } {
+  const { world, services } = cluster;
+  const { random } = world;
+  const endMs = world.nowMs + durationMs;
+  const kinds = Object.entries(FAULTS).filter(() => random.chance(0.4));
+  const tally = { faults: 0 };
+  const strike = (): void => {
+    const [kind, fault] = random.pick(kinds) ?? [];
+    const forMs = Math.min(random.between(1, random.pick([300, 3000, 9000])), endMs - world.nowMs);
+    const victim = forMs > 0 && fault?.(cluster, forMs);
+    if (!victim) return;
+    tally.faults++;
+    world.note('FAULT', `${kind}: ${victim}, for ${forMs} ms`);
+  };
+  for (let left = random.between(2, 14); left > 0; left--) world.after(random.between(0, durationMs), strike);
+  // Most of the time nothing is under way, so further faults are aimed at the moments around a commit.
+  const atCommit = random.pick([0, 0.03, 0.1]);
+  for (const { observers } of [services.ledger, services.fleet])
+    observers.push({ committed: () => random.chance(atCommit) && world.after(random.between(0, 8), strike) });
+
+  for (const program of [...cluster.programs, ...cluster.ownNodes.map((node) => node.program)])
+    if (random.chance(0.3)) program.skewMs = random.between(-MOST_SKEW_MS, MOST_SKEW_MS);
+  world.weather = {
+    lost: random.pick([0, 0.005, 0.03]),
+    repeated: random.pick([0, 0.05]),
+    slow: random.pick([0, 0.01, 0.05]),
+    storeFails: random.pick([0, 0.005, 0.03]),
+    providerFails: random.pick([0, 0.05, 0.2]),
+  };
+  world.after(durationMs, () => (world.weather = CALM));
+  if (random.chance(0.15)) scheduleRestore(cluster, durationMs);
+  return tally;
+}
+
+function scheduleRestore({ world, services: { ledger } }: SimulatedCluster, withinMs: number): void {
+  const backupMs = world.random.between(0, withinMs);
+  world.after(backupMs, () => {
+    const backup = ledger.tables.copy();
+    world.after(world.random.between(0, withinMs - backupMs), () => {
+      world.note('FAULT', `the ledger is restored to position ${backup.head.position}`);
+      ledger.restore(backup);
+    });
+  });
+}

@@ -1,0 +1,101 @@
+import { NODE_TYPE_LABEL, type GroupInput } from '#contracts';
+import type { SimulatedCluster } from '../cluster/simulated-cluster.js';
+import { randomJob, type Shape } from './jobs.js';
+import { NODES } from './site.js';
+
+const slots = { strategy: 'STRICT_SPREAD', bundles: [{ cpu: 0.5, resources: { slot: 1 }, count: 2 }] };
+
+/** They all fit the site together. */
+const GROUPS: [GroupInput, ...GroupInput[]] = [
+  { name: 'left', ...slots },
+  { name: 'right', ...slots },
+  { name: 'wide', strategy: 'STRICT_SPREAD', bundles: [{ cpu: 0.5, count: 4 }] },
+  { name: 'packed', strategy: 'STRICT_PACK', bundles: [{ cpu: 0.5, gpu: 0.5, count: 2 }] },
+];
+
+/** What users and operators do. Nobody waits for an answer before the next command. */
+export class Workload {
+  private readonly jobs: string[] = [];
+
+  constructor(private readonly cluster: SimulatedCluster) {}
+
+  schedule(durationMs: number): void {
+    const { world } = this.cluster;
+    const times = (most: number, act: () => unknown, withinMs = durationMs): void => {
+      for (let left = world.random.between(0, most); left > 0; left--)
+        world.after(world.random.between(0, withinMs), act);
+    };
+    times(14, () => this.submit());
+    times(5, () => this.createGroup(), durationMs / 3);
+    times(1, () => this.cluster.client.call('group.remove', { group: world.random.pick(GROUPS).name }));
+    times(3, () => this.cancel());
+    times(3, () => this.drain());
+    times(3, () => this.query());
+    times(1, () => this.scale(), durationMs / 2);
+  }
+
+  private async submit(shape?: Shape): Promise<void> {
+    const { client, world } = this.cluster;
+    const reply = await client.call('job.submit', randomJob(world.random, shape));
+    if (reply.ok) this.jobs.push(reply.result.job);
+  }
+
+  private async createGroup(): Promise<void> {
+    const { client, world } = this.cluster;
+    const { random } = world;
+    const group = random.pick(GROUPS);
+    await client.call('group.create', group);
+    const gpu = group.name === 'packed' ? { gpu: 0.5, script: { shareMillis: 500 } } : {};
+    const tasks = random.pick<Shape>([{}, { gang: 2 }, { array: 3 }]);
+    world.after(random.between(0, 3000), () =>
+      this.submit({ group: group.name, cpu: 0.5, ...gpu, ...tasks }),
+    );
+  }
+
+  private cancel(): void {
+    const job = this.cluster.world.random.pick(this.jobs.slice(-3));
+    if (job) void this.cluster.client.call('job.cancel', { job });
+  }
+
+  private query(): void {
+    const job = this.cluster.world.random.pick(this.jobs);
+    if (job) void this.cluster.client.call('job.get', { job, waitMs: 1000 });
+  }
+
+  /** It races a submission, whose proposals may be made before the drain and decided after it. */
+  private drain(): void {
+    const { client, world } = this.cluster;
+    const { random } = world;
+    const node = random.pick(NODES);
+    const deadline = random.pick([undefined, '0ms', '2s']);
+    const reason = deadline
+      ? random.pick(['maintenance', 'preemption'] as const)
+      : random.pick(['maintenance', 'idle'] as const);
+    void this.submit({ array: 4, cpu: 3, script: { runMs: 600 } });
+    world.after(random.between(0, 20), () => client.call('node.drain', { node, reason, deadline }));
+    if (random.chance(0.6))
+      world.after(random.between(100, 4000), () => client.call('node.undrain', { node }));
+  }
+
+  private async scale(): Promise<void> {
+    const { client, world } = this.cluster;
+    const { random } = world;
+    const type = {
+      kind: 'NodeType',
+      name: 'small',
+      provider: 'cloud',
+      resources: { cpu: 2, memory: '4Gi' },
+      min: random.pick([0, 0, 1]),
+      max: 3,
+      idleTimeout: random.pick(['200ms', '1s']),
+      joinTimeout: '4s',
+    } as const;
+    await client.call('apply', { objects: [type] });
+    for (const afterMs of [0, random.between(1000, 5000)]) {
+      const tasks = random.pick<Shape>([{}, { gang: 2 }, { array: 4 }]);
+      world.after(afterMs, () =>
+        this.submit({ cpu: 2, selector: [`${NODE_TYPE_LABEL}=small`], script: { runMs: 1000 }, ...tasks }),
+      );
+    }
+  }
+}

@@ -1,0 +1,74 @@
+import { setImmediate } from 'node:timers/promises';
+import { converge, drainsDone, fleetShrunk, workDone, type Outstanding } from './checks/convergence.js';
+import { SimulatedCluster } from './cluster/simulated-cluster.js';
+import { buildSite, NODES } from './scenario/site.js';
+import { scheduleStorm } from './scenario/storm.js';
+import { Workload } from './scenario/workload.js';
+import { World } from './world/world.js';
+
+const WORKLOAD_MS = 8000;
+/** Longer than the workload, whose commands have others that follow them. */
+const STORM_MS = 12_000;
+
+export interface Outcome {
+  seed: number;
+  failure: string | undefined;
+  /** Of the ledger's last event. */
+  hash: string;
+  events: number;
+  faults: number;
+  virtualMs: number;
+}
+
+const noDrains: Outstanding = ({ witness }) =>
+  NODES.flatMap((name) => (witness.cluster.nodes.get(name)?.drain ? `node ${name} is drained` : []));
+
+async function heal(cluster: SimulatedCluster): Promise<void> {
+  const { world, client, witness } = cluster;
+  const state = (): typeof witness.cluster => witness.cluster;
+  world.note('HEALED', 'drains must finish');
+  await converge(cluster, [drainsDone]);
+  world.note('HEALED', 'all work must end');
+  await converge(cluster, [drainsDone, noDrains, workDone], () => {
+    for (const node of NODES) if (state().nodes.get(node)?.drain) void client.call('node.undrain', { node });
+    // A restore may have taken away the node type that a job waits for.
+    for (const { id: job, spec } of state().jobs.values())
+      if (spec.demand.selector && state().nodeTypes.size === 0) void client.call('job.cancel', { job });
+  });
+  world.note('HEALED', 'the fleet must shrink');
+  for (const group of state().groups.keys()) void client.call('group.remove', { group });
+  await converge(cluster, [drainsDone, fleetShrunk]);
+}
+
+/** One seed: a workload under faults, and then recovery. Seeds must run one at a time. */
+export async function simulate(seed: number, trace?: (line: string) => void): Promise<Outcome> {
+  const world = new World(seed, trace);
+  const cluster = new SimulatedCluster(world);
+  const unhandled = (error: unknown): void =>
+    world.fail(`a rejection was not handled: ${(error as Error).stack}`);
+  let storm = { faults: 0 };
+  process.on('unhandledRejection', unhandled);
+  try {
+    await buildSite(cluster);
+    new Workload(cluster).schedule(WORKLOAD_MS);
+    storm = scheduleStorm(cluster, STORM_MS);
+    await world.runFor(STORM_MS);
+    await heal(cluster);
+    cluster.replies.end();
+    cluster.tasks.end();
+  } catch (error) {
+    world.fail((error as Error).stack ?? String(error));
+  }
+  // Node reports unhandled rejections only once its event loop turns.
+  await setImmediate();
+  process.off('unhandledRejection', unhandled);
+  const { hash, position } = cluster.services.ledger.tables.head;
+  return {
+    seed,
+    failure: world.failure,
+    hash,
+    events: position,
+    faults: storm.faults,
+    virtualMs: world.nowMs,
+  };
+}

@@ -1,0 +1,95 @@
+import { GENESIS, type Cursor, type LedgerEntry, type SnapshotHeader } from '#contracts';
+import type { Batch, Head, RecordFilter, StoredRecord, StoredReply } from '#runtime';
+
+const KEPT_SNAPSHOTS = 2;
+
+/** What the statements of the Postgres event store do, each in one instant. */
+export class Tables {
+  head: Head = { epoch: 0, ...GENESIS };
+  entries: LedgerEntry[] = [];
+  private lease = { holder: '', untilMs: 0 };
+  private replies = new Map<string, StoredReply>();
+  private records = new Map<string, StoredRecord>();
+  private snapshots: { at: Cursor; chunks: string[] }[] = [];
+
+  copy(): Tables {
+    return Object.assign(new Tables(), this, {
+      entries: [...this.entries],
+      replies: new Map(this.replies),
+      records: new Map(this.records),
+    });
+  }
+
+  acquire(holder: string, leaseMs: number, nowMs: number): Head | undefined {
+    if (this.lease.holder !== holder && this.lease.untilMs > nowMs) return undefined;
+    this.lease = { holder, untilMs: nowMs + leaseMs };
+    return (this.head = { ...this.head, epoch: this.head.epoch + 1 });
+  }
+
+  renew(epoch: number, leaseMs: number, nowMs: number): boolean {
+    if (epoch !== this.head.epoch || this.lease.holder === '') return false;
+    this.lease = { ...this.lease, untilMs: nowMs + leaseMs };
+    return true;
+  }
+
+  resign(epoch: number): void {
+    if (epoch === this.head.epoch) this.lease = { holder: '', untilMs: 0 };
+  }
+
+  append(fence: Head, { entries, replies, records }: Batch): boolean {
+    if (!this.holds(fence)) return false;
+    const { position, hash } = entries.at(-1) ?? this.head;
+    this.head = { epoch: this.head.epoch, position, hash };
+    this.entries.push(...entries);
+    for (const reply of replies) this.replies.set(reply.key, reply);
+    for (const record of records) this.records.set(`${record.kind} ${record.position}`, record);
+    return true;
+  }
+
+  read(
+    after: number,
+    { maxBytes, maxEntries = Infinity }: { maxBytes: number; maxEntries?: number },
+  ): LedgerEntry[] {
+    let bytes = 0;
+    return this.entries
+      .slice(after, after + Math.max(1, maxEntries))
+      .filter(({ text }, index) => (bytes += text.length) <= maxBytes || index === 0);
+  }
+
+  findReplies(keys: string[]): StoredReply[] {
+    return keys.flatMap((key) => this.replies.get(key) ?? []);
+  }
+
+  pruneReplies(beforeMs: number): void {
+    for (const { key, atMs } of this.replies.values()) if (atMs < beforeMs) this.replies.delete(key);
+  }
+
+  findRecords(filter: RecordFilter): StoredRecord[] {
+    const { kind, key, projects, states, search = '', after = 0, before = Infinity, order, limit } = filter;
+    return [...this.records.values()]
+      .filter((row) => row.kind === kind && row.key === (key ?? row.key) && row.searchText.includes(search))
+      .filter((row) => (projects?.includes(row.project) ?? true) && (states?.includes(row.state) ?? true))
+      .filter(({ position }) => position > after && position < before)
+      .sort((a, b) => (order === 'oldest' ? a.position - b.position : b.position - a.position))
+      .slice(0, limit);
+  }
+
+  saveSnapshot(at: Cursor, chunks: string[]): void {
+    this.snapshots = [{ at, chunks }, ...this.snapshots.filter((other) => other.at.position !== at.position)]
+      .sort((a, b) => b.at.position - a.at.position)
+      .slice(0, KEPT_SNAPSHOTS);
+  }
+
+  findSnapshot(atMost = Infinity): SnapshotHeader | undefined {
+    const found = this.snapshots.find(({ at }) => at.position <= atMost);
+    return found && { ...found.at, chunks: found.chunks.length };
+  }
+
+  snapshotChunk(position: number, index: number): string | undefined {
+    return this.snapshots.find(({ at }) => at.position === position)?.chunks[index];
+  }
+
+  private holds(fence: Head): boolean {
+    return fence.epoch === this.head.epoch && fence.hash === this.head.hash;
+  }
+}
