@@ -26,7 +26,11 @@ export type Task = Partial<Assignment> & { memoryBytes?: number };
 export type Outcome = Extract<AttemptReport, { kind: 'ended' }> & { stdout: string; stderr: string };
 
 export async function until<T>(probe: () => T | undefined | false): Promise<T> {
-  for (const beganMs = Date.now(); Date.now() - beganMs < PATIENCE_MS; await delay(10)) {
+  for (
+    const beganMs = Date.now();
+    Date.now() - beganMs < PATIENCE_MS;
+    await delay(10 + (Date.now() - beganMs) / 50)
+  ) {
     const found = probe();
     if (found) return found;
   }

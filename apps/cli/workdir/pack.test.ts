@@ -74,10 +74,10 @@ it('keeps a link as a link', async () => {
   expect(await shipped(folder)).toEqual(['data/x', 'link -> data']);
 });
 
-it.each(['/usr/bin/python3', '../../elsewhere'])('refuses a link to %s', async (target) => {
+it.each(['/usr/bin/python3', '../../elsewhere'])('does not follow a link to %s', async (target) => {
   const folder = folderOf({ 'bin/x': '' });
   symlinkSync(target, join(folder, 'bin/link'));
-  await expect(packFolder(folder)).rejects.toThrow(`link bin/link points to ${target}`);
+  expect(await shipped(folder)).toContain(`bin/link -> ${target}`);
 });
 
 it('gives equal folders equal bytes, whatever their times and inodes', async () => {

@@ -1,5 +1,5 @@
-import { lstatSync, readdirSync, readlinkSync, realpathSync, statSync } from 'node:fs';
-import { dirname, isAbsolute, join, relative } from 'node:path';
+import { lstatSync, readdirSync, realpathSync, statSync } from 'node:fs';
+import { join, relative } from 'node:path';
 import { Pack } from 'tar';
 import { BerthError, formatBytes, LIMITS } from '#contracts';
 import { IgnoreRules } from './ignore-rules.js';
@@ -18,21 +18,12 @@ interface Entry {
 /** Any fixed time gives equal folders equal digests; zip, and so Python wheels, refuse one before 1980. */
 const FIXED_TIME = new Date('2000-01-01T00:00:00Z');
 
-/** Workers refuse such a link, so it is told here, before the upload and the wait for a node. */
-function checkLink(root: string, path: string): void {
-  const [name, target] = [relative(root, path), readlinkSync(path)];
-  if (!isAbsolute(target) && !/^\.\.(\/|$)/.test(join(dirname(name), target))) return;
-  const advice = 'make it a relative link within the folder, or list it in .gitignore';
-  throw new BerthError('invalid', `the workdir's link ${name} points to ${target}; ${advice}`);
-}
-
 function* walk(root: string, folder: string, rules: IgnoreRules): Generator<Entry> {
   for (const name of readdirSync(folder).sort()) {
     const path = join(folder, name);
     const stat = lstatSync(path);
     const shippable = stat.isFile() || stat.isDirectory() || stat.isSymbolicLink();
     if (name === '.git' || !shippable || rules.ignores(path, stat.isDirectory())) continue;
-    if (stat.isSymbolicLink()) checkLink(root, path);
     yield { path: relative(root, path), sizeBytes: stat.isFile() ? stat.size : 0 };
     if (stat.isDirectory()) yield* walk(root, path, rules.enter(path));
   }

@@ -1,60 +1,18 @@
-import {
-  closeSync,
-  existsSync,
-  fsyncSync,
-  openSync,
-  readFileSync,
-  renameSync,
-  writeFileSync,
-  writeSync,
-} from 'node:fs';
-import { dirname } from 'node:path';
-import { BerthError } from '#contracts';
+import { closeSync, existsSync, openSync, writeSync } from 'node:fs';
 import type { Host } from '#runtime';
 import type { Journal, JournalEntry } from '../core/index.js';
-import { BOOT_ID, type ProcessIdentity } from './processes.js';
+import {
+  encode,
+  type Header,
+  type Line,
+  type ProcessNote,
+  readLines,
+  replaceFile,
+  VERSION,
+} from './journal-format.js';
+import { BOOT_ID } from './processes.js';
 
-/** Covers the spool files too. */
-const VERSION = 1;
 const COMPACT_ABOVE_BYTES = 4 * 2 ** 20;
-
-/** What the machine needs in order to find an attempt's processes again. */
-export interface ProcessNote {
-  keeper?: ProcessIdentity;
-  leader?: ProcessIdentity;
-  /** The peak at which the worker killed it. */
-  oomBytes?: number;
-}
-
-interface Header {
-  version: number;
-  id: string;
-  generation: number;
-  /** The boot in which writes that were never synced may have followed. Absent after an orderly close. */
-  boot?: string;
-}
-
-/** Each line of the file. Later ones override earlier ones. */
-type Line =
-  { header: Header } | { put: JournalEntry } | { note: ProcessNote; attempt: string } | { remove: string };
-
-function parseLine(text: string): Line | undefined {
-  try {
-    const line: unknown = JSON.parse(text);
-    return typeof line === 'object' && line !== null ? (line as Line) : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-function syncPath(path: string): void {
-  const descriptor = openSync(path, 'r');
-  try {
-    fsyncSync(descriptor);
-  } finally {
-    closeSync(descriptor);
-  }
-}
 
 /**
  * An append-only file of JSON lines.
@@ -130,15 +88,9 @@ export class FileJournal implements Journal {
     this.descriptor = undefined;
   }
 
-  /** False if lines are damaged. A last line without its end was cut short, and nothing was done on its word. */
+  /** False if lines are damaged. */
   private load(): boolean {
-    const lines = readFileSync(this.path, 'utf8').split('\n').slice(0, -1).map(parseLine);
-    const [first] = lines;
-    if (first && 'header' in first && first.header.version !== VERSION)
-      throw new BerthError(
-        'invalid',
-        `${this.path} is of version ${first.header.version}; this worker reads ${VERSION}`,
-      );
+    const lines = readLines(this.path);
     for (const line of lines) if (line) this.apply(line);
     return lines.length > 0 && !lines.includes(undefined);
   }
@@ -154,7 +106,7 @@ export class FileJournal implements Journal {
     this.apply(line);
     // After a failure the file lacks something, and only writing all of it again mends that.
     if (this.failing || this.descriptor === undefined) return this.compact();
-    const data = Buffer.from(`${JSON.stringify(line)}\n`);
+    const data = encode([line]);
     try {
       if (writeSync(this.descriptor, data) < data.length) throw new Error('the disk is full');
       this.bytes += data.length;
@@ -167,11 +119,9 @@ export class FileJournal implements Journal {
   private compact(): boolean {
     const lines: Line[] = [{ header: this.header }, ...this.entries().map((put) => ({ put }))];
     for (const [attempt, note] of this.notes) lines.push({ note, attempt });
-    const data = Buffer.from(lines.map((line) => `${JSON.stringify(line)}\n`).join(''));
+    const data = encode(lines);
     try {
-      writeFileSync(`${this.path}.new`, data, { mode: 0o600, flush: true });
-      renameSync(`${this.path}.new`, this.path);
-      syncPath(dirname(this.path));
+      replaceFile(this.path, data);
       const previous = this.descriptor;
       this.descriptor = openSync(this.path, 'a');
       if (previous !== undefined) closeSync(previous);

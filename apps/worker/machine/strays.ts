@@ -14,9 +14,15 @@ function findStrays(marker: string, leader: ProcessIdentity | undefined): number
       (pid === leader?.pid && isAlive(leader)) ||
       readText(`/proc/${pid}/environ`)?.split('\0').includes(wanted),
   );
-  // A task starts in a session of its own, so whatever shares a session with it is its offspring.
+  // A task starts in a session of its own, so whatever shares a session with it is its offspring. But a
+  // session that a stranger leads is not the task's, even if the marker was copied into it.
+  const own = new Set(marked.map(({ pid }) => pid));
   const sessions = new Set(marked.map(({ session }) => session));
-  const kin = processes.filter(({ session }) => sessions.has(session)).map(({ pid }) => pid);
+  for (const { pid } of processes) if (!own.has(pid)) sessions.delete(pid);
+  sessions.delete(0);
+  const kin = processes
+    .filter(({ pid, session }) => own.has(pid) || sessions.has(session))
+    .map(({ pid }) => pid);
   return [...kin, ...descendantsOf(kin)];
 }
 
