@@ -58,6 +58,10 @@ describe('berth up', { timeout: 300_000 }, () => {
     );
     expect(await box.json('status', '--credentials')).toMatchObject({ token, natsPassword });
 
+    const refused = await box.spawn(['up', '--detach'], { env: { BERTH_SNAPSHOT_EVERY: 'never' } }).done;
+    expect(refused).toMatchObject({ code: 1, stderr: expect.stringContaining('BERTH_SNAPSHOT_EVERY') });
+    await box.output('up', '--detach');
+
     const gcs = box.pid('gcs');
     await box.output('up', '--detach', '--workers', '1', '--cpu', '3');
 

@@ -16,6 +16,7 @@ import {
   type ProcessId,
 } from '#servers';
 import type { ClusterFolder, ClusterRequest, RunningProcess } from './folder.js';
+import { SMALL_HEAP } from './layout.js';
 import { LocalCluster, READY_TIMEOUT_MS } from './local-cluster.js';
 import { lockHolder } from './lock.js';
 
@@ -45,7 +46,7 @@ export function isUp(folder: ClusterFolder): boolean {
 function startSupervisor(folder: ClusterFolder): Promise<ProcessId | undefined> {
   rotateLog(folder.logFile('supervisor'));
   const env = { BERTH_CACHE_DIR: process.env.BERTH_CACHE_DIR };
-  const args = [SUPERVISOR_MAIN, folder.path];
+  const args = [SMALL_HEAP, SUPERVISOR_MAIN, folder.path];
   return launch({ command: process.execPath, args, env }, folder.logFile('supervisor'));
 }
 
@@ -72,7 +73,18 @@ export async function up(folder: ClusterFolder, options: UpOptions = {}): Promis
       findPostgres(folder.at('postgres'), options.onDownload),
       findNats(options.onDownload),
     ]);
+  const earlier = folder.read('request');
   folder.write('request', requestOf(folder, options));
+  try {
+    await awaitAnswer(folder, options.signal);
+  } catch (error) {
+    // A setting that a service refuses must not stay in force and keep that service down.
+    if (earlier) folder.write('request', { ...earlier, id: newSecret() });
+    throw error;
+  }
+}
+
+async function awaitAnswer(folder: ClusterFolder, interruption?: AbortSignal): Promise<void> {
   const frozen = lockHolder(folder);
   if (frozen) signal(frozen, 'SIGCONT');
 
@@ -82,9 +94,9 @@ export async function up(folder: ClusterFolder, options: UpOptions = {}): Promis
     if (lockHolder(folder)) {
       // Of two requests at once the later stands, and both callers wait for it.
       const answer = folder.read('answer');
-      if (!answer || answer.id !== folder.read('request')?.id) return options.signal?.aborted;
+      if (!answer || answer.id !== folder.read('request')?.id) return interruption?.aborted;
       if (answer.error) throw new BerthError('start-failed', answer.error);
-      return !answer.awaited || options.signal?.aborted;
+      return !answer.awaited || interruption?.aborted;
     }
     if (supervisor && isAlive(supervisor)) return false;
     if (++tries > SUPERVISOR_TRIES)

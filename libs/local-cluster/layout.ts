@@ -39,6 +39,9 @@ export function numberedWorkers(count: number, options: WorkerOptions): Layout['
   return Object.fromEntries(Array.from({ length: count }, (_, index) => [`local-${index + 1}`, options]));
 }
 
+/** Saves about 25 MB in a Node process, for more frequent collections: for those that jobs do not pass through. */
+export const SMALL_HEAP = '--max-semi-space-size=4';
+
 /** The built entry point of an application. */
 export function mainOf(application: string): string {
   return fileURLToPath(new URL(`../../apps/${application}/main.js`, import.meta.url));

@@ -14,7 +14,7 @@ import {
   type Program,
 } from '#servers';
 import type { ClusterFolder, ClusterRecord } from './folder.js';
-import { mainOf, SERVICE_NAMES, SERVICES, type Layout, type ServiceName } from './layout.js';
+import { mainOf, SERVICE_NAMES, SERVICES, SMALL_HEAP, type Layout, type ServiceName } from './layout.js';
 
 const PROBE_TIMEOUT_MS = 2000;
 
@@ -110,8 +110,10 @@ export class Plan {
     return {
       name,
       command: process.execPath,
-      args: [mainOf(kind)],
+      args: [...(kind === 'autoscaler' ? [SMALL_HEAP] : []), mainOf(kind)],
       env: {
+        // glibc otherwise gives each of Node's threads an arena of its own, and seldom returns that memory.
+        MALLOC_ARENA_MAX: '2',
         ...(kind === 'autoscaler' && this.providerSettings()),
         ...this.layout.env,
         BERTH_HOST: LOOPBACK,
