@@ -9,6 +9,8 @@ export interface FillRules {
   readonly mostPerNode: number;
   /** How many wants that do not fit are passed over before a node counts as full. */
   readonly lookahead: number;
+  /** Fewer than fit may leave room that others use better. */
+  readonly mostOfHead: number;
 }
 
 /** A want during one packing. */
@@ -31,34 +33,37 @@ export interface Filling {
   readonly shared: readonly DeviceGrant[];
 }
 
-/** Seats items in their order, from `head` on, or none if that does not fit. It unlinks those of which nothing is left. */
+/** Seats items in their order from `head` on, and then from `filler` on. Nothing, if the head does not fit. */
 export function fill(
   fitter: Fitter,
   mould: Mould,
   head: Item,
-  { mostPerNode, lookahead }: FillRules,
+  filler: Item | undefined,
+  rules: FillRules,
 ): Filling {
   const from = fitter.taken.length;
   const seated: Filling['seated'] = [];
-  let [rest, worth, seats, misses] = [mould.vacancy, 0, 0, 0];
-  for (
-    let item: Item | undefined = head;
-    item && misses < lookahead && seats < mostPerNode;
-    item = item.next
-  ) {
-    let count = 0;
-    while (count < item.left && seats < mostPerNode && mayHold(rest.free, item.want.demand)) {
-      const after = fitter.seat(rest, item.want);
-      if (typeof after === 'string') break;
-      rest = after;
-      count++;
-      seats++;
+  let [rest, worth, seats] = [mould.vacancy, 0, 0];
+  for (const first of [head, filler]) {
+    for (let item = first, misses = 0; item && misses < rules.lookahead; item = item.next) {
+      while (item.next?.left === 0) item.next = item.next.next;
+      const most = Math.min(
+        item.left,
+        rules.mostPerNode - seats,
+        item === head && item.next ? rules.mostOfHead : Infinity,
+      );
+      let count = 0;
+      for (; count < most && mayHold(rest.free, item.want.demand); count++) {
+        const after = fitter.seat(rest, item.want);
+        if (typeof after === 'string') break;
+        rest = after;
+      }
+      if (count > 0) seated.push({ item, count });
+      else if (item === head) return { mould, seated, rest, worth, shared: [] };
+      else misses++;
+      seats += count;
+      worth += count * item.worth;
     }
-    if (count > 0) seated.push({ item, count });
-    else if (item === head) break;
-    else misses++;
-    worth += count * item.worth;
-    while (item.next?.left === 0) item.next = item.next.next;
   }
   const shared = fitter.releaseFrom(from).filter((grant) => fitter.devices.isShared(grant));
   return { mould, seated, rest, worth, shared };

@@ -1,8 +1,8 @@
 import type { Item } from './fill.js';
 import type { Fitter } from './fitter.js';
 import type { Mould } from './moulds.js';
-import { packOnce, type Packing, type RoundRules } from './round.js';
-import type { Portion } from './wants.js';
+import { packOnce, type Order, type Packing, type RoundRules } from './round.js';
+import { isPicky, type Portion } from './wants.js';
 import { itemOf, revalue } from './worth.js';
 
 const MOST_ROUNDS = 60;
@@ -22,15 +22,20 @@ const missing = ({ unserved }: Packing): number => unserved.reduce((sum, { count
 /** Spreads evenly over 0 to 1, so that rounds differ without a random source. */
 const scatter = (step: number): number => (step * step * 0.618_033_988_75) % 1;
 
-function inOrder(items: readonly Item[], round: number): readonly Item[] {
+function inOrder(items: readonly Item[], round: number): Order {
   // Sorted by worth, a long list would show each node only items of one size.
-  if (items.length > FEW_WANTS) return items;
+  if (items.length > FEW_WANTS)
+    return {
+      items: items.filter(({ want }) => isPicky(want.demand)),
+      fillers: items.filter(({ want }) => !isPicky(want.demand)),
+    };
   const weigh = ({ worth }: Item, at: number): number =>
     worth * (1 + (round % 2) * 3 * scatter(round * 31 + at));
-  return items
+  const sorted = items
     .map((item, at) => ({ item, weight: weigh(item, at) }))
     .sort((a, b) => b.weight - a.weight)
     .map(({ item }) => item);
+  return { items: sorted, fillers: [] };
 }
 
 /**
@@ -54,7 +59,14 @@ export function pack(fitter: Fitter, portions: readonly Portion[], rules: Packin
   for (let round = 0; !best || (round < rounds && fitter.steps < untilStep); round++) {
     const costOf = (mould: Mould): number =>
       round % 3 === 2 ? mould.cost * (1 + scatter(round * 17 + moulds.indexOf(mould))) : mould.cost;
-    const packing = packOnce(fitter, inOrder(items, round), { ...rules, tries, lookahead, costOf });
+    const mostOfHead = round % 5 === 4 ? 1 + (((round + 1) / 5) % 4) : Infinity;
+    const packing = packOnce(fitter, inOrder(items, round), {
+      ...rules,
+      tries,
+      lookahead,
+      mostOfHead,
+      costOf,
+    });
     fitter.releaseFrom(from);
     if (!best || (missing(packing) - missing(best) || packing.cost - best.cost) < 0) best = packing;
     if (fitter.steps < untilStep) revalue(items, packing.batches);

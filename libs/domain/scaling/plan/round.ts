@@ -11,6 +11,12 @@ export interface Packing {
   readonly cost: number;
 }
 
+/** `fillers` go into the room that `items` leave, and get nodes of their own afterwards. */
+export interface Order {
+  readonly items: readonly Item[];
+  readonly fillers: readonly Item[];
+}
+
 export interface RoundRules extends FillRules {
   readonly moulds: readonly Mould[];
   /** How many more nodes each may have. */
@@ -21,7 +27,13 @@ export interface RoundRules extends FillRules {
   costOf(mould: Mould): number;
 }
 
-function fillings(fitter: Fitter, head: Item, open: readonly Mould[], rules: RoundRules): Filling[] {
+function fillings(
+  fitter: Fitter,
+  head: Item,
+  filler: Item | undefined,
+  open: readonly Mould[],
+  rules: RoundRules,
+): Filling[] {
   const { tries, mostPerNode } = rules;
   const { demand } = head.want;
   const ranked = open
@@ -30,7 +42,7 @@ function fillings(fitter: Fitter, head: Item, open: readonly Mould[], rules: Rou
     .sort((a, b) => a.cost - b.cost);
   const found: Filling[] = [];
   for (const { mould } of ranked) {
-    const filling = fill(fitter, mould, head, rules);
+    const filling = fill(fitter, mould, head, filler, rules);
     if (filling.seated.length > 0 && found.push(filling) >= tries) break;
   }
   return found;
@@ -46,7 +58,7 @@ function repeatsOf({ seated, shared }: Filling, spare: number): number {
 }
 
 /** Opens, for the first item that is left, the node that serves the most worth for its cost; and again. */
-export function packOnce(fitter: Fitter, items: readonly Item[], rules: RoundRules): Packing {
+export function packOnce(fitter: Fitter, { items, fillers }: Order, rules: RoundRules): Packing {
   const spare = new Map(rules.spare);
   const batches: Packing['batches'] = [];
   const unserved: Portion[] = [];
@@ -54,14 +66,19 @@ export function packOnce(fitter: Fitter, items: readonly Item[], rules: RoundRul
   let [cost, left] = [0, 0];
   /** The cheapest way seen to end with one node that seats all that is left. */
   let shortcut: { after: number; last: Filling; cost: number } | undefined;
-  for (const [at, item] of items.entries()) {
-    item.next = items[at + 1];
-    left += item.left = item.count;
+  for (const list of [items, fillers]) {
+    for (const [at, item] of list.entries()) {
+      item.next = list[at + 1];
+      left += item.left = item.count;
+    }
   }
-  for (const head of items) {
+  let nextFiller = 0;
+  for (const [at, head] of items.concat(fillers).entries()) {
     while (head.left > 0) {
+      while (fillers[nextFiller]?.left === 0) nextFiller++;
+      const filler = at < items.length ? fillers[nextFiller] : undefined;
       let best: Filling | undefined;
-      for (const filling of fillings(fitter, head, open, rules)) {
+      for (const filling of fillings(fitter, head, filler, open, rules)) {
         const { mould, worth } = filling;
         if (!best || worth * rules.costOf(best.mould) > best.worth * rules.costOf(mould)) best = filling;
         if (seatsOf(filling) === left && cost + mould.cost < (shortcut?.cost ?? Infinity))

@@ -38,12 +38,15 @@ export function gpuMillisOf({ gpu }: Demand): number {
   return gpu ? gpu.count * gpu.shareMillis : 0;
 }
 
-const isPicky = ({ selector, claims, custom }: Demand): number => ((selector ?? claims ?? custom) ? 1 : 0);
+/** Whether only some kinds of node suit it. */
+export function isPicky({ selector, claims, custom, gpu }: Demand): boolean {
+  return Boolean(selector ?? claims ?? custom ?? gpu);
+}
 
 /** Those that few nodes suit go first, so that others do not take their room. */
 export function hardestFirst({ demand: a }: Want, { demand: b }: Want): number {
   return (
-    isPicky(b) - isPicky(a) ||
+    Number(isPicky(b)) - Number(isPicky(a)) ||
     gpuMillisOf(b) - gpuMillisOf(a) ||
     b.cpuMillis - a.cpuMillis ||
     b.memoryBytes - a.memoryBytes
