@@ -6,8 +6,9 @@ export type RelayedEvent = EventEnvelope & { data: object };
 
 const DATA_FIELD = ',"data":';
 
-export function toCloudEvent(source: string, hash: string, event: RelayedEvent): CloudEvent {
-  return {
+/** The JSON of the CloudEvent, without its data. */
+export function bareCloudEvent(source: string, hash: string, event: EventEnvelope): string {
+  const attributes: Omit<CloudEvent, 'data'> = {
     specversion: '1.0',
     id: hash,
     source,
@@ -19,13 +20,18 @@ export function toCloudEvent(source: string, hash: string, event: RelayedEvent):
     actor: event.actor,
     command: event.cause.command,
     commandkey: event.cause.key,
-    data: event.data,
   };
+  return JSON.stringify(attributes);
+}
+
+/** Adds the last field of `json`, its data, to `bare`. Quotes within strings are escaped, so the first match is that field. */
+export function withData(bare: string, json: string): string {
+  const dataAt = json.indexOf(DATA_FIELD);
+  return dataAt < 0 ? bare : bare.slice(0, -1) + json.slice(dataAt);
 }
 
 /** Rebuilds the stored text without parsing the data. The hash tells whether it is right. Throws on garbage. */
 export function fromCloudEvent(json: string): LedgerEntry {
-  // Quotes within strings are escaped, so the first match is the field itself.
   const dataAt = json.indexOf(DATA_FIELD);
   const event = JSON.parse(dataAt < 0 ? json : `${json.slice(0, dataAt)}}`) as CloudEvent;
   const envelope: EventEnvelope = {
@@ -37,6 +43,6 @@ export function fromCloudEvent(json: string): LedgerEntry {
     cause: { command: event.command, key: event.commandkey },
   };
   if (!Number.isSafeInteger(envelope.position)) throw new Error('the message has no sequence');
-  const text = eventText(envelope).slice(0, -1) + (dataAt < 0 ? '}' : json.slice(dataAt));
-  return { position: envelope.position, hash: event.id, text };
+
+  return { position: envelope.position, hash: event.id, text: withData(eventText(envelope), json) };
 }

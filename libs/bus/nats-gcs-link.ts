@@ -41,7 +41,7 @@ export class NatsGcsLink implements GcsLink {
     input: Input<N>,
     options: { key?: string; timeoutMs?: number } = {},
   ): Promise<Answer<N>> {
-    const reply = await this.send(name, { ...this.caller, key: options.key, input }, options.timeoutMs);
+    const reply = await this.send(name, { key: options.key, input, ...this.caller }, options.timeoutMs);
     if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
     return { result: reply.result as Result<N>, position: reply.position };
   }

@@ -1,7 +1,7 @@
 import { headers, type PubAck } from 'nats';
 import { CLOUD_EVENT_CONTENT_TYPE, type LedgerEntry } from '#contracts';
 import type { Bus } from './bus.js';
-import { toCloudEvent, type RelayedEvent } from './cloud-events.js';
+import { bareCloudEvent, withData, type RelayedEvent } from './cloud-events.js';
 import { roomBytes } from './payload.js';
 import { JETSTREAM_TIMEOUT_MS } from './streams.js';
 
@@ -47,10 +47,9 @@ export async function appendToStream(
 
     const event = JSON.parse(entry.text) as RelayedEvent;
     const subject = publication.subjectOf(event);
-    const message = toCloudEvent(publication.source, entry.hash, event);
-    let data = Buffer.from(JSON.stringify(message));
-    if (data.length > roomBytes(connection))
-      data = Buffer.from(JSON.stringify({ ...message, data: undefined }));
+    const bare = bareCloudEvent(publication.source, entry.hash, event);
+    let data = Buffer.from(withData(bare, entry.text));
+    if (data.length > roomBytes(connection)) data = Buffer.from(bare);
 
     if (entry !== entries.at(-1)) connection.publish(subject, data, { headers: marks });
     else {

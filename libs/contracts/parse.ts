@@ -52,9 +52,10 @@ function checkStructure(value: unknown, depth: number): void {
 /** The checked value, or an `invalid` error that names each field and its cause. */
 export function parse<S extends z.ZodType>(schema: S, input: unknown): z.output<S> {
   checkStructure(input, 1);
-  const result = schema.safeParse(input, { error: errorMap });
+  const result = schema.safeParse(input);
   if (result.success) return result.data;
-  const { issues } = result.error;
+  // An error map slows every parse, so only bad input is parsed with it.
+  const { issues } = schema.safeParse(input, { error: errorMap }).error ?? result.error;
   const more = issues.length > SHOWN_PROBLEMS ? [`and ${issues.length - SHOWN_PROBLEMS} more`] : [];
   throw new BerthError(
     'invalid',

@@ -1,4 +1,5 @@
 import type { Batch, Head } from '#runtime';
+import { bigintArray, textArray } from './binary-arrays.js';
 import type { Database } from './database.js';
 
 const FENCE = 'id = 1 AND epoch = $1 AND position = $2 AND hash = $3';
@@ -23,6 +24,10 @@ const APPEND = `
   )
   SELECT id FROM head`;
 
+function texts<Field extends string>(rows: Record<NoInfer<Field>, string>[], fields: Field[]): Buffer[] {
+  return fields.map((field) => textArray(rows, field));
+}
+
 export async function append(database: Database, fence: Head, batch: Batch): Promise<boolean> {
   const { entries, replies, records } = batch;
   const held = [fence.epoch, fence.position, fence.hash];
@@ -37,16 +42,15 @@ export async function append(database: Database, fence: Head, batch: Batch): Pro
             ...held,
             last.position,
             last.hash,
-            ...columns(entries, ['position', 'hash', 'text']),
-            ...columns(replies, ['key', 'digest', 'reply', 'atMs']),
-            ...columns(records, ['kind', 'position', 'key', 'project', 'state', 'searchText', 'body']),
+            bigintArray(entries, 'position'),
+            ...texts(entries, ['hash', 'text']),
+            ...texts(replies, ['key', 'digest', 'reply']),
+            bigintArray(replies, 'atMs'),
+            textArray(records, 'kind'),
+            bigintArray(records, 'position'),
+            ...texts(records, ['key', 'project', 'state', 'searchText', 'body']),
           ],
         },
   );
   return rowCount === 1;
-}
-
-/** Rows as the arrays that `unnest` takes. */
-export function columns<Row>(rows: Row[], fields: (keyof Row)[]): unknown[] {
-  return fields.map((field) => rows.map((row) => row[field]));
 }

@@ -1,3 +1,3 @@
-export { columns } from './append.js';
+export { bigintArray, textArray } from './binary-arrays.js';
 export * from './database.js';
 export * from './postgres-event-store.js';

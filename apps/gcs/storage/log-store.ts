@@ -1,5 +1,5 @@
 import type { StoredLogChunk } from '#contracts';
-import { columns, type Database } from '#event-store';
+import { bigintArray, textArray, type Database } from '#event-store';
 import type { LogStore } from '../core/ports.js';
 
 /** About what a chunk's other fields add to a reply. */
@@ -14,10 +14,18 @@ export class PostgresLogStore implements LogStore {
     await this.database.query(
       `INSERT INTO log_chunks (attempt, index, job, task, number, stream, data)
        SELECT attempt, index, job, task, number, stream, decode(data, 'base64')
-       FROM unnest($1::text[], $2::integer[], $3::text[], $4::bigint[], $5::bigint[], $6::text[], $7::text[])
+       FROM unnest($1::text[], $2::bigint[], $3::text[], $4::bigint[], $5::bigint[], $6::text[], $7::text[])
          WITH ORDINALITY AS given (attempt, index, job, task, number, stream, data, place)
        ORDER BY place ON CONFLICT DO NOTHING`,
-      columns(chunks, ['attempt', 'index', 'job', 'task', 'number', 'stream', 'data']),
+      [
+        textArray(chunks, 'attempt'),
+        bigintArray(chunks, 'index'),
+        textArray(chunks, 'job'),
+        bigintArray(chunks, 'task'),
+        bigintArray(chunks, 'number'),
+        textArray(chunks, 'stream'),
+        textArray(chunks, 'data'),
+      ],
     );
   }
 

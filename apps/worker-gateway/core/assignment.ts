@@ -6,8 +6,8 @@ export function assignmentOf(attempt: Attempt, nowMs: number): Assignment {
   const { placed, stopping, leader } = attempt;
   const { command, env, cwd, workdir, secrets, timeoutMs, tasks, gang, graceMs } = attempt.job.spec;
   return {
-    ...placed,
     command,
+    ...placed,
     env,
     cwd,
     workdir,

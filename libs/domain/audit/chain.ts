@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash as digest } from 'node:crypto';
 import { GENESIS, type Cursor, type LedgerEntry } from '#contracts';
 
 export interface Violation {
@@ -18,9 +18,7 @@ export class ChainCheck {
       return { position: expected, message: `the event is missing; the next one is at ${position}` };
     if (position !== expected)
       return { position, message: `the event is repeated or out of order; it follows ${previous.position}` };
-    const computed = createHash('sha256')
-      .update(previous.hash + text)
-      .digest('hex');
+    const computed = digest('sha256', previous.hash + text);
     return computed === hash
       ? undefined
       : { position, message: 'the hash does not match; the event was changed after it was written' };

@@ -87,5 +87,5 @@ export function describeGroup(group: Group): GroupDetail {
     devices,
     attempts: attempts.size,
   }));
-  return { ...summarizeGroup(group), bundles };
+  return { bundles, ...summarizeGroup(group) };
 }

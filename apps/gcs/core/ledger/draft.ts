@@ -42,7 +42,7 @@ export class Draft implements Batch {
     if (first) return refusal(new BerthError('key-reused', 'key: was already used for a different command'));
     const reply = this.decide(work);
     if (reply.ok || !reply.error.retryable) {
-      const stored = { ...work.once, reply: JSON.stringify(reply), atMs: this.shared.nowMs };
+      const stored = { reply: JSON.stringify(reply), ...work.once, atMs: this.shared.nowMs };
       this.known.set(stored.key, stored);
       this.replies.push(stored);
     }
@@ -50,7 +50,7 @@ export class Draft implements Batch {
   }
 
   private decide(work: Work): Reply {
-    const context = { ...this.shared, actor: work.actor };
+    const context = { actor: work.actor, ...this.shared };
     const before = this.entries.length;
     try {
       const result = drive(context, work.cause, work.decide(context), this.record);

@@ -1,5 +1,5 @@
 import type { EndedAttemptSummary, GroupDetail, JobDetail, JobSummary, LedgerEvent } from '#contracts';
-import { describeGroup, summarizeJob, timeOf, type Cluster } from '#domain/cluster';
+import { summarizeGroup, summarizeJob, timeOf, type Cluster } from '#domain/cluster';
 import type { EventStore, RecordFilter, StoredRecord } from '#runtime';
 
 export function searchTextOf({ id, name = '', commandLine }: JobSummary): string {
@@ -14,7 +14,7 @@ export function recordsOf(cluster: Cluster, event: LedgerEvent, text: string): S
   }
   const job = event.type === 'job.ended' && cluster.jobs.get(event.data.job);
   if (job) {
-    const summary = { ...summarizeJob(job), state: event.data.state, endedAtMs: timeOf(event) };
+    const summary = { endedAtMs: timeOf(event), ...summarizeJob(job), state: event.data.state };
     const row = { position: job.position, key: job.id, project: job.project, state: summary.state };
     // The spec is apart, so that a list of jobs does not read a thousand large ones.
     return [
@@ -25,7 +25,7 @@ export function recordsOf(cluster: Cluster, event: LedgerEvent, text: string): S
   const group = event.type === 'group.removed' && cluster.groups.get(event.data.group);
   if (!group) return [];
   const bundles = group.bundles.map(({ demand }) => ({ demand, node: null, attempts: 0 }));
-  const detail: GroupDetail = { ...describeGroup(group), state: 'REMOVED', placed: 0, bundles };
+  const detail: GroupDetail = { bundles, ...summarizeGroup(group), state: 'REMOVED', placed: 0 };
   return [
     {
       kind: 'group',

@@ -83,7 +83,7 @@ export class Writer {
     const { host, store, shared } = this.ports;
     const keys = taken.flatMap(({ once }) => once?.key ?? []);
     const stored = keys.length > 0 ? await store.findReplies(keys) : [];
-    return new Draft(this.fence, { ...shared, nowMs: Math.floor(host.clock.now()) }, stored, host.log);
+    return new Draft(this.fence, { nowMs: Math.floor(host.clock.now()), ...shared }, stored, host.log);
   }
 
   private decide(draft: Draft, taken: readonly Work[]): void {

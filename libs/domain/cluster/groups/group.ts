@@ -42,8 +42,8 @@ export interface Group extends GroupFacts {
 
 export function newGroup(facts: GroupFacts, demands: Demand[]): Group {
   const group: Group = {
-    ...facts,
     weightBytes: weightOf(demands, demands.length),
+    ...facts,
     bundles: [],
     jobs: new Set(),
   };

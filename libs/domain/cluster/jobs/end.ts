@@ -19,7 +19,7 @@ export function* stopAttempt(context: Context, attempt: Attempt, stop: Stop): De
   const killAtMs = stop.killAtMs ?? context.nowMs + attempt.job.spec.graceMs;
   if (killAtMs >= (attempt.stopping?.killAtMs ?? Infinity)) return;
   const { reason, causePosition } = attempt.stopping ?? stop;
-  yield { type: 'attempt.stopping', data: { ...referenceTo(attempt), reason, killAtMs, causePosition } };
+  yield { type: 'attempt.stopping', data: { reason, ...referenceTo(attempt), killAtMs, causePosition } };
 }
 
 /** Attempts on a dead node are left to the decision that buries it. */
@@ -41,11 +41,11 @@ export function* endAttempt(
   yield {
     type: 'attempt.ended',
     data: {
+      owner: job.owner,
       ...placed,
       ...ending,
       message: judgement?.message ?? ending.message,
       startedAtMs: ending.startedAtMs ?? attempt.startedAtMs,
-      owner: job.owner,
       placedAtMs,
       causePosition,
       verdict: judgement?.verdict,

@@ -11,13 +11,13 @@ function* admit(attempt: Attempt, { port }: Report<'admitted'>): Decision {
   const { job } = attempt;
   const needsPort = job.spec.gang !== undefined && attempt.placed.task === 0;
   if (isCleared(attempt) || attempt.admitted || (needsPort && port === undefined)) return;
-  yield { type: 'attempt.admitted', data: { ...referenceTo(attempt), port } };
+  yield { type: 'attempt.admitted', data: { port, ...referenceTo(attempt) } };
   if (!job.spec.gang) return yield { type: 'attempt.cleared', data: referenceTo(attempt) };
   for (const member of job.attempts) if (!member.admitted) return;
   const [first = attempt] = job.attempts;
   const leader = { address: first.node.offer.address, port: first.admitted?.port ?? 0 };
   for (const member of job.attempts)
-    yield { type: 'attempt.cleared', data: { ...referenceTo(member), leader } };
+    yield { type: 'attempt.cleared', data: { leader, ...referenceTo(member) } };
 }
 
 export function* decline(context: Context, attempt: Attempt, why: Omit<Pause, 'connection'>): Decision {
@@ -41,8 +41,8 @@ function* end(
   const { stopping } = attempt;
   // A worker stops a task unasked only when it is shutting down.
   const seen: Ending = {
-    ...measured,
     reason: reason === 'LOST' ? 'NODE_LOST' : reason === 'STOPPED' ? 'DRAINED' : reason,
+    ...measured,
   };
   // A gang's member may fail because its peers got their signal a moment before it did.
   const stopped = stopping && (reason === 'STOPPED' || (reason === 'EXITED' && !isSuccess(seen)));
@@ -65,7 +65,7 @@ export function* takeAttemptReport(
       if (!isCleared(attempt) || attempt.startedAtMs !== undefined) return;
       return yield {
         type: 'attempt.started',
-        data: { ...referenceTo(attempt), startedAtMs: report.startedAtMs },
+        data: { startedAtMs: report.startedAtMs, ...referenceTo(attempt) },
       };
     case 'declined': {
       const { reason, idle, neededBytes, freeBytes } = report;

@@ -32,7 +32,7 @@ export class Definitions {
     const twice = resolved.find(
       ({ name }, index) => resolved.findIndex((other) => other.name === name) < index,
     );
-    return twice ? reject('invalid', `claims: ${twice.name} appears twice`) : { ...demand, claims: resolved };
+    return twice ? reject('invalid', `claims: ${twice.name} appears twice`) : { claims: resolved, ...demand };
   }
 
   /** Refuses work that the queue has no room for. */

@@ -80,13 +80,13 @@ function* placeGroup({ cluster }: Context, { group: name, id, seats }: Of<'group
     const refusal = seating.bundle(seat, demand);
     if (refusal) return refusal;
   }
-  const subject = { group: name, project: group.project };
+  const { project } = group;
   for (const { index, seat } of seated)
     yield {
       type: 'bundle.placed',
-      data: { ...subject, bundle: index, node: seat.node, devices: devicesOf(seat) },
+      data: { group: name, project, bundle: index, node: seat.node, devices: devicesOf(seat) },
     };
-  yield { type: 'group.placed', data: subject };
+  yield { type: 'group.placed', data: { group: name, project } };
   return undefined;
 }
 

@@ -88,7 +88,12 @@ export class Batch {
   private proposalOf({ of }: Work, seats: Seat[], { requeued }: Progress): Proposal {
     if (!isJob(of)) {
       const missing = of.bundles.filter(({ node }) => !node);
-      const numbered = seats.map((seat, at) => ({ ...seat, bundle: missing[at]?.index }));
+      const numbered = seats.map((seat, at) => ({
+        node: seat.node,
+        devices: seat.devices,
+        inventory: seat.inventory,
+        bundle: missing[at]?.index,
+      }));
       return { kind: 'group', group: of.name, id: of.id, seats: numbered };
     }
     const [seat] = seats;
