@@ -99,12 +99,16 @@ export class Gateway {
     link.peer.send({ type: 'probe' });
   }
 
-  private sweep({ contact }: LedgerProgress): void {
+  private sweep({ contact, cursor }: LedgerProgress): void {
     const { grace, mirror, timeouts } = this;
     const nowMs = this.ports.host.clock.elapsedMs();
     grace.check(nowMs, contact);
     // The other gateways may think this one lost. Its workers must reach them before they are given up with it.
     if (grace.isolatedMs > timeouts.silenceTimeoutMs / 3) mirror.hangUpAll();
+
+    // A restore can take away a report whose event this gateway never saw. A worker repeats it on a new connection.
+    if (contact && cursor.position >= contact.position)
+      for (const link of mirror.links.values()) if (link.missesEndFrom(contact.atMs)) link.peer.hangUp(true);
 
     const overdueMs = nowMs - timeouts.ackTimeoutMs;
     for (const link of overdueMs >= grace.sinceMs ? mirror.links.values() : []) {

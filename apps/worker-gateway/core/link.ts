@@ -21,6 +21,8 @@ export class Link {
   private readonly told = new Map<string, AttemptReport['kind'][]>();
   /** When each dispatch that has had no answer was sent. */
   private readonly unanswered = new Map<string, number>();
+  /** When gcs took each report that ends an attempt which is still desired. */
+  private readonly endsTaken = new Map<string, number>();
   private readonly changed = new Map<string, Attempt | undefined>();
 
   constructor(
@@ -50,7 +52,7 @@ export class Link {
     for (const [id, attempt] of this.changed) {
       if (attempt) put.push(this.tell(attempt));
       else if (this.told.delete(id)) remove.push(id);
-      if (!attempt) this.unanswered.delete(id);
+      if (!attempt) for (const pending of [this.unanswered, this.endsTaken]) pending.delete(id);
     }
     this.changed.clear();
     for (; put.length > 0 || remove.length > 0; remove = []) {
@@ -71,6 +73,18 @@ export class Link {
     if (!passed || passed.includes(kind)) return false;
     passed.push(kind);
     return true;
+  }
+
+  /** gcs has committed the report. */
+  delivered({ attempt, kind }: AttemptReport): void {
+    if ((kind === 'ended' || kind === 'declined') && this.told.has(attempt))
+      this.endsTaken.set(attempt, this.clock.elapsedMs());
+  }
+
+  /** Whether an attempt lives on, though gcs took its end before then. */
+  missesEndFrom(beforeMs: number): boolean {
+    const [oldestMs = Infinity] = this.endsTaken.values();
+    return oldestMs < beforeMs;
   }
 
   /** Each dispatch sent before then that has had no answer, once. */

@@ -54,6 +54,7 @@ export class Uplink {
             link,
             { kind: 'attempt', ...link.from, viewVersion: link.view?.version ?? 0, report },
             textBytes,
+            () => link.delivered(report),
           );
         }
         return;
@@ -129,8 +130,8 @@ export class Uplink {
     return attempt?.node === link.node ? attempt : undefined;
   }
 
-  private report(link: Link, report: NodeReport, textBytes = 0): void {
-    this.carry(link, this.reports, report, REPORT_BYTES + link.node.name.length + textBytes);
+  private report(link: Link, report: NodeReport, textBytes = 0, delivered?: () => void): void {
+    this.carry(link, this.reports, report, REPORT_BYTES + link.node.name.length + textBytes, delivered);
   }
 
   /** Hanging up loses nothing: a worker says again on its next connection whatever was not acknowledged. */
