@@ -35,6 +35,8 @@ const depConstraints = [
   { sourceTag: 'no-nats', bannedExternalImports: ['nats'] },
 ];
 
+const boundaries = { depConstraints, checkDynamicDependenciesExceptions: ['.*'] };
+
 export default defineConfig(
   { ignores: ['dist', '.nx', '.berth'] },
   js.configs.recommended,
@@ -42,14 +44,21 @@ export default defineConfig(
   {
     plugins: { '@nx': nx },
     rules: {
-      '@nx/enforce-module-boundaries': [
-        'error',
-        { depConstraints, checkDynamicDependenciesExceptions: ['.*'] },
-      ],
+      '@nx/enforce-module-boundaries': ['error', boundaries],
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-extraneous-class': ['error', { allowWithDecorator: true }],
       '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true, argsIgnorePattern: '^_' }],
       eqeqeq: 'error',
+    },
+  },
+  {
+    // These run the services' logic in one process, so they may import each application's core.
+    files: ['tools/simulation/**/*.ts', 'bench/**/*.ts'],
+    rules: {
+      '@nx/enforce-module-boundaries': [
+        'error',
+        { ...boundaries, allow: ['^(\\.\\./)+apps/[^/]+/core/index\\.js$'] },
+      ],
     },
   },
   {

@@ -29,7 +29,7 @@ const totals = { seeds: 0, failed: 0, events: 0, faults: 0, virtualMs: 0 };
 while (totals.seeds < count && (totals.failed === 0 || options.keepGoing)) {
   const outcome = await simulate(first + totals.seeds++, options.seed ? console.log : undefined);
   for (const figure of ['events', 'faults', 'virtualMs'] as const) totals[figure] += outcome[figure];
-  if (options.seed) console.log(`ledger hash ${outcome.hash}`);
+  if (totals.seeds === count) console.log(`seed ${outcome.seed} ends at the ledger hash ${outcome.hash}`);
   if (!outcome.failure) continue;
   totals.failed++;
   console.log(`seed ${outcome.seed} failed ${outcome.failure}`);

@@ -18,7 +18,7 @@ export class Services {
   readonly fleet: Database;
   readonly requests: Requests;
   readonly sockets: Sockets;
-  private readonly events: Subject<LedgerEntry[]>;
+  readonly events: Subject<LedgerEntry[]>;
   private readonly views: Subject<NodeView>;
   private readonly latestViews = new Map<string, NodeView>();
   private readonly gatewaysAlive: Subject<string>;

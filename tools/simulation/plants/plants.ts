@@ -27,6 +27,11 @@ export const PLANTS: Record<string, Plant> = {
     find: 'await this.commit(draft);',
     put: 'for (const [work, reply] of draft.answers) work.answer(reply); await this.commit(draft);',
   },
+  'device-not-awaited': {
+    module: 'apps/worker/core/attempt.js',
+    find: 'this.context.devicesBusy()',
+    put: 'false',
+  },
   // The fence is a condition of the appending statement, so it is the store that loses it.
   'no-fence': {
     module: 'tools/simulation/world/tables.js',

@@ -84,7 +84,8 @@ export class Workload {
       kind: 'NodeType',
       name: 'small',
       provider: 'cloud',
-      resources: { cpu: 2, memory: '4Gi' },
+      // There is room for a job even beside a bundle of the group `wide`.
+      resources: { cpu: 2.5, memory: '4Gi' },
       min: random.pick([0, 0, 1]),
       max: 3,
       idleTimeout: random.pick(['200ms', '1s']),

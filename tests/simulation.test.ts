@@ -1,0 +1,38 @@
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { expect, it } from 'vitest';
+
+const MAIN = fileURLToPath(new URL('../dist/tools/simulation/main.js', import.meta.url));
+const SEEDS = 60;
+const TIMEOUT_MS = 400_000;
+
+function simulate(...args: string[]) {
+  return new Promise<{ code: unknown; output: string }>((resolve) =>
+    execFile(process.execPath, [MAIN, ...args], { maxBuffer: 2 ** 26 }, (error, stdout, stderr) =>
+      resolve({ code: error?.code ?? 0, output: stdout + stderr }),
+    ),
+  );
+}
+
+it('keeps every promise on the fixed seeds, and replays one exactly', { timeout: TIMEOUT_MS }, async () => {
+  const all = await simulate('--seeds', String(SEEDS));
+  expect(all.output).toContain(`${SEEDS} seeds, 0 failed`);
+  expect(all.code).toBe(0);
+
+  const [hash] = /seed \d+ ends at the ledger hash [0-9a-f]{64}/.exec(all.output)!;
+  expect((await simulate('--seed', String(SEEDS))).output).toContain(hash);
+});
+
+// Which seed catches a fault shifts with every change to the product, so each run goes on until one does.
+it.each([
+  ['no-drain-recheck', /is placed on node \S+, which is draining/],
+  ['rescheduling-not-stored', /group \S+ is not whole/],
+  ['pause-never-lifted', /node \S+ is idle and paused/],
+  ['reply-before-commit', /which is not committed/],
+  ['no-fence', /repeated or out of order|is stale/],
+])('catches the planted fault %s', { timeout: TIMEOUT_MS }, async (plant, complaint) => {
+  const { code, output } = await simulate('--plant', plant, '--seeds', '300');
+  expect(output).toMatch(complaint);
+  expect(output).toMatch(new RegExp(`replay: npm run simulate -- --seed \\d+ --plant ${plant}`));
+  expect(code).toBe(1);
+});

@@ -1,0 +1,77 @@
+import { expect, it, vi } from 'vitest';
+import type { JobInput } from '#contracts';
+import { commandOf, type Script } from './cluster/script.js';
+import { GATEWAYS } from './cluster/settings.js';
+import { SimulatedCluster } from './cluster/simulated-cluster.js';
+import { offerOf } from './scenario/site.js';
+import { World } from './world/world.js';
+
+async function start() {
+  const world = new World(1);
+  const cluster = new SimulatedCluster(world);
+  const node = await world.finish(cluster.addNode('n1', offerOf('n1')));
+  await world.runFor(1500);
+  const submit = (script: Script, job?: JobInput) =>
+    world.finish(cluster.client.call('job.submit', { command: commandOf(script), ...job }));
+  const seen = (wanted: string) =>
+    cluster.witness.events.flatMap(({ type, data }) => (type === wanted ? [data] : []));
+  const probes = () =>
+    [...cluster.gateways.values()].reduce((sum, gateway) => sum + gateway.stats().probes, 0);
+  return { world, cluster, node, submit, seen, probes };
+}
+
+it('probes no node that talks, and gives one up only after the whole silence', async () => {
+  const { world, node, seen, probes } = await start();
+  await world.runFor(20_000);
+  expect(probes()).toBe(0);
+  node.powerOff(Infinity);
+  await world.runFor(4900);
+  expect(probes()).toBeGreaterThan(0);
+  expect(seen('node.died')).toEqual([]);
+  await world.runFor(1500);
+  expect(seen('node.died')).toEqual([{ node: 'n1', reason: 'silent' }]);
+});
+
+const OUTAGE_MS = 20_000;
+const outages: Record<string, (cluster: SimulatedCluster) => void> = {
+  gcs: ({ programs }) =>
+    programs.filter(({ name }) => name.startsWith('gcs')).forEach((gcs) => gcs.crash(OUTAGE_MS)),
+  'the database': ({ world }) => world.partition('ledger', 'store', OUTAGE_MS),
+  'the bus': ({ world, programs }) => programs.forEach(({ name }) => world.partition(name, 'bus', OUTAGE_MS)),
+  'the gateways': ({ programs }) =>
+    programs.filter(({ name }) => GATEWAYS.includes(name)).forEach((gateway) => gateway.crash(OUTAGE_MS)),
+  'every service, by freezing': ({ programs }) =>
+    programs.forEach(({ process }) => process!.freeze(OUTAGE_MS)),
+};
+
+it.each(Object.keys(outages))('loses no node and no work in an outage of %s', async (outage) => {
+  const { world, cluster, submit, seen } = await start();
+  await submit({ runMs: 10_000 });
+  await world.runFor(500);
+  outages[outage]!(cluster);
+  await world.runFor(OUTAGE_MS + 10_000);
+  expect(seen('node.died')).toEqual([]);
+  expect(seen('attempt.ended')).toMatchObject([{ number: 1, exitCode: 0 }]);
+});
+
+it('has a result repeated that a restore took away before the gateway saw its event', async () => {
+  const { world, cluster, submit, seen } = await start();
+  const { ledger } = cluster.services;
+  await submit({ runMs: 2000 });
+  await world.runFor(500);
+  const backup = ledger.tables.copy();
+  // gcs acknowledges the report, and nobody ever learns of the events.
+  const publish = vi.spyOn(cluster.services.events, 'publish').mockReturnValue();
+  let restored = false;
+  ledger.observers.push({
+    committed() {
+      if (!restored) world.after(10, () => ledger.restore(backup));
+      restored = true;
+    },
+  });
+  await world.runFor(2000);
+  publish.mockRestore();
+  await world.runFor(5000);
+  expect(cluster.witness.lost.map(({ type }) => type)).toEqual(['attempt.ended', 'job.ended']);
+  expect(seen('attempt.ended')).toMatchObject([{ number: 1, exitCode: 0 }]);
+});
