@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+// eslint-disable-next-line @nx/enforce-module-boundaries -- run.js copies this test fixture into the guest
 import { MockGateway, processesWith, until } from '../../tests/worker/mock-gateway.js';
 
 assert.match(

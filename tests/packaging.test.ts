@@ -1,0 +1,85 @@
+import { spawnSync } from 'node:child_process';
+import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
+import { relative } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { describe, expect, it } from 'vitest';
+import { cacheFolder, findNats, findPostgres } from '#servers';
+import { REPOSITORY, RunningCommand, type CommandOptions, type Sandbox } from '#testing';
+import { ownSandbox } from './use-cluster.js';
+
+const INSTALL_TIMEOUT_MS = 600_000;
+const run = (cwd: string, ...argv: [string, ...string[]]) => new RunningCommand(argv, { cwd }).output();
+
+/** Root tries the package as `nobody`, if that user can run this Node, so that one run covers both kinds of user. */
+async function asOrdinaryUser(box: Sandbox): Promise<CommandOptions> {
+  const nobody = { uid: 65_534, gid: 65_534 };
+  if (process.getuid?.() !== 0 || spawnSync(process.execPath, ['--version'], nobody).status !== 0) return {};
+  await Promise.all([findPostgres(), findNats()]);
+  await run('/', 'chown', '-R', `${nobody.uid}:${nobody.gid}`, box.dir);
+  return { ...nobody, env: { HOME: box.dir, BERTH_CACHE_DIR: cacheFolder() } };
+}
+
+/** Installs Berth in a project of its own, and there starts a cluster, runs a job and uses the client. */
+async function installAndUse(box: Sandbox, source: string) {
+  const cwd = box.at('project');
+  mkdirSync(cwd);
+  writeFileSync(box.at('project/package.json'), '{}');
+  await run(cwd, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', source);
+  const user = await asOrdinaryUser(box);
+  const berth = (...args: string[]) =>
+    box.spawn(args, { ...user, program: `${cwd}/node_modules/.bin/berth` }).output();
+
+  await berth('up', '--detach');
+
+  expect(await berth('run', '--', 'echo', 'installed')).toBe('installed\n');
+  const script = `
+    import { readFileSync } from 'node:fs';
+    import { BerthClient } from 'berth/client';
+    const { httpUrl, token } = JSON.parse(readFileSync(process.argv[1], 'utf8'));
+    for await (const job of new BerthClient({ url: httpUrl, token }).jobs()) console.log(job.state);`;
+  const record = box.folder.at('cluster.json');
+  expect(await run(cwd, process.execPath, '--input-type=module', '--eval', script, record)).toBe(
+    'SUCCEEDED\n',
+  );
+  await berth('down');
+  expect(box.processes()).toEqual([]);
+}
+
+describe('installed outside the checkout', { timeout: INSTALL_TIMEOUT_MS }, () => {
+  it('works from npm pack', async () => {
+    const box = ownSandbox();
+    const packed = await run(REPOSITORY, 'npm', 'pack', '--json', '--pack-destination', box.dir);
+
+    await installAndUse(box, box.at(JSON.parse(packed)[0].filename));
+  });
+
+  it('works from a git URL', async () => {
+    const box = ownSandbox();
+    const source = box.at('source');
+    const filter = (path: string) =>
+      !/^(\.git|\.nx|\.berth|dist|node_modules)$/.test(relative(REPOSITORY, path));
+    cpSync(REPOSITORY, source, { recursive: true, filter });
+    const identity = [
+      '-c',
+      'user.name=test',
+      '-c',
+      'user.email=test@localhost',
+      '-c',
+      'commit.gpgsign=false',
+    ];
+    await run(source, 'git', 'init', '--quiet');
+    await run(source, 'git', 'add', '--all');
+    await run(
+      source,
+      'git',
+      ...identity,
+      'commit',
+      '--quiet',
+      '--no-verify',
+      '--message',
+      'Copy the checkout',
+    );
+
+    await installAndUse(box, `git+${pathToFileURL(source).href}`);
+  });
+});
