@@ -38,6 +38,9 @@ export class Attempt {
   admit(assignment: Assignment): void {
     const { ports, downloads } = this.context;
     this.assignment = assignment;
+    // Once a gang is cleared, a member that cannot start costs all of them a try.
+    if (assignment.phase === 'admit' && assignment.gang && !this.canJournal())
+      return this.declineUnjournaled();
     if (assignment.phase === 'admit' && assignment.task === 0) void this.offerPort(ports);
     else if (assignment.phase === 'admit') this.report({ kind: 'admitted', attempt: this.id });
     if (!assignment.workdir) return this.startIfReady();
@@ -81,7 +84,7 @@ export class Attempt {
     this.journaled = journal.put(entry);
     if (this.journaled) this.follow(entry, (listener) => machine.start(launchOf(assignment), listener));
     else if (assignment.gang) this.end('LOST', 'the worker cannot write its journal');
-    else this.finish({ kind: 'declined', attempt, reason: 'task-limit', idle: this.context.holding() === 1 });
+    else this.declineUnjournaled();
   }
 
   /** Reports the end once the output is stored, so that whoever sees the end can read all of it. */
@@ -104,6 +107,27 @@ export class Attempt {
   close(): void {
     this.state = 'finished';
     if (this.assignment?.workdir) this.context.downloads.release(this.assignment.workdir, this.id);
+  }
+
+  private canJournal(): boolean {
+    const { journal, host } = this.context.ports;
+    const stored = journal.put({
+      attempt: this.id,
+      memoryBytes: 0,
+      graceMs: 0,
+      startedAtMs: host.clock.now(),
+    });
+    journal.remove(this.id);
+    return stored;
+  }
+
+  private declineUnjournaled(): void {
+    this.finish({
+      kind: 'declined',
+      attempt: this.id,
+      reason: 'task-limit',
+      idle: this.context.holding() === 1,
+    });
   }
 
   private async offerPort({ machine }: WorkerPorts): Promise<void> {

@@ -65,6 +65,17 @@ describe('an attempt', () => {
     ]);
   });
 
+  it('is declined before its gang is cleared when the journal cannot be written', async () => {
+    vi.spyOn(fake.journal, 'put').mockReturnValueOnce(false);
+    fake.change(['a', 'b'].map((id) => assigned(id, { gang: true, phase: 'admit', task: 1 })));
+    await pass();
+    expect(fake.reports()).toMatchObject([
+      { attempt: 'a', kind: 'declined' },
+      { attempt: 'b', kind: 'admitted' },
+    ]);
+    expect(fake.journal.entries()).toEqual([]);
+  });
+
   it('gets SIGTERM at its timeout and SIGKILL after the grace', async () => {
     fake.change([assigned('a', { timeoutMs: 3000 })]);
     of('a').started();
