@@ -28,7 +28,7 @@ await runService('worker-gateway', gatewaySettings, ({ settings, host, bus, gcs,
     providers: [{ provide: GATEWAY, useValue: core }],
     start(http) {
       core.start();
-      dropWorkers = serveWorkers(http, host.log, (socket) => core.accept(socket));
+      dropWorkers = serveWorkers(http, host, (socket) => core.accept(socket));
     },
     ready: () => core.ready,
     stop() {

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { measurements, placedAttempt, rendezvous } from './attempt.js';
 import { errorBody } from './errors.js';
 import { jobSpec } from './job.js';
+import { cursor } from './ledger.js';
 import { LIMITS } from './limits.js';
 import { count, id, instantMs, name, sha256 } from './names.js';
 import { nodeOffer, workerView } from './node.js';
@@ -61,6 +62,8 @@ export const hello = z.strictObject({
   /** Attempts that are over, and not yet removed. */
   finished: z.array(id),
   shuttingDown: z.boolean().optional(),
+  /** The stamp of the last desired state. If the ledger lacks that event, it was restored from a backup. */
+  seen: cursor.optional(),
 });
 export type Hello = z.infer<typeof hello>;
 
@@ -83,7 +86,10 @@ export const workerMessage = z.discriminatedUnion('type', [
 ]);
 export type WorkerMessage = z.infer<typeof workerMessage>;
 
-/** One attempt in a node's desired state. */
+/**
+ * One attempt in a node's desired state. An empty `command` stands for the command and environment of the
+ * job's first attempt in the same message, so that a large spec is not repeated for each task.
+ */
 export const assignment = placedAttempt.extend({
   ...jobSpec.pick({
     command: true,
@@ -103,7 +109,7 @@ export const assignment = placedAttempt.extend({
 });
 export type Assignment = z.infer<typeof assignment>;
 
-const stamp = { connection: id, position: count };
+const stamp = { connection: id, position: count, hash: sha256.optional() };
 
 export const gatewayMessage = z.discriminatedUnion('type', [
   /** The whole desired state. Whatever is not listed is killed at once and forgotten. */

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { newSecret, type TlsFiles } from './credentials.js';
-import { locate, subfolders } from './install/locate.js';
+import { locate, subfolders, type Installation } from './install/locate.js';
 import { freePort, LOOPBACK } from './ports.js';
 import {
   clusterName,
@@ -40,6 +40,23 @@ async function unprivilegedAccount(): Promise<Account | undefined> {
   return accountOf('postgres').catch(() => accountOf('nobody'));
 }
 
+function programFolders(root: string): string[] {
+  return subfolders(join(root, 'usr/lib/postgresql'))
+    .map((path) => join(path, 'bin'))
+    .reverse();
+}
+
+/** One of Postgres's client programs, of the server's major version. */
+export function findPostgresClient(program: 'pg_dump' | 'pg_restore', major: number): Promise<Installation> {
+  return locate({
+    program,
+    debianPackage: 'postgresql-client',
+    folders: programFolders,
+    accepts: (version) => version.includes(`(PostgreSQL) ${major}.`),
+    need: `${program} ${major}`,
+  });
+}
+
 /** Given a data folder that exists, only the major version that made it will do. */
 export async function findPostgres(
   folder?: string,
@@ -52,10 +69,7 @@ export async function findPostgres(
     {
       program: 'postgres',
       debianPackage: 'postgresql',
-      folders: (root) =>
-        subfolders(join(root, 'usr/lib/postgresql'))
-          .map((path) => join(path, 'bin'))
-          .reverse(),
+      folders: programFolders,
       accepts(version) {
         const major = Number(/\(PostgreSQL\) (\d+)/.exec(version)?.[1]);
         return needed ? major === needed : major >= OLDEST_VERSION;

@@ -7,13 +7,14 @@ import {
   type Layout,
   type WorkerOptions,
 } from '#local-cluster';
-import { descendantsOf, kill, signal, until, type ProcessId } from '#servers';
+import { descendantsOf, kill, LOOPBACK, replicaNames, signal, until, type ProcessId } from '#servers';
 import { postgresTemplate } from './postgres-template.js';
 import { Sandbox } from './sandbox.js';
 
 const WORKER_DEFAULTS = { cpu: 4, memory: '4Gi' };
 /** The data is thrown away, so an orderly stop is not worth waiting for. */
 const CLOSING_GRACE_MS = 0;
+const METRICS_TIMEOUT_MS = 10_000;
 
 export interface ClusterOptions extends Omit<Layout, 'workers' | 'postgresTemplate'> {
   /** A count of workers named `local-1`…, or each by name. One unless given. */
@@ -141,6 +142,24 @@ export class TestCluster extends Sandbox {
     const events = [];
     for await (const event of this.client.events()) if (!type || event.type === type) events.push(event);
     return events as Extract<LedgerEvent, { type: T }>[];
+  }
+
+  /** One of a service's metrics, or nothing while it does not answer. */
+  async metric(name: string, metric: string): Promise<number | undefined> {
+    const url = `http://${LOOPBACK}:${this.record.ports[name]}/metrics`;
+    const text = await fetch(url, { signal: AbortSignal.timeout(METRICS_TIMEOUT_MS) })
+      .then((response) => response.text())
+      .catch(() => '');
+    const line = text.split('\n').find((one) => one.startsWith(`${metric} `));
+    return line === undefined ? undefined : Number(line.slice(metric.length));
+  }
+
+  /** The name of the gcs that leads, once one does. */
+  leader(among = replicaNames('gcs', this.layout.replicas?.gcs ?? 1)): Promise<string> {
+    return until(async () => {
+      const leads = await Promise.all(among.map((name) => this.metric(name, 'berth_gcs_leading')));
+      return among[leads.indexOf(1)];
+    }, 'a gcs to lead');
   }
 
   /** Throws unless `berth audit verify` passes. */

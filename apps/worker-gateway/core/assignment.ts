@@ -20,3 +20,13 @@ export function assignmentOf(attempt: Attempt, nowMs: number): Assignment {
     graceMs: stopping ? Math.max(0, Math.round(stopping.killAtMs - nowMs)) : graceMs,
   };
 }
+
+/** For one message: only the first attempt of each job carries its command and environment. */
+export function abridged(assignments: Assignment[]): Assignment[] {
+  const jobs = new Set<string>();
+  return assignments.map((assignment) => {
+    if (jobs.has(assignment.job)) return { ...assignment, command: [], env: undefined };
+    jobs.add(assignment.job);
+    return assignment;
+  });
+}

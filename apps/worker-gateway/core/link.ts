@@ -1,7 +1,7 @@
 import type { AttemptReport, GatewayMessage, WorkerView } from '#contracts';
 import { isCleared, type Attempt, type Node } from '#domain/cluster';
-import type { Clock } from '#runtime';
-import { assignmentOf } from './assignment.js';
+import type { Clock, LedgerProgress } from '#runtime';
+import { abridged, assignmentOf } from './assignment.js';
 
 const PUTS_PER_FRAME = 64;
 
@@ -27,6 +27,7 @@ export class Link {
 
   constructor(
     private readonly clock: Clock,
+    private readonly progress: Pick<LedgerProgress, 'cursor'>,
     readonly peer: Peer,
     readonly node: Node,
     readonly connection: string,
@@ -36,9 +37,14 @@ export class Link {
     return { node: this.node.name, connection: this.connection };
   }
 
-  welcome(position: number): void {
+  welcome(): void {
     const attempts = [...this.node.attempts].map((attempt) => this.tell(attempt));
-    this.peer.send({ type: 'welcome', connection: this.connection, position, attempts });
+    this.peer.send({
+      type: 'welcome',
+      connection: this.connection,
+      ...this.progress.cursor,
+      attempts: abridged(attempts),
+    });
   }
 
   /** Without an attempt, it has ended. */
@@ -46,7 +52,7 @@ export class Link {
     this.changed.set(id, attempt);
   }
 
-  flush(position: number): void {
+  flush(): void {
     let remove: string[] = [];
     const put = [];
     for (const [id, attempt] of this.changed) {
@@ -59,8 +65,8 @@ export class Link {
       this.peer.send({
         type: 'change',
         connection: this.connection,
-        position,
-        put: put.splice(0, PUTS_PER_FRAME),
+        ...this.progress.cursor,
+        put: abridged(put.splice(0, PUTS_PER_FRAME)),
         remove,
       });
     }

@@ -42,7 +42,7 @@ export class Mirror implements LedgerListener {
       else if (event.type === 'attempt.placed') this.bounce(event.data.node, event.data.attempt);
     }
     for (const link of touched) {
-      link.flush(this.cluster.position);
+      link.flush();
       if (link.node.pause) this.listener.standingChanged(link);
     }
   }

@@ -6,6 +6,8 @@ export interface WorkerSocket {
   /** Never throws. A socket whose unsent frames pile up is closed by its owner. */
   send(frame: string): void;
   close(): void;
+  /** The worker has proved who it is, and no longer shares the memory that strangers are allowed. */
+  registered?(): void;
 }
 
 /** What the owner of a socket tells the core. */

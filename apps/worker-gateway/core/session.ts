@@ -105,13 +105,14 @@ export class Session implements SocketListener, Peer {
   }
 
   private establish(from: Link['from']): void {
-    const { host, mirror, observer } = this.ports;
+    const { host, mirror, observer, progress } = this.ports;
     const node = nodeOn(mirror.cluster, from);
     if (!node || !mirror.cluster.tokens.byId.has(node.registration.token)) return this.hangUp(true);
     this.stopGreetingTimer();
-    this.link = new Link(host.clock, this, node, from.connection);
+    this.link = new Link(host.clock, progress, this, node, from.connection);
     mirror.links.set(node.name, this.link);
     observer.received(from.connection);
-    this.link.welcome(mirror.cluster.position);
+    this.socket.registered?.();
+    this.link.welcome();
   }
 }

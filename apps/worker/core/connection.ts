@@ -1,4 +1,11 @@
-import { type GatewayMessage, gatewayMessage, KEEPALIVE_MS, type WorkerMessage } from '#contracts';
+import {
+  type Assignment,
+  type Cursor,
+  type GatewayMessage,
+  gatewayMessage,
+  KEEPALIVE_MS,
+  type WorkerMessage,
+} from '#contracts';
 import { type Cancel, repeat } from '#runtime';
 import type { GatewaySocket, WorkerPorts } from './ports.js';
 
@@ -23,8 +30,20 @@ function decode(frame: string): GatewayMessage | undefined {
   }
 }
 
+function fillIn(assignments: Assignment[]): void {
+  const firsts = new Map<string, Assignment>();
+  for (const assignment of assignments) {
+    const first = firsts.get(assignment.job);
+    if (!first) firsts.set(assignment.job, assignment);
+    else if (assignment.command.length === 0)
+      Object.assign(assignment, { command: first.command, env: first.env });
+  }
+}
+
 /** Keeps one socket to some gateway, and passes on what is current. */
 export class Connection {
+  /** The point in the ledger that the desired state was last taken from. It outlasts the socket. */
+  seen: Cursor | undefined;
   private socket: GatewaySocket | undefined;
   private stamp: { connection: string; position: number } | undefined;
   private cancelTimer: Cancel | undefined;
@@ -96,6 +115,10 @@ export class Connection {
     } else if (message.type === 'change') {
       if (message.connection !== this.stamp?.connection || message.position < this.stamp.position) return;
       this.stamp.position = message.position;
+    }
+    if (message.type === 'welcome' || message.type === 'change') {
+      if (message.hash) this.seen = { position: message.position, hash: message.hash };
+      fillIn(message.type === 'welcome' ? message.attempts : message.put);
     }
     this.listener.message(message);
   }

@@ -90,6 +90,7 @@ export class Worker {
       offer: settings.offer,
       active: all.filter((attempt) => !over.has(attempt)).map(({ id }) => id),
       finished: [...over].map(({ id }) => id),
+      seen: this.connection.seen,
       ...(this.attempts.shuttingDown && { shuttingDown: true }),
     });
   }

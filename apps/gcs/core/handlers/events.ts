@@ -30,6 +30,14 @@ async function recordRestore(call: Call, lost: Cursor): Promise<void> {
   });
 }
 
+/** Records a restore if the ledger lacks an event that a worker was told of. */
+export async function hearWitness(call: Call, seen: Cursor): Promise<void> {
+  const { writer, pages } = call.term;
+  const head = await call.read(() => writer.cursor);
+  const { from } = await pages.after(Math.min(seen.position, head.position), head, 1);
+  if (from.hash !== seen.hash) await recordRestore(call, seen);
+}
+
 export const eventHandlers: Handlers<'events.list' | 'ledger.read' | 'ledger.snapshot' | 'ledger.chunk'> = {
   async 'events.list'({ after, hash, limit, waitMs }, call) {
     const { writer, pages } = call.term;

@@ -1,5 +1,6 @@
 import { dispose, loseNode, nodeOn, registerNode, takeNodeReport } from '#domain/cluster';
 import type { Handlers } from '../call.js';
+import { hearWitness } from './events.js';
 
 export const serviceHandlers: Handlers<
   'placement.propose' | 'node.register' | 'node.report' | 'node.lose' | 'workdir.read'
@@ -14,9 +15,12 @@ export const serviceHandlers: Handlers<
       return { refused };
     }),
 
-  'node.register': async (hello, call) => ({
-    stale: await call.decide((context) => registerNode(context, hello)),
-  }),
+  async 'node.register'(hello, call) {
+    const stale = await call.decide((context) => registerNode(context, hello));
+    // Only now is the worker's token known to be good.
+    if (hello.seen) await hearWitness(call, hello.seen);
+    return { stale };
+  },
 
   'node.report': ({ reports }, call) =>
     call.decide(function* (context) {

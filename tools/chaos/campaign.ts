@@ -1,0 +1,59 @@
+import type { Injector, Stage } from './injector.js';
+import { KINDS, LEADER, planFaults, type Fault, type Kind } from './plan.js';
+
+const AT_ONCE = 3;
+/** These change Postgres's files or databases, which a second fault would leave half done. */
+const ALONE: Kind[] = ['restore', 'full-disk'];
+/** A cluster that is never up proves little, so a fault waits this long for a command to get through. */
+const BREATHER_MS = 3000;
+
+export interface Extent {
+  seed: number;
+  faults: number;
+  durationMs: number;
+}
+
+/** Injects the planned faults, a few at a time, and gives how many there were of each kind. */
+export async function runCampaign(
+  stage: Stage,
+  injector: Injector,
+  { seed, faults, durationMs }: Extent,
+  say: (line: string) => void,
+): Promise<Map<Kind, number>> {
+  const { cluster, workload, history, disk } = stage;
+  const kinds = KINDS.filter((kind) => disk || kind !== 'full-disk');
+  const counts = new Map(kinds.map((kind) => [kind, 0]));
+  const active = new Map<string, Promise<unknown>>();
+  const plan = planFaults(seed, kinds);
+  const startedAtMs = performance.now();
+
+  const leader = async (): Promise<string> => {
+    const second = await Promise.race([cluster.metric('gcs-2', 'berth_gcs_leading'), active.get('gcs-2')]);
+    return second === 1 ? 'gcs-2' : 'gcs';
+  };
+  const inject = async (fault: Fault): Promise<void> => {
+    try {
+      await injector[fault.kind](fault);
+      counts.set(fault.kind, (counts.get(fault.kind) ?? 0) + 1);
+    } catch (error) {
+      history.problems.push(`${fault.kind} ${fault.target}: ${String(error)}`);
+    }
+    active.delete(fault.target);
+  };
+
+  for (let index = 1; index <= faults && performance.now() - startedAtMs < durationMs; index++) {
+    const fault = plan.next().value;
+    const alone = ALONE.includes(fault.kind);
+    await workload.progresses(1, BREATHER_MS);
+    if (fault.target === LEADER) fault.target = await leader();
+    while (active.size >= (alone ? 1 : AT_ONCE) || active.has(fault.target))
+      await Promise.race(active.values());
+    const seconds = ((performance.now() - startedAtMs) / 1000).toFixed(1).padStart(6);
+    const what = `${fault.kind} ${fault.target}${fault.toward && ` to ${fault.toward}`}`;
+    say(`${seconds}s  #${index} ${what}  (${history.commands.length} commands so far)`);
+    active.set(fault.target, inject(fault));
+    if (alone) await active.get(fault.target);
+  }
+  await Promise.all(active.values());
+  return counts;
+}

@@ -1,0 +1,42 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Command, InvalidArgumentError } from 'commander';
+import { hasOwnMounts, rerunWithOwnMounts } from './disk.js';
+import { timeFailovers } from './failover.js';
+import { runTrial } from './trial.js';
+
+function amount(typed: string): number {
+  if (!/^\d+(\.\d+)?$/.test(typed)) throw new InvalidArgumentError('Expected a number.');
+  return Number(typed);
+}
+
+const { seed, minutes, faults, failover } = new Command('npm run chaos --')
+  .description(
+    'Injects faults into a real cluster, and checks its ledger against what clients and tasks saw.',
+  )
+  .option('--seed <number>', 'chooses the faults and the workload', amount, 1)
+  .option('--minutes <number>', 'inject faults for this long (default: 1, without --faults)', amount)
+  .option('--faults <count>', 'stop after this many faults', amount)
+  .option('--failover', "only time the takeovers after the leader's kill -9")
+  .parse()
+  .opts<{ seed: number; minutes?: number; faults?: number; failover?: boolean }>();
+
+function conclude(problems: string[], hint: string): number {
+  for (const problem of problems) console.log(`PROBLEM: ${problem}`);
+  console.log(problems.length > 0 ? `FAILED${hint}` : 'PASSED');
+  return Math.min(problems.length, 1);
+}
+
+async function chaos(): Promise<number> {
+  const scratch = mkdtempSync(join(tmpdir(), 'berth-chaos-'));
+  const rerun = hasOwnMounts() ? undefined : await rerunWithOwnMounts(scratch);
+  const durationMs = (minutes ?? (faults === undefined ? 1 : Infinity)) * 60_000;
+  const problems =
+    rerun === undefined ? await runTrial(scratch, { seed, faults: faults ?? Infinity, durationMs }) : [];
+  if (problems.length === 0) rmSync(scratch, { recursive: true });
+  return rerun ?? conclude(problems, ` with seed ${seed}; the logs and the history are in ${scratch}`);
+}
+
+// Clients that retry for ever would keep a failed run alive.
+process.exit(failover ? conclude(await timeFailovers(), '') : await chaos());

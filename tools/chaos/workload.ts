@@ -1,0 +1,139 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { BerthClient, type Fetch } from '#client';
+import { BerthError, type CommandName, type Input, type JobInput, type Reply, type Result } from '#contracts';
+import { holdsWithin } from '#testing';
+import type { History } from './history.js';
+import { Dice, WORKERS } from './plan.js';
+
+const USERS = 4;
+const TASK = { cpu: 0.25, grace: '1s' };
+/** A user does not wait longer for a job. It must still end once the faults stop. */
+const PATIENCE_MS = 8000;
+export const DRAINED_NODE = WORKERS.at(-1) ?? '';
+
+export const BURST_TYPE = {
+  kind: 'NodeType',
+  name: 'burst',
+  provider: 'local',
+  resources: { cpu: 1, memory: '1Gi' },
+  labels: { pool: 'burst' },
+  max: 1,
+  idleTimeout: '2s',
+} as const;
+
+/** Users who keep submitting, cancelling and draining, and write down what they are told. */
+export class Workload {
+  private readonly client: BerthClient;
+  private readonly positions = new Map<string, number>();
+  private users: Promise<void>[] = [];
+  private sent = 0;
+  private stopping = false;
+
+  constructor(
+    url: string,
+    token: string,
+    private readonly history: History,
+  ) {
+    this.client = new BerthClient({ url, token, retryForMs: Infinity, fetch: this.notePosition });
+  }
+
+  start(seed: number): void {
+    this.users = Array.from({ length: USERS }, (_, user) => this.use(new Dice(`user ${seed} ${user}`), user));
+  }
+
+  async stop(): Promise<void> {
+    this.stopping = true;
+    await Promise.all(this.users);
+  }
+
+  /** Whether so many more commands were answered in time. */
+  async progresses(commands: number, withinMs: number): Promise<boolean> {
+    const goal = this.history.commands.length + commands;
+    return (await holdsWithin(withinMs, () => this.history.commands.length >= goal)) ?? false;
+  }
+
+  private async use(dice: Dice, user: number): Promise<void> {
+    const habits = [
+      () => this.run({ shell: this.history.task(0.1) }),
+      () => this.run({ shell: this.history.task(0.3), array: 2 + dice.below(5) }),
+      () => this.run({ shell: this.history.task(0.5), array: 2, atMostOnce: true }),
+      () => this.run({ shell: this.history.task(0.1, 3), retries: dice.below(2) }),
+      () =>
+        this.run({ shell: this.history.task(1), gang: 2, strategy: dice.pick(['PACK', 'STRICT_SPREAD']) }),
+      () => this.run({ shell: this.history.task(3) }),
+      () => this.cancel(dice.below(500)),
+      () => this.useGroup(`group-${user}-${this.sent}`),
+      // One user drains, so that nobody else lifts the drain.
+      () => (user === 0 ? this.drain() : undefined),
+      () => (user === 1 ? this.run({ shell: this.history.task(0.1), selector: 'pool=burst' }) : undefined),
+    ];
+    while (!this.stopping) {
+      await dice.pick(habits)();
+      await sleep(dice.below(200));
+    }
+  }
+
+  private async submit(job: JobInput): Promise<string | undefined> {
+    return (await this.command('job.submit', { ...TASK, ...job }, (result) => result?.job ?? ''))?.job;
+  }
+
+  private async run(job: JobInput): Promise<void> {
+    const id = await this.submit(job);
+    if (!id) return;
+    const signal = AbortSignal.timeout(PATIENCE_MS);
+    try {
+      this.history.outcomes.set(id, (await this.client.wait(id, { signal })).state);
+    } catch (error) {
+      // A job that is gone is judged with its submission.
+      if (!signal.aborted && (error as BerthError).code !== 'unknown-job')
+        this.history.problems.push(`waiting for ${id} failed: ${String(error)}`);
+    }
+  }
+
+  private async cancel(afterMs: number): Promise<void> {
+    const job = await this.submit({ shell: this.history.task(5), array: 2 });
+    await sleep(afterMs);
+    if (job) await this.command('job.cancel', { job }, () => job);
+  }
+
+  private async useGroup(group: string): Promise<void> {
+    const bundles = [{ cpu: TASK.cpu, count: 2 }];
+    await this.command('group.create', { name: group, strategy: 'SPREAD', bundles }, () => group);
+    await this.run({ shell: this.history.task(0.5), array: 3, group });
+    await this.command('group.remove', { group }, () => group);
+  }
+
+  private async drain(): Promise<void> {
+    const node = DRAINED_NODE;
+    await this.command('node.drain', { node, deadline: '1s' }, () => node);
+    await this.run({ shell: this.history.task(0.5), array: 4 });
+    await this.command('node.undrain', { node }, () => node);
+  }
+
+  /** Gives nothing if it was refused, which is right only for what a restore took away. */
+  private async command<N extends CommandName>(
+    name: N,
+    input: Input<N>,
+    subjectOf: (result?: Result<N>) => string,
+  ): Promise<Result<N> | undefined> {
+    const key = `chaos-${this.sent++}`;
+    const result = await this.client.command(name, input, { key }).catch((error: unknown) => {
+      if (!(error instanceof BerthError && error.code.startsWith('unknown-')))
+        this.history.problems.push(`${name} (${key}) failed: ${String(error)}`);
+      return undefined;
+    });
+    const position = result && this.positions.get(key);
+    this.history.commands.push({ name, key, subject: subjectOf(result), position, atMs: performance.now() });
+    return result;
+  }
+
+  /** The client keeps a reply's position to itself. */
+  private readonly notePosition: Fetch = async (url, request) => {
+    const response = await fetch(url, request);
+    const text = await response.text();
+    const key = request.headers['idempotency-key'];
+    const reply = JSON.parse(text) as Reply;
+    if (key && reply.ok) this.positions.set(key, reply.position);
+    return { status: response.status, text: () => Promise.resolve(text) };
+  };
+}
