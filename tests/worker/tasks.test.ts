@@ -87,6 +87,12 @@ describe('the environment', () => {
     });
   });
 
+  it('keeps nothing of the task before', async () => {
+    await gateway.run(['true'], { env: { EARLIER: 'x', EMPTIED: 'x' } });
+    const { EARLIER, EMPTIED } = variables((await gateway.run(['env'], { env: { EMPTIED: '' } })).stdout);
+    expect([EARLIER, EMPTIED]).toEqual([undefined, '']);
+  });
+
   it("resolves a secret from the job's own project only", async () => {
     const folder = join(gateway.dir, 'worker/secrets/vision');
     mkdirSync(folder, { recursive: true });

@@ -54,6 +54,7 @@ export class Keeper {
   private readonly socket: Socket;
   private listener: ((reply: KeeperReply) => void) | undefined;
   private partial = '';
+  private env: Record<string, string> = {};
 
   /** Throws if the process cannot be made. */
   constructor({ perl, lockFile, orphanMs }: KeeperSettings) {
@@ -85,15 +86,7 @@ export class Keeper {
     this.listener = listener;
     this.runs++;
     const identity = user ? [user.uid, [user.gid, ...user.groups].join(' ')] : ['', ''];
-    const fields = [
-      prefix,
-      cgroup,
-      ...identity,
-      cwd,
-      command.length,
-      ...command,
-      ...Object.entries(env).flat(),
-    ];
+    const fields = [prefix, cgroup, ...identity, cwd, command.length, ...command, ...this.changesTo(env)];
     const request = Buffer.from(`size${fields.join('\0')}`);
     request.writeUInt32BE(request.length - 4);
     this.socket.write(request);
@@ -102,6 +95,15 @@ export class Keeper {
   retire(): Promise<void> {
     this.socket.end(Buffer.alloc(4));
     return this.closed;
+  }
+
+  /** The keeper's own environment is the task's. `NAME=value` sets a variable, and `NAME` removes one. */
+  private changesTo(env: Record<string, string>): string[] {
+    const changes = Object.keys(this.env).filter((name) => !Object.hasOwn(env, name));
+    for (const [name, value] of Object.entries(env))
+      if (this.env[name] !== value) changes.push(`${name}=${value}`);
+    this.env = env;
+    return changes;
   }
 
   private receive(text: string): void {

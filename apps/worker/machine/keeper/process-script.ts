@@ -17,20 +17,20 @@ sub become_task {
     POSIX::setgid(int $groups) && POSIX::setuid($uid) && $< == $uid && $> == $uid or return 'user';
   }
   chdir $cwd or return 'folder';
-  exec { $command->[0] } @$command or return 'program';
-}
-
-sub set_environment {
-  my %wanted = @_;
-  delete @ENV{ grep { !exists $wanted{$_} } keys %ENV };
-  for (keys %wanted) { $ENV{$_} = $wanted{$_} unless exists $ENV{$_} && $ENV{$_} eq $wanted{$_} }
+  my $program = $command->[0];
+  { exec { $program } @$command }
+  my $errno = $! + 0;
+  # A folder on PATH that is closed to the user would make every missing program look forbidden.
+  my $missing = $program !~ m{/} && !grep { -e "$_/$program" } split /:/, $ENV{PATH};
+  $! = $missing ? POSIX::ENOENT() : $errno;
+  return 'program';
 }
 
 # Returns the pipes of its output, or nothing if there is no process.
 sub start_task {
   my ($cgroup, $uid, $groups, $cwd, $count, @rest) = @_;
   my @command = splice @rest, 0, $count;
-  set_environment(@rest);
+  for (@rest) { my ($name, $value) = split /=/, $_, 2; defined $value ? ($ENV{$name} = $value) : delete $ENV{$name} }
   ($status, $cause, $cpu_us, $peak_kib) = (undef, '', 0, 0);
   pipe(my $out, my $out_end) && pipe(my $err, my $err_end) && pipe($failure, my $failure_end) or return;
   # Only their owner can open them again as /dev/stdout and /dev/stderr.

@@ -20,6 +20,7 @@ my ($SET_CHILD_SUBREAPER, $PIDFD_OPEN, $SHARED_AT_ONCE) = (36, 434, 5);
 # A task that ends sooner than this wakes the worker once, not twice.
 my $QUIET_S = 0.02;
 my ($prefix, $result, $patient, $abandoned);
+%ENV = ();
 $0 = "berth-keeper $LOCK";
 # Whatever the worker itself inherited is not for tasks.
 if (opendir my $open, '/dev/fd') { POSIX::close($_) for grep { /^\d+$/ && $_ > 3 && $_ != fileno $open } readdir $open }
