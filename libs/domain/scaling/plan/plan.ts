@@ -7,7 +7,7 @@ import { wantsOf, type Want } from './wants.js';
 import { waitingWork, type Horizon, type Work } from './work.js';
 
 /** A draft that took more steps is not drawn up a second time for the sake of a steadier mix. */
-const QUICK_STEPS = 100_000;
+const QUICK_STEPS = 400_000;
 
 export interface Plan {
   /** In the order of the queue. */
@@ -32,7 +32,9 @@ function leastOf(works: readonly Work[]): Vacancy['free'] {
 }
 
 /** With `pooling`, gangs and groups whose strategy is only a wish share new nodes with everything else. */
-function drawUp(draft: Draft, works: readonly Work[], pooling: boolean): Plan {
+function drawUp(draft: Draft, works: readonly Work[], pooling: boolean): Plan & { splits: boolean } {
+  const suitsAType = (want: Want): boolean =>
+    draft.supplies.some(({ mould }) => !draft.fitter.refusal(mould.vacancy, want));
   const wants: Want[] = [];
   const pooled: Work[] = [];
   const refused = new Set<string>();
@@ -40,7 +42,7 @@ function drawUp(draft: Draft, works: readonly Work[], pooling: boolean): Plan {
     const terms = work.together;
     if (!terms || draft.isExhausted) continue;
     const own = wantsOf([work]);
-    if (pooling && !terms.strategy.startsWith('STRICT')) {
+    if (pooling && !terms.strategy.startsWith('STRICT') && own.every(suitsAType)) {
       if (own.length > 1 && seatInRoom(draft, own, terms)) wants.push(...own);
       else pooled.push(work);
       continue;
@@ -57,16 +59,18 @@ function drawUp(draft: Draft, works: readonly Work[], pooling: boolean): Plan {
   }
   const loose = wantsOf(pooled.concat(works.filter(({ together }) => !together)));
   seatLoose(draft, loose);
-  return { works, draft, wants: wants.concat(loose) };
+  return {
+    works,
+    draft,
+    wants: wants.concat(loose),
+    splits: loose.some((want) => leavesOutAMember(draft, want)),
+  };
 }
 
-function splitsAny({ draft, wants }: Plan): boolean {
-  return wants.some((want) => {
-    if (!want.owners[0]?.work.together) return false;
-    const whole = want.owners.reduce((sum, { work, count }) => sum + (work.together ? count : 0), 0);
-    const isPooled = want.owners.some(({ work }) => work.together?.strategy.startsWith('STRICT') === false);
-    return isPooled && seated(draft, want) < whole - 0.5;
-  });
+/** Gangs and groups come first among a want's owners. */
+function leavesOutAMember(draft: Draft, want: Want): boolean {
+  const members = want.owners.reduce((sum, { work, count }) => sum + (work.together ? count : 0), 0);
+  return members > 0 && seated(draft, want) < members;
 }
 
 /** Whether a plan that ignored the booting nodes has asked for no more than those. */
@@ -86,7 +90,7 @@ export function planScaling(situation: Situation, horizon: Horizon = { jobs: Inf
   const least = leastOf(works);
   const planWith = (supplies: readonly Supply[]): Plan => {
     const pooled = drawUp(new Draft(situation, supplies, present, least), works, true);
-    return splitsAny(pooled) ? drawUp(new Draft(situation, supplies, present, least), works, false) : pooled;
+    return pooled.splits ? drawUp(new Draft(situation, supplies, present, least), works, false) : pooled;
   };
   const supplies = suppliesOf(situation);
   const plan = planWith(supplies);
