@@ -3,7 +3,6 @@
 name: berth
 
 x-berth: &berth
-  image: berth
   build: .
   init: true
   restart: unless-stopped
@@ -96,7 +95,6 @@ services:
 
   # Makes the worker's token, once.
   worker-token:
-    image: berth
     build: .
     user: root
     entrypoint: [sh, -c]
@@ -111,7 +109,6 @@ services:
 
   # Not on the control network, so tasks cannot reach Postgres or NATS.
   worker:
-    image: berth
     build: .
     init: true
     restart: unless-stopped

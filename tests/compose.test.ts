@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import pg from 'pg';
@@ -77,6 +78,32 @@ it("runs a job with the Compose file's commands and settings, as plain processes
   expect(await start(['berth', 'run', '--', 'echo', 'composed'], environment).output()).toBe('composed\n');
   const crossed = services.autoscaler.environment.BERTH_DATABASE_URL.replace(/autoscaler$/, 'gcs');
   await expect(query(crossed, [])).rejects.toThrow('permission denied for database');
+  for (const name of SERVICES) {
+    const get = (path: string) => fetch(`http://127.0.0.1:${services[name].environment.BERTH_PORT}${path}`);
+    expect((await get('/healthz')).status).toBe(200);
+    expect(await (await get('/metrics')).text()).toMatch(/^berth_nats_connected 1$/m);
+  }
   for (const { child } of running) child.kill('SIGTERM');
   expect((await Promise.all(running.map(({ done }) => done))).map(({ code }) => code)).toEqual([0, 0, 0, 0]);
+  for (const [index, { stdout, stderr }] of running.entries()) {
+    for (const line of (stdout + stderr).trim().split('\n'))
+      expect(JSON.parse(line)).toMatchObject({ service: SERVICES[index], msg: expect.any(String) });
+    for (const secret of Object.values(secrets)) expect(stdout).not.toContain(secret);
+  }
 }, 300_000);
+
+const compose = [['docker', 'compose'], ['docker-compose']].find(([program, ...args]) =>
+  spawnSync(program, [...args, 'version'], { encoding: 'utf8' }).stdout?.startsWith('Docker Compose'),
+);
+
+it.runIf(compose)('is valid to Compose, where that is installed, but not without its secrets', async () => {
+  const box = ownSandbox();
+  const config = (envFile: string) =>
+    new RunningCommand([...compose!, '--env-file', envFile, 'config', '--quiet'], { cwd: REPOSITORY }).done;
+  await new RunningCommand([`${REPOSITORY}deploy/compose/write-env.sh`, box.at('.env')]).output();
+  expect(await config(box.at('.env'))).toEqual({ code: 0, stdout: '', stderr: '' });
+  expect(await config('/dev/null')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('write-env.sh'),
+  });
+});

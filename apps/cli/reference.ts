@@ -2,6 +2,11 @@
 import type { Command } from 'commander';
 import { createProgram } from './program.js';
 
+/** `berth worker` hands its arguments to the worker, which alone knows their meaning. */
+const { workerCommand } = (await import(new URL('../worker/setup/options.js', import.meta.url).href)) as {
+  workerCommand: () => Command;
+};
+
 function cell(text: string): string {
   return text.replace(/[|<*]/g, '\\$&');
 }
@@ -14,6 +19,7 @@ function examplesOf(command: Command): string[] {
 }
 
 function sectionsOf(command: Command): string[] {
+  if (command.name() === 'worker') return sectionsOf(workerCommand());
   const help = command.createHelp();
   const usage = help.commandUsage(command);
   const inner = command.commands.filter((child) => help.visibleCommands(command).includes(child));
@@ -34,7 +40,7 @@ function sectionsOf(command: Command): string[] {
     ...examplesOf(command),
   ];
   const onlyGroups = inner.length > 0 && rows.length === 0;
-  return [...(onlyGroups || !command.parent ? [] : section), ...inner.flatMap(sectionsOf)];
+  return [...(onlyGroups || command.name() === 'berth' ? [] : section), ...inner.flatMap(sectionsOf)];
 }
 
 console.log(sectionsOf(createProgram()).join('\n\n'));

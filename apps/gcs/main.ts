@@ -9,7 +9,12 @@ import { HttpController } from './api/http.controller.js';
 import { WorkdirController } from './api/workdir.controller.js';
 import { Gcs } from './core/index.js';
 import { gcsSettings } from './settings.js';
-import { gcsDatabase, PostgresLogStore, PostgresWorkdirStore } from './storage/index.js';
+import {
+  gcsDatabase,
+  PostgresLogStore,
+  PostgresRetentionStore,
+  PostgresWorkdirStore,
+} from './storage/index.js';
 
 await runService('gcs', gcsSettings, ({ settings, host, bus, gcs: leader, requests, metrics }) => {
   const database = gcsDatabase(settings.BERTH_DATABASE_URL, settings.BERTH_TLS_CA);
@@ -33,11 +38,13 @@ await runService('gcs', gcsSettings, ({ settings, host, bus, gcs: leader, reques
       admitWithinMs: settings.BERTH_ADMIT_WITHIN,
       backlogBytes: settings.BERTH_BACKLOG_LIMIT,
       requestsPerSecond: settings.BERTH_REQUESTS_PER_SECOND,
+      retentionMs: settings.BERTH_RETENTION,
       snapshotEvery: settings.BERTH_SNAPSHOT_EVERY,
     },
     store,
     logs: new PostgresLogStore(database),
     workdirs,
+    retention: new PostgresRetentionStore(database),
     advise: busAdviser(bus),
     termBegan(head, ended) {
       requests.lead(ended);

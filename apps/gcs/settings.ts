@@ -39,6 +39,12 @@ export const gcsSettings = serviceSettings
     BERTH_REQUESTS_PER_SECOND: wholeNumber(1, 1e9)
       .optional()
       .describe('The rate that each token is held to. Default: 10000.'),
+    BERTH_RETENTION: positiveDurationMs
+      .refine((amount) => amount >= 1000, 'must be at least 1s')
+      .optional()
+      .describe(
+        "How long an ended job's output and shipped folder are kept, such as `30d`. Default: for ever.",
+      ),
     BERTH_SNAPSHOT_EVERY: wholeNumber(1, 1e9)
       .optional()
       .describe('Events between snapshots, at least. Default: 20000.'),

@@ -7,6 +7,7 @@ const HTTP_STATUS = new Map([
   ['invalid', 400],
   ['unauthenticated', 401],
   ['forbidden', 403],
+  ['output-pruned', 410],
   ['too-large', 413],
   ['busy', 429],
   ['internal', 500],

@@ -6,8 +6,9 @@ import { format, resolveConfig } from 'prettier';
 import { apiDocuments } from './api/documents.js';
 import { cliReference } from './cli-reference.js';
 import { ROOT, type Generated, type Generator } from './generator.js';
+import { settingsReference } from './settings-reference.js';
 
-const GENERATORS: Generator[] = [cliReference, apiDocuments];
+const GENERATORS: Generator[] = [cliReference, settingsReference, apiDocuments];
 
 function merged(before: string, { path, text, section }: Generated): string {
   if (!section) return text;

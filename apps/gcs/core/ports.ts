@@ -16,9 +16,23 @@ export interface LogStore {
 
 /** Shipped folders, by the SHA-256 of their bytes. */
 export interface WorkdirStore {
+  /** Asking counts as a use, which keeps the folder from being pruned. */
   has(digest: string): Promise<boolean>;
   /** At most 256 KiB from `offset`, in base64. Without `totalBytes` there is no such folder. */
   read(digest: string, offset: number): Promise<Result<'workdir.read'>>;
+}
+
+/** Each `prune…` deletes one bounded batch, and says whether it found anything. */
+export interface RetentionStore {
+  /** No job that ended at or before this position has output left. */
+  position(): Promise<number>;
+  advance(position: number): Promise<void>;
+  pruneOutput(jobs: string[]): Promise<boolean>;
+  /** True from the moment that any of the job's output is deleted. */
+  isPruned(job: string): Promise<boolean>;
+  /** Counts as a use of each. */
+  keepWorkdirs(digests: string[]): Promise<void>;
+  pruneWorkdirs(unusedForMs: number): Promise<boolean>;
 }
 
 /** Asks the scheduler or the autoscaler. Resolves to nothing when none answers soon. */
@@ -45,6 +59,8 @@ export interface GcsSettings {
   backlogBytes?: number;
   /** For each token. Default: 10,000. */
   requestsPerSecond?: number;
+  /** How long an ended job's output and shipped folder are kept. Default: for ever. */
+  retentionMs?: number;
 }
 
 export interface GcsPorts {
@@ -53,6 +69,7 @@ export interface GcsPorts {
   store: EventStore;
   logs: LogStore;
   workdirs: WorkdirStore;
+  retention?: RetentionStore;
   advise: Adviser;
   /** Start relaying and answering on the bus; stop both when `ended` fires. */
   termBegan(head: Head, ended: AbortSignal): TermObserver;

@@ -17,6 +17,7 @@ import { Snapshots } from './ledger/snapshots.js';
 import { Waiters } from './ledger/waiters.js';
 import { Writer } from './ledger/writer.js';
 import type { GcsPorts, GcsSettings, TermObserver } from './ports.js';
+import { Pruner } from './pruner.js';
 
 const DEADLINE_CHECK_MS = 100;
 const PRUNE_EVERY_MS = 60_000;
@@ -84,6 +85,9 @@ export class Term {
       repeat(clock, DEADLINE_CHECK_MS, () => this.enforceDeadlines()),
       repeat(clock, PRUNE_EVERY_MS, () => this.pruneReplies()),
     ];
+    const { retention, settings } = this.ports;
+    if (retention && settings.retentionMs)
+      timers.push(new Pruner(this.ports, this.cluster, retention, settings.retentionMs).start());
     try {
       await this.writer.run(ended);
     } finally {

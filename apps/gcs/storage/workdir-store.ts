@@ -10,7 +10,8 @@ export class PostgresWorkdirStore implements WorkdirStore {
   constructor(private readonly database: Database) {}
 
   async has(digest: string): Promise<boolean> {
-    return (await this.database.orm()).manager.existsBy(WorkdirRow, { digest });
+    const used = 'UPDATE workdirs SET used_at = now() WHERE digest = $1 RETURNING digest';
+    return (await this.database.query(used, [digest])).length > 0;
   }
 
   async read(digest: string, offset: number): Promise<Result<'workdir.read'>> {

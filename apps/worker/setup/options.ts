@@ -81,13 +81,16 @@ Examples:
 Signals: SIGTERM drains the node and exits once it is empty. SIGINT, or a second SIGTERM, stops its tasks now.
 SIGUSR2 is a preemption notice.`;
 
-function command(): Command {
+export function workerCommand(): Command {
   return new Command('berth worker')
     .description('Add this machine to a cluster, and run the tasks that are placed on it.')
-    .option('--join <url>', 'the worker gateway; several are tried in turn', many)
-    .option('--token-file <file>', "a file that holds this node's worker token")
+    .option('--join <url>', 'the worker gateway (required); several are tried in turn', many)
+    .option('--token-file <file>', "a file that holds this node's worker token (required)")
     .option('--name <name>', 'the name of the node (default: the host name)')
-    .option('--dir <folder>', 'where the journal, output and shipped folders are kept')
+    .option(
+      '--dir <folder>',
+      'for the journal, output and shipped folders (default: /var/lib/berth-worker/NAME as root, or ~/.berth-worker/NAME)',
+    )
     .option('--user <user>', 'who tasks run as; required when the worker runs as root')
     .option('--project-user <project=user>', "who one project's tasks run as instead", many)
     .option('--cpu <cores>', 'cores to offer (default: all)')
@@ -95,14 +98,20 @@ function command(): Command {
     .option('--label <key=value>', 'a label for selectors', many)
     .option('--resource <key=amount>', 'a custom resource to offer', many)
     .option('--max-tasks <count>', 'attempts to hold at once', '1024')
-    .option('--address <host>', 'where the members of a gang reach this machine')
+    .option(
+      '--address <host>',
+      'where the members of a gang reach this machine (default: the address from which it reaches the gateway)',
+    )
     .option('--gpus <count>', 'declare this many GPUs, and do not ask nvidia-smi')
     .option('--gpu-model <model>', 'the model of the declared GPUs')
     .option('--gpu-memory <size>', 'the memory of each declared GPU')
     .option('--devices <file>', 'ResourceSlices in YAML or JSON', many)
     .option('--secrets-dir <folder>', 'holds <project>/<NAME> files (default: <dir>/secrets)')
     .option('--pass-env <name>', "one more of the worker's variables that tasks get", many)
-    .option('--ca-file <file>', "the certificate authority of the gateway's certificate")
+    .option(
+      '--ca-file <file>',
+      "the authority of the gateway's certificate (default: those that Node trusts)",
+    )
     .option('--allow-plaintext', 'allow ws:// to another machine')
     .option('--drain-deadline <duration>', 'how long tasks may go on after SIGTERM (default: no limit)')
     .option('--preemption-file <file>', 'a file whose appearing is a preemption notice')
@@ -119,7 +128,7 @@ function command(): Command {
 }
 
 export function readOptions(args: string[]): WorkerOptions {
-  const typed = command().parse(args, { from: 'user' }).opts();
+  const typed = workerCommand().parse(args, { from: 'user' }).opts();
   let options: WorkerOptions;
   try {
     options = parse(schema, typed);

@@ -1,4 +1,5 @@
 import { LIMITS, type Checked, type Result } from '#contracts';
+import { reject } from '#domain/cluster';
 import type { Call, Handlers } from '../call.js';
 import { endedJob, liveJob } from './jobs.js';
 
@@ -7,6 +8,12 @@ async function readLogs({ job, task, after }: Checked<'job.logs'>, call: Call): 
   const isLive = await call.read((cluster) => liveJob(call, cluster, job) !== undefined);
   if (!isLive) await endedJob(call, job);
   const { chunks, next } = await call.term.ports.logs.read({ job, task, after, maxBytes: LIMITS.pageBytes });
+  // Asked after the read, so that what a pruning has left so far never passes for the whole.
+  if (!isLive && (await call.term.ports.retention?.isPruned(job)))
+    reject(
+      'output-pruned',
+      `the output of ${job} was pruned: the job ended longer ago than the cluster keeps output`,
+    );
   return { chunks, next, done: !isLive && chunks.length === 0 };
 }
 

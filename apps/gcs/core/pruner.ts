@@ -1,0 +1,64 @@
+import { LIMITS, type LedgerEvent } from '#contracts';
+import { timeOf, type Cluster } from '#domain/cluster';
+import { repeat, sleep, type Cancel } from '#runtime';
+import type { GcsPorts, RetentionStore } from './ports.js';
+
+const SWEEP_EVERY_MS = 60_000;
+const BETWEEN_BATCHES_MS = 20;
+/** After this many a sweep ends, and the next one goes on from there. */
+const BATCHES_PER_SWEEP = 2000;
+/** However short the retention, a folder must last from its upload to the submission that names it. */
+const LEAST_WORKDIR_AGE_MS = 3_600_000;
+
+/** Deletes the output and shipped folders of jobs that ended long enough ago. */
+export class Pruner {
+  private stopped = false;
+
+  constructor(
+    private readonly ports: Pick<GcsPorts, 'host' | 'store'>,
+    private readonly cluster: Cluster,
+    private readonly retention: RetentionStore,
+    private readonly retentionMs: number,
+  ) {}
+
+  start(): Cancel {
+    const { clock, log } = this.ports.host;
+    const cancel = repeat(clock, Math.min(this.retentionMs, SWEEP_EVERY_MS), () =>
+      this.sweep().catch((err: unknown) => log.warn({ err }, 'cannot prune output and folders')),
+    );
+    return () => {
+      this.stopped = true;
+      cancel();
+    };
+  }
+
+  private async sweep(): Promise<void> {
+    const inUse = new Set([...this.cluster.jobs.values()].flatMap(({ spec }) => spec.workdir ?? []));
+    await this.retention.keepWorkdirs([...inUse]);
+    const unusedForMs = Math.max(this.retentionMs, LEAST_WORKDIR_AGE_MS);
+    await this.inBatches(() => this.retention.pruneWorkdirs(unusedForMs));
+    await this.inBatches(() => this.pruneOutput());
+  }
+
+  private async inBatches(batch: () => Promise<boolean>): Promise<void> {
+    for (let done = 0; done < BATCHES_PER_SWEEP && !this.stopped && (await batch()); done++)
+      await sleep(this.ports.host.clock, BETWEEN_BATCHES_MS);
+  }
+
+  /** The ledger lists jobs in the order that they ended, so no sweep looks at what an earlier one has passed. */
+  private async pruneOutput(): Promise<boolean> {
+    const { store, host } = this.ports;
+    const entries = await store.read(await this.retention.position(), { maxBytes: LIMITS.pageBytes });
+    const ended: string[] = [];
+    let passed: number | undefined;
+    for (const { text } of entries) {
+      const event = JSON.parse(text) as LedgerEvent;
+      if (timeOf(event) > host.clock.now() - this.retentionMs) break;
+      if (event.type === 'job.ended') ended.push(event.data.job);
+      passed = event.position;
+    }
+    if (passed === undefined) return false;
+    if (!(await this.retention.pruneOutput(ended))) await this.retention.advance(passed);
+    return passed === entries.at(-1)?.position || ended.length > 0;
+  }
+}

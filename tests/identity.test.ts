@@ -1,0 +1,244 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { userInfo } from 'node:os';
+import { connect } from 'nats';
+import { afterAll, describe, expect, it } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { familyOf, operations, pathOf, subjectOf } from '#contracts';
+import { REPOSITORY, until } from '#testing';
+import { sharedCluster } from './use-cluster.js';
+
+const cluster = await sharedCluster({ replicas: { autoscaler: 0 }, env: { BERTH_CLOSED_TIMEOUT: '2s' } });
+const { client: admin, record } = cluster;
+const nats = await connect(cluster.natsOptions);
+afterAll(() => nats.close());
+
+const tokenFor = async (name: string, grant: object) => (await admin.createToken({ name, ...grant })).secret;
+const submitterOf = async (project: string) =>
+  cluster.clientOf(await tokenFor(`${project}-bot`, { role: 'submitter', projects: [project] }));
+const codeOf = (call: Promise<unknown>) =>
+  call.then(
+    () => 'ok',
+    ({ code }) => code,
+  );
+
+describe('each role against each operation', async () => {
+  const tokens = {
+    administrator: await tokenFor('administrator', { role: 'administrator' }),
+    submitter: await tokenFor('submitter', { role: 'submitter', projects: ['a'] }),
+    reader: await tokenFor('reader', { role: 'reader', projects: ['a'] }),
+    worker: await tokenFor('worker', { role: 'worker', node: 'n' }),
+    service: record.serviceToken,
+    revoked: await tokenFor('revoked', { role: 'administrator' }),
+    unknown: 'berth_unknown',
+    absent: undefined,
+  };
+  await admin.command('token.revoke', { token: 'revoked' });
+
+  // Written out, so that an operation whose access is changed, or a new one, shows up here.
+  const reader = [
+    'whoami',
+    'why',
+    'events.list',
+    'job.get',
+    'job.list',
+    'job.attempts',
+    'job.logs',
+    'group.get',
+    'group.list',
+    'node.get',
+    'node.list',
+  ];
+  const submitter = [
+    ...reader,
+    'job.submit',
+    'job.cancel',
+    'group.create',
+    'group.remove',
+    'apply',
+    'delete',
+  ];
+  const scaling = ['node.drain', 'node.undrain', 'node.retire', 'token.create', 'token.revoke'];
+  const names = Object.keys(operations);
+  const internal = names.filter((name) => familyOf(name) === 'internal');
+  const outer = names.filter((name) => !internal.includes(name));
+  const allowed = {
+    reader,
+    submitter,
+    administrator: outer,
+    service: [...reader, ...scaling, ...internal],
+    worker: [],
+  };
+
+  /** Input is checked after the role, so `invalid` shows that the caller was let in, and nothing is changed. */
+  const input = { noSuchField: true };
+  const expected = (role: string, name: string) =>
+    !allowed[role] ? 'unauthenticated' : allowed[role].includes(name) ? 'invalid' : 'forbidden';
+
+  async function overHttp(name: string, token?: string) {
+    const headers = token ? { authorization: `Bearer ${token}` } : {};
+    return (
+      await fetch(record.httpUrl + pathOf(name), { method: 'POST', headers, body: JSON.stringify(input) })
+    ).json();
+  }
+  const overNats = async (name: string, token?: string) =>
+    (await nats.request(subjectOf(name), JSON.stringify({ token, input }), { timeout: 30_000 })).json();
+
+  it.each(Object.entries(tokens))('%s', async (role, token) => {
+    for (const [send, served] of [
+      [overHttp, outer],
+      [overNats, names],
+    ]) {
+      const got = await Promise.all(
+        served.map(async (name) => [name, (await send(name, token)).error?.code]),
+      );
+      expect(got).toEqual(served.map((name) => [name, expected(role, name)]));
+    }
+  });
+
+  it("lets the services make and revoke only workers' tokens", async () => {
+    const service = cluster.clientOf(tokens.service);
+    expect(await codeOf(service.createToken({ name: 'up', role: 'administrator' }))).toBe('forbidden');
+    expect(await codeOf(service.command('token.revoke', { token: 'reader' }))).toBe('forbidden');
+  });
+});
+
+describe('another project', async () => {
+  const [ours, theirs] = [await submitterOf('ours'), await submitterOf('theirs')];
+  const [deviceClass, slice] = parseAllDocuments(
+    readFileSync(`${REPOSITORY}examples/devices/cluster.yaml`, 'utf8'),
+  ).map((document) => document.toJS());
+  const claim = (metadata: object, adminAccess?: true) => ({
+    apiVersion: 'resource.k8s.io/v1',
+    kind: 'ResourceClaim',
+    metadata,
+    spec: { devices: { requests: [{ name: 'link', exactly: { deviceClassName: 'link', adminAccess } }] } },
+  });
+  await admin.command('apply', { objects: [deviceClass, slice] });
+  await theirs.command('apply', { objects: [claim({ name: 'their-link' })] });
+  for (const name of ['their-group', 'their-old-group'])
+    await theirs.command('group.create', { name, bundles: [{ cpu: 1 }] });
+  await theirs.command('group.remove', { group: 'their-old-group' });
+  const ended = await theirs.submit({ command: ['echo', 'private'] });
+  const live = await theirs.submit({ command: ['sleep', '600'], claims: ['their-link'] });
+  await until(async () => (await theirs.query('job.get', { job: ended })).state === 'SUCCEEDED');
+  await until(async () => (await theirs.query('job.get', { job: live })).state === 'RUNNING');
+
+  it.each(Object.entries({ live, ended }))('has a %s job that looks like none', async (_, job) => {
+    for (const name of ['job.get', 'job.attempts', 'job.logs']) {
+      expect(await codeOf(theirs.query(name, { job }))).toBe('ok');
+      expect(await codeOf(ours.query(name, { job }))).toBe('unknown-job');
+    }
+    expect(await codeOf(ours.query('why', { of: job }))).toBe('unknown-job');
+    expect(await codeOf(ours.command('job.cancel', { job }))).toBe('unknown-job');
+  });
+
+  it.each(['their-group', 'their-old-group'])('has %s, which looks like none', async (group) => {
+    expect(await codeOf(theirs.query('group.get', { group }))).toBe('ok');
+    expect(await codeOf(ours.query('group.get', { group }))).toBe('unknown-group');
+    expect(await codeOf(ours.query('why', { of: group }))).toBe('unknown-job');
+    expect(await codeOf(ours.command('group.remove', { group }))).toBe('unknown-group');
+    expect(await codeOf(ours.submit({ command: ['true'], group }))).toBe('unknown-group');
+  });
+
+  it('has a claim that cannot be used or deleted', async () => {
+    expect(await codeOf(ours.submit({ command: ['true'], claims: ['their-link'] }))).toMatch(/^unknown-/);
+    expect(await codeOf(ours.command('delete', { kind: 'ResourceClaim', name: 'their-link' }))).toMatch(
+      /^unknown-/,
+    );
+  });
+
+  it.each([
+    ['job.submit', { project: 'theirs', command: ['true'] }],
+    ['group.create', { project: 'theirs', name: 'g', bundles: [{ cpu: 1 }] }],
+    ['delete', { project: 'theirs', kind: 'ResourceClaim', name: 'their-link' }],
+    ['delete', { kind: 'DeviceClass', name: 'link' }],
+    ['apply', { objects: [{ kind: 'Job', project: 'theirs', command: ['true'] }] }],
+    ['apply', { objects: [claim({ name: 'planted', namespace: 'theirs' })] }],
+    ['apply', { objects: [claim({ name: 'watcher' }, true)] }],
+    ['apply', { objects: [deviceClass] }],
+    ['apply', { objects: [slice] }],
+    [
+      'apply',
+      {
+        objects: [
+          { kind: 'NodeType', name: 't', provider: 'local', resources: { cpu: 1, memory: '1Gi' }, max: 1 },
+        ],
+      },
+    ],
+  ])('and what all share are out of the reach of %s (%#)', async (name, input) => {
+    expect(await codeOf(ours.command(name, input))).toBe('forbidden');
+  });
+
+  it('shows in no list, event, hint or explanation', async () => {
+    const job = await ours.submit({ command: ['true'], cpu: 4 });
+    const seenBy = async (client: typeof ours) =>
+      JSON.stringify([
+        await client.query('job.list', {}),
+        await client.query('group.list', {}),
+        await client.query('events.list', {}),
+        await client.query('node.list', {}),
+        await client.query('node.get', { node: 'local-1' }),
+        await client.query('why', { of: job }),
+        await client.query('group.get', { group: 'thier-group' }).catch(String),
+        await client.submit({ command: ['true'], group: 'thier-group' }).catch(String),
+        await client.submit({ command: ['true'], claims: ['thier-link'] }).catch(String),
+      ]);
+    const traces = new RegExp(`their|private|${live}|${ended}`);
+    expect(await seenBy(admin)).toMatch(traces);
+    expect(await seenBy(ours)).toContain('job.submitted');
+    expect(await seenBy(ours)).not.toMatch(traces);
+    expect(await codeOf(ours.query('job.list', { project: 'theirs' }))).toBe('forbidden');
+    await ours.command('job.cancel', { job });
+  });
+});
+
+describe("a worker's token", () => {
+  function join(name: string, token: string) {
+    writeFileSync(cluster.at(name), token, { mode: 0o600 });
+    return cluster.spawn([
+      'worker',
+      `--join=ws://127.0.0.1:${record.ports['worker-gateway']}`,
+      ...[
+        `--token-file=${name}`,
+        `--name=${name}`,
+        `--dir=${cluster.at(`${name}.d`)}`,
+        `--user=${userInfo().username}`,
+      ],
+    ]);
+  }
+  const stateOf = async (node: string) =>
+    (await admin.query('node.list', {})).nodes.find(({ name }) => name === node)?.state;
+
+  it.each([
+    ["another node's", () => tokenFor('other', { role: 'worker', node: 'other' })],
+    ["an administrator's", () => tokenFor('boss', { role: 'administrator' })],
+  ])('cannot be %s', async (_, token) => {
+    const { code, stderr } = await join('stranger', await token()).done;
+    expect([code, stderr]).toEqual([
+      1,
+      expect.stringContaining("is not a worker's token for the node stranger"),
+    ]);
+    expect(await stateOf('stranger')).toBeUndefined();
+  });
+
+  it('cuts a connected worker off when it is revoked', async () => {
+    const worker = join('guest', await tokenFor('guest', { role: 'worker', node: 'guest' }));
+    await until(async () => (await stateOf('guest')) === 'ALIVE');
+    await admin.command('token.revoke', { token: 'guest' });
+    expect(await worker.done).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('unknown or revoked'),
+    });
+    await until(async () => (await stateOf('guest')) === 'DEAD');
+  });
+});
+
+it('refuses a query that was waiting when its token was revoked', async () => {
+  const job = await admin.submit({ project: 'a', command: ['true'], cpu: 100 });
+  const reader = cluster.clientOf(await tokenFor('brief', { role: 'reader', projects: ['a'] }));
+  const waiting = codeOf(reader.query('job.get', { job, waitMs: 30_000 }));
+  await reader.query('whoami', {});
+  await admin.command('token.revoke', { token: 'brief' });
+  await admin.command('job.cancel', { job });
+  expect(await waiting).toBe('unauthenticated');
+});

@@ -1,0 +1,140 @@
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
+import { newSecret } from '#servers';
+import { until, type RunningCommand } from '#testing';
+import { isRoot, networkObstacle } from './network.js';
+import { ADDRESSES, Site, TASK_USER } from './site.js';
+
+const obstacle = networkObstacle();
+if (obstacle) console.warn(`The multi-host test is skipped, for want of network namespaces: ${obstacle}`);
+
+/** Rank 0 listens where the others are told that it does, and says who called. */
+const MEET = String.raw`
+  use IO::Socket::INET;
+  my $leader = "$ENV{BERTH_LEADER_ADDRESS}:$ENV{BERTH_LEADER_PORT}";
+  if ($ENV{BERTH_RANK}) {
+    select undef, undef, undef, 0.05 until $socket = IO::Socket::INET->new($leader);
+    print $socket "$ENV{BERTH_NODE}\n";
+  } else {
+    $socket = IO::Socket::INET->new(LocalAddr => $leader, Listen => 1)->accept;
+    print join " ", $ENV{BERTH_NODE}, $socket->sockhost, $socket->peerhost, scalar <$socket>;
+  }`;
+
+describe.skipIf(obstacle)(
+  'the layout of docs/operating.md, in network namespaces and with TLS throughout',
+  () => {
+    const SECRET = newSecret();
+    const units: Record<string, RunningCommand> = {};
+    const tokens: Record<string, string> = {};
+    let site: Site;
+
+    function berth(token: string, args: string[], env = {}) {
+      const remote = {
+        BERTH_URL: 'https://192.0.2.10:7400',
+        BERTH_TLS_CA: site.at('ca.pem'),
+        BERTH_TOKEN: tokens[token],
+      };
+      return site.run('laptop', ['berth', ...args], { cwd: site.at('project'), env: { ...remote, ...env } });
+    }
+
+    async function createToken(name: string, ...flags: string[]) {
+      return (tokens[name] = (await berth('admin', ['token', 'create', name, ...flags]).output()).trim());
+    }
+
+    const printLogs = () =>
+      Object.values(units).forEach(({ stdout, stderr }) => console.error(stdout + stderr));
+
+    async function start() {
+      await site.build();
+      mkdirSync(site.at('project'));
+      for (const name of ['scheduler', 'worker-gateway', 'autoscaler', 'gcs'])
+        units[name] = site.startUnit('control', `berth@${name}`);
+      await Promise.all([site.startPostgres(), site.startNats(['nats-1', 'nats-2', 'nats-3'])]);
+      await until(() => units.gcs.stdout.includes('connected to NATS'), 'gcs', 120_000);
+      tokens.admin = site.secret('admin-token');
+      await createToken('ana', '--role=submitter', '--project=vision');
+      for (const host of ['gpu-1', 'gpu-2']) {
+        site.write(
+          host,
+          '/etc/berth/worker.token',
+          await createToken(host, '--role=worker', `--node=${host}`),
+        );
+        site.write(host, '/etc/berth/ca.pem', readFileSync(site.at('ca.pem'), 'utf8'));
+        site.write(host, '/var/lib/berth-worker/secrets/vision/HF_TOKEN', `${SECRET}\n`);
+        site.write(host, '/var/lib/berth-worker/secrets/speech/THEIRS', `${SECRET}\n`);
+        units[host] = site.startUnit(host, 'berth-worker');
+      }
+    }
+
+    beforeAll(async () => {
+      site = new Site();
+      await start().catch((error) => (printLogs(), Promise.reject(error)));
+    }, 300_000);
+    beforeEach(({ onTestFailed }) => onTestFailed(printLogs));
+    afterAll(() => site.close());
+
+    it('runs a gang whose members reach each other at the advertised address', async () => {
+      const gang = ['run', '--gang=2', '--strategy=STRICT_SPREAD', '--cwd=/', '--', 'perl', '-e', MEET];
+      const [leader, listened, calledFrom, caller] = (await berth('ana', gang).output()).trim().split(' ');
+      expect([leader, caller].sort()).toEqual(['gpu-1', 'gpu-2']);
+      expect([listened, calledFrom]).toEqual([ADDRESSES[leader], ADDRESSES[caller]]);
+    });
+
+    it("runs a shipped folder as the task user, with its project's secret", async () => {
+      writeFileSync(site.at('project/.gitignore'), '*.ckpt\n');
+      writeFileSync(site.at('project/large.ckpt'), '');
+      writeFileSync(
+        site.at('project/train.sh'),
+        'id -un; ls; echo ${#HF_TOKEN} # shipped, and not in the ledger',
+      );
+      expect(
+        await berth('ana', ['run', '--workdir=.', '--secret=HF_TOKEN', '--', 'sh', 'train.sh']).output(),
+      ).toBe(`${TASK_USER}\ntrain.sh\n${SECRET.length}\n`);
+    });
+
+    it("gives a task no other project's secret", async () => {
+      const { code, stderr } = await berth('ana', ['run', '--cwd=/', '--secret=THEIRS', '--', 'env']).done;
+      expect(code).not.toBe(0);
+      expect(stderr).toContain('secret THEIRS of project vision is not on this node');
+      expect(stderr).not.toContain(SECRET);
+    });
+
+    it.runIf(isRoot)("keeps a task from the worker's token and secrets", async () => {
+      const files = ['/etc/berth/worker.token', '/var/lib/berth-worker/secrets/speech/THEIRS'];
+      const shell = `LC_ALL=C cat ${site.pathOn('$BERTH_NODE', files.join(' '))}`;
+      const { stdout, stderr } = await berth('ana', ['run', '--cwd=/', '--shell', shell]).done;
+      expect(stdout).toBe('');
+      expect(stderr.match(/Permission denied/g)).toHaveLength(2);
+    });
+
+    it('is not trusted by a CLI that lacks the authority', async () => {
+      const { code, stderr } = await berth('ana', ['whoami'], { BERTH_TLS_CA: '' }).done;
+      expect([code, stderr]).toEqual([1, expect.stringContaining('no trusted TLS connection')]);
+    });
+
+    it('refuses to listen in the clear', async () => {
+      const plain = { BERTH_TLS_CERT: '', BERTH_TLS_KEY: '', BERTH_PORT: '7500' };
+      const { code, stdout } = await site.startUnit('control', 'berth@scheduler', plain).done;
+      expect([code, stdout]).toEqual([2, expect.stringContaining('will not listen on 0.0.0.0 without TLS')]);
+    });
+
+    it('stops in order, and has left no secret in an event or a log', async () => {
+      const ledger = await berth('admin', ['audit', 'export']).output();
+      expect(ledger).toContain('HF_TOKEN');
+      expect(ledger).not.toContain('not in the ledger');
+
+      let written = ledger;
+      for (const { child, done } of Object.values(units).reverse()) {
+        child.kill('SIGTERM');
+        const { code, stdout, stderr } = await done;
+        expect(code).toBe(0);
+        written += stdout + stderr;
+      }
+      const passwords = ['nats-password', 'postgres-password', 'service-token'].map((word) =>
+        site.secret(word),
+      );
+      for (const secret of [SECRET, ...passwords, ...Object.values(tokens)])
+        expect(written).not.toContain(secret);
+    });
+  },
+);
