@@ -5,15 +5,15 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 
-const root = fileURLToPath(new URL('..', import.meta.url));
+export const root = fileURLToPath(new URL('..', import.meta.url));
 const stampFile = join(root, 'dist/.built');
 const lockFile = join(root, 'dist/.building');
 const LOCK_TIMEOUT_MS = 15 * 60_000;
 
-const readText = (file) => (fs.existsSync(file) ? fs.readFileSync(file, 'utf8') : undefined);
+export const readText = (file) => (fs.existsSync(file) ? fs.readFileSync(file, 'utf8') : undefined);
 
 /** Changes whenever a source is edited, added or removed. */
-function sourceStamp() {
+export function sourceStamp(folders = ['apps', 'libs']) {
   let [count, newestMs] = [0, 0];
   const visit = (path, isFolder) => {
     if (isFolder) {
@@ -24,7 +24,7 @@ function sourceStamp() {
       newestMs = Math.max(newestMs, fs.lstatSync(path).mtimeMs);
     }
   };
-  for (const name of ['apps', 'libs']) visit(join(root, name), true);
+  for (const name of folders) visit(join(root, name), true);
   for (const name of ['package.json', 'tsconfig.json', 'tsconfig.base.json']) visit(join(root, name), false);
   return `${count} ${newestMs}`;
 }

@@ -153,6 +153,14 @@ describe('reading', () => {
     expect(await store.findReplies(['old', 'new'])).toEqual([reply('new', 10)]);
   });
 
+  it('keeps a snapshot every 50,000 events as a starting point for replays', async () => {
+    const { store } = await leading();
+    const positions = [1, 2, 3, 4, 5, 6, 7, 8, 9].map((count) => count * 20_000);
+    for (const position of positions) await store.saveSnapshot({ position, hash: 'h' }, ['a']);
+    const found = await Promise.all(positions.map(async (at) => (await store.findSnapshot(at))?.position));
+    expect([...new Set(found)]).toEqual([undefined, 60_000, 120_000, 160_000, 180_000]);
+  });
+
   it('finds the last two whole snapshots', async () => {
     const { store } = await leading();
     for (const position of [10, 20, 30, 30])

@@ -4,6 +4,7 @@ import { join, resolve } from 'node:path';
 import { BerthClient, type ClientOptions, type Fetch } from '#client';
 import { BerthError } from '#contracts';
 import type { ClusterRecord } from '#local-cluster';
+import type { ClusterFolder } from '#local-cluster';
 import { nodeFetch } from './node-fetch.js';
 import { note } from './output/print.js';
 
@@ -62,13 +63,23 @@ function target(): Target {
 
 /** The cluster that BERTH_URL names, or else the local one in BERTH_DIR. */
 export async function connect(): Promise<BerthClient> {
+  return connectTo(target());
+}
+
+function connectTo(cluster: Target): BerthClient {
   let notedAtMs = -Infinity;
   return new BerthClient({
-    ...target(),
+    ...cluster,
     onRetry: (error, failingForMs) => {
       if (failingForMs < QUIET_RETRY_MS || performance.now() - notedAtMs < RETRY_NOTE_INTERVAL_MS) return;
       notedAtMs = performance.now();
       note(`${error.message}; still trying`);
     },
   });
+}
+
+/** The cluster in this folder, whatever BERTH_URL and BERTH_TOKEN say. */
+export function connectLocally(folder: ClusterFolder): BerthClient {
+  const { httpUrl = '', token = '' } = folder.read('cluster') ?? {};
+  return connectTo({ url: httpUrl, token, fetch: nodeFetch(undefined) });
 }

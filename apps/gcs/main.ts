@@ -4,6 +4,7 @@ import { PostgresEventStore } from '#event-store';
 import { runService } from '#service';
 import { busAdviser } from './adviser.js';
 import { BusController } from './api/bus.controller.js';
+import { DashboardController } from './api/dashboard.controller.js';
 import { Dispatcher } from './api/dispatcher.js';
 import { HttpController } from './api/http.controller.js';
 import { WorkdirController } from './api/workdir.controller.js';
@@ -71,7 +72,7 @@ await runService('gcs', gcsSettings, ({ settings, host, bus, gcs: leader, reques
   metrics.counter('berth_gcs_refusals_total', 'Requests refused.', () => dispatcher.totals.refusals);
 
   return {
-    controllers: [BusController, HttpController, WorkdirController],
+    controllers: [BusController, DashboardController, HttpController, WorkdirController],
     providers: [
       { provide: Dispatcher, useValue: dispatcher },
       { provide: PostgresWorkdirStore, useValue: workdirs },

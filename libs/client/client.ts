@@ -56,6 +56,11 @@ export class BerthClient {
     this.transport = new Transport(options);
   }
 
+  /** Of the server that answered last. */
+  get url(): string {
+    return this.transport.base;
+  }
+
   command<N extends CommandName>(name: N, input: Input<N>, options: CommandOptions = {}): Promise<Result<N>> {
     return this.post(name, input, options, { 'idempotency-key': options.key ?? randomHex(16) });
   }

@@ -95,6 +95,10 @@ export class Transport {
       throw new BerthError('invalid', 'the token holds a space or another character that no token has');
   }
 
+  get base(): string {
+    return this.bases[this.turn % this.bases.length] ?? '';
+  }
+
   async send(call: Call): Promise<{ position: number; result: unknown }> {
     const retryForMs = call.retryForMs ?? this.options.retryForMs ?? 30_000;
     let stallMs = this.options.stallMs ?? 2000;
@@ -104,7 +108,7 @@ export class Transport {
       const turn = this.turn;
       const startedAtMs = performance.now();
       try {
-        return await this.sendOnce(this.bases[turn % this.bases.length] ?? '', call, stallMs + call.slowMs);
+        return await this.sendOnce(this.base, call, stallMs + call.slowMs);
       } catch (error) {
         if (!(error instanceof BerthError) || !error.retryable) throw error;
         const nowMs = performance.now();

@@ -2,8 +2,8 @@ import { z } from 'zod';
 import { gpuRequest, namedClaim, type GpuRequest } from './devices/index.js';
 import { LIMITS } from './limits.js';
 import { count, dictionary, labelKey, name, text } from './names.js';
-import { bytes, MAX_BYTES, MAX_MILLIS, millis } from './quantity.js';
-import { selectorInput, selectorTerm } from './selector.js';
+import { bytes, formatBytes, formatMillis, MAX_BYTES, MAX_MILLIS, millis } from './quantity.js';
+import { formatSelectorTerm, selectorInput, selectorTerm } from './selector.js';
 
 export const resources = z.strictObject({
   cpuMillis: count.max(MAX_MILLIS),
@@ -89,3 +89,20 @@ export const strategyInput = z
   .string()
   .transform((typed) => typed.toUpperCase().replaceAll('-', '_'))
   .pipe(strategy);
+
+/** In the spelling of `--bundle`. */
+export function formatDemand(demand: Demand): string {
+  const { cpuMillis, memoryBytes, gpu, custom = {}, claims = [], selector = [] } = demand;
+  return [
+    cpuMillis && `cpu=${formatMillis(cpuMillis)}`,
+    memoryBytes && `memory=${formatBytes(memoryBytes)}`,
+    gpu && `gpu=${formatMillis(gpu.count * gpu.shareMillis)}`,
+    ...(gpu?.models ?? []).map((model) => `gpu-model=${model}`),
+    gpu?.memoryBytes && `gpu-memory=${formatBytes(gpu.memoryBytes)}`,
+    ...Object.entries(custom).map(([name, amount]) => `${name}=${formatMillis(amount)}`),
+    ...claims.map(({ name }) => `claim=${name}`),
+    ...selector.map((term) => `selector=${formatSelectorTerm(term)}`),
+  ]
+    .filter(Boolean)
+    .join(',');
+}

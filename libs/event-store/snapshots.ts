@@ -1,10 +1,17 @@
-import { LessThan, LessThanOrEqual } from 'typeorm';
+import { LessThanOrEqual } from 'typeorm';
 import type { Cursor, SnapshotHeader } from '#contracts';
 import type { Database } from './database.js';
 import { SnapshotChunkRow, SnapshotRow } from './entities.js';
 
 /** The one before the latest stays for followers that are still reading it. */
 const KEPT = 2;
+const MILESTONE_EVENTS = 50_000;
+const MILESTONE_EVENTS_PER_CHUNK = 1000;
+
+/** Some stay for good as starting points of a replay, far enough apart to take less room than the events between. */
+function isMilestone({ position, chunks }: SnapshotRow, previous: number): boolean {
+  return Number(position) - previous >= Math.max(MILESTONE_EVENTS, chunks * MILESTONE_EVENTS_PER_CHUNK);
+}
 
 /** The transaction never touches the head row, so it cannot hold up a commit or a takeover. */
 export async function saveSnapshot(database: Database, at: Cursor, chunks: string[]): Promise<void> {
@@ -16,10 +23,14 @@ export async function saveSnapshot(database: Database, at: Cursor, chunks: strin
     await manager.delete(SnapshotChunkRow, { position });
     for (const [index, chunk] of chunks.entries())
       await manager.insert(SnapshotChunkRow, { position, index, chunk });
-    const kept = await manager.find(SnapshotRow, { order: { position: 'DESC' }, take: KEPT });
-    const older = { position: LessThan(kept.at(-1)?.position ?? 0) };
-    await manager.delete(SnapshotRow, older);
-    await manager.delete(SnapshotChunkRow, older);
+    const [old, older] = await manager.find(SnapshotRow, {
+      order: { position: 'DESC' },
+      skip: KEPT,
+      take: 2,
+    });
+    if (!old || isMilestone(old, Number(older?.position ?? 0))) return;
+    await manager.delete(SnapshotRow, { position: old.position });
+    await manager.delete(SnapshotChunkRow, { position: old.position });
   });
 }
 

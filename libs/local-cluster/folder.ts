@@ -34,6 +34,8 @@ export interface ClusterRequest {
   workers: number;
   cpu?: string;
   memory?: string;
+  /** Declared on each worker of a demo's cluster, until the count of workers is next given. */
+  standInGpus?: number;
   settings: Record<string, string>;
 }
 

@@ -42,6 +42,10 @@ export function numberedWorkers(count: number, options: WorkerOptions): Layout['
 /** Saves about 25 MB in a Node process, for more frequent collections: for those that jobs do not pass through. */
 export const SMALL_HEAP = '--max-semi-space-size=4';
 
+export function standInGpuFlags(count: number): string[] {
+  return ['--gpus', String(count), '--gpu-model', 'stand-in', '--label', 'gpus=stand-in'];
+}
+
 /** The built entry point of an application. */
 export function mainOf(application: string): string {
   return fileURLToPath(new URL(`../../apps/${application}/main.js`, import.meta.url));

@@ -61,7 +61,7 @@ export interface EventStore {
   pruneReplies(beforeMs: number): Promise<void>;
   findRecords(filter: RecordFilter): Promise<StoredRecord[]>;
 
-  /** All chunks or none. Older snapshots are pruned. */
+  /** All chunks or none. Most older snapshots are pruned. */
   saveSnapshot(at: Cursor, chunks: string[]): Promise<void>;
   /** The latest one, or the latest at or before a position. */
   findSnapshot(atMost?: number): Promise<SnapshotHeader | undefined>;

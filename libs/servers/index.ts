@@ -1,6 +1,6 @@
 export * from './credentials.js';
 export { cacheFolder } from './install/debian.js';
-export type { Installation } from './install/locate.js';
+export { type Installation, locate } from './install/locate.js';
 export * from './nats.js';
 export * from './ports.js';
 export { killPostgresOf, type PostgresInstallation } from './postgres-data.js';

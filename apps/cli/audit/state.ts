@@ -1,6 +1,5 @@
-import { BerthError, didYouMean, formatMillis, type DeviceGrant } from '#contracts';
+import { formatDemand, BerthError, didYouMean, formatMillis, type DeviceGrant } from '#contracts';
 import { holdersOf, reportState, type Holder } from '#domain/replay';
-import { formatDemand } from '../output/format.js';
 import { printListing } from '../output/listing.js';
 import { nodeColumns } from '../output/node-columns.js';
 import { print, printJson } from '../output/print.js';

@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
-import { BerthError, groupInput, type GroupDetail, type GroupInput } from '#contracts';
+import { formatDemand, BerthError, groupInput, type GroupDetail, type GroupInput } from '#contracts';
 import { connect } from '../connect.js';
 import { checkFlags, repeated, wholeNumber } from '../flags.js';
 import { examples } from '../help.js';
 import { bundleOf } from '../jobs/bundle-flag.js';
 import { MOMENT_MS, whyWaiting } from '../jobs/watch.js';
-import { ago, counted, formatDemand } from '../output/format.js';
+import { ago, counted } from '../output/format.js';
 import { printListing } from '../output/listing.js';
 import { note, print, printJson } from '../output/print.js';
 import { printTable } from '../output/table.js';

@@ -2,7 +2,9 @@ import type { Command } from 'commander';
 import { register as apply } from './apply.js';
 import { register as audit } from './audit.js';
 import { register as cancel } from './cancel.js';
+import { register as dashboard } from './dashboard.js';
 import { register as deleteObject } from './delete.js';
+import { register as demo } from './demo.js';
 import { register as down } from './down.js';
 import { register as devices } from './devices.js';
 import { register as drain } from './drain.js';
@@ -31,6 +33,8 @@ export const registrations: ((program: Command) => void)[] = [
   up,
   down,
   status,
+  demo,
+  dashboard,
   run,
   wait,
   cancel,

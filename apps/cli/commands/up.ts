@@ -1,6 +1,8 @@
 import type { Command } from 'commander';
 import { z } from 'zod';
 import { cores, memory, parse } from '#contracts';
+import { connectLocally } from '../connect.js';
+import { dashboardLink } from '../dashboard-link.js';
 import { examples } from '../help.js';
 import { note, print } from '../output/print.js';
 
@@ -44,8 +46,10 @@ async function bringUp(flags: Flags): Promise<void> {
     if (flags.detach && wasUp) return;
   } else {
     const how = flags.detach ? '"berth down"' : 'Ctrl-C';
+    const link = await dashboardLink(connectLocally(folder));
     await print(
-      `Berth is up at ${folder.read('cluster')?.httpUrl}, with its data in ${folder.path}. ${how} stops it.`,
+      `Berth is up at ${folder.read('cluster')?.httpUrl}, with its data in ${folder.path}. ${how} stops it.\n` +
+        `Dashboard: ${link}`,
     );
     if (flags.detach) return;
     await watch(folder, signal);

@@ -1,11 +1,4 @@
-import {
-  formatBytes,
-  formatDuration,
-  formatMillis,
-  formatSelectorTerm,
-  type Demand,
-  type Drain,
-} from '#contracts';
+import { formatDuration, type Drain } from '#contracts';
 
 export function counted(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
@@ -25,21 +18,4 @@ export function formatDeadline({ deadlineAtMs }: Drain): string {
   const leftMs = deadlineAtMs - Date.now();
   const time = new Date(deadlineAtMs).toISOString().replace(/\.\d+/, '');
   return `${time} (${leftMs > 0 ? `in ${formatDuration(leftMs)}` : 'passed'})`;
-}
-
-/** In the spelling of `--bundle`. */
-export function formatDemand(demand: Demand): string {
-  const { cpuMillis, memoryBytes, gpu, custom = {}, claims = [], selector = [] } = demand;
-  return [
-    cpuMillis && `cpu=${formatMillis(cpuMillis)}`,
-    memoryBytes && `memory=${formatBytes(memoryBytes)}`,
-    gpu && `gpu=${formatMillis(gpu.count * gpu.shareMillis)}`,
-    ...(gpu?.models ?? []).map((model) => `gpu-model=${model}`),
-    gpu?.memoryBytes && `gpu-memory=${formatBytes(gpu.memoryBytes)}`,
-    ...Object.entries(custom).map(([name, amount]) => `${name}=${formatMillis(amount)}`),
-    ...claims.map(({ name }) => `claim=${name}`),
-    ...selector.map((term) => `selector=${formatSelectorTerm(term)}`),
-  ]
-    .filter(Boolean)
-    .join(',');
 }

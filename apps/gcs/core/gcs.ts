@@ -27,7 +27,7 @@ export class Gcs {
 
   constructor(private readonly ports: GcsPorts) {
     this.leadership = new Leadership(ports.host, ports.store, (head, ended) => this.lead(head, ended));
-    this.authenticator = new Authenticator(ports.settings);
+    this.authenticator = new Authenticator(ports.settings, ports.host.clock);
     this.rates = new Rates(ports.host.clock, ports.settings.requestsPerSecond);
   }
 

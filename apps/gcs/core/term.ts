@@ -16,10 +16,12 @@ import { ReadModel } from './ledger/records.js';
 import { Snapshots } from './ledger/snapshots.js';
 import { Waiters } from './ledger/waiters.js';
 import { Writer } from './ledger/writer.js';
+import { Overview } from './overview.js';
 import type { GcsPorts, GcsSettings, TermObserver } from './ports.js';
 import { Pruner } from './pruner.js';
 
 const DEADLINE_CHECK_MS = 100;
+const SAMPLE_EVERY_MS = 1000;
 const PRUNE_EVERY_MS = 60_000;
 
 function rulesOf(settings: GcsSettings): Context['rules'] {
@@ -39,6 +41,7 @@ export class Term {
   readonly pages: Pages;
   readonly readModel: ReadModel;
   readonly logWriter: LogWriter;
+  readonly overview: Overview;
   /** The furthest position that this term has recorded as lost in a restore. */
   lostPosition = 0;
   private readonly shared: Omit<Context, 'actor' | 'nowMs'>;
@@ -64,6 +67,7 @@ export class Term {
       },
       head,
     );
+    this.overview = new Overview(cluster, host.clock);
     this.pages = new Pages(store);
     this.readModel = new ReadModel(store);
     this.logWriter = new LogWriter(logs);
@@ -83,6 +87,7 @@ export class Term {
     this.observer = this.ports.termBegan(this.head, ended);
     const timers = [
       repeat(clock, DEADLINE_CHECK_MS, () => this.enforceDeadlines()),
+      repeat(clock, SAMPLE_EVERY_MS, () => this.overview.sampleIfDue()),
       repeat(clock, PRUNE_EVERY_MS, () => this.pruneReplies()),
     ];
     const { retention, settings } = this.ports;

@@ -7,6 +7,7 @@ import { queries } from './queries.js';
 export * from './commands.js';
 export * from './internal.js';
 export * from './operation.js';
+export * from './overview.js';
 export * from './queries.js';
 export * from './views.js';
 

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { jobState } from '../job.js';
-import { cursor, ledgerEntry } from '../ledger.js';
-import { count, id, name, projectName, sha256, text } from '../names.js';
+import { cursor, ledgerEntry, snapshotHeader } from '../ledger.js';
+import { count, id, instantMs, name, projectName, sha256, text } from '../names.js';
 import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { logChunk } from '../worker-protocol.js';
 import { nothing, operation, waitMs } from './operation.js';
+import { loadSample, nodeTile } from './overview.js';
 import {
   endedAttemptSummary,
   explanation,
@@ -30,6 +31,13 @@ export const queries = {
     'Who the token speaks for.',
     nothing,
     z.strictObject({ actor: z.string(), role: z.string(), projects: z.array(z.string()).optional() }),
+  ),
+  'session.create': operation(
+    'reader',
+    'A stand-in for the token, for the dashboard. A `link` lasts an hour, and can only be traded for a `browser` ' +
+      'session. That lasts a week, and can query, cancel, drain and undrain as far as the token may.',
+    z.strictObject({ kind: z.enum(['link', 'browser']) }),
+    z.strictObject({ secret: z.string(), expiresAtMs: instantMs }),
   ),
   'job.get': operation(
     'reader',
@@ -89,6 +97,24 @@ export const queries = {
     z.strictObject({ draining: z.boolean().optional(), after: name.optional(), limit }),
     z.strictObject({ nodes: z.array(nodeSummary), next: z.string().optional() }),
   ),
+  'node.describe': operation(
+    'reader',
+    'Several nodes with their holders, as many as fit a page. Unknown names are left out.',
+    z.strictObject({ nodes: z.array(name).max(100) }),
+    z.strictObject({ nodes: z.array(nodeDetail) }),
+  ),
+  'cluster.map': operation(
+    'reader',
+    'The state and use of every node, by name. It may lag by a second for every 5,000 nodes.',
+    z.strictObject({ after: name.optional() }),
+    z.strictObject({ tiles: z.array(nodeTile), next: z.string().optional() }),
+  ),
+  'cluster.load': operation(
+    'reader',
+    'Use and queue length since this gcs took the lead, oldest first. Older samples are further apart.',
+    nothing,
+    z.strictObject({ samples: z.array(loadSample) }),
+  ),
   why: operation(
     'reader',
     'Why a job or group waits, or why a job ended.',
@@ -112,6 +138,18 @@ export const queries = {
     'Tokens in force, by name.',
     z.strictObject({ after: name.optional(), limit }),
     z.strictObject({ tokens: z.array(tokenSummary), next: z.string().optional() }),
+  ),
+  'snapshot.find': operation(
+    'administrator',
+    'The latest snapshot at or before a position, if there is one.',
+    z.strictObject({ atMost: count }),
+    z.strictObject({ snapshot: snapshotHeader.optional() }),
+  ),
+  'snapshot.read': operation(
+    'administrator',
+    'One chunk of a snapshot; absent once that is pruned. What a chunk holds may change in any release.',
+    z.strictObject({ position: count, index: count.max(2 ** 31 - 1) }),
+    z.strictObject({ chunk: z.string().optional() }),
   ),
   'events.list': operation(
     'reader',

@@ -59,7 +59,7 @@ export type NodeSummary = z.infer<typeof nodeSummary>;
 
 /** `holders` and `reservations` list only the caller's projects; the counts include all. */
 export const nodeDetail = nodeSummary.extend({
-  holders: z.array(liveAttemptSummary),
+  holders: z.array(liveAttemptSummary.extend({ jobName: z.string().optional() })),
   reservations: z.array(
     z.strictObject({ group: z.string(), bundle: count, devices: z.array(deviceGrant).optional() }),
   ),

@@ -135,9 +135,14 @@ export function snapshotOf(cluster: Cluster): string[] {
   return [...chunks, `[${rows.join()}]`];
 }
 
+/** For a reader that must pause between chunks. Start from an empty cluster, and keep to their order. */
+export function restoreChunk(cluster: Cluster, chunk: string): void {
+  for (const row of JSON.parse(chunk) as Row[]) restoreRow(cluster, row);
+}
+
 /** No chunks give an empty cluster. */
 export function restoreCluster(chunks: Iterable<string>): Cluster {
   const cluster = emptyCluster();
-  for (const chunk of chunks) for (const row of JSON.parse(chunk) as Row[]) restoreRow(cluster, row);
+  for (const chunk of chunks) restoreChunk(cluster, chunk);
   return cluster;
 }

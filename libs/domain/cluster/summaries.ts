@@ -1,4 +1,11 @@
-import type { GroupDetail, GroupSummary, JobSummary, LiveAttemptSummary, NodeSummary } from '#contracts';
+import type {
+  GroupDetail,
+  GroupSummary,
+  JobSummary,
+  LiveAttemptSummary,
+  NodeDetail,
+  NodeSummary,
+} from '#contracts';
 import type { Cluster } from './cluster.js';
 import type { Group } from './groups/group.js';
 import type { Attempt } from './jobs/attempt.js';
@@ -6,6 +13,7 @@ import { taskCountsOf, type Job } from './jobs/job.js';
 import { nodeStateOf, type Node } from './nodes/node.js';
 
 const COMMAND_LINE_LENGTH = 200;
+const LISTED_HOLDERS = 500;
 
 function commandLineOf(command: readonly string[]): string {
   const words = command.slice(0, COMMAND_LINE_LENGTH).map((word) => word.slice(0, COMMAND_LINE_LENGTH));
@@ -54,6 +62,20 @@ export function summarizeNode(cluster: Cluster, node: Node): NodeSummary {
     drain: drain && { reason: drain.reason, deadlineAtMs: drain.deadlineAtMs, graceMs: drain.graceMs },
     pause,
     withheldBytes,
+  };
+}
+
+export function describeNode(
+  cluster: Cluster,
+  node: Node,
+  isShown: (holder: { project: string }) => boolean = () => true,
+): NodeDetail {
+  const attempts = [...node.attempts].filter(({ job }) => isShown(job)).slice(0, LISTED_HOLDERS);
+  const bundles = [...node.bundles].filter(({ group }) => isShown(group)).slice(0, LISTED_HOLDERS);
+  return {
+    ...summarizeNode(cluster, node),
+    holders: attempts.map((attempt) => ({ ...summarizeAttempt(attempt), jobName: attempt.job.spec.name })),
+    reservations: bundles.map(({ group, index, devices }) => ({ group: group.name, bundle: index, devices })),
   };
 }
 

@@ -22,7 +22,9 @@ const aptGet = (cwd: string, args: string[]): Promise<string> =>
 /** Fetches the server's own package and those libraries of it that this machine lacks. */
 async function download(folder: string, name: string, options: string[]): Promise<void> {
   const plan = await aptGet(folder, [...options, '--simulate', '--no-install-recommends', 'install', name]);
-  const packages = [...plan.matchAll(/^Inst (lib\S+|postgresql-(?:client-)?\d+) /gm)]
+  const packages = [
+    ...plan.matchAll(/^Inst (lib\S+|postgresql-(?:client-)?\d+|chromium-common|fonts-\S+) /gm),
+  ]
     .map(([, found = '']) => found)
     .filter((found) => !UNUSED_LIBRARIES.test(found));
   await aptGet(folder, [...options, 'download', name, ...packages]);

@@ -1,7 +1,8 @@
 import { BerthError, operations, type Access, type OperationName, type Request, type Role } from '#contracts';
-import { reject, type Cluster } from '#domain/cluster';
-import { sha256Hex } from '#runtime';
+import { reject, type Cluster, type Token } from '#domain/cluster';
+import { sha256Hex, type Clock } from '#runtime';
 import type { GcsSettings } from '../ports.js';
+import { sessionAllows, Sessions, type SessionKind } from './sessions.js';
 
 export interface Caller {
   /** Scopes idempotency keys and rates. Unlike a token's name, it is never used again. */
@@ -10,14 +11,26 @@ export interface Caller {
   role: Role | 'service';
   /** Absent for those who see every project. */
   projects?: string[];
+  /** Present when a dashboard's stand-in speaks for the token. */
+  session?: SessionKind;
+}
+
+const ADMIN: Caller = { id: 'admin', actor: 'admin', role: 'administrator' };
+
+function callerOf(token: Token | undefined): Caller | undefined {
+  return (
+    token && { id: token.id, actor: token.grant.name, role: token.grant.role, projects: token.grant.projects }
+  );
 }
 
 /** Turns a token into who it speaks for. Only digests are compared, so timing tells nothing of a secret. */
 export class Authenticator {
   private readonly adminDigest: string;
   private readonly serviceDigest: string;
+  private readonly sessions: Sessions;
 
-  constructor({ adminToken, serviceToken }: GcsSettings) {
+  constructor({ adminToken, serviceToken }: GcsSettings, clock: Clock) {
+    this.sessions = new Sessions(adminToken, clock);
     this.adminDigest = sha256Hex(adminToken);
     this.serviceDigest = sha256Hex(serviceToken);
   }
@@ -26,19 +39,14 @@ export class Authenticator {
   identify({ token, service }: Request): (cluster: Cluster) => Caller | undefined {
     if (!token) throw new BerthError('unauthenticated', 'token: is required');
     const digest = sha256Hex(token);
-    if (digest === this.adminDigest) return () => ({ id: 'admin', actor: 'admin', role: 'administrator' });
+    if (digest === this.adminDigest) return () => ADMIN;
     if (digest === this.serviceDigest)
       return () => ({ id: 'service', actor: service ?? 'service', role: 'service' });
+    const session = this.sessions.verify(token);
+    if (!session) return ({ tokens }) => callerOf(tokens.byDigest.get(digest));
     return ({ tokens }) => {
-      const found = tokens.byDigest.get(digest);
-      return (
-        found && {
-          id: found.id,
-          actor: found.grant.name,
-          role: found.grant.role,
-          projects: found.grant.projects,
-        }
-      );
+      const issuer = session.callerId === ADMIN.id ? ADMIN : callerOf(tokens.byId.get(session.callerId));
+      return issuer && { ...issuer, session: session.kind };
     };
   }
 }
@@ -59,7 +67,8 @@ const FOR_THE_AUTOSCALER: OperationName[] = [
   'token.revoke',
 ];
 
-export function mayCall({ role }: Caller, name: OperationName): boolean {
+export function mayCall({ role, session }: Caller, name: OperationName): boolean {
+  if (session && !sessionAllows(session, name)) return false;
   return (
     GRANTED[role].includes(operations[name].access) ||
     (role === 'service' && FOR_THE_AUTOSCALER.includes(name))
@@ -68,6 +77,8 @@ export function mayCall({ role }: Caller, name: OperationName): boolean {
 
 export function authorize(caller: Caller | undefined, name: OperationName): Caller {
   if (!caller) return reject('unauthenticated', 'token: is unknown or revoked');
+  if (caller.session && !sessionAllows(caller.session, name))
+    reject('forbidden', `${name} needs a token, and this is a dashboard's ${caller.session} session`);
   return mayCall(caller, name)
     ? caller
     : reject(

@@ -38,7 +38,7 @@ export async function hearWitness(call: Call, seen: Cursor): Promise<void> {
   if (from.hash !== seen.hash) await recordRestore(call, seen);
 }
 
-export const eventHandlers: Handlers<'events.list' | 'ledger.read' | 'ledger.snapshot' | 'ledger.chunk'> = {
+export const eventHandlers: Handlers<'events.list' | 'ledger.read'> = {
   async 'events.list'({ after, hash, limit, waitMs }, call) {
     const { writer, pages } = call.term;
     const hasNews = ({ position }: { position: number }): boolean =>
@@ -62,13 +62,4 @@ export const eventHandlers: Handlers<'events.list' | 'ledger.read' | 'ledger.sna
     await recordRestore(call, after);
     return diverged(after.position);
   },
-
-  async 'ledger.snapshot'(_, call) {
-    await call.read(() => undefined);
-    return { snapshot: await call.term.ports.store.findSnapshot() };
-  },
-
-  'ledger.chunk': async ({ position, index }, { term }) => ({
-    chunk: await term.ports.store.snapshotChunk(position, index),
-  }),
 };

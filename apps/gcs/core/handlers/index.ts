@@ -7,8 +7,10 @@ import { jobHandlers } from './jobs.js';
 import { logHandlers } from './logs.js';
 import { nodeHandlers } from './nodes.js';
 import { objectHandlers } from './objects.js';
+import { overviewHandlers } from './overview.js';
 import { scaleHandlers } from './scale.js';
 import { serviceHandlers } from './services.js';
+import { snapshotHandlers } from './snapshots.js';
 import { tokenHandlers } from './tokens.js';
 import { whyHandlers } from './why.js';
 
@@ -20,8 +22,10 @@ export const handlers: Handlers<OperationName> = {
   ...logHandlers,
   ...nodeHandlers,
   ...objectHandlers,
+  ...overviewHandlers,
   ...scaleHandlers,
   ...serviceHandlers,
+  ...snapshotHandlers,
   ...tokenHandlers,
   ...whyHandlers,
 };

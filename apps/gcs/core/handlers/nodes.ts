@@ -1,10 +1,10 @@
 import type { NodeDetail } from '#contracts';
 import {
+  describeNode,
   drainNode,
   isEmpty,
   nodeNamed,
   retireNode,
-  summarizeAttempt,
   summarizeNode,
   undrainNode,
   type Cluster,
@@ -12,22 +12,15 @@ import {
 } from '#domain/cluster';
 import { sees, type Caller } from '../access/caller.js';
 import type { Handlers } from '../call.js';
-import { byName, first, pageOf } from './paging.js';
+import { fitPage } from '../ledger/pages.js';
+import { byName, pageOf } from './paging.js';
 
-const LISTED_HOLDERS = 500;
-
-function describeNode(caller: Caller, cluster: Cluster, node: Node): NodeDetail {
-  const holders = first(node.attempts, LISTED_HOLDERS, ({ job }) => sees(caller, job)).map(summarizeAttempt);
-  const bundles = first(node.bundles, LISTED_HOLDERS, ({ group }) => sees(caller, group));
-  return {
-    ...summarizeNode(cluster, node),
-    holders,
-    reservations: bundles.map(({ group, index, devices }) => ({ group: group.name, bundle: index, devices })),
-  };
+function describeFor(caller: Caller, cluster: Cluster, node: Node): NodeDetail {
+  return describeNode(cluster, node, (holder) => sees(caller, holder));
 }
 
 export const nodeHandlers: Handlers<
-  'node.drain' | 'node.undrain' | 'node.retire' | 'node.get' | 'node.list'
+  'node.drain' | 'node.undrain' | 'node.retire' | 'node.get' | 'node.describe' | 'node.list'
 > = {
   async 'node.drain'(command, call) {
     await call.decide((context) => drainNode(context, command));
@@ -50,9 +43,15 @@ export const nodeHandlers: Handlers<
       return !node?.drain || isEmpty(node);
     };
     return call.readWhen(`node ${name}`, waitMs, isSettled, (cluster) =>
-      describeNode(call.caller, cluster, nodeNamed(cluster, name)),
+      describeFor(call.caller, cluster, nodeNamed(cluster, name)),
     );
   },
+
+  'node.describe': ({ nodes: names }, call) =>
+    call.read((cluster) => {
+      const nodes = names.flatMap((name) => cluster.nodes.get(name) ?? []);
+      return { nodes: fitPage(nodes.map((node) => describeFor(call.caller, cluster, node))) };
+    }),
 
   async 'node.list'({ draining, after, limit }, call) {
     const isListed = (node: Node): boolean =>

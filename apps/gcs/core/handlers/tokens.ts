@@ -1,6 +1,7 @@
 import type { Grant } from '#contracts';
-import { createToken, revokeToken, tokenNamed } from '#domain/cluster';
+import { createToken, reject, revokeToken, tokenNamed } from '#domain/cluster';
 import { requireAdministrator, type Caller } from '../access/caller.js';
+import { Sessions } from '../access/sessions.js';
 import type { Handlers } from '../call.js';
 import { byName, pageOf } from './paging.js';
 
@@ -9,10 +10,20 @@ function checkIssuer(caller: Caller, { role }: Grant): void {
   if (role !== 'worker') requireAdministrator(caller, `a token of the role ${role}`);
 }
 
-export const tokenHandlers: Handlers<'whoami' | 'token.create' | 'token.revoke' | 'token.list'> = {
+export const tokenHandlers: Handlers<
+  'whoami' | 'session.create' | 'token.create' | 'token.revoke' | 'token.list'
+> = {
   whoami(_, call) {
     const { actor, role, projects } = call.caller;
     return call.read(() => ({ actor, role, projects }));
+  },
+
+  'session.create'({ kind }, call) {
+    const { caller, term } = call;
+    if (caller.role === 'service') reject('forbidden', 'the service token cannot sign in to the dashboard');
+    if (caller.session === kind) reject('forbidden', 'kind: a link cannot make another link');
+    const { settings, host } = term.ports;
+    return call.read(() => new Sessions(settings.adminToken, host.clock).issue(kind, caller.id));
   },
 
   async 'token.create'(token, call) {

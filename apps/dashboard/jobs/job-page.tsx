@@ -1,0 +1,70 @@
+import type { ReactNode } from 'react';
+import { hasEnded } from '#client';
+import { formatBytes, formatDemand, formatDuration, type JobDetail } from '#contracts';
+import { useAnswer } from '../live/connection.js';
+import { Action } from '../parts/action.js';
+import { formatInstant } from '../parts/format.js';
+import { Badge, Link } from '../parts/labels.js';
+import { Facts, Heading, Panel } from '../parts/layout.js';
+import { Loaded } from '../parts/states.js';
+import { Why } from '../parts/why.js';
+import { tellTasks } from './job-table.js';
+import { Logs } from './logs.js';
+import { Timeline } from './timeline.js';
+
+function factsOf({ spec, ...job }: JobDetail): Record<string, ReactNode> {
+  return {
+    Command: <code>{job.commandLine}</code>,
+    Tasks: tellTasks(job.tasks),
+    'Each needs': formatDemand(spec.demand).replaceAll(',', ', '),
+    Gang: spec.gang,
+    Group: job.group && <Link to="group" name={job.group} />,
+    Project: job.project,
+    Owner: job.owner,
+    Priority: spec.priority,
+    Retries: spec.atMostOnce ? 'none: at most once' : spec.retries,
+    Timeout: spec.timeoutMs && formatDuration(spec.timeoutMs),
+    'Max memory': spec.maxMemoryBytes && formatBytes(spec.maxMemoryBytes),
+    Submitted: <a href={`#/audit?at=${job.position}`}>{formatInstant(job.submittedAtMs)}</a>,
+    Ended: job.endedAtMs && formatInstant(job.endedAtMs),
+  };
+}
+
+function Cancel({ job: { id, name, tasks } }: { job: JobDetail }): ReactNode {
+  return (
+    <Action
+      label="Cancel job"
+      question={`Cancel ${name ?? id}?`}
+      command="job.cancel"
+      inputOf={() => ({ job: id })}
+    >
+      <p>
+        Waiting tasks are dropped and running ones are stopped. It has {tellTasks(tasks)}. This cannot be
+        undone.
+      </p>
+    </Action>
+  );
+}
+
+export function JobPage({ name }: { name: string }): ReactNode {
+  return (
+    <Loaded answer={useAnswer('job.get', { job: name })}>
+      {(job) => (
+        <>
+          <Heading title={job.name ?? job.id} tools={!hasEnded(job) && <Cancel job={job} />}>
+            <Badge state={job.state} />
+            {job.name && <span className="muted">{job.id}</span>}
+          </Heading>
+          <Why of={job.id} />
+          <Timeline job={job} />
+          <div className="split">
+            <Logs job={job} />
+            <Panel title="Details">
+              <Facts facts={factsOf(job)} />
+            </Panel>
+          </div>
+        </>
+      )}
+    </Loaded>
+  );
+}

@@ -1,0 +1,110 @@
+import { useEffect, useLayoutEffect, useRef, useState, type ReactNode } from 'react';
+import type { BerthClient } from '#client';
+import type { JobSummary } from '#contracts';
+import { useConnection } from '../live/connection.js';
+import { sleep, untilVisible } from '../live/time.js';
+import { formatCount } from '../parts/format.js';
+import { Panel } from '../parts/layout.js';
+import { Empty, Failed, Loading } from '../parts/states.js';
+import { KEPT_LINES, LogTail, shownText, type Line } from './log-tail.js';
+
+const WAIT_MS = 10_000;
+const SHOW_EVERY_MS = 250;
+const NEAR_END = 24;
+
+interface Output {
+  lines: Line[];
+  isCut: boolean;
+  done: boolean;
+}
+
+async function* follow(
+  client: BerthClient,
+  job: string,
+  task: number | undefined,
+  signal: AbortSignal,
+): AsyncGenerator<Output> {
+  const tail = new LogTail();
+  for (let after = 0, waitMs = 0, done = false; !done; waitMs = WAIT_MS) {
+    const page = await client.query(
+      'job.logs',
+      { job, task, after, waitMs },
+      { signal, retryForMs: Infinity },
+    );
+    for (const chunk of page.chunks) tail.add(chunk);
+    ({ next: after, done } = page);
+    yield { lines: tail.lines, isCut: tail.isCut, done };
+    if (page.chunks.length < 2) await sleep(SHOW_EVERY_MS);
+    await untilVisible();
+  }
+}
+
+function Lines({ output, byTask }: { output: Output; byTask: boolean }): ReactNode {
+  const box = useRef<HTMLDivElement>(null);
+  const isAtEnd = useRef(true);
+  useLayoutEffect(() => {
+    if (isAtEnd.current) box.current?.scrollTo(0, box.current.scrollHeight);
+  }, [output]);
+  return (
+    <div
+      className="log"
+      role="log"
+      aria-live="off"
+      tabIndex={0}
+      ref={box}
+      onScroll={({ currentTarget: { scrollHeight, scrollTop, clientHeight } }) =>
+        (isAtEnd.current = scrollHeight - scrollTop - clientHeight < NEAR_END)
+      }
+    >
+      {output.isCut && (
+        <div className="muted">Only the last {formatCount(KEPT_LINES)} lines; "berth logs" has all.</div>
+      )}
+      {output.lines.map((line) => (
+        <div key={line.id} className={line.stream} data-task={byTask ? line.task : undefined}>
+          {shownText(line)}
+        </div>
+      ))}
+    </div>
+  );
+}
+
+export function Logs({ job }: { job: JobSummary }): ReactNode {
+  const { client } = useConnection();
+  const [task, setTask] = useState<number>();
+  const [tries, setTries] = useState(0);
+  const [output, setOutput] = useState<Output | Error>();
+  useEffect(() => {
+    const leaving = new AbortController();
+    const { signal } = leaving;
+    const show = async (): Promise<void> => {
+      for await (const next of follow(client, job.id, task, signal)) if (!signal.aborted) setOutput(next);
+    };
+    setOutput(undefined);
+    show().catch((error: Error) => signal.aborted || setOutput(error));
+    return () => leaving.abort();
+  }, [client, job.id, task, tries]);
+
+  function body(): ReactNode {
+    if (!output) return <Loading />;
+    if (output instanceof Error) return <Failed error={output} retry={() => setTries(tries + 1)} />;
+    if (output.lines.length === 0)
+      return <Empty title={output.done ? 'Nothing was printed' : 'No output yet'} />;
+    return <Lines output={output} byTask={job.tasks.total > 1} />;
+  }
+  const chooser = job.tasks.total > 1 && (
+    <input
+      className="short"
+      type="number"
+      min={0}
+      max={job.tasks.total - 1}
+      aria-label="Task"
+      placeholder="All tasks"
+      onChange={({ target }) => setTask(/^\d+$/.test(target.value) ? Number(target.value) : undefined)}
+    />
+  );
+  return (
+    <Panel title="Logs" tools={chooser}>
+      {body()}
+    </Panel>
+  );
+}

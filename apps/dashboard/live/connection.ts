@@ -1,0 +1,57 @@
+import { keepPreviousData, QueryClient, useQuery, type UseQueryResult } from '@tanstack/react-query';
+import { createContext, use } from 'react';
+import type { BerthClient } from '#client';
+import { operations, type CommandName, type Input, type QueryName, type Result } from '#contracts';
+import { Pulse } from './pulse.js';
+
+/** Some answers change with no event: why work waits, and what the autoscaler does. */
+const REFRESH_MS = 5000;
+
+/** A signed-in visitor's way to the cluster. */
+export class Connection {
+  readonly queries = new QueryClient({
+    defaultOptions: {
+      // A cluster on this machine can be reached while the browser thinks itself offline.
+      queries: { networkMode: 'always', retry: false, refetchInterval: REFRESH_MS, gcTime: 30_000 },
+      mutations: { networkMode: 'always' },
+    },
+  });
+  readonly pulse: Pulse;
+
+  constructor(
+    readonly client: BerthClient,
+    readonly caller: Result<'whoami'>,
+  ) {
+    this.pulse = new Pulse(client, () => this.queries.invalidateQueries({}, { cancelRefetch: false }));
+  }
+
+  may(name: CommandName | QueryName): boolean {
+    const { role } = this.caller;
+    return role === 'administrator' || [role, 'reader'].includes(operations[name].access);
+  }
+}
+
+export const ConnectionContext = createContext<Connection | undefined>(undefined);
+
+export function useConnection(): Connection {
+  const connection = use(ConnectionContext);
+  if (!connection) throw new Error('nobody is signed in');
+  return connection;
+}
+
+/** Kept current. While the key changes, the last answer stays on the page. */
+export function useLive<T>(
+  key: unknown[],
+  ask: (client: BerthClient, signal: AbortSignal) => Promise<T>,
+): UseQueryResult<T> {
+  const { client } = useConnection();
+  return useQuery({
+    queryKey: key,
+    queryFn: ({ signal }) => ask(client, signal),
+    placeholderData: keepPreviousData,
+  });
+}
+
+export function useAnswer<N extends QueryName>(name: N, input: Input<N>): UseQueryResult<Result<N>> {
+  return useLive([name, input], (client, signal) => client.query(name, input, { signal }));
+}

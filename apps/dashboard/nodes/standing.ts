@@ -1,0 +1,21 @@
+import type { NodeState, NodeTile } from '#contracts';
+
+export type Standing = NodeState | 'PAUSED';
+export type Measure = 'busiest' | 'cpu' | 'memory' | 'gpu';
+
+export const STANDINGS: Standing[] = ['ALIVE', 'DRAINING', 'PAUSED', 'DEAD', 'RETIRED'];
+
+export function standingOf({ state, paused }: NodeTile): Standing {
+  return state === 'ALIVE' && paused ? 'PAUSED' : state;
+}
+
+export function percentOf(tile: NodeTile, measure: Measure): number {
+  return measure === 'busiest' ? Math.max(tile.cpu, tile.memory, tile.gpu ?? 0) : (tile[measure] ?? 0);
+}
+
+const collator = new Intl.Collator('en', { numeric: true });
+
+/** `node-9` comes before `node-10`. */
+export function inOrder(tiles: NodeTile[]): NodeTile[] {
+  return tiles.sort((a, b) => collator.compare(a.name, b.name));
+}

@@ -1,0 +1,45 @@
+import type { ReactNode } from 'react';
+import { useNowMs } from '../live/time.js';
+import { formatInstant, formatSeconds, formatWord } from './format.js';
+
+type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'held' | 'idle';
+
+const WORDS: [Tone, string[]][] = [
+  ['good', ['ALIVE', 'SUCCEEDED', 'CREATED']],
+  ['busy', ['RUNNING', 'STARTING', 'ALLOCATED', 'REQUESTED']],
+  ['warn', ['PENDING', 'DRAINING', 'DRAINED', 'RESCHEDULING', 'STOPPING', 'GROUP_MOVED', 'GANG_STOPPED']],
+  ['bad', ['DEAD', 'FAILED', 'OOM', 'TIMEOUT', 'NODE_LOST', 'START_FAILED']],
+  ['held', ['PAUSED']],
+];
+
+export function toneOf(state: string): Tone {
+  return WORDS.find(([, states]) => states.includes(state))?.[0] ?? 'idle';
+}
+
+export function Badge({ state, children }: { state: string; children?: ReactNode }): ReactNode {
+  return <span className={`badge ${toneOf(state)}`}>{children ?? formatWord(state)}</span>;
+}
+
+export function Ago({ atMs }: { atMs: number }): ReactNode {
+  return (
+    <time dateTime={new Date(atMs).toISOString()} title={formatInstant(atMs)}>
+      {formatSeconds(useNowMs() - atMs)} ago
+    </time>
+  );
+}
+
+const SECTION_OF = { node: 'cluster', job: 'jobs', group: 'groups' };
+
+interface LinkProps {
+  to: keyof typeof SECTION_OF;
+  name: string;
+  children?: ReactNode;
+}
+
+export function Link({ to, name, children }: LinkProps): ReactNode {
+  return (
+    <a href={`#/${SECTION_OF[to]}/${encodeURIComponent(name)}`} title={`${formatWord(to)} ${name}`}>
+      {children ?? name}
+    </a>
+  );
+}

@@ -1,0 +1,60 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { chromium, type Browser } from 'playwright-core';
+import { cacheFolder, locate, type Installation } from '#servers';
+import { REPOSITORY, RunningCommand } from './command.js';
+
+const PACKAGE = 'chromium-headless-shell';
+
+const runs = (command: string): Promise<boolean> =>
+  new RunningCommand([command, '--version']).done.then(
+    ({ code }) => code === 0,
+    () => false,
+  );
+
+/** Debian's, unpacked into the cache if the machine has none. */
+function fromDebian(): Promise<Installation> {
+  return locate({
+    program: PACKAGE,
+    debianPackage: PACKAGE,
+    folders: (root) => [join(root, 'usr/lib/chromium')],
+    accepts: (version) => /\d+\.\d+/.test(version),
+    need: 'Chromium',
+  });
+}
+
+/** Ubuntu has Chromium only as a snap, so Playwright fetches its own build there. Only root can add its libraries. */
+async function fromPlaywright(): Promise<undefined> {
+  const cli = join(REPOSITORY, 'node_modules/playwright-core/cli.js');
+  const libraries = process.getuid?.() === 0 ? ['--with-deps'] : [];
+  await new RunningCommand([
+    process.execPath,
+    cli,
+    'install',
+    '--only-shell',
+    ...libraries,
+    'chromium',
+  ]).output();
+  return undefined;
+}
+
+async function findChromium(): Promise<Installation | undefined> {
+  for (const command of ['/usr/bin/chromium', '/usr/bin/google-chrome'])
+    if (await runs(command)) return { command, env: {} };
+  return fromDebian().catch(fromPlaywright);
+}
+
+/** Starts a headless Chromium, obtaining one first if need be. `folder` is for its own files. */
+export async function launchChromium(folder: string): Promise<Browser> {
+  const found = await findChromium();
+  // An unpacked Chromium finds no font by itself, and does not start without one.
+  const fonts = ['/', join(cacheFolder(), PACKAGE)].map(
+    (root) => `<dir>${join(root, 'usr/share/fonts')}</dir>`,
+  );
+  const fontsFile = join(folder, 'fonts.conf');
+  writeFileSync(fontsFile, `<fontconfig>${fonts.join('')}<cachedir>${folder}/fonts</cachedir></fontconfig>`);
+  return chromium.launch({
+    executablePath: found?.command,
+    env: { ...process.env, ...found?.env, FONTCONFIG_FILE: fontsFile },
+  });
+}
