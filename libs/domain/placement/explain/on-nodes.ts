@@ -50,13 +50,19 @@ function needOf({ demands: { length }, purpose, strategy }: Ask): string {
   return strategy === 'STRICT_PACK' ? `needs one node for all ${what}; ` : `needs room for ${what} at once; `;
 }
 
+/** Whoever may ask about the work may see its own project, and perhaps no other. */
+function holderAsToldTo(work: Work, holder: Work): string {
+  if (holder === work) return 'it';
+  return holder.of.project === work.of.project ? nameOf(holder) : "another project's work";
+}
+
 function holdNotes({ holds }: Scene, work: Work, verdicts: Verdicts): string[] {
   const own = holds.of(work.lane);
   const heldNodes = verdicts.filter(([, cause]) => cause === 'held').map(([{ node }]) => node);
   const others = holds.against(work).holds.filter(({ nodes }) => heldNodes.some((node) => nodes.has(node)));
   return [...(own ? [own] : []), ...others].map(
     ({ work: holder, nodes }) =>
-      `capacity on ${counted(nodes.size, 'node')} is held for ${holder === work ? 'it' : nameOf(holder)} as it frees`,
+      `capacity on ${counted(nodes.size, 'node')} is held for ${holderAsToldTo(work, holder)} as it frees`,
   );
 }
 

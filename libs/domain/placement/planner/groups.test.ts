@@ -149,6 +149,19 @@ describe('a hold', () => {
     expect(secondsToStart(large, small)).toBeLessThan(80);
   });
 
+  it('is not named to another project', () => {
+    rig.join('a');
+    rig.submit();
+    rig.create('g', { bundles: [{ cpu: 4 }] });
+    rig.run();
+    rig.run(30_000);
+    const stranger = rig.submit({ project: 'other' });
+    rig.run();
+    expect(rig.why(stranger).details).toEqual([
+      "capacity on 1 node is held for another project's work as it frees",
+    ]);
+  });
+
   it('binds equal priority but never higher, and ends with its work', () => {
     rig.join('a');
     const first = rig.submit();

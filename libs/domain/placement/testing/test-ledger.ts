@@ -88,7 +88,9 @@ export class TestLedger {
   }
 
   submit(job: Omit<JobInput, 'command'> = {}): string {
-    return this.decide((context) => submitJob(context, 'p', parse(jobInput, { command: ['true'], ...job })));
+    return this.decide((context) =>
+      submitJob(context, job.project ?? 'p', parse(jobInput, { command: ['true'], ...job })),
+    );
   }
 
   create(name: string, group: Omit<GroupInput, 'name'>): void {
