@@ -14,7 +14,12 @@ const RETRY_MS = 200;
  * Each consumer starts at the last event, or with every view. So messages may be repeated or missed;
  * a follower mends both. Those that arrive together are handed over together.
  */
-export function readStream(bus: Bus, kind: StreamKind, receive: (messages: Msg[]) => void): Cancel {
+export function readStream(
+  bus: Bus,
+  kind: StreamKind,
+  receive: (messages: Msg[]) => void,
+  isWanted = (): boolean => true,
+): Cancel {
   const alarm = new Alarm(bus.host.clock);
   let subscription: Subscription | undefined;
   let stopped = false;
@@ -54,11 +59,13 @@ export function readStream(bus: Bus, kind: StreamKind, receive: (messages: Msg[]
   const run = async (): Promise<void> => {
     while (!stopped) {
       try {
+        while (!isWanted() && !stopped) await alarm.sleep(RETRY_MS);
+        if (stopped) return;
         await attach();
         do {
           heard = false;
           await alarm.sleep(SILENCE_MS);
-        } while (heard && !stopped && !subscription?.isClosed());
+        } while (heard && !stopped && isWanted() && !subscription?.isClosed());
       } catch {
         // The stream's owner creates it, and says why if it cannot.
         await alarm.sleep(RETRY_MS);

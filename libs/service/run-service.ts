@@ -113,7 +113,8 @@ async function startService<Settings extends ServiceSettings>(
     ...(service.providers ?? []),
   ];
   const app = await createHttpApp({ controllers, providers }, log, tls);
-  for (const strategy of [requests, new StreamServer(bus)]) app.connectMicroservice({ strategy });
+  const streams = new StreamServer(bus, (kind) => kind !== 'events' || feed.followers.size > 0);
+  for (const strategy of [requests, streams]) app.connectMicroservice({ strategy });
   await app.listen(settings.BERTH_PORT ?? DEFAULT_PORTS[name], settings.BERTH_HOST);
   service.start(app.getHttpServer());
   await app.startAllMicroservices();

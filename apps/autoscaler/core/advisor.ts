@@ -55,7 +55,7 @@ export class TermAdvisor implements Advisor {
     };
   }
 
-  /** The first node type on the way makes the view start over, and then it must catch up once more. */
+  /** A view that dozes off on the way must be asked once more, in case a node type has come. */
   private async catchUp(position: number): Promise<void> {
     await this.term.view.reach(position);
     await this.term.view.reach(position);

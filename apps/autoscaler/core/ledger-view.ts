@@ -1,20 +1,23 @@
 import type { LedgerEvent } from '#contracts';
 import { emptyCluster, evolve, isEmpty, restoreCluster, type Cluster } from '#domain/cluster';
 import type { Fleet } from '#domain/scaling';
-import type { LedgerProgress } from '#runtime';
+import { sleep, type LedgerProgress } from '#runtime';
 import type { AutoscalerPorts } from './ports.js';
+
+const WAIT_MS = 2000;
+const RETRY_MS = 200;
 
 /** The cluster as one term of the autoscaler sees it. */
 export class LedgerView {
   cluster: Cluster = emptyCluster();
-  /** With nothing to scale, the cluster is not kept, and events are only searched for a node type. */
-  dormant = false;
+  /** With nothing to scale, the ledger is not followed at all: gcs tells when a node type comes. */
+  private dormant = false;
   private following = new AbortController();
   private progress: LedgerProgress;
   private readonly emptySinceMs = new Map<string, number>();
 
   constructor(
-    private readonly ports: Pick<AutoscalerPorts, 'follow' | 'host'>,
+    private readonly ports: Pick<AutoscalerPorts, 'follow' | 'host' | 'gcs'>,
     private readonly ended: AbortSignal,
     private readonly changed: () => void,
   ) {
@@ -25,11 +28,12 @@ export class LedgerView {
   /** Whether the view has caught up with what gcs last said, and may be acted on. */
   get isCurrent(): boolean {
     const { contact, cursor } = this.progress;
-    return contact !== undefined && cursor.position >= contact.position;
+    return this.dormant || (contact !== undefined && cursor.position >= contact.position);
   }
 
   /** Also resolves when the following ends, since the position then never comes. */
   async reach(position: number): Promise<void> {
+    if (this.dormant) await this.wakeOnType(0);
     const { signal } = this.following;
     if (signal.aborted) return;
     let done = (): void => undefined;
@@ -41,8 +45,11 @@ export class LedgerView {
   }
 
   doze(): void {
+    if (this.dormant) return;
     this.dormant = true;
+    this.following.abort();
     this.cluster = emptyCluster();
+    void this.watchForTypes(this.following);
   }
 
   /** Notes which of the fleet's nodes are empty. A new term starts counting anew, which only keeps them longer. */
@@ -62,7 +69,6 @@ export class LedgerView {
 
   private follow(): LedgerProgress {
     const reset = (chunks: string[]): void => {
-      this.dormant = false;
       this.cluster = restoreCluster(chunks);
       this.changed();
     };
@@ -70,8 +76,6 @@ export class LedgerView {
   }
 
   private apply(events: LedgerEvent[]): void {
-    if (this.dormant)
-      return events.some(({ type }) => type === 'nodetype.applied') ? this.startOver() : undefined;
     for (const event of events) {
       evolve(this.cluster, event);
       if (event.type === 'attempt.placed' || event.type === 'bundle.placed')
@@ -80,9 +84,18 @@ export class LedgerView {
     this.changed();
   }
 
-  private startOver(): void {
-    if (this.ended.aborted) return;
-    this.following.abort();
+  private async watchForTypes(dozedFrom: AbortController): Promise<void> {
+    while (this.following === dozedFrom && !this.ended.aborted)
+      await this.wakeOnType(WAIT_MS).catch(() => sleep(this.ports.host.clock, RETRY_MS));
+  }
+
+  private async wakeOnType(waitMs: number): Promise<void> {
+    const { result } = await this.ports.gcs.call(
+      'nodetype.await',
+      { waitMs },
+      { timeoutMs: waitMs + WAIT_MS },
+    );
+    if (!result.any || !this.dormant || this.ended.aborted) return;
     this.following = new AbortController();
     this.dormant = false;
     this.progress = this.follow();

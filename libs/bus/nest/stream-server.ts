@@ -22,7 +22,10 @@ export function OnStream(kind: StreamKind): MethodDecorator {
 
 /** The JetStream transport. */
 export class StreamServer extends BusServer {
-  constructor(bus: Bus) {
+  constructor(
+    bus: Bus,
+    /** A stream that nobody wants is not read. */ private readonly isWanted: (kind: StreamKind) => boolean,
+  ) {
     super(bus, TRANSPORT);
   }
 
@@ -36,8 +39,11 @@ export class StreamServer extends BusServer {
         return [];
       }
     };
-    return readStream(this.bus, kind, (messages) => {
-      this.invoke(handler, messages.flatMap(read)).catch(() => undefined);
-    });
+    return readStream(
+      this.bus,
+      kind,
+      (messages) => void this.invoke(handler, messages.flatMap(read)).catch(() => undefined),
+      () => this.isWanted(kind),
+    );
   }
 }

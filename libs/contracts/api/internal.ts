@@ -5,7 +5,7 @@ import { count, id, name, sha256 } from '../names.js';
 import { workerView } from '../node.js';
 import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { attemptReport, hello, selfDrain } from '../worker-protocol.js';
-import { nothing, operation } from './operation.js';
+import { nothing, operation, waitMs } from './operation.js';
 import { storedLogChunk } from './queries.js';
 import { waitExplanation } from './views.js';
 
@@ -81,6 +81,12 @@ export const internal = {
     'Stores output.',
     z.strictObject({ chunks: z.array(storedLogChunk.extend({ job: id })) }),
     nothing,
+  ),
+  'nodetype.await': operation(
+    'service',
+    'Whether any node type is applied. Can wait for the first.',
+    z.strictObject({ waitMs }),
+    z.strictObject({ any: z.boolean() }),
   ),
   'workdir.read': operation(
     'service',

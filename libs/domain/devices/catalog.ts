@@ -31,6 +31,11 @@ export class Catalog {
   private readonly poolsByNode = new Map<string, readonly string[]>();
   private readonly inventories = new Map<string, { labels: DeviceNode['labels']; inventory: Inventory }>();
 
+  /** Whether some device is not bound to one node. */
+  get hasShared(): boolean {
+    return this.poolsByNode.has(ANY_NODE);
+  }
+
   publish(source: string, slices: ResourceSlice[], version: number): void {
     const before = this.sources.get(source)?.slices ?? [];
     if (JSON.stringify(before) === JSON.stringify(slices)) return;

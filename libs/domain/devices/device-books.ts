@@ -41,6 +41,14 @@ export class DeviceBooks {
     return this.inventoryOf(node).version;
   }
 
+  /** Whether every device that the node reaches is held, and only work on that node can free one. */
+  isSpent(node: DeviceNode): boolean {
+    return (
+      !this.catalog.hasShared &&
+      this.inventoryOf(node).devices.every(({ key }) => this.usage.of(key).millis > 0)
+    );
+  }
+
   useOf(key: string): DeviceUse {
     return this.usage.of(key);
   }

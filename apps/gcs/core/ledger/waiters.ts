@@ -3,7 +3,7 @@ import type { Cancel, Clock } from '#runtime';
 
 const MAX_WAITERS = 50_000;
 
-export type Topic = 'events' | `${'job' | 'group' | 'node'} ${string}`;
+export type Topic = 'events' | 'types' | `${'job' | 'group' | 'node'} ${string}`;
 
 interface Waiter {
   isReady(): boolean;
@@ -58,6 +58,7 @@ export class Waiters {
     this.touch('events');
     if (type === 'job.ended') this.touch(`job ${data.job}`);
     else if (type === 'group.placed' || type === 'group.removed') this.touch(`group ${data.group}`);
+    else if (type === 'nodetype.applied') this.touch('types');
     else if ('node' in data) this.touch(`node ${data.node}`);
     // These free bundles on nodes that they do not name.
     if (type === 'group.removed' || type === 'group.yielded') this.bundlesFreed = true;

@@ -44,12 +44,18 @@ export class Rankings {
   ranked(demand: Demand, { purpose, unheld }: Outlook): Iterable<Candidate> {
     const { selector, custom, claims } = demand;
     const conditions = (selector ?? custom) ? JSON.stringify([selector, custom]) : '';
-    const { index, stale } = this.rankingOf(`${purpose} ${!unheld} ${claimsDevices(demand)} ${conditions}`);
+    const takesDevices = !!claims?.some(({ devices }) =>
+      devices.requests?.some(({ exactly }) => !exactly?.adminAccess),
+    );
+    const { index, stale } = this.rankingOf(
+      `${purpose} ${!unheld} ${claimsDevices(demand)} ${takesDevices} ${conditions}`,
+    );
     const sizeless = { cpuMillis: 0, memoryBytes: 0, selector, custom, claims };
     for (const node of stale) {
       const whole = this.vacancies.get(node);
       const vacancy = whole && unheld ? unheld(whole) : whole;
-      if (!vacancy || refusalOf(vacancy, sizeless, purpose)) index.delete(node);
+      if (!vacancy || (takesDevices && vacancy.spent) || refusalOf(vacancy, sizeless, purpose))
+        index.delete(node);
       else {
         const { free, gpus, empty = false } = vacancy;
         index.set(node, { cpuMillis: free.cpuMillis, memoryBytes: free.memoryBytes, gpus, idle: empty });

@@ -19,6 +19,7 @@ export function vacancyOf(books: DeviceBooks, node: Node, view?: NodeView): Vaca
     freeTasks: node.offer.maxTasks - node.attempts.size,
     gpus: gpusOf(books, node),
     inventory: books.versionFor(node),
+    spent: books.isSpent(node),
     empty: isEmpty(node),
     draining: node.drain !== undefined,
     paused: node.pause !== undefined,

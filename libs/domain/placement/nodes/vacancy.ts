@@ -14,6 +14,8 @@ export interface Vacancy {
   readonly gpus: readonly RoomGpu[];
   /** The version of the devices that the node reaches. Absent or 0 when it reaches none. */
   readonly inventory?: number;
+  /** No claim can be given a device here, except for admin access. */
+  readonly spent?: boolean;
   /** It holds neither a task nor a bundle. */
   readonly empty?: boolean;
   readonly draining?: boolean;
