@@ -75,3 +75,21 @@ it('has a result repeated that a restore took away before the gateway saw its ev
   expect(cluster.witness.lost.map(({ type }) => type)).toEqual(['attempt.ended', 'job.ended']);
   expect(seen('attempt.ended')).toMatchObject([{ number: 1, exitCode: 0 }]);
 });
+
+it.each(['DECLINED', 'NODE_LOST'])(
+  'keeps a device unused while the process of a %s attempt lives',
+  async (reason) => {
+    const { world, cluster, node, submit, seen } = await start();
+    node.machine.dyingMs = [2500];
+    if (reason === 'DECLINED') cluster.services.sockets.mute('n1', 2500);
+    await submit({ runMs: 60_000 }, { gpu: 2 });
+    await world.runFor(500);
+    const [first] = node.machine.live;
+    if (reason === 'NODE_LOST') world.partition('n1', 'sockets', 7000);
+    // The run fails as soon as two processes share a device.
+    await world.runFor(12_000);
+    expect(seen('attempt.ended')).toMatchObject([{ reason }]);
+    expect(first?.end).toMatchObject({ signal: 'SIGKILL' });
+    expect(node.machine.live).toHaveLength(1);
+  },
+);

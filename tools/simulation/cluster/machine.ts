@@ -33,6 +33,8 @@ export class SimulatedMachine {
   readonly tasks = new Map<string, Task>();
   /** Until then, something that is not Berth's takes nearly all memory. */
   crowdedUntilMs = 0;
+  /** How long a signal may take to end a process. Inside a device's driver even SIGKILL can take seconds. */
+  dyingMs: [number, ...number[]] = [1, 20, 300, 2500];
 
   constructor(
     private readonly world: World,
@@ -106,11 +108,8 @@ export class SimulatedMachine {
     else if (task.script.prints) worker.after(0, () => listener.output());
     return {
       signal: (signal) => {
-        // A process that is inside a device's driver can take seconds to die, even of SIGKILL.
         if (signal === 'SIGKILL' || !task.script.ignoresTerm)
-          world.after(world.random.pick([1, 20, 300, 2500]), () =>
-            this.end(task, { reason: 'EXITED', signal }),
-          );
+          world.after(world.random.pick(this.dyingMs), () => this.end(task, { reason: 'EXITED', signal }));
         return !task.end;
       },
     };

@@ -67,6 +67,7 @@ export const FAULTS: Record<string, Fault> = {
   'worker stops': aWorker(stop),
   'worker freezes': aWorker(freeze),
   'worker is cut off': aWorker(cutOff('sockets')),
+  'worker is not heard': aWorker(({ name }, forMs, { services }) => services.sockets.mute(name, forMs)),
   'worker clock jumps': aWorker(jump),
   'worker drains itself': aNode(({ program, worker }, forMs) =>
     program.process?.after(0, () => worker?.drain('shutdown', forMs)),
@@ -77,7 +78,8 @@ export const FAULTS: Record<string, Fault> = {
   'memory is taken': aNode(({ machine }, forMs, { world }) => (machine.crowdedUntilMs = world.nowMs + forMs)),
   'socket is cut': aSocket((connection) => connection.cut()),
   'socket stalls': aSocket(
-    (connection, forMs, { world }) => (connection.stalledUntilMs = world.nowMs + forMs),
+    ({ client, server }, forMs, { world }) =>
+      (client.stalledUntilMs = server.stalledUntilMs = world.nowMs + forMs),
   ),
   'socket is half open': aSocket((connection) => (connection.halfOpen = true)),
   'machine is preempted': harming(

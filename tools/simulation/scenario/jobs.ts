@@ -15,7 +15,11 @@ const SHAPES: [(random: Random) => Shape, ...((random: Random) => Shape)[]] = [
     gang: random.between(2, 3),
     strategy: random.pick(['SPREAD', 'STRICT_PACK', 'STRICT_SPREAD']),
   }),
-  (random) => ({ gpu: random.between(1, 2), array: random.between(1, 4) }),
+  (random) => ({
+    gpu: random.between(1, 2),
+    array: random.between(1, 4),
+    script: { runMs: random.pick([600, 6000]) },
+  }),
   (random) => {
     const shareMillis = random.pick([250, 500, 700]);
     return { gpu: shareMillis / 1000, array: random.between(1, 4), script: { shareMillis } };

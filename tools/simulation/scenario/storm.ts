@@ -1,4 +1,5 @@
 import type { SimulatedCluster } from '../cluster/simulated-cluster.js';
+import { GATEWAY_SETTINGS } from '../cluster/settings.js';
 import { CALM } from '../world/world.js';
 import { FAULTS, MOST_SKEW_MS } from './faults.js';
 
@@ -36,8 +37,24 @@ export function scheduleStorm(cluster: SimulatedCluster, durationMs: number): { 
     providerFails: random.pick([0, 0.05, 0.2]),
   };
   world.after(durationMs, () => (world.weather = CALM));
+  if (random.chance(0.3)) muteAtDispatch(cluster, endMs);
   if (random.chance(0.15)) scheduleRestore(cluster, durationMs);
   return tally;
+}
+
+/** The ledger then gives up an attempt whose process lives on, and may hand its device to another. */
+function muteAtDispatch({ world, services, witness, ownNodes }: SimulatedCluster, endMs: number): void {
+  for (const { machine } of ownNodes) machine.dyingMs = [2500];
+  services.ledger.observers.push({
+    committed() {
+      const event = witness.events.at(-1);
+      if (event?.type !== 'attempt.placed' || !event.data.devices || !world.random.chance(0.5)) return;
+      const forMs = Math.min(GATEWAY_SETTINGS.ackTimeoutMs + 400, endMs - world.nowMs);
+      if (forMs <= 0) return;
+      world.note('FAULT', `worker is not heard: ${event.data.node}, for ${forMs} ms`);
+      services.sockets.mute(event.data.node, forMs);
+    },
+  });
 }
 
 function scheduleRestore({ world, services: { ledger } }: SimulatedCluster, withinMs: number): void {

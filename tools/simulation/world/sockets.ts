@@ -15,6 +15,8 @@ export interface Sender {
 class End implements Sender {
   receiver: Receiver | undefined;
   peer: End = this;
+  /** What this end sends is held back until then. */
+  stalledUntilMs = 0;
   private open = true;
   private lastArrivalMs = 0;
 
@@ -47,7 +49,7 @@ class End implements Sender {
     const { world, connection, process, peer } = this;
     if (connection.halfOpen) return;
     const heldMs = Math.max(
-      connection.stalledUntilMs - world.nowMs,
+      this.stalledUntilMs - world.nowMs,
       world.cutOffMs(process.name, 'sockets'),
       world.cutOffMs(peer.process.name, 'sockets'),
     );
@@ -59,7 +61,6 @@ class End implements Sender {
 export class Connection {
   /** Nothing gets through any more, and neither end is told. */
   halfOpen = false;
-  stalledUntilMs = 0;
   readonly client: End;
   readonly server: End;
 
@@ -88,6 +89,12 @@ export class Sockets {
   private readonly servers = new Map<string, { process: Process; accept(socket: Sender): Receiver }>();
 
   constructor(private readonly world: World) {}
+
+  /** The client still hears the server. */
+  mute(name: string, forMs: number): void {
+    for (const { client } of this.connections)
+      if (client.process.name === name) client.stalledUntilMs = this.world.nowMs + forMs;
+  }
 
   listen(process: Process, accept: (socket: Sender) => Receiver): void {
     this.servers.set(process.name, { process, accept });
