@@ -24,14 +24,21 @@ async function explainWait(call: Call, told: Explanation, name: string): Promise
     advise('scheduler.explain', work),
     call.term.cluster.nodeTypes.size > 0 ? advise('autoscaler.explain', work) : undefined,
   ]);
-  const details = [...(wait?.details ?? []), ...(scaling?.note ? [scaling.note] : []), ...told.details];
+  const details = [...(wait?.details ?? []), ...told.details];
   const outlook = {
     fits: 'It fits, and is about to be placed',
     wait: 'It must wait',
     never: 'It can never fit the present nodes',
   };
   const cause = wait ? `${outlook[wait.prospect]}: ${wait.summary}` : 'No scheduler answers.';
-  return { ...told, summary: `${told.summary} ${cause}`, details, prospect: wait?.prospect };
+  // In the summary, so that someone who waits learns that nodes are on their way.
+  const remedy = scaling?.note ? `. Autoscaler: ${scaling.note}` : '';
+  return {
+    ...told,
+    summary: `${told.summary} ${remedy ? cause.replace(/\.$/, '') : cause}${remedy}`,
+    details,
+    prospect: wait?.prospect,
+  };
 }
 
 async function explainJob(call: Call, job: JobSummary, live: string[]): Promise<Explanation> {
