@@ -3,7 +3,7 @@ import { hasEnded } from '#client';
 import { formatBytes, formatDemand, formatDuration, type JobDetail } from '#contracts';
 import { useAnswer } from '../live/connection.js';
 import { Action } from '../parts/action.js';
-import { formatInstant } from '../parts/format.js';
+import { formatInstant, formatWord } from '../parts/format.js';
 import { Badge, Link } from '../parts/labels.js';
 import { Facts, Heading, Panel } from '../parts/layout.js';
 import { Loaded } from '../parts/states.js';
@@ -17,7 +17,7 @@ function factsOf({ spec, ...job }: JobDetail): Record<string, ReactNode> {
     Command: <code>{job.commandLine}</code>,
     Tasks: tellTasks(job.tasks),
     'Each needs': formatDemand(spec.demand).replaceAll(',', ', '),
-    Gang: spec.gang,
+    Gang: spec.gang && formatWord(spec.gang),
     Group: job.group && <Link to="group" name={job.group} />,
     Project: job.project,
     Owner: job.owner,

@@ -23,7 +23,7 @@ export function DrainActions({ node: { name: node, state, drain } }: { node: Nod
       </p>
       <label className="field">
         Deadline
-        <input name="deadline" placeholder="none, or such as 90s or 1h30m" autoComplete="off" />
+        <input name="deadline" placeholder="Optional, such as 90s or 1h30m" autoComplete="off" />
       </label>
     </Action>
   );

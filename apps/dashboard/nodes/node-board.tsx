@@ -26,10 +26,15 @@ interface Props {
   cards(names: string[], pick: Pick): ReactNode;
 }
 
-function standingsOf(tiles: NodeTile[]): [string, string][] {
+function standingsOf(tiles: NodeTile[]): [string, ReactNode][] {
   const counts = new Map(STANDINGS.map((standing) => [standing, 0]));
   for (const tile of tiles) counts.set(standingOf(tile), (counts.get(standingOf(tile)) ?? 0) + 1);
-  return [...counts].map(([standing, count]) => [standing, `${formatWord(standing)} ${formatCount(count)}`]);
+  return [...counts].map(([standing, count]) => [
+    standing,
+    <>
+      {formatWord(standing)} <small>{formatCount(count)}</small>
+    </>,
+  ]);
 }
 
 /** The map of all nodes, and a page of their cards: of the present, or of some moment in the past. */

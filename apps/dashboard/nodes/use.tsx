@@ -69,7 +69,7 @@ export function Gpus({ node }: { node: NodeDetail }): ReactNode {
           return (
             <li key={order} aria-label={`GPU ${index}`}>
               <i style={{ width: `${100 - freeMillis / 10}%` }} />
-              <span className="muted">{index}</span>
+              <span className="muted">#{index}</span>
               <span className="holders">
                 {holders.length > 0 ? holders : <span className="muted">{unnamed}</span>}
               </span>
