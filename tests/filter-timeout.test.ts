@@ -32,15 +32,7 @@ const succeeds = (id: string) =>
   );
 const nodeOf = async (id: string) => (await client.query('job.attempts', { job: id })).ended[0]?.node;
 
-async function metric(name: string) {
-  const text = await (await fetch(`http://127.0.0.1:${cluster.record.ports.scheduler}/metrics`)).text();
-  return Number(
-    text
-      .split('\n')
-      .find((line) => line.startsWith(`berth_scheduler_${name} `))
-      ?.split(' ')[1] ?? 0,
-  );
-}
+const metric = async (name: string) => (await cluster.metric('scheduler', `berth_scheduler_${name}`)) ?? 0;
 const searches = (count: number) =>
   until(async () => (await metric('searches')) === count, `${count} searches`);
 

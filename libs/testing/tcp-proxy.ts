@@ -1,12 +1,19 @@
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
+import { Writable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { LOOPBACK } from '#servers';
 
-/** Passes connections on to a loopback port, and can cut or stall them. */
+/** Passes connections on to a loopback port, and can cut, stall or delay them. */
 export class TcpProxy {
+  /** How late the target's bytes arrive. */
+  delayMs = 0;
+  /** Bytes from the target that match are lost, and their connection with them. */
+  lose: RegExp | undefined;
+  losses = 0;
   private readonly server = createServer({ noDelay: true }, (socket) => this.accept(socket));
-  /** Each socket, and the one that its bytes go to. */
-  private readonly flows = new Map<Socket, Socket>();
+  /** Each socket, and where its bytes go. */
+  private readonly flows = new Map<Socket, Writable>();
   private state: 'passing' | 'stalled' | 'cut' = 'passing';
 
   static async open(targetPort?: number): Promise<TcpProxy> {
@@ -19,6 +26,12 @@ export class TcpProxy {
 
   get port(): number {
     return (this.server.address() as AddressInfo).port;
+  }
+
+  /** Takes the URL's port as its target, and gives the URL to use in its place. */
+  inPlaceOf(url: string): string {
+    this.targetPort = Number(new URL(url).port);
+    return url.replace(`:${this.targetPort}`, `:${this.port}`);
   }
 
   /** Resets every connection, and each new one until `heal`. */
@@ -47,16 +60,31 @@ export class TcpProxy {
     if (this.state === 'cut' || this.targetPort === undefined) return void near.destroy();
     const far = connect({ host: LOOPBACK, port: this.targetPort, noDelay: true });
     this.carry(near, far);
-    this.carry(far, near);
+    this.carry(far, near, this.wayBack(near));
   }
 
-  private carry(from: Socket, to: Socket): void {
-    this.flows.set(from, to);
+  private wayBack(near: Socket): Writable {
+    let delivered: Promise<unknown> = Promise.resolve();
+    return new Writable({
+      write: (chunk: Buffer, _encoding, taken) => {
+        if (this.lose?.test(chunk.toString())) {
+          this.losses++;
+          near.destroy();
+        } else if (this.delayMs > 0) {
+          delivered = Promise.all([delivered, sleep(this.delayMs)]).then(() => near.write(chunk));
+        } else return void delivered.then(() => near.write(chunk, () => taken()));
+        taken();
+      },
+    });
+  }
+
+  private carry(from: Socket, to: Socket, way: Writable = to): void {
+    this.flows.set(from, way);
     from.on('error', () => undefined);
     from.on('close', () => {
       this.flows.delete(from);
       to.destroySoon();
     });
-    if (this.state === 'passing') from.pipe(to);
+    if (this.state === 'passing') from.pipe(way);
   }
 }

@@ -1,5 +1,5 @@
 import { BerthClient } from '#client';
-import type { EventType, LedgerEvent } from '#contracts';
+import type { EventData, EventType, LedgerEvent } from '#contracts';
 import {
   LocalCluster,
   numberedWorkers,
@@ -15,6 +15,16 @@ const WORKER_DEFAULTS = { cpu: 4, memory: '4Gi' };
 /** The data is thrown away, so an orderly stop is not worth waiting for. */
 const CLOSING_GRACE_MS = 0;
 const METRICS_TIMEOUT_MS = 10_000;
+const EVENT_TIMEOUT_MS = 60_000;
+
+type EventOf<T extends EventType> = Extract<LedgerEvent, { type: T }>;
+
+function matches(event: LedgerEvent, type: EventType | undefined, data: object): boolean {
+  const fields: Record<string, unknown> = event.data;
+  return (
+    (!type || event.type === type) && Object.entries(data).every(([key, value]) => fields[key] === value)
+  );
+}
 
 export interface ClusterOptions extends Omit<Layout, 'workers' | 'postgresTemplate'> {
   /** A count of workers named `local-1`…, or each by name. One unless given. */
@@ -137,11 +147,30 @@ export class TestCluster extends Sandbox {
     return this.signalAll(name, 'SIGCONT');
   }
 
-  /** The whole ledger, or its events of one type. */
-  async events<T extends EventType = EventType>(type?: T): Promise<Extract<LedgerEvent, { type: T }>[]> {
+  /** The whole ledger, or its events of one type whose data has these values. */
+  async events<T extends EventType = EventType>(
+    type?: T,
+    data: Partial<EventData<T>> = {},
+  ): Promise<EventOf<T>[]> {
     const events = [];
-    for await (const event of this.client.events()) if (!type || event.type === type) events.push(event);
-    return events as Extract<LedgerEvent, { type: T }>[];
+    for await (const event of this.client.events()) if (matches(event, type, data)) events.push(event);
+    return events as EventOf<T>[];
+  }
+
+  /** Waits for the first such event after a position. */
+  async event<T extends EventType>(
+    type: T,
+    data: Partial<EventData<T>> = {},
+    after = 0,
+  ): Promise<EventOf<T>> {
+    const signal = AbortSignal.timeout(EVENT_TIMEOUT_MS);
+    try {
+      for await (const event of this.client.events({ after, follow: true, signal }))
+        if (matches(event, type, data)) return event as EventOf<T>;
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    }
+    throw new Error(`gave up waiting for ${type} ${JSON.stringify(data)}`);
   }
 
   /** One of a service's metrics, or nothing while it does not answer. */

@@ -39,6 +39,8 @@ async function waitUntilEmpty(client: BerthClient, name: string): Promise<void> 
     if (node.state === 'RETIRED') return;
     if (!node.drain) throw new BerthError('undrained', `${name} was undrained, and takes work again`);
     const left = remaining(node);
+    if (!left && node.state === 'DEAD')
+      note(`${name} is dead; it will still be draining if its worker returns`);
     if (!left) return;
     const deadline =
       node.drain.deadlineAtMs === undefined ? '' : `; the deadline is ${formatDeadline(node.drain)}`;

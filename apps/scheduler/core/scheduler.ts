@@ -20,6 +20,8 @@ const LONGEST_SLEEP_MS = 60_000;
  */
 export class Scheduler {
   readonly totals = { plans: 0, accepted: 0, refused: 0 };
+  /** By the code that gcs gave. */
+  readonly refusals = new Map<string, number>();
   private readonly planner: Planner;
   private readonly searches: DeviceSearches;
   private readonly alarm: Alarm;
@@ -107,6 +109,7 @@ export class Scheduler {
       accepted = proposals.length - refused.length;
       this.totals.accepted += accepted;
       this.totals.refused += refused.length;
+      for (const { code } of result.refused) this.refusals.set(code, (this.refusals.get(code) ?? 0) + 1);
       await progress.reach(position);
     } catch (err) {
       const isPassing = err instanceof BerthError && err.retryable;

@@ -14,6 +14,8 @@ export interface Peer {
 /** A registered connection: it keeps the worker's desired state in step with the ledger. */
 export class Link {
   view: WorkerView | undefined;
+  /** A view that came before a pause which does not name it. */
+  outdated: WorkerView | undefined;
   published: { view: WorkerView; atMs: number } | undefined;
   /** What this worker has waiting for gcs. */
   backlogBytes = 0;

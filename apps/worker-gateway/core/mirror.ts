@@ -48,6 +48,8 @@ export class Mirror implements LedgerListener {
   }
 
   private route(link: Link, { type, data }: LedgerEvent): Link {
+    // gcs sees no views, so a pause for a missed admission deadline cannot say which one was the last.
+    if (type === 'node.paused' && data.viewVersion === 0) link.outdated = link.view;
     if (
       type === 'attempt.placed' ||
       type === 'attempt.cleared' ||

@@ -85,7 +85,7 @@ export class Uplink {
   /** gcs hears only of a keepalive that would change something, so an idle cluster costs it nothing. */
   offerKeepalive(link: Link): void {
     const { view, node, connection } = link;
-    if (view && afterKeepalive(standingOf(node), connection, view))
+    if (view && view !== link.outdated && afterKeepalive(standingOf(node), connection, view))
       this.report(link, { kind: 'keepalive', ...link.from, view });
   }
 

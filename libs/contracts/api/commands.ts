@@ -19,6 +19,10 @@ const drainInput = z
   .refine((drain) => drain.reason !== 'preemption' || drain.deadline !== undefined, {
     path: ['deadline'],
     message: 'is required for a preemption',
+  })
+  .refine((drain) => drain.grace === undefined || drain.deadline !== undefined, {
+    path: ['grace'],
+    message: 'needs deadline, the time that it comes before',
   });
 
 const applied = z.strictObject({

@@ -19,6 +19,11 @@ function describeFor(caller: Caller, cluster: Cluster, node: Node): NodeDetail {
   return describeNode(cluster, node, (holder) => sees(caller, holder));
 }
 
+/** A dead node counts if its worker would come back to the drain. */
+function isDraining({ drain, life }: Node): boolean {
+  return drain !== undefined && (life === 'alive' || drain.reason !== 'shutdown');
+}
+
 export const nodeHandlers: Handlers<
   'node.drain' | 'node.undrain' | 'node.retire' | 'node.get' | 'node.describe' | 'node.list'
 > = {
@@ -54,8 +59,7 @@ export const nodeHandlers: Handlers<
     }),
 
   async 'node.list'({ draining, after, limit }, call) {
-    const isListed = (node: Node): boolean =>
-      draining === undefined || draining === (node.drain !== undefined);
+    const isListed = (node: Node): boolean => draining === undefined || draining === isDraining(node);
     const found = await call.read((cluster) =>
       byName(cluster.nodes, after, limit + 1, isListed).map((node) => summarizeNode(cluster, node)),
     );

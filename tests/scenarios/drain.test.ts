@@ -1,0 +1,110 @@
+import { describe, expect, it } from 'vitest';
+import { until } from '#testing';
+import { gate, on, Stage } from './stage.js';
+
+const stage = await Stage.shared({
+  workers: { a: {}, b: {} },
+  worker: { args: ['--orphan-timeout', '5m'] },
+  // No restart of a worker, however slow, is to count as its death.
+  env: { BERTH_CLOSED_TIMEOUT: '5m', BERTH_SILENCE_TIMEOUT: '5m' },
+});
+const { cluster, client } = stage;
+const nodeA = () => client.query('node.get', { node: 'a' });
+const SECOND_TIME = '[ $BERTH_ATTEMPT = 2 ] && echo $BERTH_NODE && exit';
+
+describe('a drain', () => {
+  it('signals a grace period before its deadline, kills at it, and moves the bundle and its job when there is room', async () => {
+    await client.command('node.drain', { node: 'b' });
+    await client.command('group.create', { name: 'lodger', bundles: [{ cpu: 1 }] });
+    const stubborn = `${SECOND_TIME}; trap 'echo TERM >signal' TERM; echo $$ >stubborn.pid; exec 2>&-`;
+    const job = await stage.start(stubborn, gate('never'), { group: 'lodger' });
+
+    const { code, stdout, stderr } = await cluster.berth('drain', 'a', '--deadline', '5s', '--grace', '4s');
+
+    expect([code, stdout, stage.runs('stubborn.pid'), stage.read('signal')]).toEqual([
+      0,
+      'a is empty\n',
+      false,
+      'TERM\n',
+    ]);
+    expect(stderr).toContain(`a still holds 1 task (${job}) and 1 bundle (lodger); the deadline is`);
+    const { position, data: drain } = await cluster.event('node.draining', { node: 'a' });
+    const stopping = await cluster.event('attempt.stopping', { job, killAtMs: drain.deadlineAtMs });
+    expect(Date.parse(stopping.time)).toBeGreaterThanOrEqual(drain.deadlineAtMs! - 4000);
+    const { data: ended } = await cluster.event('attempt.ended', { job });
+    expect(ended).toMatchObject({ reason: 'DRAINED', signal: 'SIGKILL', causePosition: position });
+    expect(ended.verdict).toEqual({ outcome: 'REQUEUED' });
+    expect(await stage.why('lodger')).toMatch(/must wait: 2 nodes: 2 draining/);
+    expect(await client.query('job.get', { job })).toMatchObject({ state: 'PENDING' });
+
+    await client.command('node.undrain', { node: 'b' });
+    expect(await stage.linesOf(job)).toEqual(['b']);
+  });
+
+  it('holds across kill -9 of gcs and of the worker, and lets running work finish', async () => {
+    const job = await stage.start('', `${gate('patched')}; echo $BERTH_ATTEMPT`, { selector: on('a') });
+    const waiting = cluster.spawn(['drain', 'a', '--deadline', '1h']);
+    const drain = await until(async () => (await nodeA()).drain);
+    const kept = await stage.submit('true', { selector: on('a') });
+    const from = await stage.position();
+
+    await Promise.all([cluster.restart('gcs'), cluster.restart('a')]);
+    await cluster.event('node.registered', { node: 'a' }, from);
+
+    expect(await nodeA()).toMatchObject({ state: 'DRAINING', drain, attempts: 1 });
+    expect(await cluster.output('nodes', '--draining')).toMatch(
+      /\na +DRAINING .* maintenance +\S+ \(in 59m.*$/,
+    );
+    expect(waiting.child.exitCode).toBeNull();
+    stage.open('patched');
+    expect([await waiting.output(), await stage.linesOf(job)]).toEqual(['a is empty\n', ['1']]);
+    expect(await stage.why(kept)).toContain('must wait: 2 nodes: 1 draining, 1 wrong label');
+  });
+
+  it('that is lifted while a task is stopping gives it no second attempt before the first is gone', async () => {
+    const job = await stage.start(`${SECOND_TIME}; trap '' TERM`, gate('saved'), { selector: on('a') });
+    await expect(client.command('node.drain', { node: 'a', reason: 'idle' })).rejects.toThrow('a holds work');
+    await expect(client.command('node.drain', { node: 'a', grace: '1h' })).rejects.toThrow(
+      'grace: needs deadline',
+    );
+    await client.command('node.drain', { node: 'a', deadline: '1h', grace: '1h' });
+    await cluster.event('attempt.stopping', { job });
+    await client.command('node.undrain', { node: 'a' });
+
+    await stage.run('true', { selector: on('a') });
+    expect(await cluster.events('attempt.placed', { job })).toHaveLength(1);
+    stage.open('saved');
+    expect(await stage.linesOf(job)).toEqual(['a']);
+  });
+});
+
+describe('a worker that gets SIGTERM', () => {
+  it('drains itself, lets its task finish, says goodbye, and takes work again when it is back', async () => {
+    const job = await stage.start('', `${gate('done')}; echo $BERTH_ATTEMPT`, { selector: on('a') });
+    cluster.hold('a');
+    await cluster.signal('a', 'SIGTERM');
+    await cluster.event('node.draining', { node: 'a', reason: 'shutdown' });
+    const next = await stage.submit('echo $BERTH_NODE', { selector: on('a') });
+
+    stage.open('done');
+    await cluster.event('node.died', { node: 'a', reason: 'goodbye' });
+    expect(await stage.linesOf(job)).toEqual(['1']);
+    expect(await cluster.events('attempt.placed', { job: next })).toEqual([]);
+
+    expect((await client.query('node.list', { draining: true })).nodes).toEqual([]);
+
+    await until(() => !cluster.pid('a'));
+    await cluster.restart('a');
+    expect(await stage.linesOf(next)).toEqual(['a']);
+  });
+
+  it("comes back still draining if the drain was an operator's", async () => {
+    await client.command('node.drain', { node: 'a' });
+    const from = await stage.position();
+    await cluster.signal('a', 'SIGTERM');
+    await cluster.event('node.registered', { node: 'a' }, from);
+    expect(await nodeA()).toMatchObject({ state: 'DRAINING', drain: { reason: 'maintenance' } });
+  });
+});
+
+it('leaves a ledger that passes its audit', () => cluster.verify());

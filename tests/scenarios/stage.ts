@@ -1,0 +1,90 @@
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { afterEach, expect } from 'vitest';
+import { hasEnded, type BerthClient } from '#client';
+import type { JobInput } from '#contracts';
+import { until, type ClusterOptions, type TestCluster } from '#testing';
+import { sharedCluster } from '../use-cluster.js';
+
+export const on = (node: string): string => `berth.dev/node=${node}`;
+
+/** A shell command that waits until `Stage.open` is called with this name. */
+export const gate = (name: string): string => `until [ -e ${name} ]; do sleep 0.1; done`;
+
+/** A file's cluster. After each test its jobs, groups and drains are gone. */
+export class Stage {
+  readonly client: BerthClient;
+
+  static async shared(options: ClusterOptions): Promise<Stage> {
+    const replicas = { autoscaler: 0, ...options.replicas };
+    const stage = new Stage(await sharedCluster({ ...options, replicas }));
+    afterEach(() => stage.clear());
+    return stage;
+  }
+
+  constructor(readonly cluster: TestCluster) {
+    this.client = cluster.client;
+  }
+
+  /** The line runs in the test's folder. */
+  submit(shell: string, job: JobInput = {}): Promise<string> {
+    return this.client.submit({ shell, cwd: this.cluster.dir, ...job });
+  }
+
+  /** Returns once a task has run the first line, and goes on to the second. */
+  async start(first: string, rest: string, options?: JobInput): Promise<string> {
+    const job = await this.submit(`${first}\ntouch $BERTH_JOB_ID\n${rest}`, options);
+    await until(() => existsSync(this.cluster.at(job)), `${job} to start`);
+    return job;
+  }
+
+  /** The lines that a job printed, sorted, once it has succeeded. */
+  async linesOf(job: string): Promise<string[]> {
+    expect(await this.client.wait(job)).toMatchObject({ state: 'SUCCEEDED' });
+    let text = '';
+    for await (const { data } of this.client.logs(job)) text += Buffer.from(data, 'base64').toString();
+    return text.split('\n').slice(0, -1).sort();
+  }
+
+  async run(shell: string, job?: JobInput): Promise<string[]> {
+    return this.linesOf(await this.submit(shell, job));
+  }
+
+  async why(of: string): Promise<string> {
+    const { summary, details } = await this.client.query('why', { of });
+    return [summary, ...details].join('\n');
+  }
+
+  /** Once the group is placed. */
+  async nodesOf(group: string): Promise<(string | null)[]> {
+    return (await this.client.waitForGroup(group)).bundles.map(({ node }) => node);
+  }
+
+  async position(): Promise<number> {
+    return (await this.client.query('events.list', { limit: 1 })).head.position;
+  }
+
+  open(name: string): void {
+    writeFileSync(this.cluster.at(name), '');
+  }
+
+  read(name: string): string {
+    return existsSync(this.cluster.at(name)) ? readFileSync(this.cluster.at(name), 'utf8') : '';
+  }
+
+  /** Whether the process whose id is in this file still exists. */
+  runs(pidFile: string): boolean {
+    return existsSync(`/proc/${Number.parseInt(this.read(pidFile))}`);
+  }
+
+  private async clear(): Promise<void> {
+    const { client } = this;
+    for await (const { name } of client.groups()) await client.command('group.remove', { group: name });
+    for await (const job of client.jobs()) {
+      if (hasEnded(job)) continue;
+      await client.command('job.cancel', { job: job.id });
+      await client.wait(job.id);
+    }
+    for await (const { name } of client.nodes({ draining: true }))
+      await client.command('node.undrain', { node: name });
+  }
+}
