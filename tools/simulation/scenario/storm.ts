@@ -2,6 +2,7 @@ import type { SimulatedCluster } from '../cluster/simulated-cluster.js';
 import { GATEWAY_SETTINGS } from '../cluster/settings.js';
 import { CALM } from '../world/world.js';
 import { FAULTS, MOST_SKEW_MS } from './faults.js';
+import { randomJob } from './jobs.js';
 
 /**
  * Schedules faults that are all over within `durationMs`. Each seed has only some of the kinds, so that
@@ -37,13 +38,18 @@ export function scheduleStorm(cluster: SimulatedCluster, durationMs: number): { 
     providerFails: random.pick([0, 0.05, 0.2]),
   };
   world.after(durationMs, () => (world.weather = CALM));
-  if (random.chance(0.3)) muteAtDispatch(cluster, endMs);
+  if (random.chance(0.15)) muteAtDispatch(cluster, endMs);
   if (random.chance(0.15)) scheduleRestore(cluster, durationMs);
   return tally;
 }
 
 /** The ledger then gives up an attempt whose process lives on, and may hand its device to another. */
-function muteAtDispatch({ world, services, witness, ownNodes }: SimulatedCluster, endMs: number): void {
+function muteAtDispatch(
+  { world, services, witness, ownNodes, client }: SimulatedCluster,
+  endMs: number,
+): void {
+  const busyGpus = randomJob(world.random, { gpu: 2, array: 4, script: { runMs: 6000 } });
+  world.after(world.random.between(0, 4000), () => client.call('job.submit', busyGpus));
   for (const { machine } of ownNodes) machine.dyingMs = [2500];
   services.ledger.observers.push({
     committed() {
