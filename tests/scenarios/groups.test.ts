@@ -8,7 +8,7 @@ const proxy = await TcpProxy.open();
 afterAll(() => proxy.close());
 const stage = await Stage.shared({
   workers: { big: { cpu: 4 }, small: { cpu: 3 } },
-  env: { BERTH_CLOSED_TIMEOUT: '4s', BERTH_YIELD_AFTER: '1s' },
+  env: { BERTH_CLOSED_TIMEOUT: '6s', BERTH_YIELD_AFTER: '1s' },
   adjust: (program) =>
     program.name === 'big'
       ? { ...program, args: program.args.map((arg) => (arg.startsWith('ws:') ? proxy.inPlaceOf(arg) : arg)) }

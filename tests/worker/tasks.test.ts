@@ -162,7 +162,7 @@ describe('sampled memory', () => {
     const outcome = await gateway.run(sh(`(setsid ${hold(40, 600)} &); ${hold(40, 600)}`), {
       memoryBytes: 64 * MIB,
     });
-    expect(outcome).toMatchObject({ reason: 'OOM', message: expect.stringContaining('it reserved 64Mi') });
+    expect(outcome).toMatchObject({ reason: 'OOM' });
     expect(outcome.peakMemoryBytes).toBeGreaterThan(64 * MIB);
   });
 

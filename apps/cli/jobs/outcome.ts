@@ -1,5 +1,5 @@
 import { constants } from 'node:os';
-import { formatBytes, own, type Failure, type JobSummary } from '#contracts';
+import { own, type Failure, type JobSummary } from '#contracts';
 import { EXIT } from '../output/errors.js';
 
 /** As `timeout` and shells have them. */
@@ -23,12 +23,12 @@ export function exitCodeOf({ state, failure }: JobSummary): number {
   return failure.signal ? signalExitCode(failure.signal) : (failure.exitCode ?? 0) & 255 || EXIT.failure;
 }
 
-function causeOf({ reason, signal, exitCode, peakMemoryBytes }: Failure): string {
+function causeOf({ reason, signal, exitCode }: Failure): string {
   switch (reason) {
     case 'EXITED':
       return signal ? `was killed by ${signal}` : `exited with code ${exitCode}`;
     case 'OOM':
-      return `ran out of memory${peakMemoryBytes ? ` at a peak of ${formatBytes(peakMemoryBytes)}` : ''}`;
+      return 'was killed for memory';
     case 'TIMEOUT':
       return 'timed out';
     case 'START_FAILED':

@@ -42,21 +42,12 @@ function exitOf(status: number): Pick<ProcessEnd, 'exitCode' | 'signal'> {
 }
 
 /** Puts together what the keeper saw, if it lived to tell, and what a cgroup or the samples show. */
-export function processEnd(
-  result: KeeperResult | undefined,
-  usage: CgroupUsage,
-  memoryBytes: number,
-  intent: Intent,
-): ProcessEnd {
+export function processEnd(result: KeeperResult | undefined, usage: CgroupUsage, intent: Intent): ProcessEnd {
   if (result?.kind === 'failed') return startFailure(describeFailure(result, intent));
   const peakMemoryBytes = Math.max(usage.peakBytes ?? 0, (result?.peakKib ?? 0) * 1024) || undefined;
   const cpuMs = usage.cpuMs ?? result?.cpuMs;
   const measured = { ...(result && exitOf(result.status)), cpuMs, peakMemoryBytes };
-  if (usage.oomKilled && result?.status !== 0) {
-    const reserved = memoryBytes > 0 ? `; it reserved ${formatBytes(memoryBytes)}` : '';
-    const message = `killed for memory at ${formatBytes(peakMemoryBytes ?? memoryBytes)}${reserved}`;
-    return { reason: 'OOM', ...measured, message };
-  }
+  if (usage.oomKilled && result?.status !== 0) return { reason: 'OOM', ...measured };
   if (!result || result.abandoned)
     return { reason: 'LOST', ...measured, message: 'the worker died under it' };
   if (result.unstoredBytes === 0) return { reason: 'EXITED', ...measured };

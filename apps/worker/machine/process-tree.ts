@@ -64,7 +64,7 @@ export class ProcessTree implements TaskProcess {
     const sampled = { oomKilled: oomBytes !== undefined, peakBytes: oomBytes ?? this.watch?.peakBytes };
     this.close();
     const usage = cgroups?.finish(this.attempt) ?? sampled;
-    const end = processEnd(result, usage, this.memoryBytes, this.intent);
+    const end = processEnd(result, usage, this.intent);
     this.listener.ended(
       end.reason === 'START_FAILED' ? end : { ...end, startedAtMs: this.launchedAtMs, endedAtMs },
     );

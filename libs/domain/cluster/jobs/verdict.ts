@@ -35,10 +35,12 @@ function afterOverrun(
     rules.memoryLadderBytes,
   );
   if (memoryBytes !== undefined) return requeued({ spends: 'escalation', memoryBytes });
-  const peak = peakMemoryBytes === undefined ? '' : ` at a peak of ${formatBytes(peakMemoryBytes)}`;
-  return failed(
-    `killed for memory${peak}; its reservation of ${formatBytes(reservedBytes)} cannot be raised`,
-  );
+  const peak =
+    peakMemoryBytes === undefined ? '' : `it reached a peak of ${formatBytes(peakMemoryBytes)}, and `;
+  if (job.spec.atMostOnce) return failed(`${peak}an at-most-once task is never run again`);
+  const ceiling =
+    reservedBytes === job.spec.maxMemoryBytes ? "is the job's maximum" : 'is the most that fits';
+  return failed(`${peak}its reservation of ${formatBytes(reservedBytes)} ${ceiling}`);
 }
 
 /** `ran` is false only when it is certain that no process was started. */
