@@ -17,7 +17,11 @@ export class Backups {
   /** Restores beside the database, and swaps the two. Gives the ledger of the one that was replaced. */
   async restore(database: Database, file: string): Promise<LedgerEntry[]> {
     const [restored, replaced] = [`${database}_restored`, `${database}_replaced`];
-    await this.sql('postgres', `CREATE DATABASE ${restored}`);
+    await this.sql(
+      'postgres',
+      `CREATE DATABASE ${restored} OWNER ${this.urlOf(restored).username}`,
+      `REVOKE ALL ON DATABASE ${restored} FROM PUBLIC`,
+    );
     await this.run('pg_restore', restored, ['--single-transaction', '--no-owner', file]);
     await this.sql(
       'postgres',

@@ -4,8 +4,9 @@ import { KINDS, LEADER, planFaults, type Fault, type Kind } from './plan.js';
 const AT_ONCE = 3;
 /** These change Postgres's files or databases, which a second fault would leave half done. */
 const ALONE: Kind[] = ['restore', 'full-disk'];
-/** A cluster that is never up proves little, so a fault waits this long for a command to get through. */
+/** A cluster that is never up proves little, so a fault waits a while for some commands to get through. */
 const BREATHER_MS = 3000;
+const COMMANDS_BETWEEN = 4;
 
 export interface Extent {
   seed: number;
@@ -44,7 +45,7 @@ export async function runCampaign(
   for (let index = 1; index <= faults && performance.now() - startedAtMs < durationMs; index++) {
     const fault = plan.next().value;
     const alone = ALONE.includes(fault.kind);
-    await workload.progresses(1, BREATHER_MS);
+    await workload.progresses(COMMANDS_BETWEEN, BREATHER_MS);
     if (fault.target === LEADER) fault.target = await leader();
     while (active.size >= (alone ? 1 : AT_ONCE) || active.has(fault.target))
       await Promise.race(active.values());

@@ -35,7 +35,7 @@ export class History {
   readonly restores: Restore[] = [];
   readonly problems: string[] = [];
 
-  constructor(private readonly traceFile: string) {}
+  constructor(readonly traceFile: string) {}
 
   /** A shell line for a task that writes down its start and its end. */
   task(seconds: number, exitCode = 0): string {

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import { hasOwnMounts, rerunWithOwnMounts } from './disk.js';
 import { timeFailovers } from './failover.js';
+import { flood } from './flood.js';
 import { runTrial } from './trial.js';
 
 function amount(typed: string): number {
@@ -11,7 +12,7 @@ function amount(typed: string): number {
   return Number(typed);
 }
 
-const { seed, minutes, faults, failover } = new Command('npm run chaos --')
+const { seed, minutes, faults, ...only } = new Command('npm run chaos --')
   .description(
     'Injects faults into a real cluster, and checks its ledger against what clients and tasks saw.',
   )
@@ -19,8 +20,9 @@ const { seed, minutes, faults, failover } = new Command('npm run chaos --')
   .option('--minutes <number>', 'inject faults for this long (default: 1, without --faults)', amount)
   .option('--faults <count>', 'stop after this many faults', amount)
   .option('--failover', "only time the takeovers after the leader's kill -9")
+  .option('--flood', "only flood a full queue, and print the answers' speed and the memory")
   .parse()
-  .opts<{ seed: number; minutes?: number; faults?: number; failover?: boolean }>();
+  .opts<{ seed: number; minutes?: number; faults?: number; failover?: boolean; flood?: boolean }>();
 
 function conclude(problems: string[], hint: string): number {
   for (const problem of problems) console.log(`PROBLEM: ${problem}`);
@@ -38,5 +40,6 @@ async function chaos(): Promise<number> {
   return rerun ?? conclude(problems, ` with seed ${seed}; the logs and the history are in ${scratch}`);
 }
 
+const measure = only.failover ? timeFailovers : only.flood && flood;
 // Clients that retry for ever would keep a failed run alive.
-process.exit(failover ? conclude(await timeFailovers(), '') : await chaos());
+process.exit(measure ? conclude(await measure(), '') : await chaos());

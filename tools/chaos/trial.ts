@@ -27,7 +27,7 @@ async function play(stage: Stage, extent: Extent): Promise<void> {
   const counts = await runCampaign(stage, injector, extent, console.log);
   const stuck = await Promise.race([workload.stop(), sleep(LAST_ANSWERS_MS, true, { ref: false })]);
   if (stuck) throw new Error('commands are not answered though the faults have stopped');
-  const unrest = await converge(cluster, scratch + '/traces');
+  const unrest = await converge(cluster, history.traceFile);
   if (unrest) history.problems.push(`no convergence: ${unrest}`);
   injector.checkAlive();
 
@@ -44,7 +44,7 @@ commands acknowledged: ${verdict.acknowledged}
   of them after a backup, and taken away by its restore: ${verdict.lostToRestores}
 task runs: ${verdict.runs}
   of them repeated because a restore took the first away: ${verdict.rerunsAfterRestores}
-events: ${ledger.length} (${count('node.died')} node deaths, ${count('timeline.started') - 1} restores recorded)`);
+events: ${ledger.length} (${count('node.died')} node deaths)`);
 }
 
 /** One whole run. Gives what was wrong; the logs are then in `scratch`. */

@@ -135,6 +135,12 @@ export function judge(evidence: Evidence, entries: LedgerEntry[]): Verdict {
   const final = new Ledger(entries);
   const replaced = evidence.restores.map((restore) => new Ledger(restore.replaced));
   const problems = [...final.audit(true), ...replaced.flatMap((ledger) => ledger.audit(false))];
+  const hashes = new Set<string | undefined>(
+    replaced.flatMap((ledger) => ledger.entries.map(({ hash }) => hash)),
+  );
+  for (const { position, data } of final.ofType('timeline.started'))
+    if (data.reason === 'restored' && !hashes.has(data.lostHash))
+      problems.push(`at ${position}: a restore is recorded that never happened`);
   const verdict = { problems, acknowledged: 0, lostToRestores: 0, runs: 0, rerunsAfterRestores: 0 };
   judgeCommands(evidence, final, replaced, verdict);
   judgeTasks(evidence, final, replaced, verdict);
