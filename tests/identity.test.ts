@@ -28,6 +28,8 @@ describe('each role against each operation', async () => {
     reader: await tokenFor('reader', { role: 'reader', projects: ['a'] }),
     worker: await tokenFor('worker', { role: 'worker', node: 'n' }),
     service: record.serviceToken,
+    link: (await admin.query('session.create', { kind: 'link' })).secret,
+    browser: (await admin.query('session.create', { kind: 'browser' })).secret,
     revoked: await tokenFor('revoked', { role: 'administrator' }),
     unknown: 'berth_unknown',
     absent: undefined,
@@ -47,6 +49,10 @@ describe('each role against each operation', async () => {
     'group.list',
     'node.get',
     'node.list',
+    'node.describe',
+    'cluster.map',
+    'cluster.load',
+    'session.create',
   ];
   const submitter = [
     ...reader,
@@ -67,6 +73,11 @@ describe('each role against each operation', async () => {
     administrator: outer,
     service: [...reader, ...scaling, ...internal],
     worker: [],
+    link: ['session.create'],
+    browser: [
+      ...outer.filter((name) => familyOf(name) === 'queries' && name !== 'session.create'),
+      ...['job.cancel', 'node.drain', 'node.undrain'],
+    ],
   };
 
   /** Input is checked after the role, so `invalid` shows that the caller was let in, and nothing is changed. */
@@ -93,6 +104,11 @@ describe('each role against each operation', async () => {
       );
       expect(got).toEqual(served.map((name) => [name, expected(role, name)]));
     }
+  });
+
+  it.each(Object.entries(tokens))('%s ships a folder only if it may submit', async (role, token) => {
+    const shipped = await codeOf(cluster.clientOf(token ?? '').uploadWorkdir(new Uint8Array(1)));
+    expect(shipped).toBe(expected(role, 'job.submit').replace('invalid', 'ok'));
   });
 
   it("lets the services make and revoke only workers' tokens", async () => {
@@ -123,7 +139,7 @@ describe('another project', async () => {
   await until(async () => (await theirs.query('job.get', { job: ended })).state === 'SUCCEEDED');
   await until(async () => (await theirs.query('job.get', { job: live })).state === 'RUNNING');
 
-  it.each(Object.entries({ live, ended }))('has a %s job that looks like none', async (_, job) => {
+  it.each(Object.entries({ live, ended }))('has a job, %s, that looks like none', async (_, job) => {
     for (const name of ['job.get', 'job.attempts', 'job.logs']) {
       expect(await codeOf(theirs.query(name, { job }))).toBe('ok');
       expect(await codeOf(ours.query(name, { job }))).toBe('unknown-job');
@@ -178,6 +194,8 @@ describe('another project', async () => {
         await client.query('events.list', {}),
         await client.query('node.list', {}),
         await client.query('node.get', { node: 'local-1' }),
+        await client.query('node.describe', { nodes: ['local-1'] }),
+        await client.query('cluster.map', {}),
         await client.query('why', { of: job }),
         await client.query('group.get', { group: 'thier-group' }).catch(String),
         await client.submit({ command: ['true'], group: 'thier-group' }).catch(String),

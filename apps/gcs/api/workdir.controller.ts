@@ -24,8 +24,9 @@ export class WorkdirController {
       token: bearerToken(raw),
       input: {},
     });
-    if (!['submitter', 'administrator'].includes((result as Result<'whoami'>).role))
-      throw new BerthError('forbidden', 'only a submitter or an administrator may ship a folder');
+    const { role, session } = result as Result<'whoami'>;
+    if (session || !['submitter', 'administrator'].includes(role))
+      throw new BerthError('forbidden', "only a submitter's or an administrator's token may ship a folder");
     const { digest } = parse(address, params);
     if (this.uploads >= UPLOADS_AT_ONCE) throw new BerthError('busy', 'too many uploads at once; try again');
     this.uploads++;

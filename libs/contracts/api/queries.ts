@@ -30,7 +30,12 @@ export const queries = {
     'reader',
     'Who the token speaks for.',
     nothing,
-    z.strictObject({ actor: z.string(), role: z.string(), projects: z.array(z.string()).optional() }),
+    z.strictObject({
+      actor: z.string(),
+      role: z.string(),
+      projects: z.array(z.string()).optional(),
+      session: z.string().optional(),
+    }),
   ),
   'session.create': operation(
     'reader',

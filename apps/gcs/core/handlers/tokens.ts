@@ -14,8 +14,8 @@ export const tokenHandlers: Handlers<
   'whoami' | 'session.create' | 'token.create' | 'token.revoke' | 'token.list'
 > = {
   whoami(_, call) {
-    const { actor, role, projects } = call.caller;
-    return call.read(() => ({ actor, role, projects }));
+    const { actor, role, projects, session } = call.caller;
+    return call.read(() => ({ actor, role, projects, session }));
   },
 
   'session.create'({ kind }, call) {
