@@ -15,6 +15,8 @@ export const nodeOffer = z.strictObject({
   maxTasks: z.int().min(1).max(100_000),
   /** True only under a memory limit of the worker's own. Absent means false. */
   admitsWhenIdle: z.boolean().optional(),
+  /** Present when less than the offered memory can ever be free. Escalation goes no higher. */
+  usableBytes: count.optional(),
   slices: z.array(resourceSlice).optional(),
 });
 export type NodeOffer = z.infer<typeof nodeOffer>;

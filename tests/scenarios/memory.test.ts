@@ -7,6 +7,7 @@ import { until } from '#testing';
 import { gate, on, Stage } from './stage.js';
 
 const MIB = 2 ** 20;
+const HOG = ['perl', '-e', `vec($x, ${64 * MIB}, 8) = 1; sleep 600`];
 const stage = await Stage.shared({ workers: 0 });
 const { cluster, client } = stage;
 
@@ -82,16 +83,24 @@ it('runs a task nearly as large as the limit on an idle worker only if the limit
 
 it('fails a task at its ceiling, and says its peak', async () => {
   const flags = ['--selector', on('own'), '--memory', '8Mi', '--max-memory', '32Mi'];
-  const { code, stderr } = await cluster.berth(
-    'run',
-    ...flags,
-    'perl',
-    '-e',
-    `vec($x, ${64 * MIB}, 8) = 1; sleep 600`,
-  );
+  const { code, stderr } = await cluster.berth('run', ...flags, ...HOG);
   expect(code).toBe(137);
   expect(stderr).toMatch(
     /killed for memory on own: it reached a peak of [\d.]+Mi, and its reservation of 32Mi is the job's maximum/,
+  );
+});
+
+it('raises a reservation no further than a worker under a shared limit can have free', async () => {
+  write('small/memory.max', 40 * MIB);
+  write('small/memory.current', 2 * MIB);
+  mkdirSync(cluster.at('cgroup/small/worker'));
+  await cluster.addWorker('small', {
+    memory: undefined,
+    args: ['--cgroup-root', cluster.at('cgroup'), '--cgroup', '/small/worker'],
+  });
+  const job = await client.submit({ command: HOG, memory: '24Mi', selector: on('small') });
+  expect((await client.wait(job)).failure?.message).toContain(
+    'its reservation of 36Mi is the most that fits',
   );
 });
 

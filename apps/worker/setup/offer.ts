@@ -7,6 +7,9 @@ import { readText } from '../machine/read-text.js';
 import { declaredGpus, discoverGpus } from './gpus.js';
 import type { WorkerOptions } from './options.js';
 
+/** Of a limit that is not the worker's own, the system and the worker itself always use a part. */
+const USABLE_SHARE = 0.9;
+
 export interface OfferFacts {
   node: string;
   address: string;
@@ -39,16 +42,21 @@ export async function offerOf(options: WorkerOptions, facts: OfferFacts, log: Lo
       : declaredGpus(options.gpus, options.gpuModel, options.gpuMemory);
   const slices = [...(gpus.length > 0 ? [gpuSlice(facts.node, gpus)] : []), ...facts.declared];
   const own = ownProcesses(facts.keeperPids);
+  const limitBytes = Math.min(totalmem(), memoryLimit(readText, cgroup)?.bytes ?? Infinity);
+  const memoryBytes = options.memory ?? limitBytes;
+  const hasOwnLimit = admitsWhenIdle(readText, cgroup, (pid) => own.has(pid));
+  const usableBytes = hasOwnLimit ? limitBytes : Math.floor(limitBytes * USABLE_SHARE);
   return parse(nodeOffer, {
     resources: {
       cpuMillis: options.cpu ?? cpuMillisOf(cgroup),
-      memoryBytes: options.memory ?? Math.min(totalmem(), memoryLimit(readText, cgroup)?.bytes ?? Infinity),
+      memoryBytes,
       ...(options.resource && { custom: options.resource }),
     },
     labels: options.label ?? {},
     address: facts.address,
     maxTasks: options.maxTasks,
-    admitsWhenIdle: admitsWhenIdle(readText, cgroup, (pid) => own.has(pid)),
+    admitsWhenIdle: hasOwnLimit,
+    ...(usableBytes < memoryBytes && { usableBytes }),
     ...(slices.length > 0 && { slices }),
   });
 }

@@ -10,6 +10,8 @@ interface Home {
   gpus: () => number;
   labels?: Labels;
   copies: number;
+  /** A reservation above this would be vetoed for ever, so the task would neither run nor fail. */
+  usableBytes?: number;
 }
 
 /** Where the job's tasks could ever run: its bundles, or else the living nodes and those that can be launched. */
@@ -22,14 +24,18 @@ function* homesOf(cluster: Cluster, job: Job): Generator<Home> {
     }
     return;
   }
+  const usableByType = new Map<string | undefined, number | undefined>();
   for (const node of cluster.nodes.values()) {
-    if (node.life === 'alive')
-      yield {
-        capacity: node.offer.resources,
-        gpus: () => cluster.devices.gpusOn(node).length,
-        labels: node.labels,
-        copies: 1,
-      };
+    if (node.life !== 'alive') continue;
+    const { resources: capacity, usableBytes } = node.offer;
+    usableByType.set(node.labels[NODE_TYPE_LABEL], usableBytes);
+    yield {
+      capacity,
+      gpus: () => cluster.devices.gpusOn(node).length,
+      labels: node.labels,
+      copies: 1,
+      usableBytes,
+    };
   }
   for (const { name, resources, gpus, labels, max } of cluster.nodeTypes.values()) {
     yield {
@@ -37,6 +43,7 @@ function* homesOf(cluster: Cluster, job: Job): Generator<Home> {
       gpus: () => gpus?.count ?? 0,
       labels: { ...labels, [NODE_TYPE_LABEL]: name },
       copies: max,
+      usableBytes: usableByType.get(name),
     };
   }
 }
@@ -45,13 +52,13 @@ function* homesOf(cluster: Cluster, job: Job): Generator<Home> {
 export function memoryCeiling(cluster: Cluster, job: Job): number {
   const { demand, gang, tasks, maxMemoryBytes = Infinity } = job.spec;
   const copiesBySize = new Map<number, number>();
-  for (const { capacity, gpus, labels, copies } of homesOf(cluster, job)) {
+  for (const { capacity, gpus, labels, copies, usableBytes } of homesOf(cluster, job)) {
     const suits =
       covers(capacity, demand) &&
       (!labels || matchesSelector(labels, demand.selector)) &&
       (!demand.gpu || gpus() >= demand.gpu.count);
-    if (suits && copies > 0)
-      copiesBySize.set(capacity.memoryBytes, (copiesBySize.get(capacity.memoryBytes) ?? 0) + copies);
+    const size = Math.min(capacity.memoryBytes, usableBytes ?? Infinity);
+    if (suits && copies > 0) copiesBySize.set(size, (copiesBySize.get(size) ?? 0) + copies);
   }
   const members = gang ? tasks : 1;
   const holdsAll = (memoryBytes: number): boolean => {
