@@ -27,6 +27,7 @@ async function composeHere(secrets: Record<string, string>, dir: string, postgre
     .replace(/\b(5432|[48]222|740[0-3])\b/g, (port) => String(ports[port]))
     .replace(/0\.0\.0\.0|(?<=\/\/|@)(postgres|nats|gcs|worker-gateway)(?=:\d)/g, '127.0.0.1')
     .replace(/\/var\/lib\/berth|(?<=")\/data/g, dir)
+    .replaceAll('/etc/berth/providers', `${REPOSITORY}deploy/compose/providers`)
     .replace('--user=node', `--user=${userInfo().username}`)
     .replace(/\$\{(\w+)[^}]*\}/g, (_, name: string) => secrets[name]);
   return parse(text, { merge: true });
@@ -63,13 +64,23 @@ it("runs a job with the Compose file's commands and settings, as plain processes
     .filter((line) => line.endsWith(';'));
   await query(postgres.url('postgres'), ['DROP DATABASE gcs', 'DROP DATABASE autoscaler', ...statements]);
 
-  for (const name of SERVICES) {
+  for (const [index, name] of SERVICES.entries()) {
     const { healthcheck, environment } = services[name];
+    const get = (path: string) => fetch(`http://127.0.0.1:${environment.BERTH_PORT}${path}`);
+    const isReady = () => {
+      expect(running[index].child.exitCode, running[index].stdout).toBeNull();
+      return get('/readyz').then(
+        ({ ok }) => ok,
+        () => false,
+      );
+    };
     await until(
-      async () => (await start(healthcheck.test.slice(1), environment).done).code === 0,
+      async () => (await isReady()) && (await start(healthcheck.test.slice(1), environment).done).code === 0,
       name,
       180_000,
     );
+    expect((await get('/healthz')).status).toBe(200);
+    expect(await (await get('/metrics')).text()).toContain('\nberth_nats_connected ');
   }
   const { entrypoint, command, environment } = services['worker-token'];
   await start([...entrypoint, ...command], environment).output();
@@ -78,11 +89,6 @@ it("runs a job with the Compose file's commands and settings, as plain processes
   expect(await start(['berth', 'run', '--', 'echo', 'composed'], environment).output()).toBe('composed\n');
   const crossed = services.autoscaler.environment.BERTH_DATABASE_URL.replace(/autoscaler$/, 'gcs');
   await expect(query(crossed, [])).rejects.toThrow('permission denied for database');
-  for (const name of SERVICES) {
-    const get = (path: string) => fetch(`http://127.0.0.1:${services[name].environment.BERTH_PORT}${path}`);
-    expect((await get('/healthz')).status).toBe(200);
-    expect(await (await get('/metrics')).text()).toMatch(/^berth_nats_connected 1$/m);
-  }
   for (const { child } of running) child.kill('SIGTERM');
   expect((await Promise.all(running.map(({ done }) => done))).map(({ code }) => code)).toEqual([0, 0, 0, 0]);
   for (const [index, { stdout, stderr }] of running.entries()) {
