@@ -1,4 +1,4 @@
-import { mkdirSync } from 'node:fs';
+import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
@@ -79,4 +79,13 @@ describe('berth run', () => {
     expect(await cluster.output('logs', job)).toBe('kept');
     await cluster.verify();
   });
+});
+
+it('ships a folder with its links', async () => {
+  mkdirSync(cluster.at('project'));
+  writeFileSync(cluster.at('project/data'), 'shipped');
+  symlinkSync('/bin/cat', cluster.at('project/show'));
+  expect(await cluster.output('run', '--workdir', cluster.at('project'), '--', './show', 'data')).toBe(
+    'shipped',
+  );
 });

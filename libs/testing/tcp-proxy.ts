@@ -75,6 +75,7 @@ export class TcpProxy {
         } else return void delivered.then(() => near.write(chunk, () => taken()));
         taken();
       },
+      final: () => void delivered.then(() => near.destroySoon()),
     });
   }
 
@@ -83,7 +84,8 @@ export class TcpProxy {
     from.on('error', () => undefined);
     from.on('close', () => {
       this.flows.delete(from);
-      to.destroySoon();
+      if (way === to) to.destroySoon();
+      else way.end();
     });
     if (this.state === 'passing') from.pipe(way);
   }

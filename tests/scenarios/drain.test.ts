@@ -1,12 +1,26 @@
-import { describe, expect, it } from 'vitest';
-import { until } from '#testing';
+import { afterAll, describe, expect, it } from 'vitest';
+import { TcpProxy, until } from '#testing';
+import { ScriptedWorker } from './scripted-worker.js';
 import { gate, on, Stage } from './stage.js';
 
+const NODES = Array.from({ length: 10 }, (_, index) => `node-${index}`);
+const DRAINS = 1000;
+
+const proxy = await TcpProxy.open();
+afterAll(() => proxy.close());
 const stage = await Stage.shared({
   workers: { a: {}, b: {} },
   worker: { args: ['--orphan-timeout', '5m'] },
   // No restart of a worker, however slow, is to count as its death.
   env: { BERTH_CLOSED_TIMEOUT: '5m', BERTH_SILENCE_TIMEOUT: '5m' },
+  replicas: { scheduler: 2 },
+  adjust: ({ env, ...program }) => ({
+    ...program,
+    env:
+      program.name === 'scheduler-2'
+        ? { ...env, BERTH_NATS_URL: proxy.inPlaceOf(env!.BERTH_NATS_URL!) }
+        : env,
+  }),
 });
 const { cluster, client } = stage;
 const nodeA = () => client.query('node.get', { node: 'a' });
@@ -106,5 +120,43 @@ describe('a worker that gets SIGTERM', () => {
     expect(await nodeA()).toMatchObject({ state: 'DRAINING', drain: { reason: 'maintenance' } });
   });
 });
+
+it('places nothing on a draining node while 1,000 drains race two schedulers, one of them delayed', async () => {
+  const after = await stage.position();
+  await Promise.all(NODES.map((node) => ScriptedWorker.join(cluster, node)));
+  proxy.delayMs = 30;
+  const job = await client.submit({
+    command: ['true'],
+    array: 1_000_000,
+    selector: 'berth.dev/node notin (a,b)',
+  });
+  await cluster.event('attempt.ended', { job });
+
+  const tooLate = (scheduler) =>
+    cluster.metric(scheduler, 'berth_scheduler_refused_total{reason="node-draining"}');
+  // The race counts only if the delayed scheduler really proposed a node that was draining by then.
+  do {
+    await Promise.all(
+      NODES.map(async (node) => {
+        for (let round = 0; round < DRAINS / NODES.length; round++) {
+          await client.command('node.drain', { node });
+          await client.command('node.undrain', { node });
+        }
+      }),
+    );
+  } while (!(await tooLate('scheduler-2')));
+  await client.command('job.cancel', { job });
+
+  const draining = new Set();
+  const seen = { drains: 0, placed: 0, misplaced: 0 };
+  for await (const { type, data } of client.events({ after })) {
+    if (type === 'node.draining') seen.drains += Number(Boolean(draining.add(data.node)));
+    if (type === 'node.undrained') draining.delete(data.node);
+    if (type === 'attempt.placed') seen[draining.has(data.node) ? 'misplaced' : 'placed']++;
+  }
+  expect(seen.misplaced).toBe(0);
+  expect(seen.drains).toBeGreaterThanOrEqual(DRAINS);
+  expect(seen.placed).toBeGreaterThan(100);
+}, 240_000);
 
 it('leaves a ledger that passes its audit', () => cluster.verify());

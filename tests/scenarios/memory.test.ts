@@ -1,4 +1,4 @@
-import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { connect } from 'nats';
 import { expect, it } from 'vitest';
@@ -8,7 +8,7 @@ import { gate, on, Stage } from './stage.js';
 
 const MIB = 2 ** 20;
 const HOG = ['perl', '-e', `vec($x, ${64 * MIB}, 8) = 1; sleep 600`];
-const stage = await Stage.shared({ workers: 0 });
+const stage = await Stage.shared({ workers: { plain: { args: ['--orphan-timeout', '5m'] } } });
 const { cluster, client } = stage;
 
 function write(path: string, text: string | number) {
@@ -51,6 +51,32 @@ async function declinedOn(node: string) {
   return job;
 }
 
+it('runs a task that needs 300 MiB and asks for 64 MiB, after escalation', async () => {
+  // It holds the memory until it is killed, so that a slow machine's samples cannot miss it.
+  const script = `vec($x, ${300 * MIB}, 8) = 1; sleep 600 if $ENV{BERTH_MEMORY_BYTES} < ${300 * MIB}`;
+  const job = await client.submit({ command: ['perl', '-e', script], memory: '64Mi' });
+  expect(await client.wait(job)).toMatchObject({ state: 'SUCCEEDED' });
+  const ends = (await cluster.events('attempt.ended', { job })).map(({ data }) => data);
+  expect(ends[0]).toMatchObject({ reason: 'OOM', verdict: { spends: 'escalation' } });
+  expect(ends.at(-1)).toMatchObject({ exitCode: 0, resources: { memoryBytes: 512 * MIB } });
+  expect(ends.at(-1)!.peakMemoryBytes).toBeGreaterThan(300 * MIB);
+});
+
+it('runs a task once, with all its output, across kill -9 of its worker', async () => {
+  const [runs, go] = [cluster.at('runs'), cluster.at('go')];
+  writeFileSync(runs, '');
+  const line = `echo before; echo x >>${runs}; until [ -e ${go} ]; do sleep 0.05; done; echo after`;
+  const job = await cluster.output('run', '--detach', '--', 'sh', '-c', line);
+  await until(() => readFileSync(runs, 'utf8') !== '');
+  // A slow restart must not count as the node's death.
+  await cluster.kill('worker-gateway', { restart: false });
+  await cluster.kill('plain', { restart: false });
+  writeFileSync(go, '');
+  await Promise.all([cluster.restart('plain'), cluster.restart('worker-gateway')]);
+  await cluster.output('wait', job);
+  expect([readFileSync(runs, 'utf8'), await cluster.output('logs', job)]).toEqual(['x\n', 'before\nafter']);
+});
+
 it('keeps a pause and a withheld size across a restart of gcs, shows them, and lifts them', async () => {
   await join('own', '/own');
   await stage.start('', gate('released'), { selector: on('own') });
@@ -77,7 +103,9 @@ it('keeps a pause and a withheld size across a restart of gcs, shows them, and l
 
 it('runs a task nearly as large as the limit on an idle worker only if the limit is its own', async () => {
   const vetoed = await stage.submit('true', { memory: '500Mi', selector: on('shared') });
-  expect(await stage.run('echo $BERTH_NODE', { memory: '500Mi' })).toEqual(['own']);
+  expect(await stage.run('echo $BERTH_NODE', { memory: '500Mi', selector: 'berth.dev/node!=plain' })).toEqual(
+    ['own'],
+  );
   expect(await stage.why(vetoed)).toContain('1 reports too little free memory');
 });
 
