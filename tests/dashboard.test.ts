@@ -48,6 +48,7 @@ it('signs in by a link that is not the token, and leaves no secret in the addres
   expect(page.url()).not.toContain(secret);
   expect(await page.context().cookies()).toEqual([]);
   const kept = cluster.clientOf(await page.evaluate(() => localStorage.getItem('berth.session')!));
+  await expect(kept.uploadWorkdir(new Uint8Array(1))).rejects.toMatchObject({ code: 'forbidden' });
   await expect(kept.submit({ command: ['true'] })).rejects.toMatchObject({ code: 'forbidden' });
 });
 
@@ -145,6 +146,9 @@ it('drains with a countdown and undrains, and travels back to the drain', async 
   await see(/<b>bold/, card);
   await slider.press('Home');
   await see('No node had joined');
+  await page.getByLabel('Time', { exact: true }).fill('2200-01-01T00:00');
+  await button('Go to time').click();
+  await see('node.undrained', region('Events').locator('[aria-current=true]'));
 });
 
 it('reconnects by itself', async () => {

@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { chromium, type Browser } from 'playwright-core';
 import { cacheFolder, locate, type Installation } from '#servers';
@@ -20,28 +20,24 @@ function fromDebian(): Promise<Installation> {
     folders: (root) => [join(root, 'usr/lib/chromium')],
     accepts: (version) => /\d+\.\d+/.test(version),
     need: 'Chromium',
+    advice: 'sudo apt-get install chromium',
   });
 }
 
-/** Ubuntu has Chromium only as a snap, so Playwright fetches its own build there. Only root can add its libraries. */
+/** Ubuntu has Chromium only as a snap, so there Playwright fetches its own build into its cache. */
 async function fromPlaywright(): Promise<undefined> {
   const cli = join(REPOSITORY, 'node_modules/playwright-core/cli.js');
-  const libraries = process.getuid?.() === 0 ? ['--with-deps'] : [];
-  await new RunningCommand([
-    process.execPath,
-    cli,
-    'install',
-    '--only-shell',
-    ...libraries,
-    'chromium',
-  ]).output();
+  await new RunningCommand([process.execPath, cli, 'install', '--only-shell', 'chromium']).output();
   return undefined;
 }
+
+const isUbuntu = (): boolean =>
+  existsSync('/etc/os-release') && /^ID=ubuntu$/m.test(readFileSync('/etc/os-release', 'utf8'));
 
 async function findChromium(): Promise<Installation | undefined> {
   for (const command of ['/usr/bin/chromium', '/usr/bin/google-chrome'])
     if (await runs(command)) return { command, env: {} };
-  return fromDebian().catch(fromPlaywright);
+  return isUbuntu() ? fromPlaywright() : fromDebian();
 }
 
 /** Starts a headless Chromium, obtaining one first if need be. `folder` is for its own files. */

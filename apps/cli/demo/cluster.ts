@@ -7,13 +7,16 @@ import { note } from '../output/print.js';
 export const PROJECT = 'demo';
 export const SIZE = { cpu: '8', memory: '8Gi', standInGpus: 4 };
 export const WORKERS = 3;
+/** Of the story's jobs and group. Any other work is someone else's, also in the demo's project. */
+const OWN_NAMES = ['train', 'notebooks', 'serving', 'replicas', 'link', 'build'];
 const MAX_FOLDERS = 20;
 
 const onDownload = (name: string): void => note(`fetching ${name}, which this machine lacks`);
 
 async function holdsOthersWork(client: BerthClient): Promise<boolean> {
   for (const work of [client.jobs({ states: ['PENDING', 'RUNNING'] }), client.groups()])
-    for await (const { project } of work) if (project !== PROJECT) return true;
+    for await (const { project, name = '' } of work)
+      if (project !== PROJECT || !OWN_NAMES.includes(name)) return true;
   return false;
 }
 

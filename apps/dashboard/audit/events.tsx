@@ -16,9 +16,12 @@ const TOLD_FIELDS = [
   'token',
 ];
 
+/** Names and words speak for themselves; a number needs its field. */
 function tell({ data }: LedgerEvent): string {
-  const fields = data as Record<string, unknown>;
-  return TOLD_FIELDS.flatMap((key) => (key in fields ? `${key} ${String(fields[key])}` : [])).join(' · ');
+  const fields = data as Record<string, string | number | undefined>;
+  return TOLD_FIELDS.flatMap((key) =>
+    typeof fields[key] === 'number' ? `${key} ${fields[key]}` : (fields[key] ?? []),
+  ).join(' · ');
 }
 
 interface Props {
@@ -37,7 +40,7 @@ export function Events({ events, position, onPick }: Props): ReactNode {
         {events.map((event) => (
           <li key={event.position} className={event.position > position ? 'later' : undefined}>
             <button aria-current={event === current} onClick={() => onPick(event.position)}>
-              <span className="muted">{formatCount(event.position)}</span>
+              <span className="muted amount">{formatCount(event.position)}</span>
               <strong>{event.type}</strong>
               <time className="muted" title={formatInstant(Date.parse(event.time))}>
                 {formatClock(Date.parse(event.time))}

@@ -15,6 +15,7 @@ import { Empty, Failed, Loading } from '../parts/states.js';
 import { TimeMachine } from './time-machine.js';
 
 const LISTED_JOBS = 25;
+const NODES_PER_STEP = 1000;
 
 interface Past {
   position: number;
@@ -33,7 +34,12 @@ async function survey(cluster: Cluster, signal: AbortSignal): Promise<Past> {
     signal.throwIfAborted();
     return walk();
   };
-  const tiles = await step(() => [...cluster.nodes.values()].map((node) => tileOf(cluster, node)));
+  const nodes = [...cluster.nodes.values()];
+  const tiles: NodeTile[] = [];
+  while (tiles.length < nodes.length) {
+    const next = nodes.slice(tiles.length, tiles.length + NODES_PER_STEP);
+    tiles.push(...(await step(() => next.map((node) => tileOf(cluster, node)))));
+  }
   return {
     position: cluster.position,
     cluster,

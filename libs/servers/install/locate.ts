@@ -19,6 +19,8 @@ export interface Wanted {
   accepts(version: string): boolean;
   /** For the message when none does. */
   need: string;
+  /** The command that installs it, if it is not one of the servers. */
+  advice?: string;
   account?: Account;
 }
 
@@ -29,7 +31,9 @@ function candidates(wanted: Wanted): Installation[] {
   const unpacked = join(cacheFolder(), wanted.debianPackage);
   const libraries = ['usr/lib', 'lib']
     .flatMap((folder) => subfolders(join(unpacked, folder)))
-    .filter((folder) => folder.includes('-linux-'));
+    .filter((folder) => folder.includes('-linux-'))
+    // Chromium needs a library that is found by its absolute path only once it is installed.
+    .flatMap((folder) => [folder, join(folder, 'pulseaudio')].filter(existsSync));
   const within = (folders: string[], env: Installation['env']): Installation[] =>
     folders
       .map((folder) => join(folder, wanted.program))
@@ -74,6 +78,6 @@ export async function locate(wanted: Wanted, onDownload?: (name: string) => void
   if (found) return found;
   throw new BerthError(
     'missing-server',
-    `${cause}${wanted.need} is needed and was not found; install it with:\n  ${installCommand()}`,
+    `${cause}${wanted.need} is needed and was not found; install it with:\n  ${wanted.advice ?? installCommand()}`,
   );
 }

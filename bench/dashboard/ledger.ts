@@ -1,0 +1,123 @@
+import {
+  GPU_DRIVER,
+  gpuSlice,
+  type Fact,
+  type LedgerEntry,
+  type LedgerEvent,
+  type PlacedAttempt,
+} from '#contracts';
+import { drive, DEFAULT_RULES, emptyCluster, evolve, snapshotOf, type Decision } from '#domain/cluster';
+import { Database, PostgresEventStore } from '#event-store';
+import { chain, eventText } from '#runtime';
+import { until } from '#testing';
+
+export interface Size {
+  nodes: number;
+  /** Unfinished ones, from the time that the queue has filled. Three for each node run. */
+  jobs: number;
+  events: number;
+}
+
+const GIB = 2 ** 30;
+const BATCH = 5000;
+const LEASE_MS = 3_600_000;
+const PROJECT = 'default';
+const hasGpus = (node: number): boolean => node % 1000 < 250;
+const nodeName = (node: number): string => `node-${node}`;
+
+function registered(index: number): Fact {
+  const node = nodeName(index);
+  const gpus = Array.from({ length: 8 }, (_, at) => ({
+    index: at,
+    uuid: `${node}-${at}`,
+    model: 'stand-in',
+  }));
+  const offer = {
+    resources: { cpuMillis: 64_000, memoryBytes: 512 * GIB },
+    labels: {},
+    address: node,
+    maxTasks: 1024,
+    slices: hasGpus(index) ? [gpuSlice(node, gpus)] : undefined,
+  };
+  const from = { connection: node, gateway: 'g', journal: node, generation: 1, token: node };
+  return { type: 'node.registered', data: { node, ...from, offer } };
+}
+
+/** Job `count` runs in a slot of its own until the job one round of slots later takes it. */
+function attemptOf(count: number, { nodes }: Size): PlacedAttempt {
+  const [index, gpuIndex] = [count % nodes, Math.floor(count / nodes) % 3];
+  const node = nodeName(index);
+  const grant = {
+    claim: 'gpu',
+    request: 'gpu',
+    driver: GPU_DRIVER,
+    pool: node,
+    device: `gpu-${gpuIndex}`,
+    gpuIndex,
+  };
+  return {
+    ...{ attempt: `a${count}`, job: `j${count}`, project: PROJECT, task: 0, number: 1, node },
+    resources: { cpuMillis: 1000 * (1 + ((index * 7 + (index >> 6) * 3) % 21)), memoryBytes: 16 * GIB },
+    devices: hasGpus(index) ? [grant] : undefined,
+  };
+}
+
+function submitted(count: number, size: Size): Fact {
+  const { resources: demand } = attemptOf(count, size);
+  const command = ['python', 'train.py', '--seed', String(count)];
+  const spec = { name: `sweep-${count}`, command, demand, tasks: 1, priority: 0, retries: 0, graceMs: 0 };
+  return { type: 'job.submitted', data: { job: `j${count}`, project: PROJECT, owner: 'admin', spec } };
+}
+
+function* facts(size: Size): Generator<Fact> {
+  for (let node = 0; node < size.nodes; node++) yield registered(node);
+  for (let count = 0; count < size.jobs; count++) yield submitted(count, size);
+  const tasks = { total: 1, waiting: 0, running: 0, succeeded: 1, failed: 0, cancelled: 0 };
+  for (let count = 0; ; count++) {
+    const earlier = count - 3 * size.nodes;
+    if (earlier >= 0) {
+      const ended = attemptOf(earlier, size);
+      const ending = { reason: 'EXITED', exitCode: 0, verdict: { outcome: 'SUCCEEDED' } } as const;
+      yield {
+        type: 'attempt.ended',
+        data: { ...ended, ...ending, owner: 'admin', placedAtMs: 0, causePosition: 0 },
+      };
+      yield { type: 'job.ended', data: { job: ended.job, project: PROJECT, state: 'SUCCEEDED', tasks } };
+      yield submitted(size.jobs + earlier, size);
+    }
+    yield { type: 'attempt.placed', data: attemptOf(count, size) };
+  }
+}
+
+function* take(source: Iterator<Fact>, count: number): Decision {
+  for (let taken = 0; taken < count; taken++) yield source.next().value as Fact;
+}
+
+/** Appends a synthetic history to a stopped gcs's ledger, with snapshots as often as gcs would take them. */
+export async function seedLedger(url: string, size: Size): Promise<void> {
+  const database = new Database({ url });
+  const store = new PostgresEventStore(database);
+  let head = await until(() => store.acquire('bench', LEASE_MS), 'gcs to give up its lease');
+  const cluster = emptyCluster();
+  for (const { text } of await store.read(0, { maxBytes: GIB / 1024 }))
+    evolve(cluster, JSON.parse(text) as LedgerEvent);
+
+  const source = facts(size);
+  for (let snapshotAt = 0; head.position < size.events;) {
+    const entries: LedgerEntry[] = [];
+    const fence = head;
+    const context = { cluster, rules: DEFAULT_RULES, actor: 'bench', idTag: 'b', nowMs: Date.now() };
+    drive(context, { command: 'seed' }, take(source, BATCH), (event) => {
+      entries.push(chain(entries.at(-1) ?? fence, eventText(event)));
+    });
+    await store.append(fence, { entries, replies: [], records: [] });
+    const { position, hash } = entries.at(-1) ?? fence;
+    head = { epoch: fence.epoch, position, hash };
+    if (position - snapshotAt < cluster.nodes.size + cluster.jobs.size + cluster.attempts.size + BATCH)
+      continue;
+    await store.saveSnapshot({ position, hash }, snapshotOf(cluster));
+    snapshotAt = position;
+  }
+  await store.resign(head.epoch);
+  await database.close();
+}
