@@ -2,14 +2,14 @@ import { formatBytes, type BerthError } from '#contracts';
 import { TestCluster } from '#testing';
 
 const SENDERS = 64;
-const ROUNDS = 6;
+const ROUNDS = 10;
 const ROUND_MS = 5000;
 const JOB = { command: ['echo', 'x'.repeat(10_000)], cpu: 64 };
 const MEASURED = ['gcs', 'scheduler', 'worker-gateway'];
 
 /** Floods a full queue beside an array that runs, and prints how the refusals and the memory keep up. */
 export async function flood(): Promise<string[]> {
-  const cluster = await TestCluster.start({ env: { BERTH_BACKLOG_LIMIT: '16Mi' } });
+  const cluster = await TestCluster.start({ env: { BERTH_BACKLOG_LIMIT: '4Mi' } });
   const problems = new Set<string>();
   try {
     const { client } = cluster;
