@@ -37,6 +37,7 @@ const depConstraints = [
 
 const boundaries = { depConstraints, checkDynamicDependenciesExceptions: ['.*'] };
 
+// The boundary rule reads Nx's cached project graph, and is skipped without one. `npm run lint` makes it first.
 export default defineConfig(
   { ignores: ['dist', '.nx', '.berth'] },
   js.configs.recommended,
@@ -57,7 +58,7 @@ export default defineConfig(
     rules: {
       '@nx/enforce-module-boundaries': [
         'error',
-        { ...boundaries, allow: ['^(\\.\\./)+apps/[^/]+/core/index\\.js$'] },
+        { ...boundaries, allow: ['^(\\.\\./)+apps/([^/]+/core/index|worker/machine/web-socket)\\.js$'] },
       ],
     },
   },
