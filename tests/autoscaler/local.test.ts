@@ -56,13 +56,28 @@ it('explains a group that fits no type, and serves a job that needs devices', as
   const pool = await local('devices', {
     resources: { cpu: 1, memory: '1Gi', gpu: 1, licence: 0.5 },
     gpuModel: 'L4',
-    devices: [{ ...DRA, kind: 'ResourceSlice', spec: { driver: 'fpga.example.com', pool: { name: 'p', resourceSliceCount: 1 }, nodeName: 'any', devices: [{ name: 'd' }] } }],
+    devices: [
+      {
+        ...DRA,
+        kind: 'ResourceSlice',
+        spec: {
+          driver: 'fpga.example.com',
+          pool: { name: 'p', resourceSliceCount: 1 },
+          nodeName: 'any',
+          devices: [{ name: 'd' }],
+        },
+      },
+    ],
   });
   const selectors = [{ cel: { expression: 'device.driver == "fpga.example.com"' } }];
   await cluster.client.command('apply', { objects: [{ ...DRA, kind: 'DeviceClass', spec: { selectors } }] });
-  const claims = [{ name: 'c', devices: { requests: [{ name: 'r', exactly: { deviceClassName: 'fpga' } }] } }];
+  const claims = [
+    { name: 'c', devices: { requests: [{ name: 'r', exactly: { deviceClassName: 'fpga' } }] } },
+  ];
   await cluster.output('group', 'create', 'huge', '--bundle', 'cpu=64');
-  await pool.succeeds(await pool.submit({ command: ['true'], gpuModel: 'L4', resources: { licence: 0.5 }, claims }));
+  await pool.succeeds(
+    await pool.submit({ command: ['true'], gpuModel: 'L4', resources: { licence: 0.5 }, claims }),
+  );
   await until(async () => (await cluster.output('why', 'huge')).includes('no node type could serve it'));
   await cluster.output('group', 'remove', 'huge');
   expect(await pool.events('requested')).toHaveLength(1);

@@ -1,11 +1,5 @@
 import type { ScalingFact } from '#contracts';
-import {
-  dueLaunches,
-  neededNodes,
-  scaleDown,
-  type Plan,
-  type Situation,
-} from '#domain/scaling';
+import { dueLaunches, neededNodes, scaleDown, type Plan, type Situation } from '#domain/scaling';
 import { Alarm, type Head } from '#runtime';
 import { TermAdvisor } from './advisor.js';
 import { Journal } from './journal.js';
@@ -116,7 +110,10 @@ export class Term {
       needed: neededNodes(plan),
     });
     journal.record('plan', [...this.requests(plan), ...down.facts]);
-    const unsettled = plan.works.length > 0 || !this.planner.takesAll(this.situation) || plan.draft.supplies.some(({ lacking }) => lacking > 0);
+    const unsettled =
+      plan.works.length > 0 ||
+      !this.planner.takesAll(this.situation) ||
+      plan.draft.supplies.some(({ lacking }) => lacking > 0);
     return Math.min(shepherd.advance(), down.waitMs, unsettled ? REPLAN_MS : Infinity);
   }
 

@@ -75,9 +75,13 @@ it('keeps the contract in the EC2 example, with a stand-in as the only aws on PA
     Reservations: [{ Instances: [machine] }],
     SpotInstanceRequests: [{ InstanceId: 'i-1', Status: { UpdateTime: '2030-01-01T00:00:00+00:00' } }],
   };
-  writeFileSync(join(folder, 'aws'), `#!/bin/sh\necho "$*" >> "$0.log"\necho '${JSON.stringify(answer)}'\n`, { mode: 0o755 });
+  writeFileSync(join(folder, 'aws'), `#!/bin/sh\necho "$*" >> "$0.log"\necho '${JSON.stringify(answer)}'\n`, {
+    mode: 0o755,
+  });
   symlinkSync(process.execPath, join(folder, 'node'));
-  const aws = configureProviders({ BERTH_PROVIDERS: join(EXAMPLE, 'providers.yaml') }, { PATH: folder }).get('aws');
+  const aws = configureProviders({ BERTH_PROVIDERS: join(EXAMPLE, 'providers.yaml') }, { PATH: folder }).get(
+    'aws',
+  );
 
   expect(await aws.launch(request, signal())).toEqual({ providerId: 'i-1' });
   const preemptAtMs = Date.parse('2030-01-01T00:02:00Z');

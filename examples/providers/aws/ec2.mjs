@@ -6,16 +6,21 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
 const TAG = 'berth-instance';
-const SOLD_OUT = /InsufficientInstanceCapacity|InstanceLimitExceeded|VcpuLimitExceeded|MaxSpotInstanceCountExceeded/;
+const SOLD_OUT =
+  /InsufficientInstanceCapacity|InstanceLimitExceeded|VcpuLimitExceeded|MaxSpotInstanceCountExceeded/;
 const NOTICE_MS = 120_000;
 
 function ec2(...args) {
-  return JSON.parse(execFileSync('aws', ['ec2', ...args, '--output', 'json'], { stdio: 'pipe', maxBuffer: 2 ** 28 }));
+  return JSON.parse(
+    execFileSync('aws', ['ec2', ...args, '--output', 'json'], { stdio: 'pipe', maxBuffer: 2 ** 28 }),
+  );
 }
 
 function machines(filter) {
   const living = 'Name=instance-state-name,Values=pending,running,stopping,stopped';
-  return ec2('describe-instances', '--filters', filter, living).Reservations.flatMap((each) => each.Instances);
+  return ec2('describe-instances', '--filters', filter, living).Reservations.flatMap(
+    (each) => each.Instances,
+  );
 }
 
 const quoted = (text) => `'${text.replaceAll("'", `'\\''`)}'`;
@@ -48,7 +53,14 @@ function launch({ instance, spot, parameters, token, worker }) {
   try {
     const script = join(folder, 'boot.sh');
     writeFileSync(script, bootScript(token, worker));
-    const args = ['--count', '1', '--cli-input-json', JSON.stringify(request), '--user-data', `file://${script}`];
+    const args = [
+      '--count',
+      '1',
+      '--cli-input-json',
+      JSON.stringify(request),
+      '--user-data',
+      `file://${script}`,
+    ];
     return { providerId: ec2('run-instances', ...args).Instances[0].InstanceId };
   } catch (error) {
     const refused = SOLD_OUT.exec(error.stderr)?.[0];
@@ -66,9 +78,16 @@ function terminate({ instance }) {
 }
 
 function list() {
-  const marked = ec2('describe-spot-instance-requests', '--filters', 'Name=status-code,Values=marked-for-termination');
+  const marked = ec2(
+    'describe-spot-instance-requests',
+    '--filters',
+    'Name=status-code,Values=marked-for-termination',
+  );
   const notices = new Map(
-    marked.SpotInstanceRequests.map(({ InstanceId, Status }) => [InstanceId, new Date(Date.parse(Status.UpdateTime) + NOTICE_MS)]),
+    marked.SpotInstanceRequests.map(({ InstanceId, Status }) => [
+      InstanceId,
+      new Date(Date.parse(Status.UpdateTime) + NOTICE_MS),
+    ]),
   );
   return {
     instances: machines(`Name=tag-key,Values=${TAG}`).map(({ InstanceId, Tags }) => ({
@@ -80,7 +99,9 @@ function list() {
 }
 
 try {
-  console.log(JSON.stringify({ launch, terminate, list }[process.argv[2]](JSON.parse(readFileSync(0, 'utf8')))));
+  console.log(
+    JSON.stringify({ launch, terminate, list }[process.argv[2]](JSON.parse(readFileSync(0, 'utf8')))),
+  );
 } catch (error) {
   console.error(String(error.stderr ?? error.message));
   process.exitCode = 1;

@@ -12,7 +12,12 @@ export interface Horizon {
 /** The oldest, the newest, and in turn each share of the others: so no backlog hides the work behind it. */
 function isWithin({ jobs, turn }: Horizon, index: number, total: number): boolean {
   const third = jobs / 3;
-  return total <= jobs || index < third || index >= total - third || (index + turn) % Math.ceil(total / third) === 0;
+  return (
+    total <= jobs ||
+    index < third ||
+    index >= total - third ||
+    (index + turn) % Math.ceil(total / third) === 0
+  );
 }
 
 export interface Part {
