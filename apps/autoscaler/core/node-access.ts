@@ -52,6 +52,9 @@ export class NodeAccess {
    */
   async dismiss(instance: Instance): Promise<boolean> {
     const before = await this.retire(instance);
+    // A machine that came after its termination has joined, as when a restore brings back its token. Nothing else drains it.
+    if (before === 'in-use' && instance.state === 'TERMINATED')
+      await refusalOf(this.call('node.drain', { node: instance.id }));
     if (before === 'in-use') return false;
     await refusalOf(this.call('token.revoke', { token: instance.id }));
     if (before === 'retired' || (await this.retire(instance)) !== 'in-use') return true;
