@@ -48,6 +48,12 @@ function npm(...args) {
   if (status !== 0) throw new Error(`"npm ${args.join(' ')}" failed${error ? `: ${error.message}` : ''}`);
 }
 
+export function ensureInstalled() {
+  if (isInstalled()) return;
+  console.error('berth: installing dependencies');
+  npm('ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
+}
+
 function isAbandoned() {
   try {
     process.kill(Number(fs.readlinkSync(lockFile)), 0);
@@ -75,10 +81,7 @@ async function build(isCurrent) {
   await lock();
   try {
     if (isCurrent()) return;
-    if (!isInstalled()) {
-      console.error('berth: installing dependencies');
-      npm('ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
-    }
+    ensureInstalled();
     const stamp = sourceStamp();
     console.error('berth: building');
     // Checking types takes most of a build's time, and `npm test` does that.
@@ -98,8 +101,7 @@ export async function ensureBuilt({ withTools = false } = {}) {
     if (!isCurrent()) await build(isCurrent);
   } catch (error) {
     // Someone else's checkout is used as they built it.
-    if (['EACCES', 'EROFS'].includes(error.code) && fs.existsSync(join(root, 'dist/apps/cli/main.js')))
-      return;
+    if (['EACCES', 'EROFS'].includes(error.code) && fs.existsSync(join(root, 'dist/programs/cli.js'))) return;
     console.error(`berth: cannot build ${root}: ${error.message}`);
     process.exit(1);
   }

@@ -39,7 +39,9 @@ describe('berth up', { timeout: 300_000 }, () => {
 
     const status = await statusOf(box);
     expect(namesIn(status)).toEqual([...CONTROL_PLANE, 'local-1', 'local-2'].sort());
-    expect(box.processes().filter(({ commandLine }) => commandLine.includes('gcs/main.js'))).toHaveLength(1);
+    expect(box.processes().filter(({ commandLine }) => commandLine.includes('programs/gcs.js'))).toHaveLength(
+      1,
+    );
     expect(status.httpUrl).toMatch(/^http:\/\/127\.0\.0\.1:\d+$/);
     expect(readFileSync(`/proc/${box.pid('scheduler')}/environ`, 'utf8')).toContain('BERTH_LOG_LEVEL=warn');
 

@@ -7,7 +7,7 @@ import { parse } from 'csv-parse/sync';
 import { stringify } from 'csv-stringify/sync';
 import { allocatedAt, arrivals, mean, type TraceRow } from './protocol.js';
 
-const CLI = join(import.meta.dirname, '../../apps/cli/main.js');
+const CLI = join(import.meta.dirname, '../../programs/cli.js');
 const SEEDS = Array.from({ length: 10 }, (_, at) => 42 + at);
 const MAX_RUN_SECONDS = 10;
 /** Percent of GPUs allocated, by percent arrived. */

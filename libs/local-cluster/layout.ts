@@ -48,5 +48,5 @@ export function standInGpuFlags(count: number): string[] {
 
 /** The built entry point of an application. */
 export function mainOf(application: string): string {
-  return fileURLToPath(new URL(`../../apps/${application}/main.js`, import.meta.url));
+  return fileURLToPath(new URL(`../../programs/${application}.js`, import.meta.url));
 }

@@ -86,6 +86,8 @@ export class Supervisor {
       const { wanted, step } = this.slot(name);
       if (step || this.running(name)?.fingerprint !== (wanted && fingerprintOf(wanted))) return name;
       if (wanted && !(await wanted.isReady())) return name;
+      // It does start, whatever ended it before.
+      this.slot(name).failures = 0;
     }
     return undefined;
   }

@@ -7,7 +7,7 @@ import { launch, listProcesses, rotateLog, terminate, writePrivate, type Process
 import type { LaunchRequest, Provider, TerminateRequest } from '../core/index.js';
 import { workerSetup } from './worker-setup.js';
 
-const WORKER_MAIN = fileURLToPath(new URL('../../worker/main.js', import.meta.url));
+const WORKER_MAIN = fileURLToPath(new URL('../../../programs/worker.js', import.meta.url));
 const STOP_GRACE_MS = 10_000;
 
 export interface LocalSettings {
@@ -77,7 +77,7 @@ export class LocalProvider implements Provider {
 
   private workers(): (ProcessEntry & { instance: string })[] {
     // The path of an earlier installation may differ; the folder does not.
-    const marker = `/worker/main.js --dir ${this.settings.folder}/`;
+    const marker = `/programs/worker.js --dir ${this.settings.folder}/`;
     return listProcesses().flatMap((entry) => {
       const [, instance] = /^([\w.-]+)\/worker /.exec(entry.commandLine.split(marker)[1] ?? '') ?? [];
       return instance ? [{ ...entry, instance }] : [];

@@ -12,6 +12,6 @@ export function register(program: Command): void {
     .action(async (args: string[]) => {
       // In this process, so that signals reach the worker and its cgroup holds nothing else.
       process.argv.splice(2, Infinity, ...args);
-      await import(new URL('../../worker/main.js', import.meta.url).href);
+      await import(new URL('../../../programs/worker.js', import.meta.url).href);
     });
 }
