@@ -38,6 +38,7 @@ const chosen = Object.entries(SCENARIOS).filter(([name, { optional }]) =>
 );
 
 const berth: Figures = {};
+const peers: Figures = {};
 const runs: Record<string, Figures[]> = {};
 for (const [name, scenario] of chosen) {
   console.error(`${name}: ${scenario.summary}`);
@@ -45,8 +46,9 @@ for (const [name, scenario] of chosen) {
   while (measured.length < (scenario.once ? 1 : Number(options.runs)))
     measured.push(await Rig.run(scenario, options.profile && resolve(options.profile, name)));
   Object.assign(berth, medians(measured));
+  // At once, since a shared machine's speed drifts.
+  if (options.peers) Object.assign(peers, measurePeers(options.peers, Object.keys(medians(measured))));
 }
-const peers = options.peers ? measurePeers(options.peers, Object.keys(berth)) : {};
 
 const headline = Object.entries(berth).filter(([name]) => !name.includes('.cpu.'));
 console.table(

@@ -13,10 +13,11 @@ export const processes: Scenario = {
   cluster: { workers: 1, worker: { cpu: 2 } },
   async run(rig) {
     const run = (array: number, cpu: number) => () => rig.api.run({ command: ['/bin/true'], array, cpu });
-    await run(200, 1)();
-    return {
-      ...(await rig.rate('processes.wholeCore', 3000, run(3000, 1))),
-      ...(await rig.rate('processes.smallShare', 3000, run(3000, 0.02))),
-    };
+    const figures = {};
+    for (const [name, cpu] of Object.entries({ wholeCore: 1, smallShare: 0.02 })) {
+      await run(200, cpu)();
+      Object.assign(figures, await rig.rate(`processes.${name}`, 3000, run(3000, cpu)));
+    }
+    return figures;
   },
 };
