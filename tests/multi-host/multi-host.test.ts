@@ -52,7 +52,7 @@ describe.skipIf(obstacle)(
       await Promise.all([site.startPostgres(), site.startNats(['nats-1', 'nats-2', 'nats-3'])]);
       await until(() => units.gcs.stdout.includes('connected to NATS'), 'gcs', 120_000);
       tokens.admin = site.secret('admin-token');
-      await createToken('ana', '--role=submitter', '--project=vision');
+      await createToken('vision-ci', '--role=submitter', '--project=vision');
       for (const host of ['gpu-1', 'gpu-2']) {
         site.write(
           host,
@@ -75,7 +75,9 @@ describe.skipIf(obstacle)(
 
     it('runs a gang whose members reach each other at the advertised address', async () => {
       const gang = ['run', '--gang=2', '--strategy=STRICT_SPREAD', '--cwd=/', '--', 'perl', '-e', MEET];
-      const [leader, listened, calledFrom, caller] = (await berth('ana', gang).output()).trim().split(' ');
+      const [leader, listened, calledFrom, caller] = (await berth('vision-ci', gang).output())
+        .trim()
+        .split(' ');
       expect([leader, caller].sort()).toEqual(['gpu-1', 'gpu-2']);
       expect([listened, calledFrom]).toEqual([ADDRESSES[leader], ADDRESSES[caller]]);
     });
@@ -88,12 +90,20 @@ describe.skipIf(obstacle)(
         'id -un; ls; echo ${#HF_TOKEN} # shipped, and not in the ledger',
       );
       expect(
-        await berth('ana', ['run', '--workdir=.', '--secret=HF_TOKEN', '--', 'sh', 'train.sh']).output(),
+        await berth('vision-ci', [
+          'run',
+          '--workdir=.',
+          '--secret=HF_TOKEN',
+          '--',
+          'sh',
+          'train.sh',
+        ]).output(),
       ).toBe(`${TASK_USER}\ntrain.sh\n${SECRET.length}\n`);
     });
 
     it("gives a task no other project's secret", async () => {
-      const { code, stderr } = await berth('ana', ['run', '--cwd=/', '--secret=THEIRS', '--', 'env']).done;
+      const { code, stderr } = await berth('vision-ci', ['run', '--cwd=/', '--secret=THEIRS', '--', 'env'])
+        .done;
       expect(code).not.toBe(0);
       expect(stderr).toContain('secret THEIRS of project vision is not on this node');
       expect(stderr).not.toContain(SECRET);
@@ -102,13 +112,13 @@ describe.skipIf(obstacle)(
     it.runIf(isRoot)("keeps a task from the worker's token and secrets", async () => {
       const files = ['/etc/berth/worker.token', '/var/lib/berth-worker/secrets/speech/THEIRS'];
       const shell = `LC_ALL=C cat ${site.pathOn('$BERTH_NODE', files.join(' '))}`;
-      const { stdout, stderr } = await berth('ana', ['run', '--cwd=/', '--shell', shell]).done;
+      const { stdout, stderr } = await berth('vision-ci', ['run', '--cwd=/', '--shell', shell]).done;
       expect(stdout).toBe('');
       expect(stderr.match(/Permission denied/g)).toHaveLength(2);
     });
 
     it('is not trusted by a CLI that lacks the authority', async () => {
-      const { code, stderr } = await berth('ana', ['whoami'], { BERTH_TLS_CA: '' }).done;
+      const { code, stderr } = await berth('vision-ci', ['whoami'], { BERTH_TLS_CA: '' }).done;
       expect([code, stderr]).toEqual([1, expect.stringContaining('no trusted TLS connection')]);
     });
 

@@ -3,7 +3,6 @@ import { inParallel } from '../api.js';
 import type { Figures } from '../figures.js';
 import type { Rig, Scenario } from '../rig.js';
 
-const SUBMITTERS = 16;
 const LASTING = { command: ['sleep', 'infinity'], cpu: 1, memory: '1Gi' };
 
 /** From the first submission until workers have admitted `tasks` attempts. */
@@ -12,11 +11,11 @@ function placing(
   name: string,
   jobs: number,
   job: JobInput,
-  tasks = jobs * (job.array ?? 1),
+  { tasks = jobs * (job.array ?? 1), submitters = 16 } = {},
 ): Promise<Figures> {
   const started = rig.fleet.whenStarted(rig.fleet.started + tasks);
   return rig.rate(name, tasks, () =>
-    Promise.all([inParallel(jobs, SUBMITTERS, () => rig.api.call('job.submit', job)), started]),
+    Promise.all([inParallel(jobs, submitters, () => rig.api.call('job.submit', job)), started]),
   );
 }
 
@@ -34,7 +33,8 @@ export const placements: Scenario = {
 };
 
 export const claims: Scenario = {
-  summary: '4,000 jobs with a one-GPU ResourceClaimTemplate on 500 nodes of 8 GPUs',
+  summary:
+    '4,000 jobs with a one-GPU ResourceClaimTemplate on 500 nodes of 8 GPUs, 100 submissions at a time',
   async run(rig) {
     await rig.fleet.grow(500, { cpu: 32, gpus: 8 });
     const devices = { requests: [{ name: 'gpu', exactly: { deviceClassName: GPU_DRIVER } }] };
@@ -48,7 +48,7 @@ export const claims: Scenario = {
         },
       ],
     });
-    return placing(rig, 'claims', 4000, { ...LASTING, claims: ['one-gpu'] });
+    return placing(rig, 'claims', 4000, { ...LASTING, claims: ['one-gpu'] }, { submitters: 100 });
   },
 };
 
@@ -58,7 +58,7 @@ export const scale: Scenario = {
   async run(rig) {
     const { fleet } = rig;
     await fleet.grow(10_000, { cpu: 10 });
-    const filling = await placing(rig, 'scale.fill', 11_000, { ...LASTING, array: 100 }, 100_000);
+    const filling = await placing(rig, 'scale.fill', 11_000, { ...LASTING, array: 100 }, { tasks: 100_000 });
     const replacing = await rig.rate('scale.replace', 20_000, () => {
       const started = fleet.whenStarted(fleet.started + 20_000);
       fleet.finish(20_000);
