@@ -62,6 +62,8 @@ describe('a private NATS', () => {
 
     const stream = await until(() => streams.add({ name: 'spread', num_replicas: 3 }).catch(() => undefined));
 
-    expect(stream.cluster?.replicas).toHaveLength(2);
+    // Until a leader is elected, it is listed among the replicas.
+    const { leader, replicas = [] } = stream.cluster ?? {};
+    expect(new Set([leader, ...replicas.map(({ name }) => name)].filter(Boolean)).size).toBe(3);
   });
 });

@@ -63,7 +63,7 @@ export class Batch {
   add(work: Work, proposal: Proposal): 'added' | 'later' | 'too-large' {
     const text = JSON.stringify(proposal);
     // Only the names of devices and their models can be other than ASCII.
-    const bytes = 1 + (text.includes('"devices"') ? new TextEncoder().encode(text).length : text.length);
+    const bytes = 1 + (/[^ -~]/.test(text) ? new TextEncoder().encode(text).length : text.length);
     if (bytes > MAX_LONE_BYTES) return 'too-large';
     this.overflowed ||= this.bytes + bytes > MAX_BYTES;
     if (this.overflowed && this.proposals.length > 0) return 'later';

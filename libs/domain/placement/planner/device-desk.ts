@@ -101,7 +101,7 @@ export class DeviceDesk {
       books: this.cluster.devices,
       classes: this.cluster.deviceClasses,
       refusals: this.hasShared ? undefined : this.refusals,
-      answer: (question) => this.solver.answer({ ...question, lane: lane.ask.key, peek }),
+      answer: (question) => this.solver.answer({ lane: lane.ask.key, peek, ...question }),
     });
   }
 
