@@ -95,3 +95,14 @@ it('ships a folder with its links', async () => {
     'shipped',
   );
 });
+
+it('leaves out a local worker whose node is retired, and is ready without it', async () => {
+  await cluster.addWorker('spare');
+  await cluster.client.command('node.drain', { node: 'spare' });
+  await cluster.client.command('node.retire', { node: 'spare' });
+  await until(() => cluster.pid('spare') === undefined);
+
+  await cluster.ready();
+
+  expect(cluster.pid('spare')).toBeUndefined();
+});

@@ -30,4 +30,3 @@ export const objectKind = z.enum([
   'ResourceClaim',
   'ResourceClaimTemplate',
 ]);
-export type ObjectKind = z.infer<typeof objectKind>;

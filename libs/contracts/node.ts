@@ -35,7 +35,6 @@ export const drain = z.strictObject({
 export type Drain = z.infer<typeof drain>;
 
 export const declineReason = z.enum(['shutting-down', 'task-limit', 'load', 'unacknowledged']);
-export type DeclineReason = z.infer<typeof declineReason>;
 
 export const pause = z.strictObject({
   reason: declineReason,

@@ -38,7 +38,7 @@ export class LocalCluster {
     private readonly release: () => void,
   ) {
     this.supervisor = new Supervisor(folder);
-    this.workers = new LocalWorkers(folder, this.stopping.signal);
+    this.workers = new LocalWorkers(folder, this.stopping.signal, (name) => this.supervisor.held.add(name));
     this.mark = markOf(folder);
   }
 

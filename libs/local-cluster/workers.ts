@@ -14,6 +14,8 @@ export class LocalWorkers {
   constructor(
     private readonly folder: ClusterFolder,
     private readonly signal: AbortSignal,
+    /** For a worker whose node is retired, which could never join. */
+    private readonly leaveOut: (name: string) => void,
   ) {}
 
   program(name: string, options: WorkerOptions, record: ClusterRecord): Program {
@@ -42,10 +44,17 @@ export class LocalWorkers {
   }
 
   private async admit(name: string, client: BerthClient, record: ClusterRecord): Promise<void> {
-    if (this.admitted.has(name)) return;
     const call = { signal: this.signal };
+    const wasAdmitted = this.admitted.has(name);
     // Quicker than the client's own retries, which back off.
-    await until(() => this.signal.aborted || isListening(record.ports.gcs ?? 0), 'gcs');
+    if (!wasAdmitted) await until(() => this.signal.aborted || isListening(record.ports.gcs ?? 0), 'gcs');
+    const asking = client.query(
+      'node.get',
+      { node: name },
+      { ...call, retryForMs: wasAdmitted ? 0 : undefined },
+    );
+    if ((await asking.catch(() => undefined))?.state === 'RETIRED') return this.leaveOut(name);
+    if (wasAdmitted) return;
     const file = this.folder.at('tokens', name);
     let listed = false;
     for await (const token of client.tokens(call)) listed ||= token.name === name;

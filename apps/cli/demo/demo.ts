@@ -38,5 +38,6 @@ export async function runDemo(): Promise<void> {
 
   await print(`\nThe cluster stays up, with its data in ${folder.path}.`);
   if (folder !== home) await print(`To reach it with other commands, set BERTH_DIR=${folder.path}`);
-  await print(`"berth down" stops it.\nDashboard: ${await dashboardLink(client)}`);
+  const setting = folder === home ? '' : `BERTH_DIR=${folder.path} `;
+  await print(`"${setting}berth down" stops it.\nDashboard: ${await dashboardLink(client)}`);
 }
