@@ -7,4 +7,5 @@ export * from './gcs-link.js';
 export * from './host.js';
 export * from './leadership.js';
 export * from './nats-accounts.js';
+export * from './retry.js';
 export * from './store.js';
