@@ -207,9 +207,7 @@ describe('a limit', () => {
 
     // Its thousands of events bring on a snapshot, which holds the largest job.
     const resources = { cpuMillis: LIMITS.gangSize * 1000, memoryBytes: 2 ** 30 };
-    const giant = await ScriptedWorker.join(cluster, 'giant', { resources, maxTasks: LIMITS.gangSize });
-    onTestFinished(() => giant.socket.terminate());
-    giant.succeedAtAll();
+    await ScriptedWorker.join(cluster, 'giant', { resources, maxTasks: LIMITS.gangSize });
     await expect(run({ command: ['true'], gang: LIMITS.gangSize + 1 })).rejects.toThrow(/^gang: .*4096/);
     expect((await run({ command: ['true'], gang: LIMITS.gangSize })).tasks.succeeded).toBe(LIMITS.gangSize);
     await until(

@@ -1,15 +1,28 @@
 import { once } from 'node:events';
+import { onTestFinished } from 'vitest';
 import { WebSocket } from 'ws';
-import { WORKER_PATH, type GatewayMessage, type NodeOffer } from '#contracts';
+import { WORKER_PATH, type Assignment, type GatewayMessage, type NodeOffer } from '#contracts';
 import { until, type TestCluster } from '#testing';
 
-/** A socket to the gateway that says whatever a test tells it to. */
+const successOf = ({ attempt, phase }: Assignment) =>
+  phase === 'admit'
+    ? { kind: 'admitted', attempt, port: 1 }
+    : { kind: 'ended', attempt, reason: 'EXITED', exitCode: 0 };
+
+/**
+ * A socket to the gateway that says whatever a test tells it to, and is closed when that test ends.
+ * It runs nothing: it admits whatever it is given, and says at once that it exited with 0.
+ */
 export class ScriptedWorker {
+  /** The messages that it does not answer by itself. */
   readonly received: GatewayMessage[] = [];
-  onMessage: (message: GatewayMessage) => void = (message) => void this.received.push(message);
+  probes = 0;
+  answersProbes = true;
+  private viewVersion = 0;
 
   static async dial(cluster: TestCluster): Promise<ScriptedWorker> {
-    const worker = new ScriptedWorker(new WebSocket(cluster.record.gatewayUrl + WORKER_PATH));
+    const worker = new ScriptedWorker(new WebSocket(new URL(WORKER_PATH, cluster.record.gatewayUrl)));
+    onTestFinished(() => worker.socket.terminate());
     await once(worker.socket, 'open');
     return worker;
   }
@@ -21,16 +34,16 @@ export class ScriptedWorker {
   ): Promise<ScriptedWorker> {
     const { secret: token } = await cluster.client.createToken({ name: node, role: 'worker', node });
     const worker = await ScriptedWorker.dial(cluster);
-    const resources = { cpuMillis: 1000, memoryBytes: 2 ** 30 };
-    const offer = { resources, labels: {}, address: '127.0.0.1', maxTasks: 1, ...more };
+    const resources = { cpuMillis: 2000, memoryBytes: 2 ** 30 };
+    const offer = { resources, labels: {}, address: '127.0.0.1', maxTasks: 100, ...more };
     const journal = { journal: node, generation: 1, active: [], finished: [] };
     worker.send({ type: 'hello', protocol: 1, token, node, offer, ...journal });
-    await until(() => worker.received.pop()?.type === 'welcome');
+    await until(() => worker.received.shift()?.type === 'welcome', `${node} to be welcomed`);
     return worker;
   }
 
   private constructor(readonly socket: WebSocket) {
-    socket.on('message', (frame) => this.onMessage(JSON.parse(String(frame))));
+    socket.on('message', (frame) => this.take(JSON.parse(String(frame))));
     socket.on('error', () => undefined);
   }
 
@@ -38,17 +51,16 @@ export class ScriptedWorker {
     this.socket.send(JSON.stringify(message));
   }
 
-  /** From now on it admits whatever it is given, and says that it exited with 0. */
-  succeedAtAll(): void {
-    this.onMessage = (message) => {
-      if (message.type === 'probe') this.send({ type: 'view', version: Date.now(), holding: 0 });
-      if (message.type !== 'change') return;
-      const reports = message.put.map(({ attempt, phase }) =>
-        phase === 'admit'
-          ? { kind: 'admitted', attempt, port: 1 }
-          : { kind: 'ended', attempt, reason: 'EXITED', exitCode: 0 },
-      );
-      this.send({ type: 'reports', reports });
-    };
+  sendView(): void {
+    this.send({ type: 'view', version: ++this.viewVersion, holding: 0 });
+  }
+
+  private take(message: GatewayMessage): void {
+    if (message.type === 'probe') {
+      this.probes++;
+      if (this.answersProbes) this.sendView();
+    } else if (message.type === 'change') {
+      if (message.put.length > 0) this.send({ type: 'reports', reports: message.put.map(successOf) });
+    } else this.received.push(message);
   }
 }

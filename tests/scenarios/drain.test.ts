@@ -1,6 +1,6 @@
 import { afterAll, describe, expect, it } from 'vitest';
 import { TcpProxy, until } from '#testing';
-import { ScriptedWorker } from './scripted-worker.js';
+import { ScriptedWorker } from '../scripted-worker.js';
 import { gate, on, Stage } from './stage.js';
 
 const NODES = Array.from({ length: 10 }, (_, index) => `node-${index}`);

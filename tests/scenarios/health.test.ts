@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
 import { until } from '#testing';
-import { ScriptedWorker } from './scripted-worker.js';
+import { ScriptedWorker } from '../scripted-worker.js';
 import { gate, on, Stage } from './stage.js';
 
 const CLOSED_MS = 1000;
