@@ -53,3 +53,4 @@ export const gcsSettings = serviceSettings
     path: ['BERTH_ADMIN_TOKEN'],
     message: 'must differ from BERTH_SERVICE_TOKEN',
   });
+export type Settings = z.output<typeof gcsSettings>;

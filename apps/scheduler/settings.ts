@@ -28,3 +28,4 @@ export const schedulerSettings = serviceSettings.extend({
     .optional()
     .describe('`FilterTimeout=false` turns the filter timeout off, whatever it is set to.'),
 });
+export type Settings = z.output<typeof schedulerSettings>;

@@ -1,3 +1,4 @@
+import type { z } from 'zod';
 import { positiveDurationMs, serviceSettings } from '#service';
 
 export const gatewaySettings = serviceSettings.extend({
@@ -11,3 +12,4 @@ export const gatewaySettings = serviceSettings.extend({
     .optional()
     .describe('How long a worker has to acknowledge an attempt. Default: 10s.'),
 });
+export type Settings = z.output<typeof gatewaySettings>;

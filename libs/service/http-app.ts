@@ -1,10 +1,9 @@
 import {
   Catch,
   HttpException,
-  Module,
   type ArgumentsHost,
+  type DynamicModule,
   type ExceptionFilter,
-  type ModuleMetadata,
 } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
@@ -16,9 +15,6 @@ import { nestLogger } from './logs.js';
 
 /** Long enough to upload a shipped folder over a slow line. */
 const RECEIVE_TIMEOUT_MS = 10 * 60_000;
-
-@Module({})
-class ServiceModule {}
 
 /** Whatever goes wrong, the answer is a `Reply`. */
 @Catch()
@@ -47,7 +43,7 @@ class RefusalFilter implements ExceptionFilter {
 }
 
 export async function createHttpApp(
-  parts: ModuleMetadata,
+  root: DynamicModule,
   log: Logger,
   https: { cert: string; key: string } | undefined,
 ): Promise<NestFastifyApplication> {
@@ -64,10 +60,12 @@ export async function createHttpApp(
   const fastify = adapter.getInstance();
   fastify.removeAllContentTypeParsers();
   fastify.addContentTypeParser('*', (_request, _body, done) => done(null));
-  const app = await NestFactory.create<NestFastifyApplication>({ module: ServiceModule, ...parts }, adapter, {
-    logger: nestLogger(log),
+  const app = await NestFactory.create<NestFastifyApplication>(root, adapter, {
+    // What a factory throws reaches the caller, and Nest would log it a second time.
+    logger: false,
     bodyParser: false,
     abortOnError: false,
   });
+  app.useLogger(nestLogger(log));
   return app.useGlobalFilters(filter);
 }

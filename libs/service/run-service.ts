@@ -1,50 +1,33 @@
 import 'reflect-metadata';
-import type { Server } from 'node:http';
-import type { Provider, Type } from '@nestjs/common';
+import type { INestApplication, Type } from '@nestjs/common';
 import type { Logger } from 'pino';
 import type { z } from 'zod';
-import { Bus, NatsGcsLink, RequestServer, StreamServer } from '#bus';
+import { RequestServer, StreamServer } from '#bus';
 import { BerthError } from '#contracts';
-import { randomId, systemClock, type Host, type LedgerListener, type LedgerProgress } from '#runtime';
 import { tlsOf } from './exposure.js';
-import { HealthController, READINESS, type Readiness } from './health.controller.js';
+import { HostModule } from './host.module.js';
 import { createHttpApp } from './http-app.js';
-import { LedgerController, LedgerFeed } from './ledger-feed.js';
 import { createLog } from './logs.js';
-import { Metrics } from './metrics.js';
 import { DEFAULT_PORTS, type ServiceName, type ServiceSettings } from './service-settings.js';
 import { readSettings } from './settings.js';
 
 const STOP_TIMEOUT_MS = 8000;
 
-/** What a service is given to build its core from. */
-export interface ServiceContext<Settings> {
-  settings: Settings;
-  host: Host;
-  bus: Bus;
-  /** Speaks as this service. */
-  gcs: NatsGcsLink;
-  /** Starts feeding the listener from the ledger, until `ended` fires or the service stops. */
-  follow(listener: LedgerListener, ended?: AbortSignal): LedgerProgress;
-  requests: RequestServer;
-  metrics: Metrics;
-}
-
-export interface Service {
-  /** Nest controllers: HTTP routes, and methods marked `OnStream`, `OnRequest`, `Advises` or `OnNotice`. */
-  controllers?: Type[];
-  providers?: Provider[];
-  start(http: Server): void;
-  /** Whether it can do its work, given a connection to NATS. */
-  ready(): boolean | Promise<boolean>;
-  stop(): void | Promise<void>;
-}
-
-/** Runs this process as a service, until SIGTERM or SIGINT. Exits with 2 on bad settings. */
-export async function runService<S extends z.ZodObject & z.ZodType<ServiceSettings>>(
+/**
+ * Runs this process as a service, until SIGTERM or SIGINT. Exits with 2 on bad settings.
+ *
+ * Nest finishes one hook in every module before it begins the next, which gives the order:
+ *
+ * 1. `onModuleInit`: the bus dials, and metrics and readiness checks are registered.
+ * 2. `onApplicationBootstrap`: the core starts. Then the port and the transports open.
+ * 3. `onModuleDestroy`: the service stops being ready.
+ * 4. `beforeApplicationShutdown`: the core stops, then its followers. Then the port and the transports close.
+ * 5. `onApplicationShutdown`: the database and the bus close.
+ */
+export async function runService(
   name: ServiceName,
-  schema: S,
-  assemble: (context: ServiceContext<z.output<S>>) => Service,
+  schema: z.ZodObject & z.ZodType<ServiceSettings>,
+  module: Type,
 ): Promise<void> {
   const log = createLog(name);
   const die = (err: unknown): never => {
@@ -53,11 +36,15 @@ export async function runService<S extends z.ZodObject & z.ZodType<ServiceSettin
   };
   process.on('uncaughtException', die);
   try {
-    const stop = await startService(name, readSettings(schema, process.env), assemble, log);
-    let stopping: Promise<void> | undefined;
+    const app = await start(name, readSettings(schema, process.env), module, log);
+    // Nest's `enableShutdownHooks` would wait for ever on a hook that hangs.
+    let stopping = false;
     const onSignal = (): void => {
+      if (stopping) return;
+      stopping = true;
+      log.info('stopping');
       setTimeout(() => die(new Error('did not stop in time')), STOP_TIMEOUT_MS);
-      stopping ??= stop().then(() => process.exit(0), die);
+      app.close().then(() => process.exit(0), die);
     };
     process.on('SIGTERM', onSignal).on('SIGINT', onSignal);
   } catch (error) {
@@ -65,68 +52,19 @@ export async function runService<S extends z.ZodObject & z.ZodType<ServiceSettin
   }
 }
 
-async function startService<Settings extends ServiceSettings>(
+async function start(
   name: ServiceName,
-  settings: Settings,
-  assemble: (context: ServiceContext<Settings>) => Service,
+  settings: ServiceSettings,
+  module: Type,
   log: Logger,
-): Promise<() => Promise<void>> {
+): Promise<INestApplication> {
   log.level = settings.BERTH_LOG_LEVEL;
   const tls = tlsOf(settings);
-  const host: Host = { clock: systemClock, log, randomId };
-  const bus = new Bus(host, {
-    name,
-    urls: settings.BERTH_NATS_URL,
-    user: settings.BERTH_NATS_USER,
-    password: settings.BERTH_NATS_PASSWORD,
-    ca: settings.BERTH_TLS_CA,
-    replicas: settings.BERTH_NATS_REPLICAS,
-  });
-  bus.start();
-  const follows = name !== 'gcs';
-  const gcs = new NatsGcsLink(bus, {
-    token: settings.BERTH_SERVICE_TOKEN,
-    service: follows ? name : undefined,
-  });
-  const feed = new LedgerFeed(host, gcs);
-  const requests = new RequestServer(bus);
-  const metrics = new Metrics();
-  metrics.gauge('berth_nats_connected', '1 while connected to NATS.', () => Number(bus.connected));
-  if (follows)
-    metrics.gauge('berth_ledger_position', 'The last event that was applied.', () => feed.position);
-  const service = assemble({ settings, host, bus, gcs, follow: feed.follow.bind(feed), requests, metrics });
-
-  let serving = false;
-  const readiness: Readiness = async () => {
-    if (!bus.connected) return 'waiting for NATS';
-    return serving && (await service.ready()) ? undefined : `${name} is not ready`;
-  };
-  const controllers = [
-    HealthController,
-    ...(follows ? [LedgerController] : []),
-    ...(service.controllers ?? []),
-  ];
-  const providers = [
-    { provide: READINESS, useValue: readiness },
-    { provide: Metrics, useValue: metrics },
-    { provide: LedgerFeed, useValue: feed },
-    ...(service.providers ?? []),
-  ];
-  const app = await createHttpApp({ controllers, providers }, log, tls);
-  const streams = new StreamServer(bus, (kind) => kind !== 'events' || feed.followers.size > 0);
-  for (const strategy of [requests, streams]) app.connectMicroservice({ strategy });
+  const app = await createHttpApp({ module, imports: [HostModule.forRoot(name, settings, log)] }, log, tls);
+  app.connectMicroservice({ strategy: app.get(RequestServer) });
+  app.connectMicroservice({ strategy: app.get(StreamServer) });
   await app.listen(settings.BERTH_PORT ?? DEFAULT_PORTS[name], settings.BERTH_HOST);
-  service.start(app.getHttpServer());
   await app.startAllMicroservices();
-  serving = true;
   log.info({ url: (await app.getUrl()).replace(/^https?/, tls ? 'https' : 'http') }, 'listening');
-
-  return async () => {
-    log.info('stopping');
-    serving = false;
-    await service.stop();
-    feed.stop();
-    await app.close();
-    await bus.close();
-  };
+  return app;
 }

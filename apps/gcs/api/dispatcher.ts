@@ -1,3 +1,5 @@
+import { Inject, Injectable } from '@nestjs/common';
+import type { NatsGcsLink } from '#bus';
 import {
   BerthError,
   didYouMean,
@@ -10,24 +12,22 @@ import {
   type Reply,
   type Request,
 } from '#contracts';
+import { GCS_LINK } from '#service';
+import { Gcs } from '../core/index.js';
 
 export type Family = ReturnType<typeof familyOf>;
-
-interface Core {
-  readonly leading: boolean;
-  handle(name: OperationName, request: unknown): Promise<Reply>;
-}
 
 const SINGULAR = { commands: 'command', queries: 'query', internal: 'internal operation' };
 
 /** The one way into the core, for NATS and HTTP alike. */
+@Injectable()
 export class Dispatcher {
   /** Requests that this process answered as the leader, and how many of them it refused. */
   readonly totals = { requests: 0, refusals: 0 };
 
   constructor(
-    private readonly core: Core,
-    private readonly forward: (name: OperationName, request: Request) => Promise<Reply>,
+    @Inject(Gcs) private readonly core: Gcs,
+    @Inject(GCS_LINK) private readonly leader: NatsGcsLink,
   ) {}
 
   async handle(name: OperationName, request: unknown): Promise<Reply> {
@@ -42,7 +42,7 @@ export class Dispatcher {
     // Checked before it is passed on, since input that nests too deeply cannot be written out again.
     const reply = await (this.core.leading
       ? this.handle(name, request)
-      : this.forward(name, parse(envelope, request)));
+      : this.leader.send(name, parse(envelope, request)));
     if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
     return reply;
   }

@@ -2,7 +2,8 @@ import { Controller, Inject, Param, Put, Req } from '@nestjs/common';
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { BerthError, LIMITS, parse, sha256, type Reply, type Result } from '#contracts';
-import { PostgresWorkdirStore } from '../storage/workdir-store.js';
+import { WORKDIR_STORE } from '../storage.module.js';
+import type { PostgresWorkdirStore } from '../storage/workdir-store.js';
 import { Dispatcher } from './dispatcher.js';
 import { bearerToken, bodyOf } from './http-request.js';
 
@@ -15,7 +16,7 @@ export class WorkdirController {
 
   constructor(
     @Inject(Dispatcher) private readonly dispatcher: Dispatcher,
-    @Inject(PostgresWorkdirStore) private readonly workdirs: PostgresWorkdirStore,
+    @Inject(WORKDIR_STORE) private readonly workdirs: PostgresWorkdirStore,
   ) {}
 
   @Put(':digest')

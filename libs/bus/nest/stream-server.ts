@@ -22,11 +22,15 @@ export function OnStream(kind: StreamKind): MethodDecorator {
 
 /** The JetStream transport. */
 export class StreamServer extends BusServer {
-  constructor(
-    bus: Bus,
-    /** A stream that nobody wants is not read. */ private readonly isWanted: (kind: StreamKind) => boolean,
-  ) {
+  private readonly conditions = new Map<StreamKind, () => boolean>();
+
+  constructor(bus: Bus) {
     super(bus, TRANSPORT);
+  }
+
+  /** Spares the server a consumer while nobody wants the stream. Call it before `listen`. */
+  readWhile(kind: StreamKind, isWanted: () => boolean): void {
+    this.conditions.set(kind, isWanted);
   }
 
   protected open(pattern: string, handler: MessageHandler): Cancel {
@@ -43,7 +47,7 @@ export class StreamServer extends BusServer {
       this.bus,
       kind,
       (messages) => void this.invoke(handler, messages.flatMap(read)).catch(() => undefined),
-      () => this.isWanted(kind),
+      this.conditions.get(kind),
     );
   }
 }

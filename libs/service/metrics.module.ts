@@ -1,6 +1,8 @@
+import { Controller, Get, Header, Inject, Injectable, Module } from '@nestjs/common';
 import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
 
 /** What /metrics shows. Figures are read when they are scraped, so keeping them costs nothing. */
+@Injectable()
 export class Metrics {
   readonly registry = new Registry();
 
@@ -27,3 +29,17 @@ export class Metrics {
     const counter = new Counter({ name, help, registers: [this.registry], collect });
   }
 }
+
+@Controller()
+class MetricsController {
+  constructor(@Inject(Metrics) private readonly metrics: Metrics) {}
+
+  @Get('metrics')
+  @Header('Content-Type', Registry.PROMETHEUS_CONTENT_TYPE)
+  scrape(): Promise<string> {
+    return this.metrics.registry.metrics();
+  }
+}
+
+@Module({ controllers: [MetricsController], providers: [Metrics], exports: [Metrics] })
+export class MetricsModule {}

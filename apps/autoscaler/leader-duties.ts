@@ -1,0 +1,52 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { Bus, Relay, RequestServer, type Publication } from '#bus';
+import { BerthError, scalingSubject, type ScalingFact } from '#contracts';
+import type { EventStore, Head, Host } from '#runtime';
+import { HOST } from '#service';
+import type { Advisor, TermObserver } from './core/index.js';
+import { EVENT_STORE } from './storage.module.js';
+
+const PUBLICATION: Publication = {
+  kind: 'scaling',
+  source: '/berth/autoscaler',
+  subjectOf: (event) => scalingSubject(event as ScalingFact),
+};
+
+/** What only the leader does on the bus: it gives advice, and relays its events. */
+@Injectable()
+export class LeaderDuties {
+  private current: Advisor | undefined;
+
+  constructor(
+    @Inject(HOST) private readonly host: Host,
+    @Inject(Bus) private readonly bus: Bus,
+    @Inject(RequestServer) private readonly requests: RequestServer,
+    @Inject(EVENT_STORE) private readonly store: EventStore,
+  ) {}
+
+  get leading(): boolean {
+    return this.current !== undefined;
+  }
+
+  /** That of the term that is running. */
+  advisor(): Advisor {
+    if (!this.current) throw new BerthError('unavailable', 'this autoscaler does not lead');
+    return this.current;
+  }
+
+  begin(head: Head, advisor: Advisor, ended: AbortSignal): TermObserver {
+    const { host, bus, store } = this;
+    this.current = advisor;
+    ended.addEventListener('abort', () => {
+      this.current = undefined;
+    });
+    this.requests.lead(ended);
+    const relay = new Relay(bus, { ...PUBLICATION, store }, head.position, ended);
+    return {
+      committed(entries, events) {
+        relay.committed(entries);
+        for (const { type, data } of events) host.log.info({ ...data, spec: undefined }, type);
+      },
+    };
+  }
+}

@@ -1,0 +1,125 @@
+import {
+  Inject,
+  Module,
+  type BeforeApplicationShutdown,
+  type OnApplicationBootstrap,
+  type OnModuleInit,
+} from '@nestjs/common';
+import { HttpAdapterHost } from '@nestjs/core';
+import { Bus } from '#bus';
+import type { EventStore, GcsLink, Host } from '#runtime';
+import {
+  BusModule,
+  GCS_LINK,
+  HealthModule,
+  HOST,
+  Metrics,
+  MetricsModule,
+  Readiness,
+  SETTINGS,
+} from '#service';
+import { busAdviser } from './adviser.js';
+import { BusController } from './api/bus.controller.js';
+import { DashboardController } from './api/dashboard.controller.js';
+import { Dispatcher } from './api/dispatcher.js';
+import { HttpController } from './api/http.controller.js';
+import { WorkdirController } from './api/workdir.controller.js';
+import { Gcs, type Adviser, type LogStore, type RetentionStore, type WorkdirStore } from './core/index.js';
+import { LeaderDuties } from './leader-duties.js';
+import type { Settings } from './settings.js';
+import { EVENT_STORE, LOG_STORE, RETENTION_STORE, StorageModule, WORKDIR_STORE } from './storage.module.js';
+
+const ADVISER = Symbol('adviser');
+const LEADER_TIMEOUT_MS = 1000;
+
+@Module({
+  imports: [BusModule, HealthModule, MetricsModule, StorageModule],
+  controllers: [BusController, DashboardController, HttpController, WorkdirController],
+  providers: [
+    Dispatcher,
+    LeaderDuties,
+    { provide: ADVISER, inject: [Bus], useFactory: busAdviser },
+    {
+      provide: Gcs,
+      inject: [HOST, SETTINGS, EVENT_STORE, LOG_STORE, WORKDIR_STORE, RETENTION_STORE, ADVISER, LeaderDuties],
+      useFactory: (
+        host: Host,
+        settings: Settings,
+        store: EventStore,
+        logs: LogStore,
+        workdirs: WorkdirStore,
+        retention: RetentionStore,
+        advise: Adviser,
+        duties: LeaderDuties,
+      ) =>
+        new Gcs({
+          host,
+          settings: {
+            adminToken: settings.BERTH_ADMIN_TOKEN,
+            serviceToken: settings.BERTH_SERVICE_TOKEN,
+            memoryLadderBytes: settings.BERTH_MEMORY_LADDER,
+            yieldAfterMs: settings.BERTH_YIELD_AFTER,
+            admitWithinMs: settings.BERTH_ADMIT_WITHIN,
+            backlogBytes: settings.BERTH_BACKLOG_LIMIT,
+            requestsPerSecond: settings.BERTH_REQUESTS_PER_SECOND,
+            retentionMs: settings.BERTH_RETENTION,
+            snapshotEvery: settings.BERTH_SNAPSHOT_EVERY,
+          },
+          store,
+          logs,
+          workdirs,
+          retention,
+          advise,
+          termBegan: (head, ended) => duties.begin(head, ended),
+        }),
+    },
+  ],
+})
+export class GcsModule implements OnModuleInit, OnApplicationBootstrap, BeforeApplicationShutdown {
+  constructor(
+    @Inject(Gcs) private readonly core: Gcs,
+    @Inject(Dispatcher) private readonly dispatcher: Dispatcher,
+    @Inject(LeaderDuties) private readonly duties: LeaderDuties,
+    @Inject(GCS_LINK) private readonly leader: GcsLink,
+    @Inject(HttpAdapterHost) private readonly http: HttpAdapterHost,
+    @Inject(Readiness) private readonly readiness: Readiness,
+    @Inject(Metrics) private readonly metrics: Metrics,
+  ) {}
+
+  onModuleInit(): void {
+    const { core, duties, readiness, metrics } = this;
+    const { totals } = this.dispatcher;
+    // A standby is ready when there is a leader to pass requests on to.
+    readiness.addCondition(() => core.leading || this.reachesLeader());
+    metrics.gauge('berth_gcs_leading', '1 while this process leads.', () => Number(core.leading));
+    metrics.gauge('berth_ledger_position', 'The last event that was committed.', () => core.stats().position);
+    metrics.gauge(
+      'berth_gcs_queued_requests',
+      'Requests that wait for their answer.',
+      () => core.stats().queued,
+    );
+    metrics.gauge(
+      'berth_relay_position',
+      'The last event that reached JetStream.',
+      () => duties.relayedPosition,
+    );
+    metrics.counter('berth_gcs_requests_total', 'Requests answered.', () => totals.requests);
+    metrics.counter('berth_gcs_refusals_total', 'Requests refused.', () => totals.refusals);
+  }
+
+  onApplicationBootstrap(): void {
+    // A process that cannot have its port must not take the lease first.
+    this.http.listen$.subscribe(() => this.core.start());
+  }
+
+  beforeApplicationShutdown(): Promise<void> {
+    return this.core.stop();
+  }
+
+  private reachesLeader(): Promise<boolean> {
+    return this.leader.call('ledger.snapshot', {}, { timeoutMs: LEADER_TIMEOUT_MS }).then(
+      () => true,
+      () => false,
+    );
+  }
+}

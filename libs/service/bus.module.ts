@@ -1,0 +1,60 @@
+import { Inject, Module, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
+import { Bus, NatsGcsLink, RequestServer, StreamServer } from '#bus';
+import type { Host } from '#runtime';
+import { HealthModule, Readiness } from './health.module.js';
+import { HOST, SERVICE_NAME, SETTINGS } from './host.module.js';
+import { Metrics, MetricsModule } from './metrics.module.js';
+import type { ServiceName, ServiceSettings } from './service-settings.js';
+
+/** Calls the leading gcs, as this service. */
+export const GCS_LINK = Symbol('gcs link');
+
+/** The connection to NATS, and the Nest transports over it. */
+@Module({
+  imports: [HealthModule, MetricsModule],
+  providers: [
+    {
+      provide: Bus,
+      inject: [HOST, SERVICE_NAME, SETTINGS],
+      useFactory: (host: Host, name: ServiceName, settings: ServiceSettings) =>
+        new Bus(host, {
+          name,
+          urls: settings.BERTH_NATS_URL,
+          user: settings.BERTH_NATS_USER,
+          password: settings.BERTH_NATS_PASSWORD,
+          ca: settings.BERTH_TLS_CA,
+          replicas: settings.BERTH_NATS_REPLICAS,
+        }),
+    },
+    {
+      provide: GCS_LINK,
+      inject: [Bus, SERVICE_NAME, SETTINGS],
+      useFactory: (bus: Bus, name: ServiceName, settings: ServiceSettings) =>
+        new NatsGcsLink(bus, {
+          token: settings.BERTH_SERVICE_TOKEN,
+          service: name === 'gcs' ? undefined : name,
+        }),
+    },
+    { provide: RequestServer, inject: [Bus], useFactory: (bus: Bus) => new RequestServer(bus) },
+    { provide: StreamServer, inject: [Bus], useFactory: (bus: Bus) => new StreamServer(bus) },
+  ],
+  exports: [Bus, GCS_LINK, RequestServer, StreamServer],
+})
+export class BusModule implements OnModuleInit, OnApplicationShutdown {
+  constructor(
+    @Inject(Bus) private readonly bus: Bus,
+    @Inject(Readiness) private readonly readiness: Readiness,
+    @Inject(Metrics) private readonly metrics: Metrics,
+  ) {}
+
+  onModuleInit(): void {
+    const { bus, readiness, metrics } = this;
+    readiness.addCheck(() => (bus.connected ? undefined : 'waiting for NATS'));
+    metrics.gauge('berth_nats_connected', '1 while connected to NATS.', () => Number(bus.connected));
+    bus.start();
+  }
+
+  onApplicationShutdown(): Promise<void> {
+    return this.bus.close();
+  }
+}

@@ -1,0 +1,61 @@
+import { Controller, Get, Inject, Injectable, Module, type OnModuleDestroy } from '@nestjs/common';
+import { BerthError } from '#contracts';
+import { SERVICE_NAME } from './host.module.js';
+
+/** Gives why the service cannot work now, or nothing. */
+type Check = () => string | undefined | Promise<string | undefined>;
+
+/** What /readyz asks. Each module adds the conditions that it knows of. */
+@Injectable()
+export class Readiness implements OnModuleDestroy {
+  private readonly checks: Check[] = [];
+  private readonly notReady: string;
+  private stopping = false;
+
+  constructor(@Inject(SERVICE_NAME) name: string) {
+    this.notReady = `${name} is not ready`;
+  }
+
+  addCheck(check: Check): void {
+    this.checks.push(check);
+  }
+
+  /** A check with no reason of its own to give. */
+  addCondition(holds: () => boolean | Promise<boolean>): void {
+    this.addCheck(async () => ((await holds()) ? undefined : this.notReady));
+  }
+
+  /** The reason of the first check that fails. */
+  async obstacle(): Promise<string | undefined> {
+    if (this.stopping) return this.notReady;
+    for (const check of this.checks) {
+      const obstacle = await check();
+      if (obstacle) return obstacle;
+    }
+    return undefined;
+  }
+
+  onModuleDestroy(): void {
+    this.stopping = true;
+  }
+}
+
+@Controller()
+class HealthController {
+  constructor(@Inject(Readiness) private readonly readiness: Readiness) {}
+
+  @Get('healthz')
+  alive(): object {
+    return { ok: true };
+  }
+
+  @Get('readyz')
+  async ready(): Promise<object> {
+    const obstacle = await this.readiness.obstacle();
+    if (obstacle) throw new BerthError('unavailable', obstacle);
+    return { ok: true };
+  }
+}
+
+@Module({ controllers: [HealthController], providers: [Readiness], exports: [Readiness] })
+export class HealthModule {}
