@@ -22,6 +22,19 @@ const ofJob = z.strictObject({ job: z.string(), project: z.string() });
 const ofAttempt = ofJob.extend({ attempt: z.string(), node: z.string() });
 const ofGroup = z.strictObject({ group: z.string(), project: z.string() });
 
+/** The settings of gcs that shape its decisions. */
+const rules = z.strictObject({
+  /** Reservations to try after a kill for memory, ascending. */
+  memoryLadderBytes: z.array(count),
+  /** How long a partly lost group may keep bundles that an older one needs. */
+  yieldAfterMs: count,
+  /** How long workers have to admit a gang or an at-most-once task. */
+  admitWithinMs: count,
+  /** Of unfinished jobs and groups in one project. The cluster takes twice as much. */
+  backlogBytes: count,
+});
+export type Rules = z.infer<typeof rules>;
+
 /** The `data` of every type of ledger event. Released types only ever gain optional fields. */
 export const eventData = {
   'timeline.started': z
@@ -34,6 +47,9 @@ export const eventData = {
     .describe(
       'The ledger began, or was found to be restored from a backup that lacks events which others had seen.',
     ),
+  'rules.changed': rules.describe(
+    'From here on gcs decides by these settings. Before the first such event, it decides by the defaults.',
+  ),
 
   'node.registered': ofNode
     .extend({

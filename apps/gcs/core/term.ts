@@ -1,7 +1,8 @@
-import { LIMITS } from '#contracts';
+import { LIMITS, type Rules } from '#contracts';
 import {
   DEFAULT_RULES,
   enforceDeadlines,
+  recordRules,
   startTimeline,
   type Cluster,
   type Context,
@@ -24,7 +25,7 @@ const DEADLINE_CHECK_MS = 100;
 const SAMPLE_EVERY_MS = 1000;
 const PRUNE_EVERY_MS = 60_000;
 
-function rulesOf(settings: GcsSettings): Context['rules'] {
+function rulesOf(settings: GcsSettings): Rules {
   return {
     memoryLadderBytes: settings.memoryLadderBytes ?? DEFAULT_RULES.memoryLadderBytes,
     yieldAfterMs: settings.yieldAfterMs ?? DEFAULT_RULES.yieldAfterMs,
@@ -53,9 +54,9 @@ export class Term {
     private readonly head: Head,
     private readonly snapshots: Snapshots,
   ) {
-    const { host, store, logs, settings } = ports;
+    const { host, store, logs } = ports;
     this.epoch = head.epoch;
-    this.shared = { cluster, rules: rulesOf(settings), idTag: host.randomId(6) };
+    this.shared = { cluster, idTag: host.randomId(6) };
     this.waiters = new Waiters(host.clock);
     this.writer = new Writer(
       {
@@ -84,6 +85,8 @@ export class Term {
   async serve(ended: AbortSignal): Promise<void> {
     const { clock } = this.ports.host;
     if (this.head.position === 0) void this.decide('timeline.start', startTimeline);
+    const rules = rulesOf(this.ports.settings);
+    void this.decide('rules.record', (context) => recordRules(context, rules));
     this.observer = this.ports.termBegan(this.head, ended);
     const timers = [
       repeat(clock, DEADLINE_CHECK_MS, () => this.enforceDeadlines()),

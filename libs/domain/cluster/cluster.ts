@@ -1,10 +1,11 @@
-import { GPU_CLASS, type DeviceClaim, type DeviceClass, type NodeType } from '#contracts';
+import { GPU_CLASS, type DeviceClaim, type DeviceClass, type NodeType, type Rules } from '#contracts';
 import { DeviceBooks } from '../devices/index.js';
 import type { Group } from './groups/group.js';
 import type { Attempt } from './jobs/attempt.js';
 import { Backlog } from './jobs/backlog.js';
 import type { Job } from './jobs/job.js';
 import type { Node } from './nodes/node.js';
+import { DEFAULT_RULES } from './rules.js';
 import { Tokens } from './tokens/tokens.js';
 
 /**
@@ -14,6 +15,7 @@ import { Tokens } from './tokens/tokens.js';
 export interface Cluster {
   position: number;
   timeline: string;
+  rules: Rules;
   readonly nodes: Map<string, Node>;
   readonly jobs: Map<string, Job>;
   readonly attempts: Map<string, Attempt>;
@@ -39,6 +41,7 @@ export function emptyCluster(): Cluster {
   return {
     position: 0,
     timeline: '',
+    rules: DEFAULT_RULES,
     nodes: new Map(),
     jobs: new Map(),
     attempts: new Map(),

@@ -1,27 +1,8 @@
 import { BerthError, formatBytes, LIMITS, type Fact } from '#contracts';
 import type { Cluster } from './cluster.js';
 
-export interface Rules {
-  /** Reservations to try after a kill for memory, ascending. */
-  memoryLadderBytes: readonly number[];
-  /** How long a partly lost group may keep bundles that an older one needs. */
-  yieldAfterMs: number;
-  /** How long workers have to admit a gang or an at-most-once task. */
-  admitWithinMs: number;
-  /** Of unfinished jobs and groups in one project. The cluster takes twice as much. */
-  backlogBytes: number;
-}
-
-export const DEFAULT_RULES: Rules = {
-  memoryLadderBytes: [],
-  yieldAfterMs: 60_000,
-  admitWithinMs: 10_000,
-  backlogBytes: 256 * 2 ** 20,
-};
-
 export interface Context {
   readonly cluster: Cluster;
-  readonly rules: Rules;
   readonly nowMs: number;
   readonly actor: string;
   /** Random for each writer's term. Positions repeat after a restore; with this, ids do not. */

@@ -12,6 +12,9 @@ const evolvers: Evolvers<string> = {
   ...groupEvolvers,
   ...objectEvolvers,
   'timeline.started': (cluster, { data }) => void (cluster.timeline = data.timeline),
+  'rules.changed'(cluster, { data }) {
+    cluster.rules = data;
+  },
   'token.created': (cluster, { time, data }) =>
     cluster.tokens.add({
       id: data.token,

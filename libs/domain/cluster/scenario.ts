@@ -13,10 +13,12 @@ import {
   type NodeOffer,
   type NodeReport,
   type Proposal,
+  type Rules,
 } from '#contracts';
 import { emptyCluster, existing, type Cluster } from './cluster.js';
 import { enforceDeadlines } from './deadlines.js';
-import { DEFAULT_RULES, type Context, type Decision, type Rules } from './decision.js';
+import type { Context, Decision } from './decision.js';
+import { DEFAULT_RULES, recordRules } from './rules.js';
 import { drive } from './drive.js';
 import { createGroup } from './groups/create.js';
 import { submitJob } from './jobs/submit.js';
@@ -42,12 +44,13 @@ export class Scenario {
   readonly events: LedgerEvent[] = [];
   private connections = 0;
 
-  constructor(private readonly rules: Partial<Rules> = {}) {}
+  constructor(rules: Partial<Rules> = {}) {
+    this.run((context) => recordRules(context, { ...DEFAULT_RULES, ...rules }));
+  }
 
   run<T>(decide: (context: Context) => Decision<T>): T {
     const context = {
       cluster: this.cluster,
-      rules: { ...DEFAULT_RULES, ...this.rules },
       nowMs: this.nowMs,
       actor: 'test',
       idTag: 't',

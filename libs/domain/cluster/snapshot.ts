@@ -19,11 +19,12 @@ import { newNode, type NodeFacts } from './nodes/node.js';
 import type { Token } from './tokens/tokens.js';
 
 /** Raise it when a row changes. gcs then discards older snapshots and replays the ledger. */
-const VERSION = 1;
+const VERSION = 2;
 
 /** No row is much larger than the event that it came from, so every chunk fits a message. */
 type Row =
   | ['head', version: number, position: number, timeline: string]
+  | ['rules', Cluster['rules']]
   | ['token', Token]
   | ['type', NodeType]
   | ['class', DeviceClass]
@@ -40,6 +41,7 @@ type Row =
 
 function* rowsOf(cluster: Cluster): Generator<Row> {
   yield ['head', VERSION, cluster.position, cluster.timeline];
+  yield ['rules', cluster.rules];
   for (const token of cluster.tokens.byId.values()) yield ['token', token];
   for (const type of cluster.nodeTypes.values()) yield ['type', type];
   for (const object of cluster.deviceClasses.values()) yield ['class', object];
@@ -75,6 +77,8 @@ function restoreRow(cluster: Cluster, row: Row): unknown {
     case 'head':
       if (row[1] !== VERSION) throw new Error(`the snapshot has version ${row[1]}, not ${VERSION}`);
       return Object.assign(cluster, { position: row[2], timeline: row[3] });
+    case 'rules':
+      return Object.assign(cluster, { rules: row[1] });
     case 'token':
       return cluster.tokens.add(row[1]);
     case 'type':

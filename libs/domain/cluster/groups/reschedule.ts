@@ -4,14 +4,14 @@ import type { Node } from '../nodes/node.js';
 import type { Bundle, Group } from './group.js';
 
 function* release(
-  { nowMs, rules }: Context,
+  { cluster, nowMs }: Context,
   group: Group,
   node: Node,
   bundles: Bundle[],
   reason: EventData<'group.rescheduling'>['reason'],
 ): Decision {
   if (bundles.length === 0) return;
-  const yieldAtMs = group.yieldAtMs ?? nowMs + rules.yieldAfterMs;
+  const yieldAtMs = group.yieldAtMs ?? nowMs + cluster.rules.yieldAfterMs;
   const lost = { node: node.name, reason, bundles: bundles.map(({ index }) => index) };
   yield {
     type: 'group.rescheduling',

@@ -22,17 +22,12 @@ const requeued = (terms: Omit<Verdict, 'outcome'> = {}): Judgement => ({
 });
 const failed = (message?: string): Judgement => ({ verdict: { outcome: 'FAILED' }, message });
 
-function afterOverrun(
-  { cluster, rules }: Context,
-  job: Job,
-  task: number,
-  { peakMemoryBytes }: Ending,
-): Judgement {
+function afterOverrun({ cluster }: Context, job: Job, task: number, { peakMemoryBytes }: Ending): Judgement {
   const reservedBytes = demandOfTask(job, task).memoryBytes;
   const ceilingBytes = job.spec.atMostOnce ? 0 : memoryCeiling(cluster, job);
   const memoryBytes = escalate(
     { reservedBytes, peakBytes: peakMemoryBytes ?? 0, ceilingBytes },
-    rules.memoryLadderBytes,
+    cluster.rules.memoryLadderBytes,
   );
   if (memoryBytes !== undefined) return requeued({ spends: 'escalation', memoryBytes });
   const peak =

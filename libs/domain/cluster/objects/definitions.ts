@@ -37,7 +37,8 @@ export class Definitions {
 
   /** Refuses work that the queue has no room for. */
   reserve(project: string, weightBytes: number): void {
-    const { cluster, rules } = this.context;
+    const { cluster } = this.context;
+    const { rules } = cluster;
     const addedBytes = (this.addedBytes.get(project) ?? 0) + weightBytes;
     this.addedBytes.set(project, addedBytes);
     this.addedTotalBytes += weightBytes;

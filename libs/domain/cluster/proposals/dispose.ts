@@ -27,7 +27,7 @@ function attemptPlaced(context: Context, job: Job, task: number, seat: Seat): Fa
       devices: devicesOf(seat),
       group,
       bundle: group === undefined ? undefined : seat.bundle,
-      admitByMs: gang || atMostOnce ? context.nowMs + context.rules.admitWithinMs : undefined,
+      admitByMs: gang || atMostOnce ? context.nowMs + context.cluster.rules.admitWithinMs : undefined,
     },
   };
 }

@@ -19,7 +19,6 @@ import {
   type Context,
   createGroup,
   type Decision,
-  DEFAULT_RULES,
   dispose,
   drive,
   emptyCluster,
@@ -49,7 +48,6 @@ export class TestLedger {
   decide<Result>(decision: (context: Context) => Decision<Result>): Result {
     const context = {
       cluster: this.cluster,
-      rules: DEFAULT_RULES,
       nowMs: this.nowMs,
       actor: 'test',
       idTag: 't',

@@ -7,14 +7,7 @@ import {
   type NodeType,
   type ScalingFact,
 } from '#contracts';
-import {
-  applyObjects,
-  DEFAULT_RULES,
-  drive,
-  emptyCluster,
-  evolve,
-  type Context,
-} from '../../cluster/index.js';
+import { applyObjects, drive, emptyCluster, evolve, type Context } from '../../cluster/index.js';
 import { evolveFleet } from '../evolve.js';
 import { about, emptyFleet, type Instance } from '../fleet.js';
 import { slicesOn } from '../offer.js';
@@ -39,7 +32,6 @@ export class Scene {
   apply(...objects: object[]): string {
     const context: Context = {
       cluster: this.cluster,
-      rules: DEFAULT_RULES,
       nowMs: this.nowMs,
       actor: 'admin',
       idTag: 'x',
