@@ -1,5 +1,5 @@
 // How fast the packing index places tasks on 10,000 nodes: npm run bench:packing-speed
-import { PackingIndex, type Room, roomAfter, type Shape } from '#domain/placement/packing';
+import { PackingIndex, type Room, roomAfter, type Shape } from '#domain/packing';
 import { seededRandom } from './random.js';
 
 const NODES = 10_000;

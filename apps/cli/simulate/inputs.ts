@@ -1,5 +1,5 @@
 import { type GpuRequest, gpuRequest, MAX_BYTES, MAX_MILLIS } from '#contracts';
-import { type Room, type Shape, WHOLE_GPU_MILLIS } from '#domain/placement/packing';
+import { type Room, type Shape, WHOLE_GPU_MILLIS } from '#domain/packing';
 import { readCsv } from './csv-file.js';
 import type { CsvRow } from './csv-row.js';
 

@@ -1,5 +1,5 @@
 import { matchesGpu } from '#domain/devices';
-import { PackingIndex, type Room, type Shape, shapeKey, simulate } from '#domain/placement/packing';
+import { PackingIndex, type Room, type Shape, shapeKey, simulate } from '#domain/packing';
 import type { Task } from './inputs.js';
 
 export type Reason = 'no-room' | 'too-large' | 'no-such-gpu';

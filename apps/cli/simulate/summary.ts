@@ -1,5 +1,5 @@
 import { formatBytes, formatMillis } from '#contracts';
-import { shapeKey } from '#domain/placement/packing';
+import { shapeKey } from '#domain/packing';
 import { formatTable } from '../output/table.js';
 import type { Plan, Reason, Use } from './plan.js';
 

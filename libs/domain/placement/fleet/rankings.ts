@@ -1,7 +1,7 @@
 import type { Demand } from '#contracts';
 import { claimsDevices, refusalOf } from '../nodes/filters.js';
 import type { Purpose, Vacancy } from '../nodes/vacancy.js';
-import { type Candidate, PackingIndex, type Shape } from '../packing/index.js';
+import { type Candidate, PackingIndex, type Shape } from '../../packing/index.js';
 
 const MAX_RANKINGS = 32;
 const REMEMBERED_SHAPES = 512;

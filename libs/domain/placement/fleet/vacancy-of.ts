@@ -2,7 +2,7 @@ import type { NodeView } from '#contracts';
 import { isEmpty, type Node } from '../../cluster/index.js';
 import type { DeviceBooks } from '../../devices/index.js';
 import { remainder, type Vacancy } from '../nodes/vacancy.js';
-import type { RoomGpu } from '../packing/index.js';
+import type { RoomGpu } from '../../packing/index.js';
 
 export function gpusOf(books: DeviceBooks, node: Node): RoomGpu[] {
   return books

@@ -1,6 +1,6 @@
 import type { Demand, Resources } from '#contracts';
 import { matchesSelector } from '../../cluster/index.js';
-import type { Candidate } from '../packing/index.js';
+import type { Candidate } from '../../packing/index.js';
 import type { Trial } from '../solver/trial.js';
 import { type FitRules, fitOn } from './fit.js';
 import type { Floor } from './floor.js';

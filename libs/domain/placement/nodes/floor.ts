@@ -1,5 +1,5 @@
 import type { Demand } from '#contracts';
-import type { Candidate } from '../packing/index.js';
+import type { Candidate } from '../../packing/index.js';
 import { refusalOf } from './filters.js';
 import type { Vacancy } from './vacancy.js';
 

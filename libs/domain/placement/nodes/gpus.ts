@@ -1,6 +1,6 @@
 import type { GpuRequest } from '#contracts';
 import { matchesGpu } from '../../devices/index.js';
-import type { RoomGpu } from '../packing/index.js';
+import type { RoomGpu } from '../../packing/index.js';
 
 export function usableGpus(gpus: readonly RoomGpu[], request: GpuRequest): RoomGpu[] {
   return gpus.filter((gpu) => gpu.freeMillis >= request.shareMillis && matchesGpu(gpu, request));

@@ -1,5 +1,5 @@
 import { type Demand, type DeviceGrant, own, type Resources } from '#contracts';
-import type { RoomGpu } from '../packing/index.js';
+import type { RoomGpu } from '../../packing/index.js';
 
 /** A task runs on its node at once. A bundle only reserves, so the worker's task limit and free memory do not matter to it. */
 export type Purpose = 'task' | 'bundle';

@@ -1,4 +1,4 @@
-import { matchesGpu } from '../../devices/index.js';
+import { matchesGpu } from '../devices/index.js';
 import { type Ask, condensed } from './asks.js';
 import type { GpuKind } from './room.js';
 import type { Pool, RoomClass } from './room-classes.js';

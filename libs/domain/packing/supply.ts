@@ -1,5 +1,5 @@
 import type { GpuRequest } from '#contracts';
-import { matchesGpu } from '../../devices/index.js';
+import { matchesGpu } from '../devices/index.js';
 import type { GpuKind } from './room.js';
 
 export interface Stock extends GpuKind {
