@@ -116,6 +116,29 @@ describe('a search that explodes', () => {
   });
 });
 
+describe('a budget that calls share', () => {
+  const { ask } = on(sliceOf(times(4, () => ({}))));
+  const demandFor = (expression) => claims({ deviceClassName: 'any', ...where(expression) });
+  function stepsOf(demand) {
+    const budget = { stepsLeft: 1_000_000 };
+    expect(ask(demand, {}, { budget }).verdict).toBe('allocated');
+    return 1_000_000 - budget.stepsLeft;
+  }
+
+  it('stops the call that overdraws it', () => {
+    const demand = demandFor('true');
+    const budget = { stepsLeft: 2 * stepsOf(demand) };
+    expect(times(2, () => ask(demand, {}, { budget }).verdict)).toEqual(['allocated', 'allocated']);
+    expect(budget.stepsLeft).toBe(0);
+    expect(ask(demand, {}, { budget })).toMatchObject({ verdict: 'stopped', cause: 'out-of-steps' });
+  });
+
+  it('pays for selectors', () => {
+    const loop = demandFor('lists.range(1000).all(i, i >= 0)');
+    expect(stepsOf(loop)).toBeGreaterThan(stepsOf(demandFor('true')) + 4 * 1000);
+  });
+});
+
 it('says which request cannot be met', () => {
   const { ask } = on(sliceOf([...times(2, () => ({})), { taints: [{ key: 'hot', effect: 'NoSchedule' }] }]));
   expect(ask(claims({ deviceClassName: 'any', count: 3 })).reason).toBe(

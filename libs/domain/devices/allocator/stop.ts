@@ -9,6 +9,8 @@ export type StopCause = keyof typeof REASONS;
 export interface Stop {
   /** The same problem always takes the same number of steps. A step is roughly a microsecond. */
   readonly maxSteps?: number;
+  /** Steps that several calls share. Each subtracts its own, and stops once fewer than none are left. */
+  readonly budget?: { stepsLeft: number };
   /** Asked at the start and about every thousand steps. The caller owns the clock. */
   readonly cause?: () => StopCause | undefined;
 }
@@ -29,8 +31,10 @@ export class Meter {
   constructor(private readonly stop: Stop) {}
 
   spend(steps: number): void {
+    const { maxSteps = Infinity, budget } = this.stop;
     this.steps += steps;
-    if (this.steps > (this.stop.maxSteps ?? Infinity)) throw new Stopped('out-of-steps');
+    if (budget) budget.stepsLeft -= steps;
+    if (this.steps > maxSteps || (budget && budget.stepsLeft < 0)) throw new Stopped('out-of-steps');
     if (this.steps < this.nextPoll) return;
     this.nextPoll = this.steps + STEPS_BETWEEN_POLLS;
     const cause = this.stop.cause?.();
