@@ -1,10 +1,8 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { afterAll, describe, expect, it } from 'vitest';
-import { eventData, scalingEventData } from '#contracts';
 import { Sandbox } from '#testing';
 
-// Written by the first version of the format. Never change it: every later version must replay it as it is.
 const LEDGER = `${import.meta.dirname}/fixtures/ledger-v1.jsonl`;
 const lines = readFileSync(LEDGER, 'utf8').trim().split('\n');
 const events = lines.map((line) => JSON.parse(line));
@@ -34,20 +32,6 @@ const overCommitted = ledger.map((event) =>
     ? { ...event, data: { ...event.data, resources: { cpuMillis: 64_000, memoryBytes: 2 ** 30 } } }
     : event,
 );
-
-describe('the first stored format', () => {
-  it('has every type of event, each valid under the present schema', () => {
-    const schemas = { ...eventData, ...scalingEventData };
-    for (const { type, data } of events) schemas[type].parse(data);
-    expect(new Set(events.map(({ type }) => type))).toEqual(new Set(Object.keys(schemas)));
-  });
-
-  it('replays to the state that it always did', async () => {
-    expect(await audit('state')).toMatchObject(
-      JSON.parse(readFileSync(LEDGER.replace('.jsonl', '.state.json'), 'utf8')),
-    );
-  });
-});
 
 describe('audit verify', () => {
   it('passes an export, also one that was saved with a byte-order mark, CRLF and blank lines', async () => {

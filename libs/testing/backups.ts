@@ -8,10 +8,10 @@ type Database = 'gcs' | 'autoscaler';
 
 /** Backs a cluster's databases up and restores them, by the steps of docs/backup.md. */
 export class Backups {
-  constructor(private readonly cluster: TestCluster) {}
+  constructor(private readonly cluster: Pick<TestCluster, 'folder' | 'databaseUrl'>) {}
 
-  dump(database: Database, file: string): Promise<void> {
-    return this.run('pg_dump', database, ['--format=custom', `--file=${file}`]);
+  dump(database: Database, file: string, flags = ['--format=custom']): Promise<void> {
+    return this.run('pg_dump', database, [...flags, `--file=${file}`]);
   }
 
   /** Restores beside the database, and swaps the two. Gives the ledger of the one that was replaced. */
@@ -41,12 +41,8 @@ export class Backups {
     return this.sql(database, 'SELECT position::integer, hash, text FROM ledger_entries ORDER BY position');
   }
 
-  private urlOf(database: string): URL {
-    return new URL(`/${database}`, this.cluster.databaseUrl());
-  }
-
   /** The rows of the last statement. */
-  private async sql<Row extends object>(database: string, ...statements: string[]): Promise<Row[]> {
+  async sql<Row extends object>(database: string, ...statements: string[]): Promise<Row[]> {
     const client = new pg.Client(this.urlOf(database).href);
     client.on('error', () => undefined);
     await client.connect();
@@ -57,6 +53,10 @@ export class Backups {
     } finally {
       await client.end();
     }
+  }
+
+  private urlOf(database: string): URL {
+    return new URL(`/${database}`, this.cluster.databaseUrl());
   }
 
   private async run(program: 'pg_dump' | 'pg_restore', database: string, args: string[]): Promise<void> {

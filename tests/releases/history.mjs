@@ -1,0 +1,312 @@
+// What a release is made to do before its files are kept. Whoever adds a stored format or an event adds to it.
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { REPOSITORY, until } from '#testing';
+
+const GPU_WORKER = [
+  '--cpu',
+  '6',
+  '--memory',
+  '1Gi',
+  '--gpus',
+  '2',
+  '--gpu-model',
+  'A100',
+  '--gpu-memory',
+  '40Gi',
+];
+const EVERY_BYTE = Buffer.from(Array.from({ length: 256 }, (_, byte) => byte));
+const PRINT_EVERY_BYTE = `perl -e 'print map chr, 0 .. 255'`;
+const OVERRUN = `perl -e 'vec($x, ${24 * 2 ** 20}, 8) = 1; sleep 600'`;
+const SHIPPED_OUTPUT = 'shipped\nnested\n';
+
+const on = (...nodes) => `berth.dev/node in (${nodes.join()})`;
+const firstAttempt = (line) => `if [ $BERTH_ATTEMPT = 1 ]; then ${line}; fi`;
+const STAY = firstAttempt('exec sleep 600');
+
+/** Each method is one part of the history. `expected` gathers what the tests need to know of it. */
+export class History {
+  expected = {
+    workers: { 'gpu-1': GPU_WORKER },
+    tokens: [],
+    repeats: [],
+    drained: [],
+    groups: [],
+    outcomes: [],
+  };
+
+  constructor(release) {
+    this.release = release;
+    this.client = release.client;
+  }
+
+  async write() {
+    await this.tokens();
+    await this.objects();
+    await this.instances();
+    await this.endedJobs();
+    await this.pausedGang();
+    await this.removedGroups();
+    await this.runningJobs();
+    await this.requeuedTasks();
+    await this.waitingWork();
+  }
+
+  submit(name, node, shell, fields) {
+    return this.client.submit({ name, selector: on(node), shell, cwd: '/', ...fields });
+  }
+
+  /** Returns once the job's first output is stored, and the ledger has its start. */
+  async start(name, node, shell, fields) {
+    const job = await this.submit(name, node, `echo started; ${shell}`, fields);
+    await this.release.event('attempt.started', { job });
+    await until(async () => (await this.client.query('job.logs', { job })).chunks.length > 0);
+    return job;
+  }
+
+  ship(name, node, shell) {
+    const flags = ['--name', name, '--selector', on(node), '--workdir', 'shipped', '--shell', shell];
+    return this.release.output('run', '--detach', ...flags);
+  }
+
+  /** How an unfinished job is to end. `stdout` is that of all its attempts, in the order of its tasks. */
+  expectEnd(name, job, detail, stdout, stderr = '') {
+    const [out, err] = [stdout, stderr].map((bytes) => Buffer.from(bytes).toString('base64'));
+    this.expected.outcomes.push({ name, job, detail, output: { stdout: out, stderr: err } });
+  }
+
+  async tokens() {
+    const { release, client, expected } = this;
+    for (const grant of [
+      { name: 'vision-ci', role: 'submitter', projects: ['vision'] },
+      { name: 'auditor', role: 'reader', projects: ['vision', 'default'] },
+    ]) {
+      const { secret } = await client.createToken(grant);
+      expected.tokens.push({ secret, whoami: await release.clientOf(secret).query('whoami', {}) });
+    }
+    expected.revokedToken = (await client.createToken({ name: 'former', role: 'administrator' })).secret;
+    await client.command('token.revoke', { token: 'former' });
+
+    const { secret } = await client.createToken({ name: 'gpu-1', role: 'worker', node: 'gpu-1' });
+    writeFileSync(release.folder.at('tokens', 'gpu-1'), secret, { mode: 0o600 });
+    release.startWorker('gpu-1', GPU_WORKER);
+    await release.event('node.registered', { node: 'gpu-1' });
+  }
+
+  async objects() {
+    await this.release.output('apply', '-f', `${REPOSITORY}examples/devices/cluster.yaml`);
+    const applied = await this.release.json('apply', '-f', `${REPOSITORY}examples/devices/job.yaml`);
+    await this.client.wait(applied.at(-1).name);
+  }
+
+  /** One instance never joins, one is kept and then ended when idle, and one stays. */
+  async instances() {
+    const { release, client } = this;
+    const resources = { cpu: 1, memory: '256Mi' };
+    const applyType = (name, fields) =>
+      client.command('apply', {
+        objects: [{ kind: 'NodeType', name, provider: 'local', resources, max: 1, ...fields }],
+      });
+
+    await applyType('hasty', { min: 1, joinTimeout: '1ms' });
+    await release.event('instance.failed', { nodeType: 'hasty' });
+    await client.command('delete', { kind: 'NodeType', name: 'hasty' });
+    await release.event('instance.terminated', { nodeType: 'hasty' });
+
+    await applyType('burst', { labels: { pool: 'burst' }, price: 0.25, spot: true, idleTimeout: '1s' });
+    const job = await this.start('burst', '', release.gate('burst'), { selector: 'pool=burst' });
+    const { instance } = (await release.event('instance.running', { nodeType: 'burst' })).data;
+    await client.command('node.drain', { node: instance, reason: 'preemption', deadline: '1h' });
+    await release.event('instance.draining', { instance });
+    await client.command('node.undrain', { node: instance });
+    await release.event('instance.kept', { instance });
+    release.open('burst');
+    await client.wait(job);
+    await release.event('instance.terminated', { instance });
+
+    await applyType('steady', { min: 1, price: 1.5 });
+    this.expected.instance = (await release.event('instance.running', { nodeType: 'steady' })).data.instance;
+  }
+
+  async endedJobs() {
+    const { release, client, expected } = this;
+    mkdirSync(release.at('shipped/data'), { recursive: true });
+    writeFileSync(release.at('shipped/run.sh'), '#!/bin/sh\necho shipped\ncat link\n', { mode: 0o755 });
+    writeFileSync(release.at('shipped/data/nested.txt'), 'nested\n');
+    symlinkSync('data/nested.txt', release.at('shipped/link'));
+
+    const cancelled = await this.start('cancelled', 'local-1', 'exec sleep 600');
+    await client.command('job.cancel', { job: cancelled });
+    const jobs = [
+      cancelled,
+      await this.submit('bytes', 'local-1', `${PRINT_EVERY_BYTE}; printf 'é\\377\\0 no newline' >&2`),
+      await this.submit('retried', 'local-2', 'echo try $BERTH_ATTEMPT >&2; exit 3', { retries: 1 }),
+      await this.submit('late', 'local-2', 'exec sleep 600', { timeout: '200ms' }),
+      await this.submit('missing', 'local-3', undefined, { command: ['/no/such/program'] }),
+      await this.submit('too large', 'local-3', OVERRUN, { memory: '8Mi', maxMemory: '16Mi' }),
+      await this.submit('quarters', 'gpu-1', 'echo $BERTH_TASK_INDEX $WORD', {
+        array: 2,
+        gpu: 0.25,
+        gpuModel: ['A100'],
+        env: { WORD: 'naïve ✓' },
+        priority: 5,
+      }),
+      await this.ship('shipped', 'local-1', './run.sh'),
+    ];
+
+    const [{ secret: token }] = expected.tokens;
+    const input = { name: 'keyed', command: ['echo', 'once'], selector: on('local-1'), cwd: '/' };
+    const result = await release.clientOf(token).command('job.submit', input, { key: 'nightly-1' });
+    expected.repeats.push({ token, command: 'job.submit', input, key: 'nightly-1', result });
+    for (const job of [...jobs, result.job]) await client.wait(job);
+  }
+
+  async pausedGang() {
+    const { release } = this;
+    release.signal('local-2', 'SIGSTOP');
+    const gang = { gang: 2, strategy: 'STRICT_SPREAD', selector: on('local-1', 'local-2') };
+    const job = await this.submit('gang', '', 'echo rank $BERTH_RANK', gang);
+    await release.event('node.paused', { node: 'local-2' });
+    release.signal('local-2', 'SIGCONT');
+    await this.client.wait(job);
+  }
+
+  /** Each of two groups loses a bundle, and the younger holds what the older needs. */
+  async removedGroups() {
+    const { release, client } = this;
+    const create = async (name, ...selectors) => {
+      await client.command('group.create', {
+        name,
+        bundles: selectors.map((selector) => ({ cpu: 3, selector })),
+      });
+      await client.waitForGroup(name);
+    };
+    await client.command('node.drain', { node: 'local-2' });
+    await create('older', on('local-1'), on('local-2', 'gpu-1'));
+    await client.command('node.undrain', { node: 'local-2' });
+    await create('younger', on('local-2'), on('gpu-1'));
+    await client.command('node.drain', { node: 'gpu-1' });
+    await release.event('group.yielded', { group: 'younger' });
+    await client.command('group.remove', { group: 'younger' });
+    await client.command('node.undrain', { node: 'gpu-1' });
+
+    const job = await this.start('evicted', 'local-1', 'exec sleep 600', { group: 'older' });
+    await client.command('group.remove', { group: 'older' });
+    await client.wait(job);
+  }
+
+  async runningJobs() {
+    const { release, client } = this;
+    const lastWords = (name) => `${release.gate(name)}; ${PRINT_EVERY_BYTE}; echo ${name} >&2`;
+    const printed = Buffer.concat([Buffer.from('started\n'), EVERY_BYTE]);
+    const once = { cpu: 0.5, atMostOnce: true };
+
+    const unreported = await this.start('unreported', 'local-1', `${lastWords('unreported')}; exit 7`, once);
+    const failed = { state: 'FAILED', failure: { exitCode: 7 } };
+    this.expectEnd('a result in the journal', unreported, failed, printed, 'unreported\n');
+
+    const orphan = await this.start('orphan', 'local-1', lastWords('orphan'), once);
+    this.orphanAttempt = (await release.event('attempt.started', { job: orphan })).data.attempt;
+    this.expectEnd('a result that its keeper left', orphan, { state: 'SUCCEEDED' }, printed, 'orphan\n');
+
+    const interrupted = await this.ship('interrupted', 'local-1', `./run.sh; ${STAY}; echo again`);
+    await until(async () => (await release.output('logs', interrupted)) === SHIPPED_OUTPUT.trim());
+    await release.event('attempt.started', { job: interrupted });
+    const twice = `${SHIPPED_OUTPUT}${SHIPPED_OUTPUT}again\n`;
+    this.expectEnd('a task that was running', interrupted, { state: 'SUCCEEDED' }, twice);
+
+    const stubborn = { cpu: 0.5, grace: '1h', shell: `trap '' TERM; echo started; exec sleep 600` };
+    const stopping = await this.start('stopping', 'local-1', '', stubborn);
+    await client.command('job.cancel', { job: stopping });
+    await until(() => this.journal().includes('"stopping"'));
+    this.expectEnd('a task that was being cancelled', stopping, { state: 'CANCELLED' }, 'started\n');
+
+    const devices = { gpu: 1, claims: ['fast-link'] };
+    await client.command('group.create', { name: 'placed', bundles: [{ cpu: 2, ...devices }] });
+    const line = `${STAY}; echo $BERTH_DEVICES | tr , '\\n' | grep -o link-0`;
+    const inside = await this.start('inside', 'gpu-1', line, { group: 'placed', ...devices });
+    this.expectEnd(
+      'a task with devices in a group',
+      inside,
+      { state: 'SUCCEEDED' },
+      'started\nstarted\nlink-0\n',
+    );
+  }
+
+  /** Their node is drained before they fail, so that they stay in the queue. */
+  async requeuedTasks() {
+    const { release, client } = this;
+    const overrun = `${firstAttempt(`${release.gate('drained')}; exec ${OVERRUN}`)}; echo $BERTH_MEMORY_BYTES`;
+    const escalated = await this.start('escalated', 'local-2', overrun, { memory: '16Mi' });
+    const byIndex = `case $BERTH_TASK_INDEX in
+      1) exit 3;;
+      3) ${firstAttempt(`${release.gate('drained')}; exit 4`)};;
+      4|5) ${STAY};;
+    esac; echo $BERTH_TASK_INDEX`;
+    const array = await this.submit('half done', 'local-2', byIndex, { array: 9, retries: 1 });
+    for (const task of [3, 4, 5]) {
+      const { attempt } = (await release.event('attempt.placed', { job: array, task })).data;
+      await release.event('attempt.started', { attempt });
+    }
+    await until(async () => (await client.query('job.get', { job: array })).tasks.failed === 1);
+
+    await this.drain('local-2');
+    release.open('drained');
+    await release.event('attempt.ended', { job: array, task: 3 });
+    const { memoryBytes } = (await release.event('attempt.ended', { job: escalated })).data.verdict;
+    this.expectEnd(
+      'an escalated task',
+      escalated,
+      { state: 'SUCCEEDED' },
+      `started\nstarted\n${memoryBytes}\n`,
+    );
+    const detail = { state: 'FAILED', tasks: { succeeded: 8, failed: 1 }, failure: { task: 1, exitCode: 3 } };
+    this.expectEnd('a half-done array', array, detail, '0\n2\n3\n4\n5\n6\n7\n8\n');
+  }
+
+  /** All of it needs a node that is drained. */
+  async waitingWork() {
+    const { release, client } = this;
+    const succeeded = { state: 'SUCCEEDED' };
+    const bundles = ['gpu-1', 'local-3'].map((node) => ({ cpu: 1, selector: on(node) }));
+    await client.command('group.create', { name: 'rescheduling', bundles, strategy: 'STRICT_SPREAD' });
+    await client.waitForGroup('rescheduling');
+    await this.drain('local-3', { deadline: '1m' });
+    await release.event('group.rescheduling', { group: 'rescheduling' });
+    await client.command('group.create', { name: 'waiting', bundles });
+    this.expected.groups.push('placed', 'rescheduling', 'waiting');
+
+    const member = await this.submit('member', 'local-3', 'echo $BERTH_NODE', {
+      group: 'waiting',
+      bundle: 1,
+    });
+    this.expectEnd('a job in a waiting group', member, succeeded, 'local-3\n');
+    const pair = { gang: 2, strategy: 'STRICT_SPREAD', selector: on('local-1', 'local-3') };
+    const gang = await this.submit('waiting gang', '', 'echo rank $BERTH_RANK', pair);
+    this.expectEnd('a waiting gang', gang, succeeded, 'rank 0\nrank 1\n');
+    const shipped = await this.ship('waiting with a folder', 'local-3', './run.sh');
+    this.expectEnd('a waiting job with a shipped folder', shipped, succeeded, SHIPPED_OUTPUT);
+  }
+
+  async drain(node, terms) {
+    await this.client.command('node.drain', { node, ...terms });
+    this.expected.drained.push(node);
+  }
+
+  journal() {
+    return readFileSync(this.release.folder.at('workers/local-1/state/journal.jsonl'), 'utf8');
+  }
+
+  /** With the control plane gone, one task ends under its worker, and another after that is killed too. */
+  async endUnheard() {
+    const { release } = this;
+    release.open('unreported');
+    await until(() => this.journal().includes('"exitCode":7'));
+    await release.kill('local-1');
+    release.open('orphan');
+    const result = release.folder.at(
+      'workers/local-1/state/spool',
+      `${encodeURIComponent(this.orphanAttempt)}.end`,
+    );
+    await until(() => existsSync(result) && readFileSync(result, 'utf8'));
+  }
+}
