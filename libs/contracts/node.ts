@@ -18,6 +18,8 @@ export const nodeOffer = z.strictObject({
   /** Present when less than the offered memory can ever be free. Escalation goes no higher. */
   usableBytes: count.optional(),
   slices: z.array(resourceSlice).optional(),
+  /** The release of Berth that the worker runs. A worker of protocol 1 does not say. */
+  version: text(64).min(1).optional(),
 });
 export type NodeOffer = z.infer<typeof nodeOffer>;
 

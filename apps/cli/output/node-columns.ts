@@ -39,6 +39,7 @@ export const nodeColumns: Columns<NodeSummary> = {
   DRAIN: (node) => node.drain?.reason,
   DEADLINE: (node) => node.drain && formatDeadline(node.drain),
   ADMISSION: formatPause,
+  VERSION: (node) => node.version ?? 'unknown',
   LABELS: (node) =>
     Object.entries(node.labels)
       .flatMap(([key, value]) => (key === NODE_NAME_LABEL ? [] : `${key}=${value}`))

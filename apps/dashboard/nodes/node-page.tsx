@@ -59,9 +59,11 @@ function Holders({ node }: { node: NodeDetail }): ReactNode {
   );
 }
 
-function factsOf({ address, labels, drain, pause, withheldBytes }: NodeDetail): Record<string, ReactNode> {
+function factsOf(node: NodeDetail): Record<string, ReactNode> {
+  const { address, version, labels, drain, pause, withheldBytes } = node;
   return {
     Address: address,
+    Version: version ?? 'unknown',
     Labels: Object.entries(labels)
       .map((label) => label.join('='))
       .join('\n'),

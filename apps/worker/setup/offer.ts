@@ -1,3 +1,4 @@
+import { createRequire } from 'node:module';
 import { availableParallelism, totalmem } from 'node:os';
 import { gpuSlice, type NodeOffer, nodeOffer, parse, type ResourceSlice } from '#contracts';
 import { admitsWhenIdle, type Cgroup, cgroupFolder, memoryLimit } from '#domain/admission';
@@ -46,6 +47,7 @@ export async function offerOf(options: WorkerOptions, facts: OfferFacts, log: Lo
   const memoryBytes = options.memory ?? limitBytes;
   const hasOwnLimit = admitsWhenIdle(readText, cgroup, (pid) => own.has(pid));
   const usableBytes = hasOwnLimit ? limitBytes : Math.floor(limitBytes * USABLE_SHARE);
+  const { version } = createRequire(import.meta.url)('berth/package.json') as { version: string };
   return parse(nodeOffer, {
     resources: {
       cpuMillis: options.cpu ?? cpuMillisOf(cgroup),
@@ -58,5 +60,6 @@ export async function offerOf(options: WorkerOptions, facts: OfferFacts, log: Lo
     admitsWhenIdle: hasOwnLimit,
     ...(usableBytes < memoryBytes && { usableBytes }),
     ...(slices.length > 0 && { slices }),
+    version,
   });
 }

@@ -43,6 +43,8 @@ export const nodeSummary = z.strictObject({
   name: z.string(),
   state: nodeState,
   address: z.string(),
+  /** The release of Berth that its worker last ran, if the worker said. */
+  version: z.string().optional(),
   labels: z.record(z.string(), z.string()),
   capacity: resources,
   used: resources,

@@ -53,6 +53,7 @@ export function summarizeNode(cluster: Cluster, node: Node): NodeSummary {
     name,
     state: nodeStateOf(node),
     address: offer.address,
+    version: offer.version,
     labels: offer.labels,
     capacity: offer.resources,
     used: { ...node.used },
