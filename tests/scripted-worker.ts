@@ -1,13 +1,34 @@
 import { once } from 'node:events';
 import { onTestFinished } from 'vitest';
 import { WebSocket } from 'ws';
-import { WORKER_PATH, type Assignment, type GatewayMessage, type NodeOffer } from '#contracts';
+import {
+  WORKER_PATH,
+  WORKER_PROTOCOLS,
+  type Hello,
+  type Assignment,
+  type AttemptReport,
+  type GatewayMessage,
+  type NodeOffer,
+} from '#contracts';
 import { until, type TestCluster } from '#testing';
 
-const successOf = ({ attempt, phase }: Assignment) =>
+const successOf = ({ attempt, phase }: Assignment): AttemptReport =>
   phase === 'admit'
     ? { kind: 'admitted', attempt, port: 1 }
     : { kind: 'ended', attempt, reason: 'EXITED', exitCode: 0 };
+
+/** With a new token for the node. */
+export async function helloOf(
+  cluster: TestCluster,
+  node: string,
+  more: Partial<NodeOffer> = {},
+): Promise<Hello> {
+  const { secret: token } = await cluster.client.createToken({ name: node, role: 'worker', node });
+  const resources = { cpuMillis: 2000, memoryBytes: 2 ** 30 };
+  const offer = { resources, labels: {}, address: '127.0.0.1', maxTasks: 100, ...more };
+  const journal = { journal: node, generation: 1, active: [], finished: [] };
+  return { type: 'hello', protocol: WORKER_PROTOCOLS, token, node, offer, ...journal };
+}
 
 /**
  * A socket to the gateway that says whatever a test tells it to, and is closed when that test ends.
@@ -18,6 +39,7 @@ export class ScriptedWorker {
   readonly received: GatewayMessage[] = [];
   probes = 0;
   answersProbes = true;
+  answersChanges = true;
   private viewVersion = 0;
 
   static async dial(cluster: TestCluster): Promise<ScriptedWorker> {
@@ -32,12 +54,9 @@ export class ScriptedWorker {
     node: string,
     more: Partial<NodeOffer> = {},
   ): Promise<ScriptedWorker> {
-    const { secret: token } = await cluster.client.createToken({ name: node, role: 'worker', node });
+    const hello = await helloOf(cluster, node, more);
     const worker = await ScriptedWorker.dial(cluster);
-    const resources = { cpuMillis: 2000, memoryBytes: 2 ** 30 };
-    const offer = { resources, labels: {}, address: '127.0.0.1', maxTasks: 100, ...more };
-    const journal = { journal: node, generation: 1, active: [], finished: [] };
-    worker.send({ type: 'hello', protocol: 1, token, node, offer, ...journal });
+    worker.send(hello);
     await until(() => worker.received.shift()?.type === 'welcome', `${node} to be welcomed`);
     return worker;
   }
@@ -59,7 +78,7 @@ export class ScriptedWorker {
     if (message.type === 'probe') {
       this.probes++;
       if (this.answersProbes) this.sendView();
-    } else if (message.type === 'change') {
+    } else if (message.type === 'change' && this.answersChanges) {
       if (message.put.length > 0) this.send({ type: 'reports', reports: message.put.map(successOf) });
     } else this.received.push(message);
   }

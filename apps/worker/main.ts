@@ -5,6 +5,9 @@ import { assemble } from './setup/assemble.js';
 import { heedNotices } from './setup/notices.js';
 import { readOptions } from './setup/options.js';
 
+/** Starting again would only fail again, so these exit with 2, which a service manager does not restart. */
+const NEEDS_OPERATOR = ['invalid', 'unsupported-protocol', 'unreadable-message'];
+
 // Neither a full disk nor a closed pipe under the log may end the worker.
 process.stdout.on('error', () => undefined);
 
@@ -15,13 +18,13 @@ try {
   const { worker, close } = await assemble(host, options);
   const left = worker.run();
   heedNotices(host, worker, options);
-  const refusal = await left;
+  const failure = await left;
   await close();
-  if (refusal) throw new BerthError('refused', `the cluster refused this worker: ${refusal.message}`);
+  if (failure) throw failure;
   log.info({}, 'left');
   process.exit(0);
 } catch (error) {
   if (!(error instanceof BerthError)) throw error;
   process.stderr.write(`berth worker: ${error.message}\n`);
-  process.exit(error.code === 'invalid' ? 2 : 1);
+  process.exit(NEEDS_OPERATOR.includes(error.code) ? 2 : 1);
 }

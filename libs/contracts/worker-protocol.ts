@@ -1,16 +1,89 @@
+/**
+ * What a worker and a gateway say to each other: one JSON message in each WebSocket frame.
+ *
+ * The two are upgraded at different times, so every message is spelled out here and none is derived from the
+ * ledger's schemas: a field reaches the wire only by being added to this file. Each side drops the fields and the
+ * message types that it does not know. A change that a peer may not ignore, such as a new phase or kind of report,
+ * needs a new protocol version, and may be sent only on connections that have agreed on it.
+ */
 import { z } from 'zod';
-import { measurements, placedAttempt, rendezvous } from './attempt.js';
-import { errorBody } from './errors.js';
-import { jobSpec } from './job.js';
-import { cursor } from './ledger.js';
+import { resourceSlice } from './devices/index.js';
+import { BerthError } from './errors.js';
 import { LIMITS } from './limits.js';
-import { count, id, instantMs, name, sha256 } from './names.js';
-import { nodeOffer, workerView } from './node.js';
-import { MAX_DURATION_MS } from './quantity.js';
+import { count, dictionary, id, instantMs, labelKey, labels, name, sha256, text } from './names.js';
+import { parse, parseJson } from './parse.js';
+import { MAX_BYTES, MAX_DURATION_MS, MAX_MILLIS } from './quantity.js';
 
-/** The gateway's WebSocket path. Each frame is one JSON message. */
 export const WORKER_PATH = '/v1/worker';
 export const KEEPALIVE_MS = 5000;
+
+const protocolRange = z
+  .object({ oldest: count, newest: count })
+  .refine(({ oldest, newest }) => oldest <= newest, 'oldest must not be above newest');
+export type ProtocolRange = z.infer<typeof protocolRange>;
+
+/**
+ * 1: a peer refuses whatever it does not know, so nothing new may be sent to it.
+ * 2: a peer ignores what it does not know, and the worker offers a range of versions.
+ */
+export const GATEWAY_PROTOCOLS: ProtocolRange = { oldest: 1, newest: 2 };
+export const WORKER_PROTOCOLS: ProtocolRange = { oldest: 2, newest: 2 };
+
+/** For a strict schema that is not the protocol's own. */
+function ignoringUnknownFields<S extends z.ZodType>(schema: S): z.ZodType<z.output<S>> {
+  return z.preprocess((input) => {
+    const issues = schema.safeParse(input).error?.issues;
+    if (!issues) return input;
+    const copy: unknown = structuredClone(input);
+    for (const issue of issues.filter((each) => each.code === 'unrecognized_keys')) {
+      const parent = issue.path.reduce((value, step) => Reflect.get(value, step), copy as object);
+      for (const key of issue.keys) Reflect.deleteProperty(parent, key);
+    }
+    return copy;
+  }, schema);
+}
+
+/** gcs records it, so it must allow nothing that `nodeOffer` refuses. */
+const offer = z.object({
+  resources: z.object({
+    cpuMillis: count.max(MAX_MILLIS),
+    memoryBytes: count.max(MAX_BYTES),
+    custom: dictionary(labelKey, count.max(MAX_MILLIS)).optional(),
+  }),
+  labels,
+  address: text(253).min(1),
+  maxTasks: z.int().min(1).max(100_000),
+  admitsWhenIdle: z.boolean().optional(),
+  usableBytes: count.optional(),
+  /** In the format of Kubernetes, which has a version of its own. */
+  slices: z.array(ignoringUnknownFields(resourceSlice)).optional(),
+  version: text(64).min(1).optional(),
+});
+
+/** The part of `hello` that is the same in every version. */
+const introduction = z.object({
+  type: z.literal('hello'),
+  node: name,
+  /** The one version that the worker speaks, or a range to choose from. */
+  protocol: z.union([count, protocolRange]),
+});
+
+export const hello = introduction.extend({
+  token: z.string().max(512),
+  /** Made once with the worker's folder, so that two machines under one name are told apart. */
+  journal: id,
+  /** Counts the journal's connections, so that a delayed `hello` cannot displace a later one. */
+  generation: count,
+  offer,
+  /** Attempts that are admitted or have processes. */
+  active: z.array(id),
+  /** Attempts that are over, and not yet removed. */
+  finished: z.array(id),
+  shuttingDown: z.boolean().optional(),
+  /** The stamp of the last desired state. If the ledger lacks that event, it was restored from a backup. */
+  seen: z.object({ position: count, hash: sha256 }).optional(),
+});
+export type Hello = z.infer<typeof hello>;
 
 /**
  * A worker keeps what it knows of an attempt until its desired state no longer lists that attempt,
@@ -18,9 +91,9 @@ export const KEEPALIVE_MS = 5000;
  */
 export const attemptReport = z.discriminatedUnion('kind', [
   /** Sent in the `admit` phase, with a free port from task 0 of a gang; and before any slow start. */
-  z.strictObject({ kind: z.literal('admitted'), attempt: id, port: z.int().min(1).max(65_535).optional() }),
-  z.strictObject({ kind: z.literal('started'), attempt: id, startedAtMs: instantMs }),
-  z.strictObject({
+  z.object({ kind: z.literal('admitted'), attempt: id, port: z.int().min(1).max(65_535).optional() }),
+  z.object({ kind: z.literal('started'), attempt: id, startedAtMs: instantMs }),
+  z.object({
     kind: z.literal('declined'),
     attempt: id,
     reason: z.enum(['shutting-down', 'task-limit', 'load']),
@@ -29,7 +102,14 @@ export const attemptReport = z.discriminatedUnion('kind', [
     freeBytes: count.optional(),
   }),
   /** Sent once the whole process tree is gone and all output is stored. */
-  measurements.extend({
+  z.object({
+    exitCode: z.int().optional(),
+    signal: text(32).optional(),
+    message: text(2048).optional(),
+    startedAtMs: instantMs.optional(),
+    endedAtMs: instantMs.optional(),
+    cpuMs: count.optional(),
+    peakMemoryBytes: count.optional(),
     kind: z.literal('ended'),
     attempt: id,
     /** `STOPPED`: the worker signalled it, or never started it, on request. `LOST`: the worker died under it. */
@@ -38,7 +118,7 @@ export const attemptReport = z.discriminatedUnion('kind', [
 ]);
 export type AttemptReport = z.infer<typeof attemptReport>;
 
-export const logChunk = z.strictObject({
+export const logChunk = z.object({
   attempt: id,
   /** Numbers the attempt's chunks from 0. A chunk that is sent again is stored once. */
   index: count.max(2 ** 31 - 1),
@@ -47,27 +127,7 @@ export const logChunk = z.strictObject({
 });
 export type LogChunk = z.infer<typeof logChunk>;
 
-export const hello = z.strictObject({
-  type: z.literal('hello'),
-  protocol: z.literal(1),
-  token: z.string().max(512),
-  node: name,
-  /** Made once with the worker's folder, so that two machines under one name are told apart. */
-  journal: id,
-  /** Counts the journal's connections, so that a delayed `hello` cannot displace a later one. */
-  generation: count,
-  offer: nodeOffer,
-  /** Attempts that are admitted or have processes. */
-  active: z.array(id),
-  /** Attempts that are over, and not yet removed. */
-  finished: z.array(id),
-  shuttingDown: z.boolean().optional(),
-  /** The stamp of the last desired state. If the ledger lacks that event, it was restored from a backup. */
-  seen: cursor.optional(),
-});
-export type Hello = z.infer<typeof hello>;
-
-export const selfDrain = z.strictObject({
+export const selfDrain = z.object({
   reason: z.enum(['shutdown', 'preemption']),
   deadlineMs: count.max(MAX_DURATION_MS).optional(),
 });
@@ -76,36 +136,50 @@ export const selfDrain = z.strictObject({
 export const workerMessage = z.discriminatedUnion('type', [
   hello,
   /** At once after `welcome` or `probe`, on meaningful change, soon after a decline, and every KEEPALIVE_MS. */
-  workerView.extend({ type: z.literal('view') }),
-  z.strictObject({ type: z.literal('reports'), reports: z.array(attemptReport).max(500) }),
+  z.object({ type: z.literal('view'), version: count, freeBytes: count.optional(), holding: count }),
+  z.object({ type: z.literal('reports'), reports: z.array(attemptReport).max(500) }),
   logChunk.extend({ type: z.literal('log') }),
   /** Asks for the bytes of a shipped folder from `offset` on. */
-  z.strictObject({ type: z.literal('fetch'), attempt: id, offset: count }),
+  z.object({ type: z.literal('fetch'), attempt: id, offset: count }),
   selfDrain.extend({ type: z.literal('drain') }),
-  z.strictObject({ type: z.literal('goodbye') }),
+  z.object({ type: z.literal('goodbye') }),
 ]);
 export type WorkerMessage = z.infer<typeof workerMessage>;
 
-/**
- * One attempt in a node's desired state. An empty `command` stands for the command and environment of the
- * job's first attempt in the same message, so that a large spec is not repeated for each task.
- */
-export const assignment = placedAttempt.extend({
-  ...jobSpec.pick({
-    command: true,
-    env: true,
-    cwd: true,
-    workdir: true,
-    secrets: true,
-    timeoutMs: true,
-    tasks: true,
-  }).shape,
+const assignedDevice = z.object({
+  claim: z.string(),
+  request: z.string(),
+  driver: z.string(),
+  pool: z.string(),
+  device: z.string(),
+  gpuIndex: count.optional(),
+});
+
+/** One attempt in a node's desired state. */
+const assignment = z.object({
+  attempt: id,
+  job: z.string(),
+  project: z.string(),
+  task: count,
+  tasks: count,
+  /** Counts this task's attempts, from 1. */
+  number: count,
+  node: z.string(),
+  resources: z.object({ cpuMillis: count, memoryBytes: count }),
+  devices: z.array(assignedDevice).optional(),
+  /** Empty in a frame, if it and `env` are those of the job's first attempt in that frame. */
+  command: z.array(z.string()),
+  env: z.record(z.string(), z.string()).optional(),
+  cwd: z.string().optional(),
+  workdir: sha256.optional(),
+  secrets: z.array(z.string()).optional(),
+  timeoutMs: count.optional(),
   /** `admit`: reserve room and report, but start nothing. `stop`: SIGTERM now, SIGKILL after `graceMs`. */
   phase: z.enum(['admit', 'run', 'stop']),
   graceMs: count,
   gang: z.boolean(),
   /** Present for a gang once it is cleared. */
-  leader: rendezvous.optional(),
+  leader: z.object({ address: z.string(), port: z.int() }).optional(),
 });
 export type Assignment = z.infer<typeof assignment>;
 
@@ -113,21 +187,27 @@ const stamp = { connection: id, position: count, hash: sha256.optional() };
 
 export const gatewayMessage = z.discriminatedUnion('type', [
   /** The whole desired state. Whatever is not listed is killed at once and forgotten. */
-  z.strictObject({ type: z.literal('welcome'), ...stamp, attempts: z.array(assignment) }),
-  z.strictObject({ type: z.literal('change'), ...stamp, put: z.array(assignment), remove: z.array(id) }),
+  z.object({
+    type: z.literal('welcome'),
+    ...stamp,
+    /** The agreed version, for a worker that offered a range. */
+    protocol: count.optional(),
+    attempts: z.array(assignment),
+  }),
+  z.object({ type: z.literal('change'), ...stamp, put: z.array(assignment), remove: z.array(id) }),
   /** The ledger has given these up. Kill them and, once they are gone, say `hello` again. */
-  z.strictObject({ type: z.literal('purge'), attempts: z.array(id) }),
-  /** The `hello` was refused, and the connection closes. */
-  errorBody.extend({ type: z.literal('refused') }),
-  /** A message was not understood. */
-  z.strictObject({ type: z.literal('error'), message: z.string() }),
-  z.strictObject({ type: z.literal('probe') }),
-  /** Answers a view, or a `hello` that has to wait, so that a worker can tell a stalled connection. */
-  z.strictObject({ type: z.literal('heard') }),
+  z.object({ type: z.literal('purge'), attempts: z.array(id) }),
+  /** The `hello` was refused, and the connection closes. It is the same in every version. */
+  z.object({ type: z.literal('refused'), code: z.string(), message: z.string(), retryable: z.boolean() }),
+  /** A message of a known type could not be read. */
+  z.object({ type: z.literal('error'), message: z.string() }),
+  z.object({ type: z.literal('probe') }),
+  /** Answers a view, so that a worker can tell a stalled connection. */
+  z.object({ type: z.literal('heard') }),
   /** This chunk and all before it are stored. */
-  z.strictObject({ type: z.literal('logged'), attempt: id, index: count }),
+  z.object({ type: z.literal('logged'), attempt: id, index: count }),
   /** Answers `fetch`. Without `totalBytes` there is no such folder. */
-  z.strictObject({
+  z.object({
     type: z.literal('fetched'),
     attempt: id,
     digest: sha256,
@@ -137,3 +217,73 @@ export const gatewayMessage = z.discriminatedUnion('type', [
   }),
 ]);
 export type GatewayMessage = z.infer<typeof gatewayMessage>;
+
+export function formatProtocols({ oldest, newest }: ProtocolRange): string {
+  return oldest === newest ? `protocol ${oldest}` : `protocols ${oldest} to ${newest}`;
+}
+
+/** The highest version that both speak. Without one, throws a refusal that says which side to upgrade. */
+export function agreeOnProtocol({ node, protocol }: Pick<Hello, 'node' | 'protocol'>): number {
+  const worker = typeof protocol === 'number' ? { oldest: protocol, newest: protocol } : protocol;
+  const highest = Math.min(worker.newest, GATEWAY_PROTOCOLS.newest);
+  if (highest >= worker.oldest && highest >= GATEWAY_PROTOCOLS.oldest) return highest;
+  const remedy =
+    worker.newest < GATEWAY_PROTOCOLS.oldest
+      ? 'the worker is too old, so upgrade Berth on its machine'
+      : "the worker is too new, so upgrade the cluster's services first";
+  throw new BerthError(
+    'unsupported-protocol',
+    `worker ${node} speaks ${formatProtocols(worker)} and the gateway ${formatProtocols(GATEWAY_PROTOCOLS)}; ${remedy}`,
+  );
+}
+
+/** For one frame, so that a large spec is not repeated for each task. A task with a command of its own keeps it. */
+export function omitRepeatedCommands(assignments: Assignment[]): Assignment[] {
+  const firstOfJob = new Map<string, Assignment>();
+  return assignments.map((each) => {
+    const first = firstOfJob.get(each.job);
+    if (!first) firstOfJob.set(each.job, each);
+    const isRepeat = first?.command === each.command && first.env === each.env;
+    return isRepeat ? { ...each, command: [], env: undefined } : each;
+  });
+}
+
+function restoreRepeatedCommands(assignments: Assignment[]): void {
+  const firstOfJob = new Map<string, Assignment>();
+  for (const each of assignments) {
+    const first = firstOfJob.get(each.job);
+    if (!first) firstOfJob.set(each.job, each);
+    if (each.command.length > 0) continue;
+    if (!first) throw new BerthError('invalid', `command: is missing for the attempt ${each.attempt}`);
+    each.command = first.command;
+    each.env = first.env;
+  }
+}
+
+function typeOf(json: unknown): unknown {
+  return typeof json === 'object' && json !== null && 'type' in json ? json.type : undefined;
+}
+
+function isOfUnknownType({ options }: typeof workerMessage | typeof gatewayMessage, json: unknown): boolean {
+  const type = typeOf(json);
+  return typeof type === 'string' && !options.some(({ shape }) => shape.type.value === type);
+}
+
+/** Nothing for a type that is not known. Throws `invalid`, or `unsupported-protocol` for a `hello`. */
+export function decodeWorkerMessage(frame: string): WorkerMessage | undefined {
+  const json = parseJson(frame);
+  if (isOfUnknownType(workerMessage, json)) return undefined;
+  // The version is checked first, since the rest of another version's hello may look different.
+  if (typeOf(json) === 'hello') agreeOnProtocol(parse(introduction, json));
+  return parse(workerMessage, json);
+}
+
+/** Nothing for a type that is not known. Throws `invalid`. */
+export function decodeGatewayMessage(frame: string): GatewayMessage | undefined {
+  const json = parseJson(frame);
+  if (isOfUnknownType(gatewayMessage, json)) return undefined;
+  const message = parse(gatewayMessage, json);
+  if (message.type === 'welcome') restoreRepeatedCommands(message.attempts);
+  if (message.type === 'change') restoreRepeatedCommands(message.put);
+  return message;
+}

@@ -1,9 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { chmodSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, it } from 'vitest';
+import { withUnknownFields } from '../unknown-fields.js';
 import { MockGateway, until } from './mock-gateway.js';
 
 const MIB = 2 ** 20;
@@ -55,6 +56,54 @@ describe('the offer', () => {
       ['w', ['gpu-0', 'gpu-1']],
       ['w', ['f0']],
     ]);
+  });
+});
+
+describe('a gateway of another release', () => {
+  const exitCode = () => until(() => gateway.worker?.exitCode ?? undefined);
+  const waitForFile = (path: string) => [
+    'sh',
+    '-c',
+    `echo up; until [ -e ${path} ]; do sleep 0.1; done; touch ${path}.done`,
+  ];
+
+  it('may send fields and message types that the worker does not know', async () => {
+    gateway.rewrite = (message) => [{ type: 'novelty' }, withUnknownFields(message)];
+    await gateway.start();
+    const outcome = await gateway.run(['sh', '-c', 'echo $GREETING'], { env: { GREETING: 'hi' } });
+    expect(outcome).toMatchObject({ exitCode: 0, stdout: 'hi\n' });
+    expect(gateway.hellos).toHaveLength(1);
+  });
+
+  it('that refuses its protocol has its words printed, once the running task has ended by itself', async () => {
+    const gate = join(gateway.dir, 'gate');
+    await gateway.start();
+    const attempt = gateway.put(waitForFile(gate));
+    await until(() => gateway.output(attempt));
+    const message = 'the worker is too old';
+    gateway.rewrite = () => [{ type: 'refused', code: 'unsupported-protocol', message, retryable: false }];
+    gateway.cut();
+    await until(() => gateway.stdout.includes(message));
+    write('gate', '');
+    expect(await exitCode()).toBe(2);
+    await until(() => gateway.stderr === `berth worker: the cluster refused this worker: ${message}\n`);
+    expect(existsSync(`${gate}.done`)).toBe(true);
+  });
+
+  it('that cannot read hello is not asked again', async () => {
+    gateway.rewrite = () => [{ type: 'error', message: 'protocol: Invalid input: expected 1' }];
+    gateway.worker = await gateway.spawn();
+    expect(await exitCode()).toBe(2);
+    await until(() => gateway.stderr.includes("speaks protocol 2, so upgrade the cluster's services first"));
+    expect(gateway.hellos).toHaveLength(1);
+  });
+
+  it('that keeps sending what the worker cannot read makes it name the field and exit', async () => {
+    gateway.rewrite = (message) => [{ ...message, position: 'first' }];
+    gateway.worker = await gateway.spawn();
+    expect(await exitCode()).toBe(2);
+    await until(() => gateway.stderr.includes('a message that this worker cannot read: position: '));
+    expect(gateway.hellos).toHaveLength(3);
   });
 });
 

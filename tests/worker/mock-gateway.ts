@@ -1,3 +1,4 @@
+import { deepStrictEqual } from 'node:assert';
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
@@ -57,6 +58,8 @@ export class MockGateway {
   readonly reports = new Map<string, AttemptReport>();
   /** While set, every connection is cut at once. */
   down = false;
+  /** Changes each message on its way, to play a gateway of another release. */
+  rewrite = (message: GatewayMessage): object[] => [message];
   worker: ChildProcess | undefined;
   stdout = '';
   stderr = '';
@@ -73,9 +76,12 @@ export class MockGateway {
     new WebSocketServer({ server: this.server }).on('connection', (socket) => {
       socket.on('error', () => undefined);
       if (this.down) return socket.terminate();
-      socket.on('message', (data: Buffer) =>
-        this.receive(socket, workerMessage.parse(JSON.parse(String(data)))),
-      );
+      socket.on('message', (data: Buffer) => {
+        const sent: unknown = JSON.parse(String(data));
+        const message = workerMessage.parse(sent);
+        deepStrictEqual(message, sent, 'the worker sent a field that the protocol lacks');
+        this.receive(socket, message);
+      });
     });
   }
 
@@ -186,7 +192,7 @@ export class MockGateway {
   }
 
   private send(message: GatewayMessage): void {
-    this.socket?.send(JSON.stringify(message));
+    for (const each of this.rewrite(message)) this.socket?.send(JSON.stringify(each));
   }
 
   private receive(socket: WebSocket, message: WorkerMessage): void {

@@ -1,129 +1,122 @@
+import pLimit from 'p-limit';
 import { repeat, type Cancel, type LedgerProgress } from '#runtime';
-import { Grace } from './grace.js';
-import { Health, type Silent } from './health.js';
-import { Mirror } from './mirror.js';
+import { Dispatcher } from './dispatcher.js';
+import { Forwarder } from './forwarder.js';
+import { CHECK_MS, HealthMonitor, type DeadNode } from './health.js';
 import type { GatewayPorts, GatewaySettings, SocketListener, WorkerSocket } from './ports.js';
-import { Registrar } from './registrar.js';
-import { Session, type SessionPorts } from './session.js';
-import { Uplink } from './uplink.js';
+import { Session, type SessionContext } from './session.js';
 
-const SWEEP_MS = 250;
 const ANNOUNCE_MS = 500;
-const LONGEST_HICCUP_MS = 2000;
+/** After an outage every worker comes at once. */
+const CONCURRENT_REGISTRATIONS = 256;
 /** Keeps the commit of a mass death small. */
-const LOSSES_PER_CALL = 200;
+const DEATHS_PER_CALL = 200;
 
-/** The gateway's logic: worker connections on one side, the ledger on the other, and the health of nodes. */
+/**
+ * Stands between workers and the ledger. A `Session` registers each socket as a `NodeConnection`. The `Dispatcher`
+ * sends the ledger's changes down, the `Forwarder` passes reports up, and the `HealthMonitor` finds dead nodes.
+ */
 export class Gateway {
   private readonly id: string;
   private readonly timeouts: Required<GatewaySettings>;
-  private readonly sessions = new Set<Session>();
-  private readonly mirror: Mirror;
-  private readonly uplink: Uplink;
-  private readonly health: Health;
-  private readonly grace: Grace;
-  private running: { shared: SessionPorts; progress: LedgerProgress; timers: Cancel[] } | undefined;
+  private readonly forwarder: Forwarder;
+  private readonly health: HealthMonitor;
+  private readonly dispatcher: Dispatcher;
+  /** Present while it runs. */
+  private context: SessionContext | undefined;
+  private timers: Cancel[] = [];
   private probes = 0;
-  private losing = false;
+  private reportingDeaths = false;
 
   constructor(private readonly ports: GatewayPorts) {
     const { closedTimeoutMs = 10_000, silenceTimeoutMs = 30_000, ackTimeoutMs = 10_000 } = ports.settings;
     this.id = ports.host.randomId(10);
     this.timeouts = { closedTimeoutMs, silenceTimeoutMs, ackTimeoutMs };
-    this.uplink = new Uplink(ports, () => this.mirror.cluster);
-    this.health = new Health(ports.host.clock, this.id, this.timeouts, (node) => this.probe(node));
-    this.grace = new Grace(SWEEP_MS + Math.min(LONGEST_HICCUP_MS, closedTimeoutMs / 2, silenceTimeoutMs / 3));
-    this.mirror = new Mirror({
-      reset: () => this.health.forget(),
-      standingChanged: (link) => this.uplink.offerKeepalive(link),
-      // It was never sent, so it need not wait for the node's death. The pause keeps further work away.
-      undeliverable: (from, attempt) =>
-        this.health.isClosed(from.connection) && this.uplink.reportUnanswered(from, attempt),
-    });
+    this.forwarder = new Forwarder(ports);
+    this.health = new HealthMonitor(ports.host.clock, this.id, this.timeouts);
+    this.dispatcher = new Dispatcher(this.health, this.forwarder);
   }
 
   get ready(): boolean {
-    return this.running?.progress.contact !== undefined && this.grace.isolatedMs === 0;
+    return this.context?.progress.contact !== undefined && this.health.isolatedMs === 0;
   }
 
   start(): void {
-    const { ports, mirror, uplink, health } = this;
-    const { host } = ports;
-    const progress = ports.follow(mirror);
-    const registrar = new Registrar(ports, this.id);
-    const shared = {
+    const { id: gateway, ports, dispatcher, forwarder, health } = this;
+    const { host, gcs } = ports;
+    const progress = ports.follow(dispatcher);
+    const limitRegistrations = pLimit(CONCURRENT_REGISTRATIONS);
+    const sessions = new Set<Session>();
+    this.context = {
       host,
-      mirror,
+      gcs,
+      gateway,
       progress,
-      registrar,
-      uplink,
-      observer: health,
-      ended: (session: Session) => void this.sessions.delete(session),
+      dispatcher,
+      forwarder,
+      health,
+      limitRegistrations,
+      sessions,
     };
-    const timers = [
-      repeat(host.clock, SWEEP_MS, () => this.sweep(progress)),
-      repeat(host.clock, ANNOUNCE_MS, () => ports.announce(this.id)),
+    this.timers = [
+      repeat(host.clock, CHECK_MS, () => this.check(progress)),
+      repeat(host.clock, ANNOUNCE_MS, () => ports.announce(gateway)),
     ];
-    this.running = { shared, progress, timers };
   }
 
   stop(): void {
-    for (const cancel of this.running?.timers ?? []) cancel();
-    this.running = undefined;
-    for (const session of this.sessions) session.hangUp(true);
-    this.uplink.stop();
+    for (const cancel of this.timers) cancel();
+    for (const session of this.context?.sessions ?? []) session.disconnect('cluster');
+    this.context = undefined;
+    this.forwarder.stop();
   }
 
   accept(socket: WorkerSocket): SocketListener {
-    if (!this.running) {
-      socket.close();
-      return { frame: () => undefined, closed: () => undefined };
-    }
-    const session = new Session(this.running.shared, socket);
-    this.sessions.add(session);
-    return session;
+    if (this.context) return new Session(this.context, socket);
+    socket.close();
+    return { frame: () => undefined, closed: () => undefined };
   }
 
   heardGateway(id: string): void {
-    if (id !== this.id) this.health.received(id);
+    if (id !== this.id) this.health.heard(id);
   }
 
   stats(): { connections: number; probes: number } {
-    return { connections: this.mirror.links.size, probes: this.probes };
+    return { connections: this.dispatcher.connections.size, probes: this.probes };
+  }
+
+  private check({ contact, cursor }: LedgerProgress): void {
+    const { dispatcher, forwarder, health, timeouts } = this;
+    health.checkSelf(contact);
+    // The other gateways may think this one lost. Its workers must reach them before they are given up with it.
+    if (health.isolatedMs > timeouts.silenceTimeoutMs / 3) dispatcher.disconnectAll();
+
+    const isCaughtUp = contact !== undefined && cursor.position >= contact.position;
+    const overdueAtMs = this.ports.host.clock.elapsedMs() - timeouts.ackTimeoutMs;
+    for (const connection of dispatcher.connections.values()) {
+      // A restore can take away a report whose event this gateway never saw. A worker repeats it on a new connection.
+      if (isCaughtUp && connection.hasLostEnd(contact.atMs)) connection.peer.disconnect('cluster');
+      else if (overdueAtMs >= health.observingSinceMs)
+        for (const attempt of connection.takeUnanswered(overdueAtMs))
+          forwarder.reportUnanswered(connection.from, attempt, connection.view?.version);
+    }
+
+    const dead = health.checkNodes(dispatcher.cluster.nodes.values(), (node) => this.probe(node));
+    if (dead.length > 0 && contact && !this.reportingDeaths)
+      void this.reportDeaths(contact.epoch, dead.slice(0, DEATHS_PER_CALL));
   }
 
   private probe(node: string): void {
-    const link = this.mirror.links.get(node);
-    if (!link) return;
+    const connection = this.dispatcher.connections.get(node);
+    if (!connection) return;
     this.probes++;
-    link.peer.send({ type: 'probe' });
+    connection.peer.send({ type: 'probe' });
   }
 
-  private sweep({ contact, cursor }: LedgerProgress): void {
-    const { grace, mirror, timeouts } = this;
-    const nowMs = this.ports.host.clock.elapsedMs();
-    grace.check(nowMs, contact);
-    // The other gateways may think this one lost. Its workers must reach them before they are given up with it.
-    if (grace.isolatedMs > timeouts.silenceTimeoutMs / 3) mirror.hangUpAll();
-
-    // A restore can take away a report whose event this gateway never saw. A worker repeats it on a new connection.
-    if (contact && cursor.position >= contact.position)
-      for (const link of mirror.links.values()) if (link.missesEndFrom(contact.atMs)) link.peer.hangUp(true);
-
-    const overdueMs = nowMs - timeouts.ackTimeoutMs;
-    for (const link of overdueMs >= grace.sinceMs ? mirror.links.values() : []) {
-      for (const attempt of link.takeUnanswered(overdueMs))
-        this.uplink.reportUnanswered(link.from, attempt, link);
-    }
-    const silent = this.health.check(mirror.cluster.nodes.values(), grace.sinceMs);
-    if (silent.length > 0 && grace.epoch !== undefined && !this.losing)
-      void this.lose(grace.epoch, silent.slice(0, LOSSES_PER_CALL));
-  }
-
-  /** One try: the next sweep looks afresh at whether the nodes are still silent. */
-  private async lose(epoch: number, nodes: Silent[]): Promise<void> {
-    this.losing = true;
+  /** One try: the next check looks afresh at whether the nodes are still silent. */
+  private async reportDeaths(epoch: number, nodes: DeadNode[]): Promise<void> {
+    this.reportingDeaths = true;
     await this.ports.gcs.call('node.lose', { epoch, nodes }).catch(() => undefined);
-    this.losing = false;
+    this.reportingDeaths = false;
   }
 }

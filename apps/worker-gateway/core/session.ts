@@ -1,118 +1,147 @@
-import { BerthError, parse, parseJson, workerMessage, type GatewayMessage, type Hello } from '#contracts';
+import type { LimitFunction } from 'p-limit';
+import {
+  agreeOnProtocol,
+  BerthError,
+  decodeWorkerMessage,
+  type GatewayMessage,
+  type Hello,
+} from '#contracts';
 import { nodeOn } from '#domain/cluster';
-import type { Cancel, Host, LedgerProgress } from '#runtime';
-import { Link, type Peer } from './link.js';
-import type { Mirror } from './mirror.js';
-import type { SocketListener, WorkerSocket } from './ports.js';
-import type { Registrar } from './registrar.js';
-import type { Uplink } from './uplink.js';
+import { retry, sha256Hex, type Answer, type Cancel, type LedgerProgress } from '#runtime';
+import { isRetryable } from './batch-queue.js';
+import type { Dispatcher } from './dispatcher.js';
+import type { Forwarder } from './forwarder.js';
+import type { HealthMonitor } from './health.js';
+import { NodeConnection, type Peer } from './node-connection.js';
+import type { GatewayPorts, SocketListener, WorkerSocket } from './ports.js';
 
 /** How long a socket may stay without a registration. */
-const GREETING_MS = 30_000;
+const UNREGISTERED_MS = 30_000;
+const RETRY_MS = 200;
+/** After this long without an answer from gcs the worker is refused, so that it tries another gateway. */
+const REGISTRATION_MS = 4000;
 const MAX_ERRORS = 1000;
 
-/** What others may learn of the exchanges with workers. */
-export interface SyncObserver {
-  /** For each message that was received whole and understood on a registered connection, and for nothing else. */
-  received(connection: string): void;
-  closed(connection: string): void;
-}
-
-export interface SessionPorts {
-  host: Host;
-  mirror: Mirror;
+export interface SessionContext extends Pick<GatewayPorts, 'host' | 'gcs'> {
+  gateway: string;
   progress: LedgerProgress;
-  registrar: Registrar;
-  uplink: Uplink;
-  observer: SyncObserver;
-  ended(session: Session): void;
+  dispatcher: Dispatcher;
+  forwarder: Forwarder;
+  health: HealthMonitor;
+  limitRegistrations: LimitFunction;
+  sessions: Set<Session>;
 }
 
-/** One socket: the greeting, and then a link. */
+/** One socket, from its opening to its close. Once gcs has registered the worker's `hello`, it has a connection. */
 export class Session implements SocketListener, Peer {
   private open = true;
-  private greeting = false;
+  private registering = false;
   /** Of the latest `hello`, which may be registered even if this socket never learns so. */
-  private connection: string | undefined;
-  private link: Link | undefined;
+  private connectionId: string | undefined;
+  private connection: NodeConnection | undefined;
   private errors = 0;
-  private readonly stopGreetingTimer: Cancel;
+  private readonly cancelTimeout: Cancel;
 
   constructor(
-    private readonly ports: SessionPorts,
+    private readonly context: SessionContext,
     private readonly socket: WorkerSocket,
   ) {
-    this.stopGreetingTimer = ports.host.clock.after(GREETING_MS, () => this.hangUp(true));
+    context.sessions.add(this);
+    this.cancelTimeout = context.host.clock.after(UNREGISTERED_MS, () => this.disconnect('cluster'));
   }
 
   frame(text: string): void {
     if (!this.open) return;
     try {
-      const message = parse(workerMessage, parseJson(text));
+      const message = decodeWorkerMessage(text);
+      if (!message) return;
       if (message.type === 'hello') {
-        if (this.link || this.greeting) throw new BerthError('invalid', 'type: hello was already said');
-        return void this.greet(message);
+        if (this.connection || this.registering)
+          throw new BerthError('invalid', 'type: hello was already said');
+        return void this.join(message);
       }
-      if (!this.link) throw new BerthError('invalid', `type: ${message.type} must wait for welcome`);
-      this.ports.observer.received(this.link.connection);
-      this.ports.uplink.take(this.link, message);
+      if (!this.connection) throw new BerthError('invalid', `type: ${message.type} must wait for welcome`);
+      this.context.health.heard(this.connection.id);
+      this.context.forwarder.forward(this.connection, message);
     } catch (error) {
       if (!(error instanceof BerthError)) throw error;
+      if (error.code === 'unsupported-protocol') return this.refuse(error);
       this.send({ type: 'error', message: error.message });
-      if (++this.errors >= MAX_ERRORS) this.hangUp(false);
+      if (++this.errors >= MAX_ERRORS) this.disconnect('worker');
     }
   }
 
   closed(): void {
-    this.hangUp(false);
+    this.disconnect('worker');
   }
 
   send(message: GatewayMessage): void {
     if (this.open) this.socket.send(JSON.stringify(message));
   }
 
-  hangUp(blameless: boolean): void {
+  disconnect(fault: 'worker' | 'cluster'): void {
     if (!this.open) return;
-    const { mirror, observer } = this.ports;
+    const { dispatcher, health, sessions } = this.context;
+    const node = this.connection?.node.name;
     this.open = false;
-    this.stopGreetingTimer();
-    if (this.link && mirror.links.get(this.link.node.name) === this.link)
-      mirror.links.delete(this.link.node.name);
-    if (this.connection && !blameless) observer.closed(this.connection);
-    this.ports.ended(this);
+    this.cancelTimeout();
+    if (node && dispatcher.connections.get(node) === this.connection) dispatcher.connections.delete(node);
+    if (this.connectionId && fault === 'worker') health.closed(this.connectionId);
+    sessions.delete(this);
     this.socket.close();
   }
 
-  private async greet(hello: Hello): Promise<void> {
-    const { host, registrar, progress } = this.ports;
-    const connection = (this.connection = host.randomId(12));
-    this.greeting = true;
+  private async join(hello: Hello): Promise<void> {
+    const id = this.context.host.randomId(12);
+    this.connectionId = id;
+    this.registering = true;
     try {
-      const { result, position } = await registrar.register(hello, connection, () => this.open);
+      const { result, position } = await this.register(hello, id);
       if (result.stale.length > 0) return this.send({ type: 'purge', attempts: result.stale });
       // An older state could list an attempt that the worker has finished and forgotten, which would run it again.
-      await progress.reach(position);
-      if (this.open) this.establish({ node: hello.node, connection });
-    } catch (err) {
-      const error = err instanceof BerthError ? err : new BerthError('unavailable', 'the gateway failed');
-      if (!error.retryable || error !== err)
-        host.log.warn({ node: hello.node, cause: String(err) }, 'refused a worker');
-      this.send({ type: 'refused', ...error.toJSON() });
-      this.hangUp(true);
+      await this.context.progress.reach(position);
+      if (this.open) this.welcome(hello, id);
+    } catch (error) {
+      this.refuse(error, hello.node);
     } finally {
-      this.greeting = false;
+      this.registering = false;
     }
   }
 
-  private establish(from: Link['from']): void {
-    const { host, mirror, observer, progress } = this.ports;
-    const node = nodeOn(mirror.cluster, from);
-    if (!node || !mirror.cluster.tokens.byId.has(node.registration.token)) return this.hangUp(true);
-    this.stopGreetingTimer();
-    this.link = new Link(host.clock, progress, this, node, from.connection);
-    mirror.links.set(node.name, this.link);
-    observer.received(from.connection);
+  private register(
+    { type, protocol, token, ...hello }: Hello,
+    connection: string,
+  ): Promise<Answer<'node.register'>> {
+    const { host, gcs, gateway, limitRegistrations } = this.context;
+    const giveUpAtMs = host.clock.elapsedMs() + REGISTRATION_MS;
+    const retryIf = (error: unknown): boolean =>
+      isRetryable(error) && host.clock.elapsedMs() <= giveUpAtMs && this.open;
+    return limitRegistrations(() => {
+      if (!this.open) throw new BerthError('unavailable', 'the connection closed');
+      const input = { ...hello, gateway, connection, digest: sha256Hex(token) };
+      return retry(host, { delayMs: RETRY_MS, retryIf }, () => gcs.call('node.register', input));
+    });
+  }
+
+  private welcome(hello: Hello, id: string): void {
+    const { host, dispatcher, health, progress } = this.context;
+    const node = nodeOn(dispatcher.cluster, { node: hello.node, connection: id });
+    if (!node || !dispatcher.cluster.tokens.byId.has(node.registration.token))
+      return this.disconnect('cluster');
+    this.cancelTimeout();
+    this.connection = new NodeConnection(host.clock, progress, this, node, id);
+    dispatcher.connections.set(node.name, this.connection);
+    health.heard(id);
     this.socket.registered?.();
-    this.link.welcome();
+    // A worker that named one version knows which it is to speak.
+    this.connection.welcome(typeof hello.protocol === 'number' ? undefined : agreeOnProtocol(hello));
+  }
+
+  private refuse(cause: unknown, node?: string): void {
+    if (!isRetryable(cause)) this.context.host.log.warn({ node, cause: String(cause) }, 'refused a worker');
+    const { code, message, retryable } =
+      cause instanceof BerthError ? cause : new BerthError('unavailable', 'the gateway failed');
+    this.send({ type: 'refused', code, message, retryable });
+    this.disconnect('cluster');
   }
 }

@@ -1,14 +1,13 @@
 import type { Assignment, AttemptReport } from '#contracts';
-import type { Downloads } from './downloads.js';
-import { launchOf } from './launch.js';
-import type { EndedReport, JournalEntry, ProcessListener, TaskProcess, WorkerPorts } from './ports.js';
-import { Run } from './run.js';
-import type { Uploads } from './uploads.js';
+import { Execution } from './execution.js';
+import type { OutputUploader } from './output-uploader.js';
+import type { EndedReport, JournalEntry, WorkerPorts } from './ports.js';
+import type { WorkdirDownloader } from './workdir-downloader.js';
 
 export interface AttemptContext {
   ports: WorkerPorts;
-  uploads: Uploads;
-  downloads: Downloads;
+  uploader: OutputUploader;
+  downloader: WorkdirDownloader;
   /** Whether devices may still be in use by processes that the ledger has given up. */
   devicesBusy(): boolean;
   /** How many attempts the worker holds. */
@@ -27,7 +26,7 @@ export class Attempt {
   journaled = false;
   private assignment: Assignment | undefined;
   private awaitsWorkdir = false;
-  private run: Run | undefined;
+  private execution: Execution | undefined;
   private result: EndedReport | undefined;
 
   constructor(
@@ -35,18 +34,22 @@ export class Attempt {
     readonly id: string,
   ) {}
 
+  get isActive(): boolean {
+    return this.state === 'admitted' || this.state === 'running';
+  }
+
   admit(assignment: Assignment): void {
-    const { ports, downloads } = this.context;
     this.assignment = assignment;
-    // Once a gang is cleared, a member that cannot start costs all of them a try.
-    if (assignment.phase === 'admit' && assignment.gang && !this.canJournal())
-      return this.declineUnjournaled();
-    if (assignment.phase === 'admit' && assignment.task === 0) void this.offerPort(ports);
-    else if (assignment.phase === 'admit') this.report({ kind: 'admitted', attempt: this.id });
+    if (assignment.phase === 'admit') {
+      // Once a gang is cleared, a member that cannot start costs all of them a try.
+      if (assignment.gang && !this.canJournal()) return this.declineUnjournaled();
+      if (assignment.task === 0) void this.offerPort();
+      else this.report({ kind: 'admitted', attempt: this.id });
+    }
     if (!assignment.workdir) return this.startIfReady();
     this.awaitsWorkdir = true;
     if (assignment.phase === 'run') this.report({ kind: 'admitted', attempt: this.id });
-    downloads.acquire(assignment.workdir, this.id, (problem) => {
+    this.context.downloader.acquire(assignment.workdir, this.id, (problem) => {
       this.awaitsWorkdir = false;
       if (problem === undefined) this.startIfReady();
       else if (this.state === 'admitted') this.end('START_FAILED', problem);
@@ -56,8 +59,16 @@ export class Attempt {
   /** Goes on from where an earlier worker left it. */
   recover(entry: JournalEntry): void {
     this.journaled = true;
-    if (entry.ended) return this.upload(entry.ended);
-    this.follow(entry, (listener) => this.context.ports.machine.adopt(entry, listener), true);
+    if (entry.ended) this.upload(entry.ended);
+    else this.execute(entry);
+  }
+
+  /** For one that may have been started before, and so must not be started now. */
+  endAsLost(): void {
+    const message = 'the worker may have started it before, and has no record of how it ended';
+    const entry = this.emptyEntry({ kind: 'ended', attempt: this.id, reason: 'LOST', message });
+    this.context.ports.journal.put(entry);
+    this.recover(entry);
   }
 
   update(assignment: Assignment): void {
@@ -68,7 +79,7 @@ export class Attempt {
 
   stop(graceMs: number): void {
     if (this.state === 'admitted') this.end('STOPPED');
-    else this.run?.stop(graceMs);
+    else this.execution?.stop(graceMs);
   }
 
   startIfReady(): void {
@@ -76,20 +87,20 @@ export class Attempt {
     if (this.state !== 'admitted' || assignment?.phase !== 'run' || this.awaitsWorkdir) return;
     if (assignment.devices?.length && this.context.devicesBusy())
       return this.report({ kind: 'admitted', attempt });
-    const { host, journal, machine } = this.context.ports;
+    const { host, journal } = this.context.ports;
     const { resources, graceMs, timeoutMs } = assignment;
     const { memoryBytes } = resources;
     const entry = { attempt, memoryBytes, graceMs, timeoutMs, startedAtMs: host.clock.now() };
     // Without this record, a restarted worker would start the attempt again.
     this.journaled = journal.put(entry);
-    if (this.journaled) this.follow(entry, (listener) => machine.start(launchOf(assignment), listener));
+    if (this.journaled) this.execute(entry, assignment);
     else if (assignment.gang) this.end('LOST', 'the worker cannot write its journal');
     else this.declineUnjournaled();
   }
 
   /** Reports the end once the output is stored, so that whoever sees the end can read all of it. */
   finishIfUploaded(): void {
-    if (this.state === 'uploading' && this.result && !this.context.uploads.isPending(this.id))
+    if (this.state === 'uploading' && this.result && !this.context.uploader.isPending(this.id))
       this.finish(this.result);
   }
 
@@ -106,61 +117,47 @@ export class Attempt {
 
   close(): void {
     this.state = 'finished';
-    if (this.assignment?.workdir) this.context.downloads.release(this.assignment.workdir, this.id);
+    if (this.assignment?.workdir) this.context.downloader.release(this.assignment.workdir, this.id);
+  }
+
+  private emptyEntry(ended?: EndedReport): JournalEntry {
+    const startedAtMs = this.context.ports.host.clock.now();
+    return { attempt: this.id, memoryBytes: 0, graceMs: 0, startedAtMs, ended };
   }
 
   private canJournal(): boolean {
-    const { journal, host } = this.context.ports;
-    const stored = journal.put({
-      attempt: this.id,
-      memoryBytes: 0,
-      graceMs: 0,
-      startedAtMs: host.clock.now(),
-    });
+    const { journal } = this.context.ports;
+    const stored = journal.put(this.emptyEntry());
     journal.remove(this.id);
     return stored;
   }
 
   private declineUnjournaled(): void {
-    this.finish({
-      kind: 'declined',
-      attempt: this.id,
-      reason: 'task-limit',
-      idle: this.context.holding() === 1,
-    });
+    const idle = this.context.holding() === 1;
+    this.finish({ kind: 'declined', attempt: this.id, reason: 'task-limit', idle });
   }
 
-  private async offerPort({ machine }: WorkerPorts): Promise<void> {
-    const port = await machine.freePort();
+  private async offerPort(): Promise<void> {
+    const port = await this.context.ports.machine.freePort();
     if (this.state !== 'admitted') return;
     if (port === undefined) this.end('START_FAILED', 'the leader of the gang found no free port');
     else this.report({ kind: 'admitted', attempt: this.id, port });
   }
 
-  private follow(
-    entry: JournalEntry,
-    begin: (listener: ProcessListener) => TaskProcess,
-    adopted = false,
-  ): void {
+  private execute(entry: JournalEntry, assignment?: Assignment): void {
     this.state = 'running';
-    this.run = new Run(
-      this.context.ports,
-      entry,
-      begin,
-      {
-        started: (startedAtMs) => this.report({ kind: 'started', attempt: this.id, startedAtMs }),
-        output: () => this.context.uploads.poll(this.id),
-        ended: (result) => this.upload(result),
-      },
-      adopted,
-    );
+    this.execution = new Execution(this.context.ports, entry, assignment, {
+      started: (startedAtMs) => this.report({ kind: 'started', attempt: this.id, startedAtMs }),
+      output: () => this.context.uploader.poll(this.id),
+      ended: (result) => this.upload(result),
+    });
   }
 
   private upload(result: EndedReport): void {
     this.state = 'uploading';
-    this.run = undefined;
+    this.execution = undefined;
     this.result = result;
-    this.context.uploads.poll(this.id);
+    this.context.uploader.poll(this.id);
     if (this.state === 'uploading') this.context.progressed(this);
   }
 

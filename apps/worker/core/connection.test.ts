@@ -52,14 +52,40 @@ describe('the connection', () => {
     expect(fake.launches).toEqual([]);
   });
 
-  it('starts afresh after a frame that it cannot read', async () => {
-    fake.welcome();
-    fake.socket!.frame('{"type":"change"');
-    await pass(50);
-    expect(fake.dials).toHaveLength(2);
+  it('starts afresh after a frame that it cannot read, however often, if it works in between', async () => {
+    for (let dials = 1; dials <= 5; dials++) {
+      expect(fake.dials).toHaveLength(dials);
+      fake.welcome();
+      await pass(KEEPALIVE_MS);
+      fake.socket!.frame('{"type":"change"');
+      await pass(50);
+    }
+    expect(fake.take('drain')).toEqual([]);
   });
 
-  it('gives up on a lasting refusal, but not while a task runs', async () => {
+  it('drains the node when each new one brings an unreadable message, and leaves when no task runs', async () => {
+    const welcomeAndGarble = () => {
+      fake.welcome(assigned('a'));
+      fake.socket!.frame('{"type":"purge","attempts":7}');
+    };
+    for (const pauseMs of [50, 50, KEEPALIVE_MS]) {
+      expect(fake.take('drain')).toEqual([]);
+      welcomeAndGarble();
+      await pass(pauseMs);
+    }
+    expect(fake.take('drain')).toEqual([{ type: 'drain', reason: 'shutdown' }]);
+    const { signals, ended } = fake.processes.get('a')!;
+    ended({ reason: 'EXITED', exitCode: 0 });
+    welcomeAndGarble();
+    expect(fake.take('hello').map(({ shuttingDown }) => shuttingDown)).toEqual([false, false, false, true]);
+    expect(signals).toEqual([]);
+    expect(await fake.left).toMatchObject({
+      code: 'unreadable-message',
+      message: expect.stringContaining('attempts: '),
+    });
+  });
+
+  it('gives up on a lasting refusal, and only slows down while a task runs', async () => {
     const refused = {
       type: 'refused',
       code: 'unauthenticated',
@@ -68,7 +94,9 @@ describe('the connection', () => {
     } as const;
     fake.welcome(assigned('a'));
     fake.say(refused);
-    await pass(50);
+    await pass(KEEPALIVE_MS - 1);
+    expect(fake.dials).toHaveLength(1);
+    await pass(1);
     expect([fake.dials.length, fake.processes.get('a')!.signals]).toEqual([2, []]);
     fake.processes.get('a')!.ended({ reason: 'EXITED', exitCode: 0 });
     fake.say(refused);

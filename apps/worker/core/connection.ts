@@ -1,43 +1,22 @@
-import {
-  type Assignment,
-  type Cursor,
-  type GatewayMessage,
-  gatewayMessage,
-  KEEPALIVE_MS,
-  type WorkerMessage,
-} from '#contracts';
-import { type Cancel, repeat } from '#runtime';
+import { BerthError, decodeGatewayMessage, KEEPALIVE_MS } from '#contracts';
+import type { Cursor, GatewayMessage, WorkerMessage } from '#contracts';
+import { Backoff, repeat, type Cancel } from '#runtime';
 import type { GatewaySocket, WorkerPorts } from './ports.js';
 
-const FIRST_RETRY_MS = 50;
-/** Far below the time after which a node without a connection is dead. */
-const LONGEST_RETRY_MS = 1000;
+/** The longest pause is far below the time after which a node without a connection is dead. */
+const RECONNECTING = { delayMs: 50, maxDelayMs: 1000, jitter: true, warning: 'not connected; trying again' };
 /** Counted in ticks and not in time, so that a worker that was itself frozen blames nobody. */
 const SILENT_TICKS = 3;
+/** This many connections in a row, each cut short by an unreadable message, show that a new one will not help. */
+const UNREADABLE_LIMIT = 3;
 
-export interface ConnectionListener {
+interface ConnectionListener {
   opened(): void;
   message(message: GatewayMessage): void;
   /** Every keepalive period, once welcomed. */
   tick(): void;
-}
-
-function decode(frame: string): GatewayMessage | undefined {
-  try {
-    return gatewayMessage.parse(JSON.parse(frame));
-  } catch {
-    return undefined;
-  }
-}
-
-function fillIn(assignments: Assignment[]): void {
-  const firsts = new Map<string, Assignment>();
-  for (const assignment of assignments) {
-    const first = firsts.get(assignment.job);
-    if (!first) firsts.set(assignment.job, assignment);
-    else if (assignment.command.length === 0)
-      Object.assign(assignment, { command: first.command, env: first.env });
-  }
+  /** Connecting again has not helped. The listener must reopen or close the connection. */
+  unreadable(cause: string): void;
 }
 
 /** Keeps one socket to some gateway, and passes on what is current. */
@@ -47,16 +26,21 @@ export class Connection {
   private socket: GatewaySocket | undefined;
   private stamp: { connection: string; position: number } | undefined;
   private cancelTimer: Cancel | undefined;
-  private turn: number;
-  private failures = 0;
+  private readonly backoff: Backoff;
+  private readonly keepaliveMs: number;
+  private nextUrl: number;
   private silentTicks = 0;
-  private lastCause: string | undefined;
+  private unreadableInARow = 0;
 
   constructor(
     private readonly ports: WorkerPorts,
     private readonly listener: ConnectionListener,
   ) {
-    this.turn = this.random(ports.settings.urls.length);
+    const { host, settings } = ports;
+    this.backoff = new Backoff(host, { ...RECONNECTING, failuresPerDoubling: settings.urls.length });
+    this.keepaliveMs = settings.keepaliveMs ?? KEEPALIVE_MS;
+    // A random start spreads workers over the gateways.
+    this.nextUrl = parseInt(host.randomId(4), 36);
   }
 
   get welcomed(): boolean {
@@ -72,58 +56,74 @@ export class Connection {
 
   open(): void {
     const { host, settings } = this.ports;
-    const socket = this.ports.dial(settings.urls[this.turn++ % settings.urls.length] ?? '', {
-      opened: () => this.socket === socket && this.listener.opened(),
-      frame: (text) => this.socket === socket && this.receive(text),
-      closed: (cause) => this.socket === socket && this.reopen(cause ?? 'the connection closed'),
+    const url = settings.urls[this.nextUrl++ % settings.urls.length] ?? '';
+    const unlessReplaced = (handle: () => void): void => {
+      if (this.socket === socket) handle();
+    };
+    const socket = this.ports.dial(url, {
+      opened: () => unlessReplaced(() => this.listener.opened()),
+      frame: (text) => unlessReplaced(() => this.receive(text)),
+      closed: (cause) => unlessReplaced(() => this.reopen(cause ?? 'the connection closed')),
     });
     this.socket = socket;
     this.silentTicks = 0;
-    this.cancelTimer = repeat(host.clock, settings.keepaliveMs ?? KEEPALIVE_MS, () => {
-      if (++this.silentTicks >= SILENT_TICKS) this.reopen('the gateway is silent');
-      else if (this.welcomed) this.listener.tick();
-    });
+    this.cancelTimer = repeat(host.clock, this.keepaliveMs, () => this.tick());
   }
 
-  reopen(cause: string): void {
-    const { host, settings } = this.ports;
-    if (cause !== this.lastCause) host.log.warn({ cause }, 'not connected; trying again');
-    this.lastCause = cause;
+  /** `slowly` is for a cause that will last: it waits a whole keepalive period. */
+  reopen(cause: string, pace: 'soon' | 'slowly' = 'soon'): void {
     this.close();
-    const rounds = Math.floor(this.failures++ / settings.urls.length);
-    const ceilingMs = Math.min(FIRST_RETRY_MS * 2 ** rounds, LONGEST_RETRY_MS);
-    this.cancelTimer = host.clock.after(ceilingMs / 2 + this.random(ceilingMs / 2), () => this.open());
+    const backoffMs = this.backoff.failed(cause);
+    this.cancelTimer = this.ports.host.clock.after(pace === 'soon' ? backoffMs : this.keepaliveMs, () =>
+      this.open(),
+    );
   }
 
   close(): void {
     const { socket } = this;
     this.cancelTimer?.();
-    this.socket = this.stamp = undefined;
+    this.socket = undefined;
+    this.stamp = undefined;
     socket?.close();
+  }
+
+  private tick(): void {
+    this.silentTicks++;
+    if (this.silentTicks >= SILENT_TICKS) return this.reopen('the gateway is silent');
+    if (!this.welcomed) return;
+    this.unreadableInARow = 0;
+    this.listener.tick();
   }
 
   private receive(frame: string): void {
     this.silentTicks = 0;
-    const message = decode(frame);
-    // It may have been a change, and only a new welcome makes up for a missed one.
-    if (!message) return this.reopen('the gateway sent a message that is not understood');
-    if (message.type === 'welcome') {
-      if (!this.welcomed) this.ports.host.log.info({ connection: message.connection }, 'joined');
-      this.stamp = { connection: message.connection, position: message.position };
-      this.failures = 0;
-      this.lastCause = undefined;
-    } else if (message.type === 'change') {
-      if (message.connection !== this.stamp?.connection || message.position < this.stamp.position) return;
-      this.stamp.position = message.position;
-    }
+    const message = this.decode(frame);
+    if (!message) return;
     if (message.type === 'welcome' || message.type === 'change') {
-      if (message.hash) this.seen = { position: message.position, hash: message.hash };
-      fillIn(message.type === 'welcome' ? message.attempts : message.put);
+      const { type, connection, position, hash } = message;
+      if (type === 'change' && (connection !== this.stamp?.connection || position < this.stamp.position))
+        return;
+      if (type === 'welcome' && !this.welcomed) {
+        this.ports.host.log.info({ connection, protocol: message.protocol }, 'joined');
+        this.backoff.succeeded();
+      }
+      this.stamp = { connection, position };
+      if (hash) this.seen = { position, hash };
     }
     this.listener.message(message);
   }
 
-  private random(below: number): number {
-    return parseInt(this.ports.host.randomId(4), 36) % below;
+  private decode(frame: string): GatewayMessage | undefined {
+    try {
+      return decodeGatewayMessage(frame);
+    } catch (error) {
+      if (!(error instanceof BerthError)) throw error;
+      const cause = `the gateway sent a message that this worker cannot read: ${error.message}`;
+      this.unreadableInARow++;
+      // It may have been a change, and only a new welcome makes up for a missed one.
+      if (this.unreadableInARow < UNREADABLE_LIMIT) this.reopen(cause);
+      else this.listener.unreadable(cause);
+      return undefined;
+    }
   }
 }

@@ -1,158 +1,168 @@
-import { BerthError, type GatewayMessage } from '#contracts';
-import { Attempts } from './attempts.js';
+import { BerthError, formatProtocols, WORKER_PROTOCOLS, type GatewayMessage } from '#contracts';
 import { Connection } from './connection.js';
-import { Departure, type DepartureReason } from './departure.js';
-import { Downloads } from './downloads.js';
+import { OutputUploader } from './output-uploader.js';
 import type { WorkerPorts } from './ports.js';
-import { Reports } from './reports.js';
-import { Uploads } from './uploads.js';
-import { Views } from './views.js';
+import { Reconciler } from './reconciler.js';
+import { Reporter } from './reporter.js';
+import { SelfDrain, type SelfDrainReason } from './self-drain.js';
+import { WorkdirDownloader } from './workdir-downloader.js';
 
 const STOP_GRACE_MS = 2000;
 
-/** The agent of one node. */
+function unreadableHello(cause: string): BerthError {
+  const remedy = `this worker speaks ${formatProtocols(WORKER_PROTOCOLS)}, so upgrade the cluster's services first`;
+  return new BerthError('unsupported-protocol', `the gateway cannot read hello (${cause}); ${remedy}`);
+}
+
+/** Runs one node: the `Reconciler` follows the desired state that the `Connection` brings, and the `Reporter` answers. */
 export class Worker {
   private readonly connection: Connection;
-  private readonly reports: Reports;
-  private readonly views: Views;
-  private readonly uploads: Uploads;
-  private readonly downloads: Downloads;
-  private readonly attempts: Attempts;
-  private readonly departure: Departure;
+  private readonly reporter: Reporter;
+  private readonly uploader: OutputUploader;
+  private readonly downloader: WorkdirDownloader;
+  private readonly reconciler: Reconciler;
+  private readonly selfDrain: SelfDrain;
   private purging = false;
-  private settle: ((refusal?: BerthError) => void) | undefined;
+  /** Why it drains, if it was not asked to. */
+  private failure: BerthError | undefined;
+  /** Present while it runs. */
+  private resolveRun: ((failure?: BerthError) => void) | undefined;
 
   constructor(private readonly ports: WorkerPorts) {
     const { host, machine, archives } = ports;
-    const connection = (this.connection = new Connection(ports, {
-      opened: () => this.greet(),
+    const connection = new Connection(ports, {
+      opened: () => this.sayHello(),
       message: (message) => this.receive(message),
       tick: () => this.tick(),
+      unreadable: (cause) => this.drainUnreadable(cause),
+    });
+    this.connection = connection;
+    this.reporter = new Reporter(host.clock, connection, () => ({
+      freeBytes: machine.freeBytes(),
+      holding: this.reconciler.holding,
     }));
-    this.reports = new Reports(host.clock, connection);
-    this.views = new Views(
-      host.clock,
-      () => ({ freeBytes: machine.freeBytes(), holding: this.attempts.holding }),
-      (view) => {
-        // A view counts as newer than the declines that were sent before it.
-        this.reports.flush();
-        connection.send({ type: 'view', ...view });
-      },
+    this.uploader = new OutputUploader(machine, connection, (id) =>
+      this.reconciler.get(id)?.finishIfUploaded(),
     );
-    this.uploads = new Uploads(machine, connection, (id) => this.attempts.get(id)?.finishIfUploaded());
-    this.downloads = new Downloads(host.clock, archives, connection);
-    this.attempts = new Attempts(
+    this.downloader = new WorkdirDownloader(host.clock, archives, connection);
+    this.reconciler = new Reconciler(
       {
         ports,
-        uploads: this.uploads,
-        downloads: this.downloads,
-        report: (report) => {
-          this.reports.add(report);
-          if (report.kind === 'declined') this.views.declined();
-        },
+        uploader: this.uploader,
+        downloader: this.downloader,
+        report: (report) => this.reporter.report(report),
       },
-      (load) => this.changed(load),
+      (holdingChanged) => this.attemptsChanged(holdingChanged),
     );
-    this.departure = new Departure(host.clock, connection, this.attempts, () => this.leave());
+    this.selfDrain = new SelfDrain(host.clock, connection, this.reconciler, () => this.leave());
   }
 
-  /** Resolves when the worker has left: with the refusal, if the cluster will not have it. */
+  /** Resolves when the worker has left: with the cause, if it cannot work with this cluster. */
   run(): Promise<BerthError | undefined> {
     return new Promise((resolve) => {
-      this.settle = resolve;
-      this.attempts.recover();
+      this.resolveRun = resolve;
+      this.reconciler.recover();
       this.connection.open();
     });
   }
 
   /** Takes no more work, lets the rest finish until the deadline, and leaves. */
-  drain(reason: DepartureReason, deadlineMs?: number): void {
-    if (this.settle) this.departure.begin(reason, deadlineMs);
+  drain(reason: SelfDrainReason, deadlineMs?: number): void {
+    if (this.resolveRun) this.selfDrain.begin(reason, deadlineMs);
   }
 
   /** Stops its tasks now, and leaves. */
   stop(): void {
-    if (this.settle) this.departure.begin('shutdown', STOP_GRACE_MS, STOP_GRACE_MS);
+    if (this.resolveRun) this.selfDrain.begin('shutdown', STOP_GRACE_MS, STOP_GRACE_MS);
   }
 
-  private greet(): void {
+  private sayHello(): void {
     const { settings, journal } = this.ports;
-    const all = this.attempts.all();
-    const over = new Set(all.filter(({ state }) => state === 'uploading' || state === 'finished'));
+    const all = this.reconciler.all();
     this.purging = false;
     this.connection.send({
       type: 'hello',
-      protocol: 1,
+      protocol: WORKER_PROTOCOLS,
       token: settings.token,
       node: settings.node,
       journal: journal.id,
       generation: journal.nextGeneration(),
       offer: settings.offer,
-      active: all.filter((attempt) => !over.has(attempt)).map(({ id }) => id),
-      finished: [...over].map(({ id }) => id),
+      active: all.filter(({ isActive }) => isActive).map(({ id }) => id),
+      finished: all.filter(({ isActive }) => !isActive).map(({ id }) => id),
       seen: this.connection.seen,
-      ...(this.attempts.shuttingDown && { shuttingDown: true }),
+      shuttingDown: this.reconciler.shuttingDown,
     });
   }
 
   private receive(message: GatewayMessage): void {
+    const { connection, reconciler } = this;
     switch (message.type) {
       case 'welcome':
         this.purging = false;
-        this.departure.announce();
-        this.uploads.resume();
-        this.downloads.resume();
-        this.attempts.replace(message.attempts);
-        for (const { latest } of this.attempts.all()) if (latest) this.reports.add(latest);
-        return this.views.restart();
+        this.selfDrain.announce();
+        this.uploader.resume();
+        this.downloader.resume();
+        reconciler.replace(message.attempts);
+        return this.reporter.resume(reconciler.all().flatMap(({ latest }) => latest ?? []));
       case 'change':
-        for (const id of message.remove) this.attempts.remove(id);
-        for (const assignment of message.put) this.attempts.put(assignment);
+        for (const id of message.remove) reconciler.remove(id);
+        for (const assignment of message.put) reconciler.put(assignment);
         return;
       case 'purge':
-        for (const id of message.attempts) this.attempts.remove(id);
+        for (const id of message.attempts) reconciler.remove(id);
         this.purging = true;
-        return this.changed(false);
+        return this.attemptsChanged(false);
       case 'refused':
-        // Running tasks outlive even a control plane that has forgotten this node's token.
-        if (message.retryable || this.attempts.all().some(({ state }) => state === 'running'))
-          return this.connection.reopen(message.message);
-        return this.leave(new BerthError(message.code, message.message));
-      case 'probe':
-        return this.views.send();
-      case 'logged':
-        return this.uploads.acknowledge(message.attempt, message.index);
-      case 'fetched':
-        return this.downloads.receive(message);
-      case 'error':
-        return this.ports.host.log.warn(
-          { cause: message.message },
-          'the gateway did not understand a message',
+        if (message.retryable) return connection.reopen(message.message);
+        return this.leaveUnlessBusy(
+          new BerthError(message.code, `the cluster refused this worker: ${message.message}`),
         );
+      case 'error':
+        if (!connection.welcomed) return this.leaveUnlessBusy(unreadableHello(message.message));
+        return this.ports.host.log.warn({ cause: message.message }, 'the gateway could not read a message');
+      case 'probe':
+        return this.reporter.sendView();
+      case 'logged':
+        return this.uploader.acknowledge(message.attempt, message.index);
+      case 'fetched':
+        return this.downloader.receive(message);
       case 'heard':
     }
   }
 
   private tick(): void {
-    this.views.send();
-    this.uploads.tick();
-    this.downloads.tick();
+    this.reporter.sendView();
+    this.uploader.tick();
+    this.downloader.tick();
   }
 
-  private changed(load: boolean): void {
-    if (!this.settle) return;
-    if (load) this.views.changed();
-    if (this.purging && !this.attempts.anyDying) this.greet();
-    this.departure.check();
+  private attemptsChanged(holdingChanged: boolean): void {
+    if (!this.resolveRun) return;
+    if (holdingChanged) this.reporter.holdingChanged();
+    if (this.purging && !this.reconciler.anyDying) this.sayHello();
+    this.selfDrain.check();
   }
 
-  private leave(refusal?: BerthError): void {
-    this.reports.flush();
+  /** Each new connection keeps the node alive for its running tasks, so it must not look able to take more. */
+  private drainUnreadable(cause: string): void {
+    this.failure = new BerthError('unreadable-message', cause);
+    this.drain('shutdown');
+    this.leaveUnlessBusy(this.failure);
+  }
+
+  /** Running tasks outlive even a cluster that will not have their worker. */
+  private leaveUnlessBusy(failure: BerthError): void {
+    if (this.reconciler.anyRunning) this.connection.reopen(failure.message, 'slowly');
+    else this.leave(failure);
+  }
+
+  private leave(failure = this.failure): void {
+    this.reporter.stop();
     this.connection.send({ type: 'goodbye' });
     this.connection.close();
-    this.views.stop();
-    this.departure.stop();
-    this.settle?.(refusal);
-    this.settle = undefined;
+    this.selfDrain.stop();
+    this.resolveRun?.(failure);
+    this.resolveRun = undefined;
   }
 }

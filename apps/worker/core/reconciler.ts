@@ -5,12 +5,11 @@ import { Attempt, type AttemptContext } from './attempt.js';
 /** A ledger restored from a backup can list an attempt that this worker has run and forgotten. */
 const REMEMBERED = 1024;
 
-type Surroundings = Omit<AttemptContext, 'devicesBusy' | 'holding' | 'progressed'>;
-
 /** Brings what the worker holds in line with its desired state. */
-export class Attempts {
+export class Reconciler {
   shuttingDown = false;
   private readonly known = new Map<string, Attempt>();
+  /** Admitted, running or still uploading. */
   private readonly held = new Set<Attempt>();
   /** No longer desired, and being killed. */
   private readonly dying = new Set<Attempt>();
@@ -18,12 +17,11 @@ export class Attempts {
   private readonly context: AttemptContext;
 
   constructor(
-    surroundings: Surroundings,
-    /** `load`: what the worker holds has changed. */
-    private readonly changed: (load: boolean) => void,
+    shared: Pick<AttemptContext, 'ports' | 'uploader' | 'downloader' | 'report'>,
+    private readonly changed: (holdingChanged: boolean) => void,
   ) {
     this.context = {
-      ...surroundings,
+      ...shared,
       devicesBusy: () => this.dying.size > 0,
       holding: () => this.holding,
       progressed: (attempt) => this.progressed(attempt),
@@ -36,6 +34,10 @@ export class Attempts {
 
   get anyDying(): boolean {
     return this.dying.size > 0;
+  }
+
+  get anyRunning(): boolean {
+    return this.all().some(({ state }) => state === 'running');
   }
 
   all(): Attempt[] {
@@ -66,7 +68,7 @@ export class Attempts {
       this.stopDying(known);
       return known.update(assignment);
     }
-    if (this.forgotten.has(id) || (mayHaveRun && phase !== 'admit')) return this.lose(assignment);
+    if (this.forgotten.has(id) || (mayHaveRun && phase !== 'admit')) return this.hold(id).endAsLost();
     if (phase === 'stop') return this.add(id).end('STOPPED');
     const { settings, machine } = this.context.ports;
     const { maxTasks, admitsWhenIdle } = settings.offer;
@@ -99,28 +101,20 @@ export class Attempts {
     return attempt;
   }
 
-  private lose({ attempt }: Assignment): void {
-    const { journal, host } = this.context.ports;
-    const message = 'the worker may have started it before, and has no record of how it ended';
-    const ended = { kind: 'ended', attempt, reason: 'LOST', message } as const;
-    const entry = { attempt, memoryBytes: 0, graceMs: 0, startedAtMs: host.clock.now(), ended };
-    journal.put(entry);
-    this.hold(attempt).recover(entry);
-  }
-
   private progressed(attempt: Attempt): void {
     if (this.dying.has(attempt)) return this.forget(attempt);
-    const released = attempt.state === 'finished' && this.held.delete(attempt);
-    this.changed(released && attempt.latest?.kind !== 'declined');
+    if (attempt.state !== 'finished') return this.changed(false);
+    const wasHeld = this.held.delete(attempt);
+    this.changed(wasHeld && attempt.latest?.kind !== 'declined');
   }
 
   private forget(attempt: Attempt): void {
-    const { ports, uploads } = this.context;
+    const { ports, uploader } = this.context;
     attempt.close();
     this.known.delete(attempt.id);
     const wasHeld = this.held.delete(attempt);
     if (attempt.journaled) {
-      uploads.drop(attempt.id);
+      uploader.drop(attempt.id);
       ports.machine.discard(attempt.id);
       ports.journal.remove(attempt.id);
       this.remember(attempt.id);

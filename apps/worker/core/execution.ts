@@ -1,15 +1,52 @@
-import { formatDuration } from '#contracts';
+import { formatDuration, type Assignment } from '#contracts';
 import type { Cancel } from '#runtime';
 import type {
   EndedReport,
   JournalEntry,
+  Launch,
   ProcessEnd,
   ProcessListener,
   TaskProcess,
   WorkerPorts,
 } from './ports.js';
 
-export interface RunListener {
+function gangVariables({ leader, task, tasks }: Assignment, gpuCount: number): Record<string, string> {
+  if (!leader) return {};
+  return {
+    BERTH_RANK: String(task),
+    BERTH_GANG_SIZE: String(tasks),
+    BERTH_LEADER_ADDRESS: leader.address,
+    BERTH_LEADER_PORT: String(leader.port),
+    // torchrun reads each of its options from a PET_ variable.
+    PET_NNODES: String(tasks),
+    PET_NODE_RANK: String(task),
+    PET_NPROC_PER_NODE: String(Math.max(1, gpuCount)),
+    PET_MASTER_ADDR: leader.address,
+    PET_MASTER_PORT: String(leader.port),
+  };
+}
+
+function launchOf(assignment: Assignment): Launch {
+  const { attempt, project, command, env, secrets, cwd, workdir, devices = [] } = assignment;
+  const gpus = [...new Set(devices.flatMap(({ gpuIndex }) => gpuIndex ?? []))].sort((a, b) => a - b);
+  const { memoryBytes } = assignment.resources;
+  const fixedEnv = {
+    BERTH_JOB_ID: assignment.job,
+    BERTH_PROJECT: project,
+    BERTH_TASK_INDEX: String(assignment.task),
+    BERTH_TASK_COUNT: String(assignment.tasks),
+    BERTH_ATTEMPT: String(assignment.number),
+    BERTH_NODE: assignment.node,
+    BERTH_MEMORY_BYTES: String(memoryBytes),
+    BERTH_DEVICES: devices.map(({ driver, pool, device }) => `${driver}/${pool}/${device}`).join(','),
+    CUDA_VISIBLE_DEVICES: gpus.join(','),
+    CUDA_DEVICE_ORDER: 'PCI_BUS_ID',
+    ...gangVariables(assignment, gpus.length),
+  };
+  return { attempt, project, command, env, secrets, fixedEnv, cwd, workdir, memoryBytes };
+}
+
+interface ExecutionListener {
   started(startedAtMs: number): void;
   output(): void;
   /** The report is in the journal. */
@@ -17,23 +54,26 @@ export interface RunListener {
 }
 
 /** An attempt while it has processes: its timeout, its stopping and its result. */
-export class Run {
+export class Execution {
   private readonly process: TaskProcess;
   private cancelTimeout: Cancel | undefined;
   private kill: { atMs: number; cancel: Cancel } | undefined;
 
+  /** Without an assignment, it adopts the processes that an earlier worker started. */
   constructor(
     private readonly ports: WorkerPorts,
     private entry: JournalEntry,
-    begin: (listener: ProcessListener) => TaskProcess,
-    private readonly listener: RunListener,
-    private readonly adopted = false,
+    private readonly assignment: Assignment | undefined,
+    private readonly listener: ExecutionListener,
   ) {
-    this.process = begin({
+    const events: ProcessListener = {
       started: (atMs) => this.started(atMs),
       output: () => listener.output(),
       ended: (end) => this.ended(end),
-    });
+    };
+    this.process = assignment
+      ? ports.machine.start(launchOf(assignment), events)
+      : ports.machine.adopt(entry, events);
   }
 
   /** SIGTERM now and SIGKILL after the grace. A later call can only shorten it. */
@@ -41,17 +81,18 @@ export class Run {
     const { clock } = this.ports.host;
     const atMs = clock.elapsedMs() + graceMs;
     if (this.kill && this.kill.atMs <= atMs) return;
-    const first = !this.kill;
+    const wasSignalled = this.kill !== undefined;
     this.kill?.cancel();
     this.kill = { atMs, cancel: clock.after(graceMs, () => this.process.signal('SIGKILL')) };
-    if (!first || !this.process.signal(graceMs > 0 ? 'SIGTERM' : 'SIGKILL') || this.entry.stopping) return;
-    this.record({ stopping: cause });
+    if (wasSignalled) return;
+    const wasAlive = this.process.signal(graceMs > 0 ? 'SIGTERM' : 'SIGKILL');
+    if (wasAlive && !this.entry.stopping) this.record({ stopping: cause });
   }
 
   private started(atMs: number | undefined): void {
     const { clock } = this.ports.host;
     // Unpacking a workdir is not the task's time.
-    if (!this.adopted) this.entry = { ...this.entry, startedAtMs: atMs ?? clock.now() };
+    if (this.assignment) this.entry = { ...this.entry, startedAtMs: atMs ?? clock.now() };
     const { timeoutMs, graceMs, startedAtMs, stopping } = this.entry;
     if (stopping) this.stop(graceMs);
     else if (timeoutMs !== undefined) {

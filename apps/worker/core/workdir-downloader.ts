@@ -18,7 +18,7 @@ interface Download {
 }
 
 /** Fetches each shipped folder once, and goes on from where it was after a lost connection. */
-export class Downloads {
+export class WorkdirDownloader {
   private readonly downloads = new Map<string, Download>();
 
   constructor(
@@ -28,17 +28,13 @@ export class Downloads {
   ) {}
 
   acquire(digest: string, attempt: string, ready: Ready): void {
-    const download = this.downloads.get(digest) ?? {
-      offset: 0,
-      complete: false,
-      stuck: false,
-      users: new Map<string, Ready>(),
-    };
+    const fresh: Download = { offset: 0, complete: false, stuck: false, users: new Map() };
+    const download = this.downloads.get(digest) ?? fresh;
     this.downloads.set(digest, download);
     download.cancelRemoval?.();
     download.users.set(attempt, ready);
     if (download.complete) ready();
-    else if (download.users.size === 1) this.ask(download);
+    else if (download.users.size === 1) this.requestNext(download);
   }
 
   release(digest: string, attempt: string): void {
@@ -54,7 +50,7 @@ export class Downloads {
     let problem: string | undefined;
     try {
       this.store(digest, download, Buffer.from(data, 'base64'), totalBytes);
-      if (!download.complete) return this.ask(download);
+      if (!download.complete) return this.requestNext(download);
     } catch (error) {
       problem = `cannot fetch the workdir: ${(error as Error).message}`;
       this.remove(digest);
@@ -64,12 +60,12 @@ export class Downloads {
 
   /** On a new connection. */
   resume(): void {
-    for (const download of this.downloads.values()) this.ask(download);
+    for (const download of this.downloads.values()) this.requestNext(download);
   }
 
   tick(): void {
     for (const download of this.downloads.values()) {
-      if (download.stuck) this.ask(download);
+      if (download.stuck) this.requestNext(download);
       download.stuck = true;
     }
   }
@@ -83,7 +79,7 @@ export class Downloads {
     download.complete = last;
   }
 
-  private ask(download: Download): void {
+  private requestNext(download: Download): void {
     const [attempt] = download.users.keys();
     download.stuck = false;
     if (attempt !== undefined && !download.complete)

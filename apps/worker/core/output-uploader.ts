@@ -14,7 +14,7 @@ interface Upload {
 }
 
 /** Sends output in order, a few chunks at a time, each attempt in turn. */
-export class Uploads {
+export class OutputUploader {
   private readonly uploads = new Map<string, Upload>();
   private readonly unread = new Set<string>();
   private inFlight = 0;
@@ -27,7 +27,7 @@ export class Uploads {
   ) {}
 
   isPending(attempt: string): boolean {
-    return this.unread.has(attempt) || !!this.uploads.get(attempt)?.unacknowledged.length;
+    return this.unread.has(attempt) || (this.uploads.get(attempt)?.unacknowledged.length ?? 0) > 0;
   }
 
   /** The attempt may have new output. */
@@ -35,7 +35,7 @@ export class Uploads {
     if (!this.uploads.has(attempt))
       this.uploads.set(attempt, { nextIndex: 0, unacknowledged: [], stuck: false });
     this.unread.add(attempt);
-    this.pump();
+    this.sendMore();
   }
 
   acknowledge(attempt: string, index: number): void {
@@ -51,7 +51,7 @@ export class Uploads {
   /** On a new connection. */
   resume(): void {
     for (const upload of this.uploads.values()) this.resend(upload);
-    this.pump();
+    this.sendMore();
   }
 
   /** A gateway that could not store a chunk says nothing. */
@@ -60,7 +60,7 @@ export class Uploads {
       if (upload.stuck) this.resend(upload);
       upload.stuck = upload.unacknowledged.length > 0;
     }
-    this.pump();
+    this.sendMore();
   }
 
   drop(attempt: string): void {
@@ -69,14 +69,14 @@ export class Uploads {
     this.inFlight -= upload.unacknowledged.length;
     this.uploads.delete(attempt);
     this.unread.delete(attempt);
-    this.pump();
+    this.sendMore();
   }
 
   private resend(upload: Upload): void {
     for (const chunk of upload.unacknowledged) this.connection.send({ type: 'log', ...chunk });
   }
 
-  private pump(): void {
+  private sendMore(): void {
     // A set's iterator visits what is added again, which makes this a round robin.
     for (const attempt of this.unread) {
       if (this.inFlight >= WINDOW || !this.connection.welcomed) return;

@@ -1,0 +1,66 @@
+import type { LedgerEvent } from '#contracts';
+import { emptyCluster, evolve, nodeOn, restoreCluster, type Cluster } from '#domain/cluster';
+import type { LedgerListener } from '#runtime';
+import type { Forwarder } from './forwarder.js';
+import type { HealthMonitor } from './health.js';
+import type { NodeConnection } from './node-connection.js';
+
+const ASSIGNMENT_EVENTS = new Set(['attempt.placed', 'attempt.cleared', 'attempt.stopping', 'attempt.ended']);
+
+/** Follows the ledger, and turns its events into changes of each connected node's desired state. */
+export class Dispatcher implements LedgerListener {
+  cluster: Cluster = emptyCluster();
+  /** By node. */
+  readonly connections = new Map<string, NodeConnection>();
+
+  constructor(
+    private readonly health: HealthMonitor,
+    private readonly forwarder: Forwarder,
+  ) {}
+
+  reset(chunks: string[]): void {
+    this.cluster = restoreCluster(chunks);
+    this.disconnectAll();
+    this.health.reset();
+  }
+
+  disconnectAll(): void {
+    for (const { peer } of this.connections.values()) peer.disconnect('cluster');
+  }
+
+  apply(events: LedgerEvent[]): void {
+    const changedAttempts = new Map<NodeConnection, Set<string>>();
+    for (const event of events) {
+      if (event.type === 'token.revoked') this.disconnectHolder(event.data.token);
+      evolve(this.cluster, event);
+      if (!('node' in event.data)) continue;
+      const connection = this.connections.get(event.data.node);
+      if (!connection) {
+        if (event.type === 'attempt.placed') this.declineIfClosed(event.data.node, event.data.attempt);
+      } else if (nodeOn(this.cluster, connection.from)) {
+        const changed = changedAttempts.get(connection) ?? new Set();
+        changedAttempts.set(connection, changed);
+        if ('attempt' in event.data && ASSIGNMENT_EVENTS.has(event.type)) changed.add(event.data.attempt);
+        // gcs sees no views, so a pause for a missed admission deadline cannot say which one was the last.
+        if (event.type === 'node.paused' && event.data.viewVersion === 0)
+          connection.outdatedView = connection.view;
+      } else connection.peer.disconnect('cluster');
+    }
+    for (const [connection, changed] of changedAttempts) {
+      connection.sendChanges(changed, this.cluster.attempts);
+      if (connection.node.pause) this.forwarder.offerKeepalive(connection);
+    }
+  }
+
+  /** The attempt was never sent, so it need not wait for the node's death. The pause keeps further work away. */
+  private declineIfClosed(node: string, attempt: string): void {
+    const connection = this.cluster.nodes.get(node)?.registration.connection;
+    if (connection && this.health.isClosed(connection))
+      this.forwarder.reportUnanswered({ node, connection }, attempt);
+  }
+
+  private disconnectHolder(token: string): void {
+    const connection = this.connections.get(this.cluster.tokens.byId.get(token)?.grant.node ?? '');
+    if (connection?.node.registration.token === token) connection.peer.disconnect('worker');
+  }
+}

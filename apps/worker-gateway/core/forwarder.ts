@@ -1,0 +1,135 @@
+import type { AttemptReport, Checked, LogChunk, NodeReport, WorkerMessage, WorkerView } from '#contracts';
+import { afterKeepalive } from '#domain/admission';
+import { standingOf } from '#domain/cluster';
+import { BatchQueue } from './batch-queue.js';
+import type { NodeConnection } from './node-connection.js';
+import type { GatewayPorts } from './ports.js';
+
+/** The most that a report or a chunk takes as JSON, without its node's name and its text. */
+const OVERHEAD_BYTES = 400;
+const ESCAPED_CHARACTER_BYTES = 6;
+const FETCH_BYTES = 512 * 1024;
+/** Far more than a worker that waits for acknowledgements has outstanding. */
+const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
+/** A view is published again after this long, which mends a lost message or stream. */
+const REPUBLISH_MS = 30_000;
+
+function differs(before: WorkerView, after: WorkerView): boolean {
+  if ((before.holding === 0) !== (after.holding === 0)) return true;
+  const [was, is] = [before.freeBytes ?? -1, after.freeBytes ?? -1];
+  return Math.abs(is - was) > Math.max(was, is) / 32;
+}
+
+/** Passes on what registered workers say: reports and output to gcs, views to the bus. */
+export class Forwarder {
+  private readonly reports: BatchQueue<NodeReport>;
+  private readonly logs: BatchQueue<Checked<'logs.append'>['chunks'][number]>;
+
+  constructor(private readonly ports: GatewayPorts) {
+    this.reports = new BatchQueue(ports.host, (reports) => ports.gcs.call('node.report', { reports }));
+    this.logs = new BatchQueue(ports.host, (chunks) => ports.gcs.call('logs.append', { chunks }));
+  }
+
+  stop(): void {
+    this.reports.stop();
+    this.logs.stop();
+  }
+
+  forward(connection: NodeConnection, message: Exclude<WorkerMessage, { type: 'hello' }>): void {
+    switch (message.type) {
+      case 'view':
+        return this.forwardView(connection, message);
+      case 'reports':
+        return message.reports.forEach((report) => this.forwardReport(connection, report));
+      case 'log':
+        return this.forwardLog(connection, message);
+      case 'fetch':
+        return void this.fetch(connection, message.attempt, message.offset);
+      case 'drain': {
+        const { reason, deadlineMs } = message;
+        return this.report(connection, { kind: 'drain', ...connection.from, reason, deadlineMs });
+      }
+      case 'goodbye':
+        return this.report(connection, { kind: 'goodbye', ...connection.from });
+    }
+  }
+
+  reportUnanswered(from: NodeConnection['from'], attempt: string, viewVersion = 0): void {
+    this.reports.add({
+      item: { kind: 'unacknowledged', ...from, viewVersion, attempt },
+      sizeBytes: OVERHEAD_BYTES,
+    });
+  }
+
+  /** gcs hears only of a keepalive that would change something, so an idle cluster costs it nothing. */
+  offerKeepalive(connection: NodeConnection): void {
+    const { view, outdatedView, node, id } = connection;
+    if (view && view !== outdatedView && afterKeepalive(standingOf(node), id, view))
+      this.report(connection, { kind: 'keepalive', ...connection.from, view });
+  }
+
+  private forwardView(connection: NodeConnection, { version, freeBytes, holding }: WorkerView): void {
+    connection.peer.send({ type: 'heard' });
+    if (version <= (connection.view?.version ?? 0)) return;
+    const view = { version, freeBytes, holding };
+    connection.view = view;
+    this.offerKeepalive(connection);
+    const { published } = connection;
+    const atMs = this.ports.host.clock.elapsedMs();
+    if (published && !differs(published.view, view) && atMs - published.atMs < REPUBLISH_MS) return;
+    connection.published = { view, atMs };
+    this.ports.publishView({ ...view, ...connection.from });
+  }
+
+  private forwardReport(connection: NodeConnection, report: AttemptReport): void {
+    if (!connection.noteReport(report)) return;
+    const viewVersion = connection.view?.version ?? 0;
+    const item = { kind: 'attempt', ...connection.from, viewVersion, report } as const;
+    const textLength = report.kind === 'ended' ? (report.message?.length ?? 0) : 0;
+    const textBytes = item.node.length + ESCAPED_CHARACTER_BYTES * textLength;
+    this.enqueue(connection, this.reports, item, textBytes, () => connection.noteAccepted(report));
+  }
+
+  private forwardLog(connection: NodeConnection, { attempt, index, stream, data }: LogChunk): void {
+    const acknowledge = (): void => connection.peer.send({ type: 'logged', attempt, index });
+    const placed = connection.attempt(attempt)?.placed;
+    if (!placed) return acknowledge();
+    const chunk = { job: placed.job, task: placed.task, number: placed.number, attempt, index, stream, data };
+    this.enqueue(connection, this.logs, chunk, data.length, acknowledge);
+  }
+
+  /** A worker that gets no answer asks again. */
+  private async fetch(connection: NodeConnection, attempt: string, offset: number): Promise<void> {
+    const digest = connection.attempt(attempt)?.job.spec.workdir;
+    if (!digest || connection.backlogBytes + FETCH_BYTES > MAX_BACKLOG_BYTES / 2) return;
+    connection.backlogBytes += FETCH_BYTES;
+    const answer = await this.ports.gcs.call('workdir.read', { digest, offset }).catch(() => undefined);
+    connection.backlogBytes -= FETCH_BYTES;
+    if (!answer) return;
+    const { data, totalBytes } = answer.result;
+    connection.peer.send({ type: 'fetched', attempt, digest, offset, data, totalBytes });
+  }
+
+  private report(connection: NodeConnection, report: NodeReport): void {
+    this.enqueue(connection, this.reports, report, report.node.length);
+  }
+
+  /** Disconnecting loses nothing: a worker says again on its next connection whatever was not acknowledged. */
+  private enqueue<T>(
+    connection: NodeConnection,
+    queue: BatchQueue<T>,
+    item: T,
+    textBytes: number,
+    onAccepted?: () => void,
+  ): void {
+    if (connection.backlogBytes > MAX_BACKLOG_BYTES) return connection.peer.disconnect('cluster');
+    const sizeBytes = OVERHEAD_BYTES + textBytes;
+    connection.backlogBytes += sizeBytes;
+    const done = (accepted: boolean): void => {
+      connection.backlogBytes -= sizeBytes;
+      if (accepted) onAccepted?.();
+      else connection.peer.disconnect('cluster');
+    };
+    queue.add({ item, sizeBytes, done });
+  }
+}
