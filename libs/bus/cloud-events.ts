@@ -1,9 +1,6 @@
 import { SEQUENCE_DIGITS, type CloudEvent, type EventEnvelope, type LedgerEntry } from '#contracts';
 import { eventText } from '#runtime';
 
-/** What the text of a relayed entry holds, as `eventText` writes it. */
-export type RelayedEvent = EventEnvelope & { data: object };
-
 const DATA_FIELD = ',"data":';
 
 /** The JSON of the CloudEvent, without its data. */

@@ -1,5 +1,5 @@
-import { eventSubject, STREAMS, type Cursor, type LedgerEntry } from '#contracts';
-import { Alarm, EntryBuffer, sleep, type EventStore } from '#runtime';
+import { eventSubject, STREAMS, UnreadableEvent, type Cursor, type LedgerEntry } from '#contracts';
+import { Alarm, EntryBuffer, runUntil, type EventStore } from '#runtime';
 import type { Bus } from './bus.js';
 import { fromCloudEvent } from './cloud-events.js';
 import { appendToStream, type Publication, type Tail } from './stream-writer.js';
@@ -10,7 +10,7 @@ const PAGE = { maxBytes: 2 ** 20, maxEntries: 2000 };
 /** A new stream starts with this many past events. All of a long history would hold up the live ones. */
 const BACKFILL = 20_000;
 const CHECK_EVERY_MS = 1000;
-const RETRY_MS = 100;
+const RETRY = { delayMs: 100, quietFailures: 1, warning: 'cannot publish events; trying again' };
 
 export const LEDGER_PUBLICATION: Publication = {
   kind: 'events',
@@ -26,7 +26,10 @@ export interface RelayOptions extends Publication {
 
 /** Publishes committed events in order, for one term. It keeps no cursor of its own: the stream's tail is one. */
 export class Relay {
+  /** The last position that the stream is known to hold. */
+  published = 0;
   private tail: Tail | undefined;
+  private halted = false;
   private readonly recent = new EntryBuffer(BUFFERED_LENGTH);
   private readonly alarm: Alarm;
 
@@ -38,11 +41,8 @@ export class Relay {
   ) {
     this.alarm = new Alarm(bus.host.clock);
     ended.addEventListener('abort', () => this.alarm.ringWithin(0));
-    void this.run();
+    void runUntil(bus.host, { ...RETRY, stopped: () => this.halted || ended.aborted }, () => this.step());
   }
-
-  /** The last position that the stream is known to hold. */
-  published = 0;
 
   committed(entries: LedgerEntry[]): void {
     if (entries.length === 0) return;
@@ -51,22 +51,20 @@ export class Relay {
     this.alarm.ringWithin(0);
   }
 
-  private async run(): Promise<void> {
-    let failures = 0;
-    while (!this.ended.aborted) {
-      try {
-        this.tail = await this.step(this.tail ?? (await this.findTail()));
-        this.published = this.tail?.position ?? this.published;
-        failures = 0;
-      } catch (err) {
-        this.tail = undefined;
-        if (failures++ === 1) this.bus.host.log.warn({ err }, 'cannot publish events; trying again');
-        if (failures > 1) await sleep(this.bus.host.clock, RETRY_MS);
-      }
+  private async step(): Promise<void> {
+    try {
+      this.tail = await this.advance(this.tail ?? (await this.findTail()));
+      this.published = this.tail?.position ?? this.published;
+    } catch (error) {
+      this.tail = undefined;
+      if (!(error instanceof UnreadableEvent)) throw error;
+      this.halted = true;
+      this.bus.host.log.error({ position: error.position }, `stopped publishing events: ${error.message}`);
     }
   }
 
-  private async step(tail: Tail): Promise<Tail | undefined> {
+  /** Publishes what is due, or waits for it. Resolves to nothing if the tail must be found again. */
+  private async advance(tail: Tail): Promise<Tail | undefined> {
     if (tail.position < this.head) {
       let entries = this.recent.takeAfter(tail.position);
       if (entries.length === 0) entries = await this.options.store.read(tail.position, PAGE);

@@ -1,7 +1,7 @@
 import { headers, type PubAck } from 'nats';
-import { CLOUD_EVENT_CONTENT_TYPE, type LedgerEntry } from '#contracts';
+import { CLOUD_EVENT_CONTENT_TYPE, parseEvent, type LedgerEntry, type StoredEvent } from '#contracts';
 import type { Bus } from './bus.js';
-import { bareCloudEvent, withData, type RelayedEvent } from './cloud-events.js';
+import { bareCloudEvent, withData } from './cloud-events.js';
 import { roomBytes } from './payload.js';
 import { JETSTREAM_TIMEOUT_MS } from './streams.js';
 
@@ -9,7 +9,7 @@ export interface Publication {
   kind: 'events' | 'scaling';
   /** The CloudEvents `source`. */
   source: string;
-  subjectOf(event: RelayedEvent): string;
+  subjectOf(event: StoredEvent): string;
 }
 
 /** Where a stream ends. */
@@ -42,10 +42,12 @@ export async function appendToStream(
     if (messageId) marks.set('Nats-Expected-Last-Msg-Id', messageId);
     else marks.set('Nats-Expected-Last-Sequence', String(sequence));
     position = entry.position;
-    messageId = `${++sequence}-${entry.hash.slice(0, 16)}`;
+    sequence++;
+    messageId = `${sequence}-${entry.hash.slice(0, 16)}`;
     marks.set('Nats-Msg-Id', messageId);
 
-    const event = JSON.parse(entry.text) as RelayedEvent;
+    // As it is stored, whatever its type and version: a subscriber checks its hash.
+    const event = parseEvent(entry);
     const subject = publication.subjectOf(event);
     const bare = bareCloudEvent(publication.source, entry.hash, event);
     let data = Buffer.from(withData(bare, entry.text));

@@ -101,14 +101,22 @@ describe('a wait', () => {
 
 it('follows events from the hash it has reached, past pages that hold none for the caller', async () => {
   const at = (position) => ({ position, hash: `h${position}` });
+  const event = (position) => ({
+    position,
+    type: 'job.teleported',
+    version: 9,
+    time: '',
+    cause: {},
+    data: {},
+  });
   const page = (next, ...positions) =>
     ok({
-      entries: positions.map((position) => ({ text: JSON.stringify({ position }) })),
+      entries: positions.map((position) => ({ position, text: JSON.stringify(event(position)) })),
       next: at(next),
       head: at(9),
     });
   const { client, requests } = await serve(page(4, 3), page(7), page(9, 8));
-  expect(await all(client.events({ after: 2 }))).toEqual([{ position: 3 }, { position: 8 }]);
+  expect(await all(client.events({ after: 2 }))).toEqual([event(3), event(8)]);
   expect(requests.map(({ body }) => body)).toEqual([
     { after: 2 },
     { after: 4, hash: 'h4' },

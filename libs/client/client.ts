@@ -1,6 +1,7 @@
 import {
   BerthError,
   formatBytes,
+  ledgerFormat,
   LIMITS,
   pathOf,
   type CommandName,
@@ -134,7 +135,8 @@ export class BerthClient {
 
   /**
    * The events after a position, each once and in order. If the ledger is restored from a backup that lacks
-   * some which were yielded, this throws `diverged`.
+   * some which were yielded, this throws `diverged`. An event of a later release than this client comes as it was
+   * stored, with a type or a `version` that `LedgerEvent` does not describe.
    */
   async *events(options: FollowOptions & { after?: number | Cursor } = {}): AsyncGenerator<LedgerEvent> {
     const { after = 0, follow } = options;
@@ -143,7 +145,7 @@ export class BerthClient {
     for (;;) {
       const input = { after: cursor.position, hash: cursor.hash, waitMs: follow ? WAIT_MS : undefined };
       const page = await this.query('events.list', input, patient(options));
-      for (const entry of page.entries) yield JSON.parse(entry.text) as LedgerEvent;
+      for (const entry of page.entries) yield ledgerFormat.decodeIfKnown(entry) as LedgerEvent;
       end ??= page.head.position;
       if (!follow && page.next.position >= end) return;
       // A start beyond the head stays where it is until the ledger gets there.

@@ -4,6 +4,7 @@ export * from './cloud-event.js';
 export * from './demand.js';
 export * from './devices/index.js';
 export * from './errors.js';
+export * from './event-format.js';
 export * from './events.js';
 export * from './group.js';
 export * from './job.js';

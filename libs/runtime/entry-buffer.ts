@@ -9,7 +9,8 @@ export class EntryBuffer {
 
   add(entries: LedgerEntry[]): void {
     for (const entry of entries) {
-      if (this.length > this.maxLength || this.entries.at(-1)?.position !== entry.position - 1) this.clear();
+      const isNext = this.entries.at(-1)?.position === entry.position - 1;
+      if (!isNext || this.length > this.maxLength) this.clear();
       this.entries.push(entry);
       this.length += entry.text.length;
     }
@@ -17,9 +18,9 @@ export class EntryBuffer {
 
   /** Gives up the entries that directly follow `position`. If they begin after a gap, it keeps them. */
   takeAfter(position: number): LedgerEntry[] {
-    const skipped = position + 1 - (this.entries[0]?.position ?? Infinity);
-    if (skipped < 0) return [];
-    const taken = skipped === 0 ? this.entries : this.entries.slice(skipped);
+    const [first] = this.entries;
+    if (!first || first.position > position + 1) return [];
+    const taken = this.entries.slice(position + 1 - first.position);
     this.clear();
     return taken;
   }

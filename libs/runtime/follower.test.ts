@@ -6,19 +6,31 @@ import { systemClock } from './clock.js';
 import { Follower } from './follower.js';
 import type { GcsLink } from './gcs-link.js';
 
-beforeEach(() => void vi.useFakeTimers());
-afterEach(() => void vi.useRealTimers());
+beforeEach(() => {
+  vi.useFakeTimers();
+});
+afterEach(() => {
+  vi.useRealTimers();
+});
 
 const pass = (ms = 0) => vi.advanceTimersByTimeAsync(ms);
+
+function textOf(word: string, position: number, envelope: object = {}): string {
+  const event = { position, type: 'node.retired', version: 1, time: '', cause: {}, data: { node: word } };
+  return JSON.stringify({ ...event, ...envelope });
+}
 
 /** A ledger of words, and a follower whose state is the words so far. */
 function following(words = '', snapshotAt = 0) {
   const ledger: LedgerEntry[] = [];
   const cursorAt = (position: number): Cursor => ({ position, hash: (ledger[position - 1] ?? GENESIS).hash });
-  const commit = (added: string) =>
-    [...added].map((word) => ledger[ledger.push(chain(cursorAt(ledger.length), JSON.stringify(word))) - 1]!);
+  const commit = (added: string, envelope?: object) =>
+    [...added].map((word) => {
+      ledger.push(chain(cursorAt(ledger.length), textOf(word, ledger.length + 1, envelope)));
+      return ledger.at(-1)!;
+    });
   commit(words);
-  const world = { state: '', resets: 0, reads: 0, down: false };
+  const world = { state: '', resets: 0, reads: 0, down: false, snapshotIsForeign: false };
   const answers: Record<string, (input: never) => object> = {
     'ledger.snapshot': () =>
       snapshotAt ? { snapshot: { ...cursorAt(snapshotAt), chunks: snapshotAt } } : {},
@@ -39,11 +51,19 @@ function following(words = '', snapshotAt = 0) {
   };
   const log = { info: vi.fn(), warn: vi.fn(), error: vi.fn() };
   const follower = new Follower({ clock: systemClock, log, randomId: () => '' }, { call } as GcsLink, {
-    reset: (chunks) => Object.assign(world, { state: chunks.join(''), resets: world.resets + 1 }),
-    apply: (events) => void (world.state += events.join('')),
+    reset(chunks) {
+      if (chunks.length > 0 && world.snapshotIsForeign) throw new Error('the snapshot has version 9');
+      Object.assign(world, { state: chunks.join(''), resets: world.resets + 1 });
+    },
+    apply(events) {
+      for (const { data } of events) {
+        if (data.node === '!') throw new Error('the listener failed');
+        world.state += data.node;
+      }
+    },
   });
   follower.start();
-  return { follower, world, ledger, commit };
+  return { follower, world, ledger, commit, log };
 }
 
 describe('a follower', () => {
@@ -96,7 +116,7 @@ describe('a follower', () => {
   it('never applies a streamed event that does not chain', async () => {
     const { follower, world, commit } = following('a');
     await pass();
-    follower.offer([{ ...commit('b')[0]!, text: '"x"' }]);
+    follower.offer([{ ...commit('b')[0]!, text: textOf('x', 2) }]);
     await pass();
     expect(world).toMatchObject({ state: 'ab', resets: 1 });
   });
@@ -121,6 +141,58 @@ describe('a follower', () => {
     world.down = false;
     await pass(100);
     expect(follower.contact!.atMs).toBeGreaterThan(contact!.atMs + 4000);
+  });
+
+  it.each([
+    [{ type: 'node.teleported' }, 'node.teleported version 1'],
+    [{ version: 2 }, 'node.retired version 2'],
+    [{ data: null }, 'not an event'],
+  ])('halts at %j: says so once, keeps its state, and asks nothing more', async (envelope, said) => {
+    const { follower, world, commit, log } = following('a');
+    await pass();
+    const reached = vi.fn();
+    void follower.reach(4).then(reached);
+    follower.offer([...commit('b'), ...commit('c', envelope), ...commit('d')]);
+    await pass();
+    const { reads } = world;
+    void follower.reach(1).then(reached);
+    follower.offer(commit('e'));
+    await pass(60_000);
+    expect(world).toMatchObject({ state: 'ab', resets: 1, reads });
+    expect(follower).toMatchObject({ halted: true, contact: undefined, cursor: { position: 2 } });
+    expect(reached).not.toHaveBeenCalled();
+    expect(log.error.mock.calls).toEqual([
+      [{ position: 3 }, expect.stringMatching(`position 3: .*${said}.*upgrade`)],
+    ]);
+    expect(log.warn).not.toHaveBeenCalled();
+  });
+
+  it('does not halt at an unreadable event that only the stream holds', async () => {
+    const { follower, world, ledger, commit } = following('a');
+    await pass();
+    const lost = commit('x', { version: 2 });
+    ledger.pop();
+    commit('b');
+    follower.offer(lost);
+    await pass();
+    expect([world.state, follower.halted]).toEqual(['ab', false]);
+  });
+
+  it('replays the whole ledger in place of a snapshot of another version', async () => {
+    const { follower, world, log } = following('abcde', 3);
+    world.snapshotIsForeign = true;
+    await follower.reach(5);
+    await pass(5000);
+    expect(world).toMatchObject({ state: 'abcde', resets: 1 });
+    expect(log.warn).toHaveBeenCalledTimes(1);
+  });
+
+  it('starts over ever more rarely for a listener that keeps failing, and says so once', async () => {
+    const { follower, world, log } = following('a!b');
+    await pass(60_000);
+    expect(world.resets).toBe(10);
+    expect(follower.contact).toBeUndefined();
+    expect(log.warn).toHaveBeenCalledTimes(1);
   });
 
   it('gives every event once and in order, whatever the stream does', async () => {

@@ -1,18 +1,36 @@
-import { BerthError, GENESIS, type Cursor, type LedgerEntry, type LedgerEvent } from '#contracts';
-import { Alarm } from './alarm.js';
+import {
+  BerthError,
+  GENESIS,
+  ledgerFormat,
+  UnreadableEvent,
+  type Cursor,
+  type LedgerEntry,
+  type LedgerEvent,
+} from '#contracts';
 import { chain } from './chain.js';
-import { sleep } from './clock.js';
+import { Alarm, sleep } from './clock.js';
 import { EntryBuffer } from './entry-buffer.js';
 import type { GcsLink, LedgerListener, LedgerProgress } from './gcs-link.js';
 import type { Host } from './host.js';
+import { Backoff, runUntil, type RetryPolicy } from './retry.js';
 
 const WATCH_EVERY_MS = 1000;
-const RETRY_MS = 100;
-/** Fewer are usual at any start or takeover. */
-const FAILURES_BEFORE_WARNING = 20;
 /** How long `reach` waits for a stream that has been keeping up. */
 const STREAM_PATIENCE_MS = 50;
 const BUFFERED_LENGTH = 8 * 2 ** 20;
+
+const REREAD: RetryPolicy = {
+  delayMs: 100,
+  // Fewer are usual at any start or takeover.
+  quietFailures: 20,
+  warning: 'cannot read the ledger; trying again',
+};
+/** A listener that fails on an event will likely do so again, until a later snapshot lies beyond it. */
+const RELOAD: RetryPolicy = {
+  delayMs: 100,
+  maxDelayMs: 60_000,
+  warning: 'dropping state to follow the ledger from a snapshot',
+};
 
 interface Waiter {
   position: number;
@@ -25,20 +43,27 @@ interface Waiter {
  *
  * The stream is only a short cut. It may repeat, skip or lose events, or carry those of a history that
  * was since rolled back, so an entry counts only if it chains on the cursor, and gcs supplies the rest.
+ *
+ * At an event that this release cannot read, the follower halts for good. The listener keeps its state, but must
+ * not act on it. So the follower then looks as it does when gcs is out of reach: it has no `contact`, and `reach`
+ * never resolves.
  */
 export class Follower implements LedgerProgress {
   cursor: Cursor = GENESIS;
   contact: LedgerProgress['contact'];
+  halted = false;
 
   private loaded = false;
   private stopped = false;
   /** The last events came from gcs, and the stream has not brought them yet. */
   private streamLags = false;
-  /** The stream brought an entry that does not chain on the cursor. */
+  /** The stream brought an entry that could not be applied, so gcs must be asked. */
   private doubtful = false;
+  private reloadDelayMs = 0;
   private waiters: Waiter[] = [];
   private readonly streamed = new EntryBuffer(BUFFERED_LENGTH);
   private readonly alarm: Alarm;
+  private readonly reloads: Backoff;
 
   constructor(
     private readonly host: Host,
@@ -46,10 +71,11 @@ export class Follower implements LedgerProgress {
     private readonly listener: LedgerListener,
   ) {
     this.alarm = new Alarm(host.clock);
+    this.reloads = new Backoff(host, RELOAD);
   }
 
   start(): void {
-    void this.run();
+    void runUntil(this.host, { ...REREAD, stopped: () => this.stopped }, () => this.step());
   }
 
   stop(): void {
@@ -59,14 +85,16 @@ export class Follower implements LedgerProgress {
 
   /** Takes whatever the stream brought. */
   offer(entries: LedgerEntry[]): void {
+    if (this.stopped) return;
     this.streamed.add(entries);
-    if (!this.loaded || this.stopped) return;
+    if (!this.loaded) return;
     if ((entries.at(-1)?.position ?? 0) >= this.cursor.position) this.streamLags = false;
-    if (!this.advance(this.streamed.takeAfter(this.cursor.position))) this.doubtful = true;
+    this.applyStreamed();
     if (this.missesEvents()) this.alarm.ringWithin(0);
   }
 
   reach(position: number): Promise<void> {
+    if (this.halted) return new Promise(() => undefined);
     if (this.loaded && position <= this.cursor.position) return Promise.resolve();
     this.alarm.ringWithin(this.streamLags ? 0 : STREAM_PATIENCE_MS);
     return new Promise((resolve) =>
@@ -74,30 +102,28 @@ export class Follower implements LedgerProgress {
     );
   }
 
-  private async run(): Promise<void> {
-    let failures = 0;
-    while (!this.stopped) {
-      try {
-        if (!this.loaded) await this.load();
-        else if (!(await this.readPage())) await this.rest();
-        failures = 0;
-      } catch (err) {
-        if (err instanceof BerthError && err.code === 'diverged') this.startOver(err);
-        else if (++failures === FAILURES_BEFORE_WARNING)
-          this.host.log.warn({ err }, 'cannot read the ledger; trying again');
-        await sleep(this.host.clock, RETRY_MS);
-      }
+  private async step(): Promise<void> {
+    try {
+      if (!this.loaded) return await this.load();
+      const isMoreWaiting = await this.readPage();
+      if (!isMoreWaiting) await this.waitUntilReadIsDue();
+    } catch (error) {
+      if (error instanceof UnreadableEvent) this.halt(error);
+      else if (error instanceof BerthError && error.code === 'diverged') this.startOver(error);
+      else throw error;
     }
   }
 
-  /** Until the head is to be watched again, or the stream has failed to bring something. */
-  private async rest(): Promise<void> {
+  /** That is when the head is to be watched again, or the stream has failed to bring something. */
+  private async waitUntilReadIsDue(): Promise<void> {
     const { clock } = this.host;
     const watchAtMs = clock.elapsedMs() + WATCH_EVERY_MS;
-    const dueInMs = (): number =>
-      Math.min(watchAtMs, (this.waiters[0]?.sinceMs ?? Infinity) + STREAM_PATIENCE_MS) - clock.elapsedMs();
-    while (this.loaded && dueInMs() > 0 && !this.missesEvents() && !this.stopped)
-      await this.alarm.sleep(dueInMs());
+    while (this.loaded && !this.missesEvents() && !this.stopped) {
+      const patienceEndsAtMs = (this.waiters[0]?.sinceMs ?? Infinity) + STREAM_PATIENCE_MS;
+      const leftMs = Math.min(watchAtMs, patienceEndsAtMs) - clock.elapsedMs();
+      if (leftMs <= 0) return;
+      await this.alarm.sleep(leftMs);
+    }
   }
 
   private missesEvents(): boolean {
@@ -105,6 +131,10 @@ export class Follower implements LedgerProgress {
   }
 
   private async load(): Promise<void> {
+    const delayMs = this.reloadDelayMs;
+    this.reloadDelayMs = 0;
+    if (delayMs > 0) return sleep(this.host.clock, delayMs);
+
     const { snapshot } = (await this.gcs.call('ledger.snapshot', {})).result;
     const chunks: string[] = [];
     for (let index = 0; snapshot && index < snapshot.chunks; index++) {
@@ -113,9 +143,19 @@ export class Follower implements LedgerProgress {
       chunks.push(chunk);
     }
     if (this.stopped) return;
-    this.cursor = snapshot ? { position: snapshot.position, hash: snapshot.hash } : GENESIS;
-    this.listener.reset(chunks);
+    try {
+      this.resetTo(snapshot ?? GENESIS, chunks);
+    } catch (err) {
+      // As when gcs runs another release. A snapshot is only a cache of the events.
+      this.host.log.warn({ err, snapshot }, 'cannot use the snapshot; replaying the whole ledger');
+      this.resetTo(GENESIS, []);
+    }
     this.loaded = true;
+  }
+
+  private resetTo({ position, hash }: Cursor, chunks: string[]): void {
+    this.cursor = { position, hash };
+    this.listener.reset(chunks);
   }
 
   /** Resolves to whether more is known to be waiting. */
@@ -129,40 +169,70 @@ export class Follower implements LedgerProgress {
     for (const waiter of waiting) waiter.position = Math.min(waiter.position, head.position);
     const fresh = entries.filter((entry) => entry.position > this.cursor.position);
     if (fresh.length > 0) this.streamLags = true;
-    if (!this.advance(fresh)) throw new Error(`event ${this.cursor.position + 1} breaks the hash chain`);
-    this.advance(this.streamed.takeAfter(this.cursor.position));
+    this.apply(fresh);
+    this.applyStreamed();
+    if (!this.loaded) return true;
     this.contact = { atMs, epoch, position: head.position };
-    const behind = this.cursor.position < head.position;
+    if (this.cursor.position < head.position) return true;
+    this.reloads.succeeded();
     // A gap that outlasts a read to the head is filled by one more; a stream from a lost history never is.
-    if (!behind && entries.length === 0) this.streamed.clear();
-    return behind || !this.streamed.empty;
+    if (entries.length === 0) this.streamed.clear();
+    return !this.streamed.empty;
   }
 
-  /** Applies the entries for as long as they chain, and says whether all did. */
-  private advance(entries: LedgerEntry[]): boolean {
+  /** Only gcs is believed about an entry that cannot be applied: the stream's may be from a lost history. */
+  private applyStreamed(): void {
+    try {
+      this.apply(this.streamed.takeAfter(this.cursor.position));
+    } catch {
+      this.doubtful = true;
+    }
+  }
+
+  /** Throws at an entry that does not chain or cannot be read, once the listener has those before it. */
+  private apply(entries: LedgerEntry[]): void {
     const events: LedgerEvent[] = [];
     try {
-      for (const { text, hash } of entries) {
-        const next = chain(this.cursor, text);
-        if (next.hash !== hash) break;
-        events.push(JSON.parse(text) as LedgerEvent);
-        this.cursor = { position: next.position, hash };
+      for (const entry of entries) {
+        const { position, hash } = chain(this.cursor, entry.text);
+        if (hash !== entry.hash) throw new Error(`event ${position} breaks the hash chain`);
+        events.push(ledgerFormat.decode(entry));
+        this.cursor = { position, hash };
       }
-      if (events.length > 0) this.listener.apply(events);
-    } catch (err) {
-      this.startOver(err);
-      return false;
+    } finally {
+      if (events.length > 0) this.deliver(events);
     }
-    this.waiters = this.waiters.filter(
-      (waiter) => waiter.position > this.cursor.position || waiter.resolve(),
-    );
-    return events.length === entries.length;
+    if (this.loaded) this.releaseWaiters();
   }
 
-  private startOver(err: unknown): void {
-    this.host.log.warn({ err, cursor: this.cursor }, 'dropping state to follow the ledger from a snapshot');
+  private deliver(events: LedgerEvent[]): void {
+    try {
+      this.listener.apply(events);
+    } catch (error) {
+      this.startOver(error);
+    }
+  }
+
+  private releaseWaiters(): void {
+    const { position } = this.cursor;
+    for (const waiter of this.waiters) if (waiter.position <= position) waiter.resolve();
+    this.waiters = this.waiters.filter((waiter) => waiter.position > position);
+  }
+
+  private startOver(error: unknown): void {
+    this.reloadDelayMs = this.reloads.failed(error);
     this.loaded = false;
     this.contact = undefined;
+    this.streamed.clear();
+    this.alarm.ringWithin(0);
+  }
+
+  private halt(error: UnreadableEvent): void {
+    this.host.log.error({ position: error.position }, `stopped following the ledger: ${error.message}`);
+    this.halted = true;
+    this.stopped = true;
+    this.contact = undefined;
+    this.waiters = [];
     this.streamed.clear();
   }
 }

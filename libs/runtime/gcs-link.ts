@@ -18,7 +18,7 @@ export interface GcsLink {
 
 /** What a follower feeds: every event once, in order, on top of the last snapshot. */
 export interface LedgerListener {
-  /** Drop all state and start from these chunks (none for an empty ledger). Comes first, and after a restore. */
+  /** Drop all state and start from these chunks (none for an empty ledger). Comes first, and after a restore. Throws, and changes nothing, if they are of another version. */
   reset(chunks: string[]): void;
   apply(events: LedgerEvent[]): void;
 }
@@ -28,6 +28,8 @@ export interface LedgerProgress {
   readonly cursor: Cursor;
   /** When gcs last answered the watch on the head (`Clock.elapsedMs` of the asking), its epoch and its head. */
   readonly contact: { atMs: number; epoch: number; position: number } | undefined;
-  /** Resolves once the listener has been given this position, or has been reset. Reads from gcs if the stream is slow. */
+  /** It met an event that this release cannot read, and has stopped for good. */
+  readonly halted?: boolean;
+  /** Resolves once the listener has been given this position, or has been reset; never once halted. Reads from gcs if the stream is slow. */
   reach(position: number): Promise<void>;
 }

@@ -1,4 +1,3 @@
-export * from './alarm.js';
 export * from './chain.js';
 export * from './clock.js';
 export * from './entry-buffer.js';
@@ -6,6 +5,7 @@ export * from './follower.js';
 export * from './gcs-link.js';
 export * from './host.js';
 export * from './leadership.js';
+export * from './load-state.js';
 export * from './nats-accounts.js';
 export * from './retry.js';
 export * from './store.js';

@@ -1,4 +1,11 @@
-import { BerthError, type Cursor, type LedgerEntry, type ScalingEvent, type ScalingFact } from '#contracts';
+import {
+  BerthError,
+  scalingFormat,
+  type Cursor,
+  type LedgerEntry,
+  type ScalingEvent,
+  type ScalingFact,
+} from '#contracts';
 import { evolveFleet, snapshotFleet, type Fleet } from '#domain/scaling';
 import { chain, eventText, type Head } from '#runtime';
 import type { AutoscalerPorts, TermObserver } from './ports.js';
@@ -45,11 +52,10 @@ export class Journal {
     const time = new Date(this.ports.host.clock.now()).toISOString();
     for (const fact of facts) {
       const position = this.tip.position + 1;
-      // In the order of the envelope's fields, which lets a subscriber rebuild the hashed text.
       const envelope = {
         position,
         type: fact.type,
-        version: 1,
+        version: scalingFormat.versionOf(fact.type),
         time,
         actor: 'autoscaler',
         cause: { command },
@@ -67,12 +73,15 @@ export class Journal {
     if (this.next) return this.next;
     const next = this.last.then(() => this.append());
     next.catch((error: unknown) => this.observer.failed(error));
-    return (this.last = this.next = next);
+    this.last = next;
+    this.next = next;
+    return next;
   }
 
   private async append(): Promise<void> {
     const { store, settings, host } = this.ports;
-    const [batch, { position, hash }] = [this.gathered, this.tip];
+    const batch = this.gathered;
+    const { position, hash } = this.tip;
     this.gathered = [];
     this.next = undefined;
     const due = position - this.snapshotAt >= (settings.snapshotEvery ?? SNAPSHOT_EVERY);

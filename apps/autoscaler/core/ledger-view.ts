@@ -1,7 +1,7 @@
 import type { LedgerEvent } from '#contracts';
 import { emptyCluster, evolve, isEmpty, restoreCluster, type Cluster } from '#domain/cluster';
 import type { Fleet } from '#domain/scaling';
-import { sleep, type LedgerProgress } from '#runtime';
+import { runUntil, type LedgerProgress } from '#runtime';
 import type { AutoscalerPorts } from './ports.js';
 
 const WAIT_MS = 2000;
@@ -36,12 +36,14 @@ export class LedgerView {
     if (this.dormant) await this.wakeOnType(0);
     const { signal } = this.following;
     if (signal.aborted) return;
-    let done = (): void => undefined;
     await new Promise<void>((resolve) => {
-      signal.addEventListener('abort', (done = () => resolve()));
-      void this.progress.reach(position).then(resolve);
+      const done = (): void => {
+        signal.removeEventListener('abort', done);
+        resolve();
+      };
+      signal.addEventListener('abort', done);
+      void this.progress.reach(position).then(done);
     });
-    signal.removeEventListener('abort', done);
   }
 
   doze(): void {
@@ -84,9 +86,9 @@ export class LedgerView {
     this.changed();
   }
 
-  private async watchForTypes(dozedFrom: AbortController): Promise<void> {
-    while (this.following === dozedFrom && !this.ended.aborted)
-      await this.wakeOnType(WAIT_MS).catch(() => sleep(this.ports.host.clock, RETRY_MS));
+  private watchForTypes(dozedFrom: AbortController): Promise<void> {
+    const stopped = (): boolean => this.following !== dozedFrom || this.ended.aborted;
+    return runUntil(this.ports.host, { delayMs: RETRY_MS, stopped }, () => this.wakeOnType(WAIT_MS));
   }
 
   private async wakeOnType(waitMs: number): Promise<void> {

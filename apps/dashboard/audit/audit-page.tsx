@@ -1,5 +1,5 @@
 import { useEffect, useState, type ReactNode } from 'react';
-import type { LedgerEvent } from '#contracts';
+import { ledgerFormat } from '#contracts';
 import { useConnection, useLive } from '../live/connection.js';
 import { useStore } from '../live/store.js';
 import { PastMoment } from '../live/time.js';
@@ -36,7 +36,7 @@ function Audit({ head }: { head: number }): ReactNode {
   const around = useLive(['events', settled], async (client, signal) => {
     const after = Math.max(settled - reach - 1, 0);
     const { entries } = await client.query('events.list', { after, limit: 2 * reach + 1 }, { signal });
-    return entries.map(({ text }) => JSON.parse(text) as LedgerEvent);
+    return entries.map((entry) => ledgerFormat.decodeIfKnown(entry));
   });
   const time = around.data?.findLast((event) => event.position <= settled)?.time;
   const atMs = time === undefined ? undefined : Date.parse(time);

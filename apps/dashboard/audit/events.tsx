@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { LedgerEvent } from '#contracts';
+import type { StoredEvent } from '#contracts';
 import { formatClock, formatCount, formatInstant } from '../parts/format.js';
 import { Empty } from '../parts/states.js';
 
@@ -17,7 +17,7 @@ const TOLD_FIELDS = [
 ];
 
 /** Names and words speak for themselves; a number needs its field. */
-function tell({ data }: LedgerEvent): string {
+function tell({ data }: StoredEvent): string {
   const fields = data as Record<string, string | number | undefined>;
   return TOLD_FIELDS.flatMap((key) =>
     typeof fields[key] === 'number' ? `${key} ${fields[key]}` : (fields[key] ?? []),
@@ -25,7 +25,7 @@ function tell({ data }: LedgerEvent): string {
 }
 
 interface Props {
-  events: LedgerEvent[];
+  events: StoredEvent[];
   position: number;
   onPick(position: number): void;
 }

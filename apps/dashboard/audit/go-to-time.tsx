@@ -1,7 +1,7 @@
 import { useMutation } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
 import type { BerthClient } from '#client';
-import type { LedgerEvent } from '#contracts';
+import { parseEvent } from '#contracts';
 import { useConnection } from '../live/connection.js';
 
 /** The last position in or before the second that starts at `instantMs`. */
@@ -10,7 +10,7 @@ async function positionAt(client: BerthClient, instantMs: number, head: number):
   while (low < high) {
     const middle = Math.ceil((low + high) / 2);
     const [entry] = (await client.query('events.list', { after: middle - 1, limit: 1 })).entries;
-    if (entry && Date.parse((JSON.parse(entry.text) as LedgerEvent).time) < instantMs + 1000) low = middle;
+    if (entry && Date.parse(parseEvent(entry).time) < instantMs + 1000) low = middle;
     else high = middle - 1;
   }
   return low;

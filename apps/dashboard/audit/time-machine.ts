@@ -1,5 +1,5 @@
 import type { BerthClient } from '#client';
-import type { LedgerEvent, SnapshotHeader } from '#contracts';
+import { ledgerFormat, type SnapshotHeader } from '#contracts';
 import { emptyCluster, evolve, restoreChunk, type Cluster } from '#domain/cluster';
 import { sleep } from '../live/time.js';
 
@@ -42,14 +42,14 @@ export class TimeMachine {
     const start = cluster.position;
     while (cluster.position < position) {
       const text = this.texts.get(cluster.position + 1) ?? (await this.readAfter(cluster.position, signal));
-      evolve(cluster, JSON.parse(text) as LedgerEvent);
+      evolve(cluster, ledgerFormat.decode({ position: cluster.position + 1, text }));
       if (performance.now() > this.sliceEndMs)
         await this.pause(journey, (cluster.position - start) / (position - start));
     }
     return cluster;
   }
 
-  /** A snapshot that was pruned meanwhile, or is of an older release, gives way to the one before it. */
+  /** A snapshot that was pruned meanwhile, or is of another release, gives way to the one before it. */
   private async restore(snapshot: SnapshotHeader | undefined, journey: Journey): Promise<Cluster> {
     const { signal } = journey;
     const cluster = emptyCluster();

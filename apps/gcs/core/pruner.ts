@@ -1,4 +1,4 @@
-import { LIMITS, type LedgerEvent } from '#contracts';
+import { ledgerFormat, LIMITS } from '#contracts';
 import { timeOf, type Cluster } from '#domain/cluster';
 import { repeat, sleep, type Cancel } from '#runtime';
 import type { GcsPorts, RetentionStore } from './ports.js';
@@ -51,8 +51,8 @@ export class Pruner {
     const entries = await store.read(await this.retention.position(), { maxBytes: LIMITS.pageBytes });
     const ended: string[] = [];
     let passed: number | undefined;
-    for (const { text } of entries) {
-      const event = JSON.parse(text) as LedgerEvent;
+    for (const entry of entries) {
+      const event = ledgerFormat.decode(entry);
       if (timeOf(event) > host.clock.now() - this.retentionMs) break;
       if (event.type === 'job.ended') ended.push(event.data.job);
       passed = event.position;

@@ -1,4 +1,4 @@
-import type { EventEnvelope, LedgerEvent } from '#contracts';
+import { ledgerFormat, type EventEnvelope, type LedgerEvent } from '#contracts';
 import type { Context, Decision } from './decision.js';
 import { evolve } from './evolve.js';
 
@@ -20,7 +20,7 @@ export function drive<Result>(
     const event = {
       position: cluster.position + 1,
       type,
-      version: 1,
+      version: ledgerFormat.versionOf(type),
       time: latest.time,
       actor,
       cause,

@@ -1,4 +1,4 @@
-import type { LedgerEntry, LedgerEvent } from '#contracts';
+import { ledgerFormat, type LedgerEntry, type LedgerEvent } from '#contracts';
 import { Auditor } from '#domain/audit';
 import { emptyCluster, evolve } from '#domain/cluster';
 import type { Database } from '../world/database.js';
@@ -26,7 +26,7 @@ export class Witness {
   committed(entries: LedgerEntry[]): void {
     const { world, auditor } = this;
     for (const entry of entries) {
-      const event = JSON.parse(entry.text) as LedgerEvent;
+      const event = ledgerFormat.decode(entry);
       if (world.trace) world.note('ledger', `${event.position} ${event.type} ${JSON.stringify(event.data)}`);
       auditor.see(entry, event);
       this.events.push(event);

@@ -1,4 +1,4 @@
-import type { Cursor, LedgerEntry } from '#contracts';
+import { parseEvent, type Cursor, type LedgerEntry } from '#contracts';
 import { reject, startTimeline } from '#domain/cluster';
 import { sees, type Caller } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
@@ -10,9 +10,9 @@ function diverged(position: number): never {
   );
 }
 
-function isVisible(caller: Caller, { text }: LedgerEntry): boolean {
+function isVisible(caller: Caller, entry: LedgerEntry): boolean {
   if (!caller.projects) return true;
-  const { project } = (JSON.parse(text) as { data: { project?: string } }).data;
+  const { project } = parseEvent(entry).data as { project?: string };
   return project !== undefined && sees(caller, { project });
 }
 

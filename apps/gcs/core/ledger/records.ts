@@ -1,4 +1,11 @@
-import type { EndedAttemptSummary, GroupDetail, JobDetail, JobSummary, LedgerEvent } from '#contracts';
+import {
+  ledgerFormat,
+  type EndedAttemptSummary,
+  type GroupDetail,
+  type JobDetail,
+  type JobSummary,
+  type LedgerEvent,
+} from '#contracts';
 import { summarizeGroup, summarizeJob, timeOf, type Cluster } from '#domain/cluster';
 import type { EventStore, RecordFilter, StoredRecord } from '#runtime';
 
@@ -62,8 +69,11 @@ export class ReadModel {
   }
 
   async attempts(filter: Filter): Promise<EndedAttemptSummary[]> {
-    const events = await this.find<LedgerEvent<'attempt.ended'>>('attempt', filter);
-    return events.map((event) => ({ ...event.data, position: event.position, recordedAtMs: timeOf(event) }));
+    const records = await this.store.findRecords({ kind: 'attempt', ...filter });
+    return records.map(({ position, body }) => {
+      const event = ledgerFormat.decode({ position, text: body }) as LedgerEvent<'attempt.ended'>;
+      return { ...event.data, position, recordedAtMs: timeOf(event) };
+    });
   }
 
   private async latest<T>(kind: string, key: string, projects: string[] | undefined): Promise<T | undefined> {
