@@ -1,5 +1,5 @@
 import type { BerthClient } from '#client';
-import { BerthError, type Cursor, type LedgerEntry } from '#contracts';
+import { BerthError, parseEvent, type Cursor, type LedgerEntry } from '#contracts';
 import { note } from '../output/print.js';
 import type { Line, Source } from './source.js';
 
@@ -24,17 +24,9 @@ async function* pages(
     const next = last < end ? after(last) : undefined;
     next?.catch(() => undefined);
     advance?.(Math.min(1, last / end));
-    yield entries.map((entry) => ({ store, entry, event: parseEntry(entry) }) as Line);
+    yield entries.map((entry) => ({ store, entry, event: parseEvent(entry) }));
     if (!next) return;
     page = await next;
-  }
-}
-
-function parseEntry({ position, text }: LedgerEntry): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    throw new BerthError('malformed', `position ${position}: the event is not JSON`);
   }
 }
 

@@ -1,5 +1,5 @@
 import { createReadStream, statSync } from 'node:fs';
-import { BerthError, LIMITS } from '#contracts';
+import { BerthError, isStoredEvent, LIMITS } from '#contracts';
 import type { Line, Source } from './source.js';
 
 const READ_BYTES = 256 * 1024;
@@ -14,23 +14,18 @@ function parseLine(line: string): Line | string {
     return 'is not JSON';
   }
   const { hash, store = 'ledger', ...event } = (value ?? {}) as Record<string, unknown>;
-  const { position, type, time, data } = event;
-  if (
-    typeof position !== 'number' ||
-    typeof type !== 'string' ||
-    typeof time !== 'string' ||
-    typeof data !== 'object' ||
-    !data
-  )
-    return 'is not an event';
+  if (!isStoredEvent(event)) return 'is not an event; upgrade Berth if a later release wrote it';
   if (typeof hash !== 'string') return 'has no hash; make the file with "berth audit export"';
   if (store !== 'ledger' && store !== 'autoscaler') return 'names an unknown store';
-  const entry = { position, hash } as Line['entry'];
-  return {
-    store,
-    event,
-    entry: Object.defineProperty(entry, 'text', { get: () => JSON.stringify(event) }),
-  } as Line;
+  const entry = {
+    position: event.position,
+    hash,
+    // Only `verify` needs it.
+    get text() {
+      return JSON.stringify(event);
+    },
+  };
+  return { store, event, entry };
 }
 
 /** `-` is standard input. */

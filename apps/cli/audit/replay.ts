@@ -1,5 +1,5 @@
 import { SingleBar } from 'cli-progress';
-import { BerthError, type LedgerEvent } from '#contracts';
+import { BerthError, ledgerFormat, type LedgerEvent } from '#contracts';
 import { emptyCluster, evolve, timeOf, type Cluster } from '#domain/cluster';
 import { connect } from '../connect.js';
 import { clusterSource } from './cluster-source.js';
@@ -40,12 +40,18 @@ export async function* replay(
   }
 }
 
-/** Gives `see` the ledger's events until it returns true. */
-export async function replayLedger(source: Source, see: (event: LedgerEvent) => unknown): Promise<void> {
+/** Gives `see` the ledger's events, up to and including the moment. Throws at one that cannot be read. */
+export async function replayLedger(
+  source: Source,
+  see: (event: LedgerEvent) => void,
+  { position = Infinity, atMs = Infinity }: Moment = {},
+): Promise<void> {
   for await (const lines of replay(source, 'no')) {
     for (const line of lines) {
+      if (line.event.position > position || timeOf(line.event) > atMs) return;
+      const event = ledgerFormat.upcast(line.event);
       try {
-        if (line.store === 'ledger' && see(line.event) === true) return;
+        see(event);
       } catch (error) {
         throw new BerthError(
           'malformed',
@@ -61,16 +67,14 @@ export async function stateAt(
   source: Source,
   moment: Moment | undefined,
 ): Promise<{ cluster: Cluster; time: string | undefined }> {
-  const { position = Infinity, atMs = Infinity } = moment ?? {};
   const cluster = emptyCluster();
   let time: string | undefined;
-  await replayLedger(source, (event) => {
-    if (event.position > position || timeOf(event) > atMs) return true;
+  const see = (event: LedgerEvent): void => {
     evolve(cluster, event);
     time = event.time;
-    return false;
-  });
-  if (position !== Infinity && cluster.position < position)
+  };
+  await replayLedger(source, see, moment);
+  if (cluster.position < (moment?.position ?? 0))
     throw new BerthError('invalid', `--at: the ledger ends at position ${cluster.position}`);
   return { cluster, time };
 }

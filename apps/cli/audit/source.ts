@@ -1,9 +1,11 @@
-import type { LedgerEntry, LedgerEvent, ScalingEvent } from '#contracts';
+import type { LedgerEntry, StoredEvent } from '#contracts';
 
-/** An event, and the form in which it was stored. */
-export type Line = { entry: LedgerEntry } & (
-  { store: 'ledger'; event: LedgerEvent } | { store: 'autoscaler'; event: ScalingEvent }
-);
+/** An entry and its text, parsed. Whoever folds the event must upcast it first. */
+export interface Line {
+  store: 'ledger' | 'autoscaler';
+  entry: LedgerEntry;
+  event: StoredEvent;
+}
 
 export interface Source {
   /** Whether it is a running cluster, whose last event is the present. */

@@ -1,5 +1,5 @@
-import { BerthError } from '#contracts';
-import { Auditor, ChainCheck, type Violation } from '#domain/audit';
+import { BerthError, scalingFormat } from '#contracts';
+import { Auditor, ChainAuditor } from '#domain/audit';
 import { EXIT } from '../output/errors.js';
 import { counted } from '../output/format.js';
 import { print, printJson } from '../output/print.js';
@@ -10,15 +10,13 @@ export async function verify(flags: SourceFlags & { head?: string[] }): Promise<
   if ([...sought].some((hash) => !/^[0-9a-f]{64}$/.test(hash)))
     throw new BerthError('invalid', '--head: expected 64 hexadecimal digits');
   const auditor = new Auditor();
-  const scaling = new ChainCheck();
+  const scaling = new ChainAuditor(scalingFormat);
   const restores: { position: number; lostPosition?: number }[] = [];
-  let scalingViolation: Violation | undefined;
   for await (const lines of replay(await sourceOf(flags), 'wanted')) {
-    for (const { store, entry, event } of lines) {
+    for (const { store, entry, event: parsed } of lines) {
       if (sought.size > 0) sought.delete(entry.hash);
-      if (store === 'autoscaler') scalingViolation = [scalingViolation, scaling.see(entry)].find(Boolean);
-      else auditor.see(entry, event);
-      if (event.type === 'timeline.started' && event.data.reason === 'restored')
+      const event = (store === 'ledger' ? auditor : scaling).see(entry, parsed);
+      if (event?.type === 'timeline.started' && event.data.reason === 'restored')
         restores.push({ position: event.position, lostPosition: event.data.lostPosition });
     }
   }
@@ -27,7 +25,7 @@ export async function verify(flags: SourceFlags & { head?: string[] }): Promise<
   const { head } = auditor;
   const violations = [
     ...auditor.violations.map((violation) => ({ store: 'ledger', ...violation })),
-    ...(scalingViolation ? [{ store: 'autoscaler', ...scalingViolation }] : []),
+    ...scaling.violations.slice(0, 1).map((violation) => ({ store: 'autoscaler', ...violation })),
     ...[...sought].map((hash) => ({
       store: 'ledger',
       position: head.position,

@@ -1,11 +1,11 @@
-import { eventData, type LedgerEvent, type ScalingEvent } from '#contracts';
+import { eventData, type StoredEvent } from '#contracts';
 import { shortened } from './format.js';
 import { plain } from './print.js';
 
 const TYPE_WIDTH = Math.max(...Object.keys(eventData).map((type) => type.length));
 
 /** The simple fields; `--json` has the rest. */
-export function formatEvent(event: LedgerEvent | ScalingEvent, actor = event.actor): string {
+export function formatEvent(event: StoredEvent, actor = event.actor): string {
   const { position, time, type, data } = event;
   const fields = Object.entries(data).flatMap(([key, value]) => {
     if (typeof value === 'object' || key.endsWith('AtMs')) return [];

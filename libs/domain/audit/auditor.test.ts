@@ -127,6 +127,18 @@ it.each([
   expect(audit(given.events).violations[0]).toEqual({ position, message: expect.stringContaining(message) });
 });
 
+it.each([
+  [{ version: 99 }, 'the event is attempt.placed version 99'],
+  [{ type: 'attempt.teleported' }, 'the event is attempt.teleported version 1'],
+  [{ data: 'words' }, 'the text is not an event'],
+])('says once that it cannot read %j, and draws nothing from what follows', (change, message) => {
+  const { events, placed } = lawful();
+  const { position } = Object.assign(placed[3], change);
+  const { violations, head } = audit(events);
+  expect(violations).toEqual([{ position, message: expect.stringMatching(`${message}.*upgrade`) }]);
+  expect(head.position).toBe(events.length);
+});
+
 it('tells what is unsettled: an idle worker that is paused, and a task that fits', () => {
   const s = new Scenario();
   s.join('a');

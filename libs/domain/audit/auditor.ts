@@ -1,58 +1,100 @@
-import { eventData, type Cursor, type LedgerEntry, type LedgerEvent } from '#contracts';
+import { hash as digest } from 'node:crypto';
+import { GENESIS, ledgerFormat, UnreadableEvent } from '#contracts';
+import type { Cursor, EventFormat, LedgerEntry, LedgerEvent, StoredEvent } from '#contracts';
 import { CapacityCheck } from './capacity.js';
-import { ChainCheck, type Violation } from './chain.js';
-import type { Check } from './check.js';
-import { CommandsCheck } from './commands.js';
-import { TasksCheck } from './tasks.js';
-import { unsettled } from './unsettled.js';
-import { WholenessCheck } from './wholeness.js';
+import { GangCheck } from './gangs.js';
+import { IdempotencyCheck } from './idempotency.js';
+import { unsettled } from './liveness.js';
+import { NodeCheck } from './nodes.js';
+import { TaskCheck } from './tasks.js';
 
 /** One bad event tends to upset many after it. */
 const KEPT_VIOLATIONS = 20;
 
-/** Checks a ledger's invariants, an event at a time, in memory that follows the live state. */
-export class Auditor {
+export interface Violation {
+  position: number;
+  message: string;
+}
+
+/** Checks any store: positions have no gaps, each hash covers all before it, and every event can be read. */
+export class ChainAuditor<Event extends StoredEvent> {
+  head: Cursor = GENESIS;
   /** The first ones. */
   readonly violations: Violation[] = [];
   violationCount = 0;
-  private readonly chain = new ChainCheck();
-  private readonly capacity = new CapacityCheck();
-  private readonly tasks = new TasksCheck();
-  private readonly checks: Check[] = [this.capacity, this.tasks, new WholenessCheck(), new CommandsCheck()];
+  /** Past an event that cannot be read, only the hashes can be checked. */
+  protected readable = true;
 
-  get head(): Cursor {
-    return this.chain.head;
+  constructor(private readonly format: EventFormat<Event>) {}
+
+  /** Returns the event, if it and all before it can be read. `parsed` saves parsing the text again. */
+  see(entry: LedgerEntry, parsed?: StoredEvent): Event | undefined {
+    this.checkHash(entry);
+    if (!this.readable) return undefined;
+    try {
+      const event = parsed ? this.format.upcast(parsed) : this.format.decode(entry);
+      if (event.position !== entry.position) this.report(`the event says that it is at ${event.position}`);
+      return event;
+    } catch (error) {
+      this.readable = false;
+      this.report(error instanceof UnreadableEvent ? error.problem : String(error));
+      return undefined;
+    }
   }
 
-  /** `event` saves parsing the text again. */
-  see(entry: LedgerEntry, event?: LedgerEvent): void {
-    const broken = this.chain.see(entry);
-    if (broken) this.record(broken);
+  protected readonly report = (message: string, position = this.head.position): void => {
+    this.violationCount++;
+    if (this.violations.length < KEPT_VIOLATIONS) this.violations.push({ position, message });
+  };
+
+  private checkHash({ position, hash, text }: LedgerEntry): void {
+    const previous = this.head;
+    const expected = previous.position + 1;
+    this.head = { position, hash };
+    if (position > expected) this.report(`the event is missing; the next one is at ${position}`, expected);
+    else if (position !== expected)
+      this.report(`the event is repeated or out of order; it follows ${previous.position}`);
+    else if (digest('sha256', previous.hash + text) !== hash)
+      this.report('the hash does not match; the event was changed after it was written');
+  }
+}
+
+/** Checks a ledger's invariants, an event at a time, in memory that follows the live state. */
+export class Auditor extends ChainAuditor<LedgerEvent> {
+  private readonly nodes = new NodeCheck(this.report);
+  private readonly capacity = new CapacityCheck(this.report, this.nodes);
+  private readonly tasks = new TaskCheck(this.report);
+  private readonly gangs = new GangCheck(this.report);
+  private readonly checks = [
+    this.nodes,
+    this.capacity,
+    this.tasks,
+    this.gangs,
+    new IdempotencyCheck(this.report),
+  ];
+
+  constructor() {
+    super(ledgerFormat);
+  }
+
+  override see(entry: LedgerEntry, parsed?: StoredEvent): LedgerEvent | undefined {
+    const event = super.see(entry, parsed);
+    if (!event) return undefined;
     try {
-      event ??= JSON.parse(entry.text) as LedgerEvent;
-      if (event.position !== entry.position) this.complain(`the event says that it is at ${event.position}`);
-      if (!Object.hasOwn(eventData, event.type))
-        return this.complain(`the event has the unknown type ${event.type}`);
-      for (const check of this.checks) check.see(event, this.complain);
+      for (const check of this.checks) check.see(event);
     } catch (error) {
-      this.complain(`the event is malformed (${(error as Error).message})`);
+      this.report(`the event is malformed (${(error as Error).message})`);
     }
+    return event;
   }
 
   /** Call it where a commit ends: a gang or group that is placed in part there will never be whole. */
   end(): void {
-    for (const check of this.checks) check.end?.(this.complain);
+    if (this.readable) this.gangs.endRun();
   }
 
   /** What is still to be done. It must come to nothing once faults have stopped and the cluster is at rest. */
   unsettled(): string[] {
-    return unsettled([...this.capacity.nodes.byName.values()], this.tasks.waiting());
-  }
-
-  private readonly complain = (message: string): void =>
-    this.record({ position: this.head.position, message });
-
-  private record(violation: Violation): void {
-    if (this.violationCount++ < KEPT_VIOLATIONS) this.violations.push(violation);
+    return unsettled([...this.nodes.byName.values()], this.tasks.waiting());
   }
 }

@@ -1,67 +1,66 @@
 import type { DeviceGrant, EventData, LedgerEvent, Resources } from '#contracts';
-import type { Check, Complain } from './check.js';
-import { beyondBundle, DeviceTally, keyOf } from './device-tally.js';
-import { Nodes, type AuditedNode } from './nodes.js';
-import { Slices } from './slices.js';
-import { Tally } from './tally.js';
+import { Check } from './check.js';
+import { DeviceInventory, DeviceUse, keyOf } from './devices.js';
+import { ResourceUse, type AuditedNode, type NodeCheck } from './nodes.js';
 
-interface Holding {
+interface Allocation {
   node: AuditedNode;
   resources: Resources;
   devices: readonly DeviceGrant[];
+  /** For an attempt that runs inside one. */
+  bundle?: Bundle;
 }
 
-interface HeldBundle extends Holding {
-  given: Tally;
-  givenDevices: DeviceTally;
-  attempts: Set<HeldAttempt>;
+interface Bundle extends Allocation {
+  used: ResourceUse;
+  usedDevices: DeviceUse;
+  attempts: Set<Allocation>;
 }
 
-interface HeldAttempt extends Holding {
-  bundle: HeldBundle | undefined;
-}
+/** No node, bundle, device or counter is given more than it has. */
+export class CapacityCheck extends Check {
+  private readonly inventory = new DeviceInventory();
+  private readonly usedDevices = new DeviceUse();
+  private readonly attempts = new Map<string, Allocation>();
+  private readonly groups = new Map<string, { demands: Resources[]; placed: Map<number, Bundle> }>();
 
-/** No node, bundle, device or counter is given more than it has, and no closed node is given anything. */
-export class CapacityCheck implements Check {
-  readonly nodes = new Nodes();
-  private readonly slices = new Slices();
-  private readonly devices = new DeviceTally();
-  private readonly attempts = new Map<string, HeldAttempt>();
-  private readonly groups = new Map<string, { demands: Resources[]; held: Map<number, HeldBundle> }>();
+  constructor(
+    report: (message: string) => void,
+    private readonly nodes: NodeCheck,
+  ) {
+    super(report);
+  }
 
-  see(event: LedgerEvent, complain: Complain): void {
-    this.nodes.see(event, complain);
-    this.slices.see(event);
+  see(event: LedgerEvent): void {
+    this.inventory.see(event);
     const { type, data } = event;
-    if (type === 'attempt.placed') this.placeAttempt(data, complain);
+    if (type === 'attempt.placed') this.placeAttempt(data);
     else if (type === 'attempt.ended') this.endAttempt(data.attempt);
     else if (type === 'group.created')
-      this.groups.set(data.group, { demands: data.bundles, held: new Map() });
-    else if (type === 'bundle.placed') this.placeBundle(data, complain);
-    else if (type === 'group.rescheduling') this.release(data.group, data.bundles);
-    else if (type === 'group.yielded' || type === 'group.removed') this.release(data.group);
+      this.groups.set(data.group, { demands: data.bundles, placed: new Map() });
+    else if (type === 'bundle.placed') this.placeBundle(data);
+    else if (type === 'group.rescheduling') this.releaseBundles(data.group, data.bundles);
+    else if (type === 'group.yielded' || type === 'group.removed') this.releaseBundles(data.group);
     if (type === 'group.removed') this.groups.delete(data.group);
   }
 
-  private placeAttempt(
-    { attempt: id, node: name, resources, devices = [], group, bundle: index }: EventData<'attempt.placed'>,
-    complain: Complain,
-  ): void {
-    const node = this.nodes.receiving(name, `attempt ${id}`, complain);
+  private placeAttempt(placed: EventData<'attempt.placed'>): void {
+    const { attempt: id, resources, devices = [], group, bundle: index } = placed;
+    const node = this.nodes.target(placed.node, `attempt ${id}`);
     if (!node) return;
-    const bundle = group === undefined ? undefined : this.groups.get(group)?.held.get(index ?? -1);
+    const bundle = group === undefined ? undefined : this.groups.get(group)?.placed.get(index ?? -1);
     if (group !== undefined && bundle?.node !== node)
-      return complain(`attempt ${id} is placed in bundle ${index} of ${group}, which is not on ${name}`);
+      return this.report(
+        `attempt ${id} is placed in bundle ${index} of ${group}, which is not on ${node.name}`,
+      );
     const attempt = { node, resources, devices, bundle };
     this.attempts.set(id, attempt);
     node.attempts++;
-    this.charge(attempt, bundle, 1);
-    if (!bundle) return this.judge(attempt, complain);
+    this.count(attempt, 1);
+    if (!bundle) return this.checkNode(attempt);
     bundle.attempts.add(attempt);
-    const device = beyondBundle(bundle.devices, bundle.givenDevices, devices);
-    const excess =
-      bundle.given.excess(bundle.resources) ?? (device && `more of device ${keyOf(device)} than it holds`);
-    if (excess) complain(`bundle ${index} of ${group} is given ${excess}`);
+    const excess = bundle.used.excess(bundle.resources) ?? bundle.usedDevices.excess(bundle.devices, devices);
+    if (excess) this.report(`bundle ${index} of ${group} is given ${excess}`);
   }
 
   private endAttempt(id: string): void {
@@ -70,57 +69,52 @@ export class CapacityCheck implements Check {
     this.attempts.delete(id);
     attempt.node.attempts--;
     attempt.bundle?.attempts.delete(attempt);
-    this.charge(attempt, attempt.bundle, -1);
+    this.count(attempt, -1);
   }
 
-  private placeBundle(
-    { group: name, bundle: index, node: on, devices = [] }: EventData<'bundle.placed'>,
-    complain: Complain,
-  ): void {
-    const group = this.groups.get(name);
+  private placeBundle({ bundle: index, devices = [], ...placed }: EventData<'bundle.placed'>): void {
+    const name = `bundle ${index} of ${placed.group}`;
+    const group = this.groups.get(placed.group);
     const resources = group?.demands[index];
-    if (!group || !resources || group.held.has(index))
-      return complain(`bundle ${index} of ${name} is placed, but does not wait`);
-    const node = this.nodes.receiving(on, `bundle ${index} of ${name}`, complain);
+    if (!group || !resources || group.placed.has(index))
+      return this.report(`${name} is placed, but does not wait`);
+    const node = this.nodes.target(placed.node, name);
     if (!node) return;
-    const bundle = {
-      node,
-      resources,
-      devices,
-      given: new Tally(),
-      givenDevices: new DeviceTally(),
-      attempts: new Set<HeldAttempt>(),
-    };
-    group.held.set(index, bundle);
+    const unused = { used: new ResourceUse(), usedDevices: new DeviceUse(), attempts: new Set<Allocation>() };
+    const bundle = { node, resources, devices, ...unused };
+    group.placed.set(index, bundle);
     node.bundles++;
-    this.charge(bundle, undefined, 1);
-    this.judge(bundle, complain);
+    this.count(bundle, 1);
+    this.checkNode(bundle);
   }
 
-  /** What still runs in a released bundle holds its own part of the node. */
-  private release(name: string, only?: number[]): void {
-    const held = this.groups.get(name)?.held;
-    for (const index of only ?? held?.keys() ?? []) {
-      const bundle = held?.get(index);
+  /** All of them, unless `indexes` says which. What still runs in a released bundle holds its own part of the node. */
+  private releaseBundles(group: string, indexes?: number[]): void {
+    const placed = this.groups.get(group)?.placed;
+    if (!placed) return;
+    for (const index of indexes ?? placed.keys()) {
+      const bundle = placed.get(index);
       if (!bundle) continue;
-      held?.delete(index);
+      placed.delete(index);
       bundle.node.bundles--;
-      this.charge(bundle, undefined, -1);
-      for (const attempt of bundle.attempts) this.charge(attempt, (attempt.bundle = undefined), 1);
+      this.count(bundle, -1);
+      for (const attempt of bundle.attempts) {
+        attempt.bundle = undefined;
+        this.count(attempt, 1);
+      }
     }
   }
 
-  private charge({ node, resources, devices }: Holding, bundle: HeldBundle | undefined, sign: 1 | -1): void {
-    (bundle ?? node).given.add(resources, sign);
-    (bundle?.givenDevices ?? this.devices).add(devices, sign);
+  private count({ node, resources, devices, bundle }: Allocation, sign: 1 | -1): void {
+    (bundle ?? node).used.add(resources, sign);
+    (bundle?.usedDevices ?? this.usedDevices).add(devices, sign);
   }
 
-  private judge({ node, devices }: Holding, complain: Complain): void {
-    const excess = node.given.excess(node.offer.resources);
-    if (excess) complain(`node ${node.name} is given ${excess}`);
+  private checkNode({ node, devices }: Allocation): void {
+    this.nodes.checkCapacity(node);
     for (const grant of devices) {
-      const fault = this.slices.fault(node.name, grant, this.devices);
-      if (fault) complain(`device ${keyOf(grant)} ${fault}`);
+      const fault = this.inventory.fault(node.name, grant, this.usedDevices);
+      if (fault) this.report(`device ${keyOf(grant)} ${fault}`);
     }
   }
 }

@@ -1,11 +1,9 @@
 import type { LedgerEvent } from '#contracts';
 
-/** Records that the event in hand breaks an invariant. */
-export type Complain = (message: string) => void;
+/** Checks some invariants on state of its own. None may use the state or the rules that made the decisions. */
+export abstract class Check {
+  /** `report` records that the event in hand breaks an invariant. */
+  constructor(protected readonly report: (message: string) => void) {}
 
-/** Keeps its own books. No check may use the state or the rules that made the decisions. */
-export interface Check {
-  see(event: LedgerEvent, complain: Complain): void;
-  /** The ledger ends here. */
-  end?(complain: Complain): void;
+  abstract see(event: LedgerEvent): void;
 }

@@ -1,2 +1,1 @@
-export { Auditor } from './auditor.js';
-export { ChainCheck, type Violation } from './chain.js';
+export { Auditor, ChainAuditor, type Violation } from './auditor.js';

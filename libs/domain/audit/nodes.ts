@@ -1,69 +1,95 @@
-import type { EventData, LedgerEvent, NodeOffer } from '#contracts';
-import type { Complain } from './check.js';
-import { Tally } from './tally.js';
+import { own, type EventData, type LedgerEvent, type NodeOffer, type Resources } from '#contracts';
+import { Check } from './check.js';
 
-export interface AuditedNode {
-  readonly name: string;
-  offer: NodeOffer;
-  dead: boolean;
-  draining: boolean;
-  paused: boolean;
-  withheldBytes?: number;
-  readonly given: Tally;
-  attempts: number;
-  bundles: number;
+const CLOSED_STATES = ['dead', 'draining', 'paused'] as const;
+
+/** What has been given out of a node or a bundle. */
+export class ResourceUse {
+  private cpuMillis = 0;
+  private memoryBytes = 0;
+  private readonly custom = new Map<string, number>();
+
+  add({ cpuMillis, memoryBytes, custom = {} }: Resources, sign: 1 | -1): void {
+    this.cpuMillis += sign * cpuMillis;
+    this.memoryBytes += sign * memoryBytes;
+    for (const [name, millis] of Object.entries(custom))
+      this.custom.set(name, (this.custom.get(name) ?? 0) + sign * millis);
+  }
+
+  /** Says what is given beyond `capacity`, if anything. */
+  excess(capacity: Resources): string | undefined {
+    if (this.cpuMillis > capacity.cpuMillis)
+      return `${this.cpuMillis / 1000} cores of ${capacity.cpuMillis / 1000}`;
+    if (this.memoryBytes > capacity.memoryBytes)
+      return `${this.memoryBytes} bytes of memory of ${capacity.memoryBytes}`;
+    for (const [name, millis] of this.custom) {
+      const limit = own(capacity.custom, name) ?? 0;
+      if (millis > limit) return `${millis / 1000} ${name} of ${limit / 1000}`;
+    }
+    return undefined;
+  }
 }
 
-/** Which nodes exist, and whether each may be given work. */
-export class Nodes {
+export class AuditedNode {
+  dead = false;
+  draining = false;
+  paused = false;
+  withheldBytes: number | undefined;
+  readonly used = new ResourceUse();
+  attempts = 0;
+  bundles = 0;
+
+  constructor(
+    readonly name: string,
+    public offer: NodeOffer,
+  ) {}
+
+  get holdsWork(): boolean {
+    return this.attempts + this.bundles > 0;
+  }
+}
+
+/** Nothing is placed on a node that is dead, draining or paused, and none is taken out as idle while it holds work. */
+export class NodeCheck extends Check {
   readonly byName = new Map<string, AuditedNode>();
 
-  see({ type, data }: LedgerEvent, complain: Complain): void {
-    if (type === 'node.registered') return this.register(data, complain);
-    const node = type.startsWith('node.') && 'node' in data && this.byName.get(data.node);
+  see({ type, data }: LedgerEvent): void {
+    if (type === 'node.registered') return this.register(data);
+    if (!type.startsWith('node.') || !('node' in data)) return;
+    const node = this.byName.get(data.node);
     if (!node) return;
     if (type === 'node.died') Object.assign(node, { dead: true, paused: false, withheldBytes: undefined });
-    else if (type === 'node.draining' || type === 'node.undrained') node.draining = type === 'node.draining';
+    else if (type === 'node.draining') node.draining = true;
+    else if (type === 'node.undrained') node.draining = false;
     else if (type === 'node.paused') node.paused = true;
     else if (type === 'node.resumed')
       Object.assign(node, { paused: false, withheldBytes: data.withheldBytes });
     else if (type === 'node.retired') this.byName.delete(node.name);
-    const isEmptied = type === 'node.retired' || (type === 'node.draining' && data.reason === 'idle');
-    if (isEmptied && node.attempts + node.bundles > 0)
-      complain(`node ${node.name} is taken out as idle while it holds work`);
+    const isTakenAsIdle = type === 'node.retired' || (type === 'node.draining' && data.reason === 'idle');
+    if (isTakenAsIdle && node.holdsWork)
+      this.report(`node ${node.name} is taken out as idle while it holds work`);
   }
 
   /** The node that `what` is placed on. */
-  receiving(name: string, what: string, complain: Complain): AuditedNode | undefined {
+  target(name: string, what: string): AuditedNode | undefined {
     const node = this.byName.get(name);
-    const state = !node
-      ? 'not in the cluster'
-      : node.dead
-        ? 'dead'
-        : node.draining
-          ? 'draining'
-          : node.paused && 'paused';
-    if (state) complain(`${what} is placed on node ${name}, which is ${state}`);
+    const obstacle = node ? CLOSED_STATES.find((state) => node[state]) : 'not in the cluster';
+    if (obstacle) this.report(`${what} is placed on node ${name}, which is ${obstacle}`);
     return node;
   }
 
-  private register({ node: name, offer }: EventData<'node.registered'>, complain: Complain): void {
-    const node = this.byName.get(name);
-    if (!node && offer)
-      this.byName.set(name, {
-        name,
-        offer,
-        dead: false,
-        draining: false,
-        paused: false,
-        given: new Tally(),
-        attempts: 0,
-        bundles: 0,
-      });
-    if (!node) return offer ? undefined : complain(`node ${name} registers without an offer`);
-    if (node.dead && node.attempts + node.bundles > 0) complain(`node ${name} kept work while it was dead`);
-    Object.assign(node, { dead: false, offer: offer ?? node.offer });
-    const excess = node.given.excess(node.offer.resources);
-    if (excess) complain(`node ${name} is given ${excess}`);
+  checkCapacity({ name, used, offer }: AuditedNode): void {
+    const excess = used.excess(offer.resources);
+    if (excess) this.report(`node ${name} is given ${excess}`);
+  }
+
+  private register({ node: name, offer }: EventData<'node.registered'>): void {
+    const node = this.byName.get(name) ?? (offer && new AuditedNode(name, offer));
+    if (!node) return this.report(`node ${name} registers without an offer`);
+    this.byName.set(name, node);
+    if (node.dead && node.holdsWork) this.report(`node ${name} kept work while it was dead`);
+    node.dead = false;
+    node.offer = offer ?? node.offer;
+    this.checkCapacity(node);
   }
 }

@@ -1,3 +1,2 @@
-export * from './holders.js';
 export * from './state.js';
 export * from './usage.js';

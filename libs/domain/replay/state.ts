@@ -1,11 +1,19 @@
-import type { GroupDetail, JobSummary, LiveAttemptSummary, NodeSummary } from '#contracts';
+import type {
+  DeviceGrant,
+  GroupDetail,
+  JobSummary,
+  LiveAttemptSummary,
+  NodeSummary,
+  Resources,
+} from '#contracts';
 import {
   describeGroup,
+  resourcesOf,
   summarizeAttempt,
   summarizeJob,
   summarizeNode,
-  type Cluster,
 } from '../cluster/index.js';
+import type { Cluster, Node } from '../cluster/index.js';
 
 export interface StateReport {
   position: number;
@@ -34,4 +42,32 @@ export function reportState(cluster: Cluster): StateReport {
     claims: [...cluster.claims.keys()],
     tokens: [...cluster.tokens.byName.keys()],
   };
+}
+
+export interface Holder {
+  kind: 'attempt' | 'bundle';
+  owner: string;
+  project: string;
+  job?: string;
+  task?: number;
+  attempt?: string;
+  group?: string;
+  bundle?: number;
+  resources: Resources;
+  devices: DeviceGrant[];
+}
+
+/** Every bundle and attempt on the node, or those that hold some of one of its GPUs. */
+export function holdersOf(node: Node, gpuIndex?: number): Holder[] {
+  const bundles = [...node.bundles].map(({ group, index: bundle, demand, devices = [] }): Holder => {
+    const { owner, project, name } = group;
+    return { kind: 'bundle', owner, project, group: name, bundle, resources: resourcesOf(demand), devices };
+  });
+  const attempts = [...node.attempts].map(({ job: { owner }, placed }): Holder => {
+    const { project, job, task, attempt, group, bundle, resources, devices = [] } = placed;
+    return { kind: 'attempt', owner, project, job, task, attempt, group, bundle, resources, devices };
+  });
+  return [...bundles, ...attempts].filter(
+    ({ devices }) => gpuIndex === undefined || devices.some((grant) => grant.gpuIndex === gpuIndex),
+  );
 }

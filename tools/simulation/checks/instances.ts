@@ -1,5 +1,5 @@
-import type { LedgerEntry, ScalingEvent } from '#contracts';
-import { ChainCheck } from '#domain/audit';
+import { scalingFormat, type LedgerEntry } from '#contracts';
+import { ChainAuditor } from '#domain/audit';
 import type { LaunchRequest } from '../../../apps/autoscaler/core/index.js';
 import type { CloudObserver } from '../cluster/cloud.js';
 import type { Database } from '../world/database.js';
@@ -13,7 +13,7 @@ export class InstanceCheck implements CloudObserver {
   private readonly requested = new Set<string>();
   /** Those of `open` that are not being given up. The scenario has one node type. */
   private readonly wanted = new Set<string>();
-  private readonly chain = new ChainCheck();
+  private readonly chain = new ChainAuditor(scalingFormat);
 
   constructor(
     private readonly world: World,
@@ -26,9 +26,11 @@ export class InstanceCheck implements CloudObserver {
   committed(entries: LedgerEntry[]): void {
     const { world, wanted } = this;
     for (const entry of entries) {
-      const broken = this.chain.see(entry);
+      const event = this.chain.see(entry);
+      const [broken] = this.chain.violations;
       if (broken) world.fail(`the autoscaler's event ${broken.position}: ${broken.message}`);
-      const { type, data } = JSON.parse(entry.text) as ScalingEvent;
+      if (!event) return;
+      const { type, data } = event;
       if (world.trace) world.note('fleet', `${type} ${JSON.stringify({ ...data, spec: undefined })}`);
       if (type === 'instance.requested') {
         for (const set of [this.open, this.requested, wanted]) set.add(data.instance);
