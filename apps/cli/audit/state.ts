@@ -1,4 +1,7 @@
-import { formatDemand, BerthError, didYouMean, formatMillis, type DeviceGrant } from '#contracts';
+import { isDeepStrictEqual } from 'node:util';
+import { BerthError, didYouMean, formatBytes, formatDemand, formatMillis } from '#contracts';
+import type { DeviceGrant, Rules } from '#contracts';
+import { DEFAULT_RULES } from '#domain/cluster';
 import { holdersOf, reportState, type Holder } from '#domain/replay';
 import { printListing } from '../output/listing.js';
 import { nodeColumns } from '../output/node-columns.js';
@@ -7,6 +10,12 @@ import { formatTable, type Columns } from '../output/table.js';
 import type { Moment } from './moment.js';
 import { sourceOf, stateAt, type SourceFlags } from './replay.js';
 
+function formatRules({ memoryLadderBytes, yieldAfterMs, admitWithinMs, backlogBytes }: Rules): string {
+  const ladder = memoryLadderBytes.map((bytes) => formatBytes(bytes)).join(',') || 'doubling';
+  const times = `yield after ${yieldAfterMs / 1000}s, admit within ${admitWithinMs / 1000}s`;
+  return `Rules: memory ladder ${ladder}, ${times}, backlog limit ${formatBytes(backlogBytes)}`;
+}
+
 export async function state(flags: SourceFlags & { at?: Moment }): Promise<void> {
   const { cluster, time } = await stateAt(await sourceOf(flags), flags.at);
   const report = reportState(cluster);
@@ -14,6 +23,7 @@ export async function state(flags: SourceFlags & { at?: Moment }): Promise<void>
   const { nodes, jobs, groups } = report;
   const sections = [
     time ? `At position ${report.position}, ${time}` : 'Before the first event',
+    !isDeepStrictEqual(report.rules, DEFAULT_RULES) && formatRules(report.rules),
     nodes.length > 0 &&
       (await formatTable(nodes, {
         ...nodeColumns,

@@ -5,6 +5,7 @@ import type {
   LiveAttemptSummary,
   NodeSummary,
   Resources,
+  Rules,
 } from '#contracts';
 import {
   describeGroup,
@@ -18,6 +19,7 @@ import type { Cluster, Node } from '../cluster/index.js';
 export interface StateReport {
   position: number;
   timeline: string;
+  rules: Rules;
   nodes: NodeSummary[];
   /** Unfinished ones. */
   jobs: JobSummary[];
@@ -33,6 +35,7 @@ export function reportState(cluster: Cluster): StateReport {
   return {
     position: cluster.position,
     timeline: cluster.timeline,
+    rules: cluster.rules,
     nodes: [...cluster.nodes.values()].map((node) => summarizeNode(cluster, node)),
     jobs: [...cluster.jobs.values()].map(summarizeJob),
     attempts: [...cluster.attempts.values()].map(summarizeAttempt),
