@@ -2,6 +2,7 @@ import { ledgerFormat, type EventEnvelope, type LedgerEvent } from '#contracts';
 import type { Context, Decision } from './decision.js';
 import { evolve } from './evolve.js';
 
+/** The decisions of one commit share their time, so it is formatted once. */
 let latest = { nowMs: NaN, time: '' };
 
 /** Runs a decision to its end. `record` sees each event before the cluster evolves. */

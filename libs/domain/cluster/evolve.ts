@@ -11,7 +11,9 @@ const evolvers: Evolvers<string> = {
   ...jobEvolvers,
   ...groupEvolvers,
   ...objectEvolvers,
-  'timeline.started': (cluster, { data }) => void (cluster.timeline = data.timeline),
+  'timeline.started'(cluster, { data }) {
+    cluster.timeline = data.timeline;
+  },
   'rules.changed'(cluster, { data }) {
     cluster.rules = data;
   },
@@ -25,15 +27,11 @@ const evolvers: Evolvers<string> = {
   'token.revoked': (cluster, { data }) => cluster.tokens.delete(data.token),
 };
 
-/** Applies the next event, in place. Throws if it cannot follow from this state. */
+/** Applies the next event, in place: one that `ledgerFormat` has decoded, or a decision's. Throws if it cannot follow from this state. */
 export function evolve(cluster: Cluster, event: LedgerEvent): void {
   if (event.position !== cluster.position + 1)
     throw new Error(`event ${event.position} does not follow position ${cluster.position}`);
-  const evolver = evolvers[event.type] as ((cluster: Cluster, event: LedgerEvent) => void) | undefined;
-  if (!evolver)
-    throw new Error(
-      `event ${event.position} has the unknown type ${event.type}; a later version of Berth wrote it`,
-    );
+  const evolver = evolvers[event.type] as (cluster: Cluster, event: LedgerEvent) => void;
   evolver(cluster, event);
   cluster.position = event.position;
 }
