@@ -1,18 +1,15 @@
-import type { DeviceGrant, DeviceSpec } from '#contracts';
+import type { DeviceGrant, DeviceSpec, DeviceTaint, DeviceToleration } from '#contracts';
+import type { GpuFacts } from './gpu.js';
+
+export const WHOLE_MILLIS = 1000;
 
 export interface DeviceNode {
   readonly name: string;
   readonly labels: Readonly<Record<string, string>>;
 }
 
-export interface GpuFacts {
-  readonly index: number;
-  readonly model: string;
-  readonly memoryBytes?: number | undefined;
-}
-
 /** What a partition takes from one shared counter while anyone holds it. */
-export interface CounterDraw {
+export interface CounterConsumption {
   /** Unique in the cluster. */
   readonly counter: string;
   readonly amount: bigint;
@@ -25,15 +22,30 @@ export interface Device {
   readonly driver: string;
   readonly pool: string;
   readonly spec: DeviceSpec;
-  readonly draws: readonly CounterDraw[];
+  readonly counters: readonly CounterConsumption[];
   readonly gpu: GpuFacts | undefined;
-}
-
-export function poolKey(driver: string, pool: string): string {
-  return `${driver}/${pool}`;
 }
 
 /** Unambiguous, because only the pool's name can hold a slash. */
 export function deviceKey(grant: Pick<DeviceGrant, 'driver' | 'pool' | 'device'>): string {
   return `${grant.driver}/${grant.pool}/${grant.device}`;
+}
+
+/** For sorting amounts, which cannot be subtracted to a number, and names, whatever the locale. */
+export function ascending<Value extends bigint | number | string>(a: Value, b: Value): number {
+  if (a < b) return -1;
+  return a > b ? 1 : 0;
+}
+
+function tolerates({ key, operator, value = '', effect }: DeviceToleration, taint: DeviceTaint): boolean {
+  if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
+  return operator === 'Exists' || value === (taint.value ?? '');
+}
+
+/** Whether the device has a taint that these tolerations do not cover. */
+export function isTainted({ spec }: Device, tolerations: readonly DeviceToleration[] = []): boolean {
+  if (!spec.taints) return false;
+  return spec.taints.some(
+    (taint) => taint.effect !== 'None' && !tolerations.some((it) => tolerates(it, taint)),
+  );
 }

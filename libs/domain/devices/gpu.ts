@@ -1,9 +1,14 @@
+import { LRUCache } from 'lru-cache';
 import { AMOUNT_ONE, amountOf, type DeviceSpec, GPU_DRIVER, type GpuRequest } from '#contracts';
-import type { GpuFacts } from './device.js';
 
 const GIB = 2 ** 30;
-const MAX_CACHED_MODELS = 1000;
-const tokenCache = new Map<string, string[]>();
+const wordsByModel = new LRUCache<string, string[]>({ max: 1000 });
+
+export interface GpuFacts {
+  readonly index: number;
+  readonly model: string;
+  readonly memoryBytes?: number | undefined;
+}
 
 export function gpuFacts(driver: string, { attributes, capacity }: DeviceSpec): GpuFacts | undefined {
   const index = attributes?.index?.int;
@@ -12,13 +17,13 @@ export function gpuFacts(driver: string, { attributes, capacity }: DeviceSpec): 
   return { index, model: attributes?.model?.string ?? '', memoryBytes };
 }
 
-function tokensOf(model: string): string[] {
-  let tokens = tokenCache.get(model);
-  if (!tokens) {
-    if (tokenCache.size >= MAX_CACHED_MODELS) tokenCache.clear();
-    tokenCache.set(model, (tokens = model.toLowerCase().match(/[a-z0-9]+/g) ?? []));
+function wordsOf(model: string): string[] {
+  let words = wordsByModel.get(model);
+  if (!words) {
+    words = model.toLowerCase().match(/[a-z0-9]+/g) ?? [];
+    wordsByModel.set(model, words);
   }
-  return tokens;
+  return words;
 }
 
 /**
@@ -39,6 +44,6 @@ export function matchesGpu(
 ): boolean {
   if (memoryBytes && nominalBytes(gpu.memoryBytes ?? 0) < memoryBytes) return false;
   if (!models?.length) return true;
-  const tokens = tokensOf(gpu.model);
-  return models.some((model) => tokensOf(model).every((token) => tokens.includes(token)));
+  const words = wordsOf(gpu.model);
+  return models.some((model) => wordsOf(model).every((word) => words.includes(word)));
 }

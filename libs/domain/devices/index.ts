@@ -1,6 +1,5 @@
-export type { DeviceSource } from './catalog.js';
-export { type Device, deviceKey, type DeviceNode, type GpuFacts } from './device.js';
-export { DeviceBooks, type GpuState } from './device-books.js';
-export { matchesGpu } from './gpu.js';
+export { type Device, deviceKey, type DeviceNode } from './device.js';
+export { DeviceBooks, type DeviceSource, type GpuState } from './device-books.js';
+export { type GpuFacts, matchesGpu } from './gpu.js';
 export type { Inventory } from './inventory.js';
-export { refusalWithin } from './refusal.js';
+export { refusalWithin } from './usage.js';

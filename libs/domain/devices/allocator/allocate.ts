@@ -1,45 +1,23 @@
 import { type DeviceGrant, MAX_DEVICES_PER_CLAIM } from '#contracts';
-import { Alternatives } from './alternatives.js';
-import { AllocationError } from './options.js';
-import type { DeviceProblem } from './problem.js';
-import { missingClass, type Request, requestsOf } from './requests.js';
-import { gpuGrant, gpusFor, gpuShortage } from './shorthand.js';
-import { Meter, type Stop, type StopCause, Stopped } from './stop.js';
-import { Supplies } from './supplies.js';
+import { gpuGrant, gpusFor, gpuShortage } from './gpu-request.js';
+import { type DeviceProblem, subrequestsOf } from './problem.js';
+import { AllocationError, type PrioritizedList, RequestEncoder } from './requests.js';
+import { StepCounter, type Stop, type StopCause, Stopped } from './stop.js';
+import { SubrequestSearch } from './subrequest-search.js';
 
 export type Allocation =
   | { readonly verdict: 'allocated'; readonly grants: DeviceGrant[] }
   | { readonly verdict: 'unschedulable' | 'error'; readonly reason: string }
   | { readonly verdict: 'stopped'; readonly cause: StopCause; readonly reason: string };
 
-function unschedulable({ faults: [fault] }: DeviceProblem, reason: string): Allocation {
-  return { verdict: 'unschedulable', reason: fault ? `${reason} (${fault})` : reason };
-}
-
-/** Names a request that fails by itself, if there is one. */
-function explain(requests: readonly Request[], alternatives: Alternatives): string {
-  const alone = requests.find(({ options }) => options.every(({ need }) => !alternatives.solve([need])));
-  if (alone) return alone.options.map(({ label, shortage }) => `${label} ${shortage()}`).join('; ');
-  return `each device request fits alone, but not all together, given the free devices, constraints, shared counters and ${MAX_DEVICES_PER_CLAIM} devices a claim`;
-}
-
-function search(problem: DeviceProblem, meter: Meter): Allocation {
-  meter.spend(0);
-  const setting = { problem, meter, supplies: new Supplies(problem) };
-  const requests = requestsOf(setting);
-  const alternatives = new Alternatives(setting, requests);
-  const solution = alternatives.best();
-  if (!solution) return unschedulable(problem, explain(requests, alternatives));
-  const grants = solution.choices
-    .toSorted((a, b) => a.need - b.need || a.device - b.device)
-    .flatMap(({ need, device }) => {
-      const stock = problem.stocks[device];
-      return (stock && solution.options[need]?.grant(stock)) ?? [];
-    });
-  return { verdict: 'allocated', grants };
-}
-
-/** Finds devices for every claim and the GPU shorthand, or for none. It changes nothing. */
+/**
+ * Finds devices for every claim and the GPU request, or for none. It changes nothing.
+ *
+ * Allocation is a constraint problem, solved in three layers. `RequestEncoder` runs the CEL selectors and turns
+ * each request into a count of candidate devices, and Kubernetes' rules into resources that candidates consume.
+ * `SubrequestSearch` chooses from each `firstAvailable` list, in order of preference. For each such choice,
+ * `Search` assigns the devices or proves that it cannot be done. All three count their steps, and so can be stopped.
+ */
 export function allocate(problem: DeviceProblem, stop: Stop = {}): Allocation {
   const { gpu, claims, countersLeft } = problem;
   if (gpu) {
@@ -52,10 +30,44 @@ export function allocate(problem: DeviceProblem, stop: Stop = {}): Allocation {
   const missing = missingClass(problem);
   if (missing) return { verdict: 'unschedulable', reason: missing };
   try {
-    return search(problem, new Meter(stop));
+    return solve(problem, new StepCounter(stop));
   } catch (error) {
     if (error instanceof Stopped) return { verdict: 'stopped', cause: error.why, reason: error.message };
     if (error instanceof AllocationError) return { verdict: 'error', reason: error.message };
     throw error;
   }
+}
+
+function solve(problem: DeviceProblem, steps: StepCounter): Allocation {
+  const encoder = new RequestEncoder(problem, steps);
+  const lists = encoder.encode();
+  const search = new SubrequestSearch(lists, encoder.resources.left, steps);
+  const solution = search.best();
+  if (!solution) return unschedulable(problem, explain(lists, search));
+  const grants = solution.assignments
+    .toSorted((a, b) => a.request - b.request || a.device - b.device)
+    .flatMap(({ request, device }) => {
+      const [subrequest, available] = [solution.chosen[request], problem.stocks[device]];
+      return subrequest && available ? subrequest.grant(available.device) : [];
+    });
+  return { verdict: 'allocated', grants };
+}
+
+function missingClass({ claims, classes }: DeviceProblem): string | undefined {
+  for (const claim of claims)
+    for (const { name, spec } of (claim.devices.requests ?? []).flatMap(subrequestsOf))
+      if (!classes.has(spec.deviceClassName))
+        return `claim ${claim.name}, request ${name}: no DeviceClass is named ${spec.deviceClassName}`;
+  return undefined;
+}
+
+function unschedulable({ faults: [fault] }: DeviceProblem, reason: string): Allocation {
+  return { verdict: 'unschedulable', reason: fault ? `${reason} (${fault})` : reason };
+}
+
+/** Names a request that fails by itself, if there is one. */
+function explain(lists: readonly PrioritizedList[], search: SubrequestSearch): string {
+  const alone = lists.find(({ subrequests }) => subrequests.every(({ request }) => !search.solve([request])));
+  if (alone) return alone.subrequests.map(({ label, shortage }) => `${label} ${shortage()}`).join('; ');
+  return `each device request fits alone, but not all together, given the free devices, constraints, shared counters and ${MAX_DEVICES_PER_CLAIM} devices a claim`;
 }

@@ -50,17 +50,15 @@ export function problemOfCase(input: DeviceCase): DeviceProblem {
     slices: input.slices ?? [],
     claims: input.claims,
   });
-  const [problem] = Object.entries({ classes, claims }).flatMap(([field, list]) => {
-    const seen = new Set<string>();
-    return list.flatMap((object, at) => {
-      const twice = seen.size === seen.add(object.metadata.name).size;
-      const problems = twice
-        ? [`metadata.name: ${object.metadata.name} appears twice`]
-        : selectorProblems(object);
-      return problems.map((it) => `${field}[${at}].${it}`);
-    });
-  });
-  if (problem) throw new BerthError('invalid', problem);
+  for (const [field, list] of Object.entries({ classes, claims })) {
+    const names = new Set<string>();
+    for (const [at, object] of list.entries()) {
+      const { name } = object.metadata;
+      const [problem] = names.has(name) ? [`metadata.name: ${name} appears twice`] : selectorProblems(object);
+      if (problem) throw new BerthError('invalid', `${field}[${at}].${problem}`);
+      names.add(name);
+    }
+  }
   const books = new DeviceBooks();
   books.publish('case', slices, 1);
   books.take((input.allocated ?? []).map((held) => ({ claim: 'other', request: 'other', ...held })));

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { selects } from './cel/selector.js';
 import { allocate, deviceCase, problemOfCase } from './index.js';
-import { Meter } from './stop.js';
+import { StepCounter } from './stop.js';
 import { brokenRule } from './testing/rules.js';
 
 const read = (file) =>
@@ -23,7 +23,7 @@ function worldOf(input) {
       const expressions = [...(spec.selectors ?? []), ...(request.selectors ?? [])].map(
         ({ cel }) => cel.expression,
       );
-      return selects(expressions, device, new Meter({})) === true;
+      return selects(expressions, device, new StepCounter({})) === true;
     },
   };
 }

@@ -3,21 +3,22 @@ import {
   type Demand,
   type DeviceClass,
   type DeviceGrant,
+  type DeviceRequest,
+  type ExactDeviceRequest,
   GPU_CLASS,
   GPU_DRIVER,
   type GpuRequest,
   type NamedClaim,
 } from '#contracts';
 import type { DeviceBooks } from '../device-books.js';
-import { type Device, deviceKey, type DeviceNode } from '../device.js';
-import { countersLeft } from '../refusal.js';
-import { type DeviceUse, isUsed, UNUSED, Usage, WHOLE_MILLIS } from '../usage.js';
+import { type Device, deviceKey, type DeviceNode, WHOLE_MILLIS } from '../device.js';
+import { countersLeft, type DeviceUse, isUsed, UNUSED, Usage } from '../usage.js';
 
 /** A device and what is left of it. */
-export interface Stock {
+export interface AvailableDevice {
   readonly device: Device;
   readonly freeMillis: number;
-  /** Someone holds it already, so its shared counters are paid for. */
+  /** Someone holds it already, so its shared counters are consumed. */
   readonly open: boolean;
   /** Absent unless it can be shared by its capacities. */
   readonly capacityLeft: ReadonlyMap<string, bigint> | undefined;
@@ -25,7 +26,7 @@ export interface Stock {
 
 /** Everything that one allocation depends on. It survives structured cloning, so it can go to a thread. */
 export interface DeviceProblem {
-  readonly stocks: readonly Stock[];
+  readonly stocks: readonly AvailableDevice[];
   readonly countersLeft: ReadonlyMap<string, bigint>;
   /** Why pools that the node reaches are unusable. */
   readonly faults: readonly string[];
@@ -37,9 +38,9 @@ export interface DeviceProblem {
 }
 
 export interface ProblemOptions {
-  /** Carve from what a bundle holds, less what its attempts use. `alsoTaken` then counts against it too. */
+  /** Take from what a bundle holds, less what its attempts use. `alsoTaken` then counts against it too. */
   readonly within?: { readonly held: readonly DeviceGrant[]; readonly inUse: readonly DeviceGrant[] };
-  /** GPU indexes for the shorthand to try first. */
+  /** GPU indexes for `gpu` to try first. */
   readonly preferGpus?: readonly number[];
   /** Ask whether it could fit if nothing else ran. */
   readonly ignoreUse?: boolean;
@@ -51,7 +52,7 @@ type Classes = Pick<ReadonlyMap<string, DeviceClass>, 'get'>;
 
 const NONE = new Map<string, never>();
 
-function stockOf(device: Device, uses: readonly DeviceUse[], limit?: DeviceUse): Stock {
+function availabilityOf(device: Device, uses: readonly DeviceUse[], limit?: DeviceUse): AvailableDevice {
   const millis = uses.reduce((sum, use) => sum + use.millis, 0);
   const shared = uses.some((use) => use.sharers > 0);
   const shareable = device.spec.allowMultipleAllocations && millis === 0 && (!limit || limit.sharers > 0);
@@ -67,13 +68,27 @@ function stockOf(device: Device, uses: readonly DeviceUse[], limit?: DeviceUse):
   };
 }
 
+/** An `exactly` request is its own only subrequest. The name is the one that a grant records. */
+export function subrequestsOf(request: DeviceRequest): { name: string; spec: ExactDeviceRequest }[] {
+  const { name, exactly, firstAvailable = [] } = request;
+  if (exactly) return [{ name, spec: exactly }];
+  return firstAvailable.map((spec) => ({ name: `${name}/${spec.name}`, spec }));
+}
+
+export function grantOf(claim: string, request: string, { driver, pool, spec, gpu }: Device): DeviceGrant {
+  const grant: DeviceGrant = { claim, request, driver, pool, device: spec.name };
+  if (gpu) grant.gpuIndex = gpu.index;
+  if (gpu?.model) grant.gpuModel = gpu.model;
+  return grant;
+}
+
 function classesNamed(claims: readonly NamedClaim[], classes: Classes): DeviceProblem['classes'] {
   const named = new Map<string, string[]>();
-  for (const { exactly, firstAvailable = [] } of claims.flatMap(({ devices }) => devices.requests ?? []))
-    for (const { deviceClassName: name } of exactly ? [exactly] : firstAvailable) {
-      const found = classes.get(name) ?? (name === GPU_DRIVER ? GPU_CLASS : undefined);
-      if (found) named.set(name, found.spec?.selectors?.map(({ cel }) => cel.expression) ?? []);
-    }
+  for (const { spec } of claims.flatMap(({ devices }) => devices.requests ?? []).flatMap(subrequestsOf)) {
+    const name = spec.deviceClassName;
+    const found = classes.get(name) ?? (name === GPU_DRIVER ? GPU_CLASS : undefined);
+    if (found) named.set(name, found.spec?.selectors?.map(({ cel }) => cel.expression) ?? []);
+  }
   return named;
 }
 
@@ -93,7 +108,7 @@ export function deviceProblem(
   return {
     stocks: inventory.devices
       .filter((device) => (claims.length > 0 || device.gpu) && (!held || held.keys.has(device.key)))
-      .map((device) => stockOf(device, usesOf(device), held?.usage.of(device.key))),
+      .map((device) => availabilityOf(device, usesOf(device), held?.usage.of(device.key))),
     countersLeft: partitioned ? countersLeft(inventory, (device) => usesOf(device).some(isUsed)) : NONE,
     faults: within ? [] : inventory.faults,
     classes: claims.length > 0 ? classesNamed(claims, classes) : NONE,

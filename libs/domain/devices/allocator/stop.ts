@@ -24,13 +24,15 @@ export class Stopped extends Error {
 const STEPS_BETWEEN_POLLS = 1000;
 
 /** Counts work, and throws `Stopped` when it is time to give up. */
-export class Meter {
+export class StepCounter {
   private steps = 0;
   private nextPoll = 0;
 
-  constructor(private readonly stop: Stop) {}
+  constructor(private readonly stop: Stop) {
+    this.add(0);
+  }
 
-  spend(steps: number): void {
+  add(steps: number): void {
     const { maxSteps = Infinity, budget } = this.stop;
     this.steps += steps;
     if (budget) budget.stepsLeft -= steps;

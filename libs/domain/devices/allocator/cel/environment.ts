@@ -1,12 +1,10 @@
 import { Environment } from '@marcbachmann/cel-js';
 import { amountOf, type DeviceAttribute, qualifiedName } from '#contracts';
 import type { Device } from '../../device.js';
-import { equal } from './equality.js';
 import { registerLists } from './lists.js';
 import { registerMacros } from './macros.js';
-import { Quantity, registerQuantity } from './quantity.js';
-import { registerSemver, Semver, semver } from './semver.js';
 import { registerStrings } from './strings.js';
+import { equal, Quantity, registerValues, semver } from './values.js';
 
 const EMPTY = new Map<string, never>();
 
@@ -58,19 +56,10 @@ export const cel = new Environment({
   limits: { maxDepth: 500, maxListElements: 10_000, maxMapEntries: 10_000 },
 });
 
-for (const [name, ctor] of Object.entries({ Quantity, Semver })) {
-  type Ordered = Quantity & Semver;
-  cel
-    .registerType(name, ctor)
-    .registerOperator(`${name} == ${name}`, (a: Ordered, b: Ordered) => a.compare(b) === 0)
-    .registerFunction(`${name}.compareTo(${name}): int`, (a: Ordered, b: Ordered) => BigInt(a.compare(b)))
-    .registerFunction(`${name}.isLessThan(${name}): bool`, (a: Ordered, b: Ordered) => a.compare(b) < 0)
-    .registerFunction(`${name}.isGreaterThan(${name}): bool`, (a: Ordered, b: Ordered) => a.compare(b) > 0);
-}
+registerValues(cel);
 cel
   .registerType('Device', { ctor: CelDevice, fields: DEVICE_FIELDS })
   .registerOperator('optional<A> == optional<A>', equal)
   .registerVariable('device', 'Device')
   .registerFunction('int(uint): int', (it: { value: bigint }) => it.value);
-for (const register of [registerQuantity, registerSemver, registerStrings, registerLists, registerMacros])
-  register(cel);
+for (const register of [registerStrings, registerLists, registerMacros]) register(cel);

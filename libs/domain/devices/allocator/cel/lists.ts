@@ -1,15 +1,16 @@
 import { type Environment, Optional } from '@marcbachmann/cel-js';
-import { charge } from './budget.js';
-import { contains, equal, keyOf, primitive } from './equality.js';
+import { ascending } from '../../device.js';
+import { charge } from './cost.js';
+import { contains, equal, keyOf, primitive } from './values.js';
 
 type List = readonly unknown[];
 
 function compare(a: unknown, b: unknown): number {
   charge(1);
   const [x, y] = [primitive(a), primitive(b)];
-  const sort = (it: unknown): string => (typeof it === 'bigint' ? 'number' : typeof it);
-  if (sort(x) !== sort(y) || typeof x === 'object') throw new Error('the values have no order');
-  return Number((x as number) > (y as number)) - Number((x as number) < (y as number));
+  const typeOf = (it: unknown): string => (typeof it === 'bigint' ? 'number' : typeof it);
+  if (typeOf(x) !== typeOf(y) || typeof x === 'object') throw new Error('the values have no order');
+  return ascending(x as number, y as number);
 }
 
 function extreme(list: List, sign: number): unknown {
@@ -50,8 +51,11 @@ function mapOf(keys: List, values: List): Map<unknown, unknown> {
 }
 
 const covers = (list: List, items: List): boolean => items.every((it) => contains(list, it));
-const isZero = (it: unknown): boolean =>
-  it instanceof Map ? it.size === 0 : Array.isArray(it) ? it.length === 0 : !primitive(it);
+
+function isZero(value: unknown): boolean {
+  if (value instanceof Map) return value.size === 0;
+  return Array.isArray(value) ? value.length === 0 : !primitive(value);
+}
 
 export function registerLists(cel: Environment): void {
   cel
@@ -59,7 +63,7 @@ export function registerLists(cel: Environment): void {
     .registerFunction('list<A>.max(): A', (list: List) => extreme(list, 1))
     .registerFunction('list<A>.sum(): A', sum)
     .registerFunction('list.isSorted(): bool', (list: List) =>
-      list.every((it, at) => !at || compare(list[at - 1], it) <= 0),
+      list.every((it, at) => at === 0 || compare(list[at - 1], it) <= 0),
     )
     .registerFunction('list<A>.indexOf(A): int', (list: List, item: unknown) =>
       BigInt(list.findIndex((it) => equal(it, item))),

@@ -1,6 +1,6 @@
 import type { ASTNode, Environment } from '@marcbachmann/cel-js';
-import { charge, chargeFor } from './budget.js';
-import { contains, equal, strictlyEqual } from './equality.js';
+import { charge, chargeFor } from './cost.js';
+import { contains, equal, strictlyEqual } from './values.js';
 
 /** The parts of the library's macro interface that are used here. */
 interface Type {
@@ -75,10 +75,10 @@ const MACROS: Record<string, Macro> = {
   },
   // What the first variable of a two-variable loop runs over: a map's keys, or a list's positions.
   'keys__(ast)': {
-    type: ({ kind, keyType }, checker) =>
-      checker.registry.getListType(
-        kind === 'map' ? keyType : checker.getType(kind === 'list' ? 'int' : 'dyn'),
-      ),
+    type: ({ kind, keyType }, checker) => {
+      if (kind === 'map') return checker.registry.getListType(keyType);
+      return checker.registry.getListType(checker.getType(kind === 'list' ? 'int' : 'dyn'));
+    },
     evaluate: (run, node) => {
       const range = run(node);
       if (range instanceof Map) return [...range.keys()];

@@ -1,5 +1,5 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
-import { isName, LOOPS, turnCost } from './cost.js';
+import { isName, iterationCost, LOOPS } from './cost.js';
 import { DEVICE_FIELDS } from './environment.js';
 import { compilePattern } from './strings.js';
 
@@ -18,31 +18,33 @@ function variableOf(node: ASTNode | undefined): string {
   return node.args;
 }
 
+/** The library's loops have one variable. A loop with two runs over the keys, and binds the value to each. */
 function loop(name: string, range: string, args: readonly ASTNode[], scope: Scope): string {
-  const paired = name.startsWith('transform') || (args.length === 3 && name !== 'map');
-  const [key = '', value = key] = args.slice(0, paired ? 2 : 1).map(variableOf);
+  const isTransform = name.startsWith('transform');
+  const variables = isTransform || (args.length === 3 && name !== 'map') ? 2 : 1;
+  const [key = '', value = key] = args.slice(0, variables).map(variableOf);
   const inner = new Map(scope).set(key, false).set(value, false);
-  const bodies = args.slice(paired ? 2 : 1).map((body) => {
-    const turn = `turn__(${rewrite(body, inner)}, ${turnCost(body)})`;
-    return paired ? `cel.bind(${value}, range__[${key}], ${turn})` : turn;
+  const bodies = args.slice(variables).map((body) => {
+    const charged = `turn__(${rewrite(body, inner)}, ${iterationCost(body)})`;
+    return variables === 2 ? `cel.bind(${value}, range__[${key}], ${charged})` : charged;
   });
-  const method = name === 'existsOne' ? 'exists_one' : name.startsWith('transform') ? 'map' : name;
-  const over = (items: string, how = method, parts = bodies): string =>
-    `${items}.${how}(${[key, ...parts].join()})`;
-  if (name === 'sortBy') return `cel.bind(range__, ${range}, range__.sortBy__(${over('range__', 'map')}))`;
-  if (!paired) return over(range);
-  const all = 'keys__(range__)';
-  if (name !== 'transformMap') return `cel.bind(range__, ${range}, ${over(all)})`;
+  const rest = [key, ...bodies].join();
+  const method = isTransform ? 'map' : name.replace('existsOne', 'exists_one');
+  if (name === 'sortBy') return `cel.bind(range__, ${range}, range__.sortBy__(range__.map(${rest})))`;
+  if (variables === 1) return `${range}.${method}(${rest})`;
+  const results = `keys__(range__).${method}(${rest})`;
+  if (name !== 'transformMap') return `cel.bind(range__, ${range}, ${results})`;
   // The filter is written twice, so nesting would double the text at each level.
   if (bodies.join().length > MAX_REPEATED_LENGTH) throw new Error('transformMap() is nested too deeply');
-  const keys = bodies.length > 1 ? over(all, 'filter', bodies.slice(0, 1)) : all;
-  return `cel.bind(range__, ${range}, map__(${keys}, ${over(all)}))`;
+  const keys = bodies.length > 1 ? `keys__(range__).filter(${key},${bodies[0]})` : 'keys__(range__)';
+  return `cel.bind(range__, ${range}, map__(${keys}, ${results}))`;
 }
 
 function call(name: string, receiver: ASTNode | undefined, args: readonly ASTNode[], scope: Scope): string {
   const [first, second, third] = args;
   const pattern = receiver ? first : second;
   if (name.includes('__')) throw new Error(`no function is named ${name}`);
+  // A pattern that is written out is refused at submission, not when it runs.
   if (TAKES_PATTERN.has(name) && pattern?.op === 'value' && typeof pattern.args === 'string')
     compilePattern(pattern.args);
   if (name === 'has' && !receiver) {
@@ -75,7 +77,7 @@ function call(name: string, receiver: ASTNode | undefined, args: readonly ASTNod
 
 /**
  * Writes an expression again so that the library evaluates it as Kubernetes would: with RE2, `has` on any
- * field, lazy `cel.bind`, two-variable loops, Kubernetes' equality, and a charge for every turn of a loop.
+ * field, lazy `cel.bind`, two-variable loops, Kubernetes' equality, and a charge for every iteration of a loop.
  */
 export function rewrite(node: ASTNode, scope: Scope = new Map()): string {
   const text = (child: ASTNode): string => rewrite(child, scope);

@@ -1,20 +1,21 @@
+import { LRUCache } from 'lru-cache';
 import type { Device } from '../../device.js';
-import { boundedCache } from '../bounded-cache.js';
-import { type Meter, Stopped } from '../stop.js';
-import { charge, MAX_COST, metered } from './budget.js';
-import { turnCost, worstCost } from './cost.js';
+import { type StepCounter, Stopped } from '../stop.js';
+import { charge, iterationCost, MAX_COST, withCost, worstCost } from './cost.js';
 import { cel, CelDevice } from './environment.js';
 import { rewrite } from './rewrite.js';
 
-const MAX_CACHED_SELECTORS = 1000;
 const MAX_MESSAGE_LENGTH = 300;
 
-export type Verdict = boolean | { readonly failure: string };
+type SelectorResult = boolean | { readonly failure: string };
 
 interface Selector {
   readonly evaluate: (device: CelDevice) => unknown;
-  readonly results: WeakMap<Device, { verdict: Verdict; cost: number }>;
+  readonly results: WeakMap<Device, { result: SelectorResult; cost: number }>;
 }
+
+const selectors = new LRUCache<string, Selector | string>({ max: 1000, memoMethod: compile });
+const celDevices = new WeakMap<Device, CelDevice>();
 
 /** The first line only: the rest quotes the rewritten text, which the user never wrote. */
 function describe(error: unknown): string {
@@ -27,7 +28,7 @@ function describe(error: unknown): string {
 }
 
 /** The selector, or why there is none. */
-const compile = boundedCache(MAX_CACHED_SELECTORS, (expression): Selector | string => {
+function compile(expression: string): Selector | string {
   try {
     const { ast } = cel.parse(expression);
     const program = cel.parse(rewrite(ast));
@@ -36,7 +37,7 @@ const compile = boundedCache(MAX_CACHED_SELECTORS, (expression): Selector | stri
     if (type !== 'bool' && type !== 'dyn') return `must give true or false, but gives a ${type}`;
     const cost = worstCost(ast);
     if (cost > MAX_COST) return `is too costly: an estimated ${cost}, where the limit is ${MAX_COST}`;
-    const baseCost = turnCost(ast);
+    const baseCost = iterationCost(ast);
     const evaluate = (device: CelDevice): unknown => {
       charge(baseCost);
       return program({ device });
@@ -45,40 +46,38 @@ const compile = boundedCache(MAX_CACHED_SELECTORS, (expression): Selector | stri
   } catch (error) {
     return describe(error);
   }
-});
+}
 
 export function expressionProblem(expression: string): string | undefined {
-  const selector = compile(expression);
+  const selector = selectors.memo(expression);
   return typeof selector === 'string' ? selector : undefined;
 }
 
-const variables = new WeakMap<Device, CelDevice>();
-
-function verdictOf(selector: Selector, device: Device, meter: Meter): Verdict {
+function resultOf(selector: Selector, device: Device, steps: StepCounter): SelectorResult {
   const known = selector.results.get(device);
   if (known) {
-    // Charged again, so that where a search stops does not depend on what ran before it.
-    meter.spend(known.cost);
-    return known.verdict;
+    // Counted again, so that where a search stops does not depend on what ran before it.
+    steps.add(known.cost);
+    return known.result;
   }
-  const variable = variables.get(device) ?? new CelDevice(device);
-  variables.set(device, variable);
-  const { value, cost } = metered(meter, () => selector.evaluate(variable));
+  const celDevice = celDevices.get(device) ?? new CelDevice(device);
+  celDevices.set(device, celDevice);
+  const { value, cost } = withCost(steps, () => selector.evaluate(celDevice));
   if (value instanceof Stopped) throw value;
-  const verdict =
-    typeof value === 'boolean'
-      ? value
-      : { failure: value instanceof Error ? describe(value) : 'it gave neither true nor false' };
-  selector.results.set(device, { verdict, cost });
-  return verdict;
+  let result: SelectorResult = { failure: 'it gave neither true nor false' };
+  if (typeof value === 'boolean') result = value;
+  else if (value instanceof Error) result = { failure: describe(value) };
+  selector.results.set(device, { result, cost });
+  return result;
 }
 
 /** Whether every expression is true of the device. Each guards those after it. */
-export function selects(expressions: readonly string[], device: Device, meter: Meter): Verdict {
+export function selects(expressions: readonly string[], device: Device, steps: StepCounter): SelectorResult {
   for (const expression of expressions) {
-    const selector = compile(expression);
-    const verdict = typeof selector === 'string' ? { failure: selector } : verdictOf(selector, device, meter);
-    if (verdict !== true) return verdict;
+    const selector = selectors.memo(expression);
+    if (typeof selector === 'string') return { failure: selector };
+    const result = resultOf(selector, device, steps);
+    if (result !== true) return result;
   }
   return true;
 }

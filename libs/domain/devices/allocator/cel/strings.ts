@@ -1,11 +1,13 @@
 import type { Environment } from '@marcbachmann/cel-js';
+import { LRUCache } from 'lru-cache';
 import { RE2JS } from 're2js';
-import { boundedCache } from '../bounded-cache.js';
-import { charge } from './budget.js';
+import { charge } from './cost.js';
 
 const MAX_PROGRAM_SIZE = 5000;
 const MAX_EXPANDED_LENGTH = 200_000;
 const REFUSAL_COST = 100_000;
+
+const patterns = new LRUCache<string, RE2JS>({ max: 200 });
 
 /** An upper bound, known before compiling. RE2 lets nested counts multiply to 1000. */
 function expandedLength(pattern: string): number {
@@ -14,12 +16,17 @@ function expandedLength(pattern: string): number {
 }
 
 /** RE2 takes time linear in the text, where JavaScript's expressions can backtrack without end. */
-export const compilePattern = boundedCache(200, (pattern) => {
-  const compiled = expandedLength(pattern) <= MAX_EXPANDED_LENGTH && RE2JS.compile(pattern);
-  if (compiled && compiled.programSize() <= MAX_PROGRAM_SIZE) return compiled;
-  charge(REFUSAL_COST);
-  throw new Error('the regular expression is too large');
-});
+export function compilePattern(pattern: string): RE2JS {
+  const known = patterns.get(pattern);
+  if (known) return known;
+  const compiled = expandedLength(pattern) <= MAX_EXPANDED_LENGTH ? RE2JS.compile(pattern) : undefined;
+  if (!compiled || compiled.programSize() > MAX_PROGRAM_SIZE) {
+    charge(REFUSAL_COST);
+    throw new Error('the regular expression is too large');
+  }
+  patterns.set(pattern, compiled);
+  return compiled;
+}
 
 function findAll(text: string, pattern: string, limit = -1n): string[] {
   const compiled = compilePattern(pattern);

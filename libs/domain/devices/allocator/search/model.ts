@@ -1,104 +1,121 @@
 /**
- * The search knows nothing of Kubernetes. Every rule but `matchAttribute` becomes a numbered supply that
- * offers draw on: a device has a thousand thousandths, a counter or a capacity has its amount, and each
+ * The search knows nothing of Kubernetes. Every rule but `matchAttribute` becomes a numbered resource that
+ * candidates consume: a device has a thousand thousandths, a counter or a capacity has its amount, and each
  * value of a `distinctAttribute` has one unit.
  */
-export interface Draw {
-  readonly supply: number;
-  /** Supplies of one sort, such as all devices or every GPU's memory. An offer draws once on a family. */
-  readonly family: number;
+export interface Consumption {
+  readonly resource: number;
+  /** Such as all devices, or every GPU's memory. A candidate consumes at most one resource of a type. */
+  readonly type: number;
   readonly amount: bigint;
 }
 
-/** The family of the devices themselves. */
-export const DEVICES = 0;
+/** The type of the resources that are the devices themselves. */
+export const DEVICE_TYPE = 0;
 
-/** One device, as one need could take it. */
-export interface Offer {
+/** One device, as one request could take it. */
+export interface DeviceCandidate {
   readonly device: number;
-  /** Whether taking it leaves nothing of the device for another offer. */
+  /** Whether taking it leaves nothing of the device for another candidate. */
   readonly exclusive: boolean;
-  readonly draws: readonly Draw[];
-  /** What the first to take a shared device pays for all who share it. */
-  readonly opening: readonly Draw[];
-  /** Its attribute's value for each of the need's `matches`. */
+  readonly consumes: readonly Consumption[];
+  /** What the first to take a shared device consumes for all who share it. */
+  readonly consumesOnce: readonly Consumption[];
+  /** Its attribute's value for each of the request's `constraints`. */
   readonly values: readonly number[];
 }
 
-export interface Need {
-  /** The request that it stands for. */
+/** Asks for `count` of its candidates. */
+export interface Request {
+  /** Its position among the requests of all claims. */
   readonly id: number;
   readonly count: number;
-  readonly offers: readonly Offer[];
+  readonly candidates: readonly DeviceCandidate[];
   /** The `matchAttribute` constraints on it whose value is not chosen yet. */
-  readonly matches: readonly number[];
+  readonly constraints: readonly number[];
 }
 
-/** What is still needed, and what is left of each supply. */
+/** What is still asked for, and what is left of each resource. */
 export interface State {
-  readonly needs: readonly Need[];
+  readonly requests: readonly Request[];
   readonly left: readonly bigint[];
 }
 
-export interface Choice {
-  readonly need: number;
+export interface Assignment {
+  readonly request: number;
   readonly device: number;
 }
 
-export function sizeOf({ needs }: State): number {
-  return needs.reduce((sum, need) => sum + need.offers.length * (1 + (need.offers[0]?.draws.length ?? 0)), 1);
+/** About how many steps one pass over the state takes. */
+export function sizeOf({ requests }: State): number {
+  let size = 1;
+  for (const { candidates } of requests)
+    size += candidates.length * (1 + (candidates[0]?.consumes.length ?? 0));
+  return size;
 }
 
-export function pay(left: bigint[], draws: readonly Draw[]): void {
-  for (const { supply, amount } of draws) left[supply] = (left[supply] ?? 0n) - amount;
+export function consume(left: bigint[], { consumes, consumesOnce }: DeviceCandidate): void {
+  for (const { resource, amount } of [...consumes, ...consumesOnce])
+    left[resource] = (left[resource] ?? 0n) - amount;
 }
 
-export function affordable(left: readonly bigint[], { draws, opening }: Offer): boolean {
-  const covered = ({ supply, amount }: Draw): boolean => amount <= (left[supply] ?? 0n);
-  return draws.every(covered) && opening.every(covered);
+export function fitsIn(left: readonly bigint[], { consumes, consumesOnce }: DeviceCandidate): boolean {
+  const isLeft = ({ resource, amount }: Consumption): boolean => amount <= (left[resource] ?? 0n);
+  return consumes.every(isLeft) && consumesOnce.every(isLeft);
 }
 
-/** For each device, an offer that draws only what every one of its offers does. */
-export function leastOf(offers: readonly Offer[]): Offer[] {
-  const least = new Map<number, Offer>();
-  for (const offer of offers) {
-    const known = least.get(offer.device);
-    const draws = known?.draws.flatMap((draw) => {
-      const other = offer.draws.find(({ supply }) => supply === draw.supply);
-      return other ? [other.amount < draw.amount ? other : draw] : [];
+/** For each device, a candidate that consumes only what every one of its candidates does. */
+export function leastPerDevice(candidates: readonly DeviceCandidate[]): DeviceCandidate[] {
+  const least = new Map<number, DeviceCandidate>();
+  for (const candidate of candidates) {
+    const consumes = least.get(candidate.device)?.consumes.flatMap((known) => {
+      const other = candidate.consumes.find(({ resource }) => resource === known.resource);
+      if (!other) return [];
+      return other.amount < known.amount ? other : known;
     });
-    least.set(offer.device, draws ? { ...offer, draws } : offer);
+    least.set(candidate.device, consumes ? { ...candidate, consumes } : candidate);
   }
   return [...least.values()];
 }
 
-/** The state after `taker` is given `offer`. */
-export function take({ needs, left: before }: State, taker: Need, offer: Offer): State {
-  const left = [...before];
-  pay(left, offer.draws);
-  pay(left, offer.opening);
-  const opened = (other: Offer): Offer => (other.device === offer.device ? { ...other, opening: [] } : other);
-  const rest = needs.map((need) => {
-    const offers = offer.opening.length > 0 ? need.offers.map(opened) : need.offers;
-    const open = offers.filter(
-      (it) => affordable(left, it) && (need !== taker || it.device !== offer.device),
-    );
-    return { ...need, count: need.count - Number(need === taker), offers: open };
+/** The state after `taker` is given `taken`, without the candidates that no longer fit (forward checking). */
+export function assign(state: State, taker: Request, taken: DeviceCandidate): State {
+  const left = [...state.left];
+  consume(left, taken);
+  const isTaken = ({ device }: DeviceCandidate): boolean => device === taken.device;
+  const requests = state.requests.map((request) => {
+    let { candidates } = request;
+    if (taken.consumesOnce.length > 0)
+      candidates = candidates.map((it) => (isTaken(it) ? { ...it, consumesOnce: [] } : it));
+    candidates = candidates.filter((it) => fitsIn(left, it));
+    if (request !== taker) return { ...request, candidates };
+    return { ...request, count: request.count - 1, candidates: candidates.filter((it) => !isTaken(it)) };
   });
-  return { needs: rest.filter(({ count }) => count > 0), left };
+  return { requests: requests.filter(({ count }) => count > 0), left };
 }
 
-/** The state after a `matchAttribute` constraint is given its value. */
-export function bind({ needs, left }: State, match: number, value: number): State {
-  const narrowed = needs.map((need) => {
-    const at = need.matches.indexOf(match);
-    if (at < 0) return need;
-    const offers = need.offers
+/** The state after a constraint is given its value. */
+export function bind({ requests, left }: State, constraint: number, value: number): State {
+  const narrowed = requests.map((request) => {
+    const at = request.constraints.indexOf(constraint);
+    if (at < 0) return request;
+    const candidates = request.candidates
       .filter(({ values }) => values[at] === value)
-      .map((offer) => ({ ...offer, values: offer.values.toSpliced(at, 1) }));
-    return { ...need, offers, matches: need.matches.toSpliced(at, 1) };
+      .map((it) => ({ ...it, values: it.values.toSpliced(at, 1) }));
+    return { ...request, candidates, constraints: request.constraints.toSpliced(at, 1) };
   });
-  return { needs: narrowed, left };
+  return { requests: narrowed, left };
+}
+
+/** The values of a constraint for which each of its requests has enough candidates, and the requests with those. */
+export function feasibleValues(constraint: number, requests: readonly Request[]): Map<number, Request[]> {
+  const byValue = new Map<number, Request[]>();
+  for (const request of requests) {
+    const at = request.constraints.indexOf(constraint);
+    for (const [value, candidates] of groupBy(request.candidates, ({ values }) => values[at] ?? 0))
+      if (candidates.length >= request.count) append(byValue, value, { ...request, candidates });
+  }
+  return new Map([...byValue].filter(([, served]) => served.length === requests.length));
 }
 
 /** Gives each distinct key the next number. */
@@ -116,4 +133,10 @@ export function append<Key, Item>(lists: Map<Key, Item[]>, key: Key, item: Item)
   const list = lists.get(key);
   if (list) list.push(item);
   else lists.set(key, [item]);
+}
+
+export function groupBy<Key, Item>(items: readonly Item[], keyOf: (item: Item) => Key): Map<Key, Item[]> {
+  const groups = new Map<Key, Item[]>();
+  for (const item of items) append(groups, keyOf(item), item);
+  return groups;
 }

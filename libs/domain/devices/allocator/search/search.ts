@@ -1,107 +1,154 @@
-import type { Meter } from '../stop.js';
-import { guess } from './bounds.js';
-import { firstFit } from './first-fit.js';
-import { islandsCanHold } from './islands.js';
-import { append, bind, type Choice, type Need, type Offer, sizeOf, type State, take } from './model.js';
-import { kindsOf, shapeOf } from './symmetry.js';
+import type { StepCounter } from '../stop.js';
+import { mayFitBins } from './bin-packing.js';
+import { solveRelaxation } from './bounds.js';
+import {
+  append,
+  assign,
+  type Assignment,
+  bind,
+  consume,
+  type DeviceCandidate,
+  feasibleValues,
+  fitsIn,
+  groupBy,
+  type Request,
+  sizeOf,
+  type State,
+} from './model.js';
+import { canonicalForm, interchangeableCandidates } from './symmetry.js';
 
 const MAX_REMEMBERED_CHARACTERS = 16_000_000;
 
-const spare = ({ offers, count }: Need): number => offers.length - count;
-
-/** The `matchAttribute` constraint with the least choice, and the values that enough devices have. */
-function tightestMatch({ needs }: State): { match: number; values: number[] } | undefined {
-  const governed = new Map<number, Need[]>();
-  for (const need of needs) for (const match of need.matches) append(governed, match, need);
-  const options = [...governed].map(([match, members]) => {
-    const plentiful = members.map(({ count, offers, matches }) => {
-      const byValue = new Map<number, Offer[]>();
-      for (const offer of offers) append(byValue, offer.values[matches.indexOf(match)], offer);
-      return new Set([...byValue].filter(([, list]) => list.length >= count).map(([value]) => value));
-    });
-    const values = [...(plentiful[0] ?? [])].filter((value) => plentiful.every((set) => set.has(value)));
-    return { match, values, count: members.reduce((sum, { count }) => sum + count, 0) };
-  });
-  return options.sort((a, b) => a.values.length - b.values.length || b.count - a.count)[0];
-}
-
-/** The need with the fewest offers to spare; of those, the one that takes most. */
-function tightestNeed({ needs, left }: State): Need | undefined {
-  const bulk = ({ offers }: Need): number =>
-    (offers[0]?.draws ?? []).reduce((sum, it) => sum + Number(it.amount) / Number(left[it.supply]), 0);
-  return needs.toSorted((a, b) => spare(a) - spare(b) || bulk(b) - bulk(a))[0];
-}
-
 /**
- * Trying devices one by one, as Kubernetes does, learns that 21 of 20 GPUs cannot be had only after every
- * ordering of the 20. Here each state is first bounded by counting and matching, which settles most
- * problems outright. What remains is split by the value of a matched attribute, and only then by kind of
- * device, and a state with the shape of one that failed is not searched again.
+ * The device search. Trying devices one by one, as Kubernetes does, learns that 21 of 20 GPUs cannot be had
+ * only after every ordering of the 20. Here each state is first tried greedily, and then bounded by counting
+ * and matching, which settles most problems outright. What remains is backtracking, the most constrained choice
+ * first: on the value of a `matchAttribute` constraint while there is one, and then on a device, trying one of
+ * each interchangeable group. A state that differs only in names from one that failed is not searched again.
  */
 export class Search {
   private readonly failed = new Set<string>();
   private rememberedCharacters = 0;
 
-  constructor(private readonly meter: Meter) {}
+  constructor(private readonly steps: StepCounter) {}
 
-  solve(state: State): Choice[] | undefined {
-    this.meter.spend(20 + sizeOf(state));
-    const tightestFirst = state.needs.toSorted((a, b) => spare(a) - spare(b));
-    const greedy = firstFit({ ...state, needs: tightestFirst });
+  solve(state: State): Assignment[] | undefined {
+    this.steps.add(20 + sizeOf(state));
+    const fewestSpareFirst = state.requests.toSorted((a, b) => spare(a) - spare(b));
+    const greedy = firstFit({ ...state, requests: fewestSpareFirst });
     if (greedy) return greedy;
-    const guessed = guess(state, this.meter);
-    if (!guessed || !islandsCanHold(state, this.meter)) return undefined;
-    const matched = firstFit({ ...state, needs: guessed });
+    const relaxed = solveRelaxation(state, this.steps);
+    if (!relaxed || !mayFitBins(state, this.steps)) return undefined;
+    // Without counters, capacities or constraints, the relaxation's answer is a solution.
+    const matched = firstFit({ ...state, requests: relaxed });
     if (matched) return matched;
-    const split = tightestMatch(state);
-    if (!split) return this.splitByKind(state);
-    for (const value of split.values) {
-      const bound = bind(state, split.match, value);
-      const choices = this.solveOnce(bound, bound);
-      if (choices) return choices;
+    const branch = tightestConstraint(state);
+    if (!branch) return this.branchOnDevice(state);
+    for (const value of branch.values) {
+      const assignments = this.solveUnlessFailed(bind(state, branch.constraint, value));
+      if (assignments) return assignments;
     }
     return undefined;
   }
 
-  private splitByKind(state: State): Choice[] | undefined {
-    const taker = tightestNeed(state);
-    if (!taker) return [];
-    const useless = new Set<number>();
-    for (const kind of kindsOf(state, taker)) {
-      const [offer] = kind;
-      if (!offer || taker.offers.length - useless.size < taker.count) break;
-      const next = take(state, taker, offer);
-      const needs = next.needs.map((need) =>
-        need.id === taker.id
-          ? { ...need, offers: need.offers.filter((it) => !useless.has(it.device)) }
-          : need,
-      );
-      const choices = this.solveOnce(next, { ...next, needs });
-      if (choices) return [{ need: taker.id, device: offer.device }, ...choices];
-      for (const { device } of kind) useless.add(device);
+  private branchOnDevice(state: State): Assignment[] | undefined {
+    const request = tightestRequest(state);
+    if (!request) return [];
+    const ruledOut = new Set<number>();
+    for (const group of interchangeableCandidates(state, request)) {
+      const [candidate] = group;
+      if (!candidate || ruledOut.size > spare(request)) break;
+      const next = assign(state, request, candidate);
+      const requests = next.requests.map((it) => {
+        if (it.id !== request.id) return it;
+        return { ...it, candidates: it.candidates.filter(({ device }) => !ruledOut.has(device)) };
+      });
+      const assignments = this.solveUnlessFailed(next, { ...next, requests });
+      if (assignments) return [{ request: request.id, device: candidate.device }, ...assignments];
+      for (const { device } of group) ruledOut.add(device);
     }
     return undefined;
   }
 
-  /** `narrowed` is `state` without offers that are known to be in no solution. */
-  private solveOnce(state: State, narrowed: State): Choice[] | undefined {
-    const shapeNow = (): string => {
-      this.meter.spend(2 * sizeOf(state));
-      return shapeOf(state);
+  /** `pruned` is `state` without candidates that are known to be in no solution. */
+  private solveUnlessFailed(state: State, pruned = state): Assignment[] | undefined {
+    const formOfState = (): string => {
+      this.steps.add(2 * sizeOf(state));
+      return canonicalForm(state);
     };
-    const known = this.failed.size > 0 ? shapeNow() : undefined;
-    if (known !== undefined && this.failed.has(known)) return undefined;
-    const choices = this.solve(narrowed);
-    if (!choices) this.remember(known ?? shapeNow());
-    return choices;
+    const form = this.failed.size > 0 ? formOfState() : undefined;
+    if (form !== undefined && this.failed.has(form)) return undefined;
+    const assignments = this.solve(pruned);
+    if (!assignments) this.rememberFailure(form ?? formOfState());
+    return assignments;
   }
 
-  private remember(shape: string): void {
-    this.rememberedCharacters += shape.length;
+  private rememberFailure(form: string): void {
+    this.rememberedCharacters += form.length;
     if (this.rememberedCharacters > MAX_REMEMBERED_CHARACTERS) {
       this.failed.clear();
-      this.rememberedCharacters = shape.length;
+      this.rememberedCharacters = form.length;
     }
-    this.failed.add(shape);
+    this.failed.add(form);
   }
+}
+
+const spare = ({ candidates, count }: Request): number => candidates.length - count;
+
+/** Serves each request from its first candidates and never goes back. A failure proves nothing. */
+function firstFit(state: State): Assignment[] | undefined {
+  const left = [...state.left];
+  const opened = new Set<number>();
+  const chosenValues = new Map<number, number | undefined>();
+  const assignments: Assignment[] = [];
+  const current = (it: DeviceCandidate): DeviceCandidate =>
+    opened.has(it.device) ? { ...it, consumesOnce: [] } : it;
+  for (const { id, count, candidates, constraints } of state.requests) {
+    const isUsable = (it: DeviceCandidate): boolean =>
+      fitsIn(left, current(it)) &&
+      constraints.every(
+        (constraint, at) => (chosenValues.get(constraint) ?? it.values[at]) === it.values[at],
+      );
+    const preferred = constraints.length > 0 ? smallestGroup(candidates.filter(isUsable), count) : candidates;
+    const goal = assignments.length + count;
+    for (const candidate of preferred) {
+      if (assignments.length === goal) break;
+      if (!isUsable(candidate)) continue;
+      consume(left, current(candidate));
+      if (candidate.consumesOnce.length > 0) opened.add(candidate.device);
+      for (const [at, constraint] of constraints.entries())
+        chosenValues.set(constraint, candidate.values[at]);
+      assignments.push({ request: id, device: candidate.device });
+    }
+    if (assignments.length < goal) return undefined;
+  }
+  return assignments;
+}
+
+/** The fewest candidates with equal values that are enough, so that large groups are kept for large requests. */
+function smallestGroup(candidates: readonly DeviceCandidate[], count: number): DeviceCandidate[] {
+  const groups = [...groupBy(candidates, ({ values }) => values.join()).values()];
+  return groups.filter(({ length }) => length >= count).sort((a, b) => a.length - b.length)[0] ?? [];
+}
+
+/** The constraint with the fewest feasible values; of those, the one on most devices. */
+function tightestConstraint({ requests }: State): { constraint: number; values: number[] } | undefined {
+  const byConstraint = new Map<number, Request[]>();
+  for (const request of requests) for (const it of request.constraints) append(byConstraint, it, request);
+  const branches = [...byConstraint].map(([constraint, members]) => ({
+    constraint,
+    values: [...feasibleValues(constraint, members).keys()],
+    devices: members.reduce((sum, { count }) => sum + count, 0),
+  }));
+  return branches.sort((a, b) => a.values.length - b.values.length || b.devices - a.devices)[0];
+}
+
+/** The request with the fewest candidates to spare; of those, the one that takes most of what is left. */
+function tightestRequest({ requests, left }: State): Request | undefined {
+  const share = ({ candidates }: Request): number =>
+    (candidates[0]?.consumes ?? []).reduce(
+      (sum, it) => sum + Number(it.amount) / Number(left[it.resource]),
+      0,
+    );
+  return requests.toSorted((a, b) => spare(a) - spare(b) || share(b) - share(a))[0];
 }

@@ -1,6 +1,27 @@
-import { append, type Draw, type Need, Numbering, type Offer, type State } from './model.js';
+import {
+  append,
+  type Consumption,
+  type DeviceCandidate,
+  groupBy,
+  Numbering,
+  type Request,
+  type State,
+} from './model.js';
 
 const REFINEMENTS = 2;
+const SEVERAL_DEVICES = -1;
+
+/** Hashes of what each resource and each attribute value is connected to. */
+interface Colours {
+  readonly resources: Map<number, number>;
+  readonly values: Map<number, number>;
+}
+
+interface ColouredRequest {
+  readonly request: Request;
+  readonly colour: number;
+  readonly candidates: { readonly candidate: DeviceCandidate; readonly colour: number }[];
+}
 
 function mix(a: number, b: number): number {
   const product = Math.imul(a ^ (a >>> 15) ^ Math.imul(b, 0x9e3779b1), 0x85ebca6b);
@@ -9,81 +30,85 @@ function mix(a: number, b: number): number {
 
 const hash = (amount: bigint): number => Number(amount % 2147483647n);
 
-/** The needs and their offers, ordered by what they are connected to rather than by their numbers. */
-function inShapeOrder({ needs, left }: State): { need: Need; offers: Offer[] }[] {
-  // A supply is kept under its number, and an attribute's value under the complement of its own.
-  let colours = new Map<number, number>();
-  let shapes: { need: Need; colour: number; offers: { offer: Offer; colour: number }[] }[] = [];
-  const drawColour = (sum: number, { supply, amount }: Draw): number =>
-    mix(sum, mix(hash(amount), colours.get(supply) ?? hash(left[supply] ?? 0n)));
-  for (let round = 0; round <= REFINEMENTS; round++) {
-    const next = new Map<number, number>();
-    shapes = needs.map((need) => {
-      const offers = need.offers.map((offer) => {
-        const drawn = offer.opening.reduce(drawColour, offer.draws.reduce(drawColour, 0));
-        return { offer, colour: offer.values.reduce((sum, it) => mix(sum, colours.get(~it) ?? 0), drawn) };
-      });
-      const colour = offers.reduce((sum, it) => (sum + mix(it.colour, need.count)) | 0, 0);
-      for (const { offer, colour: own } of round < REFINEMENTS ? offers : []) {
-        const paint = (key: number): unknown => next.set(key, ((next.get(key) ?? 0) + mix(own, colour)) | 0);
-        for (const { supply } of offer.draws) paint(supply);
-        for (const { supply } of offer.opening) paint(supply);
-        for (const value of offer.values) paint(~value);
-      }
-      return { need, colour, offers };
+function colourRequests({ requests, left }: State, { resources, values }: Colours): ColouredRequest[] {
+  const withResource = (colour: number, { resource, amount }: Consumption): number =>
+    mix(colour, mix(hash(amount), resources.get(resource) ?? hash(left[resource] ?? 0n)));
+  const withValue = (colour: number, value: number): number => mix(colour, values.get(value) ?? 0);
+  return requests.map((request) => {
+    const candidates = request.candidates.map((candidate) => {
+      const consumed = candidate.consumesOnce.reduce(
+        withResource,
+        candidate.consumes.reduce(withResource, 0),
+      );
+      return { candidate, colour: candidate.values.reduce(withValue, consumed) };
     });
-    colours = next;
-  }
-  return shapes
-    .sort((a, b) => a.offers.length - b.offers.length || a.colour - b.colour)
-    .map(({ need, offers }) => ({
-      need,
-      offers: offers.sort((a, b) => a.colour - b.colour).map(({ offer }) => offer),
-    }));
+    const colour = candidates.reduce((sum, it) => (sum + mix(it.colour, request.count)) | 0, 0);
+    return { request, colour, candidates };
+  });
+}
+
+function coloursFrom(requests: readonly ColouredRequest[]): Colours {
+  const colours: Colours = { resources: new Map(), values: new Map() };
+  const add = (sums: Map<number, number>, key: number, colour: number): void => {
+    sums.set(key, ((sums.get(key) ?? 0) + colour) | 0);
+  };
+  for (const request of requests)
+    for (const { candidate, colour: own } of request.candidates) {
+      const colour = mix(own, request.colour);
+      for (const { resource } of candidate.consumes) add(colours.resources, resource, colour);
+      for (const { resource } of candidate.consumesOnce) add(colours.resources, resource, colour);
+      for (const value of candidate.values) add(colours.values, value, colour);
+    }
+  return colours;
 }
 
 /**
- * Spells out the whole state with everything renamed in order of appearance. States with one spelling
- * differ only in names, so one failure stands for them all: identical claims, islands or GPUs are not
- * tried in every order. The hashes only choose the order; a collision costs time, never an answer.
+ * Writes out the whole state with everything renamed in order of appearance. States with one form differ only
+ * in names, so one failure stands for them all: identical claims or GPUs are not tried in every order. The order
+ * comes from colour refinement, which hashes each thing by its neighbours. A collision costs time, never an answer.
  */
-export function shapeOf(state: State): string {
-  const supplies = new Numbering<number>();
+export function canonicalForm(state: State): string {
+  let coloured = colourRequests(state, coloursFrom([]));
+  for (let round = 0; round < REFINEMENTS; round++) coloured = colourRequests(state, coloursFrom(coloured));
+  const resources = new Numbering<number>();
   const values = new Numbering<number>();
-  const matches = new Numbering<number>();
-  const shared = new Numbering<number>();
-  const spell = ({ supply, amount }: Draw): string =>
-    `${supplies.of(supply)}:${amount}/${state.left[supply]}`;
-  const spellOffer = (offer: Offer): string => {
-    const opening = offer.opening.length > 0 ? `${shared.of(offer.device)}<${offer.opening.map(spell)}` : '';
-    return `${offer.draws.map(spell)}=${offer.values.map((it) => values.of(it))}>${opening}`;
+  const constraints = new Numbering<number>();
+  const sharedDevices = new Numbering<number>();
+  const write = ({ resource, amount }: Consumption): string =>
+    `${resources.of(resource)}:${amount}/${state.left[resource]}`;
+  const writeCandidate = ({ device, consumes, consumesOnce, values: own }: DeviceCandidate): string => {
+    const once = consumesOnce.length > 0 ? `${sharedDevices.of(device)}<${consumesOnce.map(write)}` : '';
+    return `${consumes.map(write)}=${own.map((it) => values.of(it))}>${once}`;
   };
-  return inShapeOrder(state)
-    .map(({ need, offers }) => {
-      const constraints = need.matches.map((it) => matches.of(it));
-      return `${need.count}@${constraints}(${offers.map(spellOffer).sort().join(' ')})`;
+  return coloured
+    .sort((a, b) => a.candidates.length - b.candidates.length || a.colour - b.colour)
+    .map(({ request, candidates }) => {
+      const written = candidates
+        .sort((a, b) => a.colour - b.colour)
+        .map((it) => writeCandidate(it.candidate));
+      return `${request.count}@${request.constraints.map((it) => constraints.of(it))}(${written.sort().join(' ')})`;
     })
     .join('');
 }
 
 /**
- * A need's offers, grouped into kinds: devices that the same needs could take at the same price. Whatever
- * is true of one device of a kind is true of the others, so only one is ever tried.
+ * Groups a request's candidates into devices that the same requests could take, consuming the same. Whatever
+ * is true of one device of a group is true of the others, so only one is ever tried.
  */
-export function kindsOf({ needs, left }: State, taker: Need): Offer[][] {
-  const owners = new Map<number, number>();
-  const SEVERAL = -1;
-  for (const { offers } of needs)
-    for (const { device, draws, opening } of offers)
-      for (const { supply } of [...draws, ...opening])
-        owners.set(supply, (owners.get(supply) ?? device) === device ? device : SEVERAL);
-  const spell = ({ supply, family, amount }: Draw): string =>
-    owners.get(supply) === SEVERAL ? `${supply}:${amount}` : `${family}:${amount}/${left[supply]}`;
-  const roles = new Map<number, string[]>();
-  for (const { id, offers } of needs)
-    for (const { device, draws, opening } of offers)
-      append(roles, device, `${id}(${draws.map(spell)})(${opening.map(spell)})`);
-  const kinds = new Map<string, Offer[]>();
-  for (const offer of taker.offers) append(kinds, `${roles.get(offer.device)}`, offer);
-  return [...kinds.values()];
+export function interchangeableCandidates({ requests, left }: State, request: Request): DeviceCandidate[][] {
+  const consumerOf = new Map<number, number>();
+  for (const { candidates } of requests)
+    for (const { device, consumes, consumesOnce } of candidates)
+      for (const { resource } of [...consumes, ...consumesOnce])
+        consumerOf.set(resource, (consumerOf.get(resource) ?? device) === device ? device : SEVERAL_DEVICES);
+  // A resource that only one device consumes is as good as any other of its type and size.
+  const write = ({ resource, type, amount }: Consumption): string =>
+    consumerOf.get(resource) === SEVERAL_DEVICES
+      ? `${resource}:${amount}`
+      : `${type}:${amount}/${left[resource]}`;
+  const uses = new Map<number, string[]>();
+  for (const { id, candidates } of requests)
+    for (const { device, consumes, consumesOnce } of candidates)
+      append(uses, device, `${id}(${consumes.map(write)})(${consumesOnce.map(write)})`);
+  return [...groupBy(request.candidates, ({ device }) => `${uses.get(device)}`).values()];
 }
