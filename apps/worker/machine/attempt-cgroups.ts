@@ -27,13 +27,13 @@ export class AttemptCgroups {
     mkdirSync(folder, { recursive: true });
     if (memoryBytes === 0) return folder;
     writeFileSync(join(folder, 'memory.max'), String(memoryBytes));
-    this.offer(attempt, 'memory.swap.max', '0');
-    this.offer(attempt, 'memory.oom.group', '1');
+    this.tryWrite(attempt, 'memory.swap.max', '0');
+    this.tryWrite(attempt, 'memory.oom.group', '1');
     return folder;
   }
 
   kill(attempt: string): void {
-    this.offer(attempt, 'cgroup.kill', '1');
+    this.tryWrite(attempt, 'cgroup.kill', '1');
   }
 
   /** Removes the cgroup, which must be empty, and says what it used. */
@@ -55,7 +55,7 @@ export class AttemptCgroups {
   }
 
   /** For files that older kernels, or those without swap accounting, lack. */
-  private offer(attempt: string, file: string, value: string): void {
+  private tryWrite(attempt: string, file: string, value: string): void {
     try {
       writeFileSync(join(this.folderOf(attempt), file), value);
     } catch {

@@ -1,7 +1,7 @@
-import { spawnSync } from 'node:child_process';
 import { chmodSync, mkdirSync, openSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { BerthError } from '#contracts';
+import { callThroughPerl } from './syscalls.js';
 
 /** Where a worker keeps things. All but `work` is closed to tasks that run as another user. */
 export interface WorkerFolder {
@@ -11,9 +11,6 @@ export interface WorkerFolder {
   archives: string;
   work: string;
 }
-
-/** A lock belongs to the open file, which the worker shares with this program and keeps until it dies. */
-const LOCK_SCRIPT = `open my $lock, '>&=', 3 or exit 2; alarm 1; flock $lock, 2 or exit 2`;
 
 /** Makes the folder if need be, and takes it for this process alone. */
 export function claimFolder(dir: string, perl: string): WorkerFolder {
@@ -36,10 +33,7 @@ export function claimFolder(dir: string, perl: string): WorkerFolder {
   } catch (error) {
     throw new BerthError('invalid', `--dir: ${(error as Error).message}`);
   }
-  const { status, signal } = spawnSync(perl, ['-e', LOCK_SCRIPT], {
-    env: {},
-    stdio: ['ignore', 'ignore', 'ignore', lock],
-  });
+  const { status, signal } = callThroughPerl(perl, ['lock'], lock);
   if (signal === 'SIGALRM') throw new BerthError('folder-taken', `--dir: another worker is using ${dir}`);
   if (status !== 0) throw new BerthError('invalid', `--dir: cannot lock ${folder.lock}`);
   return folder;

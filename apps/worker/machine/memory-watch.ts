@@ -2,16 +2,17 @@ import { readFile } from 'node:fs/promises';
 import { statValue } from '#domain/admission';
 import { readText } from './read-text.js';
 
-const CLOSE_MS = 100;
+const FREQUENT_MS = 100;
 const RELAXED_MS = 500;
 /** For a task without a limit, once it is no longer young. */
 const MEASURING_MS = 2000;
 /** Most tasks that misjudge their memory show it early. */
 const EARLY_SAMPLES = 50;
 const NEAR_SHARE = 0.8;
-const SAMPLES_OVER = 3;
+const MAX_SAMPLES_OVER = 3;
 /** Sampling a tree takes at most about a tenth of the time. */
 const PAUSE_PER_WORK = 10;
+const LONGEST_PAUSE_MS = 5000;
 
 function sumBytes(text: string | undefined, keys: string[]): number {
   return 1024 * keys.reduce((kib, key) => kib + (statValue(text, key) ?? 0), 0);
@@ -36,7 +37,7 @@ async function treeBytes(pids: number[]): Promise<number> {
 export class MemoryWatch {
   peakBytes = 0;
   private samples = 0;
-  private over = 0;
+  private samplesOver = 0;
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -45,7 +46,7 @@ export class MemoryWatch {
     private readonly limitBytes: number,
     private readonly exceeded: () => void,
   ) {
-    this.timer = setTimeout(() => void this.sample(), CLOSE_MS);
+    this.timer = setTimeout(() => void this.sample(), FREQUENT_MS);
   }
 
   stop(): void {
@@ -59,13 +60,17 @@ export class MemoryWatch {
     if (!this.timer) return;
     const limitBytes = this.limitBytes || Infinity;
     this.peakBytes = Math.max(this.peakBytes, bytes);
-    this.over = bytes > limitBytes ? this.over + 1 : 0;
-    if (this.over >= SAMPLES_OVER) return this.exceeded();
-    const early = ++this.samples < EARLY_SAMPLES;
-    const limitedMs = early || bytes > limitBytes * NEAR_SHARE ? CLOSE_MS : RELAXED_MS;
-    const dueMs = this.limitBytes > 0 ? limitedMs : early ? RELAXED_MS : MEASURING_MS;
-    const workMs = this.over > 0 ? 0 : performance.now() - beganMs;
-    const pauseMs = Math.max(dueMs, Math.min(workMs * PAUSE_PER_WORK, 5000));
+    this.samplesOver = bytes > limitBytes ? this.samplesOver + 1 : 0;
+    if (this.samplesOver >= MAX_SAMPLES_OVER) return this.exceeded();
+    this.samples++;
+    const workMs = this.samplesOver > 0 ? 0 : performance.now() - beganMs;
+    const pauseMs = Math.max(this.intervalMs(bytes), Math.min(workMs * PAUSE_PER_WORK, LONGEST_PAUSE_MS));
     this.timer = setTimeout(() => void this.sample(), pauseMs);
+  }
+
+  private intervalMs(bytes: number): number {
+    const early = this.samples < EARLY_SAMPLES;
+    if (this.limitBytes === 0) return early ? RELAXED_MS : MEASURING_MS;
+    return early || bytes > this.limitBytes * NEAR_SHARE ? FREQUENT_MS : RELAXED_MS;
   }
 }

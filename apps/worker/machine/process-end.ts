@@ -3,7 +3,7 @@ import { getSystemErrorMap } from 'node:util';
 import { formatBytes } from '#contracts';
 import type { ProcessEnd } from '../core/index.js';
 import type { CgroupUsage } from './attempt-cgroups.js';
-import type { KeeperResult } from './keeper/keeper.js';
+import type { KeeperResult } from './keeper/protocol.js';
 
 const MESSAGE_LENGTH = 2000;
 const SHOWN_LENGTH = 500;
@@ -14,20 +14,23 @@ export function startFailure(message: string): ProcessEnd {
 }
 
 /** What was to be run. An adopted attempt does not know. */
-export interface Intent {
+export interface Invocation {
   program?: string;
   cwd?: string;
 }
 
-function describeFailure({ step, errno }: Extract<KeeperResult, { kind: 'failed' }>, intent: Intent): string {
+function describeFailure(
+  { step, errno }: Extract<KeeperResult, { kind: 'failed' }>,
+  invocation: Invocation,
+): string {
   const quoted = (text: string | undefined): string | undefined =>
     text && JSON.stringify(text.slice(0, SHOWN_LENGTH));
   const action = {
     fork: 'make a process',
     cgroup: "enter the attempt's cgroup",
     user: 'become the task user',
-    folder: `enter the folder ${quoted(intent.cwd) ?? 'of the job'}`,
-    program: `run ${quoted(intent.program) ?? 'the program'}`,
+    folder: `enter the folder ${quoted(invocation.cwd) ?? 'of the job'}`,
+    program: `run ${quoted(invocation.program) ?? 'the program'}`,
   }[step];
   const [code = 'errno', cause = errno] = getSystemErrorMap().get(-errno) ?? [];
   return `cannot ${action}: ${cause} (${code})`;
@@ -42,8 +45,12 @@ function exitOf(status: number): Pick<ProcessEnd, 'exitCode' | 'signal'> {
 }
 
 /** Puts together what the keeper saw, if it lived to tell, and what a cgroup or the samples show. */
-export function processEnd(result: KeeperResult | undefined, usage: CgroupUsage, intent: Intent): ProcessEnd {
-  if (result?.kind === 'failed') return startFailure(describeFailure(result, intent));
+export function processEnd(
+  result: KeeperResult | undefined,
+  usage: CgroupUsage,
+  invocation: Invocation,
+): ProcessEnd {
+  if (result?.kind === 'failed') return startFailure(describeFailure(result, invocation));
   const peakMemoryBytes = Math.max(usage.peakBytes ?? 0, (result?.peakKib ?? 0) * 1024) || undefined;
   const cpuMs = usage.cpuMs ?? result?.cpuMs;
   const measured = { ...(result && exitOf(result.status)), cpuMs, peakMemoryBytes };

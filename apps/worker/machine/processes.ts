@@ -1,4 +1,5 @@
 import { existsSync, readdirSync } from 'node:fs';
+import { setTimeout as delay } from 'node:timers/promises';
 import { readText } from './read-text.js';
 
 /** A process id alone may have passed to a stranger. */
@@ -14,6 +15,9 @@ export interface ProcessFacts extends ProcessIdentity {
   session: number;
 }
 
+/** Set for every task, to a value that no other attempt of any worker has. */
+export const MARKER_VARIABLE = 'BERTH_MARKER';
+const LONGEST_PAUSE_MS = 1000;
 export const BOOT_ID = readText('/proc/sys/kernel/random/boot_id')?.trim() ?? 'unknown';
 const LISTS_CHILDREN = existsSync(`/proc/${process.pid}/task/${process.pid}/children`);
 
@@ -49,7 +53,7 @@ function numberedEntries(folder: string): number[] {
   }
 }
 
-export function allProcesses(): ProcessFacts[] {
+function allProcesses(): ProcessFacts[] {
   return numberedEntries('/proc').flatMap((pid) => factsOf(pid) ?? []);
 }
 
@@ -61,8 +65,11 @@ function listedChildren(pid: number): number[] {
 
 function scannedChildren(): (pid: number) => number[] {
   const children = new Map<number, number[]>();
-  for (const { pid, parent } of allProcesses())
-    if (!children.get(parent)?.push(pid)) children.set(parent, [pid]);
+  for (const { pid, parent } of allProcesses()) {
+    const siblings = children.get(parent) ?? [];
+    siblings.push(pid);
+    children.set(parent, siblings);
+  }
   return (pid) => children.get(pid) ?? [];
 }
 
@@ -80,5 +87,35 @@ export function signalAll(pids: number[], signal: NodeJS.Signals): void {
     } catch {
       // It has gone in the meantime.
     }
+  }
+}
+
+function findOrphans(marker: string, leader: ProcessIdentity | undefined): number[] {
+  const processes = allProcesses();
+  const wanted = `${MARKER_VARIABLE}=${marker}`;
+  const marked = processes.filter(
+    ({ pid }) =>
+      (pid === leader?.pid && isAlive(leader)) ||
+      readText(`/proc/${pid}/environ`)?.split('\0').includes(wanted),
+  );
+  // A task starts in a session of its own, so whatever shares a session with it is its offspring. But a
+  // session that a stranger leads is not the task's, even if the marker was copied into it.
+  const own = new Set(marked.map(({ pid }) => pid));
+  const sessions = new Set(marked.map(({ session }) => session));
+  for (const { pid } of processes) if (!own.has(pid)) sessions.delete(pid);
+  sessions.delete(0);
+  const related = processes
+    .filter(({ pid, session }) => own.has(pid) || sessions.has(session))
+    .map(({ pid }) => pid);
+  return [...related, ...descendantsOf(related)];
+}
+
+/** Kills what is left of an attempt whose keeper is gone. Resolves once nothing is. */
+export async function killOrphans(marker: string, leader: ProcessIdentity | undefined): Promise<void> {
+  for (let pauseMs = 10; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
+    const orphans = findOrphans(marker, leader);
+    signalAll(orphans, 'SIGKILL');
+    await delay(pauseMs);
+    if (orphans.length === 0) return;
   }
 }

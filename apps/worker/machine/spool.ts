@@ -2,7 +2,7 @@ import { closeSync, openSync, readdirSync, readSync, statSync, unlinkSync } from
 import { join, parse } from 'node:path';
 import { LIMITS } from '#contracts';
 import type { OutputChunk } from '../core/index.js';
-import { type KeeperResult, keeperResult } from './keeper/keeper.js';
+import { decodeLine, type KeeperResult } from './keeper/protocol.js';
 import { readText } from './read-text.js';
 
 const HEADER_BYTES = 5;
@@ -35,6 +35,7 @@ export class Spool {
     return `${this.folder}/${encodeURIComponent(attempt)}`;
   }
 
+  /** A keeper may have written files for it. */
   expect(attempt: string): void {
     if (!this.offsets.has(attempt)) this.offsets.set(attempt, 0);
   }
@@ -54,14 +55,12 @@ export class Spool {
   }
 
   /** What a keeper left when it had no worker to tell. */
-  resultOf(attempt: string): { result: KeeperResult; atMs: number } | undefined {
+  resultOf(attempt: string): { result: KeeperResult; atMs?: number } | undefined {
     const path = `${this.prefixOf(attempt)}.end`;
-    try {
-      const result = keeperResult.parse(JSON.parse(readText(path) ?? ''));
-      return { result, atMs: Math.round(statSync(path).mtimeMs) };
-    } catch {
-      return undefined;
-    }
+    const result = decodeLine(readText(path) ?? '');
+    if (result?.kind !== 'ended' && result?.kind !== 'failed') return undefined;
+    const stats = statSync(path, { throwIfNoEntry: false });
+    return { result, atMs: stats && Math.round(stats.mtimeMs) };
   }
 
   discard(attempt: string): void {

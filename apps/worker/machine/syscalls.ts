@@ -1,9 +1,22 @@
-const GENERIC = { prctl: 167, wait4: 260, getxattr: 8 };
-const BY_ARCHITECTURE: Record<string, typeof GENERIC> = {
-  x64: { prctl: 157, wait4: 61, getxattr: 191 },
-  arm64: GENERIC,
-  riscv64: GENERIC,
-};
+import { spawnSync, type SpawnSyncReturns } from 'node:child_process';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 
-/** Linux's numbers for calls that neither Node nor Perl wraps. Without them a task's tree is its process group. */
-export const SYSCALLS = process.platform === 'linux' ? BY_ARCHITECTURE[process.arch] : undefined;
+/** The keeper's program, as it was installed. */
+export const PERL_FOLDER = fileURLToPath(new URL('../keeper', import.meta.url));
+
+const GETXATTR: Record<string, number> = { x64: 191, arm64: 8, riscv64: 8 };
+const getxattr = process.platform === 'linux' ? GETXATTR[process.arch] : undefined;
+/** Undefined where a task's tree is only its process group. */
+export const SYSCALLS = getxattr === undefined ? undefined : { getxattr };
+
+type WorkerCall = ['lock'] | ['user', typed: string] | ['delegated', cgroupFolder: string];
+
+/** Has Perl make a call that Node lacks. `shared` becomes its descriptor 3. */
+export function callThroughPerl(perl: string, call: WorkerCall, shared?: number): SpawnSyncReturns<string> {
+  return spawnSync(perl, [join(PERL_FOLDER, 'worker-calls.pl'), ...call], {
+    encoding: 'utf8',
+    env: {},
+    stdio: ['ignore', 'pipe', 'inherit', shared ?? 'ignore'],
+  });
+}

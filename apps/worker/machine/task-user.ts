@@ -2,6 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { realpathSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { BerthError } from '#contracts';
+import { callThroughPerl } from './syscalls.js';
 
 /** Who tasks run as, when that is not who the worker runs as. */
 export interface TaskUser {
@@ -11,8 +12,6 @@ export interface TaskUser {
   groups: number[];
   home: string;
 }
-
-const LOOKUP_SCRIPT = `my @user = $ARGV[0] =~ /^\\d+$/ ? getpwuid $ARGV[0] : getpwnam $ARGV[0] or exit 1; print join "\\0", @user[0, 2, 3, 7]`;
 
 export interface TaskUsers {
   all: TaskUser[];
@@ -42,7 +41,7 @@ export function resolveTaskUsers(
 
 function lookUp(flag: string, typed: string, perl: string): TaskUser | undefined {
   const own = process.getuid?.();
-  const found = spawnSync(perl, ['-e', LOOKUP_SCRIPT, '--', typed], { encoding: 'utf8', env: {} });
+  const found = callThroughPerl(perl, ['user', typed]);
   if (found.status !== 0)
     throw new BerthError('invalid', `${flag}: no user is named ${JSON.stringify(typed)}`);
   const [name = '', uid, gid, home = '/'] = found.stdout.split('\0');

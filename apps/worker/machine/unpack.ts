@@ -28,10 +28,11 @@ async function extract(file: string, folder: string): Promise<Links> {
       filter(path, entry) {
         if (!('type' in entry)) return false;
         total.bytes += entry.size;
+        total.entries++;
         if (total.bytes > LIMITS.workdirUnpackedBytes)
           unpacker.abort(new Error(`it expands to more than ${formatBytes(LIMITS.workdirUnpackedBytes)}`));
         // The folder itself may be an entry too.
-        else if (total.entries++ > LIMITS.workdirEntries)
+        else if (total.entries > LIMITS.workdirEntries + 1)
           unpacker.abort(new Error(`it has more than ${LIMITS.workdirEntries} files`));
         else if (entry.type === 'SymbolicLink') links.set(path, entry.linkpath ?? '');
         else if (!KINDS.has(entry.type)) problem ??= `${path} is not a file, folder or link`;

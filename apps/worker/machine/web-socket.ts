@@ -22,11 +22,15 @@ export function webSocketDialer(ca?: Buffer): { dial: WorkerPorts['dial']; close
       let cause: string | undefined;
       socket.on('open', () => listener.opened());
       socket.on('message', (data: Buffer) => listener.frame(data.toString()));
-      socket.on('error', (error) => (cause = error.message));
+      socket.on('error', (error) => {
+        cause = error.message;
+      });
       socket.on('close', () => listener.closed(cause));
       lastClosed = new Promise((resolve) => socket.on('close', () => resolve()));
       return {
-        send: (frame) => socket.readyState === WebSocket.OPEN && socket.send(frame),
+        send(frame) {
+          if (socket.readyState === WebSocket.OPEN) socket.send(frame);
+        },
         close() {
           socket.close();
           setTimeout(() => socket.terminate(), CLOSE_MS).unref();

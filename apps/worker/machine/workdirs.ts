@@ -32,7 +32,8 @@ export class Workdirs implements Archives {
   }
 
   write(digest: string, { offset, data, last }: Parameters<Archives['write']>[1]): void {
-    const hash = (offset > 0 && this.hashes.get(digest)) || createHash('sha256');
+    if (offset === 0) this.hashes.delete(digest);
+    const hash = this.hashes.get(digest) ?? createHash('sha256');
     this.hashes.set(digest, hash.update(data));
     writeFileSync(join(this.folder.archives, digest), data, { flag: offset === 0 ? 'w' : 'a' });
     if (last && hash.digest('hex') !== digest) throw new Error('what arrived does not match its digest');

@@ -1,4 +1,8 @@
-import { Keeper, type KeeperSettings } from './keeper.js';
+import { dirname, join } from 'node:path';
+import type { Log } from '#runtime';
+import type { ProcessIdentity } from '../processes.js';
+import { Keeper, type KeeperListener } from './keeper.js';
+import { KeeperFolder, type KeeperSettings } from './keeper-folder.js';
 
 const IDLE_MS = 30_000;
 /** The C library never frees a variable's earlier values, so a keeper slowly grows. */
@@ -6,21 +10,33 @@ const MAX_RUNS = 1000;
 
 /** Keepers between attempts. There are never more than the most attempts that lately ran at once. */
 export class KeeperPool {
+  private folder!: KeeperFolder;
   private idle: { keeper: Keeper; sinceMs: number }[] = [];
   private timer: NodeJS.Timeout | undefined;
 
   constructor(private readonly settings: KeeperSettings) {}
 
+  /** Must come before any other call. */
+  open(log: Log): void {
+    this.folder = new KeeperFolder(join(dirname(this.settings.lockFile), 'keepers'), this.settings, log);
+  }
+
   take(): Keeper {
-    for (let next = this.idle.pop(); next; next = this.idle.pop()) if (next.keeper.alive) return next.keeper;
-    return new Keeper(this.settings);
+    for (let next = this.idle.pop(); next; next = this.idle.pop())
+      if (next.keeper.reusable) return next.keeper;
+    return Keeper.start(this.folder);
+  }
+
+  adopt(identity: ProcessIdentity, attempt: string, listener: KeeperListener): Keeper {
+    return Keeper.adopt(this.folder, identity, attempt, listener);
   }
 
   /** Only once its last result is in the journal: its next request makes it forget that. */
   give(keeper: Keeper): void {
-    if (keeper.runs >= MAX_RUNS) return void keeper.retire();
-    this.idle.push({ keeper, sinceMs: performance.now() });
-    this.trimLater();
+    if (keeper.reusable && keeper.runs < MAX_RUNS) {
+      this.idle.push({ keeper, sinceMs: performance.now() });
+      this.trimLater();
+    } else void keeper.retire();
   }
 
   async close(): Promise<void> {

@@ -1,0 +1,275 @@
+# The keeper's loop.
+#
+# Each turn waits in one select, for the task, the worker or the nearest deadline, and then lets each of them
+# go on. Nothing else waits, so neither a frozen worker nor a stuck task holds up the other.
+#
+# A result is sent to the worker, and is kept until the next request shows that the worker has journaled it.
+# When the connection ends first, the result is written beside the output instead, and the keeper exits. A task
+# that is still running goes on, and a new worker can connect to `<socketFolder>/<pid>.sock`. If no worker
+# holds the folder's lock for `orphanMs`, the task is killed.
+#
+# Warnings go to the worker, or else to standard error, which is a file that the next worker reads.
+package Keeper;
+
+use strict;
+use warnings;
+use Connection;
+use Listener;
+use Protocol;
+use Syscalls;
+use System;
+use Task;
+
+my $FIRST_WORKER_DESCRIPTOR = 3;
+my $LOCK_CHECK_MS = 500;
+my $MAX_WARNINGS_PER_ATTEMPT = 100;
+
+my %HANDLERS = (
+  hello => \&on_hello,
+  run => \&on_run,
+  signal => \&on_signal,
+  retire => \&on_retire,
+);
+
+sub new {
+  my ($class, $settings) = @_;
+  return bless {
+    settings => $settings,
+    listener => undef,
+    connection => undef,
+    # The worker on the connection speaks this keeper's version.
+    greeted => 0,
+    worker_seen_at_ms => System::now_ms(),
+    lock_checked_at_ms => undef,
+    # Of the latest request: its task while that runs, and then its result.
+    attempt => '',
+    spool_prefix => undef,
+    task => undef,
+    result => undef,
+    announced_bytes => 0,
+    warnings => 0,
+    store_has_failed => 0,
+    # Once this is set, the keeper kills its task and exits.
+    leaving_because => undef,
+  }, $class;
+}
+
+# Returns the exit code.
+sub run {
+  my ($self) = @_;
+  local $SIG{__WARN__} = sub { $self->log_line(@_) };
+  my $succeeded = eval {
+    $self->prepare;
+    $self->turn until $self->is_finished;
+    1;
+  };
+  if (!$succeeded) {
+    warn "the keeper failed: $@";
+    $self->{task}->signal('SIGKILL') if $self->{task};
+  }
+  $self->{listener}->remove if $self->{listener};
+  return $succeeded ? 0 : 1;
+}
+
+sub prepare {
+  my ($self) = @_;
+  System::close_descriptors_above($FIRST_WORKER_DESCRIPTOR);
+  # Handlers, since a task would inherit an ignored signal.
+  $SIG{$_} = sub { } for qw(PIPE XFSZ);
+  $SIG{$_} = sub { $self->leave("the keeper got SIG$_[0]") } for qw(TERM INT HUP);
+  # From a worker that cannot connect, and sends SIGTERM to the task's processes by itself.
+  $SIG{USR1} = sub { $self->{task}->expect_stop if $self->{task} };
+
+  open my $socket, '+<&=', $FIRST_WORKER_DESCRIPTOR or die "descriptor 3 is not open: $!\n";
+  $self->connect_to($socket);
+  System::become_subreaper();
+  System::prefer_for_oom_kill();
+  $self->{listener} = Listener->new($self->{settings}{socketFolder}, "$$.sock");
+  return;
+}
+
+sub is_finished {
+  my ($self) = @_;
+  return 0 if $self->{task} || ($self->{connection} && !$self->{leaving_because});
+  # A result that the disk will not take waits here for a worker.
+  return $self->store_result || $self->{leaving_because};
+}
+
+sub turn {
+  my ($self) = @_;
+  my ($task, $connection) = @$self{qw(task connection)};
+  # An earlier worker's requests are read to their end before the next worker is let in.
+  my $listener = $self->{greeted} ? undef : $self->{listener};
+  my $ready = System::wait_for(
+    [map { $_ ? $_->descriptors : () } $task, $connection, $listener],
+    [$connection && $connection->is_backed_up ? $connection->descriptors : ()],
+    $self->wait_ms,
+  );
+  $self->advance_task($ready) if $task;
+  $self->serve_connection($ready) if $connection;
+  return if $self->{greeted};
+  my $socket = $listener && $listener->accept_if($ready);
+  $self->connect_to($socket) if $socket;
+  $self->check_lock;
+  return;
+}
+
+# Until the nearest deadline. Undefined if there is none.
+sub wait_ms {
+  my ($self) = @_;
+  return 0 if $self->{leaving_because} && $self->{task} && !$self->{task}->must_kill;
+  my $wait_ms = $self->{task} ? $self->{task}->wait_ms : undef;
+  return $wait_ms if $self->{greeted};
+  return defined $wait_ms && $wait_ms < $LOCK_CHECK_MS ? $wait_ms : $LOCK_CHECK_MS;
+}
+
+sub advance_task {
+  my ($self, $ready) = @_;
+  my $task = $self->{task};
+  $task->abandon($self->{leaving_because}) if $self->{leaving_because};
+  my $had_started = $task->has_started;
+  if (my $result = $task->advance($ready)) {
+    $self->{task} = undef;
+    return $self->report($result);
+  }
+  $self->tell_worker(Protocol::started($task->leader)) if $task->has_started && !$had_started;
+  my $stored_bytes = $task->stored_bytes;
+  if ($stored_bytes > $self->{announced_bytes} && $self->worker_is_reading) {
+    $self->{announced_bytes} = $stored_bytes;
+    $self->tell_worker(Protocol::output());
+  }
+  return;
+}
+
+sub report {
+  my ($self, $result) = @_;
+  $self->{result} = Protocol::result($result);
+  return $self->tell_worker($self->{result});
+}
+
+# Returns whether no result is left to store.
+sub store_result {
+  my ($self) = @_;
+  return 1 if !defined $self->{result};
+  my $path = "$self->{spool_prefix}.end";
+  return 1 if System::write_file($path, $self->{result});
+  warn "cannot write the result to $path: $!\n" if !$self->{store_has_failed};
+  $self->{store_has_failed} = 1;
+  return 0;
+}
+
+sub leave {
+  my ($self, $cause) = @_;
+  $self->{leaving_because} //= $cause;
+  return;
+}
+
+# A worker that holds the lock is following the task, even if it cannot connect.
+sub check_lock {
+  my ($self) = @_;
+  my $now_ms = System::now_ms();
+  return if defined $self->{lock_checked_at_ms} && $now_ms - $self->{lock_checked_at_ms} < $LOCK_CHECK_MS;
+  $self->{lock_checked_at_ms} = $now_ms;
+  my $path = $self->{settings}{lockFile};
+  open my $lock, '<', $path or return $self->leave("cannot open $path: $!");
+  # Where the tree is only a process group, a new worker could not find the task again.
+  my $orphan_ms = $Syscalls::ARE_KNOWN ? $self->{settings}{orphanMs} : 0;
+  if (!flock $lock, Fcntl::LOCK_SH | Fcntl::LOCK_NB) {
+    $self->{worker_seen_at_ms} = $now_ms;
+  } elsif ($now_ms - $self->{worker_seen_at_ms} >= $orphan_ms) {
+    $self->leave("no worker came back within $orphan_ms ms");
+  }
+  return;
+}
+
+sub connect_to {
+  my ($self, $socket) = @_;
+  $self->{connection} = Connection->new($socket);
+  $self->{connection}->send_line(Protocol::hello($self->{attempt}));
+  return;
+}
+
+sub disconnect {
+  my ($self) = @_;
+  $self->{worker_seen_at_ms} = System::now_ms() if $self->{greeted};
+  @$self{qw(connection greeted)} = (undef, 0);
+  return;
+}
+
+# A message that cannot be understood ends the connection, and never the task.
+sub serve_connection {
+  my ($self, $ready) = @_;
+  my $frames = $self->{connection}->exchange($ready) or return $self->disconnect;
+  return if eval { $self->handle(Protocol::decode($_)) for @$frames; 1 };
+  my $problem = $@;
+  $self->disconnect;
+  warn "closed the worker's connection: $problem";
+  return;
+}
+
+sub handle {
+  my ($self, $message) = @_;
+  my $kind = $message->{kind};
+  die "its first message is not hello\n" if !$self->{greeted} && $kind ne 'hello';
+  my $handler = $HANDLERS{$kind} or return warn "ignored a message of the unknown kind $kind\n";
+  return $self->$handler($message);
+}
+
+sub on_hello {
+  my ($self, $message) = @_;
+  die "it speaks version $message->{version} of the protocol, and this keeper version $Protocol::VERSION\n"
+    if $message->{version} ne $Protocol::VERSION;
+  $self->{greeted} = 1;
+  $self->tell_worker($self->{result}) if defined $self->{result};
+  return;
+}
+
+sub on_run {
+  my ($self, $request) = @_;
+  die "it asked to run $request->{attempt}, and $self->{attempt} has not ended\n" if $self->{task};
+  return if $self->{leaving_because};
+  @$self{qw(attempt spool_prefix)} = @$request{qw(attempt spoolPrefix)};
+  @$self{qw(result announced_bytes warnings store_has_failed)} = (undef, 0, 0, 0);
+  my $task = Task->new($request, $self->{settings});
+  my $failure = $task->start;
+  return $self->report($failure) if $failure;
+  $self->{task} = $task;
+  return;
+}
+
+sub on_signal {
+  my ($self, $message) = @_;
+  # The task's result may have crossed this message.
+  $self->{task}->signal($message->{signal}) if $self->{task};
+  return;
+}
+
+sub on_retire {
+  my ($self) = @_;
+  $self->{result} = undef;
+  return $self->leave('the keeper was retired');
+}
+
+sub tell_worker {
+  my ($self, $line) = @_;
+  $self->{connection}->send_line($line) if $self->{greeted};
+  return;
+}
+
+sub worker_is_reading {
+  my ($self) = @_;
+  return $self->{greeted} && !$self->{connection}->is_backed_up;
+}
+
+sub log_line {
+  my ($self, $text) = @_;
+  return if ++$self->{warnings} > $MAX_WARNINGS_PER_ATTEMPT;
+  chomp $text;
+  $text = "attempt $self->{attempt}: $text" if length $self->{attempt};
+  return $self->tell_worker(Protocol::log_line($text)) if $self->worker_is_reading;
+  # The worker that reads this may come much later.
+  print STDERR POSIX::strftime('%Y-%m-%dT%H:%M:%SZ', gmtime), " $text\n";
+  return;
+}
+
+1;

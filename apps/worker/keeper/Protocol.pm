@@ -1,0 +1,76 @@
+# What a worker and a keeper say to each other. The worker's half is in ../machine/keeper/protocol.ts.
+#
+# A worker's message is a frame: its length, then the name and the value of each field, each after its own
+# length. Lengths are four bytes, big-endian, so a value may hold any bytes. In a list, each item ends with NUL.
+# A keeper's message is a line of JSON, which Perl can write but, with only perl-base, not read.
+#
+# Each side begins with `hello` and its version. Unknown fields and kinds are ignored, so the version rises only
+# for a change that the other side must not ignore. These never change, so that a worker can follow a task whose
+# keeper it cannot talk to: the framing, `hello`, the spool's files, and the meaning of SIGUSR1.
+package Protocol;
+
+use strict;
+use warnings;
+
+our $VERSION = 1;
+
+my %REQUIRED_FIELDS = (
+  hello => [qw(version)],
+  # Also cgroup, uid and groups. `env` lists changes since the last run: NAME=value, or NAME to remove it.
+  run => [qw(attempt spoolPrefix cwd command env)],
+  signal => [qw(signal)],
+);
+
+# Dies if the frame is not a message.
+sub decode {
+  my ($frame) = @_;
+  my @fields = unpack '(N/a)*', $frame;
+  die "a field has no value\n" if @fields % 2;
+  my %message = @fields;
+  my $kind = $message{kind} // die "kind: is required\n";
+  for my $name (@{ $REQUIRED_FIELDS{$kind} // [] }) {
+    die "$kind.$name: is required\n" if !defined $message{$name};
+  }
+  return \%message;
+}
+
+sub items {
+  my ($list) = @_;
+  return unpack '(Z*)*', $list;
+}
+
+sub quoted {
+  my ($text) = @_;
+  $text =~ s/(["\\\x00-\x1f])/sprintf '\\u%04x', ord $1/ge;
+  return qq("$text");
+}
+
+# `attempt` is the latest that the keeper was asked to run, or empty.
+sub hello {
+  my ($attempt) = @_;
+  return sprintf '{"kind":"hello","version":%d,"attempt":%s}', $VERSION, quoted($attempt);
+}
+
+sub started {
+  my ($pid) = @_;
+  return sprintf '{"kind":"started","pid":%d}', $pid;
+}
+
+# The spool file has grown.
+sub output { return '{"kind":"output"}' }
+
+sub log_line {
+  my ($text) = @_;
+  return sprintf '{"kind":"log","text":%s}', quoted($text);
+}
+
+# Also the contents of the spool's `.end` file.
+sub result {
+  my ($result) = @_;
+  return sprintf '{"kind":"failed","step":"%s","errno":%d}', @$result{qw(step errno)} if $result->{step};
+  return sprintf
+    '{"kind":"ended","status":%d,"cpuMs":%.0f,"peakKib":%d,"outputBytes":%d,"unstoredBytes":%.0f,"abandoned":%s}',
+    @$result{qw(status cpu_ms peak_kib output_bytes unstored_bytes)}, $result->{abandoned} ? 'true' : 'false';
+}
+
+1;

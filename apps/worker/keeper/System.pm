@@ -1,0 +1,143 @@
+# What a keeper asks of the operating system. Where Syscalls.pm has no numbers, a task's tree is its process
+# group and its usage is unknown.
+package System;
+
+use strict;
+use warnings;
+use XSLoader;
+use Syscalls;
+
+# Only the compiled halves of these modules, which have every function and constant that a keeper uses. Their
+# Perl halves would add a megabyte to each keeper, whose pages each fork has to map again.
+BEGIN { XSLoader::load($_) for qw(Fcntl POSIX Socket) }
+
+our $IS_SUBREAPER = $Syscalls::ARE_KNOWN;
+
+my $MS_PER_TICK = 1000 / POSIX::sysconf(POSIX::_SC_CLK_TCK);
+my $LISTS_CHILDREN = -e "/proc/$$/task/$$/children";
+my $OOM_SCORE = 500;
+
+# Monotonic, from no particular start.
+sub now_ms { return (POSIX::times())[0] * $MS_PER_TICK }
+
+# Waits for a descriptor, a signal or the time, which may be undefined. Returns the bits of the descriptors
+# that can be read, or an empty string if nothing is ready.
+sub wait_for {
+  my ($to_read, $to_write, $wait_ms) = @_;
+  my ($readable, $writable) = ('', '');
+  vec($readable, $_, 1) = 1 for @$to_read;
+  vec($writable, $_, 1) = 1 for @$to_write;
+  my $count = select $readable, $writable, undef, defined $wait_ms ? $wait_ms / 1000 : undef;
+  die "cannot wait: $!\n" if $count < 0 && $! != POSIX::EINTR;
+  return $count > 0 ? $readable : '';
+}
+
+sub is_readable {
+  my ($handle) = @_;
+  return length wait_for([fileno $handle], [], 0) > 0;
+}
+
+# No task inherits a private handle.
+sub make_private_and_nonblocking {
+  my ($handle) = @_;
+  return fcntl($handle, Fcntl::F_SETFD, Fcntl::FD_CLOEXEC) && fcntl($handle, Fcntl::F_SETFL, Fcntl::O_NONBLOCK);
+}
+
+# Whatever the worker itself inherited is not for tasks.
+sub close_descriptors_above {
+  my ($last) = @_;
+  # The listing's own descriptor is among them, and is closed already.
+  POSIX::close($_) for grep { $_ > $last } numbered_entries('/dev/fd');
+  return;
+}
+
+sub write_file {
+  my ($path, $text) = @_;
+  open my $file, '>', $path or return 0;
+  my $count = syswrite $file, $text;
+  return defined $count && $count == length $text && close $file;
+}
+
+# Files under /proc come and go, so one that cannot be read is empty.
+sub read_file {
+  my ($path) = @_;
+  open my $file, '<', $path or return '';
+  local $/;
+  return <$file> // '';
+}
+
+sub numbered_entries {
+  my ($path) = @_;
+  opendir my $folder, $path or return;
+  return grep { /^\d+\z/ } readdir $folder;
+}
+
+sub become_subreaper {
+  return if !$IS_SUBREAPER;
+  Syscalls::set_child_subreaper() or warn "cannot become a subreaper, so a task's daemons may outlive it: $!\n";
+  return;
+}
+
+# Tasks inherit this: when the machine runs out of memory, they go before the worker.
+sub prefer_for_oom_kill {
+  my $path = '/proc/self/oom_score_adj';
+  return if !-e $path || write_file($path, $OOM_SCORE);
+  # That refusal means that the score is higher already.
+  warn "cannot write $path: $!\n" if $! != POSIX::EACCES;
+  return;
+}
+
+# The first group is the primary one. Returns whether it succeeded.
+sub become_user {
+  my ($uid, $gid, @groups) = @_;
+  # Perl calls setgroups for this assignment, and reports a failure only through the groups that it then has.
+  $) = join ' ', $gid, @groups ? @groups : $gid;
+  my %wanted = map { $_ => 1 } $gid, @groups;
+  return 0 if grep { !$wanted{$_} } split ' ', $);
+  return POSIX::setgid($gid) && POSIX::setuid($uid) && $< == $uid && $> == $uid;
+}
+
+# A descriptor that can be read once the process has exited. Before Linux 5.3 there is none.
+sub open_exit_descriptor {
+  my ($pid) = @_;
+  return $Syscalls::ARE_KNOWN ? scalar Syscalls::pidfd_open($pid) : undef;
+}
+
+# Returns what Syscalls::wait4 does. The id is 0 if no child has exited, and -1 if there is no child.
+sub reap_child {
+  my @reaped = $Syscalls::ARE_KNOWN ? Syscalls::wait4(POSIX::WNOHANG) : (waitpid(-1, POSIX::WNOHANG), $?, 0, 0);
+  return @reaped if @reaped && $reaped[0] >= 0;
+  die "cannot wait for a child: $!\n" if $! != POSIX::ECHILD;
+  return -1;
+}
+
+sub children { return children_finder()->($$) }
+
+# Parents come before their children.
+sub descendants {
+  my $children_of = children_finder();
+  my @found = $children_of->($$);
+  for (my $next = 0; $next < @found; $next++) {
+    push @found, $children_of->($found[$next]);
+  }
+  return @found;
+}
+
+# Returns a function from a process to its children. Some kernels list them; on others, all processes are read.
+sub children_finder {
+  return \&listed_children if $LISTS_CHILDREN;
+  my %children;
+  for my $pid (numbered_entries('/proc')) {
+    # The program's name, in parentheses, may hold anything.
+    my ($parent) = read_file("/proc/$pid/stat") =~ /^.*\) \S (\d+)/s or next;
+    push @{ $children{$parent} }, $pid;
+  }
+  return sub { @{ $children{ $_[0] } // [] } };
+}
+
+sub listed_children {
+  my ($pid) = @_;
+  return map { split ' ', read_file("/proc/$pid/task/$_/children") } numbered_entries("/proc/$pid/task");
+}
+
+1;

@@ -1,0 +1,271 @@
+# The processes of one attempt, from the fork until the last of them is reaped.
+#
+# The leader is the process that runs the command. Its exit status is the task's, and when it exits, all that it
+# left running is killed. The keeper is a subreaper, so it has a child for as long as it has any descendant.
+package Task;
+
+use strict;
+use warnings;
+use Output;
+use Protocol;
+use System;
+
+# A task that ends sooner than this wakes the keeper and the worker once each, since its start goes unreported.
+my $QUIET_MS = 20;
+my $KILL_AGAIN_MS = 10;
+my $POLL_MS = 50;
+# SIGCHLD is missed if it comes just before a wait.
+my $REAP_AGAIN_MS = 1000;
+my $MAX_REAPS_PER_TURN = 1000;
+my $MAX_FINAL_READS = 64;
+
+sub new {
+  my ($class, $request, $settings) = @_;
+  return bless {
+    request => $request,
+    settings => $settings,
+    quiet => 1,
+    cpu_us => 0,
+    peak_kib => 0,
+  }, $class;
+}
+
+sub leader { return $_[0]{leader} }
+sub has_started { return $_[0]{started} }
+sub stored_bytes { return $_[0]{output} ? $_[0]{output}->stored_bytes : 0 }
+
+# Returns a result if there is no process.
+sub start {
+  my ($self) = @_;
+  my $request = $self->{request};
+  # Every page that the child writes to before exec is copied, so all that can be done before the fork is.
+  my @command = Protocol::items($request->{command});
+  change_environment(Protocol::items($request->{env}));
+  # Bare descriptors cost far less than Perl's handles. The write ends are held open too, so that a task's exit
+  # wakes the keeper once and not three times.
+  my ($stdout, $stdout_end) = POSIX::pipe() or return $self->fail_to_fork;
+  $self->{owned} = [$stdout, $stdout_end];
+  my ($stderr, $stderr_end) = POSIX::pipe() or return $self->fail_to_fork;
+  push @{ $self->{owned} }, $stderr, $stderr_end;
+  pipe my $failure, my $failure_end or return $self->fail_to_fork;
+  @$self{qw(pipes failure_pipe)} = ([$stdout, $stderr], $failure);
+  if (defined $request->{uid}) {
+    # Only their owner can open them again as /dev/stdout and /dev/stderr.
+    chown($request->{uid}, -1, "/dev/fd/$stdout", "/dev/fd/$stderr") == 2
+      or warn "cannot give the task its pipes: $!\n";
+  }
+
+  my $pid = fork // return $self->fail_to_fork;
+  if ($pid == 0) {
+    my $step = become_task($request, \@command, $stdout_end, $stderr_end, $self->{owned});
+    syswrite $failure_end, "$step " . ($! + 0);
+    POSIX::_exit(127);
+  }
+  $self->{leader} = $pid;
+  $self->{exit_descriptor} = System::open_exit_descriptor($pid);
+  if (defined $self->{exit_descriptor}) { push @{ $self->{owned} }, $self->{exit_descriptor} }
+  else { $self->wake_on_any_exit }
+  return;
+}
+
+sub fail_to_fork {
+  my ($self) = @_;
+  my $failure = { step => 'fork', errno => $! + 0 };
+  $self->release;
+  return $failure;
+}
+
+# A handled signal ends the keeper's wait. A task that is soon over is spared that cost.
+sub wake_on_any_exit {
+  my ($self) = @_;
+  $SIG{CHLD} = sub { };
+  $self->{handles_sigchld} = 1;
+  return;
+}
+
+sub release {
+  my ($self) = @_;
+  POSIX::close($_) or warn "cannot close descriptor $_: $!\n" for @{ $self->{owned} };
+  $SIG{CHLD} = 'DEFAULT' if $self->{handles_sigchld};
+  return;
+}
+
+# The keeper's own environment is the task's.
+sub change_environment {
+  for my $change (@_) {
+    my ($name, $value) = split /=/, $change, 2;
+    if (defined $value) { $ENV{$name} = $value }
+    else { delete $ENV{$name} }
+  }
+  return;
+}
+
+# In the child. Returns only if it fails: the step, with the cause in $!.
+sub become_task {
+  my ($request, $command, $stdout, $stderr, $to_close) = @_;
+  # The caller reports a failure, and a child must not write to the worker.
+  no warnings qw(exec newline);
+  POSIX::setsid() > 0 or return 'fork';
+  POSIX::dup2($stdout, 1) && POSIX::dup2($stderr, 2) or return 'fork';
+  POSIX::close($_) or return 'fork' for @$to_close;
+  if (defined $request->{cgroup}) {
+    System::write_file("$request->{cgroup}/cgroup.procs", $$) or return 'cgroup';
+  }
+  if (defined $request->{uid}) {
+    System::become_user($request->{uid}, Protocol::items($request->{groups})) or return 'user';
+  }
+  chdir $request->{cwd} or return 'folder';
+  exec { $command->[0] } @$command;
+  my ($program, $errno) = ($command->[0], $! + 0);
+  # A folder on PATH that is closed to the user would make every missing program look forbidden.
+  my $missing = $program !~ m{/} && !grep { -e "$_/$program" } split /:/, $ENV{PATH} // '';
+  $! = $missing ? POSIX::ENOENT : $errno;
+  return 'program';
+}
+
+sub descriptors {
+  my ($self) = @_;
+  my $failure_pipe = $self->{quiet} ? undef : $self->{failure_pipe};
+  return (@{ $self->{pipes} }, $self->{exit_descriptor} // (), $failure_pipe ? fileno $failure_pipe : ());
+}
+
+sub wait_ms {
+  my ($self) = @_;
+  return $KILL_AGAIN_MS if $self->must_kill;
+  return $QUIET_MS if $self->{quiet};
+  return $POLL_MS if !defined $self->{exit_descriptor} || ($self->{output} && $self->{output}->has_pending);
+  return $REAP_AGAIN_MS;
+}
+
+# Does what has become possible. Returns the result once no process is left.
+sub advance {
+  my ($self, $ready) = @_;
+  if (!$self->reap) {
+    my $result = $self->finish;
+    $self->release;
+    return $result;
+  }
+  $self->{quiet} = 0;
+  $self->wake_on_any_exit if !$self->{handles_sigchld};
+  $self->check_start if $self->{failure_pipe} && System::is_readable($self->{failure_pipe});
+  $self->signal('SIGTERM') if $self->{owed_sigterm};
+  $self->kill_children if $self->must_kill;
+  $self->read_output($ready);
+  $self->{output}->flush_if_due if $self->{output};
+  return;
+}
+
+sub signal {
+  my ($self, $signal) = @_;
+  if ($signal eq 'SIGKILL') {
+    $self->{killing} = 1;
+    return $self->kill_children;
+  }
+  die "signal.signal: $signal is neither SIGTERM nor SIGKILL\n" if $signal ne 'SIGTERM';
+  $self->expect_stop;
+  # Until exec the leader has the keeper's signal handlers, and would swallow it.
+  $self->{owed_sigterm} = !$self->{started};
+  return if $self->{owed_sigterm};
+  my @descendants = System::descendants();
+  # Those that are not found have exited in the meantime.
+  kill TERM => @descendants ? @descendants : -$self->{leader};
+  return;
+}
+
+# While the task is being stopped, its processes get the grace period even if the leader has exited.
+sub expect_stop {
+  my ($self) = @_;
+  $self->{stopping} = 1;
+  return;
+}
+
+# Has the task killed, though no worker asked for that.
+sub abandon {
+  my ($self, $cause) = @_;
+  $self->{killing} = 1;
+  $self->{abandoned_because} = $cause if !defined $self->{status};
+  return;
+}
+
+sub must_kill {
+  my ($self) = @_;
+  return $self->{killing} || (defined $self->{status} && !$self->{stopping});
+}
+
+# A child's id cannot be reused before it is reaped, so this never hits a stranger. Its own children then
+# become the keeper's, and go in the next turn.
+sub kill_children {
+  my ($self) = @_;
+  for my $pid (System::children()) {
+    my $group = getpgrp $pid;
+    kill KILL => $pid, $group > 1 && $group != getpgrp() ? -$group : ();
+  }
+  kill KILL => -$self->{leader} if !$System::IS_SUBREAPER;
+  return;
+}
+
+# Returns whether any child is left.
+sub reap {
+  my ($self) = @_;
+  for (1 .. $MAX_REAPS_PER_TURN) {
+    my ($pid, $status, $cpu_us, $peak_kib) = System::reap_child();
+    return $pid == 0 if $pid <= 0;
+    $self->{cpu_us} += $cpu_us;
+    $self->{peak_kib} = $peak_kib if $peak_kib > $self->{peak_kib};
+    next if $pid != $self->{leader} || defined $self->{status};
+    $self->{status} = $status;
+    $self->{exit_descriptor} = undef;
+  }
+  return 1;
+}
+
+# exec closes the failure pipe. Otherwise the child writes the step that failed, and its errno.
+sub check_start {
+  my ($self) = @_;
+  my $pipe = delete $self->{failure_pipe};
+  defined sysread $pipe, my $text, 64 or die "cannot learn whether the task started: $!\n";
+  if (length $text) {
+    my ($step, $errno) = split ' ', $text;
+    $self->{failure} = { step => $step, errno => $errno };
+    return;
+  }
+  $self->{started} = 1;
+  return;
+}
+
+sub read_output {
+  my ($self, $ready) = @_;
+  for my $stream (1, 2) {
+    my $pipe = $self->{pipes}[$stream - 1];
+    next if !vec $ready, $pipe, 1;
+    POSIX::read($pipe, my $data, $self->{settings}{chunkBytes}) or die "cannot read the task's output: $!\n";
+    $self->{output} //= Output->new("$self->{request}{spoolPrefix}.out", $self->{settings});
+    $self->{output}->add($stream, $data);
+  }
+  return;
+}
+
+sub finish {
+  my ($self) = @_;
+  $self->check_start if $self->{failure_pipe};
+  return $self->{failure} if $self->{failure};
+  $self->kill_children if !$System::IS_SUBREAPER;
+  # Bounded, as a process outside the tree may have been handed a pipe.
+  for (1 .. $MAX_FINAL_READS) {
+    my $ready = System::wait_for($self->{pipes}, [], 0);
+    last if !length $ready;
+    $self->read_output($ready);
+  }
+  warn "killed the task: $self->{abandoned_because}\n" if $self->{abandoned_because};
+  my $unstored_bytes = $self->{output} ? $self->{output}->finish : 0;
+  return {
+    status => $self->{status},
+    cpu_ms => $self->{cpu_us} / 1000,
+    peak_kib => $self->{peak_kib},
+    output_bytes => $self->stored_bytes,
+    unstored_bytes => $unstored_bytes,
+    abandoned => defined $self->{abandoned_because},
+  };
+}
+
+1;

@@ -1,0 +1,34 @@
+# Makes, for a starting worker, a call that Node lacks. Exits with 0 if the answer is yes.
+use strict;
+use warnings;
+
+BEGIN { unshift @INC, __FILE__ =~ m{^(.*)/} ? $1 : '.' }
+use Syscalls;
+
+my $LOCK_EX = 2;
+
+my %CALLS = (
+  # A lock belongs to the open file, which the worker shares as descriptor 3 and keeps until it dies.
+  # SIGALRM ends the wait for one that another worker holds.
+  lock => sub {
+    open my $lock, '>&=', 3 or die "descriptor 3 is not open: $!\n";
+    alarm 1;
+    return flock $lock, $LOCK_EX;
+  },
+  # Prints the name, uid, gid and home of the user with this name or uid.
+  user => sub {
+    my ($typed) = @_;
+    my @user = $typed =~ /^\d+\z/ ? getpwuid $typed : getpwnam $typed;
+    return @user && print join "\0", @user[0, 2, 3, 7];
+  },
+  # systemd marks a cgroup that it delegates with an extended attribute.
+  delegated => sub {
+    my ($folder) = @_;
+    return 0 if !$Syscalls::ARE_KNOWN;
+    return scalar grep { $_ eq '1' } map { Syscalls::getxattr($folder, "$_.delegate", 1) } qw(trusted user);
+  },
+);
+
+my ($name, @arguments) = @ARGV;
+my $call = $CALLS{ $name // '' } or die "usage: worker-calls.pl lock | user NAME | delegated FOLDER\n";
+exit($call->(@arguments) ? 0 : 1);

@@ -1,0 +1,117 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import fs from 'node:fs';
+import { connect, type Socket } from 'node:net';
+import { join, parse } from 'node:path';
+import { LIMITS } from '#contracts';
+import type { Log } from '#runtime';
+import { readText } from '../read-text.js';
+import { PERL_FOLDER } from '../syscalls.js';
+
+/** What is kept of the end of output that passes the limit. */
+const TAIL_BYTES = 2 ** 20;
+const PROCESS_TITLE = 'berth-keeper';
+
+export interface KeeperSettings {
+  perl: string;
+  lockFile: string;
+  /** How long tasks go on without a worker. */
+  orphanMs: number;
+}
+
+/**
+ * What keepers have in a worker's folder: their program, and for each one `<pid>.sock`, on which it listens,
+ * and `<pid>.log`, which is its standard error.
+ */
+export class KeeperFolder {
+  private readonly main: string;
+
+  /** Logs and deletes what dead keepers left. */
+  constructor(
+    private readonly path: string,
+    private readonly settings: KeeperSettings,
+    readonly log: Log,
+  ) {
+    this.main = join(this.copyProgram(), 'main.pl');
+    const names = fs.existsSync(path) ? fs.readdirSync(path) : [];
+    const pids = new Set(names.map((name) => Number(parse(name).name)).filter(Number.isInteger));
+    for (const pid of pids) if (!readText(`/proc/${pid}/cmdline`)?.startsWith(PROCESS_TITLE)) this.clear(pid);
+  }
+
+  /** Its descriptor 3 is a socket. It has no `pid` if it could not be made. */
+  spawn(): ChildProcess {
+    const { perl, lockFile, orphanMs } = this.settings;
+    const limits = { outputBytes: LIMITS.logBytes, tailBytes: TAIL_BYTES, chunkBytes: LIMITS.logChunkBytes };
+    const settings = Object.entries({ lockFile, socketFolder: this.path, orphanMs, ...limits });
+    const newLog = join(this.path, 'new.log');
+    const stderr = this.tryTo("open a keeper's log", () => fs.openSync(newLog, 'a', 0o600));
+    try {
+      const child = spawn(perl, [this.main, ...settings.map(([name, value]) => `${name}=${value}`)], {
+        argv0: PROCESS_TITLE,
+        cwd: '/',
+        env: {},
+        // Ctrl-C in the worker's terminal is for the worker alone.
+        detached: true,
+        stdio: ['ignore', 'ignore', stderr ?? 'ignore', 'pipe'],
+      }).on('error', (err) => this.log.error({ err }, 'cannot start a keeper'));
+      const { pid } = child;
+      if (pid !== undefined && stderr !== undefined)
+        this.tryTo("name a keeper's log", () => fs.renameSync(newLog, this.logOf(pid)));
+      return child;
+    } finally {
+      if (stderr !== undefined) fs.closeSync(stderr);
+    }
+  }
+
+  /** Undefined if the folder cannot be opened. */
+  connect(pid: number): Socket | undefined {
+    const folder = this.tryTo("open the keepers' folder", () => fs.openSync(this.path, 'r'));
+    if (folder === undefined) return undefined;
+    // A socket's address holds 108 bytes at most, and the folder's path may be longer.
+    return connect(`/proc/self/fd/${folder}/${pid}.sock`).on('close', () => fs.closeSync(folder));
+  }
+
+  logLine(pid: number, text: string): void {
+    this.log.warn({ keeper: pid }, `keeper: ${text}`);
+  }
+
+  /** Moves the lines of its standard error to the worker's log. It must be connected or dead, and so not writing. */
+  forwardLog(pid: number): void {
+    const text = readText(this.logOf(pid));
+    if (!text) return;
+    for (const line of text.trimEnd().split('\n')) this.logLine(pid, line);
+    this.tryTo("empty a keeper's log", () => fs.truncateSync(this.logOf(pid)));
+  }
+
+  /** For a keeper that has exited. */
+  clear(pid: number): void {
+    this.forwardLog(pid);
+    for (const path of [this.logOf(pid), join(this.path, `${pid}.sock`)])
+      this.tryTo("remove a keeper's file", () => fs.rmSync(path, { force: true }));
+  }
+
+  private logOf(pid: number): string {
+    return join(this.path, `${pid}.log`);
+  }
+
+  /** An upgrade may replace the installed files while this worker still starts keepers. Returns where to run. */
+  private copyProgram(): string {
+    const copied = this.tryTo("copy the keeper's program", () => {
+      const copy = join(this.path, 'program');
+      fs.mkdirSync(copy, { recursive: true, mode: 0o700 });
+      for (const name of fs.readdirSync(PERL_FOLDER).filter((each) => /\.p[lm]$/.test(each)))
+        fs.writeFileSync(join(copy, name), fs.readFileSync(join(PERL_FOLDER, name)));
+      return copy;
+    });
+    return copied ?? PERL_FOLDER;
+  }
+
+  /** Tasks run even if the disk refuses all of this. */
+  private tryTo<T>(action: string, work: () => T): T | undefined {
+    try {
+      return work();
+    } catch (err) {
+      this.log.warn({ err }, `cannot ${action}`);
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,79 @@
+// The worker's half of the protocol that ../../keeper/Protocol.pm describes.
+import { z } from 'zod';
+
+export const KEEPER_PROTOCOL_VERSION = 1;
+const LENGTH_BYTES = 4;
+
+export type StopSignal = 'SIGTERM' | 'SIGKILL';
+
+export type RunRequest = {
+  attempt: string;
+  /** The path of the attempt's spool files, less their extensions. */
+  spoolPrefix: string;
+  cgroup?: string;
+  uid?: number;
+  /** The primary group comes first. */
+  groups?: number[];
+  cwd: string;
+  command: string[];
+  /** Changes since the keeper's last run: `NAME=value` sets a variable, and `NAME` removes one. */
+  env: string[];
+};
+
+export type KeeperRequest =
+  | { kind: 'hello'; version: number }
+  | ({ kind: 'run' } & RunRequest)
+  | { kind: 'signal'; signal: StopSignal }
+  | { kind: 'retire' };
+
+type Fields = Record<string, string | number | string[] | number[] | undefined>;
+
+export function encodeFrame(fields: Fields): Buffer {
+  const texts: string[] = [];
+  for (const [name, value] of Object.entries(fields)) {
+    if (Array.isArray(value)) texts.push(name, value.map((item) => `${item}\0`).join(''));
+    else if (value !== undefined) texts.push(name, String(value));
+  }
+  const bodyBytes = texts.reduce((sum, text) => sum + LENGTH_BYTES + Buffer.byteLength(text), 0);
+  const frame = Buffer.allocUnsafe(LENGTH_BYTES + bodyBytes);
+  let offset = frame.writeUInt32BE(bodyBytes);
+  for (const text of texts) {
+    const bytes = frame.write(text, offset + LENGTH_BYTES);
+    offset = frame.writeUInt32BE(bytes, offset) + bytes;
+  }
+  return frame;
+}
+
+const keeperMessage = z.discriminatedUnion('kind', [
+  z.object({ kind: z.literal('hello'), version: z.int(), attempt: z.string() }),
+  z.object({ kind: z.literal('started'), pid: z.int() }),
+  z.object({ kind: z.literal('output') }),
+  z.object({ kind: z.literal('log'), text: z.string() }),
+  z.object({
+    kind: z.literal('failed'),
+    step: z.enum(['fork', 'cgroup', 'user', 'folder', 'program']),
+    errno: z.int(),
+  }),
+  z.object({
+    kind: z.literal('ended'),
+    /** As wait(2) gives it. */
+    status: z.int(),
+    cpuMs: z.int(),
+    peakKib: z.int(),
+    outputBytes: z.int(),
+    unstoredBytes: z.int(),
+    /** The keeper killed the task, for want of a worker or because it was itself told to go. */
+    abandoned: z.boolean(),
+  }),
+]);
+export type KeeperMessage = z.infer<typeof keeperMessage>;
+export type KeeperResult = Extract<KeeperMessage, { kind: 'failed' | 'ended' }>;
+
+/** Undefined if it is not a message that this worker knows. Unknown fields are dropped. */
+export function decodeLine(line: string): KeeperMessage | undefined {
+  try {
+    return keeperMessage.parse(JSON.parse(line));
+  } catch {
+    return undefined;
+  }
+}
