@@ -1,0 +1,368 @@
+// The keeper on its own: each test plays the worker, with an encoder that shares no code with the real one.
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import fs from 'node:fs';
+import { connect, type Socket } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { afterEach, beforeEach, describe, expect, it } from 'vitest';
+import { until } from './mock-gateway.js';
+
+const SOURCE = join(import.meta.dirname, '../../apps/worker/keeper');
+const isRoot = process.getuid?.() === 0;
+const NOBODY = 65534;
+
+type Fields = Record<string, string | number | (string | number)[]>;
+type Message = { kind: string } & Record<string, unknown>;
+
+let dir: string;
+let cleanups: (() => unknown)[];
+beforeEach(() => {
+  dir = fs.mkdtempSync(join(tmpdir(), 'berth-keeper-'));
+  fs.chmodSync(dir, 0o755);
+  fs.writeFileSync(at('lock'), '');
+  cleanups = [];
+});
+afterEach(async () => {
+  for (const cleanup of cleanups) await cleanup();
+  fs.rmSync(dir, { recursive: true });
+});
+
+const at = (name: string) => join(dir, name);
+const sh = (line: string) => ['sh', '-c', line];
+const gate = (name: string) => `until [ -e ${at(name)} ]; do sleep 0.02; done`;
+const openGate = (name: string) => fs.writeFileSync(at(name), '');
+const isRunning = (pid: unknown) => fs.existsSync(`/proc/${Number(pid)}`);
+const storedResult = (attempt: string) => JSON.parse(fs.readFileSync(at(`${attempt}.end`), 'utf8'));
+
+function withLength(data: Buffer) {
+  const length = Buffer.alloc(4);
+  length.writeUInt32BE(data.length);
+  return Buffer.concat([length, data]);
+}
+
+function frame(fields: Fields) {
+  const texts = Object.entries(fields).flatMap(([name, value]) => [
+    name,
+    Array.isArray(value) ? value.map((item) => `${item}\0`).join('') : String(value),
+  ]);
+  return withLength(Buffer.concat(texts.map((text) => withLength(Buffer.from(text)))));
+}
+
+function spooled(attempt: string) {
+  const streams = ['', ''];
+  const path = at(`${attempt}.out`);
+  let rest = fs.existsSync(path) ? fs.readFileSync(path) : Buffer.alloc(0);
+  while (rest.length > 0) {
+    const end = 5 + rest.readUInt32BE(1);
+    streams[rest[0]! - 1] += rest.toString('utf8', 5, end);
+    rest = rest.subarray(end);
+  }
+  return { stdout: streams[0]!, stderr: streams[1]! };
+}
+
+class Worker {
+  readonly heard: Message[] = [];
+  readonly closed: Promise<unknown>;
+
+  constructor(readonly socket: Socket) {
+    createInterface(socket)
+      .on('line', (line) => this.heard.push(JSON.parse(line)))
+      .on('error', () => undefined);
+    this.closed = new Promise((resolve) => socket.on('close', resolve));
+  }
+
+  send(fields: Fields) {
+    this.socket.write(frame(fields));
+    return this;
+  }
+
+  hello(fields: Fields = {}) {
+    return this.send({ kind: 'hello', version: 1, ...fields });
+  }
+
+  run(attempt: string, command: string[], fields: Fields = {}) {
+    const env = [`PATH=${process.env.PATH}`];
+    return this.send({ kind: 'run', attempt, spoolPrefix: at(attempt), cwd: '/', command, env, ...fields });
+  }
+
+  /** Takes the first message of this kind. */
+  async next(kind: string) {
+    const message = await until(() => this.heard.find((each) => each.kind === kind));
+    this.heard.splice(this.heard.indexOf(message), 1);
+    return message;
+  }
+}
+
+function startKeeper(changes: Fields = {}, program = SOURCE) {
+  const settings = {
+    ...{ lockFile: at('lock'), socketFolder: dir, orphanMs: 600_000 },
+    ...{ outputBytes: 100_000, tailBytes: 10_000, chunkBytes: 4096, ...changes },
+  };
+  const args = Object.entries(settings).map(([name, value]) => `${name}=${value}`);
+  const child = spawn('perl', [join(program, 'main.pl'), ...args], {
+    stdio: ['ignore', 'ignore', 'pipe', 'pipe', 'pipe'],
+  });
+  const keeper = {
+    child,
+    stderr: '',
+    worker: new Worker(child.stdio[3] as Socket),
+    exitCode: once(child, 'close').then(([code]) => code),
+    socketPath: join(String(settings.socketFolder), `${child.pid}.sock`),
+    reconnect: () => new Worker(connect(keeper.socketPath)),
+  };
+  child.stdio[4]!.on('error', () => undefined);
+  child.stderr!.on('data', (data) => (keeper.stderr += data));
+  cleanups.push(() => {
+    child.kill();
+    return keeper.exitCode;
+  });
+  return keeper;
+}
+
+/** Its task has printed `up`, and goes on with the line. */
+async function busyKeeper(line: string, changes: Fields = {}) {
+  const keeper = startKeeper(changes);
+  keeper.worker.hello().run('a1', sh(`echo up; ${line}`));
+  const { pid } = await keeper.worker.next('started');
+  await keeper.worker.next('output');
+  return Object.assign(keeper, { leader: pid });
+}
+
+describe('a keeper', () => {
+  it('states its version, runs one task after another, and leaves nothing when it is retired', async () => {
+    const keeper = startKeeper();
+    const { worker } = keeper;
+    expect(await worker.hello().next('hello')).toEqual({ kind: 'hello', version: 1, attempt: '' });
+    worker.run('a1', sh('echo out; echo err >&2; exit 3'));
+    expect(await worker.next('ended')).toMatchObject({ status: 3 << 8, outputBytes: 18, abandoned: false });
+    expect(spooled('a1')).toEqual({ stdout: 'out\n', stderr: 'err\n' });
+    worker.run('a2', sh('kill -USR2 $$'));
+    expect(await worker.next('ended')).toMatchObject({ status: 12, outputBytes: 0 });
+    worker.send({ kind: 'retire' });
+    expect(await keeper.exitCode).toBe(0);
+    expect(fs.readdirSync(dir).sort()).toEqual(['a1.out', 'lock']);
+    expect([keeper.stderr, worker.heard.filter(({ kind }) => kind === 'log')]).toEqual(['', []]);
+  });
+
+  it.each<[string, string[], Fields]>([
+    ['program', ['no-such-program\n'], {}],
+    ['program', [''], {}],
+    ['folder', ['true'], { cwd: '/no/such/folder' }],
+    ['cgroup', ['true'], { cgroup: '/no/such/cgroup' }],
+  ])('names the step %s when %j cannot start, and goes on', async (step, command, fields) => {
+    const { worker } = startKeeper();
+    worker.hello().run('a1', command, fields);
+    expect(await worker.next('failed')).toMatchObject({ step, errno: expect.toBeOneOf([2, 13]) });
+    expect(await worker.run('a2', ['true']).next('ended')).toMatchObject({ status: 0 });
+    expect(worker.heard.filter(({ kind }) => kind === 'log')).toEqual([]);
+  });
+
+  it('puts a task in its cgroup before the program runs', async () => {
+    const { worker } = startKeeper();
+    await worker
+      .hello()
+      .run('a1', sh(`echo $$; cat ${at('cgroup.procs')}`), { cgroup: dir })
+      .next('ended');
+    expect(spooled('a1').stdout).toMatch(/^(\d+)\n\1$/);
+  });
+
+  it('holds no more descriptors after many tasks, and gives a task none of its own', async () => {
+    const { worker, child } = startKeeper();
+    const run = (attempt: string) => worker.run(attempt, sh('ls /proc/$$/fd; true')).next('ended');
+    // A reply to a later message shows that the keeper has finished with the task.
+    const descriptors = async () => {
+      await worker.send({ kind: 'unknown' }).next('log');
+      return fs.readdirSync(`/proc/${child.pid}/fd`);
+    };
+    worker.hello();
+    const before = await descriptors();
+    for (let index = 0; index < 10; index++) await run(`a${index}`);
+    await worker.run('b', ['no-such-program']).next('failed');
+    expect(await descriptors()).toEqual(before);
+    expect(spooled('a9').stdout).toBe('0\n1\n2\n');
+  });
+
+  it('keeps the head and the tail of too much output', async () => {
+    const { worker } = startKeeper();
+    await worker.hello().run('a1', ['seq', '100000']).next('ended');
+    const whole = spawnSync('seq', ['100000'], { encoding: 'utf8' }).stdout;
+    const { stdout, stderr } = spooled('a1');
+    expect(stdout).toBe(whole.slice(0, 90_000) + whole.slice(90_000 - stdout.length));
+    expect(stdout.length + stderr.length).toBeLessThanOrEqual(100_000);
+    expect(stderr).toContain(`[berth: ${whole.length - stdout.length} bytes of output omitted]`);
+  });
+
+  it('takes a request that arrives in pieces, and is larger than one read', async () => {
+    const { worker } = startKeeper();
+    const long = 'é'.repeat(40_000);
+    const command = [...sh('printf %s "$0$1$2" | wc -c'), long, '', long];
+    const env = [`PATH=${process.env.PATH}`];
+    const request = frame({ kind: 'run', attempt: 'a1', spoolPrefix: at('a1'), cwd: '/', command, env });
+    worker.socket.write(Buffer.concat([frame({ kind: 'hello', version: 1 }), request.subarray(0, 2)]));
+    await worker.next('hello');
+    worker.socket.write(request.subarray(2));
+    await worker.next('ended');
+    expect(spooled('a1').stdout).toBe('160000\n');
+  });
+
+  it('needs its files only while it starts', async () => {
+    fs.cpSync(SOURCE, at('program'), { recursive: true });
+    const keeper = startKeeper({}, at('program'));
+    await keeper.worker.hello().next('hello');
+    fs.rmSync(at('program'), { recursive: true });
+    await keeper.worker.run('a1', sh('echo up; sleep 600')).next('output');
+    keeper.worker.socket.destroy();
+    const worker = keeper.reconnect().hello().send({ kind: 'signal', signal: 'SIGTERM' });
+    expect(await worker.next('ended')).toMatchObject({ status: 15 });
+  });
+
+  it.runIf(isRoot)('runs a task as another user, who cannot connect to its socket', async () => {
+    const keeper = startKeeper();
+    const script = `socket S, 1, 1, 0; print connect(S, pack 'S Z*', 1, $ARGV[0]) ? 'connected' : $!`;
+    const command = [...sh('id -u; id -G >/dev/stdout; perl -e "$0" "$1"'), script, keeper.socketPath];
+    await keeper.worker
+      .hello()
+      .run('a1', command, { uid: NOBODY, groups: [NOBODY, 7] })
+      .next('ended');
+    expect(spooled('a1')).toEqual({ stdout: `${NOBODY}\n${NOBODY} 7\nPermission denied`, stderr: '' });
+  });
+
+  it('refuses to start without a setting, and names it', () => {
+    const { status, stderr } = spawnSync('perl', [join(SOURCE, 'main.pl'), 'lockFile=x'], {
+      encoding: 'utf8',
+    });
+    expect([status === 0, stderr]).toEqual([false, 'socketFolder: is required\n']);
+  });
+});
+
+describe('signals', () => {
+  it('SIGTERM reaches every process, and the keeper waits for the last', async () => {
+    const child = `trap 'echo saving; ${gate('saved')}; exit' TERM; echo ready; while :; do sleep 0.02; done`;
+    const { worker, leader } = await busyKeeper(`setsid sh -c "${child}" 2>/dev/null & wait`);
+    await until(() => spooled('a1').stdout.includes('ready'));
+    worker.send({ kind: 'signal', signal: 'SIGTERM' });
+    await until(() => spooled('a1').stdout.includes('saving') && !isRunning(leader));
+    expect(worker.heard.filter(({ kind }) => kind === 'ended')).toEqual([]);
+    openGate('saved');
+    expect(await worker.next('ended')).toMatchObject({ status: 15, abandoned: false });
+  });
+
+  it('SIGTERM is not lost when it is asked for together with the start', async () => {
+    const { worker } = startKeeper();
+    worker.socket.cork();
+    worker.hello().run('a1', ['sleep', '600']).send({ kind: 'signal', signal: 'SIGTERM' });
+    worker.socket.uncork();
+    expect(await worker.next('ended')).toMatchObject({ status: 15 });
+  });
+
+  it('SIGKILL ends a daemon too', async () => {
+    const { worker } = await busyKeeper(`trap '' TERM; (setsid sleep 600 & echo $!); sleep 600`);
+    const daemon = await until(() => spooled('a1').stdout.split('\n')[1]);
+    worker.send({ kind: 'signal', signal: 'SIGKILL' });
+    expect(await worker.next('ended')).toMatchObject({ status: 9, abandoned: false });
+    expect(isRunning(daemon)).toBe(false);
+  });
+
+  it('a keeper that is told to go kills its task, and says why', async () => {
+    const { worker, child, exitCode } = await busyKeeper('sleep 600');
+    child.kill('SIGTERM');
+    expect(await worker.next('ended')).toMatchObject({ status: 9, abandoned: true });
+    expect(await worker.next('log')).toMatchObject({
+      text: 'attempt a1: killed the task: the keeper got SIGTERM',
+    });
+    expect(await exitCode).toBe(0);
+  });
+});
+
+describe('without its worker', () => {
+  it('it serves the next one, and gives the task no part of that socket', async () => {
+    const keeper = await busyKeeper(`${gate('go')}; echo more; exit 4`);
+    expect(fs.statSync(keeper.socketPath).mode & 0o777).toBe(0o600);
+    keeper.worker.socket.destroy();
+    const worker = keeper.reconnect().hello();
+    expect(await worker.next('hello')).toEqual({ kind: 'hello', version: 1, attempt: 'a1' });
+    openGate('go');
+    expect(await worker.next('ended')).toMatchObject({ status: 4 << 8 });
+    await worker.run('a2', sh('ls /proc/$$/fd; true')).next('ended');
+    expect([spooled('a1').stdout, spooled('a2').stdout]).toEqual(['up\nmore\n', '0\n1\n2\n']);
+  });
+
+  it('it runs a request that the worker sent before it died, and stores the result', async () => {
+    const keeper = startKeeper();
+    keeper.worker.hello().run('a1', sh('exit 5'));
+    keeper.worker.socket.destroySoon();
+    expect(await keeper.exitCode).toBe(0);
+    expect(storedResult('a1')).toMatchObject({ kind: 'ended', status: 5 << 8, abandoned: false });
+    expect(fs.existsSync(keeper.socketPath)).toBe(false);
+  });
+
+  it('it stores a result that the worker may not have journaled', async () => {
+    const keeper = startKeeper();
+    const result = await keeper.worker.hello().run('a1', sh('exit 6')).next('ended');
+    keeper.worker.socket.destroy();
+    await keeper.exitCode;
+    expect(storedResult('a1')).toEqual(result);
+  });
+
+  it('it holds a result that it cannot store, for the next one', async () => {
+    fs.mkdirSync(at('a1.end'));
+    const keeper = await busyKeeper(`${gate('go')}; exit 7`);
+    keeper.worker.socket.destroy();
+    openGate('go');
+    await until(() => keeper.stderr.includes(`attempt a1: cannot write the result to ${at('a1.end')}`));
+    expect(await keeper.reconnect().hello().next('ended')).toMatchObject({ status: 7 << 8 });
+  });
+
+  it('it kills the task when no worker takes the lock, and says so on standard error', async () => {
+    const keeper = await busyKeeper('sleep 600', { orphanMs: 50 });
+    keeper.worker.socket.destroy();
+    await keeper.exitCode;
+    expect(storedResult('a1')).toMatchObject({ status: 9, abandoned: true });
+    expect(keeper.stderr).toMatch(
+      /^\d{4}-\S+Z attempt a1: killed the task: no worker came back within 50 ms\n$/,
+    );
+  });
+});
+
+describe('the protocol', () => {
+  it('ignores unknown fields and kinds', async () => {
+    const { worker } = startKeeper();
+    worker.hello({ colour: 'a\0b' }).send({ kind: 'da"nce', steps: 3 });
+    expect(await worker.next('log')).toMatchObject({ text: 'ignored a message of the unknown kind da"nce' });
+    expect(await worker.run('a1', ['true'], { shape: 'round' }).next('ended')).toMatchObject({ status: 0 });
+  });
+
+  it.each<[Buffer[], string]>([
+    [
+      [frame({ kind: 'hello', version: 2 })],
+      'it speaks version 2 of the protocol, and this keeper version 1',
+    ],
+    [[frame({ kind: 'signal', signal: 'SIGKILL' })], 'its first message is not hello'],
+    [[frame({ kind: 'hello', version: 1 }), frame({ kind: 'signal' })], 'signal.signal: is required'],
+    [[withLength(withLength(Buffer.from('kind')))], 'a field has no value'],
+  ])(
+    'closes a connection that it cannot follow, and keeps the task and its result: %#',
+    async (frames, cause) => {
+      const keeper = await busyKeeper(`${gate('go')}; exit 8`);
+      keeper.worker.socket.destroy();
+      const worker = keeper.reconnect();
+      worker.socket.write(Buffer.concat([...frames, frame({ kind: 'signal', signal: 'SIGKILL' })]));
+      await worker.closed;
+      openGate('go');
+      await keeper.exitCode;
+      expect(keeper.stderr).toContain(`attempt a1: closed the worker's connection: ${cause}\n`);
+      expect(storedResult('a1')).toMatchObject({ status: 8 << 8, abandoned: false });
+    },
+  );
+
+  it('carries what the keeper cannot do to the worker, and the task still runs', async () => {
+    const { worker } = startKeeper();
+    worker.hello().run('a1', ['echo', 'lost'], { spoolPrefix: at('absent/a1') });
+    expect(await worker.next('ended')).toMatchObject({ status: 0, unstoredBytes: 5 });
+    expect(await worker.next('log')).toMatchObject({
+      text: `attempt a1: cannot write output to ${at('absent/a1.out')}: No such file or directory`,
+    });
+  });
+});
