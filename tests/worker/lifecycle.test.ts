@@ -1,16 +1,21 @@
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterEach, beforeEach, describe, expect, it } from 'vitest';
+import { afterEach, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { MockGateway, processesWith, until } from './mock-gateway.js';
 
 let gateway: MockGateway;
-beforeEach(() => void (gateway = new MockGateway()));
+beforeEach(() => {
+  gateway = new MockGateway();
+});
 afterEach(() => gateway.close());
 
 const sh = (line: string) => ['sh', '-c', line];
-const nap = (tag: number) => `600.${process.pid}${tag}`;
+const RUN = randomInt(1e9, 1e10);
+/** A duration that no other test's `sleep` has. */
+const nap = (tag: number) => `600.${RUN}${tag}`;
 const at = (name: string) => join(gateway.dir, name);
 const gate = (name: string) => `until [ -e ${at(name)} ]; do sleep 0.02; done`;
 const said = (type: string) => gateway.messages.filter((message) => message.type === type);
@@ -21,6 +26,9 @@ async function running(line: string, task = {}) {
   await until(() => gateway.output(attempt));
   return attempt;
 }
+
+/** For a task whose second line is `echo $PPID`. */
+const keeperOf = async (attempt: string) => Number(await until(() => gateway.output(attempt).split('\n')[1]));
 
 describe('after kill -9 of the worker', () => {
   it('a task that finished meanwhile keeps its exit code and output, and one that runs is adopted', async () => {
@@ -64,10 +72,13 @@ describe('after kill -9 of the worker', () => {
   it('and of its keepers, orphans are killed and a stranger with a recorded id is not', async () => {
     await gateway.start(['--orphan-timeout', '5m']);
     const attempt = await running(`echo $PPID; setsid sleep ${nap(3)} & env -i sleep ${nap(3)} & wait`);
-    const keeper = Number(await until(() => gateway.output(attempt).split('\n')[1]));
+    const keeper = await keeperOf(attempt);
     await gateway.signal('SIGKILL');
     process.kill(keeper, 'SIGKILL');
     const stranger = spawn('sleep', [nap(4)]);
+    onTestFinished(() => {
+      stranger.kill();
+    });
     writeFileSync(journal(), readFileSync(journal(), 'utf8').replace(/"pid":\d+/g, `"pid":${stranger.pid}`));
     appendFileSync(journal(), '{"put":{"attem');
 
@@ -75,7 +86,6 @@ describe('after kill -9 of the worker', () => {
     expect(await gateway.outcome(attempt)).toMatchObject({ reason: 'LOST' });
     expect(processesWith(nap(3))).toEqual([]);
     expect(processesWith(nap(4))).toEqual([stranger.pid]);
-    stranger.kill();
   });
 
   it('and a reboot, what the journal may have missed is not started again', async () => {
@@ -153,15 +163,13 @@ describe('leaving', () => {
   it('on a second signal stops its tasks, and leaves no process', async () => {
     await gateway.start();
     const attempt = await running(`echo $PPID; sleep ${nap(5)}`);
+    const keeper = await keeperOf(attempt);
     gateway.worker!.kill('SIGTERM');
     await until(() => said('drain')[0]);
     expect(await gateway.signal('SIGTERM')).toBe(0);
-    const { reason, stdout } = await gateway.outcome(attempt);
-    expect([reason, processesWith(nap(5)), existsSync(`/proc/${stdout.split('\n')[1]}`)]).toEqual([
-      'STOPPED',
-      [],
-      false,
-    ]);
+    expect(await gateway.outcome(attempt)).toMatchObject({ reason: 'STOPPED' });
+    expect(processesWith(nap(5))).toEqual([]);
+    expect(existsSync(`/proc/${keeper}`)).toBe(false);
   });
 
   it('on a preemption notice drains with a deadline', async () => {

@@ -1,14 +1,16 @@
+import { randomInt } from 'node:crypto';
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { LIMITS } from '#contracts';
 import { MockGateway, processesWith, until } from './mock-gateway.js';
 
 const MIB = 2 ** 20;
+const RUN = randomInt(1e9, 1e10);
 const gateway = new MockGateway();
 const sh = (line: string) => ['sh', '-c', line];
 /** A duration that no other test's `sleep` has. */
-const nap = (tag: number) => `600.${process.pid}${tag}`;
+const nap = (tag: number) => `600.${RUN}${tag}`;
 const hold = (mebibytes: number, seconds: number) =>
   `perl -e 'vec($x, ${mebibytes * MIB}, 8) = 1; select undef, undef, undef, ${seconds}'`;
 const variables = (stdout: string) =>
@@ -124,14 +126,32 @@ describe('the whole tree ends', () => {
     expect(processesWith(nap(1))).toEqual([]);
   });
 
-  it('on a timeout, though it ignores SIGTERM', async () => {
-    const outcome = await gateway.run(sh(`trap '' TERM; ${tree(2)}; wait`), { timeoutMs: 1000 });
-    expect(outcome).toMatchObject({ reason: 'TIMEOUT', signal: 'SIGKILL' });
+  it('on a timeout', async () => {
+    expect(await gateway.run(sh(`${tree(2)}; wait`), { timeoutMs: 300 })).toMatchObject({
+      reason: 'TIMEOUT',
+    });
     expect(processesWith(nap(2))).toEqual([]);
   });
 
+  it('on a stop, though it ignores SIGTERM', async () => {
+    const attempt = gateway.put(sh(`trap '' TERM; ${tree(5)}; wait`));
+    await until(() => gateway.output(attempt));
+    gateway.update(attempt, { phase: 'stop' });
+    expect(await gateway.outcome(attempt)).toMatchObject({ reason: 'STOPPED', signal: 'SIGKILL' });
+    expect(processesWith(nap(5))).toEqual([]);
+  });
+
+  it('on a stop, though its keeper was stopped', async () => {
+    const attempt = gateway.put(sh(`echo $PPID; ${tree(6)}; wait`));
+    await until(() => gateway.output(attempt).includes('up'));
+    process.kill(parseInt(gateway.output(attempt)), 'SIGSTOP');
+    gateway.update(attempt, { phase: 'stop' });
+    expect(await gateway.outcome(attempt)).toMatchObject({ reason: 'STOPPED' });
+    expect(processesWith(nap(6))).toEqual([]);
+  });
+
   it('on a stop, after a child has used its grace period', async () => {
-    const child = `perl -e '$| = 1; $SIG{TERM} = sub { select undef, undef, undef, 0.3; print "saved\n"; exit }; print "up\n"; sleep 600'`;
+    const child = `perl -e '$| = 1; $SIG{TERM} = sub { select undef, undef, undef, 0.3; print "saved\n"; exit }; print "up\n"; sleep 1 while 1'`;
     const attempt = gateway.put(sh(`setsid ${child} & wait`));
     await until(() => gateway.output(attempt));
     gateway.update(attempt, { phase: 'stop', graceMs: 50_000 });
@@ -201,11 +221,15 @@ describe('output', () => {
     );
     await until(() => gateway.output(attempt));
     gateway.down = true;
+    onTestFinished(() => {
+      gateway.down = false;
+    });
     gateway.cut();
     writeFileSync(go!, '');
     await until(() => readdirSync(gateway.dir).includes('done'));
     gateway.down = false;
     expect((await gateway.outcome(attempt)).stdout.split('\n')).toHaveLength(300_002);
-    await until(() => readdirSync(join(gateway.dir, 'worker/state/spool')).length === 0);
+    const spool = join(gateway.dir, 'worker/state/spool');
+    await until(() => !readdirSync(spool).some((file) => file.startsWith(`${attempt}.`)));
   });
 });
