@@ -10,7 +10,7 @@ import {
 import type { Cluster, Context, Decision } from '#domain/cluster';
 import { sha256Hex } from '#runtime';
 import { authorize, type Caller } from './access/caller.js';
-import type { Work } from './ledger/inbox.js';
+import type { PendingDecision } from './ledger/decision-queue.js';
 import type { Topic } from './ledger/waiters.js';
 import type { Term } from './term.js';
 
@@ -19,7 +19,7 @@ export type Handlers<Names extends OperationName> = {
 };
 
 /** A decision that yields no fact. */
-function* only<T>(value: T): Decision<T> {
+function* readOnly<T>(value: T): Decision<T> {
   yield* [];
   return value;
 }
@@ -42,16 +42,20 @@ export class Call {
     if (familyOf(this.name) !== 'commands') return this.turn(decide);
     const { key, input } = this.request;
     const json = JSON.stringify(input ?? {});
-    const once =
-      key === undefined
-        ? undefined
-        : { key: `${this.caller.id} ${key}`, digest: sha256Hex(this.name + json) };
-    return this.turn(decide, { once, sizeBytes: json.length, cause: { command: this.name, key } });
+    const details = { sizeBytes: json.length, cause: { command: this.name, key } };
+    if (key === undefined) return this.turn(decide, details);
+    const idempotency = { key: `${this.caller.id} ${key}`, digest: sha256Hex(this.name + json) };
+    return this.turn(decide, { idempotency, ...details });
   }
 
   /** `look` must copy what it returns: the state moves on. */
   read<T>(look: (cluster: Cluster) => T): Promise<T> {
-    return this.turn(({ cluster }) => only(look(cluster)));
+    return this.turn(({ cluster }) => readOnly(look(cluster)));
+  }
+
+  /** Resolves once a fenced commit has shown that this process still leads. */
+  confirmLead(): Promise<void> {
+    return this.read(() => undefined);
   }
 
   /** Reads once the state is ready, or the wait is over. */
@@ -63,17 +67,16 @@ export class Call {
   ): Promise<T> {
     const { cluster, waiters } = this.term;
     if (!waitMs || isReady(cluster)) return this.read(look);
-    return new Promise((resolve) =>
-      waiters.park(
-        topic,
-        waitMs,
-        () => isReady(cluster),
-        () => resolve(this.read(look)),
-      ),
-    );
+    return new Promise((resolve) => {
+      const wake = (): void => resolve(this.read(look));
+      waiters.add(topic, waitMs, () => isReady(cluster), wake);
+    });
   }
 
-  private async turn<T>(decide: (context: Context) => Decision<T>, terms: Partial<Work> = {}): Promise<T> {
+  private async turn<T>(
+    decide: (context: Context) => Decision<T>,
+    details: Partial<PendingDecision> = {},
+  ): Promise<T> {
     const { term, caller, name } = this;
     const checked = (context: Context): Decision<T> => {
       authorize(this.identify(context.cluster), name);
@@ -85,7 +88,7 @@ export class Call {
         cause: { command: name },
         urgent: caller.role === 'service',
         sizeBytes: 0,
-        ...terms,
+        ...details,
         decide: checked,
         answer,
       }),

@@ -8,10 +8,10 @@ import {
 } from '#contracts';
 import { Leadership, type Head } from '#runtime';
 import { Authenticator, mayCall, type Caller } from './access/caller.js';
-import { Rates } from './access/rates.js';
+import { RateLimiter } from './access/rate-limiter.js';
 import { Call } from './call.js';
 import { handlers } from './handlers/index.js';
-import { refusal } from './ledger/draft.js';
+import { refusal } from './ledger/pending-commit.js';
 import { NOT_LEADING } from './ledger/writer.js';
 import type { GcsPorts } from './ports.js';
 import { Term } from './term.js';
@@ -22,13 +22,13 @@ const NOBODY: Caller = { id: '', actor: '', role: 'worker', projects: [] };
 export class Gcs {
   private readonly leadership: Leadership;
   private readonly authenticator: Authenticator;
-  private readonly rates: Rates;
+  private readonly rateLimiter: RateLimiter;
   private term: Term | undefined;
 
   constructor(private readonly ports: GcsPorts) {
     this.leadership = new Leadership(ports.host, ports.store, (head, ended) => this.lead(head, ended));
     this.authenticator = new Authenticator(ports.settings, ports.host.clock);
-    this.rates = new Rates(ports.host.clock, ports.settings.requestsPerSecond);
+    this.rateLimiter = new RateLimiter(ports.host.clock, ports.settings.requestsPerSecond);
   }
 
   get leading(): boolean {
@@ -63,11 +63,12 @@ export class Gcs {
     const request = parse(requestSchema, body);
     const identify = this.authenticator.identify(request);
     const caller = identify(term.cluster);
-    if (caller?.role !== 'service') this.rates.charge(caller?.id ?? NOBODY.id);
+    if (caller?.role !== 'service') this.rateLimiter.charge(caller?.id ?? NOBODY.id);
     const call = new Call(term, caller ?? NOBODY, name, request, identify);
     if (!caller || !mayCall(caller, name)) {
-      // This state may be a deposed leader's, so even the refusal waits for a fenced commit.
-      await call.read(() => undefined);
+      // This state may be a deposed leader's, so even the refusal comes from a turn, which throws it.
+      await call.confirmLead();
+      // The token was created in between, so the request is worth sending again.
       return NOT_LEADING;
     }
     const handler = handlers[name] as (input: unknown, call: Call) => Promise<unknown>;

@@ -1,6 +1,6 @@
 import { ledgerFormat, LIMITS } from '#contracts';
 import { timeOf, type Cluster } from '#domain/cluster';
-import { repeat, sleep, type Cancel } from '#runtime';
+import { runUntil, sleep } from '#runtime';
 import type { GcsPorts, RetentionStore } from './ports.js';
 
 const SWEEP_EVERY_MS = 60_000;
@@ -12,24 +12,21 @@ const LEAST_WORKDIR_AGE_MS = 3_600_000;
 
 /** Deletes the output and shipped folders of jobs that ended long enough ago. */
 export class Pruner {
-  private stopped = false;
-
   constructor(
     private readonly ports: Pick<GcsPorts, 'host' | 'store'>,
     private readonly cluster: Cluster,
     private readonly retention: RetentionStore,
     private readonly retentionMs: number,
+    private readonly ended: AbortSignal,
   ) {}
 
-  start(): Cancel {
-    const { clock, log } = this.ports.host;
-    const cancel = repeat(clock, Math.min(this.retentionMs, SWEEP_EVERY_MS), () =>
-      this.sweep().catch((err: unknown) => log.warn({ err }, 'cannot prune output and folders')),
-    );
-    return () => {
-      this.stopped = true;
-      cancel();
-    };
+  run(): Promise<void> {
+    const { host } = this.ports;
+    const stopped = (): boolean => this.ended.aborted;
+    return runUntil(host, { delayMs: 0, warning: 'cannot prune output and folders', stopped }, async () => {
+      await sleep(host.clock, Math.min(this.retentionMs, SWEEP_EVERY_MS));
+      if (!stopped()) await this.sweep();
+    });
   }
 
   private async sweep(): Promise<void> {
@@ -41,8 +38,11 @@ export class Pruner {
   }
 
   private async inBatches(batch: () => Promise<boolean>): Promise<void> {
-    for (let done = 0; done < BATCHES_PER_SWEEP && !this.stopped && (await batch()); done++)
+    for (let done = 0; done < BATCHES_PER_SWEEP && !this.ended.aborted; done++) {
+      const mayBeMore = await batch();
+      if (!mayBeMore) return;
       await sleep(this.ports.host.clock, BETWEEN_BATCHES_MS);
+    }
   }
 
   /** The ledger lists jobs in the order that they ended, so no sweep looks at what an earlier one has passed. */

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { LIMITS, type Rules } from '#contracts';
 import {
   DEFAULT_RULES,
@@ -9,12 +10,10 @@ import {
   type Decision,
 } from '#domain/cluster';
 import { repeat, type Head } from '#runtime';
-import type { Draft } from './ledger/draft.js';
-import { loadCluster } from './ledger/load.js';
-import { LogWriter } from './ledger/log-writer.js';
-import { Pages } from './ledger/pages.js';
-import { ReadModel } from './ledger/records.js';
-import { Snapshots } from './ledger/snapshots.js';
+import type { PendingCommit } from './ledger/pending-commit.js';
+import { EventPages } from './ledger/event-pages.js';
+import { ReadModel } from './ledger/read-model.js';
+import { loadCluster, type Snapshotter } from './ledger/snapshots.js';
 import { Waiters } from './ledger/waiters.js';
 import { Writer } from './ledger/writer.js';
 import { Overview } from './overview.js';
@@ -39,47 +38,36 @@ export class Term {
   readonly epoch: number;
   readonly waiters: Waiters;
   readonly writer: Writer;
-  readonly pages: Pages;
+  readonly pages: EventPages;
   readonly readModel: ReadModel;
-  readonly logWriter: LogWriter;
+  /** One at a time, so that a reader's cursor never passes a chunk of output that is not yet visible. */
+  readonly logWrites = pLimit(1);
   readonly overview: Overview;
   /** The furthest position that this term has recorded as lost in a restore. */
   lostPosition = 0;
-  private readonly shared: Omit<Context, 'actor' | 'nowMs'>;
+  private readonly context: Omit<Context, 'actor' | 'nowMs'>;
   private observer: TermObserver | undefined;
 
   private constructor(
     readonly ports: GcsPorts,
     readonly cluster: Cluster,
     private readonly head: Head,
-    private readonly snapshots: Snapshots,
+    private readonly snapshotter: Snapshotter,
   ) {
-    const { host, store, logs } = ports;
+    const { host, store } = ports;
     this.epoch = head.epoch;
-    this.shared = { cluster, idTag: host.randomId(6) };
+    this.context = { cluster, idTag: host.randomId(6) };
     this.waiters = new Waiters(host.clock);
-    this.writer = new Writer(
-      {
-        host,
-        store,
-        waiters: this.waiters,
-        shared: this.shared,
-        committed: (draft) => this.committed(draft),
-      },
-      head,
-    );
+    const committed = (commit: PendingCommit): void => this.committed(commit);
+    this.writer = new Writer({ host, store, waiters: this.waiters, context: this.context, committed }, head);
     this.overview = new Overview(cluster, host.clock);
-    this.pages = new Pages(store);
+    this.pages = new EventPages(store);
     this.readModel = new ReadModel(store);
-    this.logWriter = new LogWriter(logs);
   }
 
   static async load(ports: GcsPorts, head: Head): Promise<Term> {
-    const { cluster, snapshotPosition } = await loadCluster(ports.store, ports.host.log, head);
-    const snapshots = new Snapshots(ports, cluster, snapshotPosition ?? 0);
-    // Followers start from the latest snapshot, so an unusable one must not stay the latest.
-    if (snapshotPosition === undefined) await snapshots.take(head);
-    return new Term(ports, cluster, head, snapshots);
+    const [cluster, snapshotter] = await loadCluster(ports, head);
+    return new Term(ports, cluster, head, snapshotter);
   }
 
   async serve(ended: AbortSignal): Promise<void> {
@@ -95,7 +83,7 @@ export class Term {
     ];
     const { retention, settings } = this.ports;
     if (retention && settings.retentionMs)
-      timers.push(new Pruner(this.ports, this.cluster, retention, settings.retentionMs).start());
+      void new Pruner(this.ports, this.cluster, retention, settings.retentionMs, ended).run();
     try {
       await this.writer.run(ended);
     } finally {
@@ -103,16 +91,16 @@ export class Term {
     }
   }
 
-  private committed({ entries, events, cursor }: Draft): void {
+  private committed({ entries, events, cursor }: PendingCommit): void {
     if (entries.length === 0) return;
     this.pages.committed(entries);
     this.observer?.committed(entries, events);
-    this.snapshots.takeIfDue(cursor);
+    this.snapshotter.takeIfDue(cursor);
   }
 
   /** A decision changes nothing until it is driven, so a look at its first fact spares an idle cluster the commit. */
   private async enforceDeadlines(): Promise<void> {
-    const context = { ...this.shared, actor: 'gcs', nowMs: this.ports.host.clock.now() };
+    const context = { ...this.context, actor: 'gcs', nowMs: this.ports.host.clock.now() };
     if (!enforceDeadlines(context).next().done) await this.decide('deadlines.enforce', enforceDeadlines);
   }
 

@@ -24,8 +24,8 @@ export const PLANTS: Record<string, Plant> = {
   },
   'reply-before-commit': {
     module: 'apps/gcs/core/ledger/writer.js',
-    find: 'await this.commit(draft);',
-    put: 'for (const [work, reply] of draft.answers) work.answer(reply); await this.commit(draft);',
+    find: 'await this.append(commit);',
+    put: 'for (const [decision, reply] of commit.answers) decision.answer(reply); await this.append(commit);',
   },
   'device-not-awaited': {
     module: 'apps/worker/core/attempt.js',

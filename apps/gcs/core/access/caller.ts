@@ -11,7 +11,7 @@ export interface Caller {
   role: Role | 'service';
   /** Absent for those who see every project. */
   projects?: string[];
-  /** Present when a dashboard's stand-in speaks for the token. */
+  /** Present when a dashboard's session speaks for the token. */
   session?: SessionKind;
 }
 
@@ -75,16 +75,11 @@ export function mayCall({ role, session }: Caller, name: OperationName): boolean
   );
 }
 
-export function authorize(caller: Caller | undefined, name: OperationName): Caller {
-  if (!caller) return reject('unauthenticated', 'token: is unknown or revoked');
+export function authorize(caller: Caller | undefined, name: OperationName): void {
+  if (!caller) reject('unauthenticated', 'token: is unknown or revoked');
   if (caller.session && !sessionAllows(caller.session, name))
     reject('forbidden', `${name} needs a token, and this is a dashboard's ${caller.session} session`);
-  return mayCall(caller, name)
-    ? caller
-    : reject(
-        'forbidden',
-        `${name} needs the role ${operations[name].access}, and this token has the role ${caller.role}`,
-      );
+  if (!mayCall(caller, name)) lacksRole(caller, name, operations[name].access);
 }
 
 export function sees({ projects }: Caller, { project }: { project: string }): boolean {
@@ -103,6 +98,9 @@ export function projectFor(caller: Caller, asked: string | undefined): string {
 }
 
 export function requireAdministrator(caller: Caller, what: string): void {
-  if (caller.role !== 'administrator')
-    reject('forbidden', `${what} needs the role administrator, and this token has the role ${caller.role}`);
+  if (caller.role !== 'administrator') lacksRole(caller, what, 'administrator');
+}
+
+function lacksRole(caller: Caller, what: string, role: Access): never {
+  return reject('forbidden', `${what} needs the role ${role}, and this token has the role ${caller.role}`);
 }

@@ -11,7 +11,8 @@ const BROWSER_COMMANDS: OperationName[] = ['job.cancel', 'node.drain', 'node.und
 
 /** A link can only be traded for a browser's session, and that cannot renew itself. */
 export function sessionAllows(kind: SessionKind, name: OperationName): boolean {
-  if (name === 'session.create' || kind === 'link') return name === 'session.create' && kind === 'link';
+  if (kind === 'link') return name === 'session.create';
+  if (name === 'session.create') return false;
   return familyOf(name) === 'queries' || BROWSER_COMMANDS.includes(name);
 }
 

@@ -10,8 +10,8 @@ import {
 } from '#domain/cluster';
 import { projectFor, sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
-import { checkDemands } from './admissible.js';
-import { first, pageOf } from './paging.js';
+import { checkDemands } from './validation.js';
+import { first, pageOf } from '../paging.js';
 
 export function liveGroup({ caller }: Call, { groups }: Cluster, name: string): Group | undefined {
   const group = groups.get(name);
@@ -22,13 +22,10 @@ async function removedGroup(call: Call, name: string): Promise<GroupDetail> {
   const { term, caller } = call;
   const removed = await term.readModel.group(name, caller.projects);
   if (removed) return removed;
-  const hint = await call.read(({ groups }) =>
-    didYouMean(
-      name,
-      [...groups.values()].flatMap((group) => (sees(caller, group) ? group.name : [])),
-    ),
+  const names = await call.read(({ groups }) =>
+    [...groups.values()].filter((group) => sees(caller, group)).map((group) => group.name),
   );
-  return reject('unknown-group', `no group is named ${name}${hint}`);
+  return reject('unknown-group', `no group is named ${name}${didYouMean(name, names)}`);
 }
 
 export const groupHandlers: Handlers<'group.create' | 'group.remove' | 'group.get' | 'group.list'> = {

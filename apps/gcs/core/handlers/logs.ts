@@ -3,6 +3,8 @@ import { reject } from '#domain/cluster';
 import type { Call, Handlers } from '../call.js';
 import { endedJob, liveJob } from './jobs.js';
 
+const MAX_LOG_WRITES = 64;
+
 /** A job ends only after its output is stored, so its end is looked up before its output. */
 async function readLogs({ job, task, after }: Checked<'job.logs'>, call: Call): Promise<Result<'job.logs'>> {
   const isLive = await call.read((cluster) => liveJob(call, cluster, job) !== undefined);
@@ -33,7 +35,10 @@ export const logHandlers: Handlers<'job.logs' | 'logs.append'> = {
   },
 
   async 'logs.append'({ chunks }, { term }) {
-    await term.logWriter.append(chunks);
+    const { logWrites } = term;
+    if (logWrites.activeCount + logWrites.pendingCount >= MAX_LOG_WRITES)
+      reject('busy', 'too much output waits to be stored');
+    await logWrites(() => term.ports.logs.append(chunks));
     for (const { job } of chunks) term.waiters.touch(`job ${job}`);
     term.waiters.wakeTouched();
     return {};

@@ -12,8 +12,7 @@ import {
 } from '#domain/cluster';
 import { sees, type Caller } from '../access/caller.js';
 import type { Handlers } from '../call.js';
-import { fitPage } from '../ledger/pages.js';
-import { byName, pageOf } from './paging.js';
+import { byName, fitPage, pageOf } from '../paging.js';
 
 function describeFor(caller: Caller, cluster: Cluster, node: Node): NodeDetail {
   return describeNode(cluster, node, (holder) => sees(caller, holder));

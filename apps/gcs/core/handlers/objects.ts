@@ -2,7 +2,7 @@ import type { ManifestObject } from '#contracts';
 import { applyObjects, deleteObject, type Cluster } from '#domain/cluster';
 import { projectFor, requireAdministrator, type Caller } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
-import { checkAdminAccess, checkDemands, checkJob, checkSelectors, projectOfJob } from './admissible.js';
+import { checkAdminAccess, checkDemands, checkJob, checkSelectors, projectOfJob } from './validation.js';
 
 async function check(call: Call, object: ManifestObject, prefix: string): Promise<void> {
   const { caller } = call;

@@ -1,6 +1,6 @@
 import { dispose, loseNode, nodeOn, registerNode, takeNodeReport } from '#domain/cluster';
 import type { Handlers } from '../call.js';
-import { hearWitness } from './events.js';
+import { checkSeenEvent } from './ledger.js';
 
 export const serviceHandlers: Handlers<
   'placement.propose' | 'node.register' | 'node.report' | 'node.lose' | 'workdir.read'
@@ -18,7 +18,7 @@ export const serviceHandlers: Handlers<
   async 'node.register'(hello, call) {
     const stale = await call.decide((context) => registerNode(context, hello));
     // Only now is the worker's token known to be good.
-    if (hello.seen) await hearWitness(call, hello.seen);
+    if (hello.seen) await checkSeenEvent(call, hello.seen);
     return { stale };
   },
 
@@ -31,7 +31,8 @@ export const serviceHandlers: Handlers<
   'node.lose': ({ epoch, nodes }, call) =>
     call.decide(function* (context) {
       // Silence that was observed under another epoch may have been the control plane's own.
-      for (const silent of epoch === call.term.epoch ? nodes : []) {
+      if (epoch !== call.term.epoch) return {};
+      for (const silent of nodes) {
         const node = nodeOn(context.cluster, silent);
         if (node) yield* loseNode(context, node, silent.reason);
       }

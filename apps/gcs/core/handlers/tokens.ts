@@ -3,7 +3,7 @@ import { createToken, reject, revokeToken, tokenNamed } from '#domain/cluster';
 import { requireAdministrator, type Caller } from '../access/caller.js';
 import { Sessions } from '../access/sessions.js';
 import type { Handlers } from '../call.js';
-import { byName, pageOf } from './paging.js';
+import { byName, pageOf } from '../paging.js';
 
 /** The autoscaler makes and revokes workers' tokens, and no others. */
 function checkIssuer(caller: Caller, { role }: Grant): void {

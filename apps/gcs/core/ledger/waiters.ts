@@ -20,14 +20,14 @@ export class Waiters {
   constructor(private readonly clock: Clock) {}
 
   /** Calls `wake` once: when the topic is touched and `isReady`, or after `waitMs`. */
-  park(topic: Topic, waitMs: number, isReady: () => boolean, wake: () => void): Cancel {
+  add(topic: Topic, waitMs: number, isReady: () => boolean, wake: () => void): Cancel {
     if (this.count >= MAX_WAITERS) throw new BerthError('busy', 'too many queries are waiting; retry soon');
-    const parked = this.byTopic.get(topic) ?? new Set();
+    const waiters = this.byTopic.get(topic) ?? new Set();
     const leave = (): void => {
-      if (!parked.delete(waiter)) return;
+      if (!waiters.delete(waiter)) return;
       this.count--;
       stopTimer();
-      if (parked.size === 0) this.byTopic.delete(topic);
+      if (waiters.size === 0) this.byTopic.delete(topic);
     };
     const waiter: Waiter = {
       isReady,
@@ -37,7 +37,7 @@ export class Waiters {
       },
     };
     const stopTimer = this.clock.after(waitMs, waiter.wake);
-    this.byTopic.set(topic, parked.add(waiter));
+    this.byTopic.set(topic, waiters.add(waiter));
     this.count++;
     return leave;
   }
@@ -45,15 +45,17 @@ export class Waiters {
   /** The next touch of the topic, or the end of the wait. */
   next(topic: Topic, waitMs: number): { arrived: Promise<void>; cancel: Cancel } {
     let wake = (): void => undefined;
-    const arrived = new Promise<void>((resolve) => (wake = resolve));
-    return { arrived, cancel: this.park(topic, waitMs, () => true, wake) };
+    const arrived = new Promise<void>((resolve) => {
+      wake = resolve;
+    });
+    return { arrived, cancel: this.add(topic, waitMs, () => true, wake) };
   }
 
   touch(topic: Topic): void {
     if (this.byTopic.has(topic)) this.touched.add(topic);
   }
 
-  note({ type, data }: LedgerEvent): void {
+  touchTopicsOf({ type, data }: LedgerEvent): void {
     if (this.count === 0) return;
     this.touch('events');
     if (type === 'job.ended') this.touch(`job ${data.job}`);
@@ -74,6 +76,6 @@ export class Waiters {
   }
 
   wakeAll(): void {
-    for (const parked of this.byTopic.values()) for (const waiter of parked) waiter.wake();
+    for (const waiters of this.byTopic.values()) for (const waiter of waiters) waiter.wake();
   }
 }

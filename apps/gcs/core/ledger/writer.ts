@@ -1,8 +1,8 @@
 import { BerthError, type Cursor } from '#contracts';
 import type { Context } from '#domain/cluster';
 import { sleep, type EventStore, type Head, type Host } from '#runtime';
-import { Draft, refusal } from './draft.js';
-import { Inbox, type Work } from './inbox.js';
+import { PendingCommit, refusal } from './pending-commit.js';
+import { DecisionQueue, type PendingDecision } from './decision-queue.js';
 import type { Waiters } from './waiters.js';
 
 export const NOT_LEADING = refusal(
@@ -13,9 +13,10 @@ export interface WriterPorts {
   host: Host;
   store: EventStore;
   waiters: Waiters;
-  shared: Omit<Context, 'actor' | 'nowMs'>;
-  /** Runs while the state holds nothing uncommitted, before the draft's replies are released. */
-  committed(draft: Draft): void;
+  /** What all of a term's decisions share. */
+  context: Omit<Context, 'actor' | 'nowMs'>;
+  /** Runs while the state holds nothing uncommitted, before the commit's replies are released. */
+  committed(commit: PendingCommit): void;
 }
 
 /**
@@ -27,9 +28,12 @@ export interface WriterPorts {
  * nobody is answered from this state: the term ends, and the next one reloads what was really stored.
  */
 export class Writer {
-  private readonly inbox = new Inbox();
-  private draft: Draft | undefined;
-  private nudge: (() => void) | undefined;
+  /** Services have a queue of their own, so that a flood of submissions delays no report. */
+  private readonly urgent = new DecisionQueue();
+  private readonly ordinary = new DecisionQueue();
+  /** Present only while decisions are being made. */
+  private deciding: PendingCommit | undefined;
+  private wake: (() => void) | undefined;
   private closed = false;
 
   constructor(
@@ -38,70 +42,82 @@ export class Writer {
   ) {}
 
   get queued(): number {
-    return this.inbox.size;
+    return this.urgent.size + this.ordinary.size;
   }
 
   /** After the last decision, which may not be committed yet. */
   get cursor(): Cursor {
-    const { position, hash } = this.draft?.cursor ?? this.fence;
+    const { position, hash } = this.deciding?.cursor ?? this.fence;
     return { position, hash };
   }
 
-  /** Work that a decision has woken joins that decision's commit. Throws `busy` when the queue is full. */
-  submit(work: Work): void {
-    if (this.closed) return work.answer(NOT_LEADING);
-    if (this.draft) return this.draft.add(work);
-    this.inbox.add(work);
-    this.nudge?.();
+  /** A read that a decision has woken joins that decision's commit. Throws `busy` when the queue is full. */
+  submit(decision: PendingDecision): void {
+    if (this.closed) return decision.answer(NOT_LEADING);
+    if (this.deciding) return this.deciding.add(decision);
+    (decision.urgent ? this.urgent : this.ordinary).add(decision);
+    this.wake?.();
   }
 
   async run(ended: AbortSignal): Promise<void> {
-    ended.addEventListener('abort', () => this.nudge?.());
-    let taken: Work[] = [];
-    let draft: Draft | undefined;
+    ended.addEventListener('abort', () => this.wake?.());
+    let taken: PendingDecision[] = [];
+    let commit: PendingCommit | undefined;
     try {
       while (!ended.aborted) {
-        if (this.inbox.size === 0) await new Promise<void>((resolve) => (this.nudge = resolve));
+        if (this.queued === 0) await this.untilWoken();
         // Whatever else has arrived in this turn of the event loop shares the commit.
         await sleep(this.ports.host.clock, 0);
-        taken = this.inbox.take();
-        draft = await this.open(taken);
-        this.decide(draft, taken);
-        await this.commit(draft);
+        taken = this.take();
+        commit = await this.open(taken);
+        this.decide(commit, taken);
+        await this.append(commit);
       }
     } finally {
       this.closed = true;
       // Answering twice does nothing, so those of a finished commit may be among these.
-      for (const work of [...taken, ...(draft?.answers ?? []).map(([woken]) => woken)])
-        work.answer(NOT_LEADING);
-      while (this.inbox.size > 0) for (const work of this.inbox.take()) work.answer(NOT_LEADING);
+      for (const decision of taken) decision.answer(NOT_LEADING);
+      for (const [decision] of commit?.answers ?? []) decision.answer(NOT_LEADING);
+      while (this.queued > 0) for (const decision of this.take()) decision.answer(NOT_LEADING);
       this.ports.waiters.wakeAll();
     }
   }
 
-  private async open(taken: readonly Work[]): Promise<Draft> {
-    const { host, store, shared } = this.ports;
-    const keys = taken.flatMap(({ once }) => once?.key ?? []);
-    const stored = keys.length > 0 ? await store.findReplies(keys) : [];
-    return new Draft(this.fence, { nowMs: Math.floor(host.clock.now()), ...shared }, stored, host.log);
+  private untilWoken(): Promise<void> {
+    return new Promise((resolve) => {
+      this.wake = resolve;
+    });
   }
 
-  private decide(draft: Draft, taken: readonly Work[]): void {
+  private take(): PendingDecision[] {
+    return [...this.urgent.take(), ...this.ordinary.take()];
+  }
+
+  private async open(taken: readonly PendingDecision[]): Promise<PendingCommit> {
+    const { host, store, context } = this.ports;
+    const keys = taken.flatMap(({ idempotency }) => idempotency?.key ?? []);
+    const stored = keys.length > 0 ? await store.findReplies(keys) : [];
+    const nowMs = Math.floor(host.clock.now());
+    return new PendingCommit(this.fence, { nowMs, ...context }, stored, host.log);
+  }
+
+  private decide(commit: PendingCommit, taken: readonly PendingDecision[]): void {
     const { waiters } = this.ports;
-    this.draft = draft;
+    this.deciding = commit;
     try {
-      for (const work of taken) draft.add(work);
-      for (const event of draft.events) waiters.note(event);
+      for (const decision of taken) commit.add(decision);
+      for (const event of commit.events) waiters.touchTopicsOf(event);
       waiters.wakeTouched();
     } finally {
-      this.draft = undefined;
+      this.deciding = undefined;
     }
   }
 
-  private async commit(draft: Draft): Promise<void> {
-    if (!(await this.ports.store.append(this.fence, draft))) throw new Error('another writer has taken over');
-    this.fence = { epoch: this.fence.epoch, position: draft.cursor.position, hash: draft.cursor.hash };
-    this.ports.committed(draft);
-    for (const [work, reply] of draft.answers) work.answer(reply);
+  private async append(commit: PendingCommit): Promise<void> {
+    if (!(await this.ports.store.append(this.fence, commit)))
+      throw new Error('another writer has taken over');
+    this.fence = { epoch: this.fence.epoch, position: commit.cursor.position, hash: commit.cursor.hash };
+    this.ports.committed(commit);
+    for (const [decision, reply] of commit.answers) decision.answer(reply);
   }
 }

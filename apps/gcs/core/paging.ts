@@ -1,4 +1,16 @@
-import { fitPage } from '../ledger/pages.js';
+import { LIMITS } from '#contracts';
+
+const jsonBytes = (item: unknown): number => Buffer.byteLength(JSON.stringify(item));
+
+/** The first items that fit one page; at least one. */
+export function fitPage<T>(items: T[], bytesOf: (item: T) => number = jsonBytes): T[] {
+  let bytes = 0;
+  for (const [index, item] of items.entries()) {
+    bytes += bytesOf(item);
+    if (bytes > LIMITS.pageBytes) return items.slice(0, Math.max(index, 1));
+  }
+  return items;
+}
 
 /** `candidates` holds one more than the limit if more exist. */
 export function pageOf<T, Key>(
@@ -14,7 +26,10 @@ export function pageOf<T, Key>(
 /** The first `count` items that pass. */
 export function first<T>(items: Iterable<T>, count: number, passes: (item: T) => boolean = () => true): T[] {
   const found: T[] = [];
-  for (const item of items) if (passes(item) && found.push(item) >= count) break;
+  for (const item of items) {
+    if (found.length >= count) break;
+    if (passes(item)) found.push(item);
+  }
   return found;
 }
 
@@ -26,9 +41,6 @@ export function byName<T>(
   passes: (item: T) => boolean = () => true,
 ): T[] {
   const names = [...entries.keys()].filter((name) => name > (after ?? '')).sort();
-  return first(
-    names.flatMap((name) => entries.get(name) ?? []),
-    count,
-    passes,
-  );
+  const sorted = names.flatMap((name) => entries.get(name) ?? []);
+  return first(sorted, count, passes);
 }

@@ -19,8 +19,9 @@ export function recordsOf(cluster: Cluster, event: LedgerEvent, text: string): S
     const { job: key, project, reason: state } = event.data;
     return [{ kind: 'attempt', position: event.position, key, project, state, searchText: '', body: text }];
   }
-  const job = event.type === 'job.ended' && cluster.jobs.get(event.data.job);
-  if (job) {
+  if (event.type === 'job.ended') {
+    const job = cluster.jobs.get(event.data.job);
+    if (!job) return [];
     const summary = { endedAtMs: timeOf(event), ...summarizeJob(job), state: event.data.state };
     const row = { position: job.position, key: job.id, project: job.project, state: summary.state };
     // The spec is apart, so that a list of jobs does not read a thousand large ones.
@@ -29,21 +30,12 @@ export function recordsOf(cluster: Cluster, event: LedgerEvent, text: string): S
       { kind: 'spec', ...row, searchText: '', body: JSON.stringify(job.spec) },
     ];
   }
-  const group = event.type === 'group.removed' && cluster.groups.get(event.data.group);
+  const group = event.type === 'group.removed' ? cluster.groups.get(event.data.group) : undefined;
   if (!group) return [];
   const bundles = group.bundles.map(({ demand }) => ({ demand, node: null, attempts: 0 }));
   const detail: GroupDetail = { bundles, ...summarizeGroup(group), state: 'REMOVED', placed: 0 };
-  return [
-    {
-      kind: 'group',
-      position: group.position,
-      key: group.name,
-      project: group.project,
-      state: 'REMOVED',
-      searchText: '',
-      body: JSON.stringify(detail),
-    },
-  ];
+  const row = { position: group.position, key: group.name, project: group.project, state: detail.state };
+  return [{ kind: 'group', ...row, searchText: '', body: JSON.stringify(detail) }];
 }
 
 type Filter = Omit<RecordFilter, 'kind'>;

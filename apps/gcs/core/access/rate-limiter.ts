@@ -2,7 +2,7 @@ import { BerthError } from '#contracts';
 import type { Clock } from '#runtime';
 
 /** Counts each caller's requests in the current second. */
-export class Rates {
+export class RateLimiter {
   private readonly counts = new Map<string, number>();
   private sinceMs = -Infinity;
 

@@ -1,5 +1,6 @@
 import { GENESIS, LIMITS, type Cursor, type LedgerEntry } from '#contracts';
 import type { EventStore } from '#runtime';
+import { fitPage } from '../paging.js';
 
 const KEPT_ENTRIES = 8192;
 const KEPT_LENGTH = 8 * 2 ** 20;
@@ -13,7 +14,7 @@ export interface Page {
 }
 
 /** Committed events in pages. The newest come from memory, which is where followers read. */
-export class Pages {
+export class EventPages {
   private recent: LedgerEntry[] = [];
   private recentLength = 0;
 
@@ -38,27 +39,22 @@ export class Pages {
       head.position - position,
       Math.ceil(LIMITS.pageBytes / ENTRY_OVERHEAD_BYTES),
     );
-    const index = position - (this.recent[0]?.position ?? Infinity);
-    const [[from = GENESIS], entries] =
-      index >= 0
-        ? [this.recent.slice(index, index + 1), this.recent.slice(index + 1, index + 1 + wanted)]
-        : await Promise.all([
-            position > 0 ? this.store.read(position - 1, { maxBytes: 1, maxEntries: 1 }) : [],
-            this.store.read(position, { maxBytes: LIMITS.pageBytes, maxEntries: wanted }),
-          ]);
+    const [from, entries] = await this.read(position, wanted);
     return {
       from: { position: from.position, hash: from.hash },
       entries: fitPage(entries, ({ text }) => Buffer.byteLength(text) + ENTRY_OVERHEAD_BYTES),
     };
   }
-}
 
-/** The first items that fit one page; at least one. */
-export function fitPage<T>(
-  items: T[],
-  bytesOf: (item: T) => number = (item) => Buffer.byteLength(JSON.stringify(item)),
-): T[] {
-  let bytes = 0;
-  const end = items.findIndex((item) => (bytes += bytesOf(item)) > LIMITS.pageBytes);
-  return end < 0 ? items : items.slice(0, Math.max(end, 1));
+  /** The cursor at a position, and up to `maxEntries` after it. */
+  private async read(position: number, maxEntries: number): Promise<[Cursor, LedgerEntry[]]> {
+    const index = position - (this.recent[0]?.position ?? Infinity);
+    const recent = this.recent[index];
+    if (recent) return [recent, this.recent.slice(index + 1, index + 1 + maxEntries)];
+    const [[stored = GENESIS], entries] = await Promise.all([
+      position > 0 ? this.store.read(position - 1, { maxBytes: 1, maxEntries: 1 }) : [],
+      this.store.read(position, { maxBytes: LIMITS.pageBytes, maxEntries }),
+    ]);
+    return [stored, entries];
+  }
 }

@@ -1,4 +1,4 @@
-import { parseEvent, type Cursor, type LedgerEntry } from '#contracts';
+import { parseEvent, type Checked, type Cursor, type LedgerEntry, type Result } from '#contracts';
 import { reject, startTimeline } from '#domain/cluster';
 import { sees, type Caller } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
@@ -31,16 +31,34 @@ async function recordRestore(call: Call, lost: Cursor): Promise<void> {
 }
 
 /** Records a restore if the ledger lacks an event that a worker was told of. */
-export async function hearWitness(call: Call, seen: Cursor): Promise<void> {
+export async function checkSeenEvent(call: Call, seen: Cursor): Promise<void> {
   const { writer, pages } = call.term;
   const head = await call.read(() => writer.cursor);
   const { from } = await pages.after(Math.min(seen.position, head.position), head, 1);
   if (from.hash !== seen.hash) await recordRestore(call, seen);
 }
 
-export const eventHandlers: Handlers<'events.list' | 'ledger.read'> = {
+async function findSnapshot({ atMost }: { atMost?: number }, call: Call): Promise<Result<'snapshot.find'>> {
+  await call.confirmLead();
+  return { snapshot: await call.term.ports.store.findSnapshot(atMost) };
+}
+
+async function readChunk(input: Checked<'snapshot.read'>, { term }: Call): Promise<Result<'snapshot.read'>> {
+  return { chunk: await term.ports.store.snapshotChunk(input.position, input.index) };
+}
+
+/** Those named `ledger.*` are for followers, and the others for users. */
+export const ledgerHandlers: Handlers<
+  'events.list' | 'ledger.read' | 'ledger.snapshot' | 'ledger.chunk' | 'snapshot.find' | 'snapshot.read'
+> = {
+  'ledger.snapshot': findSnapshot,
+  'ledger.chunk': readChunk,
+  'snapshot.find': findSnapshot,
+  'snapshot.read': readChunk,
+
   async 'events.list'({ after, hash, limit, waitMs }, call) {
     const { writer, pages } = call.term;
+    // A cursor with a hash that lies past the head has diverged, and must be told so at once.
     const hasNews = ({ position }: { position: number }): boolean =>
       hash === undefined ? position > after : position !== after;
     const head = await call.readWhen('events', waitMs, hasNews, () => writer.cursor);

@@ -1,0 +1,33 @@
+import { reject, type Cluster } from '#domain/cluster';
+import type { Call, Handlers } from '../call.js';
+import { first, pageOf } from '../paging.js';
+
+const TILES_PER_PAGE = 5000;
+
+const hasTypes = ({ nodeTypes }: Cluster): boolean => nodeTypes.size > 0;
+
+async function askAutoscaler<T>(call: Call, ask: () => Promise<T | undefined>): Promise<T> {
+  await call.confirmLead();
+  return (await ask()) ?? reject('unavailable', 'no autoscaler answers');
+}
+
+/** The cluster as a whole: its load, and its scaling. */
+export const clusterHandlers: Handlers<
+  'cluster.map' | 'cluster.load' | 'scale.status' | 'scale.events' | 'nodetype.await'
+> = {
+  async 'cluster.map'({ after = '' }, call) {
+    const tiles = await call.read(() => call.term.overview.tiles());
+    const found = first(tiles, TILES_PER_PAGE + 1, ({ name }) => name > after);
+    const { items, next } = pageOf(found, TILES_PER_PAGE, ({ name }) => name);
+    return { tiles: items, next };
+  },
+
+  'cluster.load': (_, call) => call.read(() => ({ samples: call.term.overview.history() })),
+
+  'nodetype.await': ({ waitMs }, call) =>
+    call.readWhen('types', waitMs, hasTypes, (cluster) => ({ any: hasTypes(cluster) })),
+  'scale.status': (input, call) =>
+    askAutoscaler(call, () => call.term.ports.advise('autoscaler.status', input)),
+  'scale.events': (input, call) =>
+    askAutoscaler(call, () => call.term.ports.advise('autoscaler.events', input)),
+};
