@@ -57,7 +57,9 @@ it('acts once for one key: in one commit, in a later one, and under the next lea
   cluster.leader!.crash(Infinity);
   await world.runFor(2000);
   replies.push(await world.finish(cluster.services.requests.responders[0]!.handle('job.submit', request)));
-  expect(replies).toEqual(Array(4).fill({ ok: true, position: 2, result: { job: expect.any(String) } }));
+  expect(replies).toEqual(
+    Array(4).fill({ ok: true, position: submitted()[0]!.position, result: { job: expect.any(String) } }),
+  );
   expect(new Set(replies.map((reply) => JSON.stringify(reply))).size).toBe(1);
   expect(submitted()).toHaveLength(1);
 });
