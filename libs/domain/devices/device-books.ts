@@ -21,7 +21,7 @@ export interface DeviceSource {
 
 export interface GpuState extends GpuFacts {
   readonly key: string;
-  /** What the `--gpu` shorthand could still take. */
+  /** What `--gpu` could still take. */
   readonly freeMillis: number;
 }
 

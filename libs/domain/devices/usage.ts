@@ -11,7 +11,7 @@ export interface DeviceUse {
   readonly consumed: ReadonlyMap<string, bigint>;
 }
 
-export const UNUSED: DeviceUse = { millis: 0, sharers: 0, consumed: new Map() };
+const UNUSED: DeviceUse = { millis: 0, sharers: 0, consumed: new Map() };
 
 export function isUsed(use: DeviceUse): boolean {
   return use.millis > 0 || use.sharers > 0;
@@ -32,7 +32,7 @@ function withGrant(use: DeviceUse, grant: DeviceGrant, sign: 1 | -1): DeviceUse 
 export class Usage {
   private readonly uses = new Map<string, DeviceUse>();
 
-  constructor(private readonly base?: Usage) {}
+  constructor(private readonly base?: Pick<Usage, 'of'>) {}
 
   of(key: string): DeviceUse {
     return this.uses.get(key) ?? this.base?.of(key) ?? UNUSED;
@@ -51,10 +51,10 @@ export class Usage {
 }
 
 /** What is left of each shared counter. A partition consumes once, however many grants share it. */
-export function countersLeft(inventory: Inventory, inUse: (device: Device) => boolean): Map<string, bigint> {
+export function countersLeft(inventory: Inventory, usage: Usage): Map<string, bigint> {
   const left = new Map<string, bigint>();
   for (const device of inventory.partitions) {
-    const used = inUse(device);
+    const used = isUsed(usage.of(device.key));
     for (const { counter, amount, total } of device.counters)
       left.set(counter, (left.get(counter) ?? total) - (used ? amount : 0n));
   }
@@ -91,7 +91,7 @@ export function refusalOn(
     if (fault) return fault;
     if (isUsed(before.of(key))) continue;
     for (const { counter } of device.counters) {
-      left ??= countersLeft(inventory, (it) => isUsed(after.of(it.key)));
+      left ??= countersLeft(inventory, after);
       if ((left.get(counter) ?? 0n) < 0n)
         return `device ${key} needs more of counter ${counter} than is left`;
     }

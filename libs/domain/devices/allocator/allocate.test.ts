@@ -41,7 +41,7 @@ const gpus = (...models) =>
     ),
   );
 
-describe('the GPU shorthand', () => {
+describe('the GPU request', () => {
   it('takes the preferred GPU, and otherwise the fullest with room', () => {
     const { take } = gpus('A100', 'A100', 'A100');
     expect(indexes(take(gpu(1, 500), { preferGpus: [2] }))).toEqual([2]);
@@ -70,7 +70,7 @@ describe('the GPU shorthand', () => {
 });
 
 describe('within a bundle', () => {
-  it('carves only from what the bundle holds and its attempts leave', () => {
+  it('takes only from what the bundle holds and its attempts leave', () => {
     const { ask, take } = gpus('T4', 'T4', 'T4');
     const held = take(gpu(2), { preferGpus: [1, 2] }).grants;
     const inUse = ask(gpu(1, 600), { within: { held, inUse: [] } }).grants;

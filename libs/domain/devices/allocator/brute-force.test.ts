@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { allocate, problemOfCase } from './index.js';
 import { caseOf, DRIVER, sliceOf, where } from './testing/builders.js';
-import { brokenRule, listedOn, optionsOf } from './testing/rules.js';
+import { brokenRule, listedOn, subrequestsOf } from './testing/rules.js';
 
 const upTo = (min, max) => fc.integer({ min, max });
 const sometimes = (arbitrary, oneIn) =>
@@ -33,7 +33,7 @@ const device = fc
     taints: tainted && [{ key: 'broken', effect: 'NoSchedule' }],
   }));
 
-/** Copies make kinds, which is where symmetry could go wrong. */
+/** Copies are interchangeable, which is where symmetry could go wrong. */
 const devices = list(fc.tuple(device, upTo(1, 2)), 3, 6).map((all) =>
   all.flatMap(([it, copies]) => Array(copies).fill(it)).slice(0, 8),
 );
@@ -85,19 +85,19 @@ function completes(world, picks, results = [], rest = listedOn(world)) {
 /** The first choice of subrequests, in order of preference, for which any set of devices is lawful. */
 function bruteForce(world, picks = []) {
   const requests = world.claims.flatMap((it) =>
-    optionsOf(it).map((options) => ({ claim: it.name, options })),
+    subrequestsOf(it).map((subrequests) => ({ claim: it.name, subrequests })),
   );
   if (!completes(world, picks)) return undefined;
   if (picks.length === requests.length) return picks;
-  const { claim, options } = requests[picks.length];
-  for (const [request, { count }] of options) {
+  const { claim, subrequests } = requests[picks.length];
+  for (const [request, { count }] of subrequests) {
     const found = bruteForce(world, [...picks, { claim, request, count }]);
     if (found) return found;
   }
   return undefined;
 }
 
-/** Claims that each stay on one island, which is where the bin-packing bounds apply. */
+/** Claims that each need one value of an attribute, which is where the bin-packing bounds apply. */
 const packing = list(
   list(wanted, 1, 2).map((all) => [
     {
@@ -108,7 +108,7 @@ const packing = list(
   2,
   3,
 );
-const islands = list(device, 7, 9).map((all) =>
+const twoBins = list(device, 7, 9).map((all) =>
   all.map(({ attributes, consumesCounters }) => ({
     attributes: { ...attributes, b: { int: attributes.b.int % 2 } },
     consumesCounters,
@@ -117,7 +117,7 @@ const islands = list(device, 7, 9).map((all) =>
 
 it.each([
   ['every feature', devices, list(claim, 1, 2)],
-  ['islands', islands, packing],
+  ['bin packing', twoBins, packing],
 ])(
   'finds a lawful allocation with the best subrequests exactly when brute force does: %s',
   (_, inventory, demand) => {

@@ -17,8 +17,8 @@ const mapValues = (object, map) =>
   Object.fromEntries(Object.entries(object).map(([key, it]) => [key, map(it)]));
 const having = (values) => ({ attributes: mapValues(values, (int) => ({ int })) });
 const amounts = (values) => mapValues(values, (value) => ({ value }));
-const islands = (count, size) =>
-  sliceOf(times(count * size, (at) => having({ island: at % count, index: at })));
+const switches = (count, size) =>
+  sliceOf(times(count * size, (at) => having({ switch: at % count, index: at })));
 
 /** Each parent lists these partitions, as [size, what it draws]. */
 const partitioned = (parents, totals, partitions) =>
@@ -50,33 +50,33 @@ const of = (count, size) => want(count, where(`@.size == ${size}`));
 const links = (count) =>
   sliceOf(times(count, () => ({ allowMultipleAllocations: true, capacity: amounts({ rate: 100 }) })));
 const rate = (amount) => want(1, { capacity: { requests: { rate: amount } } });
-const inIsland = (count) => claim([want(count)], match('island'));
+const onOneSwitch = (count) => claim([want(count)], match('switch'));
 
 it.each([
-  ['claims that leave a gap in every island', islands(8, 7), times(17, () => inIsland(3)), false],
-  ['claims that just fit their islands', islands(8, 7), times(16, () => inIsland(3)), true],
-  ['one claim too many for large islands', islands(8, 15), times(9, () => inIsland(8)), false],
+  ['claims that leave a gap on every switch', switches(8, 7), times(17, () => onOneSwitch(3)), false],
+  ['claims that just fit their switches', switches(8, 7), times(16, () => onOneSwitch(3)), true],
+  ['one claim too many for large switches', switches(8, 15), times(9, () => onOneSwitch(8)), false],
   [
-    'islands of unlike sizes',
-    sliceOf(times(8, (island) => times(8 + island, () => having({ island }))).flat()),
-    times(9, () => inIsland(8)),
+    'switches of unlike sizes',
+    sliceOf(times(8, (id) => times(8 + id, () => having({ switch: id }))).flat()),
+    times(9, () => onOneSwitch(8)),
     false,
   ],
-  ['claims of unlike sizes', islands(8, 15), times(9, (at) => inIsland(8 + (at % 7))), false],
+  ['claims of unlike sizes', switches(8, 15), times(9, (at) => onOneSwitch(8 + (at % 7))), false],
   [
     'claims of two sizes that pack tightly',
-    islands(6, 7),
-    [...times(6, () => inIsland(3)), ...times(6, () => inIsland(4))],
+    switches(6, 7),
+    [...times(6, () => onOneSwitch(3)), ...times(6, () => onOneSwitch(4))],
     true,
   ],
-  ['two requests in one island', islands(8, 15), [claim([want(8), want(8)], match('island'))], false],
+  ['two requests on one switch', switches(8, 15), [claim([want(8), want(8)], match('switch'))], false],
   [
     'two matched attributes',
     sliceOf(times(128, (at) => having({ a: at % 4, b: at >> 5 }))),
     [claim([want(9)], match('a'), match('b'))],
     false,
   ],
-  ['too few distinct values', islands(15, 8), [claim([want(8), want(8)], distinct('island'))], false],
+  ['too few distinct values', switches(15, 8), [claim([want(8), want(8)], distinct('switch'))], false],
   [
     'two distinct attributes',
     sliceOf(
@@ -89,38 +89,38 @@ it.each([
   ],
   [
     'distinct values for many claims',
-    islands(10, 6),
-    times(6, () => claim([want(10)], distinct('island'))),
+    switches(10, 6),
+    times(6, () => claim([want(10)], distinct('switch'))),
     true,
   ],
   [
     'a ring of overlapping requests',
-    islands(16, 4),
-    times(16, (at) => claim([want(at ? 4 : 5, where(`@.island in [${at}, ${(at + 1) % 16}]`))])),
+    switches(16, 4),
+    times(16, (at) => claim([want(at ? 4 : 5, where(`@.switch in [${at}, ${(at + 1) % 16}]`))])),
     false,
   ],
   [
     'fallbacks that cannot all be had',
-    islands(2, 15),
-    [claim(times(15, () => times(2, (at) => want(2, where(`@.island == ${at}`)))))],
+    switches(2, 15),
+    [claim(times(15, () => times(2, (at) => want(2, where(`@.switch == ${at}`)))))],
     false,
   ],
   [
     'fallbacks that a later claim forces',
-    islands(1, 40),
+    switches(1, 40),
     [claim(times(10, () => times(8, (at) => want(8 - at)))), claim([want(25)])],
     true,
   ],
   [
     'fallbacks over many models',
-    islands(6, 3),
-    times(7, () => claim([times(6, (at) => want(2, where(`@.island == ${at}`)))])),
+    switches(6, 3),
+    times(7, () => claim([times(6, (at) => want(2, where(`@.switch == ${at}`)))])),
     false,
   ],
   [
     'fallbacks under constraints',
-    islands(6, 7),
-    times(13, () => claim([[want(4), want(3)]], match('island'))),
+    switches(6, 7),
+    times(13, () => claim([[want(4), want(3)]], match('switch'))),
     false,
   ],
   ['counters short over several claims', sized(8, 4, { 1: 7 }), times(11, () => claim([want(3)])), false],

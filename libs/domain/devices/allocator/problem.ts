@@ -12,7 +12,7 @@ import {
 } from '#contracts';
 import type { DeviceBooks } from '../device-books.js';
 import { type Device, deviceKey, type DeviceNode, WHOLE_MILLIS } from '../device.js';
-import { countersLeft, type DeviceUse, isUsed, UNUSED, Usage } from '../usage.js';
+import { countersLeft, type DeviceUse, isUsed, Usage } from '../usage.js';
 
 /** A device and what is left of it. */
 export interface AvailableDevice {
@@ -52,18 +52,17 @@ type Classes = Pick<ReadonlyMap<string, DeviceClass>, 'get'>;
 
 const NONE = new Map<string, never>();
 
-function availabilityOf(device: Device, uses: readonly DeviceUse[], limit?: DeviceUse): AvailableDevice {
-  const millis = uses.reduce((sum, use) => sum + use.millis, 0);
-  const shared = uses.some((use) => use.sharers > 0);
-  const shareable = device.spec.allowMultipleAllocations && millis === 0 && (!limit || limit.sharers > 0);
+/** `limit` is how much of the device a bundle holds. */
+function availabilityOf(device: Device, use: DeviceUse, limit?: DeviceUse): AvailableDevice {
+  const shareable = device.spec.allowMultipleAllocations && use.millis === 0 && (!limit || limit.sharers > 0);
   const left = ([name, { value }]: [string, { value: string | number }]): [string, bigint] => {
     const total = limit ? (limit.consumed.get(name) ?? 0n) : amountOf(value);
-    return [name, uses.reduce((rest, use) => rest - (use.consumed.get(name) ?? 0n), total)];
+    return [name, total - (use.consumed.get(name) ?? 0n)];
   };
   return {
     device,
-    freeMillis: shared ? 0 : Math.max(0, (limit?.millis ?? WHOLE_MILLIS) - millis),
-    open: limit !== undefined || uses.some(isUsed),
+    freeMillis: use.sharers > 0 ? 0 : Math.max(0, (limit?.millis ?? WHOLE_MILLIS) - use.millis),
+    open: limit !== undefined || isUsed(use),
     capacityLeft: shareable ? new Map(Object.entries(device.spec.capacity ?? {}).map(left)) : undefined,
   };
 }
@@ -100,16 +99,15 @@ export function deviceProblem(
   { within, preferGpus = [], ignoreUse = false, alsoTaken = [] }: ProblemOptions = {},
 ): DeviceProblem {
   const inventory = books.inventoryOf(node);
-  const pending = new Usage().add(alsoTaken).add(within?.inUse ?? []);
-  const usesOf = ({ key }: Device): DeviceUse[] =>
-    ignoreUse ? [] : [pending.of(key), within ? UNUSED : books.useOf(key)];
+  const used = new Usage(within || ignoreUse ? undefined : { of: (key) => books.useOf(key) });
+  if (!ignoreUse) used.add(alsoTaken).add(within?.inUse ?? []);
   const held = within && { keys: new Set(within.held.map(deviceKey)), usage: new Usage().add(within.held) };
   const partitioned = !within && inventory.partitions.length > 0;
   return {
     stocks: inventory.devices
       .filter((device) => (claims.length > 0 || device.gpu) && (!held || held.keys.has(device.key)))
-      .map((device) => availabilityOf(device, usesOf(device), held?.usage.of(device.key))),
-    countersLeft: partitioned ? countersLeft(inventory, (device) => usesOf(device).some(isUsed)) : NONE,
+      .map((device) => availabilityOf(device, used.of(device.key), held?.usage.of(device.key))),
+    countersLeft: partitioned ? countersLeft(inventory, used) : NONE,
     faults: within ? [] : inventory.faults,
     classes: claims.length > 0 ? classesNamed(claims, classes) : NONE,
     claims,

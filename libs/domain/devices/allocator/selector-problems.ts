@@ -1,13 +1,7 @@
-import type {
-  DeviceClass,
-  ExactDeviceRequest,
-  NamedClaim,
-  ResourceClaim,
-  ResourceClaimTemplate,
-} from '#contracts';
+import type { DeviceClass, NamedClaim, ResourceClaim, ResourceClaimTemplate } from '#contracts';
 import { expressionProblem } from './cel/selector.js';
 
-function problemsIn(path: string, selectors: ExactDeviceRequest['selectors'] = []): string[] {
+function problemsIn(path: string, selectors: { cel: { expression: string } }[] = []): string[] {
   return selectors.flatMap(({ cel }, at) => {
     const problem = expressionProblem(cel.expression);
     return problem === undefined ? [] : `${path}.selectors[${at}].cel.expression: ${problem}`;

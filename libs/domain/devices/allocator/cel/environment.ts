@@ -1,10 +1,10 @@
 import { Environment } from '@marcbachmann/cel-js';
 import { amountOf, type DeviceAttribute, qualifiedName } from '#contracts';
 import type { Device } from '../../device.js';
-import { registerLists } from './lists.js';
+import { LIST_FUNCTIONS } from './lists.js';
 import { registerMacros } from './macros.js';
-import { registerStrings } from './strings.js';
-import { equal, Quantity, registerValues, semver } from './values.js';
+import { STRING_FUNCTIONS } from './strings.js';
+import { equal, Quantity, Semver, semver, VALUE_FUNCTIONS } from './values.js';
 
 const EMPTY = new Map<string, never>();
 
@@ -56,10 +56,19 @@ export const cel = new Environment({
   limits: { maxDepth: 500, maxListElements: 10_000, maxMapEntries: 10_000 },
 });
 
-registerValues(cel);
+for (const [name, ctor] of Object.entries({ Quantity, Semver })) {
+  type Ordered = Quantity & Semver;
+  cel
+    .registerType(name, ctor)
+    .registerOperator(`${name} == ${name}`, (a: Ordered, b: Ordered) => a.compare(b) === 0)
+    .registerFunction(`${name}.compareTo(${name}): int`, (a: Ordered, b: Ordered) => BigInt(a.compare(b)))
+    .registerFunction(`${name}.isLessThan(${name}): bool`, (a: Ordered, b: Ordered) => a.compare(b) < 0)
+    .registerFunction(`${name}.isGreaterThan(${name}): bool`, (a: Ordered, b: Ordered) => a.compare(b) > 0);
+}
 cel
   .registerType('Device', { ctor: CelDevice, fields: DEVICE_FIELDS })
   .registerOperator('optional<A> == optional<A>', equal)
-  .registerVariable('device', 'Device')
-  .registerFunction('int(uint): int', (it: { value: bigint }) => it.value);
-for (const register of [registerStrings, registerLists, registerMacros]) register(cel);
+  .registerVariable('device', 'Device');
+for (const [signature, run] of Object.entries({ ...VALUE_FUNCTIONS, ...STRING_FUNCTIONS, ...LIST_FUNCTIONS }))
+  cel.registerFunction(signature, run);
+registerMacros(cel);

@@ -1,4 +1,4 @@
-import { type Environment, Optional } from '@marcbachmann/cel-js';
+import { Optional } from '@marcbachmann/cel-js';
 import { ascending } from '../../device.js';
 import { charge } from './cost.js';
 import { contains, equal, keyOf, primitive } from './values.js';
@@ -42,7 +42,7 @@ function sortedBy(list: List, keys: List): List {
 
 function distinct(list: List): List {
   charge(list.length ** 2 / 10);
-  return list.filter((item, at) => list.findIndex((it) => equal(it, item)) === at);
+  return list.filter((item, at) => list.findIndex(equalTo(item)) === at);
 }
 
 /** The library keeps a map literal in an object, which turns its keys into text. */
@@ -50,6 +50,7 @@ function mapOf(keys: List, values: List): Map<unknown, unknown> {
   return new Map(keys.map((key, at) => [keyOf(key), values[at]]));
 }
 
+const equalTo = (item: unknown) => (it: unknown) => equal(it, item);
 const covers = (list: List, items: List): boolean => items.every((it) => contains(list, it));
 
 function isZero(value: unknown): boolean {
@@ -57,40 +58,26 @@ function isZero(value: unknown): boolean {
   return Array.isArray(value) ? value.length === 0 : !primitive(value);
 }
 
-export function registerLists(cel: Environment): void {
-  cel
-    .registerFunction('list<A>.min(): A', (list: List) => extreme(list, -1))
-    .registerFunction('list<A>.max(): A', (list: List) => extreme(list, 1))
-    .registerFunction('list<A>.sum(): A', sum)
-    .registerFunction('list.isSorted(): bool', (list: List) =>
-      list.every((it, at) => at === 0 || compare(list[at - 1], it) <= 0),
-    )
-    .registerFunction('list<A>.indexOf(A): int', (list: List, item: unknown) =>
-      BigInt(list.findIndex((it) => equal(it, item))),
-    )
-    .registerFunction('list<A>.lastIndexOf(A): int', (list: List, item: unknown) =>
-      BigInt(list.findLastIndex((it) => equal(it, item))),
-    )
-    .registerFunction('list<A>.slice(int, int): list<A>', slice)
-    .registerFunction('list<A>.reverse(): list<A>', (list: List) => list.toReversed())
-    .registerFunction('list<A>.distinct(): list<A>', distinct)
-    .registerFunction('list<A>.sort(): list<A>', (list: List) => sortedBy(list, list))
-    .registerFunction('list<A>.sortBy__(list): list<A>', sortedBy)
-    .registerFunction('list.flatten(): list', (list: List) => list.flat())
-    .registerFunction('list.flatten(int): list', (list: List, depth: bigint) => list.flat(Number(depth)))
-    .registerFunction('list<A>.first(): optional<A>', (list: List) => Optional.of(list[0]))
-    .registerFunction('list<A>.last(): optional<A>', (list: List) => Optional.of(list.at(-1)))
-    .registerFunction('lists__range(int): list<int>', range)
-    .registerFunction('sets__contains(list, list): bool', covers)
-    .registerFunction(
-      'sets__equivalent(list, list): bool',
-      (a: List, b: List) => covers(a, b) && covers(b, a),
-    )
-    .registerFunction('sets__intersects(list, list): bool', (a: List, b: List) =>
-      b.some((it) => contains(a, it)),
-    )
-    .registerFunction('optional__ofNonZeroValue(A): optional<A>', (it: unknown) =>
-      Optional.of(isZero(it) ? undefined : it),
-    )
-    .registerFunction('map__(list<K>, list<V>): map<K, V>', mapOf);
-}
+export const LIST_FUNCTIONS = {
+  'list<A>.min(): A': (list: List) => extreme(list, -1),
+  'list<A>.max(): A': (list: List) => extreme(list, 1),
+  'list<A>.sum(): A': sum,
+  'list.isSorted(): bool': (list: List) => list.every((it, at) => at === 0 || compare(list[at - 1], it) <= 0),
+  'list<A>.indexOf(A): int': (list: List, item: unknown) => BigInt(list.findIndex(equalTo(item))),
+  'list<A>.lastIndexOf(A): int': (list: List, item: unknown) => BigInt(list.findLastIndex(equalTo(item))),
+  'list<A>.slice(int, int): list<A>': slice,
+  'list<A>.reverse(): list<A>': (list: List) => list.toReversed(),
+  'list<A>.distinct(): list<A>': distinct,
+  'list<A>.sort(): list<A>': (list: List) => sortedBy(list, list),
+  'list<A>.sortBy__(list): list<A>': sortedBy,
+  'list.flatten(): list': (list: List) => list.flat(),
+  'list.flatten(int): list': (list: List, depth: bigint) => list.flat(Number(depth)),
+  'list<A>.first(): optional<A>': (list: List) => Optional.of(list[0]),
+  'list<A>.last(): optional<A>': (list: List) => Optional.of(list.at(-1)),
+  'lists__range(int): list<int>': range,
+  'sets__contains(list, list): bool': covers,
+  'sets__equivalent(list, list): bool': (a: List, b: List) => covers(a, b) && covers(b, a),
+  'sets__intersects(list, list): bool': (a: List, b: List) => b.some((it) => contains(a, it)),
+  'optional__ofNonZeroValue(A): optional<A>': (it: unknown) => Optional.of(isZero(it) ? undefined : it),
+  'map__(list<K>, list<V>): map<K, V>': mapOf,
+};

@@ -1,4 +1,3 @@
-import type { Environment } from '@marcbachmann/cel-js';
 import { LRUCache } from 'lru-cache';
 import { RE2JS } from 're2js';
 import { charge } from './cost.js';
@@ -76,29 +75,22 @@ function format(template: string, values: readonly unknown[]): string {
   });
 }
 
+const matches = (text: string, pattern: string): boolean => findAll(text, pattern, 1n).length > 0;
+
 /** Names that end in `__` replace a function of the library; see `rewrite`. */
-export function registerStrings(cel: Environment): void {
-  const matches = (text: string, pattern: string): boolean => findAll(text, pattern, 1n).length > 0;
-  cel
-    .registerFunction('matches__(string, string): bool', matches)
-    .registerFunction('string.matches__(string): bool', matches)
-    .registerFunction(
-      'string.find(string): string',
-      (text: string, it: string) => findAll(text, it, 1n)[0] ?? '',
-    )
-    .registerFunction('string.findAll(string): list<string>', findAll)
-    .registerFunction('string.findAll(string, int): list<string>', findAll)
-    .registerFunction('list<string>.join__(): string', join)
-    .registerFunction('list<string>.join__(string): string', join)
-    .registerFunction('string.lowerAscii__(): string', (text: string) =>
-      text.replace(/[A-Z]+/g, (it) => it.toLowerCase()),
-    )
-    .registerFunction('string.upperAscii__(): string', (text: string) =>
-      text.replace(/[a-z]+/g, (it) => it.toUpperCase()),
-    )
-    .registerFunction('string.replace(string, string): string', replace)
-    .registerFunction('string.replace(string, string, int): string', replace)
-    .registerFunction('string.charAt(int): string', charAt)
-    .registerFunction('string.format(list): string', format)
-    .registerFunction('strings__quote(string): string', (text: string) => JSON.stringify(text));
-}
+export const STRING_FUNCTIONS = {
+  'matches__(string, string): bool': matches,
+  'string.matches__(string): bool': matches,
+  'string.find(string): string': (text: string, pattern: string) => findAll(text, pattern, 1n)[0] ?? '',
+  'string.findAll(string): list<string>': findAll,
+  'string.findAll(string, int): list<string>': findAll,
+  'list<string>.join__(): string': join,
+  'list<string>.join__(string): string': join,
+  'string.lowerAscii__(): string': (text: string) => text.replace(/[A-Z]+/g, (it) => it.toLowerCase()),
+  'string.upperAscii__(): string': (text: string) => text.replace(/[a-z]+/g, (it) => it.toUpperCase()),
+  'string.replace(string, string): string': replace,
+  'string.replace(string, string, int): string': replace,
+  'string.charAt(int): string': charAt,
+  'string.format(list): string': format,
+  'strings__quote(string): string': (text: string) => JSON.stringify(text),
+};

@@ -1,5 +1,5 @@
 // The two types that Kubernetes adds to CEL, and its equality of all values.
-import { type Environment, Optional } from '@marcbachmann/cel-js';
+import { Optional } from '@marcbachmann/cel-js';
 import { AMOUNT_ONE, parseAmount, SEMANTIC_VERSION } from '#contracts';
 import { ascending } from '../../device.js';
 import { charge } from './cost.js';
@@ -46,7 +46,7 @@ function compareIdentifiers(a: readonly Identifier[], b: readonly Identifier[]):
 }
 
 /** Not the `semver` package, which accepts a leading `v` and cannot hold 64-bit numbers. */
-class Semver {
+export class Semver {
   constructor(
     readonly release: readonly bigint[],
     readonly prerelease: readonly Identifier[],
@@ -128,38 +128,24 @@ export function contains(container: unknown, item: unknown): boolean {
   return container.some((it) => equal(item, it));
 }
 
-export function registerValues(cel: Environment): void {
-  for (const [name, ctor] of Object.entries({ Quantity, Semver })) {
-    type Ordered = Quantity & Semver;
-    cel
-      .registerType(name, ctor)
-      .registerOperator(`${name} == ${name}`, (a: Ordered, b: Ordered) => a.compare(b) === 0)
-      .registerFunction(`${name}.compareTo(${name}): int`, (a: Ordered, b: Ordered) => BigInt(a.compare(b)))
-      .registerFunction(`${name}.isLessThan(${name}): bool`, (a: Ordered, b: Ordered) => a.compare(b) < 0)
-      .registerFunction(`${name}.isGreaterThan(${name}): bool`, (a: Ordered, b: Ordered) => a.compare(b) > 0);
-  }
-  const plus =
-    (sign: bigint) =>
-    (a: Quantity, b: Quantity | bigint): Quantity =>
-      new Quantity(a.amount + sign * (b instanceof Quantity ? b.amount : b * AMOUNT_ONE));
-  const signOf = (it: Quantity): bigint => BigInt(ascending(it.amount, 0n));
-  const isSemver = (text: string, normalize?: boolean): boolean => readVersion(text, normalize) !== undefined;
-  cel
-    .registerFunction('quantity(string): Quantity', quantity)
-    .registerFunction('isQuantity(string): bool', (text: string) => readAmount(text) !== undefined)
-    .registerFunction('sign(Quantity): int', signOf)
-    .registerFunction('Quantity.sign(): int', signOf)
-    .registerFunction('Quantity.isInteger(): bool', isInteger)
-    .registerFunction('Quantity.asInteger(): int', asInteger)
-    .registerFunction('Quantity.asApproximateFloat(): double', (it: Quantity) => Number(`${it.amount}e-9`))
-    .registerFunction('semver(string): Semver', semver)
-    .registerFunction('semver(string, bool): Semver', semver)
-    .registerFunction('isSemver(string): bool', isSemver)
-    .registerFunction('isSemver(string, bool): bool', isSemver);
-  for (const operand of ['Quantity', 'int'])
-    cel
-      .registerFunction(`Quantity.add(${operand}): Quantity`, plus(1n))
-      .registerFunction(`Quantity.sub(${operand}): Quantity`, plus(-1n));
-  for (const [at, name] of ['major', 'minor', 'patch'].entries())
-    cel.registerFunction(`Semver.${name}(): int`, (version: Semver) => version.release[at]);
-}
+export const VALUE_FUNCTIONS = {
+  'int(uint): int': (it: { value: bigint }) => it.value,
+  'quantity(string): Quantity': quantity,
+  'isQuantity(string): bool': (text: string) => readAmount(text) !== undefined,
+  'sign(Quantity): int': (it: Quantity) => BigInt(ascending(it.amount, 0n)),
+  'Quantity.sign(): int': (it: Quantity) => BigInt(ascending(it.amount, 0n)),
+  'Quantity.isInteger(): bool': isInteger,
+  'Quantity.asInteger(): int': asInteger,
+  'Quantity.asApproximateFloat(): double': (it: Quantity) => Number(`${it.amount}e-9`),
+  'Quantity.add(Quantity): Quantity': (a: Quantity, b: Quantity) => new Quantity(a.amount + b.amount),
+  'Quantity.add(int): Quantity': (a: Quantity, b: bigint) => new Quantity(a.amount + b * AMOUNT_ONE),
+  'Quantity.sub(Quantity): Quantity': (a: Quantity, b: Quantity) => new Quantity(a.amount - b.amount),
+  'Quantity.sub(int): Quantity': (a: Quantity, b: bigint) => new Quantity(a.amount - b * AMOUNT_ONE),
+  'semver(string): Semver': semver,
+  'semver(string, bool): Semver': semver,
+  'isSemver(string): bool': (text: string) => !!readVersion(text),
+  'isSemver(string, bool): bool': (text: string, normalize: boolean) => !!readVersion(text, normalize),
+  'Semver.major(): int': ({ release }: Semver) => release[0],
+  'Semver.minor(): int': ({ release }: Semver) => release[1],
+  'Semver.patch(): int': ({ release }: Semver) => release[2],
+};

@@ -13,15 +13,16 @@ export const where = (expression: string): { selectors: { cel: { expression: str
 export function sliceOf(
   devices: Omit<DeviceSpec, 'name'>[],
   sharedCounters?: ResourceSlice['spec']['sharedCounters'],
+  { driver = DRIVER, node = 'n', generation = 0 } = {},
 ): ResourceSlice {
   return {
     apiVersion: DRA_API_VERSION,
     kind: 'ResourceSlice',
-    metadata: { name: 'slice' },
+    metadata: { name: `slice-${node}` },
     spec: {
-      driver: DRIVER,
-      nodeName: 'n',
-      pool: { name: 'n', generation: 0, resourceSliceCount: 1 },
+      driver,
+      nodeName: node,
+      pool: { name: node, generation, resourceSliceCount: 1 },
       devices: devices.map((device, at) => ({ name: `d${at}`, ...device })),
       sharedCounters,
     },

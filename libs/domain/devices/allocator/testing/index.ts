@@ -1,4 +1,5 @@
 import { type DeviceClass, DRA_API_VERSION, type NamedClaim, type ResourceSlice } from '#contracts';
+import { sliceOf, times } from './builders.js';
 
 const DRIVER = 'puzzle.example.com';
 const DEVICES = 64;
@@ -27,7 +28,7 @@ export function puzzleSlice(node: string, mode: 'explosive' | 'easy', generation
     a: { value: a },
     b: { value: b },
   });
-  const devices = Array.from({ length: DEVICES }, (_, at) => {
+  const devices = times(DEVICES, (at) => {
     const a = 2 + 2 * Number((BigInt(at + 1) ** 3n * 0x9e3779b97f4a7c15n) % BigInt(WEIGHT / 2 - 1));
     return {
       name: `piece-${at}`,
@@ -35,16 +36,6 @@ export function puzzleSlice(node: string, mode: 'explosive' | 'easy', generation
     };
   });
   const half = mode === 'easy' ? WANTED * WEIGHT + 1 : (WANTED * WEIGHT) / 2;
-  return {
-    apiVersion: DRA_API_VERSION,
-    kind: 'ResourceSlice',
-    metadata: { name: `puzzle-${node}` },
-    spec: {
-      driver: DRIVER,
-      nodeName: node,
-      pool: { name: node, generation, resourceSliceCount: 1 },
-      sharedCounters: [{ name: 'board', counters: counters(half + 1, half - 1) }],
-      devices,
-    },
-  };
+  const sharedCounters = [{ name: 'board', counters: counters(half + 1, half - 1) }];
+  return sliceOf(devices, sharedCounters, { driver: DRIVER, node, generation });
 }

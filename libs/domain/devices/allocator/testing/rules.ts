@@ -62,7 +62,7 @@ function list(world: World): Listed[] {
   });
 }
 
-export function optionsOf(claim: NamedClaim): [string, ExactDeviceRequest][][] {
+export function subrequestsOf(claim: NamedClaim): [string, ExactDeviceRequest][][] {
   return (claim.devices.requests ?? []).map(({ name, exactly, firstAvailable = [] }) =>
     exactly ? [[name, exactly]] : firstAvailable.map((it) => [`${name}/${it.name}`, it]),
   );
