@@ -2,7 +2,8 @@ import { LRUCache } from 'lru-cache';
 import { AMOUNT_ONE, amountOf, type DeviceSpec, GPU_DRIVER, type GpuRequest } from '#contracts';
 
 const GIB = 2 ** 30;
-const wordsByModel = new LRUCache<string, string[]>({ max: 1000 });
+// Marked pure so that the dashboard, which never matches a model, bundles no cache library.
+const wordsByModel = /* @__PURE__ */ new LRUCache<string, string[]>({ max: 1000 });
 
 export interface GpuFacts {
   readonly index: number;
