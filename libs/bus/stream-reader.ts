@@ -1,15 +1,16 @@
-import { AckPolicy, createInbox, DeliverPolicy, nanos, type Msg, type Subscription } from 'nats';
+import { ConsumerEvents, DeliverPolicy, type ConsumerMessages, type JsMsg, type Msg } from 'nats';
 import { STREAMS, type StreamKind } from '#contracts';
-import { Alarm, type Cancel } from '#runtime';
+import { runUntil, sleep, type Cancel } from '#runtime';
 import type { Bus } from './bus.js';
-import { jetStream } from './streams.js';
+import { JETSTREAM_TIMEOUT_MS } from './streams.js';
 
-const HEARTBEAT_MS = 1000;
-const SILENCE_MS = 2500;
-const RETRY_MS = 200;
+const CHECK_EVERY_MS = 200;
+const UNUSED_CONSUMER_MS = 5000;
+/** Heartbeats come twice in `expires`, and the client replaces a consumer that has missed two. */
+const PULL = { expires: 2000, max_messages: 1000 };
 
 /**
- * Reads a stream through a throwaway consumer, which is replaced whenever it falls silent.
+ * Reads a stream through an ordered consumer, across lost connections and a stream that is made anew.
  *
  * Each consumer starts at the last event, or with every view. So messages may be repeated or missed;
  * a follower mends both. Those that arrive together are handed over together.
@@ -20,65 +21,49 @@ export function readStream(
   receive: (messages: Msg[]) => void,
   isWanted = (): boolean => true,
 ): Cancel {
-  const alarm = new Alarm(bus.host.clock);
-  let subscription: Subscription | undefined;
+  const { clock } = bus.host;
   let stopped = false;
-  let heard = false;
-  let batch: Msg[] = [];
+  const batch: Msg[] = [];
+  const callback = (message: JsMsg): void => {
+    if (batch.length === 0) queueMicrotask(() => receive(batch.splice(0)));
+    batch.push((message as JsMsg & { msg: Msg }).msg);
+  };
 
-  const take = (message: Msg): void => {
-    heard = true;
-    if (message.headers?.code) {
-      // A status message: the server holds back until its flow-control request is answered.
-      const awaited = message.reply || message.headers.get('Nats-Consumer-Stalled');
-      if (awaited && bus.connected) bus.connection.publish(awaited);
-    } else if (batch.push(message) === 1)
-      queueMicrotask(() => {
-        const messages = batch;
-        batch = [];
-        receive(messages);
+  const consume = async (): Promise<void> => {
+    const { connection } = bus;
+    const consumer = await connection
+      .jetstream({ timeout: JETSTREAM_TIMEOUT_MS })
+      .consumers.get(STREAMS[kind], {
+        deliver_policy: kind === 'views' ? DeliverPolicy.StartSequence : DeliverPolicy.Last,
+        inactive_threshold: UNUSED_CONSUMER_MS,
       });
-  };
-
-  const attach = async (): Promise<void> => {
-    const inbox = createInbox();
-    subscription = bus.connection.subscribe(inbox, { callback: (error, message) => error ?? take(message) });
-    const { consumers } = await jetStream(bus);
-    await consumers.add(STREAMS[kind], {
-      deliver_subject: inbox,
-      deliver_policy: kind === 'views' ? DeliverPolicy.All : DeliverPolicy.Last,
-      ack_policy: AckPolicy.None,
-      flow_control: true,
-      idle_heartbeat: nanos(HEARTBEAT_MS),
-      inactive_threshold: nanos(2 * SILENCE_MS),
-      mem_storage: true,
-      num_replicas: 1,
+    // The client would go on trying for a minute on a connection that has closed.
+    const messages = await Promise.race([consumer.consume({ ...PULL, callback }), connection.closed()]);
+    if (!messages || messages instanceof Error) return;
+    let isOver = false;
+    void untilReplaced(messages).then(() => {
+      isOver = true;
     });
+    while (!isOver && !stopped && isWanted() && !connection.isClosed()) await sleep(clock, CHECK_EVERY_MS);
+    messages.stop();
+    // The server would keep a replacement for five minutes.
+    consumer.delete().catch(() => undefined);
   };
 
-  const run = async (): Promise<void> => {
-    while (!stopped) {
-      try {
-        while (!isWanted() && !stopped) await alarm.sleep(RETRY_MS);
-        if (stopped) return;
-        await attach();
-        do {
-          heard = false;
-          await alarm.sleep(SILENCE_MS);
-        } while (heard && !stopped && isWanted() && !subscription?.isClosed());
-      } catch {
-        // The stream's owner creates it, and says why if it cannot.
-        await alarm.sleep(RETRY_MS);
-      }
-      subscription?.unsubscribe();
-    }
-  };
-
-  const forget = bus.onConnect(() => bus.connected && subscription?.isClosed() && alarm.ringWithin(0));
-  void run();
+  // A failure is not logged: the stream's owner creates it, and says why if it cannot.
+  void runUntil(bus.host, { delayMs: CHECK_EVERY_MS, stopped: () => stopped }, () =>
+    isWanted() ? consume() : sleep(clock, CHECK_EVERY_MS),
+  );
   return () => {
     stopped = true;
-    forget();
-    alarm.ringWithin(0);
   };
+}
+
+/**
+ * The client replaces a lost consumer by one that goes on from the same sequence number. A stream that was made
+ * anew counts from 1 again, so that one would skip what the stream already holds, and the reader must start afresh.
+ */
+async function untilReplaced(messages: ConsumerMessages): Promise<void> {
+  for await (const { type } of await messages.status())
+    if (type === ConsumerEvents.OrderedConsumerRecreated) return;
 }
