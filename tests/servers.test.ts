@@ -4,7 +4,17 @@ import { join } from 'node:path';
 import { connect } from 'nats';
 import pg from 'pg';
 import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
-import { descendantsOf, identify, isAlive, signal, startNats, startPostgres, until } from '#servers';
+import {
+  descendantsOf,
+  freePort,
+  identify,
+  isAlive,
+  signal,
+  startNats,
+  startPostgres,
+  until,
+} from '#servers';
+import { REPOSITORY, RunningCommand } from '#testing';
 
 const root = mkdtempSync(join(tmpdir(), 'berth servers '));
 afterAll(() => rmSync(root, { recursive: true, force: true }));
@@ -14,6 +24,16 @@ async function query(url: string, sql: string) {
   await client.connect();
   return (await client.query(sql).finally(() => client.end())).rows;
 }
+
+it('gives no other process a port that was chosen and is not yet listened on', async () => {
+  const port = await freePort();
+  const script = `import { freePort } from '#servers'; await freePort({ from: ${port}, to: ${port + 1} });`;
+  const other = new RunningCommand([process.execPath, '--input-type=module', '--eval', script], {
+    cwd: REPOSITORY,
+  });
+
+  expect(await other.done).toMatchObject({ code: 1, stderr: expect.stringContaining('found no free port') });
+});
 
 describe('a private Postgres', () => {
   it('keeps its data through kill -9, though a frozen backend survives the server', async () => {

@@ -1,15 +1,32 @@
 import { randomInt } from 'node:crypto';
+import { createSocket } from 'node:dgram';
 import { connect, createServer } from 'node:net';
-import getPort from 'get-port';
+import { BerthError } from '#contracts';
 
 export const LOOPBACK = '127.0.0.1';
 
+/** Below the range that the kernel gives to outgoing connections, so that none of those takes a port. */
+const PORTS = { from: 11_000, to: 32_000 };
+const TRIES = 200;
+
 /**
- * Below the range that the kernel gives to outgoing connections, so that none of those takes the port
- * while its server restarts.
+ * A TCP port looks free until its server listens, and again while that restarts. So whoever chooses one binds the
+ * UDP port of the same number for as long as it lives, and no other cluster on the machine chooses it meanwhile.
  */
-export function freePort(): Promise<number> {
-  return getPort({ host: LOOPBACK, port: Array.from({ length: 50 }, () => randomInt(11_000, 32_000)) });
+export async function freePort(range = PORTS): Promise<number> {
+  for (let tries = 0; tries < TRIES; tries++) {
+    const port = randomInt(range.from, range.to);
+    if ((await reserve(port)) && (await isPortFree(port))) return port;
+  }
+  throw new BerthError('start-failed', `found no free port from ${range.from} to ${range.to - 1}`);
+}
+
+function reserve(port: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const socket = createSocket('udp4').unref();
+    socket.once('error', () => socket.close(() => resolve(false)));
+    socket.bind(port, LOOPBACK, () => resolve(true));
+  });
 }
 
 export function isPortFree(port: number): Promise<boolean> {
