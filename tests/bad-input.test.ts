@@ -1,5 +1,5 @@
 import { connect } from 'nats';
-import { afterAll, describe, expect, it } from 'vitest';
+import { afterAll, afterEach, describe, expect, it } from 'vitest';
 import {
   advice,
   familyOf,
@@ -97,6 +97,11 @@ describe('seeded garbage', () => {
   const SEED = Number(process.env.GARBAGE_SEED ?? 1);
   const pids = () => SERVICE_NAMES.map((name) => cluster.pid(name));
   const atStart = pids();
+  afterEach(() => {
+    expect(pids()).toEqual(atStart);
+    expect(cluster.logs(1000)).not.toMatch(/"level":"(error|fatal)"/);
+  });
+
   const isValid = (schema, value) => {
     try {
       parse(schema, value);
@@ -203,7 +208,7 @@ describe('seeded garbage', () => {
     }
   });
 
-  it('in the streams is skipped, and after all of it no service has exited and a job runs', async () => {
+  it('in the streams is skipped, and a job runs after it', async () => {
     const bodies = [
       ...noise(SEED, 5),
       ...garbageFor(request, SEED, 10).map((value) => JSON.stringify(value)),
@@ -219,7 +224,5 @@ describe('seeded garbage', () => {
     );
     const position = await cluster.metric('gcs', 'berth_ledger_position');
     await until(async () => (await cluster.metric('gcs', 'berth_relay_position'))! >= position!);
-    expect(pids()).toEqual(atStart);
-    expect(cluster.logs(1000)).not.toMatch(/"level":"(error|fatal)"/);
   });
 });

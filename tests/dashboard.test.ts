@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { afterAll, expect, it, onTestFinished } from 'vitest';
+import type { Page } from 'playwright-core';
+import { afterAll, afterEach, beforeEach, expect, it, onTestFinished } from 'vitest';
 import { until } from '#testing';
 import { launchChromium } from '#testing/chromium';
-import { sharedCluster } from './use-cluster.js';
+import { ownCluster, sharedCluster } from './use-cluster.js';
 
 const cluster = await sharedCluster({
   workers: { 'gpu-1': { args: ['--gpus', '2'] } },
@@ -15,20 +16,42 @@ afterAll(() => browser.close());
 const { client } = cluster;
 const home = `${cluster.record.httpUrl}/`;
 const link = await cluster.output('dashboard');
-const page = await browser.newPage();
-page.setDefaultTimeout(60_000);
 
-const faults: string[] = [];
-page.on('pageerror', (error) => faults.push(error.message));
-page.on('console', (message) => /Policy|Trusted/.test(message.text()) && faults.push(message.text()));
-page.on('request', (request) => request.url().startsWith(home) || faults.push(request.url()));
+let page: Page;
+/** The only site that the page may ask. */
+let site: string;
+let faults: string[];
 
-const go = (path: string) => page.goto(`${home}#/${path}`);
+async function signIn(by: string) {
+  site = new URL('/', by).href;
+  await page.goto(by);
+  await button('Sign out').waitFor();
+}
+
+/** Each test has a browser profile of its own, in which the page breaks no policy and asks no other host. */
+beforeEach(async () => {
+  page = await browser.newPage();
+  page.setDefaultTimeout(60_000);
+  faults = [];
+  page.on('pageerror', (error) => faults.push(error.message));
+  page.on('console', (message) => {
+    if (/Policy|Trusted/.test(message.text())) faults.push(message.text());
+  });
+  page.on('request', (request) => {
+    if (!request.url().startsWith(site)) faults.push(request.url());
+  });
+});
+afterEach(async () => {
+  await page.context().close();
+  expect(faults).toEqual([]);
+});
+
+const go = (path: string) => page.goto(`${site}#/${path}`);
 const region = (name: string) => page.getByRole('region', { name, exact: true });
 const button = (name: string) => page.getByRole('button', { name, exact: true });
 const see = (text: string | RegExp, within = page.locator('body')) =>
   within.getByText(text).first().waitFor();
-const card = page.getByRole('article', { name: 'gpu-1' });
+const card = () => page.getByRole('article', { name: 'gpu-1' });
 const stateOf = async (job: string) => (await client.query('job.get', { job })).state;
 const queue = (project?: string) => client.submit({ command: ['true'], cpu: 64, project });
 
@@ -43,8 +66,8 @@ it('signs in by a link that is not the token, and leaves no secret in the addres
   expect(link).not.toContain(cluster.record.token);
   await expect(cluster.clientOf(secret).query('job.list', {})).rejects.toMatchObject({ code: 'forbidden' });
 
-  await page.goto(link);
-  await card.waitFor();
+  await signIn(link);
+  await card().waitFor();
   expect(page.url()).not.toContain(secret);
   expect(await page.context().cookies()).toEqual([]);
   const kept = cluster.clientOf(await page.evaluate(() => localStorage.getItem('berth.session')!));
@@ -53,6 +76,8 @@ it('signs in by a link that is not the token, and leaves no secret in the addres
 });
 
 it('says when there is nothing to show, and what went wrong', async () => {
+  const empty = await ownCluster({ workers: 0, replicas: { scheduler: 0 } });
+  await signIn(await empty.output('dashboard'));
   for (const [path, text] of Object.entries({
     jobs: 'No jobs yet',
     groups: 'No groups',
@@ -66,6 +91,7 @@ it('says when there is nothing to show, and what went wrong', async () => {
 
 it('follows a job live, keeps its markup as text, and cancels it after asking', async () => {
   const markup = '<img src=x onerror="document.title=1"><b>bold</b>';
+  await signIn(link);
   await go('cluster');
   const job = await client.submit({
     name: markup,
@@ -74,7 +100,7 @@ it('follows a job live, keeps its markup as text, and cancels it after asking', 
     cwd: cluster.dir,
     gpu: 1,
   });
-  await card.getByRole('listitem', { name: 'GPU 0' }).getByRole('link', { name: markup }).click();
+  await card().getByRole('listitem', { name: 'GPU 0' }).getByRole('link', { name: markup }).click();
   await see(markup, page.getByRole('log'));
   await client.wait(await client.submit({ command: ['touch', cluster.at('go')] }));
   await see('later', page.getByRole('log'));
@@ -92,19 +118,23 @@ it('follows a job live, keeps its markup as text, and cancels it after asking', 
 });
 
 it('finds a waiting job by keyboard, and says first why it waits', async () => {
+  await client.submit({ command: ['echo', 'needle'], cpu: 64 });
   const job = await queue();
+  await signIn(link);
   await go('jobs');
   await page.getByRole('link', { name: job }).waitFor();
   await page.keyboard.press('/');
-  await page.keyboard.type('TOUCH');
+  await page.keyboard.type('NEEDLE');
   await page.getByRole('link', { name: job }).waitFor({ state: 'detached' });
-  expect(await page.locator('tbody tr').count()).toBe(1);
+  await see('needle', page.locator('tbody'));
+  await until(async () => (await page.locator('tbody tr').count()) === 1);
   await go(`jobs/${job}`);
   await see(/can never fit/, page.getByRole('region').first());
 });
 
 it("shows a group's bundles on their nodes, and the autoscaler's node types", async () => {
   await client.command('group.create', { name: 'held', bundles: [{ cpu: 1, gpu: 1 }] });
+  await signIn(link);
   await go('groups');
   await page.getByRole('link', { name: 'held' }).click();
   await see('gpu-1', region('Bundles'));
@@ -113,14 +143,25 @@ it("shows a group's bundles on their nodes, and the autoscaler's node types", as
 
   const type = { kind: 'NodeType', name: 'small', provider: 'local', max: 3 } as const;
   await client.command('apply', { objects: [{ ...type, resources: { cpu: 1, memory: '1Gi' } }] });
+  onTestFinished(() => client.command('delete', { kind: 'NodeType', name: 'small' }));
   await go('autoscaler');
   await see('0 to 3', region('Node types'));
 });
 
 it('drains with a countdown and undrains, and travels back to the drain', async () => {
+  const job = await client.submit({ name: '<b>past</b>', command: ['sleep', '600'], gpu: 1 });
+  const started = await cluster.event('attempt.started', { job });
+  await client.command('job.cancel', { job });
+  await client.wait(job);
+  // The page is to start from a snapshot, and not from the first event.
+  await until(async () => {
+    const { position } = await client.query('job.get', { job: await queue() });
+    return (await client.query('snapshot.find', { atMost: position })).snapshot;
+  });
+  await signIn(link);
   await go('cluster');
   await page.getByRole('application').press('Enter');
-  await card.locator('a:focus').press('Enter');
+  await card().locator('a:focus').press('Enter');
   await button('Drain').click();
   await page.getByLabel('Deadline').fill('soon');
   await page.keyboard.press('Enter');
@@ -133,17 +174,16 @@ it('drains with a countdown and undrains, and travels back to the drain', async 
   await see('Alive');
 
   const [drain] = await cluster.events('node.draining');
-  const [started] = await cluster.events('attempt.started');
   expect((await client.query('snapshot.find', { atMost: drain!.position })).snapshot).toBeDefined();
   await go('audit');
   const slider = page.getByRole('slider');
   await slider.fill(String(drain!.position));
-  await see('Draining · 1h left', card);
+  await see('Draining · 1h left', card());
   await see('node.draining', region('Events').locator('[aria-current=true]'));
   await slider.press('ArrowLeft');
-  await see('Alive', card);
-  await slider.fill(String(started!.position));
-  await see(/<b>bold/, card);
+  await see('Alive', card());
+  await slider.fill(String(started.position));
+  await see(/<b>past/, card());
   await slider.press('Home');
   await see('No node had joined');
   await page.getByLabel('Time', { exact: true }).fill('2200-01-01T00:00');
@@ -152,11 +192,14 @@ it('drains with a countdown and undrains, and travels back to the drain', async 
 });
 
 it('reconnects by itself', async () => {
+  const job = await queue();
+  await signIn(link);
   await go('jobs');
-  await page.locator('tbody').waitFor();
+  await page.getByRole('link', { name: job }).waitFor();
+  const rows = await page.locator('tbody tr').count();
   await cluster.kill('gcs', { restart: false });
   await see('Reconnecting', page.getByRole('status'));
-  expect(await page.locator('tbody tr').count()).toBe(3);
+  expect(await page.locator('tbody tr').count()).toBe(rows);
   await cluster.restart('gcs');
   await see(await queue());
   await see('Live', page.getByRole('status'));
@@ -164,16 +207,17 @@ it('reconnects by itself', async () => {
 
 it('takes no command from another site, and cannot be framed by one', async () => {
   const job = await queue();
-  const site = createServer((_, response) =>
+  const stranger = createServer((_, response) =>
     response.setHeader('content-type', 'text/html').end(`<iframe src="${home}#/jobs/${job}"></iframe>`),
   ).listen(0, '127.0.0.1');
-  await once(site, 'listening');
-  onTestFinished(() => void site.close().closeAllConnections());
+  await once(stranger, 'listening');
+  onTestFinished(() => void stranger.close().closeAllConnections());
+  await signIn(link);
   await go(`jobs/${job}`);
   const opening = page.context().waitForEvent('page');
   await page.evaluate(
     (url) => void open(url),
-    `http://127.0.0.1:${(site.address() as { port: number }).port}/`,
+    `http://127.0.0.1:${(stranger.address() as { port: number }).port}/`,
   );
   const other = await opening;
   await other.waitForLoadState();
@@ -192,7 +236,6 @@ it('takes no command from another site, and cannot be framed by one', async () =
   expect(outcomes).toEqual(['opaque', 'blocked']);
   expect(other.frames()[1]!.url()).not.toContain(home);
   expect(await stateOf(job)).toBe('PENDING');
-  await other.close();
 });
 
 it('shows each role only its projects and its actions, until its token is revoked', async () => {
@@ -200,6 +243,7 @@ it('shows each role only its projects and its actions, until its token is revoke
   const tokenOf = async (role: 'reader' | 'submitter') =>
     (await client.createToken({ name: role, role, projects: ['red'] })).secret;
 
+  await signIn(link);
   await go(`jobs/${job}`);
   await signInWith(await tokenOf('submitter'));
   await button('Cancel job').waitFor();
@@ -224,10 +268,10 @@ it('shows each role only its projects and its actions, until its token is revoke
   await see('This link has expired');
 });
 
-it('follows the system into the dark, and has broken no policy and asked no other host', async () => {
+it('follows the system into the dark', async () => {
+  await signIn(link);
   const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
   const light = await background();
   await page.emulateMedia({ colorScheme: 'dark' });
   await until(async () => (await background()) !== light);
-  expect(faults).toEqual([]);
 });

@@ -46,9 +46,9 @@ async function expectEachOnce(jobs: string[], after: number) {
 const head = async () => (await client.query('events.list', { limit: 1 })).head.position;
 
 it("has the standby take over after the leader's kill -9, while clients retry by themselves", async () => {
-  const { leader, standby } = await roles();
   const running = await client.submit({ shell: 'until [ -e gate ]; do sleep 0.1; done', cwd: cluster.dir });
   await until(async () => (await cluster.events('attempt.started')).length === 1);
+  const { leader, standby } = await roles();
   const before = await head();
   const load = keepSubmitting(leader, standby);
   await until(() => load.jobs.length >= 10);

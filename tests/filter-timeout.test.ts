@@ -1,11 +1,12 @@
 import { PUZZLE_CLAIM, PUZZLE_CLASS, puzzleSlice } from '#domain/devices/allocator/testing';
 import { until } from '#testing';
-import { afterEach, expect, it } from 'vitest';
+import { afterEach, expect, it, onTestFinished } from 'vitest';
 import { sharedCluster } from './use-cluster.js';
 
 const TIMED_OUT = 'timed out trying to allocate devices';
 
-const cluster = await sharedCluster({ workers: 2, env: { BERTH_FILTER_TIMEOUT: '300ms' } });
+const env = { BERTH_FILTER_TIMEOUT: '300ms' };
+const cluster = await sharedCluster({ workers: 2, env });
 const { client } = cluster;
 let generation = 0;
 let job = '';
@@ -37,12 +38,14 @@ const searches = (count: number) =>
   until(async () => (await metric('searches')) === count, `${count} searches`);
 
 it('keeps a job waiting when all nodes time out, until a slice changes', async () => {
+  const timeouts = () => metric('filter_node_seconds_count{outcome="timed-out"}');
+  const before = { timeouts: await timeouts(), seconds: await metric('filter_seconds_sum') };
   await slices('explosive', 'explosive');
   job = await submit({ claims: [PUZZLE_CLAIM] });
   await whySays(`2 ${TIMED_OUT}`);
   expect((await client.query('job.get', { job })).state).toBe('PENDING');
-  expect(await metric('filter_node_seconds_count{outcome="timed-out"}')).toBeGreaterThanOrEqual(2);
-  expect(await metric('filter_seconds_sum')).toBeGreaterThan(0.5);
+  expect((await timeouts()) - before.timeouts).toBeGreaterThanOrEqual(2);
+  expect((await metric('filter_seconds_sum')) - before.seconds).toBeGreaterThan(0.5);
   await slices('easy', 'explosive');
   await succeeds(job);
   expect(await nodeOf(job)).toBe('local-1');
@@ -56,6 +59,7 @@ it('places a job on the node that does not time out', async () => {
 });
 
 it('searches on with the gate off, places a plain job meanwhile, and stops on cancel', async () => {
+  onTestFinished(() => cluster.change({ env }));
   await cluster.change({ env: { BERTH_FILTER_TIMEOUT: '1ms', BERTH_FEATURE_GATES: 'FilterTimeout=false' } });
   await slices('explosive', 'explosive');
   job = await submit({ claims: [PUZZLE_CLAIM] });

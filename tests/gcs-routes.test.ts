@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { connect } from 'nats';
 import pg from 'pg';
-import { afterAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeEach, describe, expect, it } from 'vitest';
 import { WebSocket } from 'ws';
 import { LIMITS, WORKER_PATH } from '#contracts';
 import { until } from '#testing';
@@ -17,7 +17,8 @@ afterAll(() => nats.close());
 const urlOf = (name: string, path: string) => `http://127.0.0.1:${ports[name]}${path}`;
 const metricsOf = async (name: string) => (await fetch(urlOf(name, '/metrics'))).text();
 const leads = async (name: string) => (await metricsOf(name)).includes('\nberth_gcs_leading 1');
-const roles = async () => ((await leads('gcs')) ? (['gcs', 'gcs-2'] as const) : (['gcs-2', 'gcs'] as const));
+const roles = async () =>
+  (await cluster.leader()) === 'gcs' ? (['gcs', 'gcs-2'] as const) : (['gcs-2', 'gcs'] as const);
 
 async function http(name: string, path: string, body: unknown, { method = 'POST', headers = {} } = {}) {
   const init = { method, body, duplex: 'half', headers: { authorization: `Bearer ${token}`, ...headers } };
@@ -137,8 +138,19 @@ describe('gcs on NATS', () => {
 });
 
 describe('a shipped folder', () => {
-  const archive = randomBytes(600_000);
-  const digest = createHash('sha256').update(archive).digest('hex');
+  let archive: Buffer;
+  let digest: string;
+  beforeEach(() => {
+    archive = randomBytes(600_000);
+    digest = createHash('sha256').update(archive).digest('hex');
+  });
+
+  async function storedParts() {
+    const database = new pg.Client(cluster.databaseUrl());
+    await database.connect();
+    return (await database.query('SELECT FROM workdir_parts').finally(() => database.end())).rowCount;
+  }
+
   const put = (body: Buffer, bearer = token) =>
     http('gcs', `/v1/workdirs/${digest}`, body, {
       method: 'PUT',
@@ -150,16 +162,13 @@ describe('a shipped folder', () => {
 
   it('leaves nothing behind when it is refused', async () => {
     const reader = await cluster.client.createToken({ name: 'reader', role: 'reader', projects: ['a'] });
+    const partsBefore = await storedParts();
     expect(await put(archive, 'wrong')).toMatchObject({ status: 401 });
     expect(await put(archive, reader.secret)).toMatchObject({ status: 403 });
     expect(await put(archive.subarray(1))).toMatchObject({ status: 400 });
     expect(await put(Buffer.alloc(LIMITS.workdirBytes + 1))).toMatchObject({ status: 413 });
     expect(await read(0)).toEqual({ data: '' });
-    const database = new pg.Client(cluster.databaseUrl());
-    await database.connect();
-    expect((await database.query('SELECT FROM workdir_parts').finally(() => database.end())).rowCount).toBe(
-      0,
-    );
+    expect(await storedParts()).toBe(partsBefore);
   });
 
   it('is read back from any offset, however often it was sent', async () => {
@@ -178,7 +187,7 @@ it('closes the connection of a worker whose frame is over the limit', async () =
   await once(socket, 'open');
   socket.send(Buffer.alloc(LIMITS.workerFrameBytes + 1));
   await new Promise((resolve) => socket.on('close', resolve));
-  expect(cluster.logs()).toContain('Max payload size exceeded');
+  await until(() => cluster.logs().includes('Max payload size exceeded'));
   expect(await metricsOf('worker-gateway')).toMatch(/^berth_gateway_probes_total 0$/m);
 });
 

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { AckPolicy, connect, type ConsumerConfig, type NatsConnection } from 'nats';
-import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
+import { afterAll, afterEach, describe, expect, it, onTestFinished } from 'vitest';
 import { ask, LEDGER_PUBLICATION, Relay, RequestServer, serveTeamConsumers } from '#bus';
 import { LIMITS, STREAMS, TEAM_API_PREFIX } from '#contracts';
 import { startNats, until } from '#servers';
@@ -48,6 +48,12 @@ const echo = async (connection: NatsConnection, body: string | Uint8Array) =>
   (await connection.request('berth.v1.commands.echo', body, { timeout: 30_000 })).json();
 
 describe("a team's NATS user", () => {
+  // A team has one durable consumer, which remembers what it has delivered.
+  afterEach(async () => {
+    const { consumers } = await bus.connection.jetstreamManager();
+    for await (const { name } of consumers.list(STREAMS.events)) await consumers.delete(STREAMS.events, name);
+  });
+
   it("consumes its own project's events from JetStream, and no others", async () => {
     const vision = await team();
     await addConsumer(vision, { filter_subject: 'berth.v1.events.*.*.vision' });

@@ -128,10 +128,11 @@ describe('a limit', () => {
   });
 
   it('of nesting refuses one level more, and a hundred thousand', async () => {
+    const secret = await submitter('nested');
     const refusal = async (levels: number) => {
       // The request and its input are two levels.
       const deep = '['.repeat(levels - 2) + ']'.repeat(levels - 2);
-      const body = `{"token":"${token}","input":{"deep":${deep}}}`;
+      const body = `{"token":"${secret}","input":{"deep":${deep}}}`;
       return (await nats.request(subjectOf('whoami'), body, { timeout: 60_000 })).json().error.message;
     };
     expect(await refusal(LIMITS.nesting)).toMatch(/unknown field "deep"/);
@@ -199,17 +200,19 @@ describe('a limit', () => {
     const largest = await client.submit(padded(roomBytes));
     const { streams } = await nats.jetstreamManager();
     await until(async () => {
-      const last = await streams.getMessage(STREAMS.events, {
-        last_by_subj: `${SUBJECTS.events}.job.submitted.default`,
-      });
-      return last.json().data?.job === largest;
+      const last = await streams
+        .getMessage(STREAMS.events, { last_by_subj: `${SUBJECTS.events}.job.submitted.default` })
+        .catch(() => undefined);
+      return last?.json().data?.job === largest;
     });
 
     // Its thousands of events bring on a snapshot, which holds the largest job.
     const resources = { cpuMillis: LIMITS.gangSize * 1000, memoryBytes: 2 ** 30 };
-    await ScriptedWorker.join(cluster, 'giant', { resources, maxTasks: LIMITS.gangSize });
+    const giant = await ScriptedWorker.join(cluster, 'giant', { resources, maxTasks: LIMITS.gangSize });
     await expect(run({ command: ['true'], gang: LIMITS.gangSize + 1 })).rejects.toThrow(/^gang: .*4096/);
     expect((await run({ command: ['true'], gang: LIMITS.gangSize })).tasks.succeeded).toBe(LIMITS.gangSize);
+    giant.send({ type: 'goodbye' });
+    await cluster.death('giant');
     await until(
       async () =>
         (await ask('ledger.snapshot', serviceToken, {})).result.snapshot?.position > LIMITS.gangSize,

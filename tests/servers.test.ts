@@ -80,10 +80,13 @@ describe('a private NATS', () => {
     const connection = await connect({ servers, user: nats.user, pass: nats.password, reconnect: false });
     const { streams } = await connection.jetstreamManager({ checkAPI: false, timeout: 500 });
 
-    const stream = await until(() => streams.add({ name: 'spread', num_replicas: 3 }).catch(() => undefined));
+    // The servers elect a leader before they take a stream, and then the stream's copies elect their own.
+    await until(() => streams.add({ name: 'spread', num_replicas: 3 }).catch(() => undefined));
+    const { leader, replicas } = await until(async () => {
+      const { cluster } = await streams.info('spread').catch(() => ({}));
+      return cluster?.leader && cluster.replicas?.every(({ current }) => current) && cluster;
+    });
 
-    // Until a leader is elected, it is listed among the replicas.
-    const { leader, replicas = [] } = stream.cluster ?? {};
-    expect(new Set([leader, ...replicas.map(({ name }) => name)].filter(Boolean)).size).toBe(3);
+    expect([leader, ...replicas.map(({ name }) => name)].sort()).toEqual(['nats', 'nats-2', 'nats-3']);
   });
 });

@@ -5,7 +5,7 @@ import { get } from 'node:https';
 import { join } from 'node:path';
 import { afterAll, expect, it, onTestFinished } from 'vitest';
 import { mainOf } from '#local-cluster';
-import { freePort, startNats, startPostgres, until } from '#servers';
+import { freePort, isListening, startNats, startPostgres, until } from '#servers';
 import { postgresTemplate } from '#testing';
 import { scratchFolder } from './stand-alone.js';
 
@@ -35,8 +35,12 @@ function startGcs(settings: object) {
     ...settings,
   };
   const child = spawn(process.execPath, [mainOf('gcs')], { env, stdio: ['ignore', 'pipe', 'inherit'] });
-  onTestFinished(() => void child.kill('SIGKILL'));
   const gcs = { child, log: '', exit: once(child, 'close') };
+  // The next test's gcs takes the same port.
+  onTestFinished(async () => {
+    child.kill('SIGKILL');
+    await gcs.exit;
+  });
   child.stdout.on('data', (text) => (gcs.log += text));
   return gcs;
 }
@@ -66,6 +70,7 @@ it('trusts neither server without their authority', async () => {
   await until(
     () => /self.signed.*waiting for NATS/.test(gcs.log) && /self.signed.*cannot lead/.test(gcs.log),
   );
+  await until(() => isListening(port));
   expect((await fetch(`http://127.0.0.1:${port}/readyz`)).status).toBe(503);
 });
 

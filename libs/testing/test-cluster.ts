@@ -105,18 +105,21 @@ export class TestCluster extends Sandbox {
     await this.setWorkers({ ...this.layout.workers, [name]: { ...this.workerDefaults, ...options } }, name);
   }
 
-  /** Stops it as Ctrl-C would. */
+  /** Stops it as Ctrl-C would, and returns when its node is dead. */
   async removeWorker(name: string): Promise<void> {
     await this.setWorkers(
       Object.fromEntries(Object.entries(this.layout.workers).filter(([other]) => other !== name)),
       name,
     );
+    await this.death(name);
   }
 
   /** `kill -9`. It returns once the process is gone, which restarts by itself unless told otherwise. */
   async kill(name: string, { restart = true } = {}): Promise<void> {
     const target = await this.process(name);
     if (!restart) this.hold(name);
+    // Several kills in a row must not pass for a process that does not start.
+    this.cluster.supervisor.forgive();
     await kill(target);
   }
 
@@ -171,6 +174,13 @@ export class TestCluster extends Sandbox {
       if (!signal.aborted) throw error;
     }
     throw new Error(`gave up waiting for ${type} ${JSON.stringify(data)}`);
+  }
+
+  /** Waits until the ledger has the node's death, which follows its worker's goodbye. */
+  async death(node: string): Promise<void> {
+    const isDead = async (): Promise<boolean> =>
+      (await this.client.query('node.get', { node })).state === 'DEAD';
+    await until(isDead, `${node} to be dead`);
   }
 
   /** One of a service's metrics, or nothing while it does not answer. */

@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync } from 'node:fs';
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished } from 'vitest';
 import { until } from '#testing';
 import { sharedCluster } from '../use-cluster.js';
-import { Cloud, Pool } from './pool.js';
+import { Cloud, noInstances, Pool } from './pool.js';
 
 const cluster = await sharedCluster({ workers: 0 });
 const cloud = await Cloud.start(cluster);
@@ -12,6 +12,8 @@ const reasons = async (pool) =>
 it.each(['kill-before', 'kill-after'])(
   'launches once and leaks nothing on a %s each provider call',
   async (fault) => {
+    // A fault goes to the next call, whichever instance that is for.
+    await noInstances(cluster);
     const pool = await Pool.apply(cluster, fault);
     const killAt = async (call, provoke?) => {
       await cluster.ready('autoscaler');
@@ -33,6 +35,7 @@ it.each(['kill-before', 'kill-after'])(
 );
 
 it('loses nothing to a provider that fails, prints garbage or omits an instance', async () => {
+  await noInstances(cluster);
   mkdirSync(cloud.at('machines', 'flaky-stranger'));
   const pool = await Pool.apply(cluster, 'flaky');
   cloud.put('fault.launch', 'fail garbage');
@@ -109,6 +112,7 @@ it('turns a spot notice into a drain, and starts the replacement while the work 
 });
 
 it('lets a standby take over from a frozen leader, which does nothing when it wakes', async () => {
+  onTestFinished(() => cluster.change({ replicas: {} }));
   await cluster.change({ replicas: { autoscaler: 2 } });
   const leads = async (name) =>
     /^berth_leading 1$/m.test(

@@ -4,7 +4,7 @@ import { GENESIS, NODE_TYPE_LABEL, STREAMS } from '#contracts';
 import { chain } from '#runtime';
 import { until } from '#testing';
 import { sharedCluster } from '../use-cluster.js';
-import { Pool } from './pool.js';
+import { noInstances, Pool } from './pool.js';
 
 const DRA = { apiVersion: 'resource.k8s.io/v1', metadata: { name: 'fpga' } };
 const cluster = await sharedCluster({ workers: 0 });
@@ -13,6 +13,8 @@ const workersOf = ({ name }) =>
   cluster.processes().filter(({ commandLine }) => commandLine.includes(`--name ${name}-`));
 
 it('brings up exactly four nodes for a gang of four, and returns to zero', async () => {
+  await noInstances(cluster);
+  const retiredBefore = (await cluster.events('node.retired')).length;
   // The first nodes are past their idle timeout before the last has joined.
   const pool = await local('gang', { idleTimeout: '1ms', price: 0.25 });
   const job = await pool.submitHeld({ gang: 4 });
@@ -20,7 +22,7 @@ it('brings up exactly four nodes for a gang of four, and returns to zero', async
   expect(await cluster.output('scale', 'status')).toMatch(
     new RegExp(`Cost an hour: 1\n[^]*RUNNING[^]*requested +for job ${job}`),
   );
-  const nodes = await cluster.json('nodes');
+  const nodes = (await cluster.json('nodes')).filter(({ state }) => state !== 'RETIRED');
   expect(nodes.map(({ labels }) => labels[NODE_TYPE_LABEL])).toEqual(Array(4).fill('gang'));
   expect((await cluster.client.query('token.list', {})).tokens.map(({ node }) => node)).toEqual(
     nodes.map(({ name }) => name),
@@ -34,18 +36,21 @@ it('brings up exactly four nodes for a gang of four, and returns to zero', async
     'requested allocated running draining terminating terminated'.split(' '),
   );
   expect(events).toHaveLength(4 * 6);
-  expect(await cluster.events('node.retired')).toHaveLength(4);
+  expect(await cluster.events('node.retired')).toHaveLength(retiredBefore + 4);
   expect([workersOf(pool), (await cluster.client.query('token.list', {})).tokens]).toEqual([[], []]);
 });
 
 it('chains its events, and publishes them by verb and type', async () => {
+  const pool = await local('brief', { idleTimeout: '1ms' });
+  await pool.succeeds(await pool.submit());
+  await pool.reaches('terminated');
   const { entries, head } = await cluster.client.query('scale.events', {});
   expect(entries.reduce((cursor, { text }) => chain(cursor, text), GENESIS)).toMatchObject(head);
   const nats = await connect(cluster.natsOptions);
   const { streams } = await nats.jetstreamManager();
   const last = await until(() =>
     streams
-      .getMessage(STREAMS.scaling, { last_by_subj: 'berth.v1.scaling.terminated.gang' })
+      .getMessage(STREAMS.scaling, { last_by_subj: 'berth.v1.scaling.terminated.brief' })
       .catch(() => undefined),
   );
   await nats.close();

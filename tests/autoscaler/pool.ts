@@ -5,6 +5,11 @@ import { until, type TestCluster } from '#testing';
 
 const CLOUD = fileURLToPath(new URL('cloud.mjs', import.meta.url));
 
+/** Waits until the instances of earlier tests, which end when idle, are gone. */
+export async function noInstances({ client }: TestCluster): Promise<void> {
+  await until(async () => (await client.query('scale.status', {})).instances.length === 0);
+}
+
 /** One node type of a test, with the jobs that only its nodes can run. */
 export class Pool {
   private constructor(

@@ -8,6 +8,8 @@ import { ADDRESSES, Site, TASK_USER } from './site.js';
 const obstacle = networkObstacle();
 if (obstacle) console.warn(`The multi-host test is skipped, for want of network namespaces: ${obstacle}`);
 
+const WORKERS = ['gpu-1', 'gpu-2'];
+
 /** Rank 0 listens where the others are told that it does, and says who called. */
 const MEET = String.raw`
   use IO::Socket::INET;
@@ -24,7 +26,8 @@ describe.skipIf(obstacle)(
   'the layout of docs/operating.md, in network namespaces and with TLS throughout',
   () => {
     const SECRET = newSecret();
-    const units: Record<string, RunningCommand> = {};
+    /** Every process that was started, in that order. */
+    const units: RunningCommand[] = [];
     const tokens: Record<string, string> = {};
     let site: Site;
 
@@ -41,19 +44,45 @@ describe.skipIf(obstacle)(
       return (tokens[name] = (await berth('admin', ['token', 'create', name, ...flags]).output()).trim());
     }
 
-    const printLogs = () =>
-      Object.values(units).forEach(({ stdout, stderr }) => console.error(stdout + stderr));
+    const logs = () => units.map(({ stdout, stderr }) => stdout + stderr).join('\n');
+    const exportLedger = () => berth('admin', ['audit', 'export']).output();
+
+    function startUnit(host: string, unit: string) {
+      const command = site.startUnit(host, unit);
+      units.push(command);
+      return command;
+    }
+
+    async function startServices() {
+      const services = ['scheduler', 'worker-gateway', 'autoscaler', 'gcs'].map((name) =>
+        startUnit('control', `berth@${name}`),
+      );
+      await until(
+        () => services.every(({ stdout }) => stdout.includes('connected to NATS')),
+        'NATS',
+        120_000,
+      );
+    }
+
+    async function startWorkers() {
+      for (const host of WORKERS) startUnit(host, 'berth-worker');
+      await until(async () => {
+        const nodes = JSON.parse(await berth('admin', ['nodes', '--json']).output());
+        return nodes.filter(({ state }) => state === 'ALIVE').length === WORKERS.length;
+      });
+    }
 
     async function start() {
       await site.build();
       mkdirSync(site.at('project'));
-      for (const name of ['scheduler', 'worker-gateway', 'autoscaler', 'gcs'])
-        units[name] = site.startUnit('control', `berth@${name}`);
-      await Promise.all([site.startPostgres(), site.startNats(['nats-1', 'nats-2', 'nats-3'])]);
-      await until(() => units.gcs.stdout.includes('connected to NATS'), 'gcs', 120_000);
+      await Promise.all([
+        startServices(),
+        site.startPostgres(),
+        site.startNats(['nats-1', 'nats-2', 'nats-3']),
+      ]);
       tokens.admin = site.secret('admin-token');
       await createToken('vision-ci', '--role=submitter', '--project=vision');
-      for (const host of ['gpu-1', 'gpu-2']) {
+      for (const host of WORKERS) {
         site.write(
           host,
           '/etc/berth/worker.token',
@@ -62,16 +91,28 @@ describe.skipIf(obstacle)(
         site.write(host, '/etc/berth/ca.pem', readFileSync(site.at('ca.pem'), 'utf8'));
         site.write(host, '/var/lib/berth-worker/secrets/vision/HF_TOKEN', `${SECRET}\n`);
         site.write(host, '/var/lib/berth-worker/secrets/speech/THEIRS', `${SECRET}\n`);
-        units[host] = site.startUnit(host, 'berth-worker');
       }
+      await startWorkers();
     }
 
     beforeAll(async () => {
       site = new Site();
-      await start().catch((error) => (printLogs(), Promise.reject(error)));
+      await start().catch((error) => {
+        console.error(logs());
+        throw error;
+      });
     }, 300_000);
-    beforeEach(({ onTestFailed }) => onTestFailed(printLogs));
-    afterAll(() => site.close());
+    beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(logs())));
+
+    // Whatever the tests did has left no secret in an event or a log.
+    afterAll(async () => {
+      const written = (await exportLedger().finally(() => site.close())) + logs();
+      const passwords = ['nats-password', 'postgres-password', 'service-token'].map((word) =>
+        site.secret(word),
+      );
+      for (const secret of [SECRET, ...passwords, ...Object.values(tokens)])
+        expect(written).not.toContain(secret);
+    });
 
     it('runs a gang whose members reach each other at the advertised address', async () => {
       const gang = ['run', '--gang=2', '--strategy=STRICT_SPREAD', '--cwd=/', '--', 'perl', '-e', MEET];
@@ -99,6 +140,10 @@ describe.skipIf(obstacle)(
           'train.sh',
         ]).output(),
       ).toBe(`${TASK_USER}\ntrain.sh\n${SECRET.length}\n`);
+
+      const ledger = await exportLedger();
+      expect(ledger).toContain('HF_TOKEN');
+      expect(ledger).not.toContain('not in the ledger');
     });
 
     it("gives a task no other project's secret", async () => {
@@ -128,23 +173,13 @@ describe.skipIf(obstacle)(
       expect([code, stdout]).toEqual([2, expect.stringContaining('will not listen on 0.0.0.0 without TLS')]);
     });
 
-    it('stops in order, and has left no secret in an event or a log', async () => {
-      const ledger = await berth('admin', ['audit', 'export']).output();
-      expect(ledger).toContain('HF_TOKEN');
-      expect(ledger).not.toContain('not in the ledger');
-
-      let written = ledger;
-      for (const { child, done } of Object.values(units).reverse()) {
+    it('stops in order, and starts again', async () => {
+      for (const { child, done } of units.toReversed()) {
         child.kill('SIGTERM');
-        const { code, stdout, stderr } = await done;
-        expect(code).toBe(0);
-        written += stdout + stderr;
+        expect((await done).code).toBe(0);
       }
-      const passwords = ['nats-password', 'postgres-password', 'service-token'].map((word) =>
-        site.secret(word),
-      );
-      for (const secret of [SECRET, ...passwords, ...Object.values(tokens)])
-        expect(written).not.toContain(secret);
+      await startServices();
+      await startWorkers();
     });
   },
 );

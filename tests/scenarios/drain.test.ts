@@ -1,4 +1,4 @@
-import { afterAll, describe, expect, it } from 'vitest';
+import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
 import { TcpProxy, until } from '#testing';
 import { ScriptedWorker } from '../scripted-worker.js';
 import { gate, on, Stage } from './stage.js';
@@ -28,6 +28,7 @@ const SECOND_TIME = '[ $BERTH_ATTEMPT = 2 ] && echo $BERTH_NODE && exit';
 
 describe('a drain', () => {
   it('signals a grace period before its deadline, kills at it, and moves the bundle and its job when there is room', async () => {
+    const from = await stage.position();
     await client.command('node.drain', { node: 'b' });
     await client.command('group.create', { name: 'lodger', bundles: [{ cpu: 1 }] });
     const stubborn = `${SECOND_TIME}; trap 'echo TERM >signal' TERM; echo $$ >stubborn.pid; exec 2>&-`;
@@ -42,7 +43,7 @@ describe('a drain', () => {
       'TERM\n',
     ]);
     expect(stderr).toContain(`a still holds 1 task (${job}) and 1 bundle (lodger); the deadline is`);
-    const { position, data: drain } = await cluster.event('node.draining', { node: 'a' });
+    const { position, data: drain } = await cluster.event('node.draining', { node: 'a' }, from);
     const stopping = await cluster.event('attempt.stopping', { job, killAtMs: drain.deadlineAtMs });
     expect(Date.parse(stopping.time)).toBeGreaterThanOrEqual(drain.deadlineAtMs! - 4000);
     const { data: ended } = await cluster.event('attempt.ended', { job });
@@ -95,13 +96,14 @@ describe('a drain', () => {
 describe('a worker that gets SIGTERM', () => {
   it('drains itself, lets its task finish, says goodbye, and takes work again when it is back', async () => {
     const job = await stage.start('', `${gate('done')}; echo $BERTH_ATTEMPT`, { selector: on('a') });
+    const from = await stage.position();
     cluster.hold('a');
     await cluster.signal('a', 'SIGTERM');
-    await cluster.event('node.draining', { node: 'a', reason: 'shutdown' });
+    await cluster.event('node.draining', { node: 'a', reason: 'shutdown' }, from);
     const next = await stage.submit('echo $BERTH_NODE', { selector: on('a') });
 
     stage.open('done');
-    await cluster.event('node.died', { node: 'a', reason: 'goodbye' });
+    await cluster.event('node.died', { node: 'a', reason: 'goodbye' }, from);
     expect(await stage.linesOf(job)).toEqual(['1']);
     expect(await cluster.events('attempt.placed', { job: next })).toEqual([]);
 
@@ -123,8 +125,11 @@ describe('a worker that gets SIGTERM', () => {
 
 it('places nothing on a draining node while 1,000 drains race two schedulers, one of them delayed', async () => {
   const after = await stage.position();
-  await Promise.all(NODES.map((node) => ScriptedWorker.join(cluster, node)));
+  const workers = await Promise.all(NODES.map((node) => ScriptedWorker.join(cluster, node)));
   proxy.delayMs = 30;
+  onTestFinished(() => {
+    proxy.delayMs = 0;
+  });
   const job = await client.submit({
     command: ['true'],
     array: 1_000_000,
@@ -132,8 +137,9 @@ it('places nothing on a draining node while 1,000 drains race two schedulers, on
   });
   await cluster.event('attempt.ended', { job });
 
-  const tooLate = (scheduler) =>
-    cluster.metric(scheduler, 'berth_scheduler_refused_total{reason="node-draining"}');
+  const tooLate = async () =>
+    (await cluster.metric('scheduler-2', 'berth_scheduler_refused_total{reason="node-draining"}')) ?? 0;
+  const tooLateBefore = await tooLate();
   // The race counts only if the delayed scheduler really proposed a node that was draining by then.
   do {
     await Promise.all(
@@ -144,8 +150,10 @@ it('places nothing on a draining node while 1,000 drains race two schedulers, on
         }
       }),
     );
-  } while (!(await tooLate('scheduler-2')));
+  } while ((await tooLate()) <= tooLateBefore);
   await client.command('job.cancel', { job });
+  for (const worker of workers) worker.send({ type: 'goodbye' });
+  for (const node of NODES) await cluster.death(node);
 
   const draining = new Set();
   const seen = { drains: 0, placed: 0, misplaced: 0 };
@@ -158,5 +166,3 @@ it('places nothing on a draining node while 1,000 drains race two schedulers, on
   expect(seen.drains).toBeGreaterThanOrEqual(DRAINS);
   expect(seen.placed).toBeGreaterThan(100);
 }, 240_000);
-
-it('leaves a ledger that passes its audit', () => cluster.verify());

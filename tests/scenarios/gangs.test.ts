@@ -1,4 +1,4 @@
-import { describe, expect, it, onTestFailed } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFailed } from 'vitest';
 import { REPOSITORY, until } from '#testing';
 import { gate, on, Stage } from './stage.js';
 
@@ -109,11 +109,17 @@ describe('declared GPUs', () => {
 
 describe('the example claim for 40G of a 100G link', () => {
   const LINK = 'link.example.com/fabric/link-0';
+  let printed: string[];
 
-  it('serves an applied array', async () => {
+  // The job's file also holds the claim.
+  beforeAll(async () => {
     await cluster.output('apply', '-f', `${REPOSITORY}examples/devices/cluster.yaml`);
     const applied = await cluster.json('apply', '-f', `${REPOSITORY}examples/devices/job.yaml`);
-    expect(await stage.linesOf(applied.at(-1).name)).toEqual(Array(4).fill(`using ${LINK}`));
+    printed = await stage.linesOf(applied.at(-1).name);
+  });
+
+  it('serves an applied array', () => {
+    expect(printed).toEqual(Array(4).fill(`using ${LINK}`));
   });
 
   it('serves a gang of two beside its GPUs, and never one of three', async () => {
@@ -135,5 +141,3 @@ describe('the example claim for 40G of a 100G link', () => {
     expect(await stage.why(outsider)).toMatch(/must wait.*cannot allocate the devices/);
   });
 });
-
-it('leaves a ledger that passes its audit', () => cluster.verify());

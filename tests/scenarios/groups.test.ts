@@ -1,5 +1,5 @@
 import { connect } from 'nats';
-import { afterAll, describe, expect, it } from 'vitest';
+import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
 import { subjectOf } from '#contracts';
 import { TcpProxy, until } from '#testing';
 import { on, Stage } from './stage.js';
@@ -66,6 +66,7 @@ describe('a group that loses a node', () => {
     const job = await stage.start('', '[ $BERTH_ATTEMPT = 1 ] && exec sleep 600; echo $BERTH_NODE', inside);
 
     await cluster.kill('small', { restart: false });
+    onTestFinished(() => cluster.restart('small'));
     const lost = await cluster.event('group.rescheduling', { group: 'pair' });
     expect(lost.data).toMatchObject({ node: 'small', bundles: [1], reason: 'node-lost' });
     expect((await cluster.event('node.died', { node: 'small' })).time).toBe(lost.time);
@@ -81,18 +82,20 @@ describe('a group that loses a node', () => {
     expect(await stage.run('sleep 0.5; echo $BERTH_NODE', { cpu: 3 })).toEqual(['big']);
     expect((await plans()) - plansBefore).toBeLessThan(20);
 
-    await cluster.addWorker('late', { cpu: 6 });
+    await stage.addWorker('late', { cpu: 6 });
     expect(await stage.nodesOf('pair')).toEqual(['big', 'late']);
     expect(await stage.linesOf(job)).toEqual(['late']);
   });
 
   it('is repaired once when gcs is killed in the middle of the repair', async () => {
+    await stage.addWorker('late', { cpu: 6 });
+    await client.command('node.drain', { node: 'small' });
     await create('mended', [{ cpu: 1, selector: on('big') }, { cpu: 1 }], 'STRICT_SPREAD');
     await stage.nodesOf('mended');
     await cluster.removeWorker('late');
     await cluster.event('group.rescheduling', { group: 'mended' });
     await cluster.freeze('scheduler');
-    await cluster.restart('small');
+    await client.command('node.undrain', { node: 'small' });
 
     // gcs has the proposal, and cannot learn whether its commit went through.
     const nats = await connect(cluster.natsOptions);
@@ -112,7 +115,7 @@ describe('a group that loses a node', () => {
   });
 
   it('gives way to an older one after the recorded deadline, when each holds what the other needs', async () => {
-    await cluster.addWorker('late', { cpu: 6 });
+    await stage.addWorker('late', { cpu: 6 });
     await create('older', [
       { cpu: 3, selector: on('big') },
       { cpu: 3, selector: 'berth.dev/node!=big' },
@@ -132,5 +135,3 @@ describe('a group that loses a node', () => {
     expect(await stateOf('younger')).toBe('PENDING');
   });
 });
-
-it('leaves a ledger that passes its audit', () => cluster.verify());

@@ -2,14 +2,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
 import { until } from '#testing';
 import { ScriptedWorker } from '../scripted-worker.js';
+import { ownCluster } from '../use-cluster.js';
 import { gate, on, Stage } from './stage.js';
 
 const CLOSED_MS = 1000;
 const SILENCE_MS = 6000;
-const stage = await Stage.shared({
+const OPTIONS = {
   workers: 0,
+  replicas: { autoscaler: 0 },
   env: { BERTH_CLOSED_TIMEOUT: `${CLOSED_MS}ms`, BERTH_SILENCE_TIMEOUT: `${SILENCE_MS}ms` },
-});
+};
+const stage = await Stage.shared(OPTIONS);
 const { cluster } = stage;
 const deathOf = (node: string) => cluster.event('node.died', { node });
 
@@ -19,6 +22,8 @@ function repeat(step: () => void) {
 }
 
 it('probes a quiet node and never a talkative one, and takes no garbled message for a sign of life', async () => {
+  // The gateway counts the probes of all its nodes together.
+  const cluster = await ownCluster({ ...OPTIONS, replicas: { autoscaler: 0, scheduler: 0 } });
   const [talkative, quiet, garbled] = await Promise.all(
     ['talkative', 'quiet', 'garbled'].map((node) => ScriptedWorker.join(cluster, node)),
   );
@@ -32,7 +37,7 @@ it('probes a quiet node and never a talkative one, and takes no garbled message 
     await until(() => quiet.probes >= before[1] + 2);
     return talkative.probes === before[0];
   });
-  expect((await deathOf('garbled')).data.reason).toBe('silent');
+  expect((await cluster.event('node.died', { node: 'garbled' })).data.reason).toBe('silent');
   const counted = () => cluster.metric('worker-gateway', 'berth_gateway_probes_total');
   await until(async () => (await counted()) === talkative.probes + quiet.probes + garbled.probes);
   expect(await cluster.events('node.died')).toHaveLength(1);
@@ -53,7 +58,7 @@ it('gives a node up at once when it says goodbye, and a while after its connecti
 });
 
 it('kills no node and no task when the control plane is frozen, and then dead, for longer than the timeouts', async () => {
-  await cluster.addWorker('a');
+  await stage.addWorker('a');
   const job = await stage.start('', `${gate('outlived')}; echo $BERTH_ATTEMPT`, { selector: on('a') });
   const plane = ['worker-gateway', 'scheduler', 'gcs', 'nats', 'postgres'];
 
@@ -78,10 +83,11 @@ it('kills no node and no task when the control plane is frozen, and then dead, f
 it('gives a node that is back from the dead no work until its stale attempt is gone', async () => {
   const check =
     '[ $BERTH_ATTEMPT = 2 ] && { [ -e /proc/$(cat stale.pid) ] && echo both || echo alone; exit; }';
-  const job = await stage.start(`${check}; echo $$ >stale.pid`, 'exec sleep 600', { selector: on('a') });
+  await stage.addWorker('b');
+  const job = await stage.start(`${check}; echo $$ >stale.pid`, 'exec sleep 600', { selector: on('b') });
 
-  await cluster.freeze('a');
-  const death = await deathOf('a');
+  await cluster.freeze('b');
+  const death = await deathOf('b');
   expect(death.data.reason).toBe('silent');
   expect((await cluster.event('attempt.ended', { job })).data).toMatchObject({
     reason: 'NODE_LOST',
@@ -90,8 +96,6 @@ it('gives a node that is back from the dead no work until its stale attempt is g
   });
   expect(stage.runs('stale.pid')).toBe(true);
 
-  await cluster.resume('a');
+  await cluster.resume('b');
   expect(await stage.linesOf(job)).toEqual(['alone']);
 });
-
-it('leaves a ledger that passes its audit', () => cluster.verify());

@@ -27,7 +27,7 @@ async function join(name: string, cgroup: string) {
   write(`${name}/memory.stat`, 'inactive_file 0\nfile_dirty 0\nfile_writeback 0');
   leaveFree(name, 400);
   mkdirSync(cluster.at('cgroup', cgroup), { recursive: true });
-  await cluster.addWorker(name, {
+  await stage.addWorker(name, {
     memory: '512Mi',
     args: ['--cgroup-root', cluster.at('cgroup'), '--cgroup', cgroup],
   });
@@ -102,19 +102,21 @@ it('keeps a pause and a withheld size across a restart of gcs, shows them, and l
 });
 
 it('runs a task nearly as large as the limit on an idle worker only if the limit is its own', async () => {
-  const vetoed = await stage.submit('true', { memory: '500Mi', selector: on('shared') });
+  await Promise.all([join('alone', '/alone'), join('beside', '/beside/worker')]);
+  await Promise.all([viewPublished('alone', 0), viewPublished('beside', 0)]);
   expect(await stage.run('echo $BERTH_NODE', { memory: '500Mi', selector: 'berth.dev/node!=plain' })).toEqual(
-    ['own'],
+    ['alone'],
   );
+  const vetoed = await stage.submit('true', { memory: '500Mi', selector: on('beside') });
   expect(await stage.why(vetoed)).toContain('1 reports too little free memory');
 });
 
 it('fails a task at its ceiling, and says its peak', async () => {
-  const flags = ['--selector', on('own'), '--memory', '8Mi', '--max-memory', '32Mi'];
+  const flags = ['--memory', '8Mi', '--max-memory', '32Mi'];
   const { code, stderr } = await cluster.berth('run', ...flags, ...HOG);
   expect(code).toBe(137);
   expect(stderr).toMatch(
-    /killed for memory on own: it reached a peak of [\d.]+Mi, and its reservation of 32Mi is the job's maximum/,
+    /killed for memory on plain: it reached a peak of [\d.]+Mi, and its reservation of 32Mi is the job's maximum/,
   );
 });
 
@@ -122,7 +124,7 @@ it('raises a reservation no further than a worker under a shared limit can have 
   write('small/memory.max', 40 * MIB);
   write('small/memory.current', 2 * MIB);
   mkdirSync(cluster.at('cgroup/small/worker'));
-  await cluster.addWorker('small', {
+  await stage.addWorker('small', {
     memory: undefined,
     args: ['--cgroup-root', cluster.at('cgroup'), '--cgroup', '/small/worker'],
   });
@@ -140,5 +142,3 @@ it('ends a child that called setsid when its job is cancelled', async () => {
   await client.wait(job);
   expect(stage.runs('daemon.pid')).toBe(false);
 });
-
-it('leaves a ledger that passes its audit', () => cluster.verify());

@@ -1,7 +1,8 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { afterEach, expect } from 'vitest';
+import { afterAll, afterEach, expect, onTestFinished } from 'vitest';
 import { hasEnded, type BerthClient } from '#client';
 import type { JobInput } from '#contracts';
+import type { WorkerOptions } from '#local-cluster';
 import { until, type ClusterOptions, type TestCluster } from '#testing';
 import { sharedCluster } from '../use-cluster.js';
 
@@ -10,7 +11,7 @@ export const on = (node: string): string => `berth.dev/node=${node}`;
 /** A shell command that waits until `Stage.open` is called with this name. */
 export const gate = (name: string): string => `until [ -e ${name} ]; do sleep 0.1; done`;
 
-/** A file's cluster. After each test its jobs, groups and drains are gone. */
+/** A file's cluster. After each test its jobs, groups and drains are gone, and after the last its ledger is audited. */
 export class Stage {
   readonly client: BerthClient;
 
@@ -18,11 +19,18 @@ export class Stage {
     const replicas = { autoscaler: 0, ...options.replicas };
     const stage = new Stage(await sharedCluster({ ...options, replicas }));
     afterEach(() => stage.clear());
+    afterAll(() => stage.cluster.verify());
     return stage;
   }
 
   constructor(readonly cluster: TestCluster) {
     this.client = cluster.client;
+  }
+
+  /** A worker that leaves when the running test ends. */
+  async addWorker(node: string, options?: WorkerOptions): Promise<void> {
+    onTestFinished(() => this.cluster.removeWorker(node));
+    await this.cluster.addWorker(node, options);
   }
 
   /** The line runs in the test's folder. */
