@@ -1,6 +1,7 @@
 import pg from 'pg';
 import { expect, it, onTestFinished } from 'vitest';
-import { emptyCluster, evolve, restoreCluster, snapshotOf } from '#domain/cluster';
+import { emptyCluster, evolve, restoreCluster } from '#domain/cluster';
+import { liveStateOf } from '#domain/testing';
 import { until } from '#testing';
 import { ownCluster } from './use-cluster.js';
 
@@ -31,7 +32,7 @@ it('gives the same state from a stored snapshot plus the tail as from a full rep
 
   expect(replayed.position).toBeGreaterThan(snapshot.position);
   expect([...replayed.jobs.keys()]).toEqual(expect.arrayContaining([running, waiting]));
-  expect(snapshotOf(restored)).toEqual(snapshotOf(replayed));
+  expect(liveStateOf(restored)).toEqual(liveStateOf(replayed));
 
   const shown = () =>
     Promise.all([

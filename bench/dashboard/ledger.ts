@@ -7,6 +7,7 @@ import {
   type PlacedAttempt,
 } from '#contracts';
 import { drive, emptyCluster, evolve, snapshotOf, type Decision } from '#domain/cluster';
+import { unusedDevices } from '#domain/scheduling';
 import { Database, PostgresEventStore } from '#event-store';
 import { chain, eventText } from '#runtime';
 import { until } from '#testing';
@@ -106,7 +107,7 @@ export async function seedLedger(url: string, size: Size): Promise<void> {
   for (let snapshotAt = 0; head.position < size.events;) {
     const entries: LedgerEntry[] = [];
     const fence = head;
-    const context = { cluster, actor: 'bench', idTag: 'b', nowMs: Date.now() };
+    const context = { cluster, actor: 'bench', idTag: 'b', unusedDevices, nowMs: Date.now() };
     drive(context, { command: 'seed' }, take(source, BATCH), (event) => {
       entries.push(chain(entries.at(-1) ?? fence, eventText(event)));
     });

@@ -15,13 +15,13 @@ export function register(program: Command): void {
     .addHelpText('after', examples('berth simulate --nodes nodes.csv --tasks tasks.csv'))
     .action(async (flags: { nodes: string; tasks: string; json?: boolean }) => {
       const { readNodes, readTasks } = await import('../simulate/inputs.js');
-      const { planOf } = await import('../simulate/plan.js');
-      const plan = planOf(await readNodes(flags.nodes), await readTasks(flags.tasks));
+      const { reportOf } = await import('../simulate/report.js');
+      const report = reportOf(await readNodes(flags.nodes), await readTasks(flags.tasks));
       if (flags.json) {
-        const unplaced = plan.unplaced.map(({ name, row, reason }) => ({ task: name, row, reason }));
-        return printJson({ ...plan, unplaced });
+        const unplaced = report.unplaced.map(({ name, row, reason }) => ({ task: name, row, reason }));
+        return printJson({ ...report, unplaced });
       }
-      const { formatPlan } = await import('../simulate/summary.js');
-      await print(await formatPlan(plan));
+      const { formatReport } = await import('../simulate/summary.js');
+      await print(await formatReport(report));
     });
 }

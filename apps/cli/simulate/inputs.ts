@@ -1,9 +1,10 @@
-import { type GpuRequest, gpuRequest, MAX_BYTES, MAX_MILLIS } from '#contracts';
-import { type Room, type Shape, WHOLE_GPU_MILLIS } from '#domain/packing';
+import { type Demand, type GpuRequest, gpuRequest, MAX_BYTES, MAX_MILLIS } from '#contracts';
+import { type NodeInfo, WHOLE_GPU_MILLIS } from '#domain/fit';
 import { readCsv } from './csv-file.js';
 import type { CsvRow } from './csv-row.js';
 
 const MIB = 2 ** 20;
+const NO_LABELS = {};
 const MAX_GPUS = 128;
 const TOTAL = /^(?:(?:grand |sub)?totals?|sum):?$/i;
 const NODES = { required: ['sn', 'cpu_milli', 'memory_mib', 'gpu', 'model'], maxRows: 100_000 } as const;
@@ -16,26 +17,26 @@ const TASKS = {
 export interface Task {
   readonly name: string;
   readonly row: number;
-  readonly shape: Shape;
+  readonly demand: Demand;
 }
 
-export async function readNodes(file: string): Promise<Map<string, Room>> {
+export function readNodes(file: string): Promise<NodeInfo[]> {
   const rows = new Map<string, number>();
   const spellings = new Map<string, string>();
   const hostOf = hostReader('sn');
-  const nodes = await readCsv(file, NODES, (row): [string, Room] => {
+  return readCsv(file, NODES, (row): NodeInfo => {
     const name = row.requiredText('sn');
     if (rows.has(name)) throw row.error('sn', `row ${rows.get(name)} has a node of this name`);
     rows.set(name, row.number);
-    const host = hostOf(row);
+    const free = hostOf(row);
     const typed = row.text('model');
     const model = spellings.get(typed.toLowerCase()) ?? typed;
     spellings.set(typed.toLowerCase(), model);
     const length = row.wholeNumber('gpu', MAX_GPUS, model ? undefined : 0);
     const gpu = { model, memoryBytes: 0, freeMillis: WHOLE_GPU_MILLIS };
-    return [name, { ...host, gpus: Array.from({ length }, (_, index) => ({ ...gpu, index })) }];
+    const gpus = Array.from({ length }, (_, index) => ({ ...gpu, index }));
+    return { name, labels: NO_LABELS, free, freeTasks: Infinity, gpus, empty: true };
   });
-  return new Map(nodes);
 }
 
 /** Names may repeat: a list drawn from a trace has the same task many times. */
@@ -44,14 +45,14 @@ export function readTasks(file: string): Promise<Task[]> {
   return readCsv(file, TASKS, (row) => ({
     name: row.requiredText('name'),
     row: row.number,
-    shape: { ...hostOf(row), gpu: gpuOf(row) },
+    demand: { ...hostOf(row), gpu: gpuOf(row) },
   }));
 }
 
 /** Reads cores and memory, and refuses a row of totals, which would pass for one huge node or task. */
 function hostReader<Name extends string>(
   name: Name,
-): (row: CsvRow<Name | 'cpu_milli' | 'memory_mib'>) => Pick<Shape, 'cpuMillis' | 'memoryBytes'> {
+): (row: CsvRow<Name | 'cpu_milli' | 'memory_mib'>) => Pick<Demand, 'cpuMillis' | 'memoryBytes'> {
   let sumMillis = 0;
   return (row) => {
     const cpuMillis = row.wholeNumber('cpu_milli', MAX_MILLIS);

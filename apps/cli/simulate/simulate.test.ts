@@ -3,8 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
 import { readNodes, readTasks } from './inputs.js';
-import { planOf } from './plan.js';
-import { formatPlan } from './summary.js';
+import { reportOf } from './report.js';
+import { formatReport } from './summary.js';
 
 const NODES = 'sn,cpu_milli,memory_mib,gpu,model\n';
 const TASKS = 'name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec\n';
@@ -18,7 +18,7 @@ function saved(text: string) {
 }
 
 async function plan(nodes: string, tasks: string) {
-  return planOf(await readNodes(saved(NODES + nodes)), await readTasks(saved(TASKS + tasks)));
+  return reportOf(await readNodes(saved(NODES + nodes)), await readTasks(saved(TASKS + tasks)));
 }
 
 describe('a plan', () => {
@@ -37,7 +37,7 @@ describe('a plan', () => {
       [5, 'no-such-gpu'],
     ]);
     expect(result.resources.gpuMillis).toEqual({ capacity: 1000, requested: 1700, allocated: 1000 });
-    expect(await formatPlan(result)).toMatch(/^Placed 2 of 5 tasks on 1 of 1 nodes[^]*T4 +1 +1 +100\.00%/);
+    expect(await formatReport(result)).toMatch(/^Placed 2 of 5 tasks on 1 of 1 nodes[^]*T4 +1 +1 +100\.00%/);
   });
 
   it('tells apart models whose names begin alike', async () => {
@@ -64,7 +64,7 @@ describe('a task file', () => {
   ])('reads the same with %s', async (_, text) => {
     const gpu = { count: 1, shareMillis: 500, models: ['T4', 'G2'] };
     expect(await readTasks(saved(text))).toMatchObject([
-      { name: 't', shape: { cpuMillis: 12_000, memoryBytes: 2 ** 20, gpu } },
+      { name: 't', demand: { cpuMillis: 12_000, memoryBytes: 2 ** 20, gpu } },
     ]);
   });
 

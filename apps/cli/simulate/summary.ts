@@ -1,7 +1,7 @@
 import { formatBytes, formatMillis } from '#contracts';
 import { shapeKey } from '#domain/packing';
 import { formatTable } from '../output/table.js';
-import type { Plan, Reason, Use } from './plan.js';
+import type { Report, Reason, Use } from './report.js';
 
 const SHOWN_SHAPES = 10;
 const REASONS: Record<Reason, string> = {
@@ -10,7 +10,13 @@ const REASONS: Record<Reason, string> = {
   'no-such-gpu': 'no node has such a GPU',
 };
 
-export async function formatPlan({ placements, unplaced, nodes, resources, models }: Plan): Promise<string> {
+export async function formatReport({
+  placements,
+  unplaced,
+  nodes,
+  resources,
+  models,
+}: Report): Promise<string> {
   const total = placements.length + unplaced.length;
   const amounts = [
     { name: 'GPUs', format: formatMillis, ...resources.gpuMillis },
@@ -45,10 +51,10 @@ function percentUsed({ capacity, allocated }: Use): string {
   return capacity > 0 ? `${((100 * allocated) / capacity).toFixed(2)}%` : '-';
 }
 
-async function formatUnplaced(unplaced: Plan['unplaced']): Promise<string> {
-  const byShape = new Map<string, Plan['unplaced'][number] & { tasks: number }>();
+async function formatUnplaced(unplaced: Report['unplaced']): Promise<string> {
+  const byShape = new Map<string, Report['unplaced'][number] & { tasks: number }>();
   for (const task of unplaced) {
-    const key = shapeKey(task.shape);
+    const key = shapeKey(task.demand);
     const entry = byShape.get(key) ?? { ...task, tasks: 0 };
     entry.tasks += 1;
     byShape.set(key, entry);
@@ -59,10 +65,10 @@ async function formatUnplaced(unplaced: Plan['unplaced']): Promise<string> {
   );
   const table = await formatTable(sorted.slice(0, SHOWN_SHAPES), {
     'NOT PLACED': ({ tasks }) => tasks,
-    CORES: ({ shape }) => formatMillis(shape.cpuMillis),
-    MEMORY: ({ shape }) => formatBytes(shape.memoryBytes),
-    GPUS: ({ shape: { gpu } }) => gpu && formatMillis(gpu.count * gpu.shareMillis),
-    MODELS: ({ shape }) => shape.gpu?.models?.join('|'),
+    CORES: ({ demand }) => formatMillis(demand.cpuMillis),
+    MEMORY: ({ demand }) => formatBytes(demand.memoryBytes),
+    GPUS: ({ demand: { gpu } }) => gpu && formatMillis(gpu.count * gpu.shareMillis),
+    MODELS: ({ demand }) => demand.gpu?.models?.join('|'),
     FIRST: ({ name }) => name,
     WHY: ({ reason }) => REASONS[reason],
   });

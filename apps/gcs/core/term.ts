@@ -9,6 +9,7 @@ import {
   type Context,
   type Decision,
 } from '#domain/cluster';
+import { unusedDevices } from '#domain/scheduling';
 import { repeat, type Head } from '#runtime';
 import type { PendingCommit } from './ledger/pending-commit.js';
 import { EventPages } from './ledger/event-pages.js';
@@ -56,7 +57,7 @@ export class Term {
   ) {
     const { host, store } = ports;
     this.epoch = head.epoch;
-    this.context = { cluster, idTag: host.randomId(6) };
+    this.context = { cluster, idTag: host.randomId(6), unusedDevices };
     this.waiters = new Waiters(host.clock);
     const committed = (commit: PendingCommit): void => this.committed(commit);
     this.writer = new Writer({ host, store, waiters: this.waiters, context: this.context, committed }, head);

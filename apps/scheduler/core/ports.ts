@@ -8,7 +8,7 @@ export interface SchedulerSettings {
   filterTimeoutMs?: number | undefined;
 }
 
-export interface DeviceSearch {
+export interface RunningSearch {
   /** Never rejects. After `stop` it settles soon, as `stopped` unless the answer came first. */
   result: Promise<Allocation>;
   stop(cause: StopCause): void;
@@ -27,6 +27,6 @@ export interface SchedulerPorts {
   /** Starts feeding the listener from the ledger. */
   follow(listener: LedgerListener): LedgerProgress;
   /** Starts a search that does not block the caller. */
-  search(problem: DeviceProblem): DeviceSearch;
+  search(problem: DeviceProblem): RunningSearch;
   durations?: FilterDurations;
 }

@@ -1,8 +1,8 @@
 import { BerthError, GENESIS, type Proposal } from '#contracts';
-import { cancelJob, snapshotOf } from '#domain/cluster';
+import { snapshotOf } from '#domain/cluster';
 import type { Allocation, StopCause } from '#domain/devices/allocator';
 import { PUZZLE_CLAIM, PUZZLE_CLASS, puzzleSlice } from '#domain/devices/allocator/testing';
-import { TestLedger } from '#domain/placement/testing';
+import { TestLedger } from '#domain/testing';
 import { type GcsLink, type LedgerListener, randomId, systemClock } from '#runtime';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { Scheduler, type SchedulerSettings } from './index.js';
@@ -13,12 +13,12 @@ let batches: Proposal[][];
 /** Searches that run until they are stopped, or the test answers them. */
 let searches: { node: string; cause?: StopCause; resolve(allocation: Allocation): void }[];
 let durations: string[];
-let decide: (proposals: Proposal[]) => ReturnType<TestLedger['propose']>;
+let decide: (proposals: Proposal[]) => ReturnType<TestLedger['proposeAll']>;
 
 beforeEach(() => {
   ledger = new TestLedger();
   [listeners, batches, searches, durations] = [[], [], [], []];
-  decide = (proposals) => ledger.propose(proposals);
+  decide = (proposals) => ledger.proposeAll(proposals);
   vi.useFakeTimers({ now: ledger.nowMs });
 });
 afterEach(() => void vi.useRealTimers());
@@ -100,8 +100,8 @@ describe('the scheduler', () => {
       ledger.join('a');
       const job = ledger.submit({ array: 3 });
       decide = (proposals) => {
-        decide = (again) => ledger.propose(again);
-        if (decided) ledger.propose(proposals);
+        decide = (again) => ledger.proposeAll(again);
+        if (decided) ledger.proposeAll(proposals);
         throw new BerthError('unavailable', 'no answer');
       };
       start();
@@ -141,7 +141,7 @@ describe('the scheduler', () => {
     decide = (proposals) =>
       'job' in proposals[0]! && proposals[0].job === cursed
         ? [{ index: 0, code: 'no' }]
-        : ledger.propose(proposals);
+        : ledger.proposeAll(proposals);
     start();
     await pass(1000);
     expect(ledger.nodesOf(next)).toEqual(['a']);
@@ -210,7 +210,7 @@ describe('the filter timeout', () => {
     const { job } = puzzle(['a'], { filterTimeoutMs: 0 });
     await pass(3_600_000);
     expect(searches.map(({ cause }) => cause)).toEqual([undefined]);
-    ledger.decide((context) => cancelJob(context, ledger.cluster.jobs.get(job)!, 'requested'));
+    ledger.cancel(job);
     await pass();
     expect(searches[0]!.cause).toBe('cancelled');
   });

@@ -1,6 +1,6 @@
 import { BerthError, type NodeView, type WaitExplanation, type WaitingWork } from '#contracts';
 import { restoreCluster } from '#domain/cluster';
-import { type Plan, Planner } from '#domain/placement';
+import { type Plan, Planner } from '#domain/scheduling';
 import { Alarm, type LedgerProgress, sleep } from '#runtime';
 import { DeviceSearches } from './device-searches.js';
 import type { SchedulerPorts } from './ports.js';
@@ -33,11 +33,11 @@ export class Scheduler {
   constructor(private readonly ports: SchedulerPorts) {
     const { holdAfterMs = DEFAULT_HOLD_AFTER_MS } = ports.settings;
     this.alarm = new Alarm(ports.host.clock);
-    this.searches = new DeviceSearches(ports, (lane) => {
-      this.planner.retry(lane);
+    this.searches = new DeviceSearches(ports, (key) => {
+      this.planner.retry(key);
       this.wake();
     });
-    this.planner = new Planner({ holdAfterMs }, this.searches);
+    this.planner = new Planner(holdAfterMs, this.searches);
   }
 
   get ready(): boolean {

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import type { Allocation, DeviceProblem } from '#domain/devices/allocator';
 import type { Cancel, Host } from '#runtime';
-import type { DeviceSearch } from '../core/index.js';
+import type { RunningSearch } from '../core/index.js';
 import { type SearchOrder, STOP_CAUSES } from './messages.js';
 
 const IDLE_MS = 30_000;
@@ -14,7 +14,7 @@ export class SearchThreads {
 
   constructor(private readonly host: Host) {}
 
-  search(problem: DeviceProblem): DeviceSearch {
+  search(problem: DeviceProblem): RunningSearch {
     const stop = new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
     return {
       result: this.run({ problem, stop }),

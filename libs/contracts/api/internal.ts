@@ -10,7 +10,7 @@ import { storedLogChunk } from './queries.js';
 import { waitExplanation } from './views.js';
 
 /** Where one task or bundle is to go. */
-const seat = z.strictObject({
+const proposedPlacement = z.strictObject({
   node: name,
   /** For a task inside a group, the bundle that it draws on; for a bundle, its own index. */
   bundle: count.optional(),
@@ -18,15 +18,14 @@ const seat = z.strictObject({
   /** With devices: the version of the node's inventory that they were chosen from. */
   inventory: count.optional(),
 });
-export type Seat = z.infer<typeof seat>;
+export type ProposedPlacement = z.infer<typeof proposedPlacement>;
+const placements = z.array(proposedPlacement);
 
 export const proposal = z.discriminatedUnion('kind', [
-  /** `task` names a requeued task; without it gcs takes the next one that was never placed. */
-  z.strictObject({ kind: z.literal('task'), job: id, task: count.optional(), seat }),
-  /** One seat for each member, by rank. */
-  z.strictObject({ kind: z.literal('gang'), job: id, seats: z.array(seat) }),
-  /** One seat for each bundle that has no node. */
-  z.strictObject({ kind: z.literal('group'), group: name, id, seats: z.array(seat) }),
+  /** One placement for each task from index `task` on: a single task, or a whole gang from 0. */
+  z.strictObject({ kind: z.literal('tasks'), job: id, task: count, placements }),
+  /** One placement for each bundle that has no node, in their order. */
+  z.strictObject({ kind: z.literal('group'), group: name, id, placements }),
   /** The group is to give up its bundles, so that the older group `to` can be repaired. */
   z.strictObject({ kind: z.literal('yield'), group: name, id, to: name }),
 ]);

@@ -1,4 +1,3 @@
-export * from './escalation.js';
 export * from './pause.js';
 export * from './admit.js';
 export * from './cgroup.js';

@@ -105,5 +105,7 @@ it.each([
   ['spares a worker that reported enough', busy, view({ freeBytes: 100 }), false],
   ['spares a worker that has not reported', busy, undefined, false],
 ])('the veto %s', (_, standing, last, vetoed) => {
-  expect(isVetoed(standing, last, 100)).toBe(vetoed);
+  expect(
+    isVetoed({ admitsAny: standing.admitsWhenIdle && standing.idle, reportedBytes: last?.freeBytes }, 100),
+  ).toBe(vetoed);
 });

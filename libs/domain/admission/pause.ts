@@ -49,10 +49,8 @@ export function afterKeepalive(
 
 /** The live veto: whether the worker's last report says that it would decline this reservation. */
 export function isVetoed(
-  standing: Pick<Standing, 'admitsWhenIdle' | 'idle'>,
-  view: Pick<WorkerView, 'freeBytes'> | undefined,
+  { admitsAny, reportedBytes }: { admitsAny?: boolean; reportedBytes?: number | undefined },
   neededBytes: number,
 ): boolean {
-  if (!view || (standing.admitsWhenIdle && standing.idle)) return false;
-  return !hasRoom(view, neededBytes);
+  return !admitsAny && reportedBytes !== undefined && reportedBytes < neededBytes;
 }

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { GENESIS, GPU_DRIVER, gpuSlice } from '#contracts';
 import { expect, it } from 'vitest';
-import { Scenario } from '../cluster/scenario.js';
+import { TestLedger } from '../testing/index.js';
 import { Auditor } from './auditor.js';
 
 /** Numbers and hashes the events afresh, as someone who rewrote the ledger would. */
@@ -46,20 +46,20 @@ const grant = (device, terms) => ({
 
 /** A lawful ledger: two tasks on a, a spread gang, and a group with a task inside. */
 function lawful() {
-  const s = new Scenario();
-  s.join('a', { slices: [gpuSlice('a', [{ uuid: 'u', index: 0, model: 'A100' }]), other] });
-  for (const node of ['b', 'draining', 'dead']) s.join(node);
-  s.drain('draining');
-  s.kill('dead');
-  const array = s.submit({ array: 2, cpu: 0.5 });
-  const [[first]] = [s.place(array, 'a'), s.place(array, 'a')];
-  s.place(s.submit({ gang: 2, strategy: 'STRICT_SPREAD' }), 'a', 'b');
-  s.createGroup({ name: 'g', bundles: [{ cpu: 1, count: 2 }] });
-  s.placeGroup('g', 'b', 'b');
-  s.place(s.submit({ group: 'g' }), { node: 'b', bundle: 0 });
-  s.end(first);
-  const of = (type) => s.events.filter((event) => event.type === type);
-  return { s, events: s.events, placed: of('attempt.placed'), bundles: of('bundle.placed'), of };
+  const ledger = new TestLedger();
+  ledger.join('a', { slices: [gpuSlice('a', [{ uuid: 'u', index: 0, model: 'A100' }]), other] });
+  for (const node of ['b', 'draining', 'dead']) ledger.join(node);
+  ledger.drain('draining');
+  ledger.lose('dead');
+  const array = ledger.submit({ array: 2, cpu: 0.5 });
+  const [[first]] = [ledger.place(array, 'a'), ledger.place(array, 'a')];
+  ledger.place(ledger.submit({ gang: 2, strategy: 'STRICT_SPREAD' }), 'a', 'b');
+  ledger.createGroup({ name: 'g', bundles: [{ cpu: 1, count: 2 }] });
+  ledger.placeGroup('g', 'b', 'b');
+  ledger.place(ledger.submit({ group: 'g' }), { node: 'b', bundle: 0 });
+  ledger.end(first);
+  const of = (type) => ledger.events.filter((event) => event.type === type);
+  return { ledger, events: ledger.events, placed: of('attempt.placed'), bundles: of('bundle.placed'), of };
 }
 
 const set = (event, data) => (Object.assign(event.data, data), event);
@@ -140,16 +140,16 @@ it.each([
 });
 
 it('tells what is unsettled: an idle worker that is paused, and a task that fits', () => {
-  const s = new Scenario();
-  s.join('a');
-  const job = s.submit();
-  s.submit({ cpu: 5 });
-  s.report({ kind: 'declined', attempt: s.place(job, 'a')[0], reason: 'task-limit', idle: true });
-  expect(audit(s.events).unsettled()).toEqual([
+  const ledger = new TestLedger();
+  ledger.join('a');
+  const job = ledger.submit();
+  ledger.submit({ cpu: 5 });
+  ledger.report({ kind: 'declined', attempt: ledger.place(job, 'a')[0], reason: 'task-limit', idle: true });
+  expect(audit(ledger.events).unsettled()).toEqual([
     'node a is idle and paused',
     `job ${job} waits, though it fits on a`,
   ]);
-  s.say('a', { kind: 'keepalive', view: { version: 2, holding: 0 } });
-  s.place(job, 'a');
-  expect(audit(s.events).unsettled()).toEqual([]);
+  ledger.say('a', { kind: 'keepalive', view: { version: 2, holding: 0 } });
+  ledger.place(job, 'a');
+  expect(audit(ledger.events).unsettled()).toEqual([]);
 });

@@ -1,12 +1,73 @@
-import { GPU_CLASS, type DeviceClaim, type DeviceClass, type NodeType, type Rules } from '#contracts';
+import {
+  GPU_CLASS,
+  type DeviceClaim,
+  type DeviceClass,
+  type Grant,
+  type NodeType,
+  type Rules,
+} from '#contracts';
 import { DeviceBooks } from '../devices/index.js';
-import type { Group } from './groups/group.js';
-import type { Attempt } from './jobs/attempt.js';
-import { Backlog } from './jobs/backlog.js';
-import type { Job } from './jobs/job.js';
-import type { Node } from './nodes/node.js';
-import { DEFAULT_RULES } from './rules.js';
-import { Tokens } from './tokens/tokens.js';
+import type { Attempt, Group, Job, Node } from './entities.js';
+
+/** In force until a ledger's first `rules.changed`. Replays depend on them, so they never change. */
+export const DEFAULT_RULES: Readonly<Rules> = {
+  memoryLadderBytes: [],
+  yieldAfterMs: 60_000,
+  admitWithinMs: 10_000,
+  backlogBytes: 256 * 2 ** 20,
+};
+
+export interface Token {
+  readonly id: string;
+  readonly digest: string;
+  readonly grant: Grant;
+  readonly createdAtMs: number;
+}
+
+/** The tokens in force. */
+export class Tokens {
+  readonly byId = new Map<string, Token>();
+  readonly byDigest = new Map<string, Token>();
+  readonly byName = new Map<string, Token>();
+
+  add(token: Token): void {
+    this.byId.set(token.id, token);
+    this.byDigest.set(token.digest, token);
+    this.byName.set(token.grant.name, token);
+  }
+
+  delete(id: string): void {
+    const token = this.byId.get(id);
+    if (!token) return;
+    this.byId.delete(id);
+    this.byDigest.delete(token.digest);
+    this.byName.delete(token.grant.name);
+  }
+}
+
+/** What the state keeps for a job or bundle, beside its spec. */
+const OVERHEAD_BYTES = 1024;
+
+export function weightOf(spec: object, entities = 1): number {
+  return JSON.stringify(spec).length + entities * OVERHEAD_BYTES;
+}
+
+/** Roughly how much memory unfinished jobs and groups take, so that a flood can be refused. */
+export class Backlog {
+  totalBytes = 0;
+  private readonly projects = new Map<string, number>();
+
+  bytesOf(project: string): number {
+    return this.projects.get(project) ?? 0;
+  }
+
+  add(project: string, bytes: number): void {
+    this.totalBytes += bytes;
+    const sum = this.bytesOf(project) + bytes;
+    if (sum > 0) this.projects.set(project, sum);
+    else this.projects.delete(project);
+  }
+}
 
 /**
  * The fold of the ledger: what is live at `position`. Only `evolve` changes it, in place.
@@ -63,4 +124,19 @@ export function existing<T>(entities: ReadonlyMap<string, T>, name: string): T {
   const entity = entities.get(name);
   if (entity === undefined) throw new Error(`the ledger refers to ${name}, which does not exist`);
   return entity;
+}
+
+/** Claims and templates share one set of names in each project. */
+export function claimKey(project: string, name: string): string {
+  return `${project}/${name}`;
+}
+
+/** The name under which the device books hold an applied slice. */
+export function sliceSource(name: string): string {
+  return `slice/${name}`;
+}
+
+/** The name under which the device books hold a worker's own slices. */
+export function nodeSource(name: string): string {
+  return `node/${name}`;
 }

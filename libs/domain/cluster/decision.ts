@@ -1,4 +1,5 @@
 import { BerthError, formatBytes, LIMITS, type Fact } from '#contracts';
+import type { DeviceChooser } from '../fit/index.js';
 import type { Cluster } from './cluster.js';
 
 export interface Context {
@@ -7,6 +8,8 @@ export interface Context {
   readonly actor: string;
   /** Random for each writer's term. Positions repeat after a restore; with this, ids do not. */
   readonly idTag: string;
+  /** Tells whether claims could be served if nothing ran. It is handed in, so that no reader of the ledger loads CEL. */
+  readonly unusedDevices: (cluster: Cluster) => DeviceChooser;
 }
 
 /**

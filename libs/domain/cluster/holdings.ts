@@ -1,9 +1,8 @@
+// Who holds what of a node. Resources and devices are charged and released only here.
 import type { DeviceGrant, Resources } from '#contracts';
-import { addTo } from './amounts.js';
+import { addTo } from '../fit/index.js';
 import { existing, type Cluster } from './cluster.js';
-import type { Bundle } from './groups/group.js';
-import type { Attempt, AttemptFacts } from './jobs/attempt.js';
-import type { Node } from './nodes/node.js';
+import { bundleAt, type Attempt, type Bundle, type Node } from './entities.js';
 
 function chargeNode(
   cluster: Cluster,
@@ -22,10 +21,21 @@ function charge(cluster: Cluster, { node, bundle, placed }: Attempt, sign: 1 | -
   else chargeNode(cluster, node, placed.resources, placed.devices, sign);
 }
 
-export function holdAttempt(cluster: Cluster, facts: AttemptFacts, bundle: Bundle | undefined): Attempt {
-  const { placed, position, placedAtMs, admitByMs, admitted, leader, startedAtMs, stopping } = facts;
+export function holdAttempt(
+  cluster: Cluster,
+  {
+    placed,
+    position,
+    placedAtMs,
+    admitByMs,
+  }: Pick<Attempt, 'placed' | 'position' | 'placedAtMs' | 'admitByMs'>,
+  inBundle: boolean,
+): Attempt {
   const job = existing(cluster.jobs, placed.job);
   const node = existing(cluster.nodes, placed.node);
+  const bundle = inBundle
+    ? bundleAt(existing(cluster.groups, placed.group ?? ''), placed.bundle ?? 0)
+    : undefined;
   const attempt: Attempt = {
     id: placed.attempt,
     job,
@@ -35,10 +45,10 @@ export function holdAttempt(cluster: Cluster, facts: AttemptFacts, bundle: Bundl
     position,
     placedAtMs,
     admitByMs,
-    admitted,
-    leader,
-    startedAtMs,
-    stopping,
+    admitted: undefined,
+    leader: undefined,
+    startedAtMs: undefined,
+    stopping: undefined,
   };
   cluster.attempts.set(attempt.id, attempt);
   if (admitByMs !== undefined) cluster.admitting.add(attempt);
@@ -81,5 +91,6 @@ export function releaseBundle(cluster: Cluster, bundle: Bundle): void {
   }
   bundle.attempts.clear();
   bundle.node.bundles.delete(bundle);
-  bundle.node = bundle.devices = undefined;
+  bundle.node = undefined;
+  bundle.devices = undefined;
 }

@@ -1,7 +1,6 @@
 import type { Load, NodeTile } from '#contracts';
 import type { Cluster } from './cluster.js';
-import { waitingTasks } from './jobs/job.js';
-import { nodeStateOf, type Node } from './nodes/node.js';
+import { nodeStateOf, type Node } from './entities.js';
 
 function gpuMillisOf({ devices }: Cluster, node: Node): Load['gpuMillis'] {
   const gpus = devices.gpusOn(node);
@@ -44,6 +43,6 @@ export function loadOf(cluster: Cluster): Load {
     load.gpuMillis.used += gpu.used;
     load.gpuMillis.total += gpu.total;
   }
-  for (const job of cluster.jobs.values()) load.waitingTasks += waitingTasks(job);
+  for (const job of cluster.jobs.values()) load.waitingTasks += job.tasks.waitingCount;
   return load;
 }

@@ -1,61 +1,113 @@
-import { BerthError, eventData } from '#contracts';
+import { BerthError, eventData, GPU_DRIVER } from '#contracts';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { emptyCluster } from './cluster.js';
-import { evolve } from './evolve.js';
-import { removeGroup } from './groups/remove.js';
-import { cancelJob } from './jobs/cancel.js';
-import { undrainNode } from './nodes/drain.js';
-import { Scenario } from './scenario.js';
-import { restoreCluster, snapshotOf } from './snapshot.js';
+import { liveStateOf, TestLedger, TestPlanner } from '../testing/index.js';
+import * as domain from './index.js';
+import { emptyCluster, evolve, restoreCluster, snapshotOf } from './index.js';
 
 const pick = (items, n) => [...items][n % Math.max(1, [...items].length)];
-const node = (n) => pick('abc', n);
+const node = (n) => pick('abcd', n);
+const join = (ledger, name) =>
+  ledger.join(
+    name,
+    { gpus: ['A100', 'A100'] },
+    { active: [...(ledger.cluster.nodes.get(name)?.attempts ?? [])].map(({ id }) => id) },
+  );
+
+const named = (name) => ({ apiVersion: 'resource.k8s.io/v1', metadata: { name } });
+const pool = { name: 'p', generation: 0, resourceSliceCount: 1 };
+const OBJECTS = [
+  { kind: 'NodeType', name: 'x', provider: 'cloud', resources: { cpu: 4, memory: '32Gi' }, max: 2 },
+  { ...named('x'), kind: 'DeviceClass', spec: {} },
+  {
+    ...named('x'),
+    kind: 'ResourceSlice',
+    spec: { driver: 'x.io', pool, allNodes: true, devices: [{ name: 'd' }] },
+  },
+  {
+    ...named('x'),
+    kind: 'ResourceClaim',
+    spec: { devices: { requests: [{ name: 'r', exactly: { deviceClassName: GPU_DRIVER } }] } },
+  },
+];
+const JOBS = [
+  {},
+  { array: 6 },
+  { array: 4, gpu: 0.5 },
+  { gang: 2 },
+  { group: 'g0', array: 2 },
+  { atMostOnce: true, retries: 0 },
+  { claims: ['x'] },
+];
+const ENDINGS = [
+  { exitCode: 0 },
+  { exitCode: 1 },
+  { exitCode: 1 },
+  { reason: 'OOM' },
+  { reason: 'STOPPED' },
+  { reason: 'LOST' },
+];
 
 const moves = [
-  (s, n) =>
-    s.join(node(n), {}, { active: [...(s.cluster.nodes.get(node(n))?.attempts ?? [])].map(({ id }) => id) }),
-  (s, n) => s.cluster.nodes.get(node(n))?.life === 'alive' && s.kill(node(n)),
-  (s, n) => s.drain(node(n), { deadline: n % 5 }),
-  (s, n) => s.run((context) => undrainNode(context, node(n))),
-  (s, n) => s.wait(n * 50),
-  (s, n) =>
-    s.submit({ memory: '1Gi', retries: 1, ...pick([{}, { array: 3 }, { gang: 2 }, { group: 'g0' }], n) }),
-  (s, n) => s.createGroup({ name: `g${n % 2}`, bundles: [{ cpu: 1, memory: '2Gi', count: 2 }] }),
-  (s, n, { group }) =>
-    group && s.placeGroup(group.name, ...group.bundles.filter((it) => !it.node).map((_, at) => node(n + at))),
-  (s, n, { group }) => group && n % 3 === 0 && s.run((context) => removeGroup(context, group)),
-  (s, n, { job }) => job && n % 3 === 0 && s.run((context) => cancelJob(context, job, 'requested')),
-  ...['place', 'start', 'start', 'start'].map(
-    (how) =>
-      (s, n, { job }) =>
-        job &&
-        s[how](job.id, ...(job.spec.gang ? [node(n), node(n + 1)] : [{ node: node(n), bundle: n % 2 }])),
-  ),
-  ...Array(3).fill(
-    (s, n, { attempt }) =>
-      attempt &&
-      s.end(attempt.id, { reason: pick(['EXITED', 'EXITED', 'OOM', 'STOPPED', 'LOST'], n), exitCode: n % 2 }),
-  ),
-  (s, n, { attempt }) =>
+  ...Array(2).fill((ledger, n) => join(ledger, node(n))),
+  (ledger, n) => ledger.cluster.nodes.get(node(n))?.life === 'alive' && ledger.lose(node(n)),
+  (ledger, n) => ledger.drain(node(n), { deadline: n % 5 }),
+  (ledger, n) => ledger.decide((context) => domain.undrainNode(context, node(n))),
+  (ledger) => ledger.decide((context) => domain.retireNode(context, 'd')),
+  (ledger, n) => ledger.wait(n * 50),
+  (ledger, n) => ledger.apply(pick(OBJECTS, n)),
+  (ledger, n) =>
+    ledger.decide((context) =>
+      domain.deleteObject(context, { kind: pick(OBJECTS, n).kind, name: 'x' }, 'default'),
+    ),
+  (ledger, n) =>
+    ledger.decide((context) => domain.recordRules(context, { ...domain.DEFAULT_RULES, yieldAfterMs: n })),
+  (ledger) => ledger.decide(domain.startTimeline),
+  ...Array(3).fill((ledger, n) => ledger.submit({ memory: '1Gi', retries: n % 2, ...pick(JOBS, n) })),
+  (ledger, n) =>
+    ledger.createGroup({
+      name: `g${n % 2}`,
+      strategy: 'SPREAD',
+      bundles: [{ cpu: 1, memory: '2Gi', gpu: n % 2, count: 3 }],
+    }),
+  (ledger, n, { group }) =>
+    group && n % 3 === 0 && ledger.decide((context) => domain.removeGroup(context, group)),
+  (ledger) => {
+    const [older, younger] = ledger.cluster.groups.values();
+    if (younger?.state !== 'CREATED' || older.state !== 'CREATED') return;
+    for (const { bundles } of [older, younger]) if (bundles[0].node) ledger.lose(bundles[0].node.name);
+    ledger.wait(60_000);
+    ledger.propose({ kind: 'yield', group: younger.name, id: younger.id, to: older.name });
+  },
+  (ledger, n, { job }) => job && n % 3 === 0 && ledger.cancel(job.id),
+  ...Array(4).fill((ledger) => ledger.run()),
+  ...Array(3).fill((ledger, _, { attempt }) => {
+    for (const { id } of [...(attempt?.job.attempts ?? [])]) {
+      ledger.report({ kind: 'admitted', attempt: id, port: 5000 });
+      ledger.report({ kind: 'started', attempt: id, startedAtMs: ledger.nowMs });
+    }
+  }),
+  ...Array(5).fill((ledger, n, { attempt }) => attempt && ledger.end(attempt.id, pick(ENDINGS, n))),
+  (ledger, n, { attempt }) =>
     attempt &&
-    s.report({
+    ledger.report({
       kind: 'declined',
       attempt: attempt.id,
       reason: 'load',
       idle: n % 2 === 0,
       neededBytes: 2 ** 30,
     }),
-  (s, n) => s.say(node(n), { kind: 'keepalive', view: { version: 2, holding: 0, freeBytes: n * 2 ** 24 } }),
+  (ledger, n) =>
+    ledger.say(node(n), { kind: 'keepalive', view: { version: 2, holding: 0, freeBytes: n * 2 ** 24 } }),
 ];
 
 function play(steps) {
-  const s = new Scenario();
-  for (const name of 'abc') s.join(name);
+  const ledger = new TestPlanner();
+  for (const name of 'abcd') join(ledger, name);
   for (const [move, n] of steps) {
-    const { jobs, groups, attempts } = s.cluster;
+    const { jobs, groups, attempts } = ledger.cluster;
     try {
-      moves[move](s, n, {
+      moves[move](ledger, n, {
         job: pick(jobs.values(), n),
         group: pick(groups.values(), n),
         attempt: pick(attempts.values(), n),
@@ -64,7 +116,7 @@ function play(steps) {
       if (!(error instanceof BerthError)) throw error;
     }
   }
-  return s;
+  return ledger;
 }
 
 function replay(cluster, events) {
@@ -72,27 +124,51 @@ function replay(cluster, events) {
   return cluster;
 }
 
-/** What a snapshot stores, and what is derived from it. */
-function whole(cluster) {
-  const names = (items) => [...items].map((it) => it.id ?? it.name ?? `${it.group.name}/${it.index}`).sort();
-  return {
-    stored: snapshotOf(cluster),
-    nodes: [...cluster.nodes.values()].map((it) => [it.used, names(it.attempts), names(it.bundles)]),
-    groups: [...cluster.groups.values()].map((it) => [names(it.jobs), it.bundles.map(({ used }) => used)]),
-    indexes: [cluster.backlog.totalBytes, names(cluster.admitting), names(cluster.expiring)],
-  };
-}
-
-it('gives, from a snapshot and the tail, the state of a full replay and of the writer', () => {
-  const steps = fc.array(fc.tuple(fc.nat(moves.length - 1), fc.nat(99)), { minLength: 60, maxLength: 120 });
-  const property = fc.property(steps, fc.nat(), (steps, at) => {
+it('restores the live state at any position, and goes on from there to the state of the writer', () => {
+  const seen = new Set();
+  const steps = fc.array(fc.tuple(fc.nat(moves.length - 1), fc.nat(99)), { minLength: 100, maxLength: 160 });
+  const property = fc.property(steps, fc.array(fc.nat(), { minLength: 3, maxLength: 3 }), (steps, cuts) => {
     const { cluster, events } = play(steps);
-    for (const { type, data } of events) eventData[type].parse(data);
-    const cut = at % events.length;
-    const restored = restoreCluster(snapshotOf(replay(emptyCluster(), events.slice(0, cut))));
-    const replayed = whole(replay(emptyCluster(), events));
-    expect(whole(replay(restored, events.slice(cut)))).toEqual(replayed);
-    expect(whole(cluster)).toEqual(replayed);
+    for (const { type, data } of events) {
+      eventData[type].parse(data);
+      seen.add(type);
+    }
+    for (const cut of cuts.map((at) => at % events.length)) {
+      const live = replay(emptyCluster(), events.slice(0, cut));
+      const restored = restoreCluster(snapshotOf(live));
+      expect(liveStateOf(restored)).toEqual(liveStateOf(live));
+      expect(liveStateOf(replay(restored, events.slice(cut)))).toEqual(liveStateOf(cluster));
+    }
   });
-  fc.assert(property, { seed: 1, numRuns: 150 });
+  fc.assert(property, { seed: 1, numRuns: 40, endOnFailure: true });
+  // A new event needs a move here, or nothing shows that its effect is stored.
+  expect(Object.keys(eventData).filter((type) => !seen.has(type))).toEqual([]);
+});
+
+it('shows a field that a snapshot forgets as a difference', () => {
+  const ledger = new TestLedger();
+  Object.assign(ledger.cluster.jobs.get(ledger.submit()), { heldAtMs: 1 });
+  expect(liveStateOf(restoreCluster(snapshotOf(ledger.cluster)))).not.toEqual(liveStateOf(ledger.cluster));
+});
+
+it('keeps every chunk within a message, however scattered the outcomes of an array', () => {
+  const ledger = new TestLedger();
+  const { tasks } = ledger.cluster.jobs.get(ledger.submit({ array: 200_000 }));
+  for (let task = 0; task < 199_999; task++) {
+    tasks.start(task);
+    tasks.settle(task, { outcome: task % 2 ? 'FAILED' : 'SUCCEEDED' }, true);
+  }
+  const chunks = snapshotOf(ledger.cluster);
+  expect(Math.max(...chunks.map(({ length }) => length))).toBeLessThan(500_000);
+  const [restored] = restoreCluster(chunks).jobs.values();
+  expect(restored.tasks.counts()).toEqual(tasks.counts());
+  expect([199_997, 199_998, 199_999].map((task) => restored.tasks.stateOf(task))).toEqual([
+    'failed',
+    'succeeded',
+    'waiting',
+  ]);
+});
+
+it('refuses a snapshot of another version', () => {
+  expect(() => restoreCluster(['[["head",1,7,"l1-t"]]'])).toThrow('the snapshot has version 1, not 2');
 });

@@ -1,147 +1,217 @@
-import {
-  LIMITS,
-  type Demand,
-  type DeviceClaim,
-  type DeviceClass,
-  type DeviceGrant,
-  type NodeType,
-} from '#contracts';
-import type { DeviceSource } from '../devices/index.js';
+// A snapshot is a list of rows, cut into chunks. Every field of the state is named below, or this does not compile.
+import { LIMITS } from '#contracts';
 import { emptyCluster, existing, type Cluster } from './cluster.js';
+import { bundleAt, type Attempt, type Bundle, type Group, type Job, type Node } from './entities.js';
 import { addGroup } from './groups/evolve.js';
-import { bundleAt, newGroup, type GroupFacts } from './groups/group.js';
 import { holdAttempt, holdBundle } from './holdings.js';
-import type { AttemptFacts } from './jobs/attempt.js';
 import { addJob } from './jobs/evolve.js';
-import { newJob, type History, type JobFacts, type MemberEnding } from './jobs/job.js';
-import { indexNode } from './nodes/evolve.js';
-import { newNode, type NodeFacts } from './nodes/node.js';
-import type { Token } from './tokens/tokens.js';
+import type { IndexRanges } from './jobs/index-ranges.js';
+import type { TaskState } from './jobs/tasks.js';
+import { addNode } from './nodes/evolve.js';
 
 /** Raise it when a row changes. gcs then discards older snapshots and replays the ledger. */
 const VERSION = 2;
-
-/** No row is much larger than the event that it came from, so every chunk fits a message. */
-type Row =
-  | ['head', version: number, position: number, timeline: string]
-  | ['rules', Cluster['rules']]
-  | ['token', Token]
-  | ['type', NodeType]
-  | ['class', DeviceClass]
-  | ['claim', key: string, DeviceClaim]
-  | ['source', DeviceSource]
-  | ['node', NodeFacts]
-  | ['group', GroupFacts, Demand[]]
-  | ['bundle', group: string, index: number, node: string, devices: DeviceGrant[] | null]
-  | ['job', JobFacts]
-  | ['history', job: string, task: number, History]
-  | ['requeued', job: string, task: number]
-  | ['ending', job: string, MemberEnding]
-  | ['attempt', AttemptFacts, inBundle: boolean];
-
-function* rowsOf(cluster: Cluster): Generator<Row> {
-  yield ['head', VERSION, cluster.position, cluster.timeline];
-  yield ['rules', cluster.rules];
-  for (const token of cluster.tokens.byId.values()) yield ['token', token];
-  for (const type of cluster.nodeTypes.values()) yield ['type', type];
-  for (const object of cluster.deviceClasses.values()) yield ['class', object];
-  for (const [key, claim] of cluster.claims) yield ['claim', key, claim];
-  for (const source of cluster.devices.sources()) yield ['source', source];
-  const unretired = [...cluster.nodes.values()].filter(({ life }) => life !== 'retired');
-  for (const { labels, used, attempts, bundles, ...facts } of [...unretired, ...cluster.retired])
-    yield ['node', facts];
-  for (const { weightBytes, bundles, jobs, ...facts } of cluster.groups.values()) {
-    yield ['group', facts, bundles.map(({ demand }) => demand)];
-    for (const { index, node, devices } of bundles)
-      if (node) yield ['bundle', facts.name, index, node.name, devices ?? null];
-  }
-  for (const {
-    weightBytes,
-    attempts,
-    requeued,
-    histories,
-    endings = [],
-    ...facts
-  } of cluster.jobs.values()) {
-    yield ['job', facts];
-    for (const [task, history] of histories) yield ['history', facts.id, task, history];
-    for (const task of requeued) yield ['requeued', facts.id, task];
-    for (const ending of endings) yield ['ending', facts.id, ending];
-  }
-  for (const { id, job, node, bundle, ...facts } of cluster.attempts.values())
-    yield ['attempt', facts, bundle !== undefined];
-}
-
-function restoreRow(cluster: Cluster, row: Row): unknown {
-  switch (row[0]) {
-    case 'head':
-      if (row[1] !== VERSION) throw new Error(`the snapshot has version ${row[1]}, not ${VERSION}`);
-      return Object.assign(cluster, { position: row[2], timeline: row[3] });
-    case 'rules':
-      return Object.assign(cluster, { rules: row[1] });
-    case 'token':
-      return cluster.tokens.add(row[1]);
-    case 'type':
-      return cluster.nodeTypes.set(row[1].name, row[1]);
-    case 'class':
-      return cluster.deviceClasses.set(row[1].metadata.name, row[1]);
-    case 'claim':
-      return cluster.claims.set(row[1], row[2]);
-    case 'source':
-      return cluster.devices.publish(row[1].source, row[1].slices, row[1].version);
-    case 'node':
-      cluster.nodes.set(row[1].name, newNode(row[1]));
-      return indexNode(cluster, existing(cluster.nodes, row[1].name));
-    case 'group':
-      return addGroup(cluster, newGroup(row[1], row[2]));
-    case 'bundle':
-      return holdBundle(
-        cluster,
-        bundleAt(existing(cluster.groups, row[1]), row[2]),
-        existing(cluster.nodes, row[3]),
-        row[4] ?? undefined,
-      );
-    case 'job':
-      return addJob(cluster, newJob(row[1]));
-    case 'history':
-      return existing(cluster.jobs, row[1]).histories.set(row[2], row[3]);
-    case 'requeued':
-      return existing(cluster.jobs, row[1]).requeued.add(row[2]);
-    case 'ending':
-      return (existing(cluster.jobs, row[1]).endings ??= []).push(row[2]);
-    case 'attempt': {
-      const { group = '', bundle = 0 } = row[1].placed;
-      return holdAttempt(
-        cluster,
-        row[1],
-        row[2] ? bundleAt(existing(cluster.groups, group), bundle) : undefined,
-      );
-    }
-  }
-}
-
 /** A character takes up to three bytes, and quoting a chunk adds more. */
 const CHUNK_LENGTH = LIMITS.pageBytes / 2;
+const RANGES_PER_ROW = 4096;
+
+/** `value`: stored as it is. `rows`: stored in rows of its own. `derived`: rebuilt from the rest. */
+type Fields<Entity> = Record<keyof Entity, 'value' | 'rows' | 'derived'>;
+
+// prettier-ignore
+const FIELDS = {
+  cluster: {
+    position: 'value', timeline: 'value', rules: 'value',
+    tokens: 'rows', nodeTypes: 'rows', deviceClasses: 'rows', claims: 'rows', devices: 'rows', nodes: 'rows',
+    expiring: 'rows', retired: 'rows', groups: 'rows', jobs: 'rows', attempts: 'rows',
+    backlog: 'derived', admitting: 'derived',
+  } satisfies Fields<Cluster>,
+  node: {
+    name: 'value', offer: 'value', life: 'value', registration: 'value', drain: 'value', pause: 'value',
+    withheldBytes: 'value',
+    labels: 'derived', used: 'derived', attempts: 'derived', bundles: 'derived',
+  } satisfies Fields<Node>,
+  group: {
+    name: 'value', id: 'value', project: 'value', owner: 'value', strategy: 'value', priority: 'value',
+    position: 'value', createdAtMs: 'value', state: 'value', yieldAtMs: 'value',
+    bundles: 'rows',
+    weightBytes: 'derived', jobs: 'derived',
+  } satisfies Fields<Group>,
+  bundle: {
+    index: 'value', devices: 'value',
+    group: 'rows', node: 'rows', demand: 'rows',
+    used: 'derived', attempts: 'derived',
+  } satisfies Fields<Bundle>,
+  job: {
+    id: 'value', project: 'value', owner: 'value', spec: 'value', position: 'value', submittedAtMs: 'value',
+    failure: 'value', cancelPosition: 'value',
+    tasks: 'rows', endings: 'rows',
+    weightBytes: 'derived', attempts: 'derived',
+  } satisfies Fields<Job>,
+  attempt: {
+    placed: 'value', position: 'value', placedAtMs: 'value', admitByMs: 'value', admitted: 'value',
+    leader: 'value', startedAtMs: 'value', stopping: 'value',
+    bundle: 'rows',
+    id: 'derived', job: 'derived', node: 'derived',
+  } satisfies Fields<Attempt>,
+} as const;
+
+type Values<Entity, Table> = {
+  [Name in keyof Table & keyof Entity as Table[Name] extends 'value' ? Name : never]: Entity[Name];
+};
+
+function valuesOf<Entity, Table extends Fields<Entity>>(entity: Entity, table: Table): Values<Entity, Table> {
+  const values: Record<string, unknown> = {};
+  for (const name in entity) if (table[name] === 'value') values[name] = entity[name];
+  return values as Values<Entity, Table>;
+}
+
+/** One kind of row. None is much larger than the event that it came from, so that every chunk fits a message. */
+interface Codec<Row> {
+  encode(cluster: Cluster): Iterable<Row>;
+  decode(cluster: Cluster, row: Row): unknown;
+}
+
+function codec<Row>(encode: Codec<Row>['encode'], decode: Codec<Row>['decode']): Codec<Row> {
+  return { encode, decode };
+}
+
+function* rowsOfRanges(job: string, state: Exclude<TaskState, 'running'>, indexes: IndexRanges) {
+  const all = indexes.size > 0 ? [...indexes.ranges()] : [];
+  for (let from = 0; from < all.length; from += RANGES_PER_ROW)
+    yield { job, state, ranges: all.slice(from, from + RANGES_PER_ROW) };
+}
+
+/** In the order in which they are restored. */
+const CODECS: Record<string, Codec<unknown>> = {
+  cluster: codec(
+    (cluster) => [valuesOf(cluster, FIELDS.cluster)],
+    (cluster, row) => Object.assign(cluster, row),
+  ),
+  token: codec(
+    ({ tokens }) => tokens.byId.values(),
+    ({ tokens }, token) => tokens.add(token),
+  ),
+  nodeType: codec(
+    ({ nodeTypes }) => nodeTypes,
+    ({ nodeTypes }, entry) => nodeTypes.set(...entry),
+  ),
+  deviceClass: codec(
+    ({ deviceClasses }) => deviceClasses,
+    ({ deviceClasses }, entry) => deviceClasses.set(...entry),
+  ),
+  claim: codec(
+    ({ claims }) => claims,
+    ({ claims }, entry) => claims.set(...entry),
+  ),
+  slices: codec(
+    ({ devices }) => devices.sources(),
+    ({ devices }, { source, slices, version }) => devices.publish(source, slices, version),
+  ),
+  node: codec(
+    ({ nodes }) => Array.from(nodes.values(), (node) => valuesOf(node, FIELDS.node)),
+    (cluster, row) => Object.assign(addNode(cluster, row), row),
+  ),
+  expiring: codec(
+    ({ expiring }) => Array.from(expiring, ({ name }) => name),
+    ({ expiring, nodes }, name) => expiring.add(existing(nodes, name)),
+  ),
+  retired: codec(
+    ({ retired }) => Array.from(retired, ({ name }) => name),
+    ({ retired, nodes }, name) => retired.add(existing(nodes, name)),
+  ),
+  group: codec(
+    function* ({ groups }) {
+      for (const group of groups.values())
+        yield [valuesOf(group, FIELDS.group), group.bundles.map(({ demand }) => demand)] as const;
+    },
+    (cluster, [row, demands]) => Object.assign(addGroup(cluster, row, demands), row),
+  ),
+  bundle: codec(
+    function* ({ nodes }) {
+      for (const { name, bundles } of nodes.values())
+        for (const bundle of bundles)
+          yield [valuesOf(bundle, FIELDS.bundle), bundle.group.name, name] as const;
+    },
+    (cluster, [row, group, node]) => {
+      const bundle = Object.assign(bundleAt(existing(cluster.groups, group), row.index), row);
+      holdBundle(cluster, bundle, existing(cluster.nodes, node), row.devices);
+    },
+  ),
+  job: codec(
+    function* ({ jobs }) {
+      for (const job of jobs.values()) yield valuesOf(job, FIELDS.job);
+    },
+    (cluster, row) => Object.assign(addJob(cluster, row), row),
+  ),
+  history: codec(
+    function* ({ jobs }) {
+      for (const { id, tasks } of jobs.values())
+        for (const entry of tasks.histories) yield [id, ...entry] as const;
+    },
+    ({ jobs }, [job, task, history]) => existing(jobs, job).tasks.histories.set(task, history),
+  ),
+  tasks: codec(
+    function* ({ jobs }) {
+      for (const { id, tasks } of jobs.values()) {
+        for (const { indexes } of tasks.waiting) yield* rowsOfRanges(id, 'waiting', indexes);
+        for (const state of ['succeeded', 'failed', 'cancelled'] as const)
+          if (tasks[state].size > 0) yield* rowsOfRanges(id, state, tasks[state]);
+      }
+    },
+    ({ jobs }, { job, state, ranges }) => {
+      for (const range of ranges) existing(jobs, job).tasks.add(state, ...range);
+    },
+  ),
+  ending: codec(
+    function* ({ jobs }) {
+      for (const { id, endings = [] } of jobs.values())
+        for (const ending of endings) yield [id, ending] as const;
+    },
+    ({ jobs }, [id, ending]) => {
+      const job = existing(jobs, id);
+      job.endings ??= [];
+      job.endings.push(ending);
+    },
+  ),
+  attempt: codec(
+    function* ({ attempts }) {
+      for (const attempt of attempts.values())
+        yield [valuesOf(attempt, FIELDS.attempt), !!attempt.bundle] as const;
+    },
+    (cluster, [row, inBundle]) => Object.assign(holdAttempt(cluster, row, inBundle), row),
+  ),
+};
 
 export function snapshotOf(cluster: Cluster): string[] {
   const chunks: string[] = [];
-  let rows: string[] = [];
+  let rows = [JSON.stringify(['head', VERSION])];
   let length = 0;
-  for (const row of rowsOf(cluster)) {
-    const text = JSON.stringify(row);
-    if (length > 0 && length + text.length > CHUNK_LENGTH) {
-      chunks.push(`[${rows.join()}]`);
-      [rows, length] = [[], 0];
+  for (const [kind, { encode }] of Object.entries(CODECS)) {
+    for (const row of encode(cluster)) {
+      const text = JSON.stringify([kind, row]);
+      if (length > 0 && length + text.length > CHUNK_LENGTH) {
+        chunks.push(`[${rows.join()}]`);
+        [rows, length] = [[], 0];
+      }
+      rows.push(text);
+      length += text.length;
     }
-    rows.push(text);
-    length += text.length;
   }
   return [...chunks, `[${rows.join()}]`];
 }
 
 /** For a reader that must pause between chunks. Start from an empty cluster, and keep to their order. */
 export function restoreChunk(cluster: Cluster, chunk: string): void {
-  for (const row of JSON.parse(chunk) as Row[]) restoreRow(cluster, row);
+  for (const [kind, row] of JSON.parse(chunk) as [string, unknown][]) {
+    // Every version opens with this row.
+    if (kind === 'head' && row !== VERSION)
+      throw new Error(`the snapshot has version ${String(row)}, not ${VERSION}`);
+    if (kind === 'head') continue;
+    const codec = CODECS[kind];
+    if (!codec) throw new Error(`the snapshot has a row of the unknown kind ${kind}`);
+    codec.decode(cluster, row);
+  }
 }
 
 /** No chunks give an empty cluster. */

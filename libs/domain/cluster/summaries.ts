@@ -7,10 +7,7 @@ import type {
   NodeSummary,
 } from '#contracts';
 import type { Cluster } from './cluster.js';
-import type { Group } from './groups/group.js';
-import type { Attempt } from './jobs/attempt.js';
-import { taskCountsOf, type Job } from './jobs/job.js';
-import { nodeStateOf, type Node } from './nodes/node.js';
+import { nodeStateOf, type Attempt, type Group, type Job, type Node } from './entities.js';
 
 const COMMAND_LINE_LENGTH = 200;
 const LISTED_HOLDERS = 500;
@@ -36,7 +33,7 @@ export function summarizeJob(job: Job): JobSummary {
     owner,
     state: jobStateOf(job),
     ...described,
-    tasks: taskCountsOf(job),
+    tasks: job.tasks.counts(),
     position,
     submittedAtMs,
     failure,

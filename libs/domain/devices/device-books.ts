@@ -61,6 +61,16 @@ export class DeviceBooks {
       ]);
   }
 
+  /** The same devices, with none held. What is published is shared, so publish nothing through these. */
+  unused(): DeviceBooks {
+    return Object.assign(new DeviceBooks(), this, { usage: new Usage() });
+  }
+
+  /** Whether some device is not bound to one node, so that work on one node can free it for another. */
+  get hasShared(): boolean {
+    return this.poolsByNode.has(ANY_NODE);
+  }
+
   /** Publishing these into empty books, then taking the live grants, rebuilds these books. */
   sources(): Iterable<DeviceSource> {
     return this.bySource.values();
@@ -93,7 +103,7 @@ export class DeviceBooks {
 
   /** Whether every device that the node reaches is held, and only work on that node can free one. */
   isSpent(node: DeviceNode): boolean {
-    if (this.poolsByNode.has(ANY_NODE)) return false;
+    if (this.hasShared) return false;
     return this.inventoryOf(node).devices.every(({ key }) => this.usage.of(key).millis > 0);
   }
 

@@ -8,14 +8,14 @@ export interface Plant {
 /** Faults that the simulation must catch. The product has no switch for any of them. */
 export const PLANTS: Record<string, Plant> = {
   'no-drain-recheck': {
-    module: 'libs/domain/cluster/proposals/seating.js',
-    find: 'closure(node)',
-    put: 'closure({ ...node, drain: undefined })',
+    module: 'libs/domain/cluster/queue/recheck.js',
+    find: 'nodeInfoOf(this.cluster.devices, node)',
+    put: 'nodeInfoOf(this.cluster.devices, { ...node, drain: undefined })',
   },
   'rescheduling-not-stored': {
     module: 'libs/domain/cluster/snapshot.js',
-    find: "['group', facts,",
-    put: "['group', { ...facts, state: facts.state.replace('RESCHEDULING', 'CREATED') },",
+    find: 'valuesOf(group, FIELDS.group)',
+    put: "valuesOf({ ...group, state: group.state.replace('RESCHEDULING', 'CREATED') }, FIELDS.group)",
   },
   'pause-never-lifted': {
     module: 'libs/domain/admission/pause.js',

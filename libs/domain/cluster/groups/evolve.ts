@@ -1,11 +1,32 @@
-import { existing, type Cluster } from '../cluster.js';
+import type { Demand } from '#contracts';
+import { nothingUsed } from '../../fit/index.js';
+import { existing, weightOf, type Cluster } from '../cluster.js';
+import { bundleAt, type Group } from '../entities.js';
 import { timeOf, type Evolvers } from '../evolver.js';
 import { holdBundle, releaseBundle } from '../holdings.js';
-import { bundleAt, newGroup, type Group } from './group.js';
 
-export function addGroup(cluster: Cluster, group: Group): void {
+type NewGroup = Pick<
+  Group,
+  'name' | 'id' | 'project' | 'owner' | 'strategy' | 'priority' | 'position' | 'createdAtMs'
+>;
+
+export function addGroup(cluster: Cluster, created: NewGroup, demands: Demand[]): Group {
+  const weightBytes = weightOf(demands, demands.length);
+  const group: Group = {
+    weightBytes,
+    state: 'PENDING',
+    yieldAtMs: undefined,
+    bundles: [],
+    jobs: new Set(),
+    ...created,
+  };
+  for (const [index, demand] of demands.entries()) {
+    const unplaced = { node: undefined, devices: undefined, used: nothingUsed() };
+    group.bundles.push({ group, index, demand, attempts: new Set(), ...unplaced });
+  }
   cluster.groups.set(group.name, group);
-  cluster.backlog.add(group.project, group.weightBytes);
+  cluster.backlog.add(group.project, weightBytes);
+  return group;
 }
 
 function releaseAll(cluster: Cluster, name: string): Group {
@@ -23,13 +44,7 @@ export const groupEvolvers: Evolvers<'group' | 'bundle'> = {
   'group.created'(cluster, event) {
     const { group: name, id, project, owner, strategy, priority, bundles } = event.data;
     const age = { position: event.position, createdAtMs: timeOf(event) };
-    addGroup(
-      cluster,
-      newGroup(
-        { name, id, project, owner, strategy, priority, ...age, state: 'PENDING', yieldAtMs: undefined },
-        bundles,
-      ),
-    );
+    addGroup(cluster, { name, id, project, owner, strategy, priority, ...age }, bundles);
   },
   'bundle.placed'(cluster, { data }) {
     holdBundle(

@@ -1,7 +1,6 @@
 import type { EventData } from '#contracts';
 import type { Context, Decision } from '../decision.js';
-import type { Node } from '../nodes/node.js';
-import type { Bundle, Group } from './group.js';
+import type { Bundle, Group, Node } from '../entities.js';
 
 function* release(
   { cluster, nowMs }: Context,

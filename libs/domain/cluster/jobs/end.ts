@@ -1,8 +1,7 @@
-import type { Ending, StopReason } from '#contracts';
+import type { Ending, EventData, StopReason } from '#contracts';
 import type { Context, Decision } from '../decision.js';
+import { isCleared, referenceTo, type Attempt, type Job } from '../entities.js';
 import { moveOffDraining } from '../groups/reschedule.js';
-import { isCleared, referenceTo, type Attempt } from './attempt.js';
-import { taskCountsOf, type Job } from './job.js';
 import { decisiveEnding, isSuccess, judge } from './verdict.js';
 
 export interface Stop {
@@ -22,7 +21,7 @@ export function* stopAttempt(context: Context, attempt: Attempt, stop: Stop): De
   yield { type: 'attempt.stopping', data: { reason, ...referenceTo(attempt), killAtMs, causePosition } };
 }
 
-/** Attempts on a dead node are left to the decision that buries it. */
+/** Attempts on a dead node are left to the decision that records its death. */
 export function* stopJob(context: Context, job: Job, stop: Stop): Decision {
   for (const attempt of job.attempts) {
     if (attempt.node.life === 'alive' && !attempt.stopping) yield* stopAttempt(context, attempt, stop);
@@ -58,7 +57,8 @@ export function* endAttempt(
 
 function* afterMemberEnded(context: Context, job: Job): Decision {
   const { endings = [] } = job;
-  if (endings.findIndex((ending) => !isSuccess(ending)) === endings.length - 1) {
+  const isFirstFailure = endings.findIndex((ending) => !isSuccess(ending)) === endings.length - 1;
+  if (isFirstFailure) {
     const { cancelPosition } = job;
     const reason = cancelPosition === undefined ? 'GANG_STOPPED' : 'CANCELLED';
     yield* stopJob(context, job, { reason, causePosition: cancelPosition ?? context.cluster.position });
@@ -71,11 +71,23 @@ function* afterMemberEnded(context: Context, job: Job): Decision {
   yield { type: 'gang.settled', data: { job: job.id, project: job.project, verdict, failure } };
 }
 
-export function* endJobIfDone({ cluster }: Context, job: Job): Decision {
-  if (job.succeeded + job.failed + job.cancelled < job.spec.tasks || !cluster.jobs.has(job.id)) return;
-  const state = job.cancelled > 0 ? 'CANCELLED' : job.failed > 0 ? 'FAILED' : 'SUCCEEDED';
+function* endJobIfDone({ cluster }: Context, job: Job): Decision {
+  if (!job.tasks.isDone || !cluster.jobs.has(job.id)) return;
+  const tasks = job.tasks.counts();
+  const state = tasks.cancelled > 0 ? 'CANCELLED' : tasks.failed > 0 ? 'FAILED' : 'SUCCEEDED';
   yield {
     type: 'job.ended',
-    data: { job: job.id, project: job.project, state, tasks: taskCountsOf(job), failure: job.failure },
+    data: { job: job.id, project: job.project, state, tasks, failure: job.failure },
   };
+}
+
+export function* cancelJob(
+  context: Context,
+  job: Job,
+  reason: EventData<'job.cancelling'>['reason'],
+): Decision {
+  if (job.cancelPosition !== undefined) return;
+  yield { type: 'job.cancelling', data: { job: job.id, project: job.project, reason } };
+  yield* stopJob(context, job, { reason: 'CANCELLED', causePosition: context.cluster.position });
+  yield* endJobIfDone(context, job);
 }

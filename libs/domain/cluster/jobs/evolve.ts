@@ -1,21 +1,33 @@
-import type { EndedAttempt, Failure, Verdict } from '#contracts';
-import { existing, type Cluster } from '../cluster.js';
+import type { EndedAttempt, Failure } from '#contracts';
+import { existing, weightOf, type Cluster } from '../cluster.js';
+import { isCleared, type Job } from '../entities.js';
 import { timeOf, type Evolvers } from '../evolver.js';
-import { bundleAt, type Group } from '../groups/group.js';
 import { holdAttempt, releaseAttempt } from '../holdings.js';
-import { isCleared } from './attempt.js';
-import { historyOf, newJob, waitingTasks, type Job } from './job.js';
+import { groupOf } from '../queue/pending.js';
+import { Tasks } from './tasks.js';
 
-/** A cancelled job may outlive its group, and the name may by then be another group's. */
-export function groupOf(cluster: Cluster, job: Job): Group | undefined {
-  const group = job.spec.group === undefined ? undefined : cluster.groups.get(job.spec.group);
-  return group && group.position < job.position ? group : undefined;
-}
+type NewJob = Pick<Job, 'id' | 'project' | 'owner' | 'spec' | 'position' | 'submittedAtMs'>;
 
-export function addJob(cluster: Cluster, job: Job): void {
-  cluster.jobs.set(job.id, job);
-  cluster.backlog.add(job.project, job.weightBytes);
+export function addJob(cluster: Cluster, { id, project, owner, spec, position, submittedAtMs }: NewJob): Job {
+  // Spelled out, so that every job has one compact layout in memory.
+  const job: Job = {
+    id,
+    project,
+    owner,
+    spec,
+    position,
+    submittedAtMs,
+    weightBytes: weightOf(spec),
+    tasks: new Tasks(spec),
+    attempts: new Set(),
+    failure: undefined,
+    cancelPosition: undefined,
+    endings: undefined,
+  };
+  cluster.jobs.set(id, job);
+  cluster.backlog.add(project, job.weightBytes);
   groupOf(cluster, job)?.jobs.add(job);
+  return job;
 }
 
 function failureOf(ended: EndedAttempt): Failure {
@@ -23,50 +35,17 @@ function failureOf(ended: EndedAttempt): Failure {
   return { task, node, reason, exitCode, signal, message, peakMemoryBytes };
 }
 
-/** `task` is 0 for a gang, whose verdict holds for all its tasks. */
-function applyVerdict(job: Job, task: number, verdict: Verdict, ran: boolean): void {
-  if (verdict.outcome === 'REQUEUED') {
-    const { attempts, spent, memoryBytes } = historyOf(job, task);
-    job.histories.set(task, {
-      attempts: attempts + Number(ran),
-      spent: verdict.spends ? { ...spent, [verdict.spends]: spent[verdict.spends] + 1 } : spent,
-      memoryBytes: verdict.memoryBytes ?? memoryBytes,
-    });
-    if (!job.spec.gang) job.requeued.add(task);
-    return;
-  }
-  job.histories.delete(task);
-  job[COUNTERS[verdict.outcome]] += job.spec.gang ? job.spec.tasks : 1;
-}
-
-const COUNTERS = { SUCCEEDED: 'succeeded', FAILED: 'failed', CANCELLED: 'cancelled' } as const;
-
 export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
   'job.submitted'(cluster, event) {
     const { job: id, project, owner, spec } = event.data;
     const { position } = event;
-    addJob(
-      cluster,
-      newJob({
-        id,
-        project,
-        owner,
-        spec,
-        position,
-        submittedAtMs: timeOf(event),
-        nextTask: 0,
-        succeeded: 0,
-        failed: 0,
-        cancelled: 0,
-      }),
-    );
+    const job = addJob(cluster, { id, project, owner, spec, position, submittedAtMs: timeOf(event) });
+    job.tasks.add('waiting', 0, spec.tasks);
   },
   'job.cancelling'(cluster, { position, data }) {
     const job = existing(cluster.jobs, data.job);
     job.cancelPosition = position;
-    job.cancelled += waitingTasks(job);
-    job.nextTask = job.spec.tasks;
-    job.requeued.clear();
+    job.tasks.cancelWaiting();
   },
   'job.ended'(cluster, { data }) {
     const job = existing(cluster.jobs, data.job);
@@ -77,17 +56,9 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
 
   'attempt.placed'(cluster, event) {
     const { admitByMs, ...placed } = event.data;
-    const bundle =
-      placed.group === undefined
-        ? undefined
-        : bundleAt(existing(cluster.groups, placed.group), placed.bundle ?? 0);
-    const { job } = holdAttempt(
-      cluster,
-      { placed, position: event.position, placedAtMs: timeOf(event), admitByMs },
-      bundle,
-    );
-    job.requeued.delete(placed.task);
-    job.nextTask = Math.max(job.nextTask, placed.task + 1);
+    existing(cluster.jobs, placed.job).tasks.start(placed.task);
+    const attempt = { placed, position: event.position, placedAtMs: timeOf(event), admitByMs };
+    holdAttempt(cluster, attempt, placed.group !== undefined);
   },
   'attempt.admitted'(cluster, { data }) {
     existing(cluster.attempts, data.attempt).admitted = { port: data.port };
@@ -109,13 +80,17 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
     const { job } = attempt;
     const cleared = isCleared(attempt);
     releaseAttempt(cluster, attempt);
-    if (!data.verdict) return void (job.endings ??= []).push({ ...failureOf(data), cleared });
-    applyVerdict(job, data.task, data.verdict, cleared && data.reason !== 'DECLINED');
+    if (!data.verdict) {
+      job.endings ??= [];
+      job.endings.push({ ...failureOf(data), cleared });
+      return;
+    }
+    job.tasks.settle(data.task, data.verdict, cleared && data.reason !== 'DECLINED');
     if (data.verdict.outcome === 'FAILED') job.failure ??= failureOf(data);
   },
   'gang.settled'(cluster, { data }) {
     const job = existing(cluster.jobs, data.job);
-    applyVerdict(job, 0, data.verdict, job.endings?.some(({ cleared }) => cleared) ?? false);
+    job.tasks.settle(0, data.verdict, job.endings?.some(({ cleared }) => cleared) ?? false);
     job.endings = undefined;
     job.failure = data.failure;
   },

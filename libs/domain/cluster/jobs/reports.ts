@@ -1,6 +1,6 @@
 import type { AttemptReport, Ending, Pause } from '#contracts';
 import type { Context, Decision } from '../decision.js';
-import { isCleared, referenceTo, type Attempt } from './attempt.js';
+import { isCleared, referenceTo, type Attempt } from '../entities.js';
 import { endAttempt } from './end.js';
 import { isSuccess } from './verdict.js';
 
@@ -20,7 +20,7 @@ function* admit(attempt: Attempt, { port }: Report<'admitted'>): Decision {
     yield { type: 'attempt.cleared', data: { leader, ...referenceTo(member) } };
 }
 
-export function* decline(context: Context, attempt: Attempt, why: Omit<Pause, 'connection'>): Decision {
+function* decline(context: Context, attempt: Attempt, why: Omit<Pause, 'connection'>): Decision {
   const { node } = attempt;
   if (attempt.startedAtMs !== undefined) return;
   const pause = { ...why, connection: node.registration.connection };

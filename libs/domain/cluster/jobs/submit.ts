@@ -1,10 +1,8 @@
 import type { Demand, JobRequest, JobSpec } from '#contracts';
-import { covers } from '../amounts.js';
+import { weightOf } from '../cluster.js';
 import { checkSize, nextId, reject, type Context, type Decision } from '../decision.js';
-import { Definitions } from '../objects/definitions.js';
-import { weightOf } from './backlog.js';
-
-const gpuMillisOf = ({ gpu }: Demand): number => (gpu ? gpu.count * gpu.shareMillis : 0);
+import { Definitions } from '../definitions.js';
+import { refusalInReservation } from '../node-info.js';
 
 function checkGroup(
   definitions: Definitions,
@@ -17,10 +15,8 @@ function checkGroup(
     reject('unknown-group', `group: project ${project} has no group named ${name}`);
   if (bundle !== undefined && bundle >= group.bundles.length)
     reject('invalid', `bundle: group ${name} has bundles 0 to ${group.bundles.length - 1}`);
-  const holds = (held: Demand, index: number): boolean =>
-    (bundle ?? index) === index &&
-    covers(held, demand) &&
-    (held.claims !== undefined || gpuMillisOf(held) >= gpuMillisOf(demand));
+  const holds = (reserved: Demand, index: number): boolean =>
+    (bundle ?? index) === index && !refusalInReservation(reserved, demand);
   if (group.bundles.some(holds)) return;
   const where = bundle === undefined ? 'any bundle' : `bundle ${bundle}`;
   reject(

@@ -1,8 +1,7 @@
 import { formatBytes, type Ending, type EndReason, type Verdict } from '#contracts';
-import { escalate } from '../../admission/index.js';
 import type { Context } from '../decision.js';
-import { memoryCeiling } from './ceiling.js';
-import { demandOfTask, historyOf, type Job, type MemberEnding } from './job.js';
+import type { Job, MemberEnding } from '../entities.js';
+import { escalate } from './escalation.js';
 
 /** Bounds the harm of a task that takes its machine down. */
 export const MAX_LOSSES = 10;
@@ -22,13 +21,9 @@ const requeued = (terms: Omit<Verdict, 'outcome'> = {}): Judgement => ({
 });
 const failed = (message?: string): Judgement => ({ verdict: { outcome: 'FAILED' }, message });
 
-function afterOverrun({ cluster }: Context, job: Job, task: number, { peakMemoryBytes }: Ending): Judgement {
-  const reservedBytes = demandOfTask(job, task).memoryBytes;
-  const ceilingBytes = job.spec.atMostOnce ? 0 : memoryCeiling(cluster, job);
-  const memoryBytes = escalate(
-    { reservedBytes, peakBytes: peakMemoryBytes ?? 0, ceilingBytes },
-    cluster.rules.memoryLadderBytes,
-  );
+function afterOverrun(context: Context, job: Job, task: number, { peakMemoryBytes }: Ending): Judgement {
+  const reservedBytes = job.tasks.demandOf(task).memoryBytes;
+  const memoryBytes = job.spec.atMostOnce ? undefined : escalate(context, job, task, peakMemoryBytes ?? 0);
   if (memoryBytes !== undefined) return requeued({ spends: 'escalation', memoryBytes });
   const peak =
     peakMemoryBytes === undefined ? '' : `it reached a peak of ${formatBytes(peakMemoryBytes)}, and `;
@@ -42,7 +37,7 @@ function afterOverrun({ cluster }: Context, job: Job, task: number, { peakMemory
 export function judge(context: Context, job: Job, task: number, ending: Ending, ran: boolean): Judgement {
   if (isSuccess(ending)) return { verdict: { outcome: 'SUCCEEDED' } };
   if (job.cancelPosition !== undefined) return { verdict: { outcome: 'CANCELLED' } };
-  const { spent } = historyOf(job, task);
+  const { spent } = job.tasks.historyOf(task);
   switch (ending.reason) {
     case 'EXITED':
     case 'TIMEOUT':

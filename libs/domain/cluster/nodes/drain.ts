@@ -1,11 +1,17 @@
-import type { Checked, Drain, DrainReason } from '#contracts';
+import { didYouMean, type Checked, type Drain, type DrainReason } from '#contracts';
+import type { Cluster } from '../cluster.js';
 import { reject, type Context, type Decision } from '../decision.js';
+import { isEmpty, type Node } from '../entities.js';
 import { groupsOn, moveOffDraining } from '../groups/reschedule.js';
 import { stopAttempt, stopJob } from '../jobs/end.js';
-import { nodeNamed } from './find.js';
-import { isEmpty, type Node } from './node.js';
 
 const DEFAULT_GRACE_MS = 30_000;
+
+export function nodeNamed({ nodes }: Cluster, name: string): Node {
+  return (
+    nodes.get(name) ?? reject('unknown-node', `no node is named ${name}${didYouMean(name, nodes.keys())}`)
+  );
+}
 
 /** Does what the node's drain calls for by now. */
 export function* enforceDrain(context: Context, node: Node): Decision {
@@ -82,4 +88,16 @@ export function* undrainNode({ cluster }: Context, name: string, only?: DrainRea
   if (node.life === 'retired') reject('node-retired', `${node.name} is retired, which cannot be undone`);
   if (node.drain && (only ?? node.drain.reason) === node.drain.reason)
     yield { type: 'node.undrained', data: { node: name } };
+}
+
+/** Its tokens go with it, so that it stays out after its name is forgotten. */
+export function* retireNode({ cluster }: Context, name: string): Decision {
+  const node = nodeNamed(cluster, name);
+  if (node.life === 'retired') return;
+  if (node.life === 'alive' && !node.drain) reject('node-busy', `${name} takes work; drain it first`);
+  if (!isEmpty(node)) reject('node-busy', `${name} still holds work`);
+  yield { type: 'node.retired', data: { node: name } };
+  for (const { id, grant } of cluster.tokens.byId.values()) {
+    if (grant.node === name) yield { type: 'token.revoked', data: { token: id } };
+  }
 }

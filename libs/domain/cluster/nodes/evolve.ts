@@ -1,17 +1,41 @@
-import { existing, type Cluster } from '../cluster.js';
+import { NODE_NAME_LABEL } from '#contracts';
+import { nothingUsed } from '../../fit/index.js';
+import { existing, nodeSource, type Cluster } from '../cluster.js';
+import type { Node } from '../entities.js';
 import type { Evolvers } from '../evolver.js';
-import { labelsOf, newNode, nodeSource, type Node } from './node.js';
 
 const REMEMBERED_RETIREMENTS = 1000;
 
-export function indexNode(cluster: Cluster, node: Node): void {
-  if (node.life === 'alive' && node.drain?.deadlineAtMs !== undefined) cluster.expiring.add(node);
-  else cluster.expiring.delete(node);
-  if (node.life === 'retired') cluster.retired.add(node);
+function labelsOf({ name, offer }: Pick<Node, 'name' | 'offer'>): Node['labels'] {
+  return { ...offer.labels, [NODE_NAME_LABEL]: name };
+}
+
+export function addNode(
+  cluster: Cluster,
+  { name, offer, registration }: Pick<Node, 'name' | 'offer' | 'registration'>,
+): Node {
+  const node: Node = {
+    name,
+    offer,
+    labels: labelsOf({ name, offer }),
+    life: 'alive',
+    registration,
+    drain: undefined,
+    pause: undefined,
+    withheldBytes: undefined,
+    used: nothingUsed(),
+    attempts: new Set(),
+    bundles: new Set(),
+  };
+  cluster.nodes.set(name, node);
+  return node;
 }
 
 function change(cluster: Cluster, name: string, changes: Partial<Node>): void {
-  indexNode(cluster, Object.assign(existing(cluster.nodes, name), changes));
+  const node = Object.assign(existing(cluster.nodes, name), changes);
+  if (node.life === 'alive' && node.drain?.deadlineAtMs !== undefined) cluster.expiring.add(node);
+  else cluster.expiring.delete(node);
+  if (node.life === 'retired') cluster.retired.add(node);
 }
 
 const UNPAUSED = { pause: undefined, withheldBytes: undefined };
@@ -19,9 +43,8 @@ const UNPAUSED = { pause: undefined, withheldBytes: undefined };
 export const nodeEvolvers: Evolvers<'node'> = {
   'node.registered'(cluster, { position, data: { node: name, offer, ...registration } }) {
     if (offer) {
-      if (!cluster.nodes.has(name))
-        cluster.nodes.set(name, newNode({ name, offer, life: 'alive', registration }));
-      change(cluster, name, { offer, labels: labelsOf({ name, offer }) });
+      if (cluster.nodes.has(name)) change(cluster, name, { offer, labels: labelsOf({ name, offer }) });
+      else addNode(cluster, { name, offer, registration });
       cluster.devices.publish(nodeSource(name), offer.slices ?? [], position);
     }
     change(cluster, name, { life: 'alive', registration });

@@ -1,22 +1,21 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { declineOf, isVetoed } from '../../admission/index.js';
-import { waitingTasks } from '../jobs/job.js';
-import { Scenario } from '../scenario.js';
-import { standingOf } from './node.js';
+import { TestLedger } from '../../testing/index.js';
+import { nodeInfoOf } from '../node-info.js';
 
 const GB = 1e9;
 
 /** One worker, with the real rules at both ends and a bag of messages between them. */
 function world({ admitsWhenIdle, freeGb, sizesGb, viewsReachScheduler }) {
-  const s = new Scenario();
-  s.join('a', { admitsWhenIdle, maxTasks: 3 });
-  const node = s.cluster.nodes.get('a');
-  const jobs = sizesGb.map((size) => s.submit({ cpu: 0, memory: size * GB }));
+  const ledger = new TestLedger();
+  ledger.join('a', { admitsWhenIdle, maxTasks: 3, memoryGib: 8 });
+  const node = ledger.cluster.nodes.get('a');
+  const jobs = sizesGb.map((size) => ledger.submit({ cpu: 0, memory: size * GB }));
   const [inFlight, running] = [[], new Map()];
   let [version, lastView] = [0, undefined];
   const free = () => Math.max(0, freeGb * GB - [...running.values()].reduce((sum, bytes) => sum + bytes, 0));
-  const send = (said) => inFlight.push(() => s.say('a', said));
+  const send = (said) => inFlight.push(() => ledger.say('a', said));
 
   const dispatch = (attempt, neededBytes) => () => {
     const decline = declineOf(
@@ -30,12 +29,11 @@ function world({ admitsWhenIdle, freeGb, sizesGb, viewsReachScheduler }) {
   };
   const moves = {
     schedule() {
-      for (const job of [...s.cluster.jobs.values()].filter(waitingTasks)) {
+      for (const job of [...ledger.cluster.jobs.values()].filter(({ tasks }) => tasks.waitingCount > 0)) {
         const { memoryBytes } = job.spec.demand;
-        if (isVetoed(standingOf(node), lastView, memoryBytes)) continue;
-        if (s.propose({ kind: 'task', job: job.id, task: [...job.requeued][0], seat: { node: 'a' } }))
-          continue;
-        inFlight.push(dispatch(s.last('attempt.placed').attempt, memoryBytes));
+        if (isVetoed(nodeInfoOf(ledger.cluster.devices, node, lastView), memoryBytes)) continue;
+        if (ledger.propose({ kind: 'tasks', job: job.id, task: 0, placements: [{ node: 'a' }] })) continue;
+        inFlight.push(dispatch(ledger.last('attempt.placed').attempt, memoryBytes));
       }
     },
     deliver: (n) => inFlight.splice(n % inFlight.length, 1)[0]?.(),
@@ -51,14 +49,14 @@ function world({ admitsWhenIdle, freeGb, sizesGb, viewsReachScheduler }) {
     keepalive() {
       const view = { version: ++version, holding: running.size, freeBytes: free() };
       send({ kind: 'keepalive', view });
-      if (viewsReachScheduler) inFlight.push(() => (lastView = view));
+      if (viewsReachScheduler) inFlight.push(() => (lastView = { ...view, connection: 'a' }));
     },
   };
   const deliverAll = () => {
     while (inFlight.length > 0) moves.deliver(0);
   };
   const round = () => ['schedule', 'finish', 'keepalive'].forEach((move) => (moves[move](), deliverAll()));
-  return { s, node, jobs, moves, round };
+  return { ledger, node, jobs, moves, round };
 }
 
 it('leaves no idle worker paused and bounces no task for ever, in any order of messages', () => {
@@ -73,14 +71,14 @@ it('leaves no idle worker paused and bounces no task for ever, in any order of m
     { maxLength: 60, size: 'max' },
   );
   const property = fc.property(setups, orders, (setup, order) => {
-    const { s, node, jobs, moves, round } = world(setup);
+    const { ledger, node, jobs, moves, round } = world(setup);
     for (const [move, n] of order) moves[move](n);
     for (let rounds = 0; rounds < 20; rounds++) round();
 
-    expect(s.after(round)).toEqual([]);
+    expect(ledger.after(round)).toEqual([]);
     expect(node.pause).toBeUndefined();
     const tooLarge = jobs.filter((_, at) => !setup.admitsWhenIdle && setup.sizesGb[at] > setup.freeGb);
-    expect([...s.cluster.jobs.keys()]).toEqual(tooLarge);
+    expect([...ledger.cluster.jobs.keys()]).toEqual(tooLarge);
   });
   fc.assert(property, { seed: 1, numRuns: 500 });
 });

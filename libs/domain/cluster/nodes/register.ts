@@ -1,12 +1,10 @@
 import type { Checked, NodeOffer } from '#contracts';
-import { covers } from '../amounts.js';
+import { covers } from '../../fit/index.js';
 import { checkSize, reject, type Context, type Decision } from '../decision.js';
-import { isCleared } from '../jobs/attempt.js';
+import { isCleared, type Node } from '../entities.js';
 import { endAttempt } from '../jobs/end.js';
-import { drainSelf } from './drain.js';
-import { nodeNamed } from './find.js';
-import { loseNode } from './lose.js';
-import type { Node } from './node.js';
+import { drainSelf, nodeNamed } from './drain.js';
+import { loseNode } from './reports.js';
 
 type Hello = Checked<'node.register'>;
 

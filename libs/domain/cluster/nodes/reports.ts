@@ -1,11 +1,31 @@
-import type { NodeReport, WorkerView } from '#contracts';
-import { afterKeepalive } from '../../admission/index.js';
+import type { EventData, NodeReport, WorkerView } from '#contracts';
+import { afterKeepalive, type Standing } from '../../admission/index.js';
+import type { Cluster } from '../cluster.js';
 import type { Context, Decision } from '../decision.js';
+import type { Node } from '../entities.js';
+import { groupsOn, moveOffDead } from '../groups/reschedule.js';
+import { endAttempt } from '../jobs/end.js';
 import { takeAttemptReport, takeSilence } from '../jobs/reports.js';
 import { drainSelf } from './drain.js';
-import { nodeOn } from './find.js';
-import { loseNode } from './lose.js';
-import { standingOf, type Node } from './node.js';
+
+/** The living node that belongs to this connection. What any other connection says is stale. */
+export function nodeOn({ nodes }: Cluster, from: { node: string; connection: string }): Node | undefined {
+  const node = nodes.get(from.node);
+  return node?.life === 'alive' && node.registration.connection === from.connection ? node : undefined;
+}
+
+/** The death, the end of its attempts and the rescheduling of its groups are one decision, so one commit. */
+export function* loseNode(context: Context, node: Node, reason: EventData<'node.died'>['reason']): Decision {
+  yield { type: 'node.died', data: { node: node.name, reason } };
+  const causePosition = context.cluster.position;
+  for (const attempt of node.attempts)
+    yield* endAttempt(context, attempt, { reason: 'NODE_LOST' }, causePosition);
+  for (const group of groupsOn(node)) yield* moveOffDead(context, group, node);
+}
+
+export function standingOf({ offer, attempts, pause, withheldBytes }: Node): Standing {
+  return { admitsWhenIdle: offer.admitsWhenIdle === true, idle: attempts.size === 0, pause, withheldBytes };
+}
 
 function* takeKeepalive(node: Node, view: WorkerView): Decision {
   const resumption = afterKeepalive(standingOf(node), node.registration.connection, view);

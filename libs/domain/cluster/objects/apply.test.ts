@@ -1,7 +1,5 @@
-import { commands, parse } from '#contracts';
 import { expect, it } from 'vitest';
-import { Scenario } from '../scenario.js';
-import { applyObjects } from './apply.js';
+import { TestLedger } from '../../testing/index.js';
 
 const claim = {
   apiVersion: 'resource.k8s.io/v1',
@@ -12,21 +10,19 @@ const claim = {
 const group = { kind: 'Group', name: 'g', bundles: [{ cpu: 1, claims: ['nic'] }] };
 const job = { kind: 'Job', command: ['true'], group: 'g' };
 
-function apply(s, ...objects) {
-  const filed = parse(commands.apply.input, { objects }).objects.map((object) => ({
-    object,
-    project: 'default',
-  }));
-  return s.run((context) => applyObjects(context, filed)).map(({ kind, action }) => `${kind} ${action}`);
+function apply(ledger, ...objects) {
+  return ledger.apply(...objects).map(({ kind, action }) => `${kind} ${action}`);
 }
 
 it('applies objects that refer to each other, in any order, and again without change', () => {
-  const s = new Scenario();
-  expect(apply(s, job, group, claim)).toEqual(['Job created', 'Group created', 'ResourceClaim created']);
-  expect(s.last('group.created').bundles[0].claims[0].devices.requests[0].name).toBe('r');
-  s.restart();
+  const ledger = new TestLedger();
+  expect(apply(ledger, job, group, claim)).toEqual(['Job created', 'Group created', 'ResourceClaim created']);
+  expect(ledger.last('group.created').bundles[0].claims[0].devices.requests[0].name).toBe('r');
+  ledger.restart();
   expect(
-    s.after(() => expect(apply(s, group, claim)).toEqual(['Group unchanged', 'ResourceClaim unchanged'])),
+    ledger.after(() =>
+      expect(apply(ledger, group, claim)).toEqual(['Group unchanged', 'ResourceClaim unchanged']),
+    ),
   ).toEqual([]);
 });
 
@@ -38,7 +34,7 @@ it.each([
     [claim, { ...group, bundles: [{ claims: ['nix'] }] }],
   ],
 ])('applies nothing, and says %s', (message, objects) => {
-  const s = new Scenario();
-  expect(() => apply(s, ...objects)).toThrow(message);
-  expect(s.events).toEqual([]);
+  const ledger = new TestLedger();
+  expect(() => apply(ledger, ...objects)).toThrow(message);
+  expect(ledger.events).toEqual([]);
 });

@@ -6,14 +6,14 @@ import {
   type Fact,
   type ManifestObject,
 } from '#contracts';
+import { claimKey, sliceSource } from '../cluster.js';
 import { checkSize, reject, type Context, type Decision } from '../decision.js';
-import { addCheckedGroup, bundlesOf, checkGroup } from '../groups/create.js';
+import { Definitions } from '../definitions.js';
+import { addCheckedGroup, checkGroup, resolveBundles } from '../groups/commands.js';
 import { addCheckedJob, checkJob } from '../jobs/submit.js';
-import { Definitions } from './definitions.js';
-import { claimKey, sliceSource } from './keys.js';
 
 /** An object of a file, with the project that it goes to. */
-export interface Filed {
+export interface ProjectObject {
   object: ManifestObject;
   project: string;
 }
@@ -32,13 +32,13 @@ function* created(job: Decision<string>): Step {
   return { name: yield* job, action: 'created' };
 }
 
-function check(context: Context, definitions: Definitions, { object, project }: Filed): Step {
+function check(context: Context, definitions: Definitions, { object, project }: ProjectObject): Step {
   const { cluster } = context;
   if (object.kind === 'Job')
     return created(addCheckedJob(context, project, checkJob(definitions, project, object.job)));
   if (object.kind === 'Group') {
     const { name, strategy, priority } = object.group;
-    const bundles = bundlesOf(definitions, project, object.group);
+    const bundles = resolveBundles(definitions, project, object.group);
     const group = cluster.groups.get(name);
     const before = group && [
       group.project,
@@ -79,7 +79,7 @@ function check(context: Context, definitions: Definitions, { object, project }: 
 }
 
 /** What no other object of the same file may also be. */
-function identityOf({ object, project }: Filed): string | undefined {
+function identityOf({ object, project }: ProjectObject): string | undefined {
   if (object.kind === 'Job') return undefined;
   if (object.kind === 'Group') return `Group ${object.group.name}`;
   if (object.kind === 'NodeType') return `NodeType ${object.type.name}`;
@@ -88,19 +88,20 @@ function identityOf({ object, project }: Filed): string | undefined {
     : `${object.kind} ${object.metadata.name}`;
 }
 
-const rankOf = ({ object }: Filed): number => ['Group', 'Job'].indexOf(object.kind);
+/** Definitions first, then groups, which use them, and then jobs, which use both. */
+const rankOf = ({ object }: ProjectObject): number => ['Group', 'Job'].indexOf(object.kind);
 
 /** Checks every object before it yields anything. Their order in the file does not matter. */
-export function* applyObjects(context: Context, objects: readonly Filed[]): Decision<Applied[]> {
+export function* applyObjects(context: Context, objects: readonly ProjectObject[]): Decision<Applied[]> {
   const definitions = new Definitions(context);
   const seen = new Set<string>();
   const ordered = [...objects.entries()].sort(([, a], [, b]) => rankOf(a) - rankOf(b));
-  const steps = ordered.map(([index, filed]) => {
+  const steps = ordered.map(([index, entry]) => {
     try {
-      const identity = identityOf(filed);
+      const identity = identityOf(entry);
       if (identity && seen.has(identity)) reject('invalid', `${identity} appears twice`);
       if (identity) seen.add(identity);
-      return { index, kind: filed.object.kind, step: check(context, definitions, filed) };
+      return { index, kind: entry.object.kind, step: check(context, definitions, entry) };
     } catch (error) {
       throw error instanceof BerthError
         ? new BerthError(error.code, `objects[${index}]: ${error.message}`)

@@ -1,14 +1,13 @@
+import { claimKey, sliceSource } from '../cluster.js';
 import type { Evolvers } from '../evolver.js';
-import { claimKey, sliceSource } from './keys.js';
 
 export const objectEvolvers: Evolvers<'nodetype' | 'deviceclass' | 'slice' | 'claim' | 'object'> = {
-  'nodetype.applied': (cluster, { data }) => void cluster.nodeTypes.set(data.type.name, data.type),
+  'nodetype.applied': (cluster, { data }) => cluster.nodeTypes.set(data.type.name, data.type),
   'deviceclass.applied': (cluster, { data }) =>
-    void cluster.deviceClasses.set(data.object.metadata.name, data.object),
+    cluster.deviceClasses.set(data.object.metadata.name, data.object),
   'slice.applied': (cluster, { position, data }) =>
     cluster.devices.publish(sliceSource(data.object.metadata.name), [data.object], position),
-  'claim.applied': (cluster, { data }) =>
-    void cluster.claims.set(claimKey(data.project, data.name), data.devices),
+  'claim.applied': (cluster, { data }) => cluster.claims.set(claimKey(data.project, data.name), data.devices),
   'object.deleted'(cluster, { position, data: { kind, name, project = '' } }) {
     if (kind === 'NodeType') cluster.nodeTypes.delete(name);
     else if (kind === 'DeviceClass') cluster.deviceClasses.delete(name);

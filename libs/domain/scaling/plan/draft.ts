@@ -1,5 +1,5 @@
 import type { Resources } from '#contracts';
-import type { Vacancy } from '../../placement/index.js';
+import type { NodeInfo } from '../../fit/index.js';
 import { Fitter } from './fitter.js';
 import { renamed, type Mould } from './moulds.js';
 import { pack } from './pack.js';
@@ -44,11 +44,11 @@ export class Draft {
   constructor(
     { cluster, experience }: Situation,
     readonly supplies: readonly Supply[],
-    present: readonly Vacancy[],
+    present: readonly NodeInfo[],
     least: Resources,
   ) {
     this.byMould = new Map(supplies.map((supply) => [supply.mould, supply]));
-    const moulds = new Map(supplies.map(({ mould }) => [mould.vacancy.node, mould]));
+    const moulds = new Map(supplies.map(({ mould }) => [mould.vacancy.name, mould]));
     const mouldOf = (node: string): Mould | undefined => moulds.get(node) ?? this.coming.get(node)?.mould;
     this.fitter = new Fitter(new PlannedDevices(cluster, mouldOf, experience.hardClaims));
     this.room = new Room(least);
@@ -101,7 +101,7 @@ export class Draft {
   }
 
   /** Plans nodes that each have `left` free, and returns their names. */
-  launch(mould: Mould, count: number, left: Vacancy, work?: Work): string[] {
+  launch(mould: Mould, count: number, left: NodeInfo, work?: Work): string[] {
     const supply = this.byMould.get(mould);
     if (!supply) return [];
     this.launches.push({ supply, count, work });
@@ -111,7 +111,7 @@ export class Draft {
     return nodes;
   }
 
-  private expect(node: string, supply: Supply, vacancy: Vacancy): void {
+  private expect(node: string, supply: Supply, vacancy: NodeInfo): void {
     this.coming.set(node, supply);
     if (this.keepsRoom) this.room.set(renamed(vacancy, node));
   }

@@ -1,6 +1,5 @@
 import type { NodeType } from '#contracts';
-import type { Cluster, Node } from '../../cluster/index.js';
-import { vacancyOf } from '../../placement/index.js';
+import { nodeInfoOf, type Cluster, type Node } from '../../cluster/index.js';
 import type { Fleet } from '../fleet.js';
 import { declaredSample, type Sample } from './moulds.js';
 
@@ -30,7 +29,7 @@ export class Experience {
       if (node?.life === 'alive') newest.set(spec.name, [spec, node]);
     }
     for (const [name, [spec, node]] of newest) {
-      const gpus = vacancyOf(cluster.devices, node).gpus.map((gpu) => ({ ...gpu, freeMillis: 1000 }));
+      const gpus = nodeInfoOf(cluster.devices, node).gpus.map((gpu) => ({ ...gpu, freeMillis: 1000 }));
       const sample = { ...node.offer, gpus, withheldBytes: node.withheldBytes };
       this.samples.set(name, { spec: JSON.stringify(spec), sample, atMs: nowMs });
     }

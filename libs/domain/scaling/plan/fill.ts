@@ -1,5 +1,5 @@
 import type { DeviceGrant } from '#contracts';
-import type { Vacancy } from '../../placement/index.js';
+import type { NodeInfo } from '../../fit/index.js';
 import type { Fitter } from './fitter.js';
 import type { Mould } from './moulds.js';
 import { mayHold } from './room.js';
@@ -27,7 +27,7 @@ export interface Item {
 export interface Filling {
   readonly mould: Mould;
   readonly seated: { readonly item: Item; readonly count: number }[];
-  readonly rest: Vacancy;
+  readonly rest: NodeInfo;
   readonly worth: number;
   /** Devices that other nodes reach too, so that a second node cannot be filled the same way. */
   readonly shared: readonly DeviceGrant[];

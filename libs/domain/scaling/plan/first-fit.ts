@@ -1,4 +1,4 @@
-import type { Vacancy } from '../../placement/index.js';
+import type { NodeInfo } from '../../fit/index.js';
 import type { Draft, Seats } from './draft.js';
 import type { Want } from './wants.js';
 
@@ -6,7 +6,7 @@ import type { Want } from './wants.js';
 export function firstFit(
   { room, fitter }: Draft,
   want: Want,
-  nodes: { get(node: string): Vacancy | undefined; set(vacancy: Vacancy): void },
+  nodes: { get(node: string): NodeInfo | undefined; set(vacancy: NodeInfo): void },
   mostPerNode = Infinity,
 ): { seats: Seats[]; left: number } {
   const seats: Seats[] = [];

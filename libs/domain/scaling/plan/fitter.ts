@@ -1,5 +1,5 @@
 import type { DeviceGrant } from '#contracts';
-import { fitOn, vacancyAfter, type Cause, type Spot, type Vacancy } from '../../placement/index.js';
+import { fitOn, nodeAfter, type Cause, type Placement, type NodeInfo } from '../../fit/index.js';
 import type { PlannedDevices } from './planned-devices.js';
 import type { Want } from './wants.js';
 
@@ -15,14 +15,14 @@ export class Fitter {
   constructor(readonly devices: PlannedDevices) {}
 
   /** What is left of the vacancy with the demand seated in it, or why it cannot be. */
-  seat(vacancy: Vacancy, asked: Asked): Vacancy | Cause {
+  seat(vacancy: NodeInfo, asked: Asked): NodeInfo | Cause {
     const spot = this.fit(vacancy, asked);
     if (typeof spot === 'string') return spot;
     if (spot.devices) this.take(spot.devices);
-    return vacancyAfter(vacancy, asked.demand, spot, asked.purpose);
+    return nodeAfter(vacancy, asked.demand, spot, asked.purpose);
   }
 
-  refusal(vacancy: Vacancy, asked: Asked): Cause | undefined {
+  refusal(vacancy: NodeInfo, asked: Asked): Cause | undefined {
     const spot = this.fit(vacancy, asked);
     return typeof spot === 'string' ? spot : undefined;
   }
@@ -40,7 +40,7 @@ export class Fitter {
     return grants;
   }
 
-  private fit(vacancy: Vacancy, { demand, purpose }: Asked): Spot | Cause {
+  private fit(vacancy: NodeInfo, { demand, purpose }: Asked): Placement | Cause {
     this.steps += demand.claims ? 100 : 1;
     return fitOn(vacancy, demand, { purpose, devices: demand.claims && this.devices });
   }

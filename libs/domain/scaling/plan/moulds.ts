@@ -1,19 +1,20 @@
 import { NODE_NAME_LABEL, type NodeOffer, type NodeType } from '#contracts';
-import type { Vacancy } from '../../placement/index.js';
-import { labelsOfType, slicesOfType } from '../offer.js';
+import type { NodeInfo } from '../../fit/index.js';
+import { labelsOfType } from '../../cluster/index.js';
+import { slicesOfType } from '../../scheduling/index.js';
 
 /** What a worker takes unless it is told otherwise. */
 const DEFAULT_MAX_TASKS = 1024;
 
 /** What a node of some type brings. */
-export type Sample = Omit<NodeOffer, 'address'> & Pick<Vacancy, 'gpus' | 'withheldBytes'>;
+export type Sample = Omit<NodeOffer, 'address'> & Pick<NodeInfo, 'gpus' | 'withheldBytes'>;
 
 /** A node type as the planner sees it. */
 export interface Mould {
   readonly type: NodeType;
   readonly sample: Sample;
   /** An empty node, under a name that no real one can have. */
-  readonly vacancy: Vacancy;
+  readonly vacancy: NodeInfo;
   /** The price, and a trifle for size, so that of types with one price or none the smaller is chosen. */
   readonly cost: number;
 }
@@ -29,8 +30,8 @@ export function declaredSample(type: NodeType): Sample {
   };
 }
 
-export function renamed(vacancy: Vacancy, node: string): Vacancy {
-  return { ...vacancy, node, labels: { ...vacancy.labels, [NODE_NAME_LABEL]: node } };
+export function renamed(vacancy: NodeInfo, node: string): NodeInfo {
+  return { ...vacancy, name: node, labels: { ...vacancy.labels, [NODE_NAME_LABEL]: node } };
 }
 
 export function mouldOf(type: NodeType, sample: Sample): Mould {
@@ -38,6 +39,6 @@ export function mouldOf(type: NodeType, sample: Sample): Mould {
   const node = `${type.name}/new`;
   const size = 0.1 + free.cpuMillis / 1000 + free.memoryBytes / 2 ** 33 + 16 * gpus.length;
   // Whether the node reaches any device is left to the search.
-  const vacancy = renamed({ node, labels, free, freeTasks, gpus, withheldBytes, inventory: 1 }, node);
+  const vacancy = renamed({ name: node, labels, free, freeTasks, gpus, withheldBytes, inventory: 1 }, node);
   return { type, sample, vacancy, cost: type.pricePerHour + size * 1e-7 };
 }

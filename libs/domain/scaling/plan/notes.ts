@@ -1,4 +1,4 @@
-import { counted, tally } from '../../placement/index.js';
+import { counted, tally } from '../../fit/index.js';
 import type { Draft } from './draft.js';
 import type { Plan } from './plan.js';
 import type { Supply } from './supply.js';

@@ -1,4 +1,4 @@
-import { demandKey, type Vacancy } from '../../placement/index.js';
+import { demandKey, type NodeInfo } from '../../fit/index.js';
 import { Draft } from './draft.js';
 import { seatLoose } from './loose.js';
 import { doomedNodes, openVacancies, suppliesOf, type Situation, type Supply } from './supply.js';
@@ -20,7 +20,7 @@ function seated(draft: Draft, want: Want): number {
   return (draft.seats.get(want) ?? []).reduce((sum, { nodes, count }) => sum + nodes.length * count, 0);
 }
 
-function leastOf(works: readonly Work[]): Vacancy['free'] {
+function leastOf(works: readonly Work[]): NodeInfo['free'] {
   const least = { cpuMillis: Infinity, memoryBytes: Infinity };
   for (const { parts } of works) {
     for (const { demand } of parts) {

@@ -2,8 +2,8 @@ import type { Demand, DeviceGrant } from '#contracts';
 import type { Cluster } from '../../cluster/index.js';
 import { allocate, deviceProblem } from '../../devices/allocator/index.js';
 import { DeviceBooks, type DeviceNode } from '../../devices/index.js';
-import { demandKey, type Cause, type DeviceChooser, type Vacancy } from '../../placement/index.js';
-import { slicesOn } from '../offer.js';
+import { demandKey, type Cause, type DeviceChooser, type NodeInfo } from '../../fit/index.js';
+import { slicesOn } from '../../scheduling/index.js';
 import type { Mould } from './moulds.js';
 
 /** About a fifth of a second. A plan may run out twice; after that, claims wait for the next plan. */
@@ -26,11 +26,7 @@ export class PlannedDevices implements DeviceChooser {
     private readonly hardClaims: Set<string>,
   ) {}
 
-  choose(
-    { node: name, labels }: Vacancy,
-    demand: Demand,
-    preferGpus: readonly number[],
-  ): DeviceGrant[] | Cause {
+  choose({ name, labels }: NodeInfo, demand: Demand, preferGpus: readonly number[]): DeviceGrant[] | Cause {
     if (this.isHard(demand)) return 'timed-out';
     const node = { name, labels };
     const books = this.booksFor(node);

@@ -1,5 +1,5 @@
 import type { Demand, Resources } from '#contracts';
-import type { Floor, Vacancy } from '../../placement/index.js';
+import type { NodeSource, NodeInfo } from '../../fit/index.js';
 
 /** Looks at a node that one plan may spend. The rest of the queue waits for a later plan. */
 const MOST_LOOKS = 20_000_000;
@@ -10,9 +10,9 @@ export function mayHold(free: Resources, { cpuMillis, memoryBytes }: Resources):
 }
 
 /** The free room on present, booting and planned nodes, in that order. */
-export class Room implements Floor {
+export class Room implements NodeSource {
   looks = 0;
-  private readonly vacancies = new Map<string, Vacancy>();
+  private readonly vacancies = new Map<string, NodeInfo>();
 
   /** A node that has less free than `least` is of no use, and is dropped. */
   constructor(private readonly least: Resources) {}
@@ -25,17 +25,17 @@ export class Room implements Floor {
     return this.looks > MOST_LOOKS;
   }
 
-  get(node: string): Vacancy | undefined {
+  get(node: string): NodeInfo | undefined {
     return this.vacancies.get(node);
   }
 
-  set(vacancy: Vacancy): void {
-    if (mayHold(vacancy.free, this.least)) this.vacancies.set(vacancy.node, vacancy);
-    else this.vacancies.delete(vacancy.node);
+  set(vacancy: NodeInfo): void {
+    if (mayHold(vacancy.free, this.least)) this.vacancies.set(vacancy.name, vacancy);
+    else this.vacancies.delete(vacancy.name);
   }
 
   *ranked(demand: Demand): Generator<{ node: string; gpus: number[] }> {
-    for (const { node, free } of this.vacancies.values()) {
+    for (const { name: node, free } of this.vacancies.values()) {
       this.looks++;
       if (!mayHold(free, demand)) continue;
       // The filters that come next cost about this many looks.

@@ -1,6 +1,6 @@
 import type { NodeType } from '#contracts';
-import { nodeStateOf, type Cluster } from '../../cluster/index.js';
-import { vacancyOf, type Vacancy } from '../../placement/index.js';
+import { nodeInfoOf, nodeStateOf, type Cluster } from '../../cluster/index.js';
+import type { NodeInfo } from '../../fit/index.js';
 import type { Fleet } from '../fleet.js';
 import { isComing, isPreempted, isServing } from '../nodes.js';
 import type { Experience } from './experience.js';
@@ -65,11 +65,11 @@ export function doomedNodes({ cluster, fleet }: Situation): Set<string> {
 }
 
 /** Most pauses end with the next keepalive. Only a node that is short of memory under its load calls for another. */
-export function openVacancies({ cluster, fleet }: Situation): Vacancy[] {
+export function openVacancies({ cluster, fleet }: Situation): NodeInfo[] {
   return [...cluster.nodes.values()]
     .filter((node) => nodeStateOf(node) === 'ALIVE' && !fleet.instances.get(node.name)?.drain)
     .map((node) => ({
-      ...vacancyOf(cluster.devices, node),
+      ...nodeInfoOf(cluster.devices, node),
       paused: node.pause?.reason === 'load' && node.attempts.size > 0,
     }));
 }

@@ -1,5 +1,5 @@
 import type { Demand } from '#contracts';
-import { FloorTrial, ListedFloor, seatAll, type Floor, type Vacancy } from '../../placement/index.js';
+import { NodeTransaction, nodeList, placeAll, type NodeSource, type NodeInfo } from '../../fit/index.js';
 import type { Draft } from './draft.js';
 import { firstFit } from './first-fit.js';
 import { hardestFirst, type Want } from './wants.js';
@@ -8,11 +8,17 @@ import type { Work } from './work.js';
 type Terms = NonNullable<Work['together']>;
 
 /** The scheduler's solver on a floor. Devices stay taken only if it succeeds. */
-function solveOn(draft: Draft, floor: Floor, wants: readonly Want[], terms: Terms): FloorTrial | undefined {
+function solveOn(
+  draft: Draft,
+  floor: NodeSource,
+  wants: readonly Want[],
+  terms: Terms,
+): NodeTransaction | undefined {
   const demands = wants.flatMap(({ demand, count }) => Array<Demand>(count).fill(demand));
   const devices = wants.some(({ demand }) => demand.claims) ? draft.fitter.devices : undefined;
-  const trial = new FloorTrial(floor, { purpose: wants[0]?.purpose ?? 'task', demands, devices });
-  const spots = seatAll(trial, { ...terms, demands });
+  const purpose = wants[0]?.purpose ?? 'task';
+  const trial = new NodeTransaction(floor, demands, { purpose, devices });
+  const spots = placeAll(trial, { ...terms, purpose, demands });
   draft.fitter.steps += trial.steps;
   return typeof spots === 'string' ? undefined : trial;
 }
@@ -30,11 +36,11 @@ export function seatInRoom(draft: Draft, wants: readonly Want[], terms: Terms): 
 function seatOnOneNewNode(draft: Draft, wants: readonly Want[], terms: Terms, work: Work): boolean {
   if (terms.survivors.length > 0) return false;
   for (const mould of draft.tiers().flatMap((tier) => tier.toSorted((a, b) => a.cost - b.cost))) {
-    const trial = solveOn(draft, new ListedFloor([mould.vacancy]), wants, terms);
-    const left = trial?.changed.get(mould.vacancy.node);
+    const trial = solveOn(draft, nodeList([mould.vacancy]), wants, terms);
+    const left = trial?.changed.get(mould.vacancy.name);
     if (!trial || !left) continue;
     const { devices } = draft.fitter;
-    const grants = trial.spots.flatMap((spot) => spot.devices ?? []);
+    const grants = trial.placements.flatMap((spot) => spot.devices ?? []);
     devices.release(grants.filter((grant) => !devices.isShared(grant)));
     const nodes = draft.launch(mould, 1, grants.length > 0 ? { ...left, inventory: 0 } : left, work);
     for (const want of wants) draft.seat(want, { nodes, count: want.count });
@@ -47,12 +53,12 @@ function seatOnOneNewNode(draft: Draft, wants: readonly Want[], terms: Terms, wo
 function seatAcross(draft: Draft, wants: readonly Want[], { strategy, survivors }: Terms): boolean {
   const apart = strategy === 'STRICT_SPREAD';
   const barred = new Set(apart ? survivors : []);
-  const changed = new Map<string, Vacancy>();
+  const changed = new Map<string, NodeInfo>();
   const overlay = {
     get: (node: string) => (barred.has(node) ? undefined : (changed.get(node) ?? draft.room.get(node))),
-    set(vacancy: Vacancy): void {
-      changed.set(vacancy.node, vacancy);
-      if (apart) barred.add(vacancy.node);
+    set(vacancy: NodeInfo): void {
+      changed.set(vacancy.name, vacancy);
+      if (apart) barred.add(vacancy.name);
     },
   };
   const from = draft.fitter.taken.length;

@@ -1,5 +1,5 @@
 import type { Demand } from '#contracts';
-import { demandKey, type Purpose } from '../../placement/index.js';
+import { demandKey, type Purpose } from '../../fit/index.js';
 import type { Work } from './work.js';
 
 /** Tasks or bundles that ask for the same, whoever they belong to. */

@@ -1,6 +1,16 @@
 import type { Demand, Strategy } from '#contracts';
-import { demandOfTask, waitingTasks, type Cluster, type Group, type Job } from '../../cluster/index.js';
-import type { Purpose } from '../../placement/index.js';
+import {
+  comparePending,
+  gateOf,
+  groupNameOf,
+  isJob,
+  pendingOf,
+  pendingWithout,
+  type Cluster,
+  type Job,
+  type Pending,
+} from '../../cluster/index.js';
+import type { Purpose } from '../../fit/index.js';
 
 /** How much of a long queue one plan takes. */
 export interface Horizon {
@@ -29,8 +39,6 @@ export interface Part {
 export interface Work {
   readonly kind: 'job' | 'group';
   readonly name: string;
-  readonly priority: number;
-  readonly position: number;
   readonly purpose: Purpose;
   readonly parts: readonly Part[];
   /** Present when the parts are of no use unless all have a node. */
@@ -41,41 +49,21 @@ export function sizeOf({ parts }: Pick<Work, 'parts'>): number {
   return parts.reduce((sum, { count }) => sum + count, 0);
 }
 
-function partsOfJob(job: Job, moving: readonly number[]): Part[] {
-  const waiting = waitingTasks(job);
-  if (job.spec.gang) return [{ demand: demandOfTask(job, 0), count: waiting + moving.length }];
-  const fresh = { demand: job.spec.demand, count: waiting - job.requeued.size };
-  if (job.requeued.size + moving.length === 0) return [fresh];
-  const again = [...job.requeued, ...moving].map((task) => ({ demand: demandOfTask(job, task), count: 1 }));
-  return fresh.count > 0 ? [fresh, ...again] : again;
-}
-
-function workOfJob(job: Job, moving: readonly number[], doomed: ReadonlySet<string>): Work {
-  const { gang: strategy, priority } = job.spec;
-  const together = strategy && {
-    strategy,
-    survivors: [...job.attempts].map(({ node }) => node.name).filter((node) => !doomed.has(node)),
-  };
-  const parts = partsOfJob(job, moving);
-  return { kind: 'job', name: job.id, priority, position: job.position, purpose: 'task', parts, together };
-}
-
-function workOfGroup(group: Group, doomed: ReadonlySet<string>): Work {
-  const { name, priority, position, strategy } = group;
-  const parts: Part[] = [];
-  const survivors: string[] = [];
-  for (const { node, demand } of group.bundles) {
-    if (node && !doomed.has(node.name)) survivors.push(node.name);
-    else parts.push({ demand, count: 1 });
-  }
+function workOf([first, ...others]: readonly [Pending, ...Pending[]]): Work {
+  const { owner, request } = first;
+  const parts = [first, ...others].flatMap(({ request, count }) =>
+    request.demands.map((demand) => ({ demand, count })),
+  );
+  const together =
+    isJob(owner) && !owner.spec.gang
+      ? undefined
+      : { strategy: request.strategy, survivors: request.survivors };
   return {
-    kind: 'group',
-    name,
-    priority,
-    position,
-    purpose: 'bundle',
+    kind: isJob(owner) ? 'job' : 'group',
+    name: isJob(owner) ? owner.id : owner.name,
+    purpose: request.purpose,
     parts,
-    together: { strategy, survivors },
+    together,
   };
 }
 
@@ -84,34 +72,31 @@ function workOfGroup(group: Group, doomed: ReadonlySet<string>): Work {
  * so that its new node boots during the notice. Tasks inside a group draw on its bundles, and never count.
  */
 export function waitingWork(cluster: Cluster, doomed: ReadonlySet<string>, horizon: Horizon): Work[] {
-  const moving = new Map<Job, number[]>();
-  for (const node of doomed) {
-    for (const { job, placed } of cluster.nodes.get(node)?.attempts ?? []) {
-      const tasks = moving.get(job) ?? [];
-      if (job.cancelPosition === undefined) moving.set(job, tasks);
-      tasks.push(placed.task);
-    }
-  }
-  const works: Work[] = [];
-  let index = 0;
-  for (const job of cluster.jobs.values()) {
-    // A gang is always taken, or its early nodes would look idle.
-    if (!isWithin(horizon, index++, cluster.jobs.size) && !job.spec.gang) continue;
-    if (job.spec.group !== undefined || (waitingTasks(job) === 0 && !moving.has(job))) continue;
-    works.push(workOfJob(job, moving.get(job) ?? [], doomed));
-  }
-  for (const group of cluster.groups.values()) {
-    if (group.state === 'CREATED' && doomed.size === 0) continue;
-    const work = workOfGroup(group, doomed);
-    if (work.parts.length > 0) works.push(work);
-  }
-  return works.sort((a, b) => b.priority - a.priority || a.position - b.position);
+  const displaced = new Set<Job>();
+  for (const node of doomed)
+    for (const { job } of cluster.nodes.get(node)?.attempts ?? []) displaced.add(job);
+  // A gang is always taken, or its early nodes would look idle.
+  const jobs = [...cluster.jobs.values()].filter(
+    (job, at) => job.spec.gang ?? isWithin(horizon, at, cluster.jobs.size),
+  );
+  return [...jobs, ...cluster.groups.values()]
+    .map((owner) =>
+      (isJob(owner) ? displaced.has(owner) : doomed.size > 0)
+        ? pendingWithout(owner, doomed)
+        : pendingOf(owner),
+    )
+    .map((all) =>
+      all.filter((pending) => groupNameOf(pending) === undefined && gateOf(cluster, pending) === undefined),
+    )
+    .filter((all): all is [Pending, ...Pending[]] => all.length > 0)
+    .sort(([a], [b]) => comparePending(a, b))
+    .map(workOf);
 }
 
 /** Tasks and bundles that have no node, in the whole queue. */
 export function countWaiting({ jobs, groups }: Cluster): number {
   let count = 0;
-  for (const job of jobs.values()) if (job.spec.group === undefined) count += waitingTasks(job);
+  for (const job of jobs.values()) if (job.spec.group === undefined) count += job.tasks.waitingCount;
   for (const { bundles } of groups.values()) count += bundles.filter(({ node }) => !node).length;
   return count;
 }

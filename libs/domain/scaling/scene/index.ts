@@ -10,7 +10,7 @@ import {
 import { applyObjects, drive, emptyCluster, evolve, type Context } from '../../cluster/index.js';
 import { evolveFleet } from '../evolve.js';
 import { about, emptyFleet, type Instance } from '../fleet.js';
-import { slicesOn } from '../offer.js';
+import { slicesOn, unusedDevices } from '../../scheduling/index.js';
 import { Experience } from '../plan/experience.js';
 import { dueLaunches } from '../plan/launches.js';
 import { declaredSample } from '../plan/moulds.js';
@@ -35,6 +35,7 @@ export class Scene {
       nowMs: this.nowMs,
       actor: 'admin',
       idTag: 'x',
+      unusedDevices,
     };
     const checked = objects.map((object) => ({ object: parse(manifestObject, object), project: 'default' }));
     return drive(context, CAUSE, applyObjects(context, checked), () => undefined)[0]?.name ?? '';

@@ -1,0 +1,144 @@
+// What the ledger's events fold into. Only evolvers change these, in place.
+import type {
+  Demand,
+  DeviceGrant,
+  Drain,
+  EventData,
+  Failure,
+  GroupState,
+  JobSpec,
+  Labels,
+  NodeOffer,
+  NodeState,
+  Pause,
+  PlacedAttempt,
+  Rendezvous,
+  Resources,
+  Strategy,
+} from '#contracts';
+import type { Tasks } from './jobs/tasks.js';
+
+export interface Node {
+  readonly name: string;
+  offer: NodeOffer;
+  /** The offer's labels and the node's name. */
+  labels: Labels;
+  life: 'alive' | 'dead' | 'retired';
+  /** The connection that gcs registered last. */
+  registration: Omit<EventData<'node.registered'>, 'node' | 'offer'>;
+  /** Outlasts the worker's death and return. */
+  drain: (Drain & { position: number }) | undefined;
+  pause: Pause | undefined;
+  /** Reservations of this size and larger stay away. */
+  withheldBytes: number | undefined;
+  /** By bundles, and by attempts that are in none. */
+  readonly used: Resources;
+  /** Those in bundles too. */
+  readonly attempts: Set<Attempt>;
+  readonly bundles: Set<Bundle>;
+}
+
+/** How a gang's member ended. */
+export interface MemberEnding extends Failure {
+  cleared: boolean;
+}
+
+export interface Job {
+  readonly id: string;
+  readonly project: string;
+  readonly owner: string;
+  readonly spec: JobSpec;
+  /** Of its `job.submitted`: its age. */
+  readonly position: number;
+  readonly submittedAtMs: number;
+  /** What it adds to the backlog. */
+  readonly weightBytes: number;
+  readonly tasks: Tasks;
+  readonly attempts: Set<Attempt>;
+  /** The first ending that failed a task for good. */
+  failure: Failure | undefined;
+  /** The position of its `job.cancelling`. */
+  cancelPosition: number | undefined;
+  /** Of a gang's members, kept until the last one has ended. */
+  endings: MemberEnding[] | undefined;
+}
+
+export interface Attempt {
+  readonly id: string;
+  readonly job: Job;
+  readonly node: Node;
+  /** Where its resources come from. Once that bundle is released, they come from the node. */
+  bundle: Bundle | undefined;
+  readonly placed: PlacedAttempt;
+  /** Of its `attempt.placed`. */
+  readonly position: number;
+  readonly placedAtMs: number;
+  /** Present until the attempt is cleared to start. Most attempts need no clearing, and never have it. */
+  admitByMs: number | undefined;
+  admitted: { port?: number } | undefined;
+  leader: Rendezvous | undefined;
+  startedAtMs: number | undefined;
+  stopping: Pick<EventData<'attempt.stopping'>, 'reason' | 'killAtMs' | 'causePosition'> | undefined;
+}
+
+export interface Group {
+  readonly name: string;
+  /** A name can be used again once its group is removed; an id never is. */
+  readonly id: string;
+  readonly project: string;
+  readonly owner: string;
+  readonly strategy: Strategy;
+  readonly priority: number;
+  /** Of its `group.created`: its age. */
+  readonly position: number;
+  readonly createdAtMs: number;
+  readonly weightBytes: number;
+  state: Exclude<GroupState, 'REMOVED'>;
+  /** While rescheduling: from when it may have to give way to an older group. */
+  yieldAtMs: number | undefined;
+  readonly bundles: Bundle[];
+  /** Unfinished jobs that run inside it. */
+  readonly jobs: Set<Job>;
+}
+
+export interface Bundle {
+  readonly group: Group;
+  readonly index: number;
+  readonly demand: Demand;
+  node: Node | undefined;
+  devices: DeviceGrant[] | undefined;
+  /** By its attempts. */
+  readonly used: Resources;
+  readonly attempts: Set<Attempt>;
+}
+
+export function nodeStateOf(node: Node): NodeState {
+  if (node.life !== 'alive') return node.life === 'dead' ? 'DEAD' : 'RETIRED';
+  return node.drain ? 'DRAINING' : 'ALIVE';
+}
+
+export function isEmpty(node: Node): boolean {
+  return node.attempts.size === 0 && node.bundles.size === 0;
+}
+
+export function isJob(owner: Job | Group): owner is Job {
+  return 'spec' in owner;
+}
+
+/** False only while it is certain that no process exists. */
+export function isCleared(attempt: Attempt): boolean {
+  return attempt.admitByMs === undefined;
+}
+
+/** The fields that every later event about an attempt opens with. */
+export function referenceTo({
+  placed,
+}: Attempt): Pick<PlacedAttempt, 'job' | 'project' | 'attempt' | 'node'> {
+  return { job: placed.job, project: placed.project, attempt: placed.attempt, node: placed.node };
+}
+
+export function bundleAt(group: Group, index: number): Bundle {
+  const bundle = group.bundles[index];
+  if (!bundle) throw new Error(`group ${group.name} has no bundle ${index}`);
+  return bundle;
+}

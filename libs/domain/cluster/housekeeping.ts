@@ -1,0 +1,37 @@
+// What gcs decides of its own accord.
+import type { Cursor, Rules } from '#contracts';
+import { nextId, type Context, type Decision } from './decision.js';
+import { takeSilence } from './jobs/reports.js';
+import { enforceDrain } from './nodes/drain.js';
+
+/** Opens an empty ledger, or marks that this one lacks an event which someone has seen. */
+export function* startTimeline(context: Context, lost?: Cursor): Decision {
+  const timeline = nextId(context, 'l');
+  yield {
+    type: 'timeline.started',
+    data: {
+      timeline,
+      reason: lost ? 'restored' : 'created',
+      lostPosition: lost?.position,
+      lostHash: lost?.hash,
+    },
+  };
+}
+
+/** Settings reach decisions only through the ledger, so that a replay knows them. */
+export function* recordRules({ cluster }: Context, rules: Rules): Decision {
+  const names = Object.keys(rules) as (keyof Rules)[];
+  if (names.some((name) => String(rules[name]) !== String(cluster.rules[name])))
+    yield { type: 'rules.changed', data: rules };
+}
+
+/** Acts on every recorded deadline that has passed. Deadlines are in events, so a restart misses none. */
+export function* enforceDeadlines(context: Context): Decision {
+  for (const attempt of context.cluster.admitting) {
+    if (context.nowMs >= (attempt.admitByMs ?? Infinity)) yield* takeSilence(context, attempt, 0);
+  }
+  for (const node of context.cluster.expiring) {
+    const { deadlineAtMs = Infinity, graceMs = 0 } = node.drain ?? {};
+    if (context.nowMs >= deadlineAtMs - graceMs) yield* enforceDrain(context, node);
+  }
+}

@@ -1,0 +1,112 @@
+// The ledger's nodes, bundles and node types, as the filters see them.
+import {
+  NODE_NAME_LABEL,
+  NODE_TYPE_LABEL,
+  type Demand,
+  type Labels,
+  type NodeType,
+  type NodeView,
+} from '#contracts';
+import type { DeviceBooks, GpuState } from '../devices/index.js';
+import {
+  type BundleInfo,
+  type Cause,
+  failedFilter,
+  type GpuInfo,
+  gpuMillisIn,
+  type NodeInfo,
+  remainder,
+  resourcesOf,
+  WHOLE_GPU_MILLIS,
+} from '../fit/index.js';
+import { type Bundle, isEmpty, type Node } from './entities.js';
+
+/** What a worker takes unless it is told otherwise. */
+const DEFAULT_MAX_TASKS = 1024;
+
+function gpuInfoOf({ index, model, memoryBytes = 0, freeMillis }: GpuState): GpuInfo {
+  return { index, model, memoryBytes, freeMillis };
+}
+
+function equalGpus(count: number, gpu: Omit<GpuInfo, 'index'>): GpuInfo[] {
+  return Array.from({ length: count }, (_, index) => ({ index, ...gpu }));
+}
+
+/** All that a view adds to the ledger is the veto, and only a view from the node's current connection. */
+export function nodeInfoOf(books: DeviceBooks, node: Node, view?: NodeView): NodeInfo {
+  return {
+    name: node.name,
+    labels: node.labels,
+    free: remainder(node.offer.resources, node.used),
+    freeTasks: node.offer.maxTasks - node.attempts.size,
+    gpus: books.gpusOn(node).map(gpuInfoOf),
+    inventory: books.versionFor(node),
+    allDevicesHeld: books.isSpent(node),
+    empty: isEmpty(node),
+    draining: node.drain !== undefined,
+    paused: node.pause !== undefined,
+    withheldBytes: node.withheldBytes,
+    reportedBytes: view?.connection === node.registration.connection ? view.freeBytes : undefined,
+    admitsAny: node.offer.admitsWhenIdle === true && node.attempts.size === 0,
+  };
+}
+
+/** What the node could ever hold: with nothing on it, and no drain, pause or report in the way. */
+export function emptyNodeInfoOf(unusedBooks: DeviceBooks, node: Node): NodeInfo {
+  return {
+    name: node.name,
+    labels: node.labels,
+    free: node.offer.resources,
+    freeTasks: node.offer.maxTasks,
+    gpus: unusedBooks.gpusOn(node).map(gpuInfoOf),
+    inventory: unusedBooks.versionFor(node),
+  };
+}
+
+export function labelsOfType({ labels, name }: NodeType): Labels {
+  return { ...labels, [NODE_TYPE_LABEL]: name };
+}
+
+/** A node of the type as it declares itself. Whether it reaches any device is left to the search. */
+export function nodeInfoOfType(type: NodeType, name: string): NodeInfo {
+  const { count = 0, model = '', memoryBytes = 0 } = type.gpus ?? {};
+  return {
+    name,
+    labels: { ...labelsOfType(type), [NODE_NAME_LABEL]: name },
+    free: type.resources,
+    freeTasks: DEFAULT_MAX_TASKS,
+    gpus: equalGpus(count, { model, memoryBytes, freeMillis: WHOLE_GPU_MILLIS }),
+    inventory: 1,
+  };
+}
+
+/** What the bundle has left on its node. With `ignoreUse`, as if no task ran in it. */
+export function bundleInfoOf(bundle: Bundle, node: NodeInfo, { ignoreUse = false } = {}): BundleInfo {
+  const held = bundle.devices ?? [];
+  const users = held.length > 0 && !ignoreUse ? [...bundle.attempts] : [];
+  const inUse = users.flatMap(({ placed }) => placed.devices ?? []);
+  const left = {
+    free: ignoreUse ? bundle.demand : remainder(bundle.demand, bundle.used),
+    gpus: node.gpus.map((gpu) => ({
+      ...gpu,
+      freeMillis: gpuMillisIn(held, gpu.index) - gpuMillisIn(inUse, gpu.index),
+    })),
+    inventory: held.length > 0 ? node.inventory : 0,
+    within: { held, inUse },
+  };
+  return { index: bundle.index, node: node.name, left };
+}
+
+/** A bundle that has no node, as a node of its own. Its labels, GPU models and devices are not known yet. */
+export function nodeInfoOfReservation(reserved: Demand, name: string): NodeInfo {
+  const { count = 0, shareMillis = 0 } = reserved.gpu ?? {};
+  const gpus = equalGpus(count, { model: '', memoryBytes: 0, freeMillis: shareMillis });
+  return { name, labels: {}, free: resourcesOf(reserved), freeTasks: Infinity, gpus };
+}
+
+/** Why the bundle could not hold the task, wherever it is placed. Its claims may bring any GPUs. */
+export function refusalInReservation(reserved: Demand, task: Demand): Cause | undefined {
+  const gpu =
+    task.gpu && !reserved.claims ? { count: task.gpu.count, shareMillis: task.gpu.shareMillis } : undefined;
+  return failedFilter(nodeInfoOfReservation(reserved, ''), { ...resourcesOf(task), gpu }, 'task')?.cause;
+}

@@ -1,0 +1,98 @@
+// What is waiting. The scheduler, gcs's recheck, `why` and the autoscaler all ask here.
+import type { Demand } from '#contracts';
+import { type PlacementRequest, requestOfGang, requestOfTask } from '../../fit/index.js';
+import type { Cluster } from '../cluster.js';
+import { type Bundle, type Group, isJob, type Job } from '../entities.js';
+import type { IndexRanges } from '../jobs/index-ranges.js';
+
+/** A gang, the missing bundles of a group, or those waiting tasks of a job that need the same. */
+export interface Pending {
+  readonly owner: Job | Group;
+  /** What one proposal must place. */
+  readonly request: PlacementRequest;
+  /** How many proposals it takes: one for each task that is placed on its own. */
+  readonly count: number;
+  /** Those tasks. */
+  readonly tasks?: IndexRanges;
+  // What the policy orders by. They are copied, since a queue's order must not change under it.
+  readonly isRepair: boolean;
+  readonly priority: number;
+  readonly position: number;
+}
+
+function ofJob(job: Job, request: PlacementRequest, tasks?: IndexRanges): Pending {
+  const { position, spec } = job;
+  return {
+    owner: job,
+    request,
+    count: tasks?.size ?? 1,
+    tasks,
+    isRepair: false,
+    priority: spec.priority,
+    position,
+  };
+}
+
+/** What one proposal for the job must place, if its tasks need this. */
+export function requestOf({ spec }: Job, demand: Demand): PlacementRequest {
+  return spec.gang ? requestOfGang(demand, spec.tasks, spec.gang) : requestOfTask(demand);
+}
+
+function pendingOfJob(job: Job): Pending[] {
+  const { spec, tasks } = job;
+  if (!spec.gang)
+    return tasks.waiting.map(({ demand, indexes }) => ofJob(job, requestOf(job, demand), indexes));
+  return tasks.waitingCount === spec.tasks ? [ofJob(job, requestOf(job, tasks.demandOf(0)))] : [];
+}
+
+/** In the order of the demands in the group's request. */
+export function missingBundles(group: Group, lost?: ReadonlySet<string>): Bundle[] {
+  return group.bundles.filter(({ node }) => !node || lost?.has(node.name));
+}
+
+function pendingOfGroup(group: Group, lost?: ReadonlySet<string>): Pending[] {
+  if (group.state === 'CREATED' && !lost) return [];
+  const demands = missingBundles(group, lost).map(({ demand }) => demand);
+  if (demands.length === 0) return [];
+  const { strategy, state, priority, position } = group;
+  const survivors = group.bundles.flatMap(({ node }) => (node && !lost?.has(node.name) ? node.name : []));
+  const request = { purpose: 'bundle', strategy, demands, survivors } as const;
+  return [
+    { owner: group, request, count: 1, tasks: undefined, isRepair: state !== 'PENDING', priority, position },
+  ];
+}
+
+export function pendingOf(owner: Job | Group): Pending[] {
+  return isJob(owner) ? pendingOfJob(owner) : pendingOfGroup(owner);
+}
+
+/** What would wait if these nodes were lost. Of a gang, only the members on them would need new room. */
+export function pendingWithout(owner: Job | Group, lost: ReadonlySet<string>): Pending[] {
+  if (!isJob(owner)) return pendingOfGroup(owner, lost);
+  const attempts = owner.cancelPosition === undefined ? [...owner.attempts] : [];
+  const demands = attempts.flatMap(({ node, placed }) =>
+    lost.has(node.name) ? owner.tasks.demandOf(placed.task) : [],
+  );
+  const strategy = owner.spec.gang;
+  if (!strategy || demands.length === 0)
+    return pendingOfJob(owner).concat(demands.map((demand) => ofJob(owner, requestOfTask(demand))));
+  const survivors = attempts.flatMap(({ node }) => (lost.has(node.name) ? [] : node.name));
+  return [ofJob(owner, { purpose: 'task', strategy, demands, survivors })];
+}
+
+/** Work inside a group draws on its bundles, and needs no node of its own. */
+export function groupNameOf({ owner }: Pending): string | undefined {
+  return isJob(owner) ? owner.spec.group : undefined;
+}
+
+/** A cancelled job may outlive its group, and the name may by then be another group's. */
+export function groupOf({ groups }: Cluster, job: Job): Group | undefined {
+  const group = job.spec.group === undefined ? undefined : groups.get(job.spec.group);
+  return group && group.position < job.position ? group : undefined;
+}
+
+/** The bundles that the job's tasks may run in. */
+export function bundlesOf(cluster: Cluster, job: Job): readonly Bundle[] {
+  const bundles = groupOf(cluster, job)?.bundles ?? [];
+  return job.spec.bundle === undefined ? bundles : bundles.slice(job.spec.bundle, job.spec.bundle + 1);
+}

@@ -1,0 +1,60 @@
+// Which pending work may be placed, in which order, and at whose cost.
+import type { LedgerEvent } from '#contracts';
+import type { Cluster } from '../cluster.js';
+import { type Group, isJob } from '../entities.js';
+import { bundlesOf, type Pending } from './pending.js';
+
+/** Keeps work out of the queue, whatever room there is. Such work holds nothing and launches no node. */
+interface Gate {
+  /** What the work waits for, if anything. `berth why` prints it, and it is the key under which the work sleeps. */
+  blocks(cluster: Cluster, pending: Pending): string | undefined;
+  /** The wait that the event may end. The work that sleeps under it is asked again. */
+  lifts(event: LedgerEvent): string | undefined;
+}
+
+export const waitForGroup = (name: string): string => `group ${name} is waiting for nodes`;
+
+const GATES: Gate[] = [
+  {
+    blocks(cluster, { owner }) {
+      if (!isJob(owner) || owner.spec.group === undefined) return undefined;
+      return bundlesOf(cluster, owner).some(({ node }) => node) ? undefined : waitForGroup(owner.spec.group);
+    },
+    lifts: (event) => (event.type === 'group.placed' ? waitForGroup(event.data.group) : undefined),
+  },
+];
+
+/** Why the work is not eligible. Undefined if it is. */
+export function gateOf(cluster: Cluster, pending: Pending): string | undefined {
+  for (const { blocks } of GATES) {
+    const wait = blocks(cluster, pending);
+    if (wait !== undefined) return wait;
+  }
+  return undefined;
+}
+
+export function gatesLiftedBy(event: LedgerEvent): string[] {
+  return GATES.flatMap(({ lifts }) => lifts(event) ?? []);
+}
+
+/** The order of the queue: repairs, oldest first; then by priority, and then by age. Negative when `a` goes first. */
+export function comparePending(a: Pending, b: Pending): number {
+  if (a.isRepair !== b.isRepair) return a.isRepair ? -1 : 1;
+  if (a.priority !== b.priority && !a.isRepair) return b.priority - a.priority;
+  return a.position - b.position;
+}
+
+/** Whether capacity that is held for `holder` is kept from `other`. */
+export function holdBinds(holder: Pending, other: Pending): boolean {
+  return !other.isRepair && other.priority <= holder.priority;
+}
+
+/** Why `victim` need not give up its bundles for the repair of `beneficiary`. Undefined if it must, on demand. */
+export function protectionOf(
+  victim: Group,
+  beneficiary: Group,
+  nowMs: number,
+): 'not-waiting' | 'too-early' | undefined {
+  if (beneficiary.state !== 'RESCHEDULING' || beneficiary.position >= victim.position) return 'not-waiting';
+  return nowMs < (victim.yieldAtMs ?? Infinity) ? 'too-early' : undefined;
+}

@@ -1,0 +1,79 @@
+import type { Demand, DeviceGrant, Labels, Resources } from '#contracts';
+import { remainder, WHOLE_GPU_MILLIS } from './demands.js';
+
+/** A task runs on its node at once. A bundle only reserves, so the worker's task limit and free memory do not matter to it. */
+export type Purpose = 'task' | 'bundle';
+
+export interface GpuInfo {
+  readonly index: number;
+  readonly model: string;
+  readonly memoryBytes: number;
+  readonly freeMillis: number;
+}
+
+/** All that the filters see of a node, real or imagined. It is never changed, so caches may key on it. */
+export interface NodeInfo {
+  readonly name: string;
+  readonly labels: Readonly<Labels>;
+  readonly free: Resources;
+  /** How many more tasks the worker takes. */
+  readonly freeTasks: number;
+  /** Every GPU, the full ones too. */
+  readonly gpus: readonly GpuInfo[];
+  /** The version of the devices that the node reaches. Absent or 0 when it reaches none. */
+  readonly inventory?: number;
+  /** No claim can be given a device here, except for admin access. */
+  readonly allDevicesHeld?: boolean;
+  /** It holds neither a task nor a bundle. */
+  readonly empty?: boolean;
+  /** Present when the node is seen from inside a bundle: the devices that it holds, and that its tasks use. */
+  readonly within?: { readonly held: readonly DeviceGrant[]; readonly inUse: readonly DeviceGrant[] };
+  readonly draining?: boolean;
+  readonly paused?: boolean;
+  /** Reservations of this size and larger stay away. */
+  readonly withheldBytes?: number | undefined;
+  /** The free memory that the worker last reported. */
+  readonly reportedBytes?: number | undefined;
+  /** The worker has no task and admits any one, whatever it reported. */
+  readonly admitsAny?: boolean;
+}
+
+/** Where one task or bundle goes. */
+export interface Placement {
+  readonly node: string;
+  /** For a task inside a group, the bundle that it draws on. */
+  readonly bundle?: number;
+  /** The indexes of the GPUs that serve `demand.gpu`. */
+  readonly gpus: readonly number[];
+  readonly devices?: DeviceGrant[];
+}
+
+/** How much of one GPU the grants take. */
+export function gpuMillisIn(grants: readonly DeviceGrant[], index: number): number {
+  let millis = 0;
+  for (const { gpuIndex, adminAccess, shareMillis = WHOLE_GPU_MILLIS } of grants)
+    if (gpuIndex === index && !adminAccess) millis += shareMillis;
+  return millis;
+}
+
+function gpusAfter(gpus: readonly GpuInfo[], demand: Demand, placement: Placement): readonly GpuInfo[] {
+  if (!demand.gpu && !demand.claims) return gpus;
+  return gpus.map((gpu) => {
+    const share = placement.gpus.includes(gpu.index) ? (demand.gpu?.shareMillis ?? 0) : 0;
+    const taken = placement.devices ? gpuMillisIn(placement.devices, gpu.index) : share;
+    return taken > 0 ? { ...gpu, freeMillis: Math.max(0, gpu.freeMillis - taken) } : gpu;
+  });
+}
+
+export function withTask(node: NodeInfo): NodeInfo {
+  return { ...node, freeTasks: node.freeTasks - 1, admitsAny: false };
+}
+
+export function nodeAfter(node: NodeInfo, demand: Demand, placement: Placement, purpose: Purpose): NodeInfo {
+  return {
+    ...(purpose === 'task' ? withTask(node) : node),
+    free: remainder(node.free, demand),
+    gpus: gpusAfter(node.gpus, demand, placement),
+    empty: false,
+  };
+}

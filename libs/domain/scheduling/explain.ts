@@ -1,0 +1,245 @@
+// Why a job or group is not placed, from the same queue, policy and filters that would place it.
+import { type Demand, formatBytes, type WaitExplanation, type WaitingWork } from '#contracts';
+import {
+  bundleInfoOf,
+  bundlesOf,
+  emptyNodeInfoOf,
+  gateOf,
+  isJob,
+  type Job,
+  missingBundles,
+  waitForGroup,
+} from '../cluster/index.js';
+import {
+  BundleTransaction,
+  type Cause,
+  causeOf,
+  counted,
+  type FitOptions,
+  fitOn,
+  type NodeInfo,
+  placeAll,
+  type PlacementRequest,
+  rollBack,
+  tally,
+} from '../fit/index.js';
+import { emptiedNodes, placeOnCleared, searchOnCleared } from './nodes/what-if.js';
+import type { Entry } from './queue/entry.js';
+import { type SchedulerState, transactionOnNodes } from './state.js';
+
+const MAX_DEMANDS = 8;
+const MAX_NOTES = 5;
+const TOO_LARGE = 'its placements and devices do not fit in one message; split it, or ask for fewer devices';
+const NEVER_IN_BUNDLES = 'its bundles could not hold it even if they were empty';
+const PAUSES = {
+  'shutting-down': 'it was shutting down',
+  'task-limit': 'it was at its task limit',
+  unacknowledged: 'it did not answer a dispatch',
+  load: 'it had too little free memory',
+};
+
+interface Verdict {
+  readonly node: NodeInfo;
+  /** Undefined when it has room. */
+  readonly cause: Cause | undefined;
+}
+
+const causesOf = (verdicts: readonly Verdict[]): (Cause | undefined)[] => verdicts.map(({ cause }) => cause);
+
+function noteOnWorker({ cluster }: SchedulerState, { node, cause }: Verdict): string | undefined {
+  const { name, withheldBytes = 0, reportedBytes = 0 } = node;
+  const pause = cluster.nodes.get(name)?.pause;
+  if (cause === 'paused' && pause) {
+    const { reason, neededBytes, freeBytes } = pause;
+    const figures =
+      neededBytes === undefined || freeBytes === undefined
+        ? ''
+        : ` (${formatBytes(neededBytes)} needed, ${formatBytes(freeBytes)} free)`;
+    return `${name} is paused: ${PAUSES[reason]}${figures}`;
+  }
+  if (cause === 'withheld')
+    return `${name} gets no reservation of ${formatBytes(withheldBytes)} or more until it reports that much free`;
+  return cause === 'veto' ? `${name} last reported ${formatBytes(reportedBytes)} of free memory` : undefined;
+}
+
+/** The figures behind the first few pauses, withheld sizes and vetoes. */
+function workerNotes(state: SchedulerState, verdicts: readonly Verdict[]): string[] {
+  return [...new Set(verdicts.flatMap((verdict) => noteOnWorker(state, verdict) ?? []))].slice(0, MAX_NOTES);
+}
+
+function entryNotes({ pending: { owner, request }, requestClass }: Entry): string[] {
+  const notes = [];
+  const memoryBytes = request.demands[0]?.memoryBytes ?? 0;
+  if (isJob(owner) && memoryBytes !== owner.spec.demand.memoryBytes)
+    notes.push(`its memory was raised to ${formatBytes(memoryBytes)} after it ran out`);
+  if (requestClass.obstacle === 'gave-up')
+    notes.push('the search for an arrangement gave up; it runs again when room frees');
+  return notes;
+}
+
+/** Whoever may ask about the work may see its own project, and perhaps no other. */
+function nameAsToldTo(asker: Entry, holder: Entry): string {
+  const { owner } = holder.pending;
+  if (holder === asker) return 'it';
+  if (owner.project !== asker.pending.owner.project) return "another project's work";
+  return isJob(owner) ? `job ${owner.id}` : `group ${owner.name}`;
+}
+
+function holdNotes({ holds }: SchedulerState, entry: Entry, verdicts: readonly Verdict[]): string[] {
+  const own = holds.of(entry.requestClass);
+  const held = verdicts.filter(({ cause }) => cause === 'held');
+  const others = holds
+    .against(entry)
+    .holds.filter(({ nodes }) => held.some(({ node }) => nodes.has(node.name)));
+  return [...(own ? [own] : []), ...others].map(
+    (hold) =>
+      `capacity on ${counted(hold.nodes.size, 'node')} is held for ${nameAsToldTo(entry, hold.entry)} as it frees`,
+  );
+}
+
+function needOf({ demands: { length }, purpose, strategy }: PlacementRequest): string {
+  if (length === 1) return '';
+  const what = counted(length, purpose);
+  if (strategy === 'STRICT_SPREAD') return `needs ${length} distinct nodes; `;
+  return strategy === 'STRICT_PACK' ? `needs one node for all ${what}; ` : `needs room for ${what} at once; `;
+}
+
+/** The verdicts on the demand that the fewest nodes have room for, and a line that counts them. */
+function survey(
+  nodes: readonly NodeInfo[],
+  entry: Entry,
+  options: FitOptions,
+): { verdicts: Verdict[]; summary: string } {
+  const { request, distinct } = entry.requestClass;
+  const barred = new Set(request.strategy === 'STRICT_SPREAD' ? request.survivors : []);
+  const verdictsOn = (demand: Demand): Verdict[] =>
+    nodes.map((node) => ({
+      node,
+      cause: barred.has(node.name) ? 'survivor' : causeOf(fitOn(node, demand, options)),
+    }));
+  const room = (verdicts: Verdict[]): number => verdicts.filter(({ cause }) => !cause).length;
+  const [scarcest] = distinct
+    .slice(0, MAX_DEMANDS)
+    .map((demand) => ({ demand, verdicts: verdictsOn(demand) }))
+    .sort((a, b) => room(a.verdicts) - room(b.verdicts));
+  const verdicts = scarcest?.verdicts ?? [];
+  const { owner } = entry.pending;
+  const bundle =
+    !isJob(owner) &&
+    scarcest &&
+    distinct.length > 1 &&
+    missingBundles(owner)[request.demands.indexOf(scarcest.demand)];
+  const which = bundle ? `for bundle ${bundle.index}, ` : '';
+  return { verdicts, summary: needOf(request) + which + tally(causesOf(verdicts), 'node') };
+}
+
+function explainOnNodes(state: SchedulerState, entry: Entry): WaitExplanation {
+  const { cluster, nodes, holds } = state;
+  const { requestClass, pending } = entry;
+  const { key, request, obstacle } = requestClass;
+  if (obstacle === 'too-large')
+    return { prospect: 'never', summary: TOO_LARGE, details: [], timedOut: false };
+  const { purpose } = request;
+  const devices = state.devices.search(key, true);
+  const now = survey([...nodes.all.values()], entry, {
+    purpose,
+    devices,
+    unheld: holds.against(entry).unheld,
+  });
+  const transaction = transactionOnNodes(state, entry, devices);
+  const fits = typeof placeAll(transaction, request) !== 'string';
+  rollBack(transaction);
+  const dead = [...cluster.nodes.values()].filter(({ life }) => life === 'dead').length;
+  const details = [...entryNotes(entry), ...(dead > 0 ? [`not counted: ${counted(dead, 'dead node')}`] : [])];
+
+  // A drain may be lifted, so a draining node still counts as one that could hold the work.
+  const emptied = fits
+    ? []
+    : emptiedNodes(cluster, nodes.all, pending.owner).map((node) => ({ ...node, draining: false }));
+  if (!fits && placeOnCleared(cluster, requestClass, emptied) === 'impossible') {
+    const search = searchOnCleared(cluster, requestClass);
+    const { summary } = survey(emptied, entry, { purpose, devices: search });
+    details.push('the present nodes could not hold it even if they were empty', ...(search?.reasons ?? []));
+    return { prospect: 'never', summary, details, timedOut: false };
+  }
+  details.push(
+    ...holdNotes(state, entry, now.verdicts),
+    ...workerNotes(state, now.verdicts),
+    ...devices.reasons,
+  );
+  return { prospect: fits ? 'fits' : 'wait', summary: now.summary, details, timedOut: devices.timedOut };
+}
+
+/** Tries the work on its placed bundles, as they are or as if they and their nodes were empty. */
+function tryBundles(
+  state: SchedulerState,
+  { requestClass }: Entry,
+  job: Job,
+  ignoreUse: boolean,
+): { told: WaitExplanation; unsure: boolean } {
+  const { cluster } = state;
+  const { key, request, distinct } = requestClass;
+  const books = cluster.devices.unused();
+  const placed = bundlesOf(cluster, job).flatMap((bundle) => {
+    const node =
+      bundle.node &&
+      (ignoreUse ? emptyNodeInfoOf(books, bundle.node) : state.nodes.all.get(bundle.node.name));
+    return node ? { node, bundle: bundleInfoOf(bundle, node, { ignoreUse }) } : [];
+  });
+  const devices = state.devices.search(key, true);
+  const nodes = new Map(placed.map(({ node }) => [node.name, node]));
+  const transaction = new BundleTransaction(
+    placed.map(({ bundle }) => bundle),
+    nodes,
+    devices,
+  );
+  const verdicts = placed.flatMap(({ node, bundle }) =>
+    distinct.map((demand) => ({ node, cause: causeOf(transaction.fit(bundle, node, demand)) })),
+  );
+  const need = request.demands.length > 1 ? `needs room for ${request.demands.length} tasks at once; ` : '';
+  const told: WaitExplanation = {
+    prospect: typeof placeAll(transaction, request) === 'string' ? 'wait' : 'fits',
+    summary: `${need}in group ${job.spec.group}, ${tally(causesOf(verdicts), 'bundle')}`,
+    details: [...workerNotes(state, verdicts), ...devices.reasons],
+    timedOut: devices.timedOut,
+  };
+  return { told, unsure: devices.unsure };
+}
+
+function explainInGroup(state: SchedulerState, entry: Entry, job: Job): WaitExplanation {
+  const { told: now } = tryBundles(state, entry, job, false);
+  now.details.unshift(...entryNotes(entry));
+  if (now.prospect === 'fits') return now;
+  if (bundlesOf(state.cluster, job).some(({ node }) => !node))
+    return { ...now, summary: waitForGroup(job.spec.group ?? ''), details: [now.summary, ...now.details] };
+  const { told: empty, unsure } = tryBundles(state, entry, job, true);
+  if (empty.prospect === 'fits' || unsure) return now;
+  return { ...empty, prospect: 'never', details: [...entryNotes(entry), NEVER_IN_BUNDLES, ...empty.details] };
+}
+
+function explainEntry(state: SchedulerState, entry: Entry): WaitExplanation {
+  const { owner } = entry.pending;
+  const gate = gateOf(state.cluster, entry.pending);
+  if (gate !== undefined) return { prospect: 'wait', summary: gate, details: [], timedOut: false };
+  return isJob(owner) && owner.spec.group !== undefined
+    ? explainInGroup(state, entry, owner)
+    : explainOnNodes(state, entry);
+}
+
+export function explain(
+  state: SchedulerState,
+  { kind, name }: Omit<WaitingWork, 'position'>,
+): WaitExplanation {
+  const { cluster, nodes, queue } = state;
+  nodes.refresh();
+  queue.refresh();
+  const owner = kind === 'job' ? cluster.jobs.get(name) : cluster.groups.get(name);
+  const accounts = (owner ? queue.entriesOf(owner) : []).map((entry) => explainEntry(state, entry));
+  // Tasks whose memory was raised wait apart from the rest; the worst news is the most useful.
+  const worst =
+    accounts.find((it) => it.prospect === 'never') ?? accounts.find((it) => it.prospect === 'wait');
+  return (
+    worst ??
+    accounts[0] ?? { prospect: 'fits', summary: 'nothing of it is waiting', details: [], timedOut: false }
+  );
+}

@@ -1,0 +1,11 @@
+export {
+  answerOf,
+  type DeviceAnswer,
+  type DeviceQuestion,
+  type DeviceSolver,
+  quickAnswer,
+} from './devices.js';
+export { slicesOfType, slicesOn } from './planned-slices.js';
+export { type Plan, Planner } from './planner.js';
+export type { CloseReason } from './queue/entry.js';
+export { unusedDevices } from './unused-devices.js';

@@ -1,0 +1,126 @@
+import { LRUCache } from 'lru-cache';
+import type { Demand, SelectorTerm } from '#contracts';
+import {
+  type Candidate,
+  claimsDevices,
+  failedFilter,
+  type FitOptions,
+  type NodeInfo,
+  type NodeSource,
+} from '../../fit/index.js';
+import { PackingIndex } from '../../packing/index.js';
+
+const MAX_RANKINGS = 32;
+const REMEMBERED_DEMANDS = 512;
+/** A selector that allows no more nodes than this needs no ranking of its own. */
+const FEW_NODES = 16;
+
+/** `unheld` may be given only for work that every hold binds, since all such work shares its rankings. */
+type Viewpoint = Pick<FitOptions, 'purpose' | 'unheld'>;
+
+interface Ranking {
+  readonly index: PackingIndex;
+  readonly stale: Set<string>;
+}
+
+/**
+ * Nodes, ranked by the packing score.
+ *
+ * The packing index knows only cores, memory and GPUs. With one index for all, work with a selector would
+ * walk past every node with another label, for every task. So each set of other conditions gets its own
+ * ranking, of the nodes that meet them, which catches up when it is read.
+ */
+export class NodeIndex {
+  private readonly byName = new Map<string, NodeInfo>();
+  private readonly byLabel = new Map<string, Set<string>>();
+  private readonly rankings = new LRUCache<string, Ranking>({ max: MAX_RANKINGS });
+  private readonly learned: [Demand, number][] = [];
+
+  get all(): ReadonlyMap<string, NodeInfo> {
+    return this.byName;
+  }
+
+  /** Without `node`, it leaves the index. */
+  set(name: string, node: NodeInfo | undefined): void {
+    const before = this.byName.get(name);
+    if (node) this.byName.set(name, node);
+    else this.byName.delete(name);
+    this.rankAgain(name);
+    if (before?.labels === node?.labels) return;
+    for (const label of labelsOf(before)) {
+      const names = this.byLabel.get(label);
+      if (names?.delete(name) && names.size === 0) this.byLabel.delete(label);
+    }
+    for (const label of labelsOf(node))
+      this.byLabel.set(label, (this.byLabel.get(label) ?? new Set<string>()).add(name));
+  }
+
+  rankAgain(name: string): void {
+    this.rankings.forEach(({ stale }) => stale.add(name));
+  }
+
+  /** Tells the score what kind of work to leave room for. */
+  learn(demand: Demand, count: number): void {
+    if (!demand.gpu) return;
+    this.learned.push([demand, count]);
+    if (this.learned.length > 2 * REMEMBERED_DEMANDS) this.learned.splice(0, REMEMBERED_DEMANDS);
+    this.rankings.forEach(({ index }) => index.learn(demand, count));
+  }
+
+  source(viewpoint: Viewpoint): NodeSource {
+    return {
+      get: (name) => this.byName.get(name),
+      ranked: (demand) => (demand.selector && this.few(demand.selector)) ?? this.ranked(demand, viewpoint),
+    };
+  }
+
+  /** The nodes that one of the selector's terms allows, the fullest first, if any term allows only a few. */
+  private few(selector: readonly SelectorTerm[]): Candidate[] | undefined {
+    const freeCpu = (name: string): number => this.byName.get(name)?.free.cpuMillis ?? 0;
+    for (const { key, operator, values } of selector) {
+      if (operator !== 'in') continue;
+      const sets = [...new Set(values)].flatMap((value) => this.byLabel.get(`${key}=${value}`) ?? []);
+      if (sets.reduce((sum, names) => sum + names.size, 0) > FEW_NODES) continue;
+      const names = sets.flatMap((set) => [...set]).sort((a, b) => freeCpu(a) - freeCpu(b));
+      return names.map((node) => ({ node, gpus: [] }));
+    }
+    return undefined;
+  }
+
+  private ranked(demand: Demand, { purpose, unheld }: Viewpoint): Iterable<Candidate> {
+    const { selector, custom, claims } = demand;
+    const conditions = (selector ?? custom) ? JSON.stringify([selector, custom]) : '';
+    const takesDevices = !!claims?.some(({ devices }) =>
+      devices.requests?.some(({ exactly }) => !exactly?.adminAccess),
+    );
+    const { index, stale } = this.rankingOf(
+      `${purpose} ${!unheld} ${claimsDevices(demand)} ${takesDevices} ${conditions}`,
+    );
+    const sizeless = { cpuMillis: 0, memoryBytes: 0, selector, custom, claims };
+    for (const name of stale) {
+      const whole = this.byName.get(name);
+      const node = whole && unheld ? unheld(whole) : whole;
+      if (!node || (takesDevices && node.allDevicesHeld) || failedFilter(node, sizeless, purpose))
+        index.delete(name);
+      else {
+        const { free, gpus, empty = false } = node;
+        index.set(name, { cpuMillis: free.cpuMillis, memoryBytes: free.memoryBytes, gpus, idle: empty });
+      }
+    }
+    stale.clear();
+    return index.ranked(demand);
+  }
+
+  private rankingOf(key: string): Ranking {
+    const known = this.rankings.get(key);
+    if (known) return known;
+    const ranking = { index: new PackingIndex(), stale: new Set(this.byName.keys()) };
+    for (const [demand, count] of this.learned) ranking.index.learn(demand, count);
+    this.rankings.set(key, ranking);
+    return ranking;
+  }
+}
+
+function labelsOf(node: NodeInfo | undefined): string[] {
+  return Object.entries(node?.labels ?? {}).map(([key, value]) => `${key}=${value}`);
+}

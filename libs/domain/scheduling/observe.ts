@@ -1,0 +1,101 @@
+import type { LedgerEvent } from '#contracts';
+import { evolve, gatesLiftedBy, type Group, type Job, timeOf } from '../cluster/index.js';
+import type { SchedulerState } from './state.js';
+
+/** The job or group that the event is about, while it is live. */
+function ownerOf({ cluster }: SchedulerState, { data }: LedgerEvent): Job | Group | undefined {
+  if ('job' in data) return cluster.jobs.get(data.job);
+  return 'group' in data ? cluster.groups.get(data.group) : undefined;
+}
+
+function noteServed(
+  { queue }: SchedulerState,
+  owner: Job | Group | undefined,
+  task: number,
+  atMs: number,
+): void {
+  const entry = owner && queue.entriesOf(owner).find(({ pending }) => pending.tasks?.has(task) ?? true);
+  if (!entry) return;
+  entry.requestClass.servedAtMs = atMs;
+  entry.refusals = 0;
+}
+
+function slicesChanged({ cluster, nodes, devices }: SchedulerState): void {
+  devices.catalogChanged();
+  for (const name of cluster.nodes.keys()) nodes.touch(name);
+}
+
+/** Notes what the event is about to change. Gives whether work for devices may then fit on nodes that it leaves alone. */
+function note(state: SchedulerState, event: LedgerEvent, owner: Job | Group | undefined): boolean {
+  const { cluster, nodes, devices } = state;
+  switch (event.type) {
+    case 'job.submitted':
+      nodes.learn(event.data.spec.demand, event.data.spec.tasks);
+      return false;
+    case 'attempt.placed':
+      nodes.touch(event.data.node);
+      noteServed(state, owner, event.data.task, timeOf(event));
+      return false;
+    case 'attempt.ended':
+      nodes.free(event.data.node);
+      return !!event.data.devices && cluster.devices.hasShared;
+    case 'group.created':
+      for (const demand of event.data.bundles) nodes.learn(demand, 1);
+      return false;
+    case 'bundle.placed':
+      nodes.touch(event.data.node);
+      return false;
+    case 'group.placed':
+      noteServed(state, owner, 0, timeOf(event));
+      return false;
+    case 'group.rescheduling':
+    case 'group.yielded':
+    case 'group.removed': {
+      const bundles = cluster.groups.get(event.data.group)?.bundles ?? [];
+      for (const { node } of bundles) if (node) nodes.free(node.name);
+      return bundles.some((bundle) => bundle.devices) && cluster.devices.hasShared;
+    }
+    case 'node.retired':
+      nodes.views.delete(event.data.node);
+      nodes.touch(event.data.node);
+      return false;
+    case 'slice.applied':
+      slicesChanged(state);
+      return false;
+    case 'deviceclass.applied':
+    case 'object.deleted': {
+      const kind = event.type === 'object.deleted' ? event.data.kind : 'DeviceClass';
+      if (kind === 'ResourceSlice') slicesChanged(state);
+      if (kind !== 'DeviceClass') return false;
+      devices.catalogChanged();
+      devices.solver.changed();
+      return true;
+    }
+    default:
+      // Whatever else happens to a node may make it pass a filter.
+      if (!owner && 'node' in event.data) nodes.free(event.data.node);
+      return false;
+  }
+}
+
+/** These change neither what waits nor what is free, and are half of a busy ledger. */
+const UNEVENTFUL = new Set(['attempt.admitted', 'attempt.cleared', 'attempt.started', 'attempt.stopping']);
+
+/** Folds the events into the cluster, and marks what the planner must read again. */
+export function observe(state: SchedulerState, events: readonly LedgerEvent[]): void {
+  const { cluster, queue } = state;
+  let devicesFreed = false;
+  for (const event of events) {
+    if (UNEVENTFUL.has(event.type)) {
+      evolve(cluster, event);
+      continue;
+    }
+    const before = ownerOf(state, event);
+    if (note(state, event, before)) devicesFreed = true;
+    evolve(cluster, event);
+    const owner = before ?? ownerOf(state, event);
+    if (owner) queue.touch(owner, timeOf(event));
+    for (const gate of gatesLiftedBy(event)) queue.liftGate(gate);
+  }
+  if (devicesFreed) queue.wakeDeviceWork();
+}

@@ -1,0 +1,3 @@
+export { liveStateOf } from './live-state.js';
+export { type NodeShape, TestLedger } from './test-ledger.js';
+export { TestPlanner } from './test-planner.js';

@@ -1,0 +1,36 @@
+import type { Cluster } from '../cluster/index.js';
+
+/**
+ * A plain copy of everything that the cluster holds, for comparing two of them. It walks whatever fields it
+ * finds, so one that a snapshot forgets shows as a difference. Entities refer to each other by name.
+ */
+export function liveStateOf(cluster: Cluster): unknown {
+  const { nodes, jobs, attempts, groups, devices, backlog, ...rest } = cluster;
+  const names = new Map<unknown, string>();
+  for (const entities of [nodes, jobs, attempts, groups])
+    for (const [name, entity] of entities) names.set(entity, name);
+  const bundles = [...groups.values()].flatMap((group) => group.bundles);
+  for (const bundle of bundles) names.set(bundle, `${bundle.group.name}/${bundle.index}`);
+
+  const fieldsOf = (object: object): unknown =>
+    Object.fromEntries(
+      Object.entries(object).flatMap(([name, value]) => (value === undefined ? [] : [[name, copy(value)]])),
+    );
+  const copy = (value: unknown): unknown => {
+    if (typeof value !== 'object' || value === null) return value;
+    if (Array.isArray(value) || value instanceof Set || value instanceof Map) return [...value].map(copy);
+    return names.get(value) ?? fieldsOf(value);
+  };
+  const projects = [...jobs.values(), ...groups.values()].map(({ project }) => project);
+  return {
+    rest: fieldsOf(rest),
+    entities: [...names].map(([entity, name]) => [name, fieldsOf(entity as object)]),
+    // These two keep caches and sums in an order that does not matter, so they are asked instead.
+    backlog: [backlog.totalBytes, projects.map((project) => backlog.bytesOf(project))],
+    slices: copy([...devices.sources()]),
+    devices: [...nodes.values()].map((node) => {
+      const { version, devices: reached } = devices.inventoryOf(node);
+      return copy([version, reached.map(({ key }) => [key, devices.useOf(key)])]);
+    }),
+  };
+}

@@ -1,0 +1,234 @@
+import {
+  BerthError,
+  commands,
+  gpuSlice,
+  manifestObject,
+  parse,
+  type Applied,
+  type AttemptReport,
+  type Checked,
+  type EventData,
+  type EventType,
+  type Fact,
+  type GroupInput,
+  type Input,
+  type JobInput,
+  type LedgerEvent,
+  type NodeOffer,
+  type NodeReport,
+  type Proposal,
+  type ProposedPlacement,
+  type Result,
+  type Rules,
+} from '#contracts';
+import { existing } from '../cluster/cluster.js';
+import * as domain from '../cluster/index.js';
+import { unusedDevices } from '../scheduling/index.js';
+
+const GIB = 2 ** 30;
+
+export interface NodeShape extends Partial<NodeOffer> {
+  cpu?: number;
+  memoryGib?: number;
+  custom?: Record<string, number>;
+  /** The model of each. */
+  gpus?: string[];
+}
+
+type WithoutSender<Report> = Report extends unknown ? Omit<Report, 'node' | 'connection'> : never;
+type Target = string | ProposedPlacement;
+
+/** For tests and benchmarks: the real decisions on a ledger in memory. */
+export class TestLedger {
+  cluster = domain.emptyCluster();
+  nowMs = Date.UTC(2030, 0);
+  readonly events: LedgerEvent[] = [];
+  /** Those that no follower has taken yet. */
+  readonly unread: LedgerEvent[] = [];
+
+  constructor(rules: Partial<Rules> = {}) {
+    this.decide((context) => domain.recordRules(context, { ...domain.DEFAULT_RULES, ...rules }));
+  }
+
+  decide<T>(decision: (context: domain.Context) => domain.Decision<T>): T {
+    const context = { cluster: this.cluster, nowMs: this.nowMs, actor: 'test', idTag: 't', unusedDevices };
+    return domain.drive(context, { command: 'test' }, decision(context), (event) => {
+      const stored = JSON.parse(JSON.stringify(event)) as LedgerEvent;
+      this.events.push(stored);
+      this.unread.push(stored);
+    });
+  }
+
+  record(fact: Fact): void {
+    this.decide(function* () {
+      yield fact;
+    });
+  }
+
+  /** The code of the rejection. Throws unless there is one, and it left no event. */
+  rejection(act: () => unknown): string {
+    const before = this.events.length;
+    try {
+      act();
+    } catch (error) {
+      if (error instanceof BerthError && this.events.length === before) return error.code;
+      throw error;
+    }
+    throw new Error('it was accepted');
+  }
+
+  /** The types of the events that `act` adds. */
+  after(act: () => unknown): EventType[] {
+    const before = this.events.length;
+    act();
+    return this.events.slice(before).map(({ type }) => type);
+  }
+
+  all<T extends EventType>(type: T): EventData<T>[] {
+    return this.events.filter((event) => event.type === type).map(({ data }) => data as EventData<T>);
+  }
+
+  last<T extends EventType>(type: T): EventData<T> | undefined {
+    return this.all(type).at(-1);
+  }
+
+  /** As when gcs restarts. */
+  restart(): void {
+    this.cluster = domain.restoreCluster(domain.snapshotOf(this.cluster));
+  }
+
+  wait(forMs: number): void {
+    this.nowMs += forMs;
+    this.decide(domain.enforceDeadlines);
+  }
+
+  /** A node's first connection is named as the node is. Gives the stale attempts. */
+  join(node: string, shape: NodeShape = {}, hello: Partial<Checked<'node.register'>> = {}): string[] {
+    const { cpu = 4, memoryGib = 16, custom, gpus, ...rest } = shape;
+    const cards = gpus?.map((model, index) => ({
+      uuid: `${node}-${index}`,
+      index,
+      model,
+      memoryBytes: 80 * GIB,
+    }));
+    const resources = { cpuMillis: cpu * 1000, memoryBytes: memoryGib * GIB, custom };
+    const slices = cards && [gpuSlice(node, cards)];
+    const offer = { resources, labels: {}, address: `${node}.lan`, maxTasks: 1000, slices, ...rest };
+    const digest = `digest of ${node}`;
+    this.decide((context) =>
+      domain.createToken(context, { name: `node-${node}`, role: 'worker', node, digest }),
+    );
+    const generation = (this.cluster.nodes.get(node)?.registration.generation ?? 0) + 1;
+    const connection = generation === 1 ? node : `${node}-${generation}`;
+    const whole = {
+      node,
+      digest,
+      gateway: 'g',
+      connection,
+      journal: node,
+      generation,
+      offer,
+      active: [],
+      finished: [],
+    };
+    return this.decide((context) => domain.registerNode(context, { ...whole, ...hello }));
+  }
+
+  lose(node: string): void {
+    this.decide((context) => domain.loseNode(context, existing(this.cluster.nodes, node), 'closed'));
+  }
+
+  drain(node: string, terms: Omit<Input<'node.drain'>, 'node'> = {}): void {
+    this.decide((context) =>
+      domain.drainNode(context, parse(commands['node.drain'].input, { node, ...terms })),
+    );
+  }
+
+  submit(job: Partial<JobInput> = {}): string {
+    const request = parse(commands['job.submit'].input, { command: ['true'], ...job });
+    return this.decide((context) => domain.submitJob(context, job.project ?? 'default', request));
+  }
+
+  cancel(job: string): void {
+    this.decide((context) => domain.cancelJob(context, existing(this.cluster.jobs, job), 'requested'));
+  }
+
+  createGroup(group: GroupInput): void {
+    this.decide((context) =>
+      domain.createGroup(context, 'default', parse(commands['group.create'].input, group)),
+    );
+  }
+
+  apply(...objects: object[]): Applied[] {
+    const checked = objects.map((object) => ({ object: parse(manifestObject, object), project: 'default' }));
+    return this.decide((context) => domain.applyObjects(context, checked));
+  }
+
+  /** Gives the code of the refusal, if any. */
+  propose(proposal: Proposal): string | undefined {
+    return this.decide((context) => domain.dispose(context, proposal));
+  }
+
+  proposeAll(proposals: readonly Proposal[]): Result<'placement.propose'>['refused'] {
+    return proposals.flatMap((proposal, index) => {
+      const code = this.propose(proposal);
+      return code ? [{ index, code }] : [];
+    });
+  }
+
+  /** Places the bundles that have no node, in order. */
+  placeGroup(name: string, ...nodes: string[]): string | undefined {
+    const group = existing(this.cluster.groups, name);
+    const placements = nodes.map((node, at) => ({ node, bundle: domain.missingBundles(group)[at]?.index }));
+    return this.propose({ kind: 'group', group: name, id: group.id, placements });
+  }
+
+  /** Places the job's first waiting task, or its gang, and gives the attempts. */
+  place(job: string, ...targets: Target[]): string[] {
+    const { tasks, attempts } = existing(this.cluster.jobs, job);
+    const [task = 0] = tasks.waiting.flatMap(({ indexes: [first] }) => first ?? []).sort((a, b) => a - b);
+    const placements = targets.map((target) => (typeof target === 'string' ? { node: target } : target));
+    const refusal = this.propose({ kind: 'tasks', job, task, placements });
+    if (refusal) throw new BerthError(refusal, refusal);
+    return [...attempts].slice(-placements.length).map(({ id }) => id);
+  }
+
+  /** Places, admits and starts. */
+  start(job: string, ...targets: Target[]): string[] {
+    const attempts = this.place(job, ...targets);
+    for (const attempt of attempts) this.report({ kind: 'admitted', attempt, port: 5000 });
+    for (const attempt of attempts) this.report({ kind: 'started', attempt, startedAtMs: this.nowMs });
+    return attempts;
+  }
+
+  say(node: string, said: WithoutSender<NodeReport>): void {
+    const { connection } = existing(this.cluster.nodes, node).registration;
+    this.decide((context) => domain.takeNodeReport(context, { node, connection, ...said }));
+  }
+
+  report(report: AttemptReport, viewVersion = 1): void {
+    this.say(existing(this.cluster.attempts, report.attempt).node.name, {
+      kind: 'attempt',
+      viewVersion,
+      report,
+    });
+  }
+
+  /** With code 0, unless the ending says otherwise. */
+  end(attempt: string, ending: Partial<Extract<AttemptReport, { kind: 'ended' }>> = { exitCode: 0 }): void {
+    this.report({ kind: 'ended', attempt, reason: 'EXITED', ...ending });
+  }
+
+  finish(job: string): void {
+    for (const { id } of this.attemptsOf(job)) this.end(id);
+  }
+
+  attemptsOf(job: string): domain.Attempt[] {
+    return [...(this.cluster.jobs.get(job)?.attempts ?? [])];
+  }
+
+  /** The node of each of a job's attempts, or of each of a group's bundles. */
+  nodesOf(name: string): (string | undefined)[] {
+    return (this.cluster.groups.get(name)?.bundles ?? this.attemptsOf(name)).map(({ node }) => node?.name);
+  }
+}
