@@ -11,7 +11,10 @@ export function isInternal(subject: string): boolean {
 export async function ask(bus: Bus, subject: string, body: unknown, timeoutMs: number): Promise<unknown> {
   const { connection } = bus;
   const payload = encode(body, roomBytes(connection), isInternal(subject));
-  if (!isInternal(subject)) (payload.headers = headers()).set('Accept-Encoding', 'gzip');
+  if (!isInternal(subject)) {
+    payload.headers = headers();
+    payload.headers.set('Accept-Encoding', 'gzip');
+  }
   const answer = await connection
     .request(subject, payload.data, { timeout: timeoutMs, headers: payload.headers })
     .catch((error: NatsError) => {

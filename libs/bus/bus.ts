@@ -28,7 +28,7 @@ const CLOSE_TIMEOUT_MS = 1000;
 export class Bus {
   private current: NatsConnection | undefined;
   private closed = false;
-  private readonly greeters = new Set<(connection: NatsConnection) => void>();
+  private readonly listeners = new Set<(connection: NatsConnection) => void>();
 
   constructor(
     readonly host: Host,
@@ -57,10 +57,10 @@ export class Bus {
   }
 
   /** Runs on each new connection, and at once if there is one. */
-  onConnect(greet: (connection: NatsConnection) => void): Cancel {
-    this.greeters.add(greet);
-    if (this.connected) greet(this.connection);
-    return () => void this.greeters.delete(greet);
+  onConnect(listener: (connection: NatsConnection) => void): Cancel {
+    this.listeners.add(listener);
+    if (this.connected) listener(this.connection);
+    return () => this.listeners.delete(listener);
   }
 
   /** Lasts across connections. `receive` must not throw. */
@@ -110,7 +110,7 @@ export class Bus {
     if (this.closed) return connection.close();
     this.current = connection;
     this.host.log.info({ server }, 'connected to NATS');
-    for (const greet of [...this.greeters]) greet(connection);
+    for (const listener of [...this.listeners]) listener(connection);
     const err = await connection.closed();
     if (!this.closed) this.host.log.warn({ server, err }, 'lost the connection to NATS');
   }

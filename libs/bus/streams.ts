@@ -7,7 +7,7 @@ import {
   type StreamInfo,
 } from 'nats';
 import { STREAMS, SUBJECTS, type StreamKind } from '#contracts';
-import { repeat, type Cancel } from '#runtime';
+import { Backoff, repeat, type Cancel } from '#runtime';
 import type { Bus } from './bus.js';
 
 const MIB = 2 ** 20;
@@ -53,14 +53,14 @@ export async function ensureStream(bus: Bus, kind: StreamKind): Promise<StreamIn
 
 /** Keeps a stream that has no relay in being. */
 export function keepStream(bus: Bus, kind: StreamKind): Cancel {
-  let failing = false;
+  const warning = `cannot create the stream ${STREAMS[kind]}; trying again`;
+  const failures = new Backoff(bus.host, { delayMs: CHECK_EVERY_MS, warning });
   const check = async (): Promise<void> => {
     try {
       if (bus.connected) await ensureStream(bus, kind);
-      failing = false;
+      failures.succeeded();
     } catch (err) {
-      if (!failing) bus.host.log.warn({ err, stream: STREAMS[kind] }, 'cannot create a stream; trying again');
-      failing = true;
+      failures.failed(err);
     }
   };
   const cancels = [bus.onConnect(() => void check()), repeat(bus.host.clock, CHECK_EVERY_MS, check)];

@@ -28,10 +28,11 @@ export class Database {
   }
 
   orm(): Promise<DataSource> {
-    return (this.opening ??= this.open().catch((error: unknown) => {
+    this.opening ??= this.open().catch((error: unknown) => {
       this.opening = undefined;
       throw error;
-    }));
+    });
+    return this.opening;
   }
 
   /** For statements on the head row, and those that a commit waits for. */

@@ -35,25 +35,28 @@ export function fileSource(file: string): Source {
     async *read({ scaling }, advance) {
       const totalBytes = file === '-' ? 0 : statSync(file).size;
       const decoder = new TextDecoder();
-      let [rest, number, position, readBytes] = ['', 0, 0, 0];
+      let rest = '';
+      let lineNumber = 0;
+      let position = 0;
+      let readBytes = 0;
       const refuse = (cause: string): never => {
         throw new BerthError(
           'malformed',
-          `${file}, line ${number}, where position ${position + 1} is due: ${cause}`,
+          `${file}, line ${lineNumber}, where position ${position + 1} is due: ${cause}`,
         );
       };
       const parseAll = (texts: string[]): Line[] =>
         texts.flatMap((text) => {
-          number++;
-          const line = text.trim() === '' ? undefined : parseLine(text);
+          lineNumber++;
+          if (text.trim() === '') return [];
+          const line = parseLine(text);
           if (typeof line === 'string') return refuse(line);
-          if (line?.store === 'ledger') position = line.entry.position;
-          return line && (line.store === 'ledger' || scaling !== 'no') ? line : [];
+          if (line.store === 'ledger') position = line.entry.position;
+          return line.store === 'ledger' || scaling !== 'no' ? line : [];
         });
 
-      for await (const chunk of (file === '-'
-        ? process.stdin
-        : createReadStream(file, { highWaterMark: READ_BYTES })) as AsyncIterable<Buffer>) {
+      const input = file === '-' ? process.stdin : createReadStream(file, { highWaterMark: READ_BYTES });
+      for await (const chunk of input as AsyncIterable<Buffer>) {
         const texts = (rest + decoder.decode(chunk, { stream: true })).split('\n');
         rest = texts.pop() ?? '';
         readBytes += chunk.length;

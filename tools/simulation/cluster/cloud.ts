@@ -83,7 +83,9 @@ export class Cloud {
     const { world } = this;
     const mishap = this.mishap() && world.random.pick(['before', 'after', 'late']);
     return new Promise((resolve, reject) => {
-      const fail = (): void => void process.after(1, () => reject(new Error('the provider failed')));
+      const fail = (): void => {
+        process.after(1, () => reject(new Error('the provider failed')));
+      };
       if (mishap === 'before') return fail();
       world.after(world.random.between(1, mishap === 'late' ? 8000 : 100), () => {
         const result = act();

@@ -34,7 +34,8 @@ export class SimulatedCluster {
     readonly world: World,
     settings?: Partial<GcsSettings>,
   ) {
-    const services = (this.services = new Services(world));
+    const services = new Services(world);
+    this.services = services;
     this.witness = new Witness(world, services.ledger);
     this.replies = new ReplyCheck(world, this.witness);
     this.tasks = new TaskCheck(world, this.witness);

@@ -40,8 +40,9 @@ const aDatabase = harming(({ services }) => [services.ledger, services.fleet], n
 const crash: Harm<Program> = (program, forMs) => program.crash(forMs);
 const stop: Harm<Program> = (program) => program.stop();
 const freeze: Harm<Program> = (program, forMs) => program.process?.freeze(forMs);
-const jump: Harm<Program> = (program, _, { world }) =>
-  (program.skewMs = world.random.between(-MOST_SKEW_MS, MOST_SKEW_MS));
+const jump: Harm<Program> = (program, _, { world }) => {
+  program.skewMs = world.random.between(-MOST_SKEW_MS, MOST_SKEW_MS);
+};
 const cutOff =
   (...media: Medium[]): Harm<{ name: string }> =>
   ({ name }, forMs, { world }) =>
@@ -74,14 +75,19 @@ export const FAULTS: Record<string, Fault> = {
   ),
   'machine loses its power': aNode((node, forMs) => node.powerOff(forMs)),
   'machine is replaced': aNode((node, forMs) => node.replace(forMs)),
-  'disk is full': aNode(({ journal }, forMs, { world }) => (journal.fullUntilMs = world.nowMs + forMs)),
-  'memory is taken': aNode(({ machine }, forMs, { world }) => (machine.crowdedUntilMs = world.nowMs + forMs)),
+  'disk is full': aNode(({ journal }, forMs, { world }) => {
+    journal.fullUntilMs = world.nowMs + forMs;
+  }),
+  'memory is taken': aNode(({ machine }, forMs, { world }) => {
+    machine.crowdedUntilMs = world.nowMs + forMs;
+  }),
   'socket is cut': aSocket((connection) => connection.cut()),
-  'socket stalls': aSocket(
-    ({ client, server }, forMs, { world }) =>
-      (client.stalledUntilMs = server.stalledUntilMs = world.nowMs + forMs),
-  ),
-  'socket is half open': aSocket((connection) => (connection.halfOpen = true)),
+  'socket stalls': aSocket(({ client, server }, forMs, { world }) => {
+    for (const end of [client, server]) end.stalledUntilMs = world.nowMs + forMs;
+  }),
+  'socket is half open': aSocket((connection) => {
+    connection.halfOpen = true;
+  }),
   'machine is preempted': harming(
     ({ cloud }) => [...cloud.machines.values()],
     ({ request }) => request.instance,

@@ -26,7 +26,11 @@ export function scheduleStorm(cluster: SimulatedCluster, durationMs: number): { 
   // Most of the time nothing is under way, so further faults are aimed at the moments around a commit.
   const atCommit = random.pick([0, 0.03, 0.1]);
   for (const { observers } of [services.ledger, services.fleet])
-    observers.push({ committed: () => random.chance(atCommit) && world.after(random.between(0, 8), strike) });
+    observers.push({
+      committed() {
+        if (random.chance(atCommit)) world.after(random.between(0, 8), strike);
+      },
+    });
 
   for (const program of [...cluster.programs, ...cluster.ownNodes.map((node) => node.program)])
     if (random.chance(0.3)) program.skewMs = random.between(-MOST_SKEW_MS, MOST_SKEW_MS);
@@ -37,7 +41,9 @@ export function scheduleStorm(cluster: SimulatedCluster, durationMs: number): { 
     storeFails: random.pick([0, 0.005, 0.03]),
     providerFails: random.pick([0, 0.05, 0.2]),
   };
-  world.after(durationMs, () => (world.weather = CALM));
+  world.after(durationMs, () => {
+    world.weather = CALM;
+  });
   if (random.chance(0.15)) muteAtDispatch(cluster, endMs);
   if (random.chance(0.15)) scheduleRestore(cluster, durationMs);
   return tally;

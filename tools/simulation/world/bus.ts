@@ -21,7 +21,7 @@ export class Subject<Message> {
 
   subscribe(process: Process, receive: (message: Message) => void, ended?: AbortSignal): void {
     const subscriber = { process, receive };
-    const leave = (): void => void this.subscribers.delete(subscriber);
+    const leave = (): boolean => this.subscribers.delete(subscriber);
     this.subscribers.add(subscriber);
     process.onExit.add(leave);
     ended?.addEventListener('abort', leave);
@@ -45,7 +45,9 @@ export class Requests {
   constructor(private readonly world: World) {}
 
   serve(responder: Responder, ended: AbortSignal): void {
-    const leave = (): void => void (this.responders = this.responders.filter((other) => other !== responder));
+    const leave = (): void => {
+      this.responders = this.responders.filter((other) => other !== responder);
+    };
     this.responders.push(responder);
     responder.process.onExit.add(leave);
     ended.addEventListener('abort', leave);

@@ -57,7 +57,9 @@ export class Database {
     const { world, tables } = this;
     const { random } = world;
     return new Promise((resolve, reject) => {
-      const fail = (afterMs: number): void => void process.after(afterMs, () => reject(FAILED));
+      const fail = (afterMs: number): void => {
+        process.after(afterMs, () => reject(FAILED));
+      };
       const cutOffMs = Math.max(world.cutOffMs(process.name, 'store'), world.cutOffMs(this.name, 'store'));
       if (cutOffMs > 0) return fail(Math.min(cutOffMs, TIMEOUT_MS));
       const mishap = random.chance(world.weather.storeFails) && random.pick(['before', 'after', 'late']);

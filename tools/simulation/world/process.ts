@@ -46,7 +46,11 @@ export class Process {
 
   after(delayMs: number, run: () => void): Cancel {
     let cancelled = false;
-    const cancel = this.world.after(delayMs, () => this.handle(() => cancelled || run()));
+    const cancel = this.world.after(delayMs, () =>
+      this.handle(() => {
+        if (!cancelled) run();
+      }),
+    );
     return () => {
       cancelled = true;
       cancel();
@@ -56,8 +60,9 @@ export class Process {
   /** Now, or in order once it has thawed. */
   handle(run: () => void): void {
     if (!this.alive) return;
-    if (this.backlog.length === 0 && this.world.nowMs >= this.frozenUntilMs) run();
-    else if (this.backlog.push(run) === 1) this.thaw();
+    if (this.backlog.length === 0 && this.world.nowMs >= this.frozenUntilMs) return run();
+    this.backlog.push(run);
+    if (this.backlog.length === 1) this.thaw();
   }
 
   freeze(forMs: number): void {

@@ -36,9 +36,12 @@ export class Program implements Address {
   private start(): void {
     const { world } = this;
     if (this.downUntilMs === Infinity) return;
-    if (this.downUntilMs > world.nowMs)
-      return void world.after(this.downUntilMs - world.nowMs, () => this.start());
-    const process = (this.process = new Process(world, this));
+    if (this.downUntilMs > world.nowMs) {
+      world.after(this.downUntilMs - world.nowMs, () => this.start());
+      return;
+    }
+    const process = new Process(world, this);
+    this.process = process;
     process.onExit.add(() => {
       this.process = undefined;
       world.after(RESTART_MS, () => this.start());

@@ -23,7 +23,8 @@ export class Tables {
   acquire(holder: string, leaseMs: number, nowMs: number): Head | undefined {
     if (this.lease.holder !== holder && this.lease.untilMs > nowMs) return undefined;
     this.lease = { holder, untilMs: nowMs + leaseMs };
-    return (this.head = { ...this.head, epoch: this.head.epoch + 1 });
+    this.head = { ...this.head, epoch: this.head.epoch + 1 };
+    return this.head;
   }
 
   renew(epoch: number, leaseMs: number, nowMs: number): boolean {
@@ -51,9 +52,10 @@ export class Tables {
     { maxBytes, maxEntries = Infinity }: { maxBytes: number; maxEntries?: number },
   ): LedgerEntry[] {
     let bytes = 0;
-    return this.entries
-      .slice(after, after + Math.max(1, maxEntries))
-      .filter(({ text }, index) => (bytes += text.length) <= maxBytes || index === 0);
+    return this.entries.slice(after, after + Math.max(1, maxEntries)).filter(({ text }, index) => {
+      bytes += text.length;
+      return bytes <= maxBytes || index === 0;
+    });
   }
 
   findReplies(keys: string[]): StoredReply[] {

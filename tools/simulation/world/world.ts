@@ -43,8 +43,12 @@ export class World {
   after(delayMs: number, run: () => void): Cancel {
     const atMs = this.nowMs + Math.max(0, Math.ceil(delayMs));
     const step: { run: (() => void) | undefined } = { run };
-    if (!this.due.get(atMs)?.push(step)) this.due.set(atMs, [step]);
-    return () => (step.run = undefined);
+    const steps = this.due.get(atMs) ?? [];
+    steps.push(step);
+    this.due.set(atMs, steps);
+    return () => {
+      step.run = undefined;
+    };
   }
 
   /** Of one hop. */
@@ -97,10 +101,9 @@ export class World {
   /** Runs until the promise settles. */
   async finish<T>(promise: Promise<T>, limitMs = 60_000): Promise<T> {
     let done = false;
-    promise.then(
-      () => (done = true),
-      () => (done = true),
-    );
+    void Promise.allSettled([promise]).then(() => {
+      done = true;
+    });
     for (const endMs = this.nowMs + limitMs; !done; await this.runFor(10))
       if (this.nowMs > endMs) this.fail(`no answer came within ${limitMs} ms`);
     return promise;
