@@ -1,5 +1,5 @@
 // How fast the packing index places tasks on 10,000 nodes: npm run bench:packing-speed
-import { PackingIndex, type Room, roomAfter, type Shape } from '#domain/packing';
+import { type FreeCapacity, PackingIndex, type Shape } from '#domain/packing';
 import { seededRandom } from './random.js';
 
 const NODES = 10_000;
@@ -11,7 +11,7 @@ const GiB = 2 ** 30;
 
 interface Case {
   readonly gpus: boolean;
-  readonly rooms: 'equal' | 'all different';
+  readonly nodes: 'equal' | 'all different';
   readonly shapes: number;
 }
 
@@ -25,20 +25,24 @@ function randomShape(random: (bound: number) => number, gpus: boolean): Shape {
   };
 }
 
-function emptyRoom({ gpus, rooms }: Case, node: number): Room {
+function emptyNode({ gpus, nodes }: Case, node: number): FreeCapacity {
   const gpu = { model: 'G', memoryBytes: 80 * GiB, freeMillis: 1000 };
   return {
     cpuMillis: 96_000,
-    memoryBytes: 384 * GiB - (rooms === 'equal' ? 0 : 4096 * node),
+    memoryBytes: 384 * GiB - (nodes === 'equal' ? 0 : 4096 * node),
     gpus: Array.from({ length: gpus ? 8 : 0 }, (_, index) => ({ ...gpu, index })),
   };
 }
 
-function negated({ cpuMillis, memoryBytes, gpu }: Shape): Shape {
+/** With `sign` 1 a task of this shape starts on these GPUs, and with -1 it ends. */
+function freeAfter(free: FreeCapacity, shape: Shape, gpus: number[], sign: 1 | -1): FreeCapacity {
+  const shareMillis = sign * (shape.gpu?.shareMillis ?? 0);
   return {
-    cpuMillis: -cpuMillis,
-    memoryBytes: -memoryBytes,
-    gpu: gpu && { ...gpu, shareMillis: -gpu.shareMillis },
+    cpuMillis: free.cpuMillis - sign * shape.cpuMillis,
+    memoryBytes: free.memoryBytes - sign * shape.memoryBytes,
+    gpus: free.gpus.map((gpu) =>
+      gpus.includes(gpu.index) ? { ...gpu, freeMillis: gpu.freeMillis - shareMillis } : gpu,
+    ),
   };
 }
 
@@ -47,13 +51,13 @@ function placementsPerCpuSecond(scenario: Case): number {
   const menu = Array.from({ length: scenario.shapes }, () => randomShape(random, scenario.gpus));
   const tasks = Array.from({ length: MAX_TASKS }).flatMap(() => menu[random(menu.length)] ?? []);
   const index = new PackingIndex();
-  const rooms = new Map(Array.from({ length: NODES }, (_, node) => [`n${node}`, emptyRoom(scenario, node)]));
-  for (const [node, room] of rooms) index.set(node, room);
-  const take = (node: string, shape: Shape, gpus: number[]): void => {
-    const room = rooms.get(node);
-    if (!room) throw new Error(`the index made up ${node}`);
-    const left = roomAfter(room, shape, gpus);
-    rooms.set(node, left);
+  const nodes = new Map(Array.from({ length: NODES }, (_, node) => [`n${node}`, emptyNode(scenario, node)]));
+  for (const [node, free] of nodes) index.set(node, free);
+  const update = (node: string, shape: Shape, gpus: number[], sign: 1 | -1): void => {
+    const free = nodes.get(node);
+    if (!free) throw new Error(`the index made up ${node}`);
+    const left = freeAfter(free, shape, gpus, sign);
+    nodes.set(node, left);
     index.set(node, left);
   };
 
@@ -63,19 +67,19 @@ function placementsPerCpuSecond(scenario: Case): number {
   for (const shape of tasks) {
     index.learn(shape);
     const [best] = index.ranked(shape);
-    if (!best) throw new Error('a task did not fit a cluster with room to spare');
-    take(best.node, shape, best.gpus);
+    if (!best) throw new Error('a task did not fit a cluster with capacity to spare');
+    update(best.node, shape, best.gpus, 1);
     placed.push({ ...best, shape });
     const ended = placed[placed.length - 1 - RUNNING];
-    if (ended) take(ended.node, negated(ended.shape), ended.gpus);
+    if (ended) update(ended.node, ended.shape, ended.gpus, -1);
     if (placed.length % 100 === 0 && seconds() > MAX_SECONDS) break;
   }
   return Math.round(placed.length / seconds());
 }
 
 const cases = [false, true].flatMap((gpus) =>
-  (['equal', 'all different'] as const).flatMap((rooms) =>
-    [1, 100, MAX_TASKS].map((shapes): Case => ({ gpus, rooms, shapes })),
+  (['equal', 'all different'] as const).flatMap((nodes) =>
+    [1, 100, MAX_TASKS].map((shapes): Case => ({ gpus, nodes, shapes })),
   ),
 );
 console.table(cases.map((scenario) => ({ ...scenario, 'placements/s': placementsPerCpuSecond(scenario) })));

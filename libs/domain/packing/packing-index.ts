@@ -1,9 +1,8 @@
-import { Forecast } from './forecast.js';
-import type { Fit } from './fit.js';
+import { EquivalenceClasses, type FreeCapacity } from './equivalence-classes.js';
 import { GpuRanking } from './gpu-ranking.js';
-import type { Room } from './room.js';
-import { RoomClasses } from './room-classes.js';
+import type { ScoredClass } from './scorer.js';
 import type { Shape } from './shape.js';
+import { Workload } from './workload.js';
 
 export interface Candidate {
   readonly node: string;
@@ -11,20 +10,24 @@ export interface Candidate {
   readonly gpus: number[];
 }
 
-/** The nodes that can take work, indexed by what they have free. The same calls give the same answers. */
+/**
+ * Ranks nodes for a task, after Fragmentation Gradient Descent (Weng et al., USENIX ATC 2023). Best fit alone
+ * leaves GPUs that no task can use: in fragments too small, or beside too few cores. So the index learns a target
+ * workload from the shapes submitted so far (`Workload`), works out how much of a node's free GPU that workload
+ * could use, and scores a placement by how much of this the node loses (`Scorer`). The least loss wins, and best
+ * fit breaks ties. Three things make it fast. Nodes with equal free capacity are scored once
+ * (`EquivalenceClasses`). Each shape keeps its best classes, and scores only those that are new (`Shortlist`).
+ * When even that costs too much, it scores a sample (`GpuRanking`). The same calls give the same answers.
+ */
 export class PackingIndex {
-  private readonly classes = new RoomClasses();
-  private readonly forecast = new Forecast(this.classes.supply);
-  private readonly gpuRanking = new GpuRanking(this.classes.withGpus);
+  private readonly classes = new EquivalenceClasses();
+  private readonly workload = new Workload();
+  private readonly gpuRanking = new GpuRanking(this.classes);
   private changes = 0;
 
-  get size(): number {
-    return this.classes.nodeCount;
-  }
-
-  set(node: string, room: Room): void {
+  set(node: string, free: FreeCapacity): void {
     this.changes += 1;
-    this.classes.set(node, room);
+    this.classes.set(node, free);
   }
 
   delete(node: string): void {
@@ -34,28 +37,23 @@ export class PackingIndex {
 
   /** Notes that `count` tasks of this shape were submitted together. Call it once a job. */
   learn(shape: Shape, count = 1): void {
-    this.forecast.learn(shape, count);
+    this.workload.learn(shape, count);
   }
 
   /** Every node where the shape fits, best first, lazily. After `set` or `delete`, call it again. */
   *ranked(shape: Shape): Generator<Candidate, void, undefined> {
     const changes = this.changes;
-    for (const { slots, roomClass } of this.fits(shape)) {
-      for (const { node, gpuIndexes } of roomClass.members) {
-        yield { node, gpus: gpuIndexes.filter((_, slot) => slots.includes(slot)).sort((a, b) => a - b) };
+    for (const { nodeClass, gpuPositions } of this.rankedClasses(shape))
+      for (const { node, gpuIndexes } of nodeClass.members) {
+        yield { node, gpus: gpuIndexes.filter((_, at) => gpuPositions.includes(at)).sort((a, b) => a - b) };
         if (changes !== this.changes) throw new Error('the index changed under a ranking; rank again');
       }
-    }
   }
 
-  /** Work without GPUs goes to a node with them only when no other has room. */
-  private *fits(shape: Shape): Generator<Omit<Fit, 'loss'>, void, undefined> {
-    const { withoutGpus } = this.classes;
-    if (!shape.gpu) {
-      for (let next = withoutGpus.next(shape); next; next = withoutGpus.next(shape, next)) {
-        yield { roomClass: next, slots: [] };
-      }
-    }
-    yield* this.gpuRanking.fits(shape, this.forecast.valuation());
+  /** Work without GPUs goes to a node with them only when it fits on no other. */
+  private *rankedClasses(shape: Shape): Generator<Omit<ScoredClass, 'score'>, void, undefined> {
+    if (!shape.gpu)
+      for (const nodeClass of this.classes.fittingWithoutGpus(shape)) yield { nodeClass, gpuPositions: [] };
+    yield* this.gpuRanking.ranked(shape, this.workload.scorer([...this.classes.gpuTypes.values()]));
   }
 }

@@ -1,7 +1,5 @@
 import type { GpuRequest } from '#contracts';
 
-export const WHOLE_GPU_MILLIS = 1000;
-
 /** What one task asks of a node. */
 export interface Shape {
   readonly cpuMillis: number;
