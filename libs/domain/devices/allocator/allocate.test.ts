@@ -49,13 +49,12 @@ describe('the GPU request', () => {
     expect(indexes(take(gpu(1, 500), { preferGpus: [2] }))).toEqual([0]);
   });
 
-  it('counts proposals in flight, and can ask whether it would ever fit', () => {
+  it('counts proposals in flight, and what is held', () => {
     const { ask, take } = gpus('A100', 'A100', 'T4');
     const [one, both] = [1, 2].map((count) => gpu(count, 1000, { models: ['a100'] }));
     expect(indexes(ask(one, { alsoTaken: ask(one).grants }))).toEqual([1]);
     take(one);
     expect(ask(both).reason).toBe('needs 2 GPUs: 2 suitable, 1 with room');
-    expect(indexes(ask(both, { ignoreUse: true }))).toEqual([0, 1]);
   });
 
   it('leaves to a claim the GPU that only it can use', () => {

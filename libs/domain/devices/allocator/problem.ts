@@ -42,8 +42,6 @@ export interface ProblemOptions {
   readonly within?: { readonly held: readonly DeviceGrant[]; readonly inUse: readonly DeviceGrant[] };
   /** GPU indexes for `gpu` to try first. */
   readonly preferGpus?: readonly number[];
-  /** Ask whether it could fit if nothing else ran. */
-  readonly ignoreUse?: boolean;
   /** Grants of proposals that are not committed yet. */
   readonly alsoTaken?: readonly DeviceGrant[];
 }
@@ -96,11 +94,11 @@ export function deviceProblem(
   classes: Classes,
   node: DeviceNode,
   { gpu, claims = [] }: Pick<Demand, 'gpu' | 'claims'>,
-  { within, preferGpus = [], ignoreUse = false, alsoTaken = [] }: ProblemOptions = {},
+  { within, preferGpus = [], alsoTaken = [] }: ProblemOptions = {},
 ): DeviceProblem {
   const inventory = books.inventoryOf(node);
-  const used = new Usage(within || ignoreUse ? undefined : { of: (key) => books.useOf(key) });
-  if (!ignoreUse) used.add(alsoTaken).add(within?.inUse ?? []);
+  const used = new Usage(within ? undefined : { of: (key) => books.useOf(key) });
+  used.add(alsoTaken).add(within?.inUse ?? []);
   const held = within && { keys: new Set(within.held.map(deviceKey)), usage: new Usage().add(within.held) };
   const partitioned = !within && inventory.partitions.length > 0;
   return {
