@@ -76,8 +76,14 @@ function codec<Row>(encode: Codec<Row>['encode'], decode: Codec<Row>['decode']):
   return { encode, decode };
 }
 
-function* rowsOfRanges(job: string, state: Exclude<TaskState, 'running'>, indexes: IndexRanges) {
-  const all = indexes.size > 0 ? [...indexes.ranges()] : [];
+interface RangesRow {
+  job: string;
+  state: Exclude<TaskState, 'running'>;
+  ranges: [start: number, end: number][];
+}
+
+function* rowsOfRanges(job: string, state: RangesRow['state'], indexes: IndexRanges): Generator<RangesRow> {
+  const all = [...indexes.ranges()];
   for (let from = 0; from < all.length; from += RANGES_PER_ROW)
     yield { job, state, ranges: all.slice(from, from + RANGES_PER_ROW) };
 }
