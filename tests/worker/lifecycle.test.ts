@@ -173,7 +173,7 @@ describe('leaving', () => {
   });
 
   it('on a preemption notice drains with a deadline', async () => {
-    await gateway.start(['--preemption-file', at('notice'), '--preemption-deadline', '1s']);
+    await gateway.start(['--preemption-file', at('notice'), '--preemption-deadline', '4s']);
     const attempt = await running('sleep 600');
     writeFileSync(at('notice'), '');
     expect(await gateway.outcome(attempt)).toMatchObject({ reason: 'STOPPED' });
