@@ -33,7 +33,7 @@ sub send_line {
 # Writes and reads what it can. Returns the frames that are now whole, or nothing once the worker has gone.
 sub exchange {
   my ($self, $ready) = @_;
-  $self->write_some if $self->is_backed_up;
+  $self->write_some if length $self->{unsent};
   return [] if !vec $ready, fileno $self->{socket}, 1;
   my $count = sysread $self->{socket}, $self->{received}, $READ_BYTES, length $self->{received};
   return [] if !defined $count && must_retry();

@@ -1,7 +1,8 @@
 # The keeper's loop.
 #
 # Each turn waits in one select, for the task, the worker or the nearest deadline, and then lets each of them
-# go on. Nothing else waits, so neither a frozen worker nor a stuck task holds up the other.
+# go on. The only other wait is a task's first 20 ms, so a frozen worker does not hold up the task, nor a
+# stuck task the worker.
 #
 # A result is sent to the worker, and is kept until the next request shows that the worker has journaled it.
 # When the connection ends first, the result is written beside the output instead, and the keeper exits. A task
@@ -16,7 +17,6 @@ use warnings;
 use Connection;
 use Listener;
 use Protocol;
-use Syscalls;
 use System;
 use Task;
 
@@ -46,6 +46,7 @@ sub new {
     spool_prefix => undef,
     task => undef,
     result => undef,
+    announced_start => 0,
     announced_bytes => 0,
     warnings => 0,
     store_has_failed => 0,
@@ -100,11 +101,9 @@ sub turn {
   my ($task, $connection) = @$self{qw(task connection)};
   # An earlier worker's requests are read to their end before the next worker is let in.
   my $listener = $self->{greeted} ? undef : $self->{listener};
-  my $ready = System::wait_for(
-    [map { $_ ? $_->descriptors : () } $task, $connection, $listener],
-    [$connection && $connection->is_backed_up ? $connection->descriptors : ()],
-    $self->wait_ms,
-  );
+  my @to_read = map { $_ ? $_->descriptors : () } $task, $connection, $listener;
+  my @to_write = $connection && $connection->is_backed_up ? $connection->descriptors : ();
+  my $ready = System::wait_for(\@to_read, \@to_write, $self->wait_ms);
   $self->advance_task($ready) if $task;
   $self->serve_connection($ready) if $connection;
   return if $self->{greeted};
@@ -127,12 +126,17 @@ sub advance_task {
   my ($self, $ready) = @_;
   my $task = $self->{task};
   $task->abandon($self->{leaving_because}) if $self->{leaving_because};
-  my $had_started = $task->has_started;
-  if (my $result = $task->advance($ready)) {
-    $self->{task} = undef;
-    return $self->report($result);
+  my $result = $task->advance($ready);
+  return $result ? $self->report($result) : $self->announce_progress;
+}
+
+sub announce_progress {
+  my ($self) = @_;
+  my $task = $self->{task};
+  if ($task->has_started && !$self->{announced_start}) {
+    $self->{announced_start} = 1;
+    $self->tell_worker(Protocol::started($task->leader));
   }
-  $self->tell_worker(Protocol::started($task->leader)) if $task->has_started && !$had_started;
   my $stored_bytes = $task->stored_bytes;
   if ($stored_bytes > $self->{announced_bytes} && $self->worker_is_reading) {
     $self->{announced_bytes} = $stored_bytes;
@@ -143,7 +147,7 @@ sub advance_task {
 
 sub report {
   my ($self, $result) = @_;
-  $self->{result} = Protocol::result($result);
+  @$self{qw(task result)} = (undef, Protocol::result($result));
   return $self->tell_worker($self->{result});
 }
 
@@ -173,7 +177,7 @@ sub check_lock {
   my $path = $self->{settings}{lockFile};
   open my $lock, '<', $path or return $self->leave("cannot open $path: $!");
   # Where the tree is only a process group, a new worker could not find the task again.
-  my $orphan_ms = $Syscalls::ARE_KNOWN ? $self->{settings}{orphanMs} : 0;
+  my $orphan_ms = $System::IS_SUBREAPER ? $self->{settings}{orphanMs} : 0;
   if (!flock $lock, Fcntl::LOCK_SH | Fcntl::LOCK_NB) {
     $self->{worker_seen_at_ms} = $now_ms;
   } elsif ($now_ms - $self->{worker_seen_at_ms} >= $orphan_ms) {
@@ -196,29 +200,34 @@ sub disconnect {
   return;
 }
 
-# A message that cannot be understood ends the connection, and never the task.
 sub serve_connection {
   my ($self, $ready) = @_;
   my $frames = $self->{connection}->exchange($ready) or return $self->disconnect;
-  return if eval { $self->handle(Protocol::decode($_)) for @$frames; 1 };
-  my $problem = $@;
-  $self->disconnect;
-  warn "closed the worker's connection: $problem";
+  for my $frame (@$frames) {
+    my $message = eval { Protocol::decode($frame) } or return $self->refuse($@);
+    my $kind = $message->{kind};
+    return $self->refuse("its first message is not hello") if !$self->{greeted} && $kind ne 'hello';
+    if (my $handler = $HANDLERS{$kind}) { $self->$handler($message) }
+    else { warn "ignored a message of the unknown kind $kind\n" }
+    return if !$self->{connection};
+  }
   return;
 }
 
-sub handle {
-  my ($self, $message) = @_;
-  my $kind = $message->{kind};
-  die "its first message is not hello\n" if !$self->{greeted} && $kind ne 'hello';
-  my $handler = $HANDLERS{$kind} or return warn "ignored a message of the unknown kind $kind\n";
-  return $self->$handler($message);
+# A message that cannot be followed ends the connection, and never the task.
+sub refuse {
+  my ($self, $cause) = @_;
+  chomp $cause;
+  $self->disconnect;
+  warn "closed the worker's connection: $cause\n";
+  return;
 }
 
 sub on_hello {
   my ($self, $message) = @_;
-  die "it speaks version $message->{version} of the protocol, and this keeper version $Protocol::VERSION\n"
-    if $message->{version} ne $Protocol::VERSION;
+  my ($theirs, $ours) = ($message->{version}, $Protocol::VERSION);
+  return $self->refuse("it speaks version $theirs of the protocol, and this keeper version $ours")
+    if $theirs ne $ours;
   $self->{greeted} = 1;
   $self->tell_worker($self->{result}) if defined $self->{result};
   return;
@@ -226,21 +235,21 @@ sub on_hello {
 
 sub on_run {
   my ($self, $request) = @_;
-  die "it asked to run $request->{attempt}, and $self->{attempt} has not ended\n" if $self->{task};
+  return $self->refuse("it asked to run $request->{attempt} too early") if $self->{task};
   return if $self->{leaving_because};
   @$self{qw(attempt spool_prefix)} = @$request{qw(attempt spoolPrefix)};
-  @$self{qw(result announced_bytes warnings store_has_failed)} = (undef, 0, 0, 0);
-  my $task = Task->new($request, $self->{settings});
-  my $failure = $task->start;
-  return $self->report($failure) if $failure;
-  $self->{task} = $task;
-  return;
+  @$self{qw(result announced_start announced_bytes warnings store_has_failed)} = (undef, 0, 0, 0, 0);
+  $self->{task} = Task->new($request, $self->{settings});
+  my $result = $self->{task}->start;
+  return $result ? $self->report($result) : $self->announce_progress;
 }
 
 sub on_signal {
   my ($self, $message) = @_;
+  my $signal = $message->{signal};
+  return $self->refuse("signal.signal: $signal is not SIGTERM or SIGKILL") if $signal !~ /^SIG(TERM|KILL)\z/;
   # The task's result may have crossed this message.
-  $self->{task}->signal($message->{signal}) if $self->{task};
+  $self->{task}->signal($signal) if $self->{task};
   return;
 }
 

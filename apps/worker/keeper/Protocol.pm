@@ -69,7 +69,8 @@ sub result {
   my ($result) = @_;
   return sprintf '{"kind":"failed","step":"%s","errno":%d}', @$result{qw(step errno)} if $result->{step};
   return sprintf
-    '{"kind":"ended","status":%d,"cpuMs":%.0f,"peakKib":%d,"outputBytes":%d,"unstoredBytes":%.0f,"abandoned":%s}',
+    '{"kind":"ended","status":%d,"cpuMs":%.0f,"peakKib":%d,'
+    . '"outputBytes":%d,"unstoredBytes":%.0f,"abandoned":%s}',
     @$result{qw(status cpu_ms peak_kib output_bytes unstored_bytes)}, $result->{abandoned} ? 'true' : 'false';
 }
 

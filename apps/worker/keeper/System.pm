@@ -11,11 +11,20 @@ use Syscalls;
 # Perl halves would add a megabyte to each keeper, whose pages each fork has to map again.
 BEGIN { XSLoader::load($_) for qw(Fcntl POSIX Socket) }
 
-our $IS_SUBREAPER = $Syscalls::ARE_KNOWN;
+my $SYSCALL = Syscalls::numbers();
+our $IS_SUBREAPER = defined $SYSCALL;
+
+# These are the same on every architecture that has numbers.
+my $PR_SET_CHILD_SUBREAPER = 36;
+my $O_CLOEXEC = 0x80000;
+my $RUSAGE_BYTES = 144;
 
 my $MS_PER_TICK = 1000 / POSIX::sysconf(POSIX::_SC_CLK_TCK);
 my $LISTS_CHILDREN = -e "/proc/$$/task/$$/children";
 my $OOM_SCORE = 500;
+
+# Without pipe2, pipes are Perl's handles, which are held here by descriptor.
+my %pipe_handles;
 
 # Monotonic, from no particular start.
 sub now_ms { return (POSIX::times())[0] * $MS_PER_TICK }
@@ -32,9 +41,23 @@ sub wait_for {
   return $count > 0 ? $readable : '';
 }
 
-sub is_readable {
-  my ($handle) = @_;
-  return length wait_for([fileno $handle], [], 0) > 0;
+# Returns the descriptors of the read end and the write end, or nothing. exec closes both.
+sub open_pipe {
+  if ($SYSCALL) {
+    my $ends = pack 'i2', 0, 0;
+    return syscall($SYSCALL->{pipe2}, $ends, $O_CLOEXEC) == 0 ? unpack('i2', $ends) : ();
+  }
+  pipe my $read_end, my $write_end or return;
+  $pipe_handles{ fileno $_ } = $_ for $read_end, $write_end;
+  return (fileno $read_end, fileno $write_end);
+}
+
+sub close_descriptors {
+  for my $descriptor (@_) {
+    my $closed = $SYSCALL ? POSIX::close($descriptor) : close delete $pipe_handles{$descriptor};
+    warn "cannot close descriptor $descriptor: $!\n" if !$closed;
+  }
+  return;
 }
 
 # No task inherits a private handle.
@@ -74,7 +97,8 @@ sub numbered_entries {
 
 sub become_subreaper {
   return if !$IS_SUBREAPER;
-  Syscalls::set_child_subreaper() or warn "cannot become a subreaper, so a task's daemons may outlive it: $!\n";
+  syscall($SYSCALL->{prctl}, $PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    or warn "cannot become a subreaper, so a task's daemons may outlive it: $!\n";
   return;
 }
 
@@ -100,15 +124,21 @@ sub become_user {
 # A descriptor that can be read once the process has exited. Before Linux 5.3 there is none.
 sub open_exit_descriptor {
   my ($pid) = @_;
-  return $Syscalls::ARE_KNOWN ? scalar Syscalls::pidfd_open($pid) : undef;
+  my $descriptor = $SYSCALL ? syscall($SYSCALL->{pidfd_open}, $pid + 0, 0) : -1;
+  return $descriptor < 0 ? undef : $descriptor;
 }
 
-# Returns what Syscalls::wait4 does. The id is 0 if no child has exited, and -1 if there is no child.
+# Returns a child's id, its status, its CPU time in microseconds and its peak resident size in KiB.
+# The id is 0 if no child has exited, and -1 if there is no child.
 sub reap_child {
-  my @reaped = $Syscalls::ARE_KNOWN ? Syscalls::wait4(POSIX::WNOHANG) : (waitpid(-1, POSIX::WNOHANG), $?, 0, 0);
-  return @reaped if @reaped && $reaped[0] >= 0;
-  die "cannot wait for a child: $!\n" if $! != POSIX::ECHILD;
-  return -1;
+  my ($status, $usage) = (pack('i', 0), "\0" x $RUSAGE_BYTES);
+  my $no_wait = POSIX::WNOHANG;
+  my $pid = $SYSCALL ? syscall($SYSCALL->{wait4}, -1, $status, $no_wait, $usage) : waitpid(-1, $no_wait);
+  die "cannot wait for a child: $!\n" if $pid < 0 && $! != POSIX::ECHILD;
+  return $pid if $pid <= 0;
+  return ($pid, $?, 0, 0) if !$SYSCALL;
+  my ($user_s, $user_us, $system_s, $system_us, $peak_kib) = unpack 'l!5', $usage;
+  return ($pid, unpack('i', $status), ($user_s + $system_s) * 1e6 + $user_us + $system_us, $peak_kib);
 }
 
 sub children { return children_finder()->($$) }

@@ -2,6 +2,9 @@
 #
 # The leader is the process that runs the command. Its exit status is the task's, and when it exits, all that it
 # left running is killed. The keeper is a subreaper, so it has a child for as long as it has any descendant.
+#
+# After a fork, each page that the keeper touches costs it again, and that is much of what a short task costs.
+# So what only longer tasks need (an Output, a SIGCHLD handler, a report of the start) is put off until then.
 package Task;
 
 use strict;
@@ -18,36 +21,33 @@ my $POLL_MS = 50;
 my $REAP_AGAIN_MS = 1000;
 my $MAX_REAPS_PER_TURN = 1000;
 my $MAX_FINAL_READS = 64;
+my $FAILURE_BYTES = 64;
 
 sub new {
   my ($class, $request, $settings) = @_;
-  return bless {
-    request => $request,
-    settings => $settings,
-    quiet => 1,
-    cpu_us => 0,
-    peak_kib => 0,
-  }, $class;
+  return bless { request => $request, settings => $settings, owned => [], cpu_us => 0, peak_kib => 0 }, $class;
 }
 
 sub leader { return $_[0]{leader} }
 sub has_started { return $_[0]{started} }
 sub stored_bytes { return $_[0]{output} ? $_[0]{output}->stored_bytes : 0 }
 
-# Returns a result if there is no process.
+# Returns the result if the task cannot be started, or is over within $QUIET_MS.
 sub start {
   my ($self) = @_;
-  my $request = $self->{request};
-  # Every page that the child writes to before exec is copied, so all that can be done before the fork is.
+  my ($request, $owned) = @$self{qw(request owned)};
   my @command = Protocol::items($request->{command});
-  change_environment(Protocol::items($request->{env}));
-  # Bare descriptors cost far less than Perl's handles. The write ends are held open too, so that a task's exit
-  # wakes the keeper once and not three times.
-  my ($stdout, $stdout_end) = POSIX::pipe() or return $self->fail_to_fork;
-  $self->{owned} = [$stdout, $stdout_end];
-  my ($stderr, $stderr_end) = POSIX::pipe() or return $self->fail_to_fork;
-  push @{ $self->{owned} }, $stderr, $stderr_end;
-  pipe my $failure, my $failure_end or return $self->fail_to_fork;
+  # The keeper's own environment is the task's.
+  for my $change (Protocol::items($request->{env})) {
+    my ($name, $value) = split /=/, $change, 2;
+    if (defined $value) { $ENV{$name} = $value }
+    else { delete $ENV{$name} }
+  }
+  for (1 .. 3) {
+    my @ends = System::open_pipe() or return $self->fail_to_fork;
+    push @$owned, @ends;
+  }
+  my ($stdout, $stdout_end, $stderr, $stderr_end, $failure, $failure_end) = @$owned;
   @$self{qw(pipes failure_pipe)} = ([$stdout, $stderr], $failure);
   if (defined $request->{uid}) {
     # Only their owner can open them again as /dev/stdout and /dev/stderr.
@@ -57,25 +57,29 @@ sub start {
 
   my $pid = fork // return $self->fail_to_fork;
   if ($pid == 0) {
-    my $step = become_task($request, \@command, $stdout_end, $stderr_end, $self->{owned});
-    syswrite $failure_end, "$step " . ($! + 0);
+    my $step = become_task($request, \@command, $stdout_end, $stderr_end);
+    my $text = "$step " . ($! + 0);
+    POSIX::write($failure_end, $text, length $text);
     POSIX::_exit(127);
   }
-  $self->{leader} = $pid;
-  $self->{exit_descriptor} = System::open_exit_descriptor($pid);
-  if (defined $self->{exit_descriptor}) { push @{ $self->{owned} }, $self->{exit_descriptor} }
+  # The other write ends stay open, so that a task's exit wakes the keeper once and not three times.
+  @$owned = ($stdout, $stdout_end, $stderr, $stderr_end, $failure);
+  System::close_descriptors($failure_end);
+  my $exit = System::open_exit_descriptor($pid);
+  @$self{qw(leader exit_descriptor)} = ($pid, $exit);
+  if (defined $exit) { push @$owned, $exit }
   else { $self->wake_on_any_exit }
-  return;
+  return $self->advance(System::wait_for([$stdout, $stderr, $exit // ()], [], $QUIET_MS));
 }
 
 sub fail_to_fork {
   my ($self) = @_;
   my $failure = { step => 'fork', errno => $! + 0 };
-  $self->release;
+  System::close_descriptors(@{ $self->{owned} });
   return $failure;
 }
 
-# A handled signal ends the keeper's wait. A task that is soon over is spared that cost.
+# A handled signal ends the keeper's wait.
 sub wake_on_any_exit {
   my ($self) = @_;
   $SIG{CHLD} = sub { };
@@ -83,31 +87,13 @@ sub wake_on_any_exit {
   return;
 }
 
-sub release {
-  my ($self) = @_;
-  POSIX::close($_) or warn "cannot close descriptor $_: $!\n" for @{ $self->{owned} };
-  $SIG{CHLD} = 'DEFAULT' if $self->{handles_sigchld};
-  return;
-}
-
-# The keeper's own environment is the task's.
-sub change_environment {
-  for my $change (@_) {
-    my ($name, $value) = split /=/, $change, 2;
-    if (defined $value) { $ENV{$name} = $value }
-    else { delete $ENV{$name} }
-  }
-  return;
-}
-
 # In the child. Returns only if it fails: the step, with the cause in $!.
 sub become_task {
-  my ($request, $command, $stdout, $stderr, $to_close) = @_;
+  my ($request, $command, $stdout, $stderr) = @_;
   # The caller reports a failure, and a child must not write to the worker.
   no warnings qw(exec newline);
   POSIX::setsid() > 0 or return 'fork';
   POSIX::dup2($stdout, 1) && POSIX::dup2($stderr, 2) or return 'fork';
-  POSIX::close($_) or return 'fork' for @$to_close;
   if (defined $request->{cgroup}) {
     System::write_file("$request->{cgroup}/cgroup.procs", $$) or return 'cgroup';
   }
@@ -125,14 +111,12 @@ sub become_task {
 
 sub descriptors {
   my ($self) = @_;
-  my $failure_pipe = $self->{quiet} ? undef : $self->{failure_pipe};
-  return (@{ $self->{pipes} }, $self->{exit_descriptor} // (), $failure_pipe ? fileno $failure_pipe : ());
+  return (@{ $self->{pipes} }, grep { defined } @$self{qw(exit_descriptor failure_pipe)});
 }
 
 sub wait_ms {
   my ($self) = @_;
   return $KILL_AGAIN_MS if $self->must_kill;
-  return $QUIET_MS if $self->{quiet};
   return $POLL_MS if !defined $self->{exit_descriptor} || ($self->{output} && $self->{output}->has_pending);
   return $REAP_AGAIN_MS;
 }
@@ -142,12 +126,12 @@ sub advance {
   my ($self, $ready) = @_;
   if (!$self->reap) {
     my $result = $self->finish;
-    $self->release;
+    System::close_descriptors(@{ $self->{owned} });
+    $SIG{CHLD} = 'DEFAULT' if $self->{handles_sigchld};
     return $result;
   }
-  $self->{quiet} = 0;
   $self->wake_on_any_exit if !$self->{handles_sigchld};
-  $self->check_start if $self->{failure_pipe} && System::is_readable($self->{failure_pipe});
+  $self->check_start if $self->{failure_pipe} && length System::wait_for([$self->{failure_pipe}], [], 0);
   $self->signal('SIGTERM') if $self->{owed_sigterm};
   $self->kill_children if $self->must_kill;
   $self->read_output($ready);
@@ -161,7 +145,6 @@ sub signal {
     $self->{killing} = 1;
     return $self->kill_children;
   }
-  die "signal.signal: $signal is neither SIGTERM nor SIGKILL\n" if $signal ne 'SIGTERM';
   $self->expect_stop;
   # Until exec the leader has the keeper's signal handlers, and would swallow it.
   $self->{owed_sigterm} = !$self->{started};
@@ -200,7 +183,7 @@ sub kill_children {
     my $group = getpgrp $pid;
     kill KILL => $pid, $group > 1 && $group != getpgrp() ? -$group : ();
   }
-  kill KILL => -$self->{leader} if !$System::IS_SUBREAPER;
+  kill KILL => -$self->{leader} if $self->{leader} && !$System::IS_SUBREAPER;
   return;
 }
 
@@ -223,7 +206,7 @@ sub reap {
 sub check_start {
   my ($self) = @_;
   my $pipe = delete $self->{failure_pipe};
-  defined sysread $pipe, my $text, 64 or die "cannot learn whether the task started: $!\n";
+  POSIX::read($pipe, my $text, $FAILURE_BYTES) or die "cannot learn whether the task started: $!\n";
   if (length $text) {
     my ($step, $errno) = split ' ', $text;
     $self->{failure} = { step => $step, errno => $errno };
@@ -257,12 +240,13 @@ sub finish {
     $self->read_output($ready);
   }
   warn "killed the task: $self->{abandoned_because}\n" if $self->{abandoned_because};
-  my $unstored_bytes = $self->{output} ? $self->{output}->finish : 0;
+  my $output = $self->{output};
+  my $unstored_bytes = $output ? $output->finish : 0;
   return {
     status => $self->{status},
     cpu_ms => $self->{cpu_us} / 1000,
     peak_kib => $self->{peak_kib},
-    output_bytes => $self->stored_bytes,
+    output_bytes => $output ? $output->stored_bytes : 0,
     unstored_bytes => $unstored_bytes,
     abandoned => defined $self->{abandoned_because},
   };

@@ -24,8 +24,12 @@ my %CALLS = (
   # systemd marks a cgroup that it delegates with an extended attribute.
   delegated => sub {
     my ($folder) = @_;
-    return 0 if !$Syscalls::ARE_KNOWN;
-    return scalar grep { $_ eq '1' } map { Syscalls::getxattr($folder, "$_.delegate", 1) } qw(trusted user);
+    my $syscall = Syscalls::numbers() or return 0;
+    for my $attribute (qw(trusted.delegate user.delegate)) {
+      my ($name, $value) = ($attribute, "\0");
+      return 1 if syscall($syscall->{getxattr}, $folder, $name, $value, length $value) == 1 && $value eq '1';
+    }
+    return 0;
   },
 );
 
