@@ -1,12 +1,13 @@
 import { BerthError, type NodeView, type WaitExplanation, type WaitingWork } from '#contracts';
 import { restoreCluster } from '#domain/cluster';
 import { type Plan, Planner } from '#domain/scheduling';
-import { Alarm, type LedgerProgress, sleep } from '#runtime';
+import { Alarm, Backoff, type LedgerProgress, sleep } from '#runtime';
 import { DeviceSearches } from './device-searches.js';
 import type { SchedulerPorts } from './ports.js';
 
 const DEFAULT_HOLD_AFTER_MS = 30_000;
-const LONGEST_BACKOFF_MS = 250;
+/** Two schedulers make the same proposals. The one that loses waits, for a time that the other cannot match. */
+const BACKOFF = { delayMs: 2, maxDelayMs: 250, jitter: true };
 /** The wall clock may jump, so a long wait for a time is taken in parts. */
 const LONGEST_SLEEP_MS = 60_000;
 
@@ -25,14 +26,19 @@ export class Scheduler {
   private readonly planner: Planner;
   private readonly searches: DeviceSearches;
   private readonly alarm: Alarm;
+  private readonly afterRefusal: Backoff;
+  private readonly afterError: Backoff;
   private progress: LedgerProgress | undefined;
   private stopped = false;
-  /** Batches in a row that came to little or nothing. */
-  private setbacks = 0;
 
   constructor(private readonly ports: SchedulerPorts) {
     const { holdAfterMs = DEFAULT_HOLD_AFTER_MS } = ports.settings;
     this.alarm = new Alarm(ports.host.clock);
+    this.afterRefusal = new Backoff(ports.host, BACKOFF);
+    this.afterError = new Backoff(ports.host, {
+      ...BACKOFF,
+      warning: 'cannot propose placements; trying again',
+    });
     this.searches = new DeviceSearches(ports, (key) => {
       this.planner.retry(key);
       this.wake();
@@ -101,30 +107,22 @@ export class Scheduler {
   private async propose(plan: Plan, progress: LedgerProgress): Promise<void> {
     const { gcs, host } = this.ports;
     const { proposals } = plan;
-    let refused: number[] = [];
-    let accepted = 0;
     try {
       const { result, position } = await gcs.call('placement.propose', { proposals });
-      refused = result.refused.map(({ index }) => index);
-      accepted = proposals.length - refused.length;
+      const refused = result.refused.map(({ index }) => index);
+      const accepted = proposals.length - refused.length;
       this.totals.accepted += accepted;
       this.totals.refused += refused.length;
       for (const { code } of result.refused) this.refusals.set(code, (this.refusals.get(code) ?? 0) + 1);
       await progress.reach(position);
+      plan.settle(refused, host.clock.now());
+      this.afterError.succeeded();
+      if (accepted > refused.length) this.afterRefusal.succeeded();
+      else await sleep(host.clock, this.afterRefusal.failed('most of a batch was refused'));
     } catch (err) {
       const isPassing = err instanceof BerthError && err.retryable;
-      if (!isPassing) refused = [...proposals.keys()];
-      if (!isPassing || this.setbacks === 0)
-        host.log.warn({ err }, 'cannot propose placements; trying again');
+      plan.settle(isPassing ? [] : [...proposals.keys()], host.clock.now());
+      await sleep(host.clock, this.afterError.failed(err));
     }
-    plan.settle(refused, host.clock.now());
-    this.setbacks = accepted > refused.length ? 0 : this.setbacks + 1;
-    if (this.setbacks > 0) await sleep(host.clock, this.backoffMs());
-  }
-
-  /** Two schedulers make the same proposals. The one that loses waits, for a time that the other cannot match. */
-  private backoffMs(): number {
-    const spread = Number.parseInt(this.ports.host.randomId(2), 36) / 36 ** 2;
-    return Math.floor(Math.min(LONGEST_BACKOFF_MS, 2 ** this.setbacks) * (0.5 + spread / 2));
   }
 }

@@ -1,6 +1,6 @@
 import type { Demand } from '#contracts';
 import { type DemandClass, multiplied, totalOf } from './demands.js';
-import { CandidateList, rollBack, type Transaction } from './transaction.js';
+import { LazyList, rollBack, type Transaction } from './transaction.js';
 
 /** Nodes to look at after the first dead end. */
 const SEARCH_STEPS = 50_000;
@@ -10,7 +10,7 @@ export type Failure = 'impossible' | 'gave-up';
 
 /** One member's place in the search. */
 interface Frame {
-  readonly order: CandidateList;
+  readonly order: LazyList<string>;
   position: number;
   /** The signatures of the nodes on which this member led nowhere. */
   failed?: Set<string>;
@@ -70,7 +70,7 @@ function backtrack(
   for (let item = items[0]; item; item = items[stack.length]) {
     const before = items[stack.length - 1]?.of === item.of ? stack.at(-1) : undefined;
     const frame: Frame = resumed ?? {
-      order: before?.order ?? new CandidateList(orderFor(transaction, item.of, [...loads.keys()])),
+      order: before?.order ?? new LazyList(orderFor(transaction, item.of, [...loads.keys()])),
       position: before?.position ?? 0,
     };
     resumed = undefined;

@@ -1,10 +1,10 @@
 import type { Demand } from '#contracts';
 import type { DemandClass } from './demands.js';
-import { CandidateList, type Transaction } from './transaction.js';
+import { LazyList, type Transaction } from './transaction.js';
 
 /** A class of demand, as one side of the bipartite graph. */
 interface Vertex extends DemandClass {
-  readonly candidates: CandidateList;
+  readonly candidates: LazyList<string>;
   readonly fits: Map<string, boolean>;
   /** Every candidate before this one is matched, or does not fit. A matched node never comes free. */
   cursor: number;
@@ -27,9 +27,7 @@ class Matching {
     const paths: Paths = new Map([[root, undefined]]);
     if (this.augment(root, paths)) return true;
     for (const by of paths.keys()) {
-      for (let at = 0; ; at++) {
-        const node = by.candidates.at(at);
-        if (node === undefined) break;
+      for (const node of by.candidates) {
         const owner = this.owners.get(node);
         if (!owner || paths.has(owner) || !this.fits(by, node)) continue;
         paths.set(owner, { by, node });
@@ -69,7 +67,7 @@ export function match(
 ): { member: number; demand: Demand; node: string }[] | undefined {
   const matching = new Matching(transaction, new Set(survivors));
   for (const { demand, members } of classes) {
-    const candidates = new CandidateList(transaction.candidates(demand));
+    const candidates = new LazyList(transaction.candidates(demand));
     const vertex = { demand, members: members.toReversed(), candidates, fits: new Map(), cursor: 0 };
     if (!members.every(() => matching.grow(vertex))) return undefined;
   }

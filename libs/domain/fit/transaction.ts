@@ -1,5 +1,5 @@
 import type { Demand, Resources } from '#contracts';
-import { nothingUsed } from './demands.js';
+import { covers, nothingUsed } from './demands.js';
 import { failedFilter, matchesSelector } from './filters.js';
 import { type FitOptions, fitOn } from './fit.js';
 import { nodeAfter, type NodeInfo, type Placement } from './node-info.js';
@@ -35,14 +35,46 @@ export interface NodeSource {
   ranked(demand: Demand): Iterable<Candidate>;
 }
 
-/** Prefers nodes in the order given. It scans, so it suits few nodes or few questions. */
-export function nodeList(nodes: readonly NodeInfo[]): NodeSource {
-  const byName = new Map(nodes.map((node) => [node.name, node]));
+/** Reads a sequence no further than it is asked to, and each item once. */
+export class LazyList<Item> {
+  private readonly items: Item[] = [];
+  private readonly rest: Iterator<Item>;
+
+  constructor(source: Iterable<Item>) {
+    this.rest = source[Symbol.iterator]();
+  }
+
+  at(position: number): Item | undefined {
+    while (position >= this.items.length) {
+      const next = this.rest.next();
+      if (next.done) return undefined;
+      this.items.push(next.value);
+    }
+    return this.items[position];
+  }
+
+  *[Symbol.iterator](): Generator<Item> {
+    for (let at = 0, item = this.at(0); item !== undefined; item = this.at(++at)) yield item;
+  }
+}
+
+/** Prefers nodes in the order given, and reads no more of them than it needs. It scans, so it suits few questions. */
+export function nodeList(nodes: Iterable<NodeInfo>): NodeSource {
+  const list = new LazyList(nodes);
+  const byName = new Map<string, NodeInfo>();
   return {
-    get: (name) => byName.get(name),
+    get(name) {
+      while (!byName.has(name)) {
+        const node = list.at(byName.size);
+        if (!node) return undefined;
+        byName.set(node.name, node);
+      }
+      return byName.get(name);
+    },
     *ranked(demand) {
-      for (const node of nodes)
-        if (!failedFilter(node, demand, 'bundle')) yield { node: node.name, gpus: [] };
+      for (const node of list)
+        if (covers(node.free, demand) && !failedFilter(node, demand, 'bundle'))
+          yield { node: node.name, gpus: [] };
     },
   };
 }
@@ -120,24 +152,5 @@ export class NodeTransaction implements Transaction {
   private usable(name: string): NodeInfo | undefined {
     const node = this.current(name);
     return node && (this.options.unheld?.(node) ?? node);
-  }
-}
-
-/** Reads candidates no further than it is asked to, and each once. */
-export class CandidateList {
-  private readonly nodes: string[] = [];
-  private readonly rest: Iterator<string>;
-
-  constructor(source: Iterable<string>) {
-    this.rest = source[Symbol.iterator]();
-  }
-
-  at(position: number): string | undefined {
-    while (position >= this.nodes.length) {
-      const next = this.rest.next();
-      if (next.done) return undefined;
-      this.nodes.push(next.value);
-    }
-    return this.nodes[position];
   }
 }

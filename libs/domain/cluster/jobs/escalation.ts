@@ -6,7 +6,7 @@ import {
   type DeviceChooser,
   failedFilter,
   type NodeInfo,
-  type NodeSource,
+  nodeList,
   NodeTransaction,
   placeAll,
   rollBack,
@@ -56,27 +56,8 @@ function* possibleNodes(cluster: Cluster, members: number, leastBytes: number): 
   }
 }
 
-/** Those of the nodes that suit `least`, read no further than a search needs: the first usually does. */
-function lazySource(nodes: Iterator<NodeInfo>, least: Demand): NodeSource {
-  const read = new Map<string, NodeInfo>();
-  const readNext = (): NodeInfo | undefined => {
-    for (let next = nodes.next(); !next.done; next = nodes.next())
-      if (!failedFilter(next.value, least, 'task')) return next.value;
-    return undefined;
-  };
-  const suitable: NodeInfo[] = [];
-  return {
-    get: (name) => read.get(name),
-    *ranked({ memoryBytes }) {
-      for (let at = 0; ; at++) {
-        const node = suitable[at] ?? readNext();
-        if (!node) return;
-        suitable[at] = node;
-        read.set(node.name, node);
-        if (node.free.memoryBytes >= memoryBytes) yield { node: node.name, gpus: [] };
-      }
-    },
-  };
+function* suiting(nodes: Iterable<NodeInfo>, demand: Demand): Generator<NodeInfo> {
+  for (const node of nodes) if (!failedFilter(node, demand, 'task')) yield node;
 }
 
 function inEmptyBundles(cluster: Cluster, job: Job, devices: DeviceChooser | undefined): () => Transaction {
@@ -100,7 +81,7 @@ function onEmptyNodes(
   devices: DeviceChooser | undefined,
 ): () => Transaction {
   const members = job.spec.gang ? job.spec.tasks : 1;
-  const source = lazySource(possibleNodes(cluster, members, least.memoryBytes), least);
+  const source = nodeList(suiting(possibleNodes(cluster, members, least.memoryBytes), least));
   return () => new NodeTransaction(source, [least], { purpose: 'task', devices });
 }
 
