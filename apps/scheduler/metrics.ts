@@ -41,6 +41,6 @@ export function exportTotals(metrics: Metrics, scheduler: Scheduler): void {
   metrics.gauge(
     'berth_scheduler_searches',
     'Long device searches now running.',
-    () => scheduler.searchesRunning,
+    () => scheduler.searches.running,
   );
 }

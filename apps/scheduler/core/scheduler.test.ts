@@ -90,8 +90,8 @@ describe('the scheduler', () => {
     expect(scheduler.totals).toEqual({
       plans: expect.toSatisfy((now) => now <= plans + 1),
       accepted: 1,
-      refused: 0,
     });
+    expect(scheduler.refusals.size).toBe(0);
   });
 
   it.each([true, false])(

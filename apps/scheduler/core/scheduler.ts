@@ -20,11 +20,11 @@ const LONGEST_SLEEP_MS = 60_000;
  * larger, so a lone job waits for nothing and a backlog goes a thousand at a time.
  */
 export class Scheduler {
-  readonly totals = { plans: 0, accepted: 0, refused: 0 };
+  readonly totals = { plans: 0, accepted: 0 };
   /** By the code that gcs gave. */
   readonly refusals = new Map<string, number>();
+  readonly searches: DeviceSearches;
   private readonly planner: Planner;
-  private readonly searches: DeviceSearches;
   private readonly alarm: Alarm;
   private readonly afterRefusal: Backoff;
   private readonly afterError: Backoff;
@@ -49,10 +49,6 @@ export class Scheduler {
   get ready(): boolean {
     const { contact, cursor } = this.progress ?? {};
     return !!contact && !!cursor && cursor.position >= contact.position;
-  }
-
-  get searchesRunning(): number {
-    return this.searches.running;
   }
 
   start(): void {
@@ -112,7 +108,6 @@ export class Scheduler {
       const refused = result.refused.map(({ index }) => index);
       const accepted = proposals.length - refused.length;
       this.totals.accepted += accepted;
-      this.totals.refused += refused.length;
       for (const { code } of result.refused) this.refusals.set(code, (this.refusals.get(code) ?? 0) + 1);
       await progress.reach(position);
       plan.settle(refused, host.clock.now());
