@@ -1,11 +1,27 @@
 import { createReadStream, statSync } from 'node:fs';
-import { BerthError, isStoredEvent, LIMITS } from '#contracts';
+import { BerthError, isStoredEvent, LIMITS, type LedgerEntry, type StoredEvent } from '#contracts';
 import type { Line, Source } from './source.js';
 
 const READ_BYTES = 256 * 1024;
 const LONGEST_LINE = 8 * LIMITS.specBytes;
 
-/** Stored text is what JSON.stringify wrote, so writing the event again gives it back, however the line was spaced. */
+class FileEntry implements LedgerEntry {
+  readonly position: number;
+
+  constructor(
+    private readonly event: StoredEvent,
+    readonly hash: string,
+  ) {
+    this.position = event.position;
+  }
+
+  /** Stored text is what JSON.stringify wrote, so writing the event again gives it back, however the line was spaced. */
+  get text(): string {
+    return JSON.stringify(this.event);
+  }
+}
+
+/** A line's event, or what is wrong with it. */
 function parseLine(line: string): Line | string {
   let value: unknown;
   try {
@@ -17,15 +33,7 @@ function parseLine(line: string): Line | string {
   if (!isStoredEvent(event)) return 'is not an event; upgrade Berth if a later release wrote it';
   if (typeof hash !== 'string') return 'has no hash; make the file with "berth audit export"';
   if (store !== 'ledger' && store !== 'autoscaler') return 'names an unknown store';
-  const entry = {
-    position: event.position,
-    hash,
-    // Only `verify` needs it.
-    get text() {
-      return JSON.stringify(event);
-    },
-  };
-  return { store, event, entry };
+  return { store, event, entry: new FileEntry(event, hash) };
 }
 
 /** `-` is standard input. */
