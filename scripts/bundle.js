@@ -2,11 +2,11 @@
 // the thousand small files of Nest, TypeORM and zod.
 import { join, relative } from 'node:path';
 import { build } from 'vite';
-import { root } from './build.js';
 
 const PROGRAMS = ['gcs', 'scheduler', 'worker-gateway', 'autoscaler', 'worker', 'cli'];
 /** What libraries load only when it is installed or asked for. */
 const OPTIONAL = new Set(['@grpc/proto-loader', 'bufferutil', 'utf-8-validate', 'pg-native']);
+const root = join(import.meta.dirname, '..');
 const outDir = join(root, 'dist/programs');
 
 /** Berth's modules find other programs and files from where they were compiled to. */

@@ -1,3 +1,3 @@
-import { ensureBuilt } from './build.js';
+import { ensureBuilt } from './workspace.js';
 
-await ensureBuilt({ withTools: true });
+ensureBuilt();
