@@ -1,6 +1,7 @@
 import js from '@eslint/js';
 import nx from '@nx/eslint-plugin';
 import { defineConfig } from 'eslint/config';
+import { createNodeResolver, importX } from 'eslint-plugin-import-x';
 import tseslint from 'typescript-eslint';
 
 const frameworks = ['@nestjs/*', 'typeorm', 'pg', 'nats'];
@@ -37,18 +38,43 @@ const depConstraints = [
 
 const boundaries = { depConstraints, checkDynamicDependenciesExceptions: ['.*'] };
 
-// The boundary rule reads Nx's cached project graph, and is skipped without one. `npm run lint` makes it first.
+/** The folders of the domain, lowest first. None may import from a later row. */
+const domainLayers = [
+  ['devices', 'admission'],
+  ['fit'],
+  ['packing', 'cluster'],
+  ['scheduling'],
+  ['scaling'],
+  ['audit', 'replay'],
+];
+
+const inDomain = (folders) => folders.map((folder) => `libs/domain/${folder}`);
+const upwardImports = domainLayers.slice(0, -1).map((folders, layer) => ({
+  target: inDomain(folders),
+  from: inDomain(domainLayers.slice(layer + 1).flat()),
+  message: 'It is in a higher layer of the domain.',
+}));
+
+// The boundary rule reads Nx's cached project graph, and is skipped without one. Any run of Nx makes it.
 export default defineConfig(
   { ignores: ['dist', '.nx', '.berth'] },
   js.configs.recommended,
   tseslint.configs.strict,
   {
-    plugins: { '@nx': nx },
+    plugins: { '@nx': nx, 'import-x': importX },
+    settings: {
+      'import-x/extensions': ['.ts', '.tsx', '.js', '.mjs'],
+      // Only relative imports are followed. The boundary rule refuses a cycle between projects.
+      'import-x/resolver-next': [
+        createNodeResolver({ extensionAlias: { '.js': ['.ts', '.tsx', '.js'] }, importsFields: [] }),
+      ],
+    },
     rules: {
       '@nx/enforce-module-boundaries': ['error', boundaries],
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-extraneous-class': ['error', { allowWithDecorator: true }],
       '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true, argsIgnorePattern: '^_' }],
+      'import-x/no-cycle': ['error', { ignoreExternal: true }],
       eqeqeq: 'error',
     },
   },
@@ -66,6 +92,7 @@ export default defineConfig(
     files: ['libs/domain/**/*.ts'],
     ignores: ['**/*.test.ts'],
     rules: {
+      'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones: upwardImports }],
       'no-restricted-imports': [
         'error',
         { patterns: [{ group: ['node:*', '!node:crypto'], message: 'The domain does no I/O.' }] },
