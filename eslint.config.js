@@ -89,6 +89,19 @@ export default defineConfig(
     },
   },
   {
+    files: ['apps/*/core/**/*.ts'],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        {
+          patterns: [
+            { regex: '^(@nestjs/|#(service|bus|event-store)$)', message: 'A core uses only its ports.' },
+          ],
+        },
+      ],
+    },
+  },
+  {
     files: ['libs/domain/**/*.ts'],
     ignores: ['**/*.test.ts'],
     rules: {
