@@ -2,6 +2,9 @@ import { defineConfig } from 'vitest/config';
 
 const libs = `${import.meta.dirname}/libs`;
 
+/** No test may need another before it. Vitest prints the seed, and `--sequence.seed` replays it. */
+const sequence = { shuffle: { files: true, tests: true } };
+
 export default defineConfig({
   test: {
     projects: [
@@ -10,6 +13,7 @@ export default defineConfig({
         resolve: { alias: [{ find: /^#(.+)$/, replacement: `${libs}/$1/index.ts` }] },
         test: {
           name: 'unit',
+          sequence,
           include: ['{apps,libs,tools}/**/*.test.ts'],
           testTimeout: 60_000,
           isolate: false,
@@ -18,6 +22,7 @@ export default defineConfig({
       {
         test: {
           name: 'integration',
+          sequence,
           include: ['tests/**/*.test.ts'],
           testTimeout: 120_000,
           hookTimeout: 120_000,
@@ -27,6 +32,7 @@ export default defineConfig({
         },
       },
     ],
+    sequence,
     maxWorkers: 3,
   },
 });
