@@ -10,6 +10,7 @@ import { OnStream, StreamServer } from '#bus';
 import type { LedgerEntry } from '#contracts';
 import { Follower, type GcsLink, type Host, type LedgerListener, type LedgerProgress } from '#runtime';
 import { BusModule, GCS_LINK } from './bus.module.js';
+import { HealthModule, Readiness } from './health.module.js';
 import { HOST } from './host.module.js';
 import { Metrics, MetricsModule } from './metrics.module.js';
 
@@ -40,6 +41,10 @@ export class LedgerFeed implements BeforeApplicationShutdown {
     return Math.max(0, ...[...this.followers].map((follower) => follower.cursor.position));
   }
 
+  get halted(): boolean {
+    return [...this.followers].some((follower) => follower.halted);
+  }
+
   beforeApplicationShutdown(): void {
     for (const follower of this.followers) follower.stop();
   }
@@ -56,7 +61,7 @@ class LedgerController {
 }
 
 @Module({
-  imports: [BusModule, MetricsModule],
+  imports: [BusModule, HealthModule, MetricsModule],
   controllers: [LedgerController],
   providers: [LedgerFeed],
   exports: [LedgerFeed],
@@ -65,12 +70,16 @@ export class LedgerFeedModule implements OnModuleInit {
   constructor(
     @Inject(LedgerFeed) private readonly feed: LedgerFeed,
     @Inject(StreamServer) private readonly streams: StreamServer,
+    @Inject(Readiness) private readonly readiness: Readiness,
     @Inject(Metrics) private readonly metrics: Metrics,
   ) {}
 
   onModuleInit(): void {
-    const { feed, streams, metrics } = this;
+    const { feed, streams, readiness, metrics } = this;
     streams.readWhile('events', () => feed.followers.size > 0);
+    readiness.addCheck(() =>
+      feed.halted ? 'the ledger has an event that this release cannot read' : undefined,
+    );
     metrics.gauge('berth_ledger_position', 'The last event that was applied.', () => feed.position);
   }
 }
