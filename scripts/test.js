@@ -19,6 +19,8 @@ const merged = runTool('vitest', [
   'run',
   `--merge-reports=${reports}`,
   '--reporter=dot',
+  // Or it would print a seed that no test ran with.
+  '--sequence.shuffle=false',
   '--silent=passed-only',
 ]);
 process.exit(passed && merged ? 0 : 1);
