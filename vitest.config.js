@@ -26,8 +26,7 @@ export default defineConfig({
           include: ['tests/**/*.test.ts'],
           testTimeout: 120_000,
           hookTimeout: 120_000,
-          // Or else the first `bin/berth` would rebuild the programs under the other tests.
-          globalSetup: 'scripts/prepare.js',
+          globalSetup: 'scripts/test-setup.js',
           server: { deps: { external: [/\/dist\//] } },
         },
       },

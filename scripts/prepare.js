@@ -1,4 +1,3 @@
-// Run by npm before it packs or after it installs, and by Vitest before the integration tests.
 import { ensureBuilt } from './workspace.js';
 
 ensureBuilt();

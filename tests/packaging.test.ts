@@ -8,6 +8,14 @@ import { REPOSITORY, RunningCommand, type CommandOptions, type Sandbox } from '#
 import { ownSandbox } from './use-cluster.js';
 
 const INSTALL_TIMEOUT_MS = 600_000;
+const TYPE_CHECK = ['--noEmit', '--strict', '--skipLibCheck', '--module', 'nodenext'];
+/** Without the package's declarations the state would be `any`, and the expected error would not come. */
+const TYPED_USE = `
+  import { BerthClient } from 'berth/client';
+  for await (const job of new BerthClient({ url: '', token: '' }).jobs())
+    // @ts-expect-error
+    job.state = 'NO_SUCH_STATE';`;
+
 const run = (cwd: string, ...argv: [string, ...string[]]) => new RunningCommand(argv, { cwd }).output();
 
 /** Root tries the package as `nobody`, if that user can run this Node, so that one run covers both kinds of user. */
@@ -25,6 +33,8 @@ async function installAndUse(box: Sandbox, source: string) {
   mkdirSync(cwd);
   writeFileSync(box.at('project/package.json'), '{}');
   await run(cwd, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', source);
+  writeFileSync(box.at('project/use.mts'), TYPED_USE);
+  await run(cwd, `${REPOSITORY}node_modules/.bin/tsc`, ...TYPE_CHECK, 'use.mts');
   const user = await asOrdinaryUser(box);
   const berth = (...args: string[]) =>
     box.spawn(args, { ...user, program: `${cwd}/node_modules/.bin/berth` }).output();
