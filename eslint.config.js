@@ -38,7 +38,7 @@ const depConstraints = [
 
 const boundaries = { depConstraints, checkDynamicDependenciesExceptions: ['.*'] };
 
-/** The folders of the domain, lowest first. None may import from a later row. */
+/** The folders of the domain, lowest first. Each may import only from earlier rows. */
 const domainLayers = [
   ['devices', 'admission'],
   ['fit'],
@@ -46,14 +46,18 @@ const domainLayers = [
   ['scheduling'],
   ['scaling'],
   ['audit', 'replay'],
+  ['testing'],
 ];
 
-const inDomain = (folders) => folders.map((folder) => `libs/domain/${folder}`);
-const upwardImports = domainLayers.slice(0, -1).map((folders, layer) => ({
-  target: inDomain(folders),
-  from: inDomain(domainLayers.slice(layer + 1).flat()),
-  message: 'It is in a higher layer of the domain.',
-}));
+const inDomain = (folder) => `libs/domain/${folder}`;
+const upwardImports = domainLayers.slice(0, -1).flatMap((folders, layer) => {
+  const notBelow = domainLayers.slice(layer).flat();
+  return folders.map((folder) => ({
+    target: inDomain(folder),
+    from: notBelow.filter((other) => other !== folder).map(inDomain),
+    message: 'A folder of the domain imports only from lower layers.',
+  }));
+});
 
 // The boundary rule reads Nx's cached project graph, and is skipped without one. Any run of Nx makes it.
 export default defineConfig(
