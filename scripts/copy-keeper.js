@@ -1,8 +1,8 @@
 // The keeper is Perl, so the compiler leaves it behind. The worker finds it beside its own compiled files.
-import { cpSync, existsSync, statSync } from 'node:fs';
+import { cpSync, statSync } from 'node:fs';
 
 const source = new URL('../apps/worker/keeper', import.meta.url);
 const target = new URL('../dist/apps/worker/keeper', import.meta.url);
 const isFolderOrPerl = (path) => statSync(path).isDirectory() || /\.p[lm]$/.test(path);
 
-if (existsSync(source)) cpSync(source, target, { recursive: true, filter: isFolderOrPerl });
+cpSync(source, target, { recursive: true, filter: isFolderOrPerl });

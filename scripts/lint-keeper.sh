@@ -7,3 +7,4 @@ for file in $(find "$keeper" -name '*.p[lm]'); do
   echo "$said"
   [ "$said" = "$file syntax OK" ]
 done
+sh "$keeper/lint.sh"
