@@ -92,7 +92,7 @@ export class FileJournal implements Journal {
   private failing = false;
 
   constructor(
-    readonly host: Host,
+    private readonly host: Host,
     private readonly path: string,
   ) {
     this.header = { version: VERSION, id: host.randomId(16), generation: 0 };

@@ -1,13 +1,14 @@
 import { chmodSync, mkdirSync, openSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { BerthError } from '#contracts';
-import { callThroughPerl } from './syscalls.js';
+import { callThroughPerl } from './perl.js';
 
 /** Where a worker keeps things. All but `work` is closed to tasks that run as another user. */
 export interface WorkerFolder {
   lock: string;
   journal: string;
   spool: string;
+  keepers: string;
   archives: string;
   work: string;
 }
@@ -19,13 +20,14 @@ export function claimFolder(dir: string, perl: string): WorkerFolder {
     lock: join(state, 'lock'),
     journal: join(state, 'journal.jsonl'),
     spool: join(state, 'spool'),
+    keepers: join(state, 'keepers'),
     archives: join(state, 'archives'),
     work: resolve(dir, 'work'),
   };
   let lock: number;
   try {
     if (mkdirSync(dir, { recursive: true })) chmodSync(dir, 0o711);
-    for (const path of [folder.spool, folder.archives, folder.work])
+    for (const path of [folder.spool, folder.keepers, folder.archives, folder.work])
       mkdirSync(path, { recursive: true, mode: 0o700 });
     chmodSync(state, 0o700);
     chmodSync(folder.work, 0o711);

@@ -24,9 +24,7 @@ export interface MachineParts extends TreeContext {
 }
 
 export class RealMachine implements Machine {
-  constructor(private readonly parts: MachineParts) {
-    parts.keepers.open(parts.journal.host.log);
-  }
+  constructor(private readonly parts: MachineParts) {}
 
   freeBytes(): number | undefined {
     return freeMemoryBytes(readText, this.parts.cgroup);

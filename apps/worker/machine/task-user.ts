@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { realpathSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { BerthError } from '#contracts';
-import { callThroughPerl } from './syscalls.js';
+import { callThroughPerl } from './perl.js';
 
 /** Who tasks run as, when that is not who the worker runs as. */
 export interface TaskUser {

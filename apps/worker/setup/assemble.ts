@@ -10,7 +10,6 @@ import { claimFolder } from '../machine/folder.js';
 import { KeeperPool } from '../machine/keeper/pool.js';
 import { RealMachine } from '../machine/real-machine.js';
 import { Spool } from '../machine/spool.js';
-import { SYSCALLS } from '../machine/syscalls.js';
 import { canEnter, resolveTaskUsers } from '../machine/task-user.js';
 import { webSocketDialer } from '../machine/web-socket.js';
 import { Workdirs } from '../machine/workdirs.js';
@@ -57,9 +56,7 @@ export async function assemble(
   const address = options.address ?? (await addressTowards(urls[0] ?? ''));
   const offer = await offerOf(options, { node, address, cgroup, declared, keeperPids }, log);
 
-  // Where a restarted worker could not find its tasks again, they end with the worker.
-  const orphanMs = SYSCALLS ? options.orphanTimeout : 0;
-  const keepers = new KeeperPool({ perl, lockFile: folder.lock, orphanMs });
+  const keepers = new KeeperPool({ perl, folder, orphanMs: options.orphanTimeout }, log);
   const workdirs = new Workdirs(folder, log, journaled);
   const spool = new Spool(folder.spool, journaled);
   const secretsDir = resolve(options.secretsDir ?? join(dir, 'secrets'));

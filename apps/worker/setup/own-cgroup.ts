@@ -1,4 +1,3 @@
-import { spawnSync } from 'node:child_process';
 import { existsSync, statfsSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { BerthError } from '#contracts';
@@ -6,15 +5,10 @@ import { type Cgroup, cgroupFolder, cgroupSteps, locateCgroup } from '#domain/ad
 import type { Log } from '#runtime';
 import { AttemptCgroups, WORKER_LEAF } from '../machine/attempt-cgroups.js';
 import { readText } from '../machine/read-text.js';
-import { SYSCALLS } from '../machine/syscalls.js';
+import { callThroughPerl } from '../machine/perl.js';
 import type { WorkerOptions } from './options.js';
 
 const CGROUP2_MAGIC = 0x63677270;
-/** systemd marks what it delegates with an extended attribute. */
-const MARK_SCRIPT = `for my $name (my @names = qw(trusted.delegate user.delegate)) {
-  my $value = "\\0";
-  exit 0 if syscall($ARGV[0] + 0, $ARGV[1], $name, $value, 1) == 1 && $value eq '1';
-} exit 1`;
 
 export function ownCgroup({ cgroupRoot, cgroup = '/' }: WorkerOptions): Cgroup | undefined {
   const path = cgroupSteps(cgroup);
@@ -44,10 +38,7 @@ function isDelegated(folder: string, perl: string): boolean {
   if (!/\bmemory\b/.test(readText(join(folder, 'cgroup.controllers')) ?? '')) return false;
   const uid = process.getuid?.();
   if (uid !== 0) return statSync(join(folder, 'cgroup.subtree_control')).uid === uid;
-  return (
-    !!SYSCALLS &&
-    spawnSync(perl, ['-e', MARK_SCRIPT, String(SYSCALLS.getxattr), folder], { env: {} }).status === 0
-  );
+  return callThroughPerl(perl, ['delegated', folder]).status === 0;
 }
 
 /** Undefined when memory is to be sampled. */

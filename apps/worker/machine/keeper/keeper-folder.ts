@@ -4,8 +4,9 @@ import { connect, type Socket } from 'node:net';
 import { join, parse } from 'node:path';
 import { LIMITS } from '#contracts';
 import type { Log } from '#runtime';
+import type { WorkerFolder } from '../folder.js';
 import { readText } from '../read-text.js';
-import { PERL_FOLDER } from '../syscalls.js';
+import { PERL_FOLDER } from '../perl.js';
 
 /** What is kept of the end of output that passes the limit. */
 const TAIL_BYTES = 2 ** 20;
@@ -13,7 +14,7 @@ const PROCESS_TITLE = 'berth-keeper';
 
 export interface KeeperSettings {
   perl: string;
-  lockFile: string;
+  folder: Pick<WorkerFolder, 'lock' | 'keepers'>;
   /** How long tasks go on without a worker. */
   orphanMs: number;
 }
@@ -23,25 +24,26 @@ export interface KeeperSettings {
  * and `<pid>.log`, which is its standard error.
  */
 export class KeeperFolder {
+  private readonly path: string;
   private readonly main: string;
 
   /** Logs and deletes what dead keepers left. */
   constructor(
-    private readonly path: string,
     private readonly settings: KeeperSettings,
     readonly log: Log,
   ) {
+    this.path = settings.folder.keepers;
     this.main = join(this.copyProgram(), 'main.pl');
-    const names = fs.existsSync(path) ? fs.readdirSync(path) : [];
+    const names = fs.readdirSync(this.path);
     const pids = new Set(names.map((name) => Number(parse(name).name)).filter(Number.isInteger));
     for (const pid of pids) if (!readText(`/proc/${pid}/cmdline`)?.startsWith(PROCESS_TITLE)) this.clear(pid);
   }
 
   /** Its descriptor 3 is a socket. It has no `pid` if it could not be made. */
   spawn(): ChildProcess {
-    const { perl, lockFile, orphanMs } = this.settings;
+    const { perl, folder, orphanMs } = this.settings;
     const limits = { outputBytes: LIMITS.logBytes, tailBytes: TAIL_BYTES, chunkBytes: LIMITS.logChunkBytes };
-    const settings = Object.entries({ lockFile, socketFolder: this.path, orphanMs, ...limits });
+    const settings = Object.entries({ lockFile: folder.lock, socketFolder: this.path, orphanMs, ...limits });
     const newLog = join(this.path, 'new.log');
     const stderr = this.tryTo("open a keeper's log", () => fs.openSync(newLog, 'a', 0o600));
     try {

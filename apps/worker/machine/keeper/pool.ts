@@ -1,4 +1,3 @@
-import { dirname, join } from 'node:path';
 import type { Log } from '#runtime';
 import type { ProcessIdentity } from '../processes.js';
 import { Keeper, type KeeperListener } from './keeper.js';
@@ -10,15 +9,12 @@ const MAX_RUNS = 1000;
 
 /** Keepers between attempts. There are never more than the most attempts that lately ran at once. */
 export class KeeperPool {
-  private folder!: KeeperFolder;
+  private readonly folder: KeeperFolder;
   private idle: { keeper: Keeper; sinceMs: number }[] = [];
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(private readonly settings: KeeperSettings) {}
-
-  /** Must come before any other call. */
-  open(log: Log): void {
-    this.folder = new KeeperFolder(join(dirname(this.settings.lockFile), 'keepers'), this.settings, log);
+  constructor(settings: KeeperSettings, log: Log) {
+    this.folder = new KeeperFolder(settings, log);
   }
 
   take(): Keeper {

@@ -5,11 +5,6 @@ import { fileURLToPath } from 'node:url';
 /** The keeper's program, as it was installed. */
 export const PERL_FOLDER = fileURLToPath(new URL('../keeper', import.meta.url));
 
-const GETXATTR: Record<string, number> = { x64: 191, arm64: 8, riscv64: 8 };
-const getxattr = process.platform === 'linux' ? GETXATTR[process.arch] : undefined;
-/** Undefined where a task's tree is only its process group. */
-export const SYSCALLS = getxattr === undefined ? undefined : { getxattr };
-
 type WorkerCall = ['lock'] | ['user', typed: string] | ['delegated', cgroupFolder: string];
 
 /** Has Perl make a call that Node lacks. `shared` becomes its descriptor 3. */
