@@ -11,16 +11,16 @@ export class AdviceController {
 
   @Advises('autoscaler.explain', LEADER)
   explain(work: Checked<'autoscaler.explain'>): Promise<Result<'autoscaler.explain'>> {
-    return this.duties.advisor().explain(work);
+    return this.duties.queries().explain(work);
   }
 
   @Advises('autoscaler.status', LEADER)
   status(): Promise<Result<'autoscaler.status'>> {
-    return this.duties.advisor().status();
+    return this.duties.queries().status();
   }
 
   @Advises('autoscaler.events', LEADER)
   events(page: Checked<'autoscaler.events'>): Promise<Result<'autoscaler.events'>> {
-    return this.duties.advisor().events(page);
+    return this.duties.queries().events(page);
   }
 }

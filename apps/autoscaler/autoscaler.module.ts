@@ -61,7 +61,7 @@ const INSTANCE_PROVIDERS = Symbol('instance providers');
           follow: (listener, ended) => feed.follow(listener, ended),
           store,
           providers,
-          termBegan: (head, advisor, ended) => duties.begin(head, advisor, ended),
+          termBegan: (head, queries, ended) => duties.begin(head, queries, ended),
         }),
     },
   ],

@@ -3,7 +3,7 @@ import { Bus, Relay, RequestServer, type Publication } from '#bus';
 import { BerthError, scalingSubject, type ScalingFact } from '#contracts';
 import type { EventStore, Head, Host } from '#runtime';
 import { HOST } from '#service';
-import type { Advisor, TermObserver } from './core/index.js';
+import type { AutoscalerQueries, OnCommitted } from './core/index.js';
 import { EVENT_STORE } from './storage.module.js';
 
 const PUBLICATION: Publication = {
@@ -12,10 +12,10 @@ const PUBLICATION: Publication = {
   subjectOf: (event) => scalingSubject(event as ScalingFact),
 };
 
-/** What only the leader does on the bus: it gives advice, and relays its events. */
+/** What only the leader does on the bus: it answers queries, and relays its events. */
 @Injectable()
 export class LeaderDuties {
-  private current: Advisor | undefined;
+  private current: AutoscalerQueries | undefined;
 
   constructor(
     @Inject(HOST) private readonly host: Host,
@@ -28,25 +28,23 @@ export class LeaderDuties {
     return this.current !== undefined;
   }
 
-  /** That of the term that is running. */
-  advisor(): Advisor {
+  /** Those of the term that is running. */
+  queries(): AutoscalerQueries {
     if (!this.current) throw new BerthError('unavailable', 'this autoscaler does not lead');
     return this.current;
   }
 
-  begin(head: Head, advisor: Advisor, ended: AbortSignal): TermObserver {
+  begin(head: Head, queries: AutoscalerQueries, ended: AbortSignal): OnCommitted {
     const { host, bus, store } = this;
-    this.current = advisor;
+    this.current = queries;
     ended.addEventListener('abort', () => {
       this.current = undefined;
     });
     this.requests.lead(ended);
     const relay = new Relay(bus, { ...PUBLICATION, store }, head.position, ended);
-    return {
-      committed(entries, events) {
-        relay.committed(entries);
-        for (const { type, data } of events) host.log.info({ ...data, spec: undefined }, type);
-      },
+    return (entries, events) => {
+      relay.committed(entries);
+      for (const { type, data } of events) host.log.info({ ...data, spec: undefined }, type);
     };
   }
 }

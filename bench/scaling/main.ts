@@ -1,6 +1,6 @@
-// The autoscaler's planner: its cost against the optimum, and its speed. npm run bench:scaling
-import { dueLaunches, neededNodes } from '#domain/scaling';
-import { Scene } from '#domain/scaling/scene';
+// The autoscaler's scale-up plan: its cost against the optimum, and its speed. npm run bench:scaling
+import { planScaleUp } from '#domain/scaling';
+import { TestFleet } from '#domain/scaling/testing';
 import { seededRandom } from '../packing/random.js';
 import { optimum, type Size } from './optimum.js';
 
@@ -27,17 +27,17 @@ function randomTask(random: Random): Size {
 
 const fieldsOf = ({ cpu, memory, gpu }: Size): object => ({ cpu, memory: Math.round(memory * 2 ** 30), gpu });
 
-function sceneOf(types: (Size & { price: number })[]): Scene {
-  const scene = new Scene();
+function poolOf(types: (Size & { price: number })[]): TestFleet {
+  const pool = new TestFleet();
   for (const [at, type] of types.entries())
-    scene.type(`t${at}`, fieldsOf(type), { price: type.price, max: 10_000 });
-  return scene;
+    pool.type(`t${at}`, fieldsOf(type), { price: type.price, max: 10_000 });
+  return pool;
 }
 
-function planned(scene: Scene): { nodes: number; price: number } {
-  const plan = scene.plan();
-  neededNodes(plan);
-  const launches = dueLaunches(plan, scene.fleet, Infinity);
+function planned(pool: TestFleet): { nodes: number; price: number } {
+  const plan = planScaleUp(pool);
+  plan.neededNodes();
+  const launches = plan.dueLaunches(pool.fleet, Infinity);
   return { nodes: launches.length, price: launches.reduce((sum, { type }) => sum + type.pricePerHour, 0) };
 }
 
@@ -53,9 +53,9 @@ function costs(): object {
     ).flat();
     const best = optimum(tasks, types);
     if (best === Infinity) continue;
-    const scene = sceneOf(types);
-    for (const task of tasks) scene.job(fieldsOf(task));
-    excesses.push(100 * (planned(scene).price / best - 1));
+    const pool = poolOf(types);
+    for (const task of tasks) pool.submit(fieldsOf(task));
+    excesses.push(100 * (planned(pool).price / best - 1));
   }
   const share = (holds: (excess: number) => boolean): number => excesses.filter(holds).length;
   return {
@@ -69,16 +69,19 @@ function costs(): object {
 
 function speed(jobs: number, shapes: number): object {
   const random = seededRandom(1);
-  const scene = sceneOf(Array.from({ length: 20 }, () => randomType(random, 128)));
+  const pool = poolOf(Array.from({ length: 20 }, () => randomType(random, 128)));
   const sizes = Array.from({ length: shapes }, (_, at) => {
     const task = randomTask(random);
     return { ...task, memory: task.memory - at / 2 ** 20 };
   });
   for (let job = 0; job < jobs; job++)
-    scene.job({ ...fieldsOf(sizes[job % shapes] ?? randomTask(random)), array: TASKS / jobs });
+    pool.submit({ ...fieldsOf(sizes[job % shapes] ?? randomTask(random)), array: TASKS / jobs });
+  // The autoscaler keeps no events, and they would slow the collector.
+  pool.events.length = 0;
+  pool.unread.length = 0;
   const runs = Array.from({ length: RUNS }, () => {
     const [startMs, cpu] = [performance.now(), process.cpuUsage()];
-    const { nodes, price } = planned(scene);
+    const { nodes, price } = planned(pool);
     return { nodes, price, ms: performance.now() - startMs, cpuMs: process.cpuUsage(cpu).user / 1000 };
   });
   const median = (figure: 'ms' | 'cpuMs'): number =>

@@ -11,7 +11,7 @@ const RETRY_MS = 200;
 export class LedgerView {
   cluster: Cluster = emptyCluster();
   /** With nothing to scale, the ledger is not followed at all: gcs tells when a node type comes. */
-  private dormant = false;
+  private suspended = false;
   private following = new AbortController();
   private progress: LedgerProgress;
   private readonly emptySinceMs = new Map<string, number>();
@@ -28,12 +28,12 @@ export class LedgerView {
   /** Whether the view has caught up with what gcs last said, and may be acted on. */
   get isCurrent(): boolean {
     const { contact, cursor } = this.progress;
-    return this.dormant || (contact !== undefined && cursor.position >= contact.position);
+    return this.suspended || (contact !== undefined && cursor.position >= contact.position);
   }
 
   /** Also resolves when the following ends, since the position then never comes. */
   async reach(position: number): Promise<void> {
-    if (this.dormant) await this.wakeOnType(0);
+    if (this.suspended) await this.resumeOnType(0);
     const { signal } = this.following;
     if (signal.aborted) return;
     await new Promise<void>((resolve) => {
@@ -46,9 +46,15 @@ export class LedgerView {
     });
   }
 
-  doze(): void {
-    if (this.dormant) return;
-    this.dormant = true;
+  /** A view that is suspended on the way must be asked once more, in case a node type has come. */
+  async catchUp(position: number): Promise<void> {
+    await this.reach(position);
+    await this.reach(position);
+  }
+
+  suspend(): void {
+    if (this.suspended) return;
+    this.suspended = true;
     this.following.abort();
     this.cluster = emptyCluster();
     void this.watchForTypes(this.following);
@@ -86,20 +92,17 @@ export class LedgerView {
     this.changed();
   }
 
-  private watchForTypes(dozedFrom: AbortController): Promise<void> {
-    const stopped = (): boolean => this.following !== dozedFrom || this.ended.aborted;
-    return runUntil(this.ports.host, { delayMs: RETRY_MS, stopped }, () => this.wakeOnType(WAIT_MS));
+  private watchForTypes(suspendedFrom: AbortController): Promise<void> {
+    const stopped = (): boolean => this.following !== suspendedFrom || this.ended.aborted;
+    return runUntil(this.ports.host, { delayMs: RETRY_MS, stopped }, () => this.resumeOnType(WAIT_MS));
   }
 
-  private async wakeOnType(waitMs: number): Promise<void> {
-    const { result } = await this.ports.gcs.call(
-      'nodetype.await',
-      { waitMs },
-      { timeoutMs: waitMs + WAIT_MS },
-    );
-    if (!result.any || !this.dormant || this.ended.aborted) return;
+  private async resumeOnType(waitMs: number): Promise<void> {
+    const timeoutMs = waitMs + WAIT_MS;
+    const { result } = await this.ports.gcs.call('nodetype.await', { waitMs }, { timeoutMs });
+    if (!result.any || !this.suspended || this.ended.aborted) return;
     this.following = new AbortController();
-    this.dormant = false;
+    this.suspended = false;
     this.progress = this.follow();
     this.changed();
   }

@@ -1,13 +1,13 @@
-import { reconcile, type Doubts, type Instance } from '#domain/scaling';
-import type { Journal } from './journal.js';
+import { reconcileListing, type MismatchCounts, type Instance } from '#domain/scaling';
+import type { FleetWriter } from './fleet-writer.js';
 import type { AutoscalerPorts } from './ports.js';
 import { callProvider, reasonOf, type Provider } from './provider.js';
 
 /** How long a provider is still asked after its last termination, in case a launch goes through late. */
 const WATCH_AFTER_END_MS = 3_600_000;
 
-interface Watch {
-  doubts: Doubts;
+interface ProviderWatch {
+  mismatches: MismatchCounts;
   /** Infinite while a listing is under way. */
   dueAtMs: number;
   tried: boolean;
@@ -16,11 +16,11 @@ interface Watch {
 
 /** Asks each provider that has instances what it has. One that hangs holds up no other. */
 export class Listings {
-  private readonly watches = new Map<string, Watch>();
+  private readonly watches = new Map<string, ProviderWatch>();
 
   constructor(
     private readonly ports: AutoscalerPorts,
-    private readonly journal: Journal,
+    private readonly writer: FleetWriter,
     /** Told of each listing's end, and of terminated instances that it still shows. */
     private readonly listed: (lingering: Instance[]) => void,
   ) {}
@@ -39,8 +39,8 @@ export class Listings {
     const { clock } = this.ports.host;
     let waitMs = Infinity;
     for (const [name, provider] of this.ports.providers) {
-      const watch = this.watches.get(name) ?? { doubts: new Map(), dueAtMs: 0, tried: false };
-      if (!this.matters(name)) continue;
+      const watch = this.watches.get(name) ?? { mismatches: new Map(), dueAtMs: 0, tried: false };
+      if (!this.mayHaveMachines(name)) continue;
       this.watches.set(name, watch);
       if (watch.dueAtMs <= clock.elapsedMs()) void this.list(name, provider, watch);
       waitMs = Math.min(waitMs, watch.dueAtMs - clock.elapsedMs());
@@ -48,8 +48,8 @@ export class Listings {
     return waitMs;
   }
 
-  private matters(provider: string): boolean {
-    const { instances, ended } = this.journal.fleet;
+  private mayHaveMachines(provider: string): boolean {
+    const { instances, ended } = this.writer.fleet;
     const sinceMs = this.ports.host.clock.now() - WATCH_AFTER_END_MS;
     for (const { spec } of instances.values()) if (spec.provider === provider) return true;
     for (const { spec, changedAtMs } of ended.values())
@@ -57,21 +57,23 @@ export class Listings {
     return false;
   }
 
-  private async list(name: string, provider: Provider, watch: Watch): Promise<void> {
+  private async list(name: string, provider: Provider, watch: ProviderWatch): Promise<void> {
     const { clock, log } = this.ports.host;
     let lingering: Instance[] = [];
     watch.dueAtMs = Infinity;
     try {
-      const listing = await callProvider(clock, provider, (abandoned) => provider.list(abandoned));
-      const found = reconcile(this.journal.fleet, name, listing, watch.doubts, clock.now());
-      this.journal.record('list', found.facts);
+      const listing = await callProvider(this.ports, name, (_, abandoned) => provider.list(abandoned));
+      const found = reconcileListing(this.writer.fleet, name, listing, watch.mismatches, clock.now());
+      this.writer.record('list', found.facts);
       lingering = found.lingering;
-      Object.assign(watch, { doubts: found.doubts, problem: undefined });
+      watch.mismatches = found.mismatches;
+      watch.problem = undefined;
     } catch (error) {
       if (!watch.problem) log.warn({ provider: name, reason: reasonOf(error) }, 'cannot list instances');
       watch.problem = `listing fails: ${reasonOf(error)}`;
     }
-    Object.assign(watch, { tried: true, dueAtMs: clock.elapsedMs() + provider.listEveryMs });
+    watch.tried = true;
+    watch.dueAtMs = clock.elapsedMs() + provider.listEveryMs;
     this.listed(lingering);
   }
 }

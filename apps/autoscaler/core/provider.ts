@@ -1,6 +1,6 @@
 import type { NodeType } from '#contracts';
-import type { Listed } from '#domain/scaling';
-import type { Clock } from '#runtime';
+import type { ListedInstance } from '#domain/scaling';
+import type { Host } from '#runtime';
 
 export interface LaunchRequest {
   /** The idempotency token, and the name that the node must join under. */
@@ -31,7 +31,7 @@ export interface Provider {
   ): Promise<{ providerId: string } | { refused: string }>;
   /** Succeeds also when there is no such machine. */
   terminate(request: TerminateRequest, abandoned: AbortSignal): Promise<void>;
-  list(abandoned: AbortSignal): Promise<Listed[]>;
+  list(abandoned: AbortSignal): Promise<ListedInstance[]>;
 }
 
 const REASON_LENGTH = 500;
@@ -47,19 +47,21 @@ export function reasonOf(failure: unknown): string {
 
 /** Settles within the provider's timeout, whatever the provider does. */
 export async function callProvider<T>(
-  clock: Clock,
-  provider: Provider,
-  call: (abandoned: AbortSignal) => Promise<T>,
+  { host, providers }: { host: Host; providers: ReadonlyMap<string, Provider> },
+  name: string,
+  call: (provider: Provider, abandoned: AbortSignal) => Promise<T>,
 ): Promise<T> {
+  const provider = providers.get(name);
+  if (!provider) throw new Error(`the provider ${name} is no longer configured`);
   const abandon = new AbortController();
-  const cancel = clock.after(provider.timeoutMs, () => abandon.abort());
+  const cancel = host.clock.after(provider.timeoutMs, () => abandon.abort());
   const timeout = new Promise<never>((_, reject) =>
     abandon.signal.addEventListener('abort', () =>
       reject(new Error(`the provider gave no answer within ${provider.timeoutMs / 1000} s`)),
     ),
   );
   try {
-    return await Promise.race([timeout, call(abandon.signal)]);
+    return await Promise.race([timeout, call(provider, abandon.signal)]);
   } finally {
     cancel();
   }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { parse, parseJson, text } from '#contracts';
-import type { Listed } from '#domain/scaling';
+import type { ListedInstance } from '#domain/scaling';
 import type { LaunchRequest, Provider, TerminateRequest } from '../core/index.js';
 import { runProgram } from './run-program.js';
 import { workerSetup } from './worker-setup.js';
@@ -53,7 +53,7 @@ export class ExecProvider implements Provider {
     await this.run('terminate', input, abandoned);
   }
 
-  async list(abandoned: AbortSignal): Promise<Listed[]> {
+  async list(abandoned: AbortSignal): Promise<ListedInstance[]> {
     const { instances } = parse(listing, parseJson(await this.run('list', {}, abandoned)));
     return instances.map(({ preemptAt, ...machine }) =>
       preemptAt ? { ...machine, preemptAtMs: Math.max(0, Date.parse(preemptAt)) } : machine,

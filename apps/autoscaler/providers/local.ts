@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { NodeType } from '#contracts';
-import type { Listed } from '#domain/scaling';
+import type { ListedInstance } from '#domain/scaling';
 import { launch, listProcesses, rotateLog, terminate, writePrivate, type ProcessEntry } from '#servers';
 import type { LaunchRequest, Provider, TerminateRequest } from '../core/index.js';
 import { workerSetup } from './worker-setup.js';
@@ -69,7 +69,7 @@ export class LocalProvider implements Provider {
     rmSync(join(folder, instance), { recursive: true, force: true });
   }
 
-  async list(): Promise<Listed[]> {
+  async list(): Promise<ListedInstance[]> {
     const workers = this.workers();
     for (const { instance } of workers) rotateLog(join(this.settings.folder, instance, 'log'));
     return workers.map(({ instance, pid }) => ({ instance, providerId: String(pid) }));

@@ -32,20 +32,21 @@ export function runProgram(
     abandoned.addEventListener('abort', () => stop('was abandoned'));
 
     const output: Buffer[] = [];
-    let [outputBytes, complaint] = [0, ''];
+    let [outputBytes, errorTail] = [0, ''];
     child.stdout.on('data', (data: Buffer) => {
       output.push(data);
-      if ((outputBytes += data.length) > OUTPUT_BYTES) stop(`printed more than ${OUTPUT_BYTES} bytes`);
+      outputBytes += data.length;
+      if (outputBytes > OUTPUT_BYTES) stop(`printed more than ${OUTPUT_BYTES} bytes`);
     });
-    child.stderr
-      .setEncoding('utf8')
-      .on('data', (data: string) => (complaint = (complaint + data).slice(-ERROR_TAIL)));
+    child.stderr.setEncoding('utf8').on('data', (data: string) => {
+      errorTail = (errorTail + data).slice(-ERROR_TAIL);
+    });
     // A program need not read its input.
     child.stdin.on('error', () => undefined).end(input);
     child.on('close', (code, signal) => {
       if (code === 0) return resolve(Buffer.concat(output).toString());
       const ending = signal ? `was ended by ${signal}` : `exited with code ${code}`;
-      reject(new Error(`${program} ${ending}${complaint && `: ${complaint}`}`));
+      reject(new Error(`${program} ${ending}${errorTail && `: ${errorTail}`}`));
     });
   });
 }

@@ -1,5 +1,6 @@
 import type { NodeType, ResourceSlice } from '#contracts';
-import { labelsOfType, slicesOn } from '#domain/scaling';
+import { labelsOfType } from '#domain/cluster';
+import { slicesOn } from '#domain/scheduling';
 
 export interface WorkerSetup {
   /** For `berth worker`: where to join, as whom, and what to offer. GPUs are left to the machine. */

@@ -1,5 +1,5 @@
 import type { ScalingFact } from '#contracts';
-import { findInstance, type Fleet, type Instance } from './fleet.js';
+import type { Fleet, Instance } from './fleet.js';
 
 const KEPT_ENDED = 2000;
 const KEPT_BACKOFFS = 1000;
@@ -62,21 +62,16 @@ function change(fleet: Fleet, instance: Instance, fact: ScalingFact, atMs: numbe
 }
 
 export function evolveFleet(fleet: Fleet, event: ScalingFact & { time: string }): void {
-  const atMs = Date.parse(event.time);
-  const { instance: id, nodeType } = event.data;
-  const instance = findInstance(fleet, id);
+  const { type, time, data } = event;
+  const atMs = Date.parse(time);
+  const { instance: id, nodeType } = data;
+  const instance = fleet.instances.get(id) ?? fleet.ended.get(id);
   if (instance) change(fleet, instance, event, atMs);
   else if (event.type === 'instance.requested') {
     const times = { requestedAtMs: atMs, changedAtMs: atMs };
     fleet.instances.set(id, { id, spec: event.data.spec, state: 'REQUESTED', failures: 0, ...times });
   }
-  if (!('reason' in event.data)) return;
-  fleet.decisions.push({
-    type: event.type,
-    time: event.time,
-    instance: id,
-    nodeType,
-    reason: event.data.reason,
-  });
+  if (!('reason' in data)) return;
+  fleet.decisions.push({ type, time, instance: id, nodeType, reason: data.reason });
   if (fleet.decisions.length > KEPT_DECISIONS) fleet.decisions.shift();
 }

@@ -1,4 +1,5 @@
 import type { InstanceState, NodeType, ScalingDecision, ScalingFact } from '#contracts';
+import { nodeStateOf, type Cluster } from '../cluster/index.js';
 
 /** A machine that the autoscaler asked for. Its id is also the name of its node. */
 export interface Instance {
@@ -17,7 +18,7 @@ export interface Instance {
   givenUp?: string;
 }
 
-export interface Backoff {
+export interface NodeTypeBackoff {
   /** Rounds of failure since a node of the type last joined. */
   rounds: number;
   untilMs: number;
@@ -29,7 +30,7 @@ export interface Fleet {
   readonly instances: Map<string, Instance>;
   /** The latest terminated ones, in case a launch that was given up goes through after all. */
   readonly ended: Map<string, Instance>;
-  readonly backoffs: Map<string, Backoff>;
+  readonly backoffs: Map<string, NodeTypeBackoff>;
   readonly decisions: ScalingDecision[];
 }
 
@@ -37,13 +38,20 @@ export function emptyFleet(): Fleet {
   return { instances: new Map(), ended: new Map(), backoffs: new Map(), decisions: [] };
 }
 
-export function findInstance(fleet: Fleet, id: string): Instance | undefined {
-  return fleet.instances.get(id) ?? fleet.ended.get(id);
+/** Expected to join, and not in the ledger yet. */
+export function isUpcoming(cluster: Cluster, { id, state, givenUp }: Instance): boolean {
+  return (state === 'REQUESTED' || state === 'ALLOCATED') && givenUp === undefined && !cluster.nodes.has(id);
 }
 
-/** Whether it has yet to join, and is still expected to. */
-export function isBooting({ state, givenUp }: Instance): boolean {
-  return (state === 'REQUESTED' || state === 'ALLOCATED') && givenUp === undefined;
+/** Whether it counts towards its type's minimum: it takes work, or soon will. */
+export function isServing(cluster: Cluster, instance: Instance): boolean {
+  const node = cluster.nodes.get(instance.id);
+  return node ? nodeStateOf(node) === 'ALIVE' && !instance.drain : isUpcoming(cluster, instance);
+}
+
+/** Its provider is about to take it back. It does not count towards the maximum, so that it can be replaced at once. */
+export function isPreempted(cluster: Cluster, { id, drain }: Instance): boolean {
+  return drain?.cause === 'notice' || cluster.nodes.get(id)?.drain?.reason === 'preemption';
 }
 
 /** The fields that every event about the instance has. */

@@ -1,27 +1,26 @@
 import { describe, expect, it } from 'vitest';
 import {
   about,
+  callFailed,
   giveUp,
-  launchFailed,
   nextStep,
-  reconcile,
+  reconcileListing,
   restoreFleet,
   snapshotFleet,
-  terminationFailed,
 } from './index.js';
-import { Scene } from './scene/index.js';
+import { TestFleet } from './testing/index.js';
 
 function requested(count = 1) {
-  const scene = new Scene().type('one', { cpu: 1 }, { joinTimeout: '1m', min: count });
-  scene.launch();
-  const instance = scene.fleet.instances.get('one-1');
+  const pool = new TestFleet().type('one', { cpu: 1 }, { joinTimeout: '1m', min: count });
+  pool.launch();
+  const instance = pool.fleet.instances.get('one-1');
   const happen = (type, data = {}) =>
-    scene.record({ type: `instance.${type}`, data: { ...about(instance), ...data } });
+    pool.recordScaling({ type: `instance.${type}`, data: { ...about(instance), ...data } });
   const step = (node?) => {
-    const next = nextStep(scene.fleet, instance, node, scene.nowMs);
+    const next = nextStep(pool.fleet, instance, node, pool.nowMs);
     return next.do === 'record' ? next.fact.type : next.do;
   };
-  return { scene, instance, happen, step };
+  return { pool, instance, happen, step };
 }
 
 const alive = { state: 'ALIVE', holdsWork: false };
@@ -82,42 +81,42 @@ describe('the next step', () => {
   });
 
   it('gives up an instance that never joins', () => {
-    const { scene, instance, happen, step } = requested();
+    const { pool, instance, happen, step } = requested();
     happen('allocated', { providerId: 'i' });
-    scene.nowMs += 60_000;
-    scene.record(nextStep(scene.fleet, instance, undefined, scene.nowMs).fact);
+    pool.nowMs += 60_000;
+    pool.recordScaling(nextStep(pool.fleet, instance, undefined, pool.nowMs).fact);
     expect([instance.givenUp, step()]).toEqual(['it did not join within 60 s', 'dismiss']);
   });
 });
 
 describe('failures', () => {
   it('repeats a launch twice before it gives up', () => {
-    const { scene, instance, step } = requested();
+    const { pool, instance, step } = requested();
     const steps = [1, 2, 3].flatMap(() => {
-      scene.record(launchFailed(scene.fleet, instance, 'garbage', scene.nowMs));
+      pool.recordScaling(callFailed(pool.fleet, instance, 'launch', 'garbage', pool.nowMs));
       const atOnce = step();
-      scene.nowMs += 2000;
+      pool.nowMs += 2000;
       return [atOnce, step()];
     });
     expect(steps).toEqual(['wait', 'launch', 'wait', 'launch', 'dismiss', 'dismiss']);
   });
 
   it('never gives up a termination', () => {
-    const { scene, instance, happen, step } = requested();
+    const { pool, instance, happen, step } = requested();
     happen('terminating', { reason: 'idle' });
     for (let failures = 0; failures < 2000; failures++)
-      scene.record(terminationFailed(instance, 'down', scene.nowMs));
-    scene.nowMs += 600_000;
+      pool.recordScaling(callFailed(pool.fleet, instance, 'terminate', 'down', pool.nowMs));
+    pool.nowMs += 600_000;
     expect(step()).toBe('terminate');
   });
 
   it('doubles the backoff once for each round of failures', () => {
-    const { scene } = requested(3);
+    const { pool } = requested(3);
     const pauses = [1, 2, 3].map(() => {
-      for (const one of scene.fleet.instances.values())
-        scene.record(giveUp(scene.fleet, one, 'launch', 'sold out', scene.nowMs));
-      const pauseMs = scene.fleet.backoffs.get('one').untilMs - scene.nowMs;
-      scene.nowMs += pauseMs;
+      for (const one of pool.fleet.instances.values())
+        pool.recordScaling(giveUp(pool.fleet, one, 'launch', 'sold out', pool.nowMs));
+      const pauseMs = pool.fleet.backoffs.get('one').untilMs - pool.nowMs;
+      pool.nowMs += pauseMs;
       return pauseMs;
     });
     expect(pauses).toEqual([10_000, 20_000, 40_000]);
@@ -126,42 +125,42 @@ describe('failures', () => {
 
 describe('listings', () => {
   const machine = { instance: 'one-1', providerId: 'i' };
-  function outcomes(scene, listings) {
-    let doubts = new Map();
+  function outcomes(pool, listings) {
+    let mismatches = new Map();
     return listings.map((listing) => {
-      const found = reconcile(scene.fleet, 'cloud', listing, doubts, scene.nowMs);
-      doubts = found.doubts;
-      scene.record(...found.facts);
+      const found = reconcileListing(pool.fleet, 'cloud', listing, mismatches, pool.nowMs);
+      mismatches = found.mismatches;
+      pool.recordScaling(...found.facts);
       return [...found.facts.map(({ type }) => type), ...found.lingering.map(({ id }) => id)].join();
     });
   }
 
   it('find a launch whose answer was lost, and miss it only after three omissions in a row', () => {
-    const seen = outcomes(requested().scene, [[machine], [], [], [machine], [], [], []]);
+    const seen = outcomes(requested().pool, [[machine], [], [], [machine], [], [], []]);
     expect(seen).toEqual(['instance.allocated', '', '', '', '', '', 'instance.failed']);
   });
 
   it('never end a node that has joined, nor look at a stranger', () => {
-    const { scene, happen } = requested();
+    const { pool, happen } = requested();
     happen('running');
-    expect(outcomes(scene, Array(5).fill([{ instance: 'one-2', providerId: 'x' }])).join('')).toBe('');
+    expect(outcomes(pool, Array(5).fill([{ instance: 'one-2', providerId: 'x' }])).join('')).toBe('');
   });
 
   it('show a launch that went through after its termination', () => {
-    const { scene, happen } = requested();
+    const { pool, happen } = requested();
     happen('terminated');
-    expect(outcomes(scene, Array(3).fill([machine]))).toEqual(['', '', 'one-1']);
+    expect(outcomes(pool, Array(3).fill([machine]))).toEqual(['', '', 'one-1']);
   });
 });
 
 it('keeps a bounded fleet, which a snapshot restores', () => {
-  const { scene } = requested(100);
+  const { pool } = requested(100);
   for (let round = 0; round < 25; round++) {
-    for (const one of [...scene.fleet.instances.values()])
-      scene.record({ type: 'instance.terminated', data: about(one) });
-    scene.launch();
+    for (const one of [...pool.fleet.instances.values()])
+      pool.recordScaling({ type: 'instance.terminated', data: about(one) });
+    pool.launch();
   }
-  const { instances, ended, decisions } = scene.fleet;
+  const { instances, ended, decisions } = pool.fleet;
   expect([instances.size, ended.size, decisions.length]).toEqual([100, 2000, 50]);
-  expect(restoreFleet(snapshotFleet(scene.fleet))).toEqual(scene.fleet);
+  expect(restoreFleet(snapshotFleet(pool.fleet))).toEqual(pool.fleet);
 });

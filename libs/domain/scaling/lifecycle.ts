@@ -1,6 +1,12 @@
+// What an instance needs next, from its request to its end, and what follows when a step fails.
 import type { Drain, NodeState, ScalingFact } from '#contracts';
-import { giveUp } from './failures.js';
+import { isEmpty, nodeStateOf, type Cluster } from '../cluster/index.js';
 import { about, type Fleet, type Instance } from './fleet.js';
+
+const LAUNCH_TRIES = 3;
+const FIRST_RETRY_MS = 1000;
+const FIRST_BACKOFF_MS = 10_000;
+const LONGEST_PAUSE_MS = 600_000;
 
 /** What the ledger says of an instance's node. */
 export interface NodeFacts {
@@ -9,7 +15,7 @@ export interface NodeFacts {
   holdsWork: boolean;
 }
 
-export type Step =
+export type InstanceStep =
   | { do: 'wait'; untilMs?: number }
   | { do: 'record'; fact: ScalingFact }
   | { do: 'launch' }
@@ -18,13 +24,58 @@ export type Step =
   | { do: 'dismiss'; reason: string }
   | { do: 'terminate' };
 
-const WAIT: Step = { do: 'wait' };
+const WAIT: InstanceStep = { do: 'wait' };
+
+export function nodeFactsOf(cluster: Cluster, { id }: Instance): NodeFacts | undefined {
+  const node = cluster.nodes.get(id);
+  return node && { state: nodeStateOf(node), drain: node.drain, holdsWork: !isEmpty(node) };
+}
+
+function doubled(firstMs: number, times: number): number {
+  return Math.min(firstMs * 2 ** times, LONGEST_PAUSE_MS);
+}
+
+/** The instance will not come, and other types are preferred for a while. */
+export function giveUp(
+  fleet: Fleet,
+  instance: Instance,
+  step: 'launch' | 'join',
+  reason: string,
+  nowMs: number,
+): ScalingFact {
+  const { untilMs = 0, rounds = 0 } = fleet.backoffs.get(instance.spec.name) ?? {};
+  // Launches that fail together are one round, and lengthen the backoff once.
+  const backoffUntilMs = untilMs > nowMs ? untilMs : nowMs + doubled(FIRST_BACKOFF_MS, rounds);
+  return { type: 'instance.failed', data: { ...about(instance), step, reason, backoffUntilMs } };
+}
+
+/**
+ * After a failed launch the machine may exist all the same, so the call is repeated under its token before
+ * another is asked for. A termination is never given up: the machine costs money until it succeeds.
+ */
+export function callFailed(
+  fleet: Fleet,
+  instance: Instance,
+  step: 'launch' | 'terminate',
+  reason: string,
+  nowMs: number,
+): ScalingFact {
+  if (step === 'launch' && instance.failures + 1 >= LAUNCH_TRIES)
+    return giveUp(fleet, instance, step, reason, nowMs);
+  const retryAtMs = nowMs + doubled(FIRST_RETRY_MS, instance.failures);
+  return { type: 'instance.failed', data: { ...about(instance), step, reason, retryAtMs } };
+}
 
 export function keep(instance: Instance, reason: string): ScalingFact {
   return { type: 'instance.kept', data: { ...about(instance), reason } };
 }
 
-function whileBooting(fleet: Fleet, instance: Instance, node: NodeFacts | undefined, nowMs: number): Step {
+function whileBooting(
+  fleet: Fleet,
+  instance: Instance,
+  node: NodeFacts | undefined,
+  nowMs: number,
+): InstanceStep {
   if (node?.state === 'ALIVE' || node?.state === 'DRAINING')
     return { do: 'record', fact: { type: 'instance.running', data: about(instance) } };
   if (instance.givenUp !== undefined) return { do: 'dismiss', reason: instance.givenUp };
@@ -39,17 +90,14 @@ function whileBooting(fleet: Fleet, instance: Instance, node: NodeFacts | undefi
   return (instance.retryAtMs ?? 0) > nowMs ? { do: 'wait', untilMs: instance.retryAtMs } : { do: 'launch' };
 }
 
-function whileJoined(instance: Instance, node: NodeFacts): Step {
+function whileJoined(instance: Instance, node: NodeFacts): InstanceStep {
   const drained = node.drain?.reason;
   const leaving = drained === 'idle' || drained === 'preemption';
   if (!instance.drain) {
     // A node that is drained for maintenance is wanted back.
     if (!leaving) return WAIT;
-    const data = {
-      ...about(instance),
-      cause: 'drained',
-      reason: `its node has a drain of reason ${drained}`,
-    } as const;
+    const reason = `its node has a drain of reason ${drained}`;
+    const data = { ...about(instance), cause: 'drained', reason } as const;
     return { do: 'record', fact: { type: 'instance.draining', data } };
   }
   if (leaving && !node.holdsWork) return { do: 'dismiss', reason: instance.drain.reason };
@@ -64,7 +112,12 @@ function whileJoined(instance: Instance, node: NodeFacts): Step {
  * What an instance needs next. It depends on state alone, never on which call came last, so that
  * a new leader carries on from wherever the old one was killed.
  */
-export function nextStep(fleet: Fleet, instance: Instance, node: NodeFacts | undefined, nowMs: number): Step {
+export function nextStep(
+  fleet: Fleet,
+  instance: Instance,
+  node: NodeFacts | undefined,
+  nowMs: number,
+): InstanceStep {
   switch (instance.state) {
     case 'REQUESTED':
     case 'ALLOCATED':
@@ -81,6 +134,7 @@ export function nextStep(fleet: Fleet, instance: Instance, node: NodeFacts | und
         ? { do: 'wait', untilMs: instance.retryAtMs }
         : { do: 'terminate' };
     case 'TERMINATED':
-      return WAIT;
+      // Nobody asks about such an instance unless listings keep showing it.
+      return { do: 'dismiss', reason: 'its provider still lists it' };
   }
 }

@@ -1,9 +1,9 @@
 import type { ScalingFact } from '#contracts';
-import { giveUp } from './failures.js';
 import { about, type Fleet, type Instance } from './fleet.js';
+import { giveUp } from './lifecycle.js';
 
 /** One machine in a provider's listing. */
-export interface Listed {
+export interface ListedInstance {
   instance: string;
   providerId: string;
   /** A spot notice: when the provider takes the machine back. */
@@ -11,12 +11,12 @@ export interface Listed {
 }
 
 /** For each instance, how many listings in a row have disagreed with its state. */
-export type Doubts = ReadonlyMap<string, number>;
+export type MismatchCounts = ReadonlyMap<string, number>;
 
 /** Listings lag and skip, so one that disagrees proves nothing. */
-const CONVINCING_LISTINGS = 3;
+const CONFIRMING_LISTINGS = 3;
 
-function learn(instance: Instance, { providerId, preemptAtMs }: Listed): ScalingFact[] {
+function factsOf(instance: Instance, { providerId, preemptAtMs }: ListedInstance): ScalingFact[] {
   const facts: ScalingFact[] = [];
   if (instance.providerId === undefined)
     facts.push({ type: 'instance.allocated', data: { ...about(instance), providerId } });
@@ -35,29 +35,31 @@ function learn(instance: Instance, { providerId, preemptAtMs }: Listed): Scaling
  * What follows from a provider's listing. A machine that the fleet never asked for is not looked at,
  * and a node that has joined is judged by its keepalives alone.
  */
-export function reconcile(
+export function reconcileListing(
   fleet: Fleet,
   provider: string,
-  listing: readonly Listed[],
-  before: Doubts,
+  listing: readonly ListedInstance[],
+  before: MismatchCounts,
   nowMs: number,
-): { facts: ScalingFact[]; lingering: Instance[]; doubts: Doubts } {
+): { facts: ScalingFact[]; lingering: Instance[]; mismatches: MismatchCounts } {
   const listed = new Map(listing.map((machine) => [machine.instance, machine]));
-  const doubts = new Map<string, number>();
-  const convinced = ({ id }: Instance): boolean => {
+  const mismatches = new Map<string, number>();
+  /** Counts one more, and says whether that is enough to act on. */
+  const confirmMismatch = ({ id }: Instance): boolean => {
     const times = (before.get(id) ?? 0) + 1;
-    if (times < CONVINCING_LISTINGS) doubts.set(id, times);
-    return times >= CONVINCING_LISTINGS;
+    if (times < CONFIRMING_LISTINGS) mismatches.set(id, times);
+    return times >= CONFIRMING_LISTINGS;
   };
   const facts = [...fleet.instances.values()].flatMap((instance) => {
     if (instance.spec.provider !== provider) return [];
     const machine = listed.get(instance.id);
-    if (machine) return learn(instance, machine);
-    const lost = instance.state === 'ALLOCATED' && instance.givenUp === undefined && convinced(instance);
+    if (machine) return factsOf(instance, machine);
+    const lost =
+      instance.state === 'ALLOCATED' && instance.givenUp === undefined && confirmMismatch(instance);
     return lost ? [giveUp(fleet, instance, 'join', 'its provider no longer lists it', nowMs)] : [];
   });
   const lingering = [...listed.keys()]
     .flatMap((id) => fleet.ended.get(id) ?? [])
-    .filter((instance) => instance.spec.provider === provider && convinced(instance));
-  return { facts, lingering, doubts };
+    .filter((instance) => instance.spec.provider === provider && confirmMismatch(instance));
+  return { facts, lingering, mismatches };
 }

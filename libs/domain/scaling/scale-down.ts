@@ -1,20 +1,14 @@
 import type { ScalingFact } from '#contracts';
 import { isEmpty, type Cluster } from '../cluster/index.js';
-import { about, type Fleet } from './fleet.js';
-import { isServing } from './nodes.js';
-
-export interface Idleness {
-  /** How long the node has been seen empty. */
-  idleMs(node: string): number;
-  /** Nodes that waiting work is counted on, such as the early ones of a gang. */
-  needed: ReadonlySet<string>;
-}
+import { about, isServing, type Fleet } from './fleet.js';
 
 /** The idle drains that are due, the longest idle first, and how long it is until the next one may be. */
 export function scaleDown(
   cluster: Cluster,
   fleet: Fleet,
-  { idleMs, needed }: Idleness,
+  /** Nodes that pending work counts on, such as the early ones of a gang. */
+  needed: ReadonlySet<string>,
+  idleMs: (node: string) => number,
 ): { facts: ScalingFact[]; waitMs: number } {
   const serving = [...fleet.instances.values()].filter((instance) => isServing(cluster, instance));
   const counts = new Map<string, number>();
@@ -28,7 +22,8 @@ export function scaleDown(
   for (const instance of idle.sort((a, b) => idleMs(b.id) - idleMs(a.id))) {
     const { name } = instance.spec;
     const { min, idleTimeoutMs } = cluster.nodeTypes.get(name) ?? { ...instance.spec, min: 0 };
-    const [count, leftMs] = [counts.get(name) ?? 0, idleTimeoutMs - idleMs(instance.id)];
+    const count = counts.get(name) ?? 0;
+    const leftMs = idleTimeoutMs - idleMs(instance.id);
     if (count <= min) continue;
     if (leftMs > 0) {
       waitMs = Math.min(waitMs, leftMs);

@@ -1,19 +1,43 @@
+// Every field of the fleet is named below, or this does not compile.
 import type { ScalingDecision } from '#contracts';
-import { emptyFleet, type Backoff, type Fleet, type Instance } from './fleet.js';
+import { emptyFleet, type Fleet, type Instance, type NodeTypeBackoff } from './fleet.js';
 
+/** Raise it when a row changes. Older snapshots are then discarded, and the events replayed. */
 const VERSION = 1;
 const INSTANCES_PER_CHUNK = 200;
 
-interface Chunk {
+/** The optional fields must be named too. */
+type EveryField<Entity> = { [Name in keyof Required<Entity>]: Entity[Name] };
+
+interface FleetChunk {
   version: number;
   instances?: Instance[];
-  backoffs?: [string, Backoff][];
+  backoffs?: [string, NodeTypeBackoff][];
   decisions?: ScalingDecision[];
 }
 
-export function snapshotFleet({ instances, ended, backoffs, decisions }: Fleet): string[] {
-  const all = [...instances.values(), ...ended.values()];
-  const chunks: Chunk[] = [{ version: VERSION, backoffs: [...backoffs], decisions }];
+function instanceRow(instance: Instance): EveryField<Instance> {
+  const { id, spec, state, requestedAtMs, changedAtMs, providerId, drain, failures, retryAtMs, givenUp } =
+    instance;
+  return { id, spec, state, requestedAtMs, changedAtMs, providerId, drain, failures, retryAtMs, givenUp };
+}
+
+function backoffRow({ rounds, untilMs, reason }: NodeTypeBackoff): EveryField<NodeTypeBackoff> {
+  return { rounds, untilMs, reason };
+}
+
+export function snapshotFleet(fleet: Fleet): string[] {
+  const rows = {
+    instances: [...fleet.instances.values()].map(instanceRow),
+    ended: [...fleet.ended.values()].map(instanceRow),
+    backoffs: [...fleet.backoffs].map(([type, backoff]): [string, NodeTypeBackoff] => [
+      type,
+      backoffRow(backoff),
+    ]),
+    decisions: fleet.decisions,
+  } satisfies Record<keyof Fleet, unknown[]>;
+  const all = [...rows.instances, ...rows.ended];
+  const chunks: FleetChunk[] = [{ version: VERSION, backoffs: rows.backoffs, decisions: rows.decisions }];
   for (let at = 0; at < all.length; at += INSTANCES_PER_CHUNK)
     chunks.push({ version: VERSION, instances: all.slice(at, at + INSTANCES_PER_CHUNK) });
   return chunks.map((chunk) => JSON.stringify(chunk));
@@ -23,11 +47,11 @@ export function snapshotFleet({ instances, ended, backoffs, decisions }: Fleet):
 export function restoreFleet(chunks: string[]): Fleet | undefined {
   const fleet = emptyFleet();
   for (const text of chunks) {
-    const { version, instances = [], backoffs = [], decisions = [] } = JSON.parse(text) as Chunk;
+    const { version, instances = [], backoffs = [], decisions = [] } = JSON.parse(text) as FleetChunk;
     if (version !== VERSION) return undefined;
-    for (const instance of instances)
-      (instance.state === 'TERMINATED' ? fleet.ended : fleet.instances).set(instance.id, instance);
-    for (const [type, backoff] of backoffs) fleet.backoffs.set(type, backoff);
+    for (const row of instances)
+      (row.state === 'TERMINATED' ? fleet.ended : fleet.instances).set(row.id, row);
+    for (const [type, row] of backoffs) fleet.backoffs.set(type, row);
     fleet.decisions.push(...decisions);
   }
   return fleet;

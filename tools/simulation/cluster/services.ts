@@ -96,7 +96,7 @@ export class Services {
       settings: { serviceToken: SERVICE_TOKEN, snapshotEvery: 5 },
       store: this.fleet.storeFor(process),
       providers: new Map([['cloud', provider]]),
-      termBegan: () => ({ committed: () => undefined }),
+      termBegan: () => () => undefined,
     });
     autoscaler.start();
     return autoscaler;

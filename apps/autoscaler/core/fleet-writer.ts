@@ -7,8 +7,8 @@ import {
   type ScalingFact,
 } from '#contracts';
 import { evolveFleet, snapshotFleet, type Fleet } from '#domain/scaling';
-import { chain, eventText, type Head } from '#runtime';
-import type { AutoscalerPorts, TermObserver } from './ports.js';
+import { chain, eventText, type Head, type Loaded } from '#runtime';
+import type { AutoscalerPorts, OnCommitted } from './ports.js';
 
 const SNAPSHOT_EVERY = 2000;
 
@@ -17,22 +17,25 @@ const SNAPSHOT_EVERY = 2000;
  *
  * `record` changes the fleet at once, so that the next decision sees it. Nothing outside may be
  * touched or told before `commit` has resolved: it proves that all so far is stored, and that this
- * process still led. After one failure every later commit fails too.
+ * process still led. After one failure, or the end of the term, every later commit fails.
  */
-export class Journal {
+export class FleetWriter {
+  readonly fleet: Fleet;
   private tip: Cursor;
-  private closed = false;
-  private gathered: { entry: LedgerEntry; event: ScalingEvent }[] = [];
+  private snapshotPosition: number;
+  private readonly entries: LedgerEntry[] = [];
+  private readonly events: ScalingEvent[] = [];
   private last: Promise<void> = Promise.resolve();
   private next: Promise<void> | undefined;
 
   constructor(
     private readonly ports: Pick<AutoscalerPorts, 'host' | 'store' | 'settings'>,
     public head: Head,
-    readonly fleet: Fleet,
-    private snapshotAt: number,
-    private readonly observer: TermObserver & { failed(error: unknown): void },
+    loaded: Loaded<Fleet>,
+    private readonly term: { ended: AbortSignal; committed: OnCommitted; failed(error: unknown): void },
   ) {
+    this.fleet = loaded.state;
+    this.snapshotPosition = loaded.snapshotPosition;
     this.tip = head;
   }
 
@@ -41,29 +44,21 @@ export class Journal {
     return this.tip.position;
   }
 
-  /** Calls that outlast the term then change nothing, and start nothing more. */
-  close(): void {
-    this.closed = true;
-  }
-
   /** `command` says what brought the facts about. */
   record(command: string, facts: readonly ScalingFact[]): void {
     if (facts.length === 0) return;
     const time = new Date(this.ports.host.clock.now()).toISOString();
     for (const fact of facts) {
-      const position = this.tip.position + 1;
-      const envelope = {
-        position,
+      const header = {
+        position: this.position + 1,
         type: fact.type,
         version: scalingFormat.versionOf(fact.type),
-        time,
-        actor: 'autoscaler',
-        cause: { command },
       };
-      const event: ScalingEvent = { ...envelope, ...fact };
+      const event: ScalingEvent = { ...header, time, actor: 'autoscaler', cause: { command }, ...fact };
       const entry = chain(this.tip, eventText(event));
       this.tip = entry;
-      this.gathered.push({ entry, event });
+      this.entries.push(entry);
+      this.events.push(event);
       evolveFleet(this.fleet, event);
     }
     void this.commit();
@@ -71,32 +66,26 @@ export class Journal {
 
   commit(): Promise<void> {
     if (this.next) return this.next;
-    const next = this.last.then(() => this.append());
-    next.catch((error: unknown) => this.observer.failed(error));
-    this.last = next;
-    this.next = next;
-    return next;
+    this.next = this.last.then(() => this.append());
+    this.next.catch((error: unknown) => this.term.failed(error));
+    this.last = this.next;
+    return this.next;
   }
 
   private async append(): Promise<void> {
     const { store, settings, host } = this.ports;
-    const batch = this.gathered;
     const { position, hash } = this.tip;
-    this.gathered = [];
+    const entries = this.entries.splice(0);
+    const events = this.events.splice(0);
     this.next = undefined;
-    const due = position - this.snapshotAt >= (settings.snapshotEvery ?? SNAPSHOT_EVERY);
+    const due = position - this.snapshotPosition >= (settings.snapshotEvery ?? SNAPSHOT_EVERY);
     const chunks = due ? snapshotFleet(this.fleet) : undefined;
-    const entries = batch.map(({ entry }) => entry);
-    if (this.closed || !(await store.append(this.head, { entries, replies: [], records: [] })))
+    if (this.term.ended.aborted || !(await store.append(this.head, { entries, replies: [], records: [] })))
       throw new BerthError('unavailable', 'this autoscaler no longer leads');
     this.head = { epoch: this.head.epoch, position, hash };
-    if (batch.length > 0)
-      this.observer.committed(
-        entries,
-        batch.map(({ event }) => event),
-      );
+    if (entries.length > 0) this.term.committed(entries, events);
     if (!chunks) return;
-    this.snapshotAt = position;
+    this.snapshotPosition = position;
     store
       .saveSnapshot({ position, hash }, chunks)
       .catch((err: unknown) => host.log.warn({ err }, 'cannot save a snapshot'));
