@@ -24,8 +24,16 @@ const FACTS = [
 
 let cursor = GENESIS;
 const ledger = FACTS.map(([type, data, key], index) => {
-  const event = { position: index + 1, type, time: new Date(0), actor: 'admin', cause: { key }, data };
-  return (cursor = chain(cursor, JSON.stringify(event)));
+  const envelope = {
+    position: index + 1,
+    type,
+    version: 1,
+    time: new Date(0),
+    actor: 'admin',
+    cause: { key },
+  };
+  cursor = chain(cursor, JSON.stringify({ ...envelope, data }));
+  return cursor;
 });
 const told = { name: 'job.submit', key: 'key', subject: 'j', position: 2, atMs: 10 };
 const truth = {

@@ -1,4 +1,4 @@
-import type { EventType, LedgerEntry, LedgerEvent } from '#contracts';
+import { ledgerFormat, type EventType, type LedgerEntry, type LedgerEvent } from '#contracts';
 import { Auditor } from '#domain/audit';
 import type { History, Told, Trace } from './history.js';
 
@@ -19,7 +19,7 @@ class Ledger {
   private readonly byKey = new Map<string | undefined, LedgerEvent[]>();
 
   constructor(readonly entries: LedgerEntry[]) {
-    this.events = entries.map(({ text }) => JSON.parse(text) as LedgerEvent);
+    this.events = entries.map((entry) => ledgerFormat.decode(entry));
     for (const event of this.events) {
       const caused = this.byKey.get(event.cause.key) ?? [];
       this.byKey.set(event.cause.key, caused);
