@@ -14,11 +14,11 @@ function newFolder() {
   return folder;
 }
 
-function supervise(folder: ClusterFolder, script: string) {
+function supervise(folder: ClusterFolder, script: string, ready = false) {
   const supervisor = new Supervisor(folder);
   onTestFinished(async () => void (await Promise.all((await supervisor.halt()).map(kill))));
   supervisor.want([
-    { name: 'a', command: 'sh', args: ['-c', script], stopSignal: 'SIGTERM', isReady: async () => false },
+    { name: 'a', command: 'sh', args: ['-c', script], stopSignal: 'SIGTERM', isReady: async () => ready },
   ]);
   return supervisor;
 }
@@ -58,6 +58,18 @@ describe('the supervisor', () => {
     await expect(until(async () => !(await supervisor.awaited()))).rejects.toThrow(
       /a does not start[^]*bad setting/,
     );
+  });
+
+  it('does not report a process that is killed again and again, but is ready in between', async () => {
+    const supervisor = supervise(newFolder(), 'exec sleep 600', true);
+    const ready = () => until(async () => !(await supervisor.awaited()));
+
+    for (let kills = 0; kills < 4; kills++) {
+      await ready();
+      await kill(supervisor.running('a')!);
+    }
+
+    await expect(ready()).resolves.toBe(true);
   });
 
   it('moves a full log aside while its writer carries on', async () => {
