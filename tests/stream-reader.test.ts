@@ -28,7 +28,8 @@ function reading(isWanted?: () => boolean) {
   const read = new Set<string>();
   const receive = (messages) => messages.forEach((message) => read.add(message.string()));
   onTestFinished(readStream(bus, 'views', receive, isWanted));
-  return (...nodes: string[]) => until(() => nodes.every((node) => read.has(node)), `views of ${nodes}`);
+  return (...nodes: string[]) =>
+    expect.poll(() => [...read], { timeout: 60_000 }).toEqual(expect.arrayContaining(nodes));
 }
 
 beforeEach(async () => {
