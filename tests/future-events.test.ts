@@ -111,6 +111,7 @@ it('halts the followers, which say so once and harm no task, until they are upgr
 
 it('fails the commands that fold it, while the others pass it on', async () => {
   const cluster = await ownCluster({ workers: 0, replicas: NO_FOLLOWERS });
+  await cluster.event('timeline.started');
   const planted = { type: 'node.retired', version: 99 };
   await cluster.kill('gcs', { restart: false });
   const store = new Store(cluster, 'gcs');
