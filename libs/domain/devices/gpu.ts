@@ -44,7 +44,7 @@ export function matchesGpu(
   { models, memoryBytes }: Pick<GpuRequest, 'models' | 'memoryBytes'> & Partial<GpuRequest>,
 ): boolean {
   if (memoryBytes && nominalBytes(gpu.memoryBytes ?? 0) < memoryBytes) return false;
-  if (!models?.length) return true;
+  if (!models?.length || models.includes(gpu.model)) return true;
   const words = wordsOf(gpu.model);
   return models.some((model) => wordsOf(model).every((word) => words.includes(word)));
 }

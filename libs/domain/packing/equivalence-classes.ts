@@ -17,16 +17,18 @@ export interface FreeCapacity {
 
 /** What a request can tell GPUs apart by. One object stands for each type, so types compare by identity. */
 export class GpuType {
+  readonly key: string;
   /** How many the cluster has. */
   count = 0;
   private lastRequest: GpuRequest | undefined;
   private lastMatched = false;
 
   constructor(
-    readonly key: string,
     readonly model: string,
     readonly memoryBytes: number,
-  ) {}
+  ) {
+    this.key = `${memoryBytes} ${model.length} ${model}`;
+  }
 
   /** Remembers its last answer, since one ranking asks the same of a few types thousands of times. */
   matches(request: GpuRequest): boolean {
@@ -50,6 +52,8 @@ export interface EquivalenceClass {
   readonly key: string;
   readonly cpuMillis: number;
   readonly memoryBytes: number;
+  /** Cores and memory as one number, for best fit. */
+  readonly size: number;
   readonly idle: boolean;
   /** What each GPU has free, by type and then the fullest first. */
   readonly freeMillis: readonly number[];
@@ -78,7 +82,7 @@ const sizeOf = ({ cpuMillis, memoryBytes }: Pick<Shape, 'cpuMillis' | 'memoryByt
 
 /** Busy before idle, then the least free capacity first. No two classes tie. */
 export function compareBestFit(a: EquivalenceClass, b: EquivalenceClass): number {
-  return Number(a.idle) - Number(b.idle) || sizeOf(a) - sizeOf(b) || a.id - b.id;
+  return Number(a.idle) - Number(b.idle) || a.size - b.size || a.id - b.id;
 }
 
 /** The position of the first item that passes, in a list where all those that fail come first. */
@@ -98,7 +102,7 @@ export class EquivalenceClasses {
   /** Oldest first, so that a reader can ask for those it has not seen. Up to a fifth are classes that emptied. */
   withGpus: EquivalenceClass[] = [];
   lastId = 0;
-  readonly gpuTypes = new Map<string, GpuType>();
+  readonly gpuTypes: GpuType[] = [];
   /** In best-fit order, which is the same for every shape. */
   private readonly withoutGpus: EquivalenceClass[] = [];
   private readonly byKey = new Map<string, EquivalenceClass>();
@@ -124,13 +128,18 @@ export class EquivalenceClasses {
     this.members.delete(node);
   }
 
-  /** The classes without GPUs that have the shape's cores and memory, in best-fit order. */
-  *fittingWithoutGpus(shape: Shape): Generator<EquivalenceClass> {
-    const start = bisect(this.withoutGpus, (it) => it.idle || sizeOf(it) >= sizeOf(shape));
+  /** The best class without GPUs that has the shape's cores and memory, or the next after `previous`. */
+  nextWithoutGpus(shape: Shape, previous?: EquivalenceClass): EquivalenceClass | undefined {
+    const { cpuMillis, memoryBytes } = shape;
+    const size = sizeOf(shape);
+    const start = previous
+      ? this.bestFitPosition(previous) + 1
+      : bisect(this.withoutGpus, (it) => it.idle || it.size >= size);
     for (let position = start; position < this.withoutGpus.length; position++) {
       const next = this.withoutGpus[position];
-      if (next && next.cpuMillis >= shape.cpuMillis && next.memoryBytes >= shape.memoryBytes) yield next;
+      if (next && next.cpuMillis >= cpuMillis && next.memoryBytes >= memoryBytes) return next;
     }
+    return undefined;
   }
 
   /** Where in `withGpus` the classes made after this id begin. */
@@ -148,9 +157,11 @@ export class EquivalenceClasses {
   }
 
   private countGpu({ model, memoryBytes }: GpuInfo): GpuType {
-    const key = `${memoryBytes} ${model.length} ${model}`;
-    const type = this.gpuTypes.get(key) ?? new GpuType(key, model, memoryBytes);
-    this.gpuTypes.set(key, type);
+    let type = this.gpuTypes.find((it) => it.model === model && it.memoryBytes === memoryBytes);
+    if (!type) {
+      type = new GpuType(model, memoryBytes);
+      this.gpuTypes.push(type);
+    }
     type.count += 1;
     return type;
   }
@@ -159,11 +170,12 @@ export class EquivalenceClasses {
     const { cpuMillis, memoryBytes, idle = false } = free;
     const freeMillis = gpus.map(({ gpu }) => gpu.freeMillis);
     const gpuRanges: GpuRange[] = [];
-    let key = `${cpuMillis} ${memoryBytes} ${idle} ${freeMillis}`;
-    for (const [position, { type }] of gpus.entries()) {
+    let key = `${cpuMillis} ${memoryBytes} ${idle}`;
+    for (const [position, { gpu, type }] of gpus.entries()) {
+      key += ` ${gpu.freeMillis}`;
       if (gpus[position + 1]?.type === type) continue;
       gpuRanges.push({ type, start: gpuRanges.at(-1)?.end ?? 0, end: position + 1 });
-      key += `;${position} ${type.key}`;
+      key += `:${type.key};`;
     }
     const known = this.byKey.get(key);
     if (known) return known;
@@ -173,6 +185,7 @@ export class EquivalenceClasses {
       key,
       cpuMillis,
       memoryBytes,
+      size: sizeOf(free),
       idle,
       freeMillis,
       gpuRanges,
@@ -199,7 +212,7 @@ export class EquivalenceClasses {
     }
     for (const { type, start, end } of gpuRanges) {
       type.count -= end - start;
-      if (type.count === 0) this.gpuTypes.delete(type.key);
+      if (type.count === 0) this.gpuTypes.splice(this.gpuTypes.indexOf(type), 1);
     }
     if (members.length > 0) return;
     this.byKey.delete(key);

@@ -52,8 +52,11 @@ export class PackingIndex {
 
   /** Work without GPUs goes to a node with them only when it fits on no other. */
   private *rankedClasses(shape: Shape): Generator<Omit<ScoredClass, 'score'>, void, undefined> {
-    if (!shape.gpu)
-      for (const nodeClass of this.classes.fittingWithoutGpus(shape)) yield { nodeClass, gpuPositions: [] };
-    yield* this.gpuRanking.ranked(shape, this.workload.scorer([...this.classes.gpuTypes.values()]));
+    let nodeClass = shape.gpu ? undefined : this.classes.nextWithoutGpus(shape);
+    while (nodeClass) {
+      yield { nodeClass, gpuPositions: [] };
+      nodeClass = this.classes.nextWithoutGpus(shape, nodeClass);
+    }
+    yield* this.gpuRanking.ranked(shape, this.workload.scorer(this.classes.gpuTypes));
   }
 }

@@ -117,10 +117,10 @@ export class Scorer {
 
 /** True of every class that the shape fits, and of few others. Fast, since little fits in a full cluster. */
 function mayFit(nodeClass: EquivalenceClass, { cpuMillis, memoryBytes, gpu }: Shape): boolean {
+  if (gpu && nodeClass.largestFreeMillis < gpu.shareMillis) return false;
+  if (gpu?.shareMillis === WHOLE_GPU_MILLIS && nodeClass.wholeGpus < gpu.count) return false;
   if (nodeClass.cpuMillis < cpuMillis || nodeClass.memoryBytes < memoryBytes) return false;
-  if (!gpu) return true;
-  if (nodeClass.largestFreeMillis < gpu.shareMillis) return false;
-  if (gpu.shareMillis === WHOLE_GPU_MILLIS && nodeClass.wholeGpus < gpu.count) return false;
+  if (!gpu || (!gpu.models && !gpu.memoryBytes)) return true;
   for (const { type } of nodeClass.gpuRanges) if (type.matches(gpu)) return true;
   return false;
 }

@@ -55,16 +55,16 @@ export class Workload {
       );
     }
     const gpus = types.reduce((sum, { count }) => sum + count, 0);
-    const gpuTypes = new Map(types.map((type) => [type, type.count / gpus]));
+    const gpuTypes = types.map((type): [GpuType, number] => [type, type.count / gpus]);
     const hasNewType = types.some((type) => !current.gpuTypes.has(type));
     if (hasNewType || hasDrifted(current.gpuTypes, gpuTypes) || hasDrifted(current.workload, workload))
-      this.current = new Scorer(workload, gpuTypes);
+      this.current = new Scorer(workload, new Map(gpuTypes));
     return this.current;
   }
 }
 
 /** Compares two sets of fractions of a whole. */
-function hasDrifted<Key>(before: ReadonlyMap<Key, number>, after: ReadonlyMap<Key, number>): boolean {
+function hasDrifted<Key>(before: ReadonlyMap<Key, number>, after: Iterable<[Key, number]>): boolean {
   if (before === after) return false;
   let gained = 0;
   for (const [key, fraction] of after) gained += Math.max(0, fraction - (before.get(key) ?? 0));
