@@ -38,17 +38,19 @@ export function pendingInOrder(cluster: Cluster, preempted: Set<string>, window:
   const displaced = new Set<Job>();
   for (const node of preempted)
     for (const { job } of cluster.nodes.get(node)?.attempts ?? []) displaced.add(job);
-  // A gang is always taken, or its early nodes would look idle.
-  const jobs = [...cluster.jobs.values()].filter(
-    (job, index) => job.spec.gang ?? isWithin(window, index, cluster.jobs.size),
-  );
   const eligible: Pending[] = [];
-  for (const owner of [...jobs, ...cluster.groups.values()]) {
-    const losesNodes = isJob(owner) ? displaced.has(owner) : preempted.size > 0;
+  const add = (owner: Job | Group, losesNodes: boolean): void => {
     for (const pending of losesNodes ? pendingWithout(owner, preempted) : pendingOf(owner))
       if (groupNameOf(pending) === undefined && gateOf(cluster, pending) === undefined)
         eligible.push(pending);
+  };
+  let index = 0;
+  for (const job of cluster.jobs.values()) {
+    // A gang is always taken, or its early nodes would look idle.
+    if (isWithin(window, index, cluster.jobs.size) || job.spec.gang) add(job, displaced.has(job));
+    index++;
   }
+  for (const group of cluster.groups.values()) add(group, preempted.size > 0);
   return eligible.sort(comparePending);
 }
 

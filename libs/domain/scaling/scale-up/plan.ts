@@ -150,9 +150,14 @@ function placePending(plan: ScaleUpPlan, { pooling }: { pooling: boolean }): boo
   const suitsAType = (pendingClass: PendingClass): boolean =>
     plan.templates.some(({ node }) => !plan.checker.refusal(node, pendingClass));
   const pooled: Pending[] = [];
+  const singles: Pending[] = [];
   const failed = new Set<string>();
-  for (const pending of plan.pending.filter(isAllOrNothing)) {
-    if (plan.isOverBudget) break;
+  for (const pending of plan.pending) {
+    if (!isAllOrNothing(pending)) {
+      singles.push(pending);
+      continue;
+    }
+    if (plan.isOverBudget) continue;
     const { purpose, strategy, survivors } = pending.request;
     const classes = classesOf([pending]);
     if (pooling && (strategy === 'PACK' || strategy === 'SPREAD') && classes.every(suitsAType)) {
@@ -165,10 +170,10 @@ function placePending(plan: ScaleUpPlan, { pooling }: { pooling: boolean }): boo
     if (failed.has(key) || !placeWhole(plan, pending, classes)) failed.add(key);
     plan.classes.push(...(failed.has(key) ? classesOf([pending]) : classes));
   }
-  const classes = classesOf(pooled.concat(plan.pending.filter((pending) => !isAllOrNothing(pending))));
+  const classes = classesOf(pooled.concat(singles));
   placeSingly(plan, classes);
-  // The members of gangs and groups are the first entries of a class, and so the first to have nodes.
-  return classes.every(({ entries, nodes }) => entries.filter(isAllOrNothing).length <= nodes.length);
+  // The members of gangs and groups come first in a class, one an entry, so this is the first without a node.
+  return !classes.flatMap(({ entries, nodes }) => entries[nodes.length] ?? []).some(isAllOrNothing);
 }
 
 /** Living nodes that are about to be taken back. */
