@@ -1,6 +1,6 @@
 // The autoscaler's scale-up plan: its cost against the optimum, and its speed. npm run bench:scaling
 import { planScaleUp } from '#domain/scaling';
-import { TestFleet } from '#domain/scaling/testing';
+import { TestFleet } from '#domain/testing/fleet';
 import { seededRandom } from '../packing/random.js';
 import { optimum, type Size } from './optimum.js';
 

@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { commands, parse } from '#contracts';
 import { drainNode, retireNode } from '#domain/cluster';
 import { about } from '#domain/scaling';
-import { TestFleet } from '#domain/scaling/testing';
+import { TestFleet } from '#domain/testing/fleet';
 import { InstanceActions } from './actions.js';
 
 it('drains and dismisses a terminated instance whose node joins after all', async () => {

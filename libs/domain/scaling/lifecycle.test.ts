@@ -8,7 +8,7 @@ import {
   restoreFleet,
   snapshotFleet,
 } from './index.js';
-import { TestFleet } from './testing/index.js';
+import { TestFleet } from '../testing/fleet/index.js';
 
 function requested(count = 1) {
   const pool = new TestFleet().type('one', { cpu: 1 }, { joinTimeout: '1m', min: count });

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { emptyFleet, evolveFleet, restoreFleet, snapshotFleet } from './index.js';
-import { TestFleet } from './testing/index.js';
+import { TestFleet } from '../testing/fleet/index.js';
 
 const types = new TestFleet().type('plain', { cpu: 1 }).type('gpu', { cpu: 8, gpu: 2 }).cluster.nodeTypes;
 const reason = fc.constantFrom('one reason', 'another');

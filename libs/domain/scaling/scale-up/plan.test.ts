@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { countWaiting, giveUp, planScaleUp, scaleDown } from '../index.js';
-import { TestFleet } from '../testing/index.js';
+import { TestFleet } from '../../testing/fleet/index.js';
 
 const instances = (pool) => [...pool.fleet.instances.values()];
 const joinAll = (pool, offer?) =>

@@ -1,8 +1,8 @@
 import type { NodeOffer, ScalingFact } from '#contracts';
 import { labelsOfType } from '../../cluster/index.js';
 import { slicesOfType, slicesOn } from '../../scheduling/index.js';
-import { TestLedger } from '../../testing/index.js';
-import * as scaling from '../index.js';
+import { TestLedger } from '../test-ledger.js';
+import * as scaling from '../../scaling/index.js';
 
 /** For tests and benchmarks: a fleet beside a ledger. Its one provider is `cloud`. */
 export class TestFleet extends TestLedger implements scaling.ScalingContext {
