@@ -98,7 +98,7 @@ it('halts the followers, which say so once and harm no task, until they are upgr
     expect(logged(cluster, name, 'dropping state'), name).toEqual([]);
     expect(await cluster.metric(name, 'berth_ledger_position'), name).toBe(at.position - 1);
   }
-  for (const name of ['scheduler', 'worker-gateway']) expect(await isReady(cluster, name), name).toBe(false);
+  for (const name of FOLLOWERS) expect(await isReady(cluster, name), name).toBe(false);
   expect(await cluster.metric('gcs', 'berth_relay_position')).toBeGreaterThan(at.position);
 
   // Started anew, they too begin beyond the event.
@@ -155,7 +155,7 @@ it.each([
       : describing(at, planted),
   ]);
   expect(cluster.pid(name)).toBe(pid);
-  if (name === 'gcs') expect(await isReady(cluster, name)).toBe(false);
+  expect(await isReady(cluster, name)).toBe(false);
 });
 
 it('discards a snapshot of another version, in a follower and in gcs', async () => {

@@ -79,7 +79,7 @@ export class AutoscalerModule implements OnModuleInit, OnApplicationBootstrap, B
   onModuleInit(): void {
     const { duties, readiness, metrics } = this;
     // A standby is ready too.
-    readiness.addCondition(() => this.reachesStore());
+    readiness.addCondition(() => !this.core.halted && this.reachesStore());
     metrics.gauge('berth_leading', '1 while this process leads.', () => Number(duties.leading));
     metrics.gauge('berth_instances', 'Instances that are not terminated.', () => this.prices().length);
     metrics.gauge('berth_cost_per_hour', 'Their price an hour.', () =>

@@ -125,6 +125,11 @@ export class Autoscaler {
     });
   }
 
+  /** Its store holds an event that this release cannot read. */
+  get halted(): boolean {
+    return this.leadership.halted;
+  }
+
   start(): void {
     this.leadership.start();
   }

@@ -72,7 +72,8 @@ export class Gateway {
   }
 
   accept(socket: WorkerSocket): SocketListener {
-    if (this.context) return new Session(this.context, socket);
+    // Once halted it could register a worker but never welcome it, and so keep it from the other gateways.
+    if (this.context && !this.context.progress.halted) return new Session(this.context, socket);
     socket.close();
     return { frame: () => undefined, closed: () => undefined };
   }
