@@ -1,4 +1,4 @@
-import { PUZZLE_CLAIM, PUZZLE_CLASS, puzzleSlice } from '#domain/devices/allocator/testing';
+import { SUBSET_SUM_CLAIM, SUBSET_SUM_CLASS, subsetSumSlice } from '#domain/devices/allocator/testing';
 import { until } from '#testing';
 import { afterEach, expect, it, onTestFinished } from 'vitest';
 import { sharedCluster } from './use-cluster.js';
@@ -16,9 +16,9 @@ afterEach(() => client.command('job.cancel', { job }));
 function slices(first: 'explosive' | 'easy', second: 'explosive' | 'easy') {
   generation++;
   const objects = [
-    PUZZLE_CLASS,
-    puzzleSlice('local-1', first, generation),
-    puzzleSlice('local-2', second, generation),
+    SUBSET_SUM_CLASS,
+    subsetSumSlice('local-1', first, generation),
+    subsetSumSlice('local-2', second, generation),
   ];
   return client.command('apply', { objects });
 }
@@ -41,7 +41,7 @@ it('keeps a job waiting when all nodes time out, until a slice changes', async (
   const timeouts = () => metric('filter_node_seconds_count{outcome="timed-out"}');
   const before = { timeouts: await timeouts(), seconds: await metric('filter_seconds_sum') };
   await slices('explosive', 'explosive');
-  job = await submit({ claims: [PUZZLE_CLAIM] });
+  job = await submit({ claims: [SUBSET_SUM_CLAIM] });
   await whySays(`2 ${TIMED_OUT}`);
   expect((await client.query('job.get', { job })).state).toBe('PENDING');
   expect((await timeouts()) - before.timeouts).toBeGreaterThanOrEqual(2);
@@ -53,7 +53,7 @@ it('keeps a job waiting when all nodes time out, until a slice changes', async (
 
 it('places a job on the node that does not time out', async () => {
   await slices('explosive', 'easy');
-  job = await submit({ claims: [PUZZLE_CLAIM] });
+  job = await submit({ claims: [SUBSET_SUM_CLAIM] });
   await succeeds(job);
   expect(await nodeOf(job)).toBe('local-2');
 });
@@ -62,7 +62,7 @@ it('searches on with the gate off, places a plain job meanwhile, and stops on ca
   onTestFinished(() => cluster.change({ env }));
   await cluster.change({ env: { BERTH_FILTER_TIMEOUT: '1ms', BERTH_FEATURE_GATES: 'FilterTimeout=false' } });
   await slices('explosive', 'explosive');
-  job = await submit({ claims: [PUZZLE_CLAIM] });
+  job = await submit({ claims: [SUBSET_SUM_CLAIM] });
   await searches(2);
   await succeeds(await submit());
   expect(await metric('searches')).toBe(2);

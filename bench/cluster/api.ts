@@ -73,8 +73,8 @@ export async function inParallel(
   step: (index: number) => Promise<unknown>,
 ): Promise<void> {
   let next = 0;
-  const lane = async (): Promise<void> => {
+  const caller = async (): Promise<void> => {
     while (next < count) await step(next++);
   };
-  await Promise.all(Array.from({ length: width }, lane));
+  await Promise.all(Array.from({ length: width }, caller));
 }

@@ -2,7 +2,7 @@ import { SERVICE_NAMES } from '#local-cluster';
 import { TestCluster, until, type ClusterOptions } from '#testing';
 import { Api } from './api.js';
 import { timeMs, type Figures } from './figures.js';
-import { Fleet } from './fleet.js';
+import { SimulatedWorkers } from './simulated-workers.js';
 import { cpuMsOf, memoryMbOf } from './meters.js';
 
 export interface Scenario {
@@ -19,13 +19,13 @@ const PROCESSES = [...SERVICE_NAMES, 'postgres', 'nats', 'local-1'];
 
 /** A fresh cluster with default settings, a client, and simulated workers. */
 export class Rig {
-  readonly fleet: Fleet;
+  readonly workers: SimulatedWorkers;
 
   private constructor(
     readonly cluster: TestCluster,
     readonly api: Api,
   ) {
-    this.fleet = new Fleet(api, cluster.record.gatewayUrl);
+    this.workers = new SimulatedWorkers(api, cluster.record.gatewayUrl);
   }
 
   /** The figures count only if the ledger then passes its audit. */
@@ -52,7 +52,7 @@ export class Rig {
       console.error(cluster.logs());
       throw error;
     } finally {
-      rig.fleet.close();
+      rig.workers.close();
       await rig.api.close();
       await cluster.close();
     }

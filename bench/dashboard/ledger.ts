@@ -1,9 +1,9 @@
 import {
   GPU_DRIVER,
   gpuSlice,
+  ledgerFormat,
   type Fact,
   type LedgerEntry,
-  type LedgerEvent,
   type PlacedAttempt,
 } from '#contracts';
 import { drive, emptyCluster, evolve, snapshotOf, type Decision } from '#domain/cluster';
@@ -100,8 +100,8 @@ export async function seedLedger(url: string, size: Size): Promise<void> {
   const store = new PostgresEventStore(database);
   let head = await until(() => store.acquire('bench', LEASE_MS), 'gcs to give up its lease');
   const cluster = emptyCluster();
-  for (const { text } of await store.read(0, { maxBytes: GIB / 1024 }))
-    evolve(cluster, JSON.parse(text) as LedgerEvent);
+  for (const entry of await store.read(0, { maxBytes: GIB / 1024 }))
+    evolve(cluster, ledgerFormat.decode(entry));
 
   const source = facts(size);
   for (let snapshotAt = 0; head.position < size.events;) {

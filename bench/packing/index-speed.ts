@@ -35,7 +35,7 @@ function emptyNode({ gpus, nodes }: Case, node: number): FreeCapacity {
 }
 
 /** With `sign` 1 a task of this shape starts on these GPUs, and with -1 it ends. */
-function freeAfter(free: FreeCapacity, shape: Shape, gpus: number[], sign: 1 | -1): FreeCapacity {
+function freeAfter(free: FreeCapacity, shape: Shape, gpus: readonly number[], sign: 1 | -1): FreeCapacity {
   const shareMillis = sign * (shape.gpu?.shareMillis ?? 0);
   return {
     cpuMillis: free.cpuMillis - sign * shape.cpuMillis,
@@ -53,7 +53,7 @@ function placementsPerCpuSecond(scenario: Case): number {
   const index = new PackingIndex();
   const nodes = new Map(Array.from({ length: NODES }, (_, node) => [`n${node}`, emptyNode(scenario, node)]));
   for (const [node, free] of nodes) index.set(node, free);
-  const update = (node: string, shape: Shape, gpus: number[], sign: 1 | -1): void => {
+  const update = (node: string, shape: Shape, gpus: readonly number[], sign: 1 | -1): void => {
     const free = nodes.get(node);
     if (!free) throw new Error(`the index made up ${node}`);
     const left = freeAfter(free, shape, gpus, sign);
@@ -61,7 +61,7 @@ function placementsPerCpuSecond(scenario: Case): number {
     index.set(node, left);
   };
 
-  const placed: { node: string; shape: Shape; gpus: number[] }[] = [];
+  const placed: { node: string; shape: Shape; gpus: readonly number[] }[] = [];
   const start = process.cpuUsage();
   const seconds = (): number => process.cpuUsage(start).user / 1e6;
   for (const shape of tasks) {

@@ -1,5 +1,5 @@
 // How long after a submission a real autoscaler has committed its request: npm run bench:first-launch
-import type { ScalingEvent } from '#contracts';
+import { scalingFormat, type ScalingEvent } from '#contracts';
 import { TestCluster, until } from '#testing';
 
 const RUNS = 9;
@@ -10,7 +10,7 @@ async function delayMs({ client }: TestCluster, name: string): Promise<number> {
   const { head } = await client.query('scale.events', {});
   const has = async (wanted: ScalingEvent['type']): Promise<boolean> => {
     const { entries } = await client.query('scale.events', { after: head.position });
-    return entries.some(({ text }) => (JSON.parse(text) as ScalingEvent).type === wanted);
+    return entries.some((entry) => scalingFormat.decode(entry).type === wanted);
   };
   const startMs = performance.now();
   await client.command('job.submit', { command: ['true'], selector: `name=${name}` });

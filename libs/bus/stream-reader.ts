@@ -1,4 +1,4 @@
-import { ConsumerEvents, DeliverPolicy, type ConsumerMessages, type JsMsg, type Msg } from 'nats';
+import { ConsumerEvents, DeliverPolicy, type ConsumerMessages, type JsMsg } from 'nats';
 import { STREAMS, type StreamKind } from '#contracts';
 import { runUntil, sleep, type Cancel } from '#runtime';
 import type { Bus } from './bus.js';
@@ -18,15 +18,15 @@ const PULL = { expires: 2000, max_messages: 1000 };
 export function readStream(
   bus: Bus,
   kind: StreamKind,
-  receive: (messages: Msg[]) => void,
+  receive: (messages: JsMsg[]) => void,
   isWanted = (): boolean => true,
 ): Cancel {
   const { clock } = bus.host;
   let stopped = false;
-  const batch: Msg[] = [];
+  const batch: JsMsg[] = [];
   const callback = (message: JsMsg): void => {
     if (batch.length === 0) queueMicrotask(() => receive(batch.splice(0)));
-    batch.push((message as JsMsg & { msg: Msg }).msg);
+    batch.push(message);
   };
 
   const consume = async (): Promise<void> => {

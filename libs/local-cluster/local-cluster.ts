@@ -3,8 +3,8 @@ import { BerthError } from '#contracts';
 import { findNats, findPostgres, freePort, holdsWithin, isPortFree, until, type Program } from '#servers';
 import type { ClusterFolder, ClusterRecord } from './folder.js';
 import type { Layout } from './layout.js';
-import { tryLock, type Holder } from './lock.js';
-import { newCredentials, Plan, portNames, type Installations } from './plan.js';
+import { tryLock, type LockHolder } from './lock.js';
+import { newCredentials, LocalPlan, portNames, type Installations } from './plan.js';
 import { MARK, markOf, shutDown } from './shutdown.js';
 import { Supervisor, type Supervised } from './supervisor.js';
 import { LocalWorkers } from './workers.js';
@@ -22,12 +22,12 @@ export class LocalCluster {
   private readonly workers: LocalWorkers;
   private readonly mark: string;
   private installations?: Installations;
-  private applied?: { layout: Layout; plan: Plan };
+  private applied?: { layout: Layout; plan: LocalPlan };
   private changes: Promise<unknown> = Promise.resolve();
   private stopped?: Promise<void>;
 
   /** Nothing is returned while another process looks after the folder. */
-  static open(folder: ClusterFolder, role: Holder['role'] = 'caller'): LocalCluster | undefined {
+  static open(folder: ClusterFolder, role: LockHolder['role'] = 'caller'): LocalCluster | undefined {
     folder.create();
     const release = tryLock(folder, role);
     return release && new LocalCluster(folder, release);
@@ -76,7 +76,7 @@ export class LocalCluster {
     }));
   }
 
-  private get plan(): Plan {
+  private get plan(): LocalPlan {
     if (!this.applied) throw new Error('no layout has been applied');
     return this.applied.plan;
   }
@@ -106,7 +106,7 @@ export class LocalCluster {
         return !Object.values(ports).includes(free) && free;
       }, 'a free port');
     }
-    const plan = new Plan(folder, layout, earlier ?? newCredentials(), ports);
+    const plan = new LocalPlan(folder, layout, earlier ?? newCredentials(), ports);
     folder.write('cluster', plan.record);
     this.applied = { layout, plan };
 

@@ -8,7 +8,7 @@ import type { ClusterFolder } from './folder.js';
  * numbered link, which only one can create, and the highest number holds the lock while its process lives.
  */
 
-export interface Holder extends ProcessId {
+export interface LockHolder extends ProcessId {
   /** Only a supervisor may be signalled to stop the cluster. */
   role: 'supervisor' | 'caller';
 }
@@ -19,12 +19,13 @@ const numbers = (folder: ClusterFolder): number[] =>
   readdirSync(folder.at('lock')).map(Number).filter(Number.isInteger);
 const highest = (folder: ClusterFolder): number => Math.max(0, ...numbers(folder));
 
-function holderAt(folder: ClusterFolder, number: number): Holder | undefined {
-  const holder = number > 0 && (JSON.parse(readlinkSync(folder.at('lock', String(number)))) as Holder | null);
+function holderAt(folder: ClusterFolder, number: number): LockHolder | undefined {
+  const holder =
+    number > 0 && (JSON.parse(readlinkSync(folder.at('lock', String(number)))) as LockHolder | null);
   return holder && isAlive(holder) ? holder : undefined;
 }
 
-export function lockHolder(folder: ClusterFolder): Holder | undefined {
+export function lockHolder(folder: ClusterFolder): LockHolder | undefined {
   try {
     return holderAt(folder, highest(folder));
   } catch (error) {
@@ -34,7 +35,7 @@ export function lockHolder(folder: ClusterFolder): Holder | undefined {
 }
 
 /** The function that releases the lock, or nothing when someone else has it. Ending releases it too. */
-export function tryLock(folder: ClusterFolder, role: Holder['role']): (() => void) | undefined {
+export function tryLock(folder: ClusterFolder, role: LockHolder['role']): (() => void) | undefined {
   const link = (number: number): string => folder.at('lock', String(number));
   const mine = highest(folder) + 1;
   try {

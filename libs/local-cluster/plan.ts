@@ -57,7 +57,7 @@ async function answersReady(port: number): Promise<boolean> {
 }
 
 /** Turns a layout, with its ports chosen, into addresses and the programs of the control plane. */
-export class Plan {
+export class LocalPlan {
   readonly record: ClusterRecord;
   private readonly nats: NatsSettings;
 

@@ -8,7 +8,7 @@ import { useConnection } from '../live/connection.js';
 import { sleep } from '../live/time.js';
 import { NodeBoard } from '../nodes/node-board.js';
 import { NodeCards } from '../nodes/node-card.js';
-import { inOrder } from '../nodes/standing.js';
+import { inOrder } from '../nodes/status.js';
 import { formatCount } from '../parts/format.js';
 import { Figure, Panel } from '../parts/layout.js';
 import { Empty, Failed, Loading } from '../parts/states.js';
@@ -51,7 +51,7 @@ async function survey(cluster: Cluster, signal: AbortSignal): Promise<Past> {
   };
 }
 
-function Scene({ past: { cluster, load, tiles, jobs, jobCount, groups } }: { past: Past }): ReactNode {
+function PastView({ past: { cluster, load, tiles, jobs, jobCount, groups } }: { past: Past }): ReactNode {
   return (
     <>
       <div className="figures">
@@ -97,7 +97,7 @@ export function PastCluster({ position }: { position: number }): ReactNode {
     return () => leaving.abort();
   }, [machine, position]);
   // Drawn once for each arrival: on the way to the next, the machine changes the cluster under it.
-  const scene = useMemo(() => past && !(past instanceof Error) && <Scene past={past} />, [past]);
+  const view = useMemo(() => past && !(past instanceof Error) && <PastView past={past} />, [past]);
 
   const restart = (): void => {
     setPast(undefined);
@@ -109,7 +109,7 @@ export function PastCluster({ position }: { position: number }): ReactNode {
     <div className="past">
       {isStale && <Loading>Replaying the ledger… {progress}%</Loading>}
       <div className="stack" aria-busy={isStale} inert={isStale} data-position={past?.position}>
-        {scene}
+        {view}
       </div>
     </div>
   );

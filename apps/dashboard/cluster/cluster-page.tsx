@@ -4,7 +4,7 @@ import type { LoadSample, NodeTile } from '#contracts';
 import { useAnswer, useLive } from '../live/connection.js';
 import { NodeBoard, type Pick } from '../nodes/node-board.js';
 import { NodeCards } from '../nodes/node-card.js';
-import { inOrder } from '../nodes/standing.js';
+import { inOrder } from '../nodes/status.js';
 import { Choice } from '../parts/controls.js';
 import { Heading } from '../parts/layout.js';
 import { Empty, Loaded } from '../parts/states.js';

@@ -7,7 +7,7 @@ import { usePages } from '../parts/pager.js';
 import { Empty } from '../parts/states.js';
 import { useParameter } from '../shell/route.js';
 import { NodeMap } from './node-map.js';
-import { standingOf, STANDINGS, type Measure } from './standing.js';
+import { statusOf, STATUSES, type Measure } from './status.js';
 
 const CARDS = 24;
 const MEASURES: [Measure, string][] = [
@@ -26,13 +26,13 @@ interface Props {
   cards(names: string[], pick: Pick): ReactNode;
 }
 
-function standingsOf(tiles: NodeTile[]): [string, ReactNode][] {
-  const counts = new Map(STANDINGS.map((standing) => [standing, 0]));
-  for (const tile of tiles) counts.set(standingOf(tile), (counts.get(standingOf(tile)) ?? 0) + 1);
-  return [...counts].map(([standing, count]) => [
-    standing,
+function statusesOf(tiles: NodeTile[]): [string, ReactNode][] {
+  const counts = new Map(STATUSES.map((status) => [status, 0]));
+  for (const tile of tiles) counts.set(statusOf(tile), (counts.get(statusOf(tile)) ?? 0) + 1);
+  return [...counts].map(([status, count]) => [
+    status,
     <>
-      {formatWord(standing)} <small>{formatCount(count)}</small>
+      {formatWord(status)} <small>{formatCount(count)}</small>
     </>,
   ]);
 }
@@ -40,25 +40,25 @@ function standingsOf(tiles: NodeTile[]): [string, ReactNode][] {
 /** The map of all nodes, and a page of their cards: of the present, or of some moment in the past. */
 export function NodeBoard({ tiles, empty, cards }: Props): ReactNode {
   const [search, setSearch] = useParameter('search');
-  const [standing, setStanding] = useParameter('state');
+  const [status, setStatus] = useParameter('state');
   const [measure, setMeasure] = useState<Measure>('busiest');
   const [pick, setPick] = useState<Pick>({});
-  const standings = useMemo(() => standingsOf(tiles), [tiles]);
+  const statuses = useMemo(() => statusesOf(tiles), [tiles]);
   const found = useMemo(() => {
     const wanted = search.toLowerCase();
     return tiles.filter(
       (tile) =>
-        (standing ? standingOf(tile) === standing : tile.state !== 'RETIRED') &&
+        (status ? statusOf(tile) === status : tile.state !== 'RETIRED') &&
         tile.name.toLowerCase().includes(wanted),
     );
-  }, [tiles, search, standing]);
+  }, [tiles, search, status]);
   const { shown, pager, reveal } = usePages(found, CARDS);
 
   if (tiles.length === 0) return <Panel title="Nodes">{empty}</Panel>;
   const tools = (
     <>
       <Search label="Search nodes" value={search} onChange={setSearch} />
-      <Choice label="State" value={standing} onChange={setStanding} options={[['', 'All'], ...standings]} />
+      <Choice label="State" value={status} onChange={setStatus} options={[['', 'All'], ...statuses]} />
       <Choice label="Shade by" value={measure} onChange={setMeasure} options={MEASURES} />
     </>
   );

@@ -12,7 +12,7 @@ import { useStore } from '../live/store.js';
 import { formatWord } from '../parts/format.js';
 import { theme } from '../shell/theme.js';
 import { cellSize, gridOf, paint } from './paint.js';
-import { standingOf, type Measure } from './standing.js';
+import { statusOf, type Measure } from './status.js';
 
 interface Props {
   tiles: NodeTile[];
@@ -22,7 +22,7 @@ interface Props {
 
 function tell(tile: NodeTile): string {
   const gpus = tile.gpu === undefined ? '' : `, GPUs ${tile.gpu}%`;
-  return `${tile.name}: ${formatWord(standingOf(tile))}, CPU ${tile.cpu}%, memory ${tile.memory}%${gpus}`;
+  return `${tile.name}: ${formatWord(statusOf(tile))}, CPU ${tile.cpu}%, memory ${tile.memory}%${gpus}`;
 }
 
 /** One cell a node, on a canvas, since ten thousand elements would not keep up. */
@@ -95,9 +95,9 @@ export function NodeMap({ tiles, measure, onPick }: Props): ReactNode {
         <span>
           Idle <i className="ramp" /> Full
         </span>
-        {['draining', 'paused', 'dead'].map((standing) => (
-          <span key={standing}>
-            <i className={standing} /> {formatWord(standing)}
+        {['draining', 'paused', 'dead'].map((status) => (
+          <span key={status}>
+            <i className={status} /> {formatWord(status)}
           </span>
         ))}
       </div>

@@ -1,5 +1,5 @@
 import type { NodeTile } from '#contracts';
-import { percentOf, standingOf, type Measure } from './standing.js';
+import { percentOf, statusOf, type Measure } from './status.js';
 
 const WANTED_HEIGHT = 230;
 const PITCH = { min: 6, max: 30 };
@@ -23,8 +23,8 @@ export const cellSize = ({ pitch }: Grid): number => pitch - Math.ceil(pitch / 1
 
 /** The name of the theme's colour for a cell. */
 function colourOf(tile: NodeTile, measure: Measure): string {
-  const standing = standingOf(tile);
-  if (standing !== 'ALIVE') return `--${standing.toLowerCase()}`;
+  const status = statusOf(tile);
+  if (status !== 'ALIVE') return `--${status.toLowerCase()}`;
   return `--use-${Math.ceil((percentOf(tile, measure) * USE_LEVELS) / 100)}`;
 }
 

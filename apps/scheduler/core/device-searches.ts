@@ -36,14 +36,14 @@ const outcomeOf = (answer: DeviceAnswer): string => (Array.isArray(answer) ? 'al
 
 /** Equal for questions that have the same answers, as long as the device classes stay as they are. */
 function digestOf({ node, inventory, problem }: DeviceQuestion): string {
-  const stocks = problem.stocks.map(({ device, freeMillis, open, capacityLeft }) =>
-    [device.key, freeMillis, open, ...(capacityLeft?.values() ?? [])].join(),
+  const devices = problem.devices.map(({ device, freeMillis, inUse, capacityLeft }) =>
+    [device.key, freeMillis, inUse, ...(capacityLeft?.values() ?? [])].join(),
   );
   const text = [
     node,
     inventory,
     JSON.stringify([problem.claims, problem.gpu]),
-    ...stocks,
+    ...devices,
     ...problem.countersLeft.values(),
   ];
   return createHash('sha256').update(text.join(' ')).digest('base64');

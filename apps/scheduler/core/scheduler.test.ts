@@ -1,7 +1,7 @@
 import { BerthError, GENESIS, type Proposal } from '#contracts';
 import { snapshotOf } from '#domain/cluster';
 import type { Allocation, StopCause } from '#domain/devices/allocator';
-import { PUZZLE_CLAIM, PUZZLE_CLASS, puzzleSlice } from '#domain/devices/allocator/testing';
+import { SUBSET_SUM_CLAIM, SUBSET_SUM_CLASS, subsetSumSlice } from '#domain/devices/allocator/testing';
 import { TestLedger } from '#domain/testing';
 import { type GcsLink, type LedgerListener, randomId, systemClock } from '#runtime';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
@@ -56,7 +56,7 @@ function start(settings: SchedulerSettings = {}) {
     },
     search(problem) {
       const search: (typeof searches)[number] = {
-        node: problem.stocks[0]!.device.pool,
+        node: problem.devices[0]!.device.pool,
         resolve: () => undefined,
       };
       searches.push(search);
@@ -152,16 +152,16 @@ describe('the scheduler', () => {
 });
 
 describe('the filter timeout', () => {
-  function puzzle(nodes: string[], settings?: SchedulerSettings) {
+  function subsetSum(nodes: string[], settings?: SchedulerSettings) {
     for (const node of nodes) ledger.join(node);
-    ledger.apply(PUZZLE_CLASS, ...nodes.map((node) => puzzleSlice(node, 'explosive')));
-    const job = ledger.submit({ claims: [PUZZLE_CLAIM] });
+    ledger.apply(SUBSET_SUM_CLASS, ...nodes.map((node) => subsetSumSlice(node, 'explosive')));
+    const job = ledger.submit({ claims: [SUBSET_SUM_CLAIM] });
     const scheduler = start(settings);
     return { job, why: () => scheduler.explain({ kind: 'job', name: job, position: 0 }) };
   }
 
   it('leaves a job waiting when every node times out, and tries again with backoff', async () => {
-    const { why } = puzzle(['a', 'b']);
+    const { why } = subsetSum(['a', 'b']);
     await pass(9999);
     expect(await why()).toMatchObject({ summary: '2 nodes: 2 being searched for devices', timedOut: false });
     await pass(2);
@@ -177,10 +177,10 @@ describe('the filter timeout', () => {
   });
 
   it('places the job on a node that works, and stops the other searches', async () => {
-    const { job } = puzzle(['a', 'b']);
+    const { job } = subsetSum(['a', 'b']);
     await pass();
     ledger.join('c');
-    ledger.apply(puzzleSlice('c', 'easy'));
+    ledger.apply(subsetSumSlice('c', 'easy'));
     await pass();
     expect(ledger.nodesOf(job)).toEqual(['c']);
     expect(searches.map(({ cause }) => cause)).toEqual(['enough-nodes', 'enough-nodes']);
@@ -190,24 +190,24 @@ describe('the filter timeout', () => {
     for (let at = 0; at < 20; at++) ledger.join(`n${at}`, { cpu: 2 });
     ledger.join('easy');
     ledger.apply(
-      puzzleSlice('easy', 'easy'),
-      ...Array.from({ length: 20 }, (_, at) => puzzleSlice(`n${at}`, 'explosive')),
+      subsetSumSlice('easy', 'easy'),
+      ...Array.from({ length: 20 }, (_, at) => subsetSumSlice(`n${at}`, 'explosive')),
     );
-    const { job } = puzzle([]);
+    const { job } = subsetSum([]);
     await pass(100);
     expect(ledger.nodesOf(job)).toEqual(['easy']);
   });
 
   it('lets the job through at once when a slice changes', async () => {
-    const { job } = puzzle(['a']);
+    const { job } = subsetSum(['a']);
     await pass(10_010);
-    ledger.apply(puzzleSlice('a', 'easy', 1));
+    ledger.apply(subsetSumSlice('a', 'easy', 1));
     await pass();
     expect(ledger.nodesOf(job)).toEqual(['a']);
   });
 
   it('does not stop a search when it is 0, until the job is cancelled', async () => {
-    const { job } = puzzle(['a'], { filterTimeoutMs: 0 });
+    const { job } = subsetSum(['a'], { filterTimeoutMs: 0 });
     await pass(3_600_000);
     expect(searches.map(({ cause }) => cause)).toEqual([undefined]);
     ledger.cancel(job);
@@ -216,7 +216,7 @@ describe('the filter timeout', () => {
   });
 
   it('does not make a plain job wait for a search', async () => {
-    puzzle(['a']);
+    subsetSum(['a']);
     await pass();
     const plain = ledger.submit();
     await pass();
@@ -224,7 +224,7 @@ describe('the filter timeout', () => {
   });
 
   it('bounds the searches of a job across nodes, and comes to every node in the end', async () => {
-    puzzle([...'abcdefgh']);
+    subsetSum([...'abcdefgh']);
     await pass(29_000);
     expect(searches).toHaveLength(4);
     await pass(30_000);
@@ -237,7 +237,7 @@ describe('the filter timeout', () => {
   });
 
   it('shows what a long search found to be wrong', async () => {
-    const { why } = puzzle(['a']);
+    const { why } = subsetSum(['a']);
     await pass();
     searches[0]!.resolve({ verdict: 'unschedulable', reason: 'no pieces add up' });
     await pass(600_000);

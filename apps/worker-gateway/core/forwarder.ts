@@ -1,6 +1,6 @@
 import type { AttemptReport, Checked, LogChunk, NodeReport, WorkerMessage, WorkerView } from '#contracts';
 import { afterKeepalive } from '#domain/admission';
-import { standingOf } from '#domain/cluster';
+import { workerStateOf } from '#domain/cluster';
 import { BatchQueue } from './batch-queue.js';
 import type { NodeConnection } from './node-connection.js';
 import type { GatewayPorts } from './ports.js';
@@ -64,7 +64,7 @@ export class Forwarder {
   /** gcs hears only of a keepalive that would change something, so an idle cluster costs it nothing. */
   offerKeepalive(connection: NodeConnection): void {
     const { view, outdatedView, node, id } = connection;
-    if (view && view !== outdatedView && afterKeepalive(standingOf(node), id, view))
+    if (view && view !== outdatedView && afterKeepalive(workerStateOf(node), id, view))
       this.report(connection, { kind: 'keepalive', ...connection.from, view });
   }
 

@@ -18,7 +18,7 @@ async function batches(api: Api, prefix: string, count: number): Promise<void> {
 export const groups: Scenario = {
   summary: 'Create, await and remove one-bundle groups, 100 at a time',
   async run(rig) {
-    await rig.fleet.grow(1, { cpu: 2, custom: CUSTOM });
+    await rig.workers.grow(1, { cpu: 2, custom: CUSTOM });
     await batches(rig.api, 'warm', 1);
     return rig.rate('groups', 100 * BATCH, () => batches(rig.api, 'timed', 100));
   },
@@ -26,8 +26,8 @@ export const groups: Scenario = {
 
 export const spread: Scenario = {
   summary: 'One 4-bundle STRICT_SPREAD group at a time on 4 nodes, create to ready',
-  async run({ api, fleet }) {
-    await fleet.grow(4, { cpu: 1, custom: CUSTOM });
+  async run({ api, workers }) {
+    await workers.grow(4, { cpu: 1, custom: CUSTOM });
     const samples: number[] = [];
     for (let index = -5; index < 500; index++) {
       const name = `g${index}`;

@@ -13,7 +13,7 @@ function placing(
   job: JobInput,
   { tasks = jobs * (job.array ?? 1), submitters = 16 } = {},
 ): Promise<Figures> {
-  const started = rig.fleet.whenStarted(rig.fleet.started + tasks);
+  const started = rig.workers.whenStarted(rig.workers.started + tasks);
   return rig.rate(name, tasks, () =>
     Promise.all([inParallel(jobs, submitters, () => rig.api.call('job.submit', job)), started]),
   );
@@ -22,7 +22,7 @@ function placing(
 export const placements: Scenario = {
   summary: 'Placements on 1,000 nodes: 1,000 separate jobs, then 100 jobs of 100 tasks',
   async run(rig) {
-    await rig.fleet.grow(1000, { cpu: 32 });
+    await rig.workers.grow(1000, { cpu: 32 });
     // The peer's script also places 200 small jobs before it times anything.
     await placing(rig, 'warm', 200, { ...LASTING, array: 4 });
     return {
@@ -36,7 +36,7 @@ export const claims: Scenario = {
   summary:
     '4,000 jobs with a one-GPU ResourceClaimTemplate on 500 nodes of 8 GPUs, 100 submissions at a time',
   async run(rig) {
-    await rig.fleet.grow(500, { cpu: 32, gpus: 8 });
+    await rig.workers.grow(500, { cpu: 32, gpus: 8 });
     const devices = { requests: [{ name: 'gpu', exactly: { deviceClassName: GPU_DRIVER } }] };
     await rig.api.call('apply', {
       objects: [
@@ -56,12 +56,12 @@ export const scale: Scenario = {
   summary: '10,000 nodes, 100,000 running and 1,000,000 waiting tasks',
   once: true,
   async run(rig) {
-    const { fleet } = rig;
-    await fleet.grow(10_000, { cpu: 10 });
+    const { workers } = rig;
+    await workers.grow(10_000, { cpu: 10 });
     const filling = await placing(rig, 'scale.fill', 11_000, { ...LASTING, array: 100 }, { tasks: 100_000 });
     const replacing = await rig.rate('scale.replace', 20_000, () => {
-      const started = fleet.whenStarted(fleet.started + 20_000);
-      fleet.finish(20_000);
+      const started = workers.whenStarted(workers.started + 20_000);
+      workers.finish(20_000);
       return started;
     });
     const peaks = ['gcs', 'scheduler', 'worker-gateway', 'autoscaler'].map(

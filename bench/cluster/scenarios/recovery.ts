@@ -29,8 +29,8 @@ export const restart: Scenario = {
     'kill -9 of gcs to the next placement, with 1,000 live groups and 2,000,000 past events; then their replay',
   once: true,
   async run(rig) {
-    const { api, cluster, fleet } = rig;
-    await fleet.grow(100, { cpu: 32, custom: { custom: 100_000 } });
+    const { api, cluster, workers } = rig;
+    await workers.grow(100, { cpu: 32, custom: { custom: 100_000 } });
     await inParallel(1000, 100, (index) => api.place({ name: `live-${index}`, bundles: [SMALL_BUNDLE] }));
     while ((await api.position()) < EVENTS) await api.run({ command: ['true'], array: 25_000 });
     const samples: number[] = [];

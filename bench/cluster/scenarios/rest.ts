@@ -11,7 +11,7 @@ export const idle: Scenario = {
   summary: 'An idle cluster of 1,000 nodes, Postgres and NATS included',
   once: true,
   async run(rig) {
-    await rig.fleet.grow(1000, { cpu: 32 });
+    await rig.workers.grow(1000, { cpu: 32 });
     await sleep(10_000);
     const [position, before] = [await rig.api.position(), rig.cpuMs()];
     await sleep(IDLE_MS);

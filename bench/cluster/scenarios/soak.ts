@@ -31,7 +31,7 @@ export const soak: Scenario = {
   once: true,
   optional: true,
   async run(rig) {
-    await rig.fleet.grow(1000, { cpu: 32 });
+    await rig.workers.grow(1000, { cpu: 32 });
     const figures: Figures = {};
     for (let window = 1; window <= WINDOWS; window++) {
       const samples = await churn(rig, window);

@@ -3,7 +3,7 @@ import type { Scenario } from '../rig.js';
 export const lifecycles: Scenario = {
   summary: 'Whole task lifecycles on 100 simulated workers',
   async run(rig) {
-    await rig.fleet.grow(100, { cpu: 32 });
+    await rig.workers.grow(100, { cpu: 32 });
     return rig.rate('lifecycles', 30_000, () => rig.api.run({ command: ['true'], array: 30_000 }));
   },
 };

@@ -1,5 +1,5 @@
 import { EventPattern, type MessageHandler } from '@nestjs/microservices';
-import type { Msg } from 'nats';
+import type { JsMsg } from 'nats';
 import { nodeView, type StreamKind } from '#contracts';
 import type { Cancel } from '#runtime';
 import type { Bus } from '../bus.js';
@@ -35,7 +35,7 @@ export class StreamServer extends BusServer {
 
   protected open(pattern: string, handler: MessageHandler): Cancel {
     const kind = pattern as StreamKind;
-    const read = (message: Msg): unknown[] => {
+    const read = (message: JsMsg): unknown[] => {
       try {
         return [READERS[kind](message.string())];
       } catch (err) {

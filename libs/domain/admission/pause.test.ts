@@ -93,8 +93,8 @@ it.each([
     {},
   ],
   ['changes nothing for a worker that is not paused', busy, view(), STAYS],
-])('a pause %s', (_, standing, keepalive, outcome) => {
-  expect(afterKeepalive(standing, 'c', keepalive)).toEqual(outcome);
+])('a pause %s', (_, worker, keepalive, outcome) => {
+  expect(afterKeepalive(worker, 'c', keepalive)).toEqual(outcome);
 });
 
 it.each([
@@ -104,8 +104,8 @@ it.each([
   ['spares an idle worker that admits when idle', { admitsWhenIdle: true, idle: true }, view(), false],
   ['spares a worker that reported enough', busy, view({ freeBytes: 100 }), false],
   ['spares a worker that has not reported', busy, undefined, false],
-])('the veto %s', (_, standing, last, vetoed) => {
+])('the veto %s', (_, worker, last, vetoed) => {
   expect(
-    isVetoed({ admitsAny: standing.admitsWhenIdle && standing.idle, reportedBytes: last?.freeBytes }, 100),
+    isVetoed({ admitsAny: worker.admitsWhenIdle && worker.idle, reportedBytes: last?.freeBytes }, 100),
   ).toBe(vetoed);
 });

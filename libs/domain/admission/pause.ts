@@ -1,7 +1,7 @@
 import type { Pause, WorkerView } from '#contracts';
 
 /** What the ledger knows of a worker. */
-export interface Standing {
+export interface WorkerState {
   admitsWhenIdle: boolean;
   /** The ledger shows no attempt there. The worker itself may still be finishing one. */
   idle: boolean;
@@ -19,29 +19,29 @@ function hasRoom(view: Pick<WorkerView, 'freeBytes'>, neededBytes: number): bool
   return view.freeBytes === undefined || view.freeBytes >= neededBytes;
 }
 
-function lift(standing: Standing, pause: Pause, view: WorkerView): Resumption | undefined {
+function lift(worker: WorkerState, pause: Pause, view: WorkerView): Resumption | undefined {
   const { neededBytes = 0 } = pause;
   if (pause.reason !== 'load' || hasRoom(view, neededBytes)) return {};
-  if (standing.admitsWhenIdle && standing.idle) return {};
+  if (worker.admitsWhenIdle && worker.idle) return {};
   // Waiting will not help, since none of the memory in use is ours; but smaller work may still fit.
-  if (!standing.admitsWhenIdle && pause.idle) return { withheldBytes: neededBytes };
+  if (!worker.admitsWhenIdle && pause.idle) return { withheldBytes: neededBytes };
   return view.holding === 0 ? {} : undefined;
 }
 
 /** What a keepalive on the worker's current connection changes, if anything. */
 export function afterKeepalive(
-  standing: Standing,
+  worker: WorkerState,
   connection: string,
   view: WorkerView,
 ): Resumption | undefined {
-  const { pause, withheldBytes } = standing;
+  const { pause, withheldBytes } = worker;
   const stillWithheld =
-    withheldBytes === undefined || standing.admitsWhenIdle || hasRoom(view, withheldBytes)
+    withheldBytes === undefined || worker.admitsWhenIdle || hasRoom(view, withheldBytes)
       ? undefined
       : withheldBytes;
   if (!pause) return stillWithheld === withheldBytes ? undefined : {};
   if (connection === pause.connection && view.version <= pause.viewVersion) return undefined;
-  const lifted = lift(standing, pause, view);
+  const lifted = lift(worker, pause, view);
   if (!lifted) return undefined;
   const smallest = Math.min(lifted.withheldBytes ?? Infinity, stillWithheld ?? Infinity);
   return smallest === Infinity ? {} : { withheldBytes: smallest };

@@ -1,6 +1,6 @@
 import type { DeviceGrant, EventData, LedgerEvent, Resources } from '#contracts';
 import { Check } from './check.js';
-import { DeviceInventory, DeviceUse, keyOf } from './devices.js';
+import { DeviceInventory, LiveGrants, keyOf } from './devices.js';
 import { ResourceUse, type AuditedNode, type NodeCheck } from './nodes.js';
 
 interface Allocation {
@@ -13,14 +13,14 @@ interface Allocation {
 
 interface Bundle extends Allocation {
   used: ResourceUse;
-  usedDevices: DeviceUse;
+  usedDevices: LiveGrants;
   attempts: Set<Allocation>;
 }
 
 /** No node, bundle, device or counter is given more than it has. */
 export class CapacityCheck extends Check {
   private readonly inventory = new DeviceInventory();
-  private readonly usedDevices = new DeviceUse();
+  private readonly usedDevices = new LiveGrants();
   private readonly attempts = new Map<string, Allocation>();
   private readonly groups = new Map<string, { demands: Resources[]; placed: Map<number, Bundle> }>();
 
@@ -80,7 +80,11 @@ export class CapacityCheck extends Check {
       return this.report(`${name} is placed, but does not wait`);
     const node = this.nodes.target(placed.node, name);
     if (!node) return;
-    const unused = { used: new ResourceUse(), usedDevices: new DeviceUse(), attempts: new Set<Allocation>() };
+    const unused = {
+      used: new ResourceUse(),
+      usedDevices: new LiveGrants(),
+      attempts: new Set<Allocation>(),
+    };
     const bundle = { node, resources, devices, ...unused };
     group.placed.set(index, bundle);
     node.bundles++;

@@ -20,7 +20,7 @@ function consumptionOf(grants: readonly DeviceGrant[]): Map<string, bigint> {
 }
 
 /** The grants that are live, by device. Admin access takes nothing. */
-export class DeviceUse {
+export class LiveGrants {
   private readonly grants = new Map<string, Set<DeviceGrant>>();
 
   add(grants: readonly DeviceGrant[], sign: 1 | -1): void {
@@ -58,7 +58,7 @@ function overdrawnCounter(
   pool: Slice[],
   slice: Slice,
   device: DeviceSpec,
-  used: DeviceUse,
+  used: LiveGrants,
 ): string | undefined {
   // A counter set is looked for in the device's own slice first, and then in the rest of the pool.
   const findSet = (from: Slice, set: string): NonNullable<Slice['sharedCounters']>[number] | undefined =>
@@ -93,7 +93,7 @@ export class DeviceInventory {
   }
 
   /** What is wrong with a grant on this node, which `used` already counts. */
-  fault(node: string, grant: DeviceGrant, used: DeviceUse): string | undefined {
+  fault(node: string, grant: DeviceGrant, used: LiveGrants): string | undefined {
     const published = [...(this.byPool.get(`${grant.driver}/${grant.pool}`) ?? [])];
     const generation = Math.max(...published.map(({ pool }) => pool.generation));
     const pool = published.filter((slice) => slice.pool.generation === generation);

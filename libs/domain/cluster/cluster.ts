@@ -6,7 +6,7 @@ import {
   type NodeType,
   type Rules,
 } from '#contracts';
-import { DeviceBooks } from '../devices/index.js';
+import { DeviceState } from '../devices/index.js';
 import type { Attempt, Group, Job, Node } from './entities.js';
 
 /** In force until a ledger's first `rules.changed`. Replays depend on them, so they never change. */
@@ -82,7 +82,7 @@ export interface Cluster {
   readonly attempts: Map<string, Attempt>;
   readonly groups: Map<string, Group>;
 
-  readonly devices: DeviceBooks;
+  readonly devices: DeviceState;
   readonly deviceClasses: Map<string, DeviceClass>;
   /** By `claimKey`. */
   readonly claims: Map<string, DeviceClaim>;
@@ -107,7 +107,7 @@ export function emptyCluster(): Cluster {
     jobs: new Map(),
     attempts: new Map(),
     groups: new Map(),
-    devices: new DeviceBooks(),
+    devices: new DeviceState(),
     deviceClasses: new Map([[GPU_CLASS.metadata.name, GPU_CLASS]]),
     claims: new Map(),
     nodeTypes: new Map(),
@@ -131,12 +131,12 @@ export function claimKey(project: string, name: string): string {
   return `${project}/${name}`;
 }
 
-/** The name under which the device books hold an applied slice. */
+/** The name under which the device state holds an applied slice. */
 export function sliceSource(name: string): string {
   return `slice/${name}`;
 }
 
-/** The name under which the device books hold a worker's own slices. */
+/** The name under which the device state holds a worker's own slices. */
 export function nodeSource(name: string): string {
   return `node/${name}`;
 }

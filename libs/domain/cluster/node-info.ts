@@ -7,7 +7,7 @@ import {
   type NodeType,
   type NodeView,
 } from '#contracts';
-import type { DeviceBooks, GpuState } from '../devices/index.js';
+import type { DeviceState, GpuState } from '../devices/index.js';
 import {
   type BundleInfo,
   type Cause,
@@ -33,15 +33,15 @@ function equalGpus(count: number, gpu: Omit<GpuInfo, 'index'>): GpuInfo[] {
 }
 
 /** All that a view adds to the ledger is the veto, and only a view from the node's current connection. */
-export function nodeInfoOf(books: DeviceBooks, node: Node, view?: NodeView): NodeInfo {
+export function nodeInfoOf(devices: DeviceState, node: Node, view?: NodeView): NodeInfo {
   return {
     name: node.name,
     labels: node.labels,
     free: remainder(node.offer.resources, node.used),
     freeTasks: node.offer.maxTasks - node.attempts.size,
-    gpus: books.gpusOn(node).map(gpuInfoOf),
-    inventory: books.versionFor(node),
-    allDevicesHeld: books.isSpent(node),
+    gpus: devices.gpusOn(node).map(gpuInfoOf),
+    inventory: devices.versionFor(node),
+    allDevicesHeld: devices.allDevicesHeld(node),
     empty: isEmpty(node),
     draining: node.drain !== undefined,
     paused: node.pause !== undefined,
@@ -52,14 +52,14 @@ export function nodeInfoOf(books: DeviceBooks, node: Node, view?: NodeView): Nod
 }
 
 /** What the node could ever hold: with nothing on it, and no drain, pause or report in the way. */
-export function emptyNodeInfoOf(unusedBooks: DeviceBooks, node: Node): NodeInfo {
+export function emptyNodeInfoOf(unused: DeviceState, node: Node): NodeInfo {
   return {
     name: node.name,
     labels: node.labels,
     free: node.offer.resources,
     freeTasks: node.offer.maxTasks,
-    gpus: unusedBooks.gpusOn(node).map(gpuInfoOf),
-    inventory: unusedBooks.versionFor(node),
+    gpus: unused.gpusOn(node).map(gpuInfoOf),
+    inventory: unused.versionFor(node),
   };
 }
 

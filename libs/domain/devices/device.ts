@@ -1,5 +1,5 @@
 import type { DeviceGrant, DeviceSpec, DeviceTaint, DeviceToleration } from '#contracts';
-import type { GpuFacts } from './gpu.js';
+import type { GpuAttributes } from './gpu.js';
 
 export const WHOLE_MILLIS = 1000;
 
@@ -23,7 +23,7 @@ export interface Device {
   readonly pool: string;
   readonly spec: DeviceSpec;
   readonly counters: readonly CounterConsumption[];
-  readonly gpu: GpuFacts | undefined;
+  readonly gpu: GpuAttributes | undefined;
 }
 
 /** Unambiguous, because only the pool's name can hold a slash. */

@@ -5,13 +5,16 @@ const GIB = 2 ** 30;
 // Marked pure so that the dashboard, which never matches a model, bundles no cache library.
 const wordsByModel = /* @__PURE__ */ new LRUCache<string, string[]>({ max: 1000 });
 
-export interface GpuFacts {
+export interface GpuAttributes {
   readonly index: number;
   readonly model: string;
   readonly memoryBytes?: number | undefined;
 }
 
-export function gpuFacts(driver: string, { attributes, capacity }: DeviceSpec): GpuFacts | undefined {
+export function gpuAttributes(
+  driver: string,
+  { attributes, capacity }: DeviceSpec,
+): GpuAttributes | undefined {
   const index = attributes?.index?.int;
   if (driver !== GPU_DRIVER || typeof index !== 'number' || index < 0) return undefined;
   const memoryBytes = capacity?.memory && Number(amountOf(capacity.memory.value) / AMOUNT_ONE);
@@ -40,7 +43,7 @@ function nominalBytes(reportedBytes: number): number {
 
 /** Whether the GPU is of a model and size that the request accepts, however much of it is free. */
 export function matchesGpu(
-  gpu: Pick<GpuFacts, 'model' | 'memoryBytes'>,
+  gpu: Pick<GpuAttributes, 'model' | 'memoryBytes'>,
   { models, memoryBytes }: Pick<GpuRequest, 'models' | 'memoryBytes'> & Partial<GpuRequest>,
 ): boolean {
   if (memoryBytes && nominalBytes(gpu.memoryBytes ?? 0) < memoryBytes) return false;

@@ -6,7 +6,7 @@ import {
   type ResourceSlice,
 } from '#contracts';
 import { ascending, type CounterConsumption, type Device, deviceKey, type DeviceNode } from './device.js';
-import { gpuFacts } from './gpu.js';
+import { gpuAttributes } from './gpu.js';
 
 export interface PublishedSlice {
   readonly source: string;
@@ -87,7 +87,7 @@ export function resolvePool(key: string, published: readonly PublishedSlice[]): 
       if (typeof counters === 'string') return unusable(counters);
       const [driver, pool] = [slice.spec.driver, slice.spec.pool.name];
       const key = deviceKey({ driver, pool, device: spec.name });
-      const device = { key, driver, pool, spec, counters, gpu: gpuFacts(driver, spec) };
+      const device = { key, driver, pool, spec, counters, gpu: gpuAttributes(driver, spec) };
       devices.set(spec.name, { device, nodes: slice.spec.perDeviceNodeSelection ? spec : slice.spec });
     }
   return { slices, devices: [...devices.values()] };

@@ -29,10 +29,10 @@ function withGrant(use: DeviceUse, grant: DeviceGrant, sign: 1 | -1): DeviceUse 
  * Sums of grants, by device. It knows nothing of slices, so it stays right when a device in use is
  * withdrawn or republished. With a `base`, it adds to that one without changing it.
  */
-export class Usage {
+export class DeviceUsage {
   private readonly uses = new Map<string, DeviceUse>();
 
-  constructor(private readonly base?: Pick<Usage, 'of'>) {}
+  constructor(private readonly base?: Pick<DeviceUsage, 'of'>) {}
 
   of(key: string): DeviceUse {
     return this.uses.get(key) ?? this.base?.of(key) ?? UNUSED;
@@ -51,7 +51,7 @@ export class Usage {
 }
 
 /** What is left of each shared counter. A partition consumes once, however many grants share it. */
-export function countersLeft(inventory: Inventory, usage: Usage): Map<string, bigint> {
+export function countersLeft(inventory: Inventory, usage: DeviceUsage): Map<string, bigint> {
   const left = new Map<string, bigint>();
   for (const device of inventory.partitions) {
     const used = isUsed(usage.of(device.key));
@@ -75,10 +75,10 @@ function overuse({ key, spec }: Device, grant: DeviceGrant, use: DeviceUse): str
 /** Why `grants` cannot be added to what `before` holds. */
 export function refusalOn(
   inventory: Inventory,
-  before: Usage,
+  before: DeviceUsage,
   grants: readonly DeviceGrant[],
 ): string | undefined {
-  const after = new Usage(before).add(grants);
+  const after = new DeviceUsage(before).add(grants);
   let left: Map<string, bigint> | undefined;
   for (const grant of grants) {
     const key = deviceKey(grant);
@@ -105,8 +105,8 @@ export function refusalWithin(
   inUse: readonly DeviceGrant[],
   grants: readonly DeviceGrant[],
 ): string | undefined {
-  const owned = new Usage().add(held);
-  const wanted = new Usage().add(inUse).add(grants);
+  const owned = new DeviceUsage().add(held);
+  const wanted = new DeviceUsage().add(inUse).add(grants);
   for (const grant of grants) {
     const key = deviceKey(grant);
     if (!held.some((it) => deviceKey(it) === key)) return `the bundle does not hold device ${key}`;

@@ -6,7 +6,7 @@ import { LazyList, rollBack, type Transaction } from './transaction.js';
 const SEARCH_STEPS = 50_000;
 
 /** `gave-up`: the search ran out of steps, so there may be a solution. */
-export type Failure = 'impossible' | 'gave-up';
+export type SearchFailure = 'impossible' | 'gave-up';
 
 /** One member's place in the search. */
 interface Frame {
@@ -43,7 +43,7 @@ function backtrack(
   classes: readonly DemandClass[],
   survivors: readonly string[],
   { mostPerNode, steps }: { mostPerNode: number; steps: number },
-): number[] | Failure {
+): number[] | SearchFailure {
   const items = classes.flatMap((of) => of.members.map((member) => ({ of, member })));
   const lastClassFrom = items.length - (classes.at(-1)?.members.length ?? 0);
   const loads = new Map<string, number>();
@@ -132,7 +132,7 @@ export function search(
   classes: readonly DemandClass[],
   survivors: readonly string[],
   mostPerNode: number,
-): number[] | Failure {
+): number[] | SearchFailure {
   const firstFit = backtrack(transaction, classes, survivors, { mostPerNode, steps: 0 });
   if (firstFit !== 'gave-up') return firstFit;
   if (!classes.every((it) => fitsAlone(transaction, it)) || !hasEnoughInAll(transaction, classes))

@@ -1,4 +1,4 @@
-export type { Failure } from './backtrack.js';
+export type { SearchFailure } from './backtrack.js';
 export * from './bundles.js';
 export * from './demands.js';
 export * from './filters.js';

@@ -70,10 +70,8 @@ export function withTask(node: NodeInfo): NodeInfo {
 }
 
 export function nodeAfter(node: NodeInfo, demand: Demand, placement: Placement, purpose: Purpose): NodeInfo {
-  return {
-    ...(purpose === 'task' ? withTask(node) : node),
-    free: remainder(node.free, demand),
-    gpus: gpusAfter(node.gpus, demand, placement),
-    empty: false,
-  };
+  const free = remainder(node.free, demand);
+  const gpus = gpusAfter(node.gpus, demand, placement);
+  if (purpose === 'bundle') return { ...node, free, gpus, empty: false };
+  return { ...node, free, gpus, empty: false, freeTasks: node.freeTasks - 1, admitsAny: false };
 }

@@ -7,7 +7,7 @@
  * spreading. Where that fails and the strategy allows more, a bounded backtracking search decides.
  */
 import type { Demand, Strategy } from '#contracts';
-import { type Failure, search } from './backtrack.js';
+import { type SearchFailure, search } from './backtrack.js';
 import { classify, type DemandClass, gpuMillisOf, multiplied, totalOf } from './demands.js';
 import { match } from './matching.js';
 import type { Placement, Purpose } from './node-info.js';
@@ -81,6 +81,12 @@ function placeOn(
   return placed;
 }
 
+/** What a node must at least have to hold all the classes. */
+function atLeast({ demand, members }: DemandClass, all: readonly DemandClass[]): Demand {
+  const [cpuMillis, memoryBytes] = [totalOf(all, 'cpuMillis'), totalOf(all, 'memoryBytes')];
+  return { ...multiplied(demand, members.length), cpuMillis, memoryBytes };
+}
+
 /** On that of the survivors, if there are any. */
 function onOneNode(
   transaction: Transaction,
@@ -89,11 +95,7 @@ function onOneNode(
 ): number[] | undefined {
   const [first] = classes;
   if (!first) return [];
-  const whole = {
-    ...multiplied(first.demand, first.members.length),
-    cpuMillis: totalOf(classes, 'cpuMillis'),
-    memoryBytes: totalOf(classes, 'memoryBytes'),
-  };
+  const whole = demands.length === 1 ? first.demand : atLeast(first, classes);
   const failed = new Set<string>();
   for (const node of survivors.length > 0 ? survivors.slice(0, 1) : transaction.candidates(whole)) {
     if (failed.size > 0 && failed.has(transaction.signature(node))) continue;
@@ -153,7 +155,7 @@ function roundRobin(
   return placed;
 }
 
-function solve(transaction: Transaction, request: PlacementRequest): number[] | Failure {
+function solve(transaction: Transaction, request: PlacementRequest): number[] | SearchFailure {
   const { strategy, survivors } = request;
   const classes = hardestFirst(classify(request.demands));
   if (strategy === 'STRICT_PACK') return onOneNode(transaction, classes, request) ?? 'impossible';
@@ -167,7 +169,7 @@ function solve(transaction: Transaction, request: PlacementRequest): number[] | 
 }
 
 /** A placement for each demand, in their order, or for none. They stay in the transaction. */
-export function placeAll(transaction: Transaction, request: PlacementRequest): Placement[] | Failure {
+export function placeAll(transaction: Transaction, request: PlacementRequest): Placement[] | SearchFailure {
   const from = transaction.placements.length;
   const members = solve(transaction, request);
   if (typeof members === 'string') return members;

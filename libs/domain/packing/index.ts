@@ -1,3 +1,3 @@
 export type { FreeCapacity } from './equivalence-classes.js';
-export { type Candidate, PackingIndex } from './packing-index.js';
+export { PackingIndex } from './packing-index.js';
 export { type Shape, shapeKey } from './shape.js';

@@ -1,14 +1,9 @@
+import type { Candidate } from '../fit/index.js';
 import { EquivalenceClasses, type FreeCapacity } from './equivalence-classes.js';
 import { GpuRanking } from './gpu-ranking.js';
 import type { ScoredClass } from './scorer.js';
 import type { Shape } from './shape.js';
 import { Workload } from './workload.js';
-
-export interface Candidate {
-  readonly node: string;
-  /** The indexes of the GPUs to take, ascending. */
-  readonly gpus: number[];
-}
 
 /**
  * Ranks nodes for a task, after Fragmentation Gradient Descent (Weng et al., USENIX ATC 2023). Best fit alone

@@ -7,14 +7,9 @@ import type {
   Resources,
   Rules,
 } from '#contracts';
-import {
-  describeGroup,
-  resourcesOf,
-  summarizeAttempt,
-  summarizeJob,
-  summarizeNode,
-} from '../cluster/index.js';
+import { describeGroup, summarizeAttempt, summarizeJob, summarizeNode } from '../cluster/index.js';
 import type { Cluster, Node } from '../cluster/index.js';
+import { resourcesOf } from '../fit/index.js';
 
 export interface StateReport {
   position: number;

@@ -17,12 +17,12 @@ const MAX_STEPS = 100_000;
 const UNSETTLED_STEPS = 50;
 
 /** The proposals of one plan, and what they have taken. */
-export class Batch {
+export class ProposalBatch {
   readonly proposals: Proposal[] = [];
   /** The entry behind each proposal. */
   readonly entries: Entry[] = [];
   readonly nodes = new Set<string>();
-  /** Taken in the device books, until the plan is made. */
+  /** Taken in the device state, until the plan is made. */
   readonly grants: DeviceGrant[] = [];
   steps = 0;
   private readonly bundles = new Map<Bundle, BundleInfo>();

@@ -1,7 +1,7 @@
 import type { Demand, DeviceGrant } from '#contracts';
 import type { Cluster } from '../cluster/index.js';
 import { allocate, type Allocation, type DeviceProblem, deviceProblem } from '../devices/allocator/index.js';
-import type { DeviceBooks } from '../devices/index.js';
+import type { DeviceState } from '../devices/index.js';
 import type { Cause, DeviceChooser, NodeInfo } from '../fit/index.js';
 import type { CloseReason } from './queue/entry.js';
 
@@ -56,7 +56,7 @@ export function quickAnswer(problem: DeviceProblem): DeviceAnswer {
 
 type Refusals = WeakMap<Demand, WeakMap<NodeInfo, DeviceRefusal>>;
 
-/** Chooses devices for one try. What it takes, it takes in the books, so the caller must release it all. */
+/** Chooses devices for one try. What it takes, it takes in the device state, so the caller must release it all. */
 export class DeviceSearch implements DeviceChooser {
   /** How many times a node could not be ruled in or out. */
   unsettled = 0;
@@ -64,7 +64,7 @@ export class DeviceSearch implements DeviceChooser {
   readonly reasons = new Set<string>();
 
   constructor(
-    private readonly books: DeviceBooks,
+    private readonly devices: DeviceState,
     private readonly classes: Cluster['deviceClasses'],
     private readonly answer: (problem: DeviceProblem, node: NodeInfo) => DeviceAnswer,
     private readonly refusals?: Refusals,
@@ -75,11 +75,11 @@ export class DeviceSearch implements DeviceChooser {
   }
 
   choose(node: NodeInfo, demand: Demand, preferGpus: readonly number[]): DeviceGrant[] | Cause {
-    const { books, classes, refusals } = this;
+    const { devices, classes, refusals } = this;
     const known = refusals?.get(demand)?.get(node);
     const answer =
       known ??
-      this.answer(deviceProblem(books, classes, node, demand, { preferGpus, within: node.within }), node);
+      this.answer(deviceProblem(devices, classes, node, demand, { preferGpus, within: node.within }), node);
     if (Array.isArray(answer)) return answer;
     if (answer.reason === undefined) this.unsettled++;
     else if (!known) refusals?.set(demand, (refusals.get(demand) ?? new WeakMap()).set(node, answer));
@@ -89,18 +89,18 @@ export class DeviceSearch implements DeviceChooser {
   }
 
   take(grants: readonly DeviceGrant[]): void {
-    this.books.take(grants);
+    this.devices.take(grants);
   }
 
   release(grants: readonly DeviceGrant[]): void {
-    this.books.release(grants);
+    this.devices.release(grants);
   }
 }
 
 /** For a state of the cluster that is only imagined, which deserves no long search. */
-export function hastySearch({ deviceClasses }: Cluster, books: DeviceBooks): DeviceSearch {
+export function boundedSearch({ deviceClasses }: Cluster, devices: DeviceState): DeviceSearch {
   let unfinished = 0;
-  return new DeviceSearch(books, deviceClasses, (problem) => {
+  return new DeviceSearch(devices, deviceClasses, (problem) => {
     if (unfinished >= MAX_UNFINISHED) return { cause: 'searching' };
     const answer = quickAnswer(problem);
     if (!Array.isArray(answer) && answer.cause === 'searching') unfinished++;

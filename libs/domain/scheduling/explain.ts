@@ -179,11 +179,11 @@ function tryBundles(
 ): { told: WaitExplanation; unsure: boolean } {
   const { cluster } = state;
   const { key, request, distinct } = requestClass;
-  const books = cluster.devices.unused();
+  const unused = cluster.devices.unused();
   const placed = bundlesOf(cluster, job).flatMap((bundle) => {
     const node =
       bundle.node &&
-      (ignoreUse ? emptyNodeInfoOf(books, bundle.node) : state.nodes.all.get(bundle.node.name));
+      (ignoreUse ? emptyNodeInfoOf(unused, bundle.node) : state.nodes.all.get(bundle.node.name));
     return node ? { node, bundle: bundleInfoOf(bundle, node, { ignoreUse }) } : [];
   });
   const devices = state.devices.search(key, true);

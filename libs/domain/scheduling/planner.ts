@@ -7,7 +7,7 @@
  */
 import type { LedgerEvent, NodeView, Proposal, WaitExplanation, WaitingWork } from '#contracts';
 import { type Cluster, emptyCluster } from '../cluster/index.js';
-import { Batch } from './batch.js';
+import { ProposalBatch } from './batch.js';
 import type { DeviceSolver } from './devices.js';
 import { explain } from './explain.js';
 import { Views } from './nodes/node-cache.js';
@@ -53,7 +53,7 @@ class PlanningLoop {
   plan(nowMs: number): Plan {
     const { cluster, nodes, queue, holds } = this.state;
     this.catchUp(nowMs);
-    const batch = new Batch(this.state);
+    const batch = new ProposalBatch(this.state);
     let entry = queue.next(this.freed);
     for (; entry && !batch.isFull; entry = queue.next(this.freed)) this.schedule(batch, entry, nowMs);
     this.yields.propose(batch, nowMs);
@@ -83,7 +83,7 @@ class PlanningLoop {
     if (changes.freed.size > 0) queue.unschedulable.offer(new FreedNodes(nodes.all).add(changes.freed));
   }
 
-  private schedule(batch: Batch, entry: Entry, nowMs: number): void {
+  private schedule(batch: ProposalBatch, entry: Entry, nowMs: number): void {
     const { queue, holds } = this.state;
     const { requestClass } = entry;
     const { request, distinct, needsFreedRoom } = requestClass;
@@ -112,7 +112,7 @@ class PlanningLoop {
   }
 
   /** A first refusal is usually a race, and is retried at once. Work that is refused again waits ever longer. */
-  private settle(batch: Batch, refusedIndexes: readonly number[], nowMs: number): void {
+  private settle(batch: ProposalBatch, refusedIndexes: readonly number[], nowMs: number): void {
     const { cluster, nodes, queue } = this.state;
     const refused = new Set(refusedIndexes.map((index) => batch.entries[index]));
     queue.refresh();

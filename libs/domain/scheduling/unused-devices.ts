@@ -1,7 +1,7 @@
 import { NODE_TYPE_LABEL } from '#contracts';
 import type { Cluster } from '../cluster/index.js';
 import { allocate, deviceProblem } from '../devices/allocator/index.js';
-import { DeviceBooks } from '../devices/index.js';
+import type { DeviceState } from '../devices/index.js';
 import type { DeviceChooser, NodeInfo } from '../fit/index.js';
 import { slicesOfType, slicesOn } from './planned-slices.js';
 
@@ -14,10 +14,8 @@ const SEARCH_STEPS = 50_000;
  */
 export function unusedDevices({ devices, deviceClasses, nodes, nodeTypes }: Cluster): DeviceChooser {
   const present = devices.unused();
-  const planned = new DeviceBooks();
-  const shared = [...devices.sources()].filter(({ slices }) => slices.some(({ spec }) => !spec.nodeName));
-  for (const { source, slices, version } of shared) planned.publish(source, slices, version);
-  const booksOf = ({ name, labels }: NodeInfo): DeviceBooks => {
+  const planned = devices.unusedShared();
+  const devicesOf = ({ name, labels }: NodeInfo): DeviceState => {
     const type = nodes.has(name) ? undefined : nodeTypes.get(labels[NODE_TYPE_LABEL] ?? '');
     if (type && !planned.source(name)) planned.publish(name, slicesOn(name, slicesOfType(type)), 1);
     return type ? planned : present;
@@ -30,7 +28,7 @@ export function unusedDevices({ devices, deviceClasses, nodes, nodeTypes }: Clus
     choose(node, demand, preferGpus) {
       if (refusing.has(node.name)) return 'devices';
       if (budget.stepsLeft < 0) return [];
-      const problem = deviceProblem(booksOf(node), deviceClasses, node, demand, {
+      const problem = deviceProblem(devicesOf(node), deviceClasses, node, demand, {
         preferGpus,
         within: node.within,
       });
@@ -42,11 +40,11 @@ export function unusedDevices({ devices, deviceClasses, nodes, nodeTypes }: Clus
     },
     take(grants) {
       taken++;
-      for (const books of [present, planned]) books.take(grants);
+      for (const state of [present, planned]) state.take(grants);
     },
     release(grants) {
       taken--;
-      for (const books of [present, planned]) books.release(grants);
+      for (const state of [present, planned]) state.release(grants);
     },
   };
 }

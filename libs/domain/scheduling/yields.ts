@@ -1,8 +1,8 @@
 import type { Proposal } from '#contracts';
 import { type Group, isJob, nodeInfoOf, protectionOf } from '../cluster/index.js';
 import { addTo, type NodeInfo, type NodeSource, NodeTransaction, placeAll, rollBack } from '../fit/index.js';
-import type { Batch } from './batch.js';
-import { hastySearch } from './devices.js';
+import type { ProposalBatch } from './batch.js';
+import { boundedSearch } from './devices.js';
 import { compareEntries, type RequestClass } from './queue/entry.js';
 import type { SchedulerState } from './state.js';
 
@@ -34,7 +34,7 @@ export class Yields {
     this.reconsider();
   }
 
-  propose(batch: Batch, nowMs: number): void {
+  propose(batch: ProposalBatch, nowMs: number): void {
     if (nowMs < this.reviewAtMs || batch.isFull) return;
     const { queue } = this.state;
     const stuck = [...queue.repairs]
@@ -110,7 +110,7 @@ export class Yields {
         for (const node of released.keys()) yield { node, gpus: [] };
       },
     };
-    const devices = hastySearch(cluster, cluster.devices);
+    const devices = boundedSearch(cluster, cluster.devices);
     const transaction = new NodeTransaction(source, distinct, { purpose: 'bundle', devices });
     const placements = placeAll(transaction, request);
     rollBack(transaction);

@@ -166,7 +166,7 @@ export class TestLedger {
 
   /** Gives the code of the refusal, if any. */
   propose(proposal: Proposal): string | undefined {
-    return this.decide((context) => domain.dispose(context, proposal));
+    return this.decide((context) => domain.recheckProposal(context, proposal));
   }
 
   proposeAll(proposals: readonly Proposal[]): Result<'placement.propose'>['refused'] {

@@ -1,4 +1,4 @@
-import { dispose, loseNode, nodeOn, registerNode, takeNodeReport } from '#domain/cluster';
+import { recheckProposal, loseNode, nodeOn, registerNode, takeNodeReport } from '#domain/cluster';
 import type { Handlers } from '../call.js';
 import { checkSeenEvent } from './ledger.js';
 
@@ -9,7 +9,7 @@ export const serviceHandlers: Handlers<
     call.decide(function* (context) {
       const refused = [];
       for (const [index, proposal] of proposals.entries()) {
-        const code = yield* dispose(context, proposal);
+        const code = yield* recheckProposal(context, proposal);
         if (code) refused.push({ index, code });
       }
       return { refused };

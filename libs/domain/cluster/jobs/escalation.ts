@@ -1,6 +1,6 @@
 // How much memory a task gets after a kill for memory. More than any node could give would make it wait for ever.
 import { NODE_TYPE_LABEL, type Demand } from '#contracts';
-import type { DeviceBooks } from '../../devices/index.js';
+import type { DeviceState } from '../../devices/index.js';
 import {
   BundleTransaction,
   type DeviceChooser,
@@ -35,19 +35,19 @@ function limitedTo(usableBytes: number | undefined, node: NodeInfo): NodeInfo {
   return { ...node, free: { ...node.free, memoryBytes }, reportedBytes: usableBytes };
 }
 
-function emptied(unusedBooks: DeviceBooks, node: Node): NodeInfo {
-  return limitedTo(node.offer.usableBytes, emptyNodeInfoOf(unusedBooks, node));
+function emptied(unused: DeviceState, node: Node): NodeInfo {
+  return limitedTo(node.offer.usableBytes, emptyNodeInfoOf(unused, node));
 }
 
 /** The living nodes as if empty, and then as many more as the node types allow and the job could use. */
 function* possibleNodes(cluster: Cluster, members: number, leastBytes: number): Generator<NodeInfo> {
-  const books = cluster.devices.unused();
+  const unused = cluster.devices.unused();
   const byType = new Map<string | undefined, { living: number; usableBytes: number | undefined }>();
   for (const node of cluster.nodes.values()) {
     if (node.life !== 'alive') continue;
     const type = node.labels[NODE_TYPE_LABEL];
     byType.set(type, { living: (byType.get(type)?.living ?? 0) + 1, usableBytes: node.offer.usableBytes });
-    if (node.offer.resources.memoryBytes >= leastBytes) yield emptied(books, node);
+    if (node.offer.resources.memoryBytes >= leastBytes) yield emptied(unused, node);
   }
   for (const type of cluster.nodeTypes.values()) {
     const { living = 0, usableBytes } = byType.get(type.name) ?? {};
@@ -61,11 +61,11 @@ function* suiting(nodes: Iterable<NodeInfo>, demand: Demand): Generator<NodeInfo
 }
 
 function inEmptyBundles(cluster: Cluster, job: Job, devices: DeviceChooser | undefined): () => Transaction {
-  const books = cluster.devices.unused();
+  const unused = cluster.devices.unused();
   const nodes = new Map<string, NodeInfo>();
   const bundles = bundlesOf(cluster, job).map((bundle) => {
     const node = bundle.node
-      ? emptied(books, bundle.node)
+      ? emptied(unused, bundle.node)
       : nodeInfoOfReservation(bundle.demand, `/${bundle.index}`);
     nodes.set(node.name, node);
     if (bundle.node) return bundleInfoOf(bundle, node, { ignoreUse: true });

@@ -1,5 +1,5 @@
 import type { EventData, NodeReport, WorkerView } from '#contracts';
-import { afterKeepalive, type Standing } from '../../admission/index.js';
+import { afterKeepalive, type WorkerState } from '../../admission/index.js';
 import type { Cluster } from '../cluster.js';
 import type { Context, Decision } from '../decision.js';
 import type { Node } from '../entities.js';
@@ -23,12 +23,12 @@ export function* loseNode(context: Context, node: Node, reason: EventData<'node.
   for (const group of groupsOn(node)) yield* moveOffDead(context, group, node);
 }
 
-export function standingOf({ offer, attempts, pause, withheldBytes }: Node): Standing {
+export function workerStateOf({ offer, attempts, pause, withheldBytes }: Node): WorkerState {
   return { admitsWhenIdle: offer.admitsWhenIdle === true, idle: attempts.size === 0, pause, withheldBytes };
 }
 
 function* takeKeepalive(node: Node, view: WorkerView): Decision {
-  const resumption = afterKeepalive(standingOf(node), node.registration.connection, view);
+  const resumption = afterKeepalive(workerStateOf(node), node.registration.connection, view);
   if (resumption)
     yield { type: 'node.resumed', data: { node: node.name, freeBytes: view.freeBytes, ...resumption } };
 }

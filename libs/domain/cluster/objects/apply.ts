@@ -19,20 +19,20 @@ export interface ProjectObject {
 }
 
 /** Nothing is left to check in it. */
-type Step = Decision<Omit<Applied, 'kind'>>;
+type Outcome = Decision<Omit<Applied, 'kind'>>;
 
-function* replace(name: string, before: unknown, after: unknown, fact: Fact | Decision): Step {
+function* replace(name: string, before: unknown, after: unknown, fact: Fact | Decision): Outcome {
   if (JSON.stringify(before) === JSON.stringify(after)) return { name, action: 'unchanged' };
   if ('type' in fact) yield fact;
   else yield* fact;
   return { name, action: before === undefined ? 'created' : 'updated' };
 }
 
-function* created(job: Decision<string>): Step {
+function* created(job: Decision<string>): Outcome {
   return { name: yield* job, action: 'created' };
 }
 
-function check(context: Context, definitions: Definitions, { object, project }: ProjectObject): Step {
+function check(context: Context, definitions: Definitions, { object, project }: ProjectObject): Outcome {
   const { cluster } = context;
   if (object.kind === 'Job')
     return created(addCheckedJob(context, project, checkJob(definitions, project, object.job)));

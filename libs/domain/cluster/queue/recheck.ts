@@ -164,7 +164,7 @@ function* yieldGroup(context: Context, { group: name, id, to }: ProposalOf<'yiel
 }
 
 /** Commits the proposal whole or refuses it, however old the state that it was made from. */
-export function dispose(context: Context, proposal: Proposal): Decision<Refusal> {
+export function recheckProposal(context: Context, proposal: Proposal): Decision<Refusal> {
   if (proposal.kind === 'tasks') return placeTasks(context, proposal);
   return proposal.kind === 'group' ? placeGroup(context, proposal) : yieldGroup(context, proposal);
 }

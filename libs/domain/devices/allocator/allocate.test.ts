@@ -1,13 +1,13 @@
 import { describe, expect, it } from 'vitest';
 import { deviceGrant, GPU_DRIVER, gpuSlice } from '#contracts';
-import { DeviceBooks, refusalWithin } from '../index.js';
+import { DeviceState, refusalWithin } from '../index.js';
 import { allocate, deviceProblem, selectorProblems } from './index.js';
 import { sliceOf, times, where } from './testing/builders.js';
-import { PUZZLE_CLAIM, PUZZLE_CLASS, puzzleSlice } from './testing/index.js';
+import { SUBSET_SUM_CLAIM, SUBSET_SUM_CLASS, subsetSumSlice } from './testing/index.js';
 
 const node = { name: 'n', labels: {} };
 const classes = new Map([
-  ['puzzle', PUZZLE_CLASS],
+  ['subset-sum', SUBSET_SUM_CLASS],
   ['any', { spec: {} }],
 ]);
 const gpu = (count, shareMillis = 1000, more = {}) => ({ gpu: { count, shareMillis, ...more } });
@@ -15,19 +15,19 @@ const claims = (exactly) => ({ claims: [{ name: 'c', devices: { requests: [{ nam
 const indexes = ({ grants }) => grants.map(({ gpuIndex }) => gpuIndex);
 
 function on(slice) {
-  const books = new DeviceBooks();
-  books.publish('n', [slice], 1);
-  const ask = (demand, options, stop) =>
-    allocate(structuredClone(deviceProblem(books, classes, node, demand, options)), stop);
+  const state = new DeviceState();
+  state.publish('n', [slice], 1);
+  const ask = (demand, options, limits) =>
+    allocate(structuredClone(deviceProblem(state, classes, node, demand, options)), limits);
   const take = (demand, options) => {
     const outcome = ask(demand, options);
     expect(
-      books.refusal(
+      state.refusal(
         node,
         outcome.grants.map((it) => deviceGrant.parse(it)),
       ),
     ).toBeUndefined();
-    books.take(outcome.grants);
+    state.take(outcome.grants);
     return outcome;
   };
   return { ask, take };
@@ -97,19 +97,19 @@ describe('within a bundle', () => {
 });
 
 describe('a search that explodes', () => {
-  const demand = { claims: [PUZZLE_CLAIM] };
+  const demand = { claims: [SUBSET_SUM_CLAIM] };
 
   it.each(['timed-out', 'enough-nodes', 'cancelled'])('stops when told: %s', (cause) => {
     let polls = 0;
-    const stop = { cause: () => (++polls > 50 ? cause : undefined) };
-    expect(on(puzzleSlice('n', 'explosive')).ask(demand, {}, stop)).toMatchObject({
+    const limits = { cause: () => (++polls > 50 ? cause : undefined) };
+    expect(on(subsetSumSlice('n', 'explosive')).ask(demand, {}, limits)).toMatchObject({
       verdict: 'stopped',
       cause,
     });
   });
 
   it('stops at its step budget, which the easy slice does not reach', () => {
-    const outcome = (mode) => on(puzzleSlice('n', mode)).ask(demand, {}, { maxSteps: 200_000 });
+    const outcome = (mode) => on(subsetSumSlice('n', mode)).ask(demand, {}, { maxSteps: 200_000 });
     expect(outcome('explosive')).toMatchObject({ verdict: 'stopped', cause: 'out-of-steps' });
     expect(outcome('easy').grants).toHaveLength(24);
   });
@@ -153,5 +153,5 @@ it('names the field of a bad selector', () => {
   expect(selectorProblems(claim)).toEqual([
     'devices.requests[0].exactly.selectors[0].cel.expression: must give true or false, but gives a string',
   ]);
-  expect(selectorProblems(PUZZLE_CLASS)).toEqual([]);
+  expect(selectorProblems(SUBSET_SUM_CLASS)).toEqual([]);
 });

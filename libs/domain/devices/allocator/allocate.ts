@@ -2,7 +2,7 @@ import { type DeviceGrant, MAX_DEVICES_PER_CLAIM } from '#contracts';
 import { gpuGrant, gpusFor, gpuShortage } from './gpu-request.js';
 import { type DeviceProblem, subrequestsOf } from './problem.js';
 import { AllocationError, type PrioritizedList, RequestEncoder } from './requests.js';
-import { StepCounter, type Stop, type StopCause, Stopped } from './stop.js';
+import { StepCounter, type SearchLimits, type StopCause, Stopped } from './limits.js';
 import { SubrequestSearch } from './subrequest-search.js';
 
 export type Allocation =
@@ -18,7 +18,7 @@ export type Allocation =
  * `SubrequestSearch` chooses from each `firstAvailable` list, in order of preference. For each such choice,
  * `Search` assigns the devices or proves that it cannot be done. All three count their steps, and so can be stopped.
  */
-export function allocate(problem: DeviceProblem, stop: Stop = {}): Allocation {
+export function allocate(problem: DeviceProblem, limits: SearchLimits = {}): Allocation {
   const { gpu, claims, countersLeft } = problem;
   if (gpu) {
     const gpus = gpusFor(problem, gpu).slice(0, gpu.count);
@@ -30,7 +30,7 @@ export function allocate(problem: DeviceProblem, stop: Stop = {}): Allocation {
   const missing = missingClass(problem);
   if (missing) return { verdict: 'unschedulable', reason: missing };
   try {
-    return solve(problem, new StepCounter(stop));
+    return solve(problem, new StepCounter(limits));
   } catch (error) {
     if (error instanceof Stopped) return { verdict: 'stopped', cause: error.why, reason: error.message };
     if (error instanceof AllocationError) return { verdict: 'error', reason: error.message };
@@ -47,7 +47,7 @@ function solve(problem: DeviceProblem, steps: StepCounter): Allocation {
   const grants = solution.assignments
     .toSorted((a, b) => a.request - b.request || a.device - b.device)
     .flatMap(({ request, device }) => {
-      const [subrequest, available] = [solution.chosen[request], problem.stocks[device]];
+      const [subrequest, available] = [solution.chosen[request], problem.devices[device]];
       return subrequest && available ? subrequest.grant(available.device) : [];
     });
   return { verdict: 'allocated', grants };

@@ -9,7 +9,7 @@ import {
   resourceClaimTemplate,
   resourceSlice,
 } from '#contracts';
-import { DeviceBooks } from '../device-books.js';
+import { DeviceState } from '../device-state.js';
 import { type DeviceProblem, deviceProblem } from './problem.js';
 import { selectorProblems } from './selector-problems.js';
 
@@ -59,13 +59,13 @@ export function problemOfCase(input: DeviceCase): DeviceProblem {
       names.add(name);
     }
   }
-  const books = new DeviceBooks();
-  books.publish('case', slices, 1);
-  books.take((input.allocated ?? []).map((held) => ({ claim: 'other', request: 'other', ...held })));
+  const state = new DeviceState();
+  state.publish('case', slices, 1);
+  state.take((input.allocated ?? []).map((held) => ({ claim: 'other', request: 'other', ...held })));
   const named = claims.map(({ metadata, spec }): NamedClaim => ({
     name: metadata.name,
     devices: ('spec' in spec ? spec.spec : spec).devices,
   }));
   const byName = new Map(classes.map((it) => [it.metadata.name, it]));
-  return deviceProblem(books, byName, { name: input.node, labels: {} }, { claims: named });
+  return deviceProblem(state, byName, { name: input.node, labels: {} }, { claims: named });
 }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { selects } from './cel/selector.js';
 import { allocate, deviceCase, problemOfCase } from './index.js';
-import { StepCounter } from './stop.js';
+import { StepCounter } from './limits.js';
 import { brokenRule } from './testing/rules.js';
 
 const read = (file) =>

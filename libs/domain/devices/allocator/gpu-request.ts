@@ -7,10 +7,10 @@ const suits = (device: Device, request: GpuRequest): boolean =>
   device.gpu !== undefined && matchesGpu(device.gpu, request) && !isTainted(device);
 
 /** The GPUs that could serve `--gpu`: the preferred ones, then the fullest, so that whole ones stay whole. */
-export function gpusFor({ stocks, preferGpus }: DeviceProblem, request: GpuRequest): AvailableDevice[] {
+export function gpusFor({ devices, preferGpus }: DeviceProblem, request: GpuRequest): AvailableDevice[] {
   const rank = ({ device, freeMillis }: AvailableDevice): number =>
     preferGpus.includes(device.gpu?.index ?? -1) ? 0 : freeMillis;
-  return stocks
+  return devices
     .filter(({ device, freeMillis }) => freeMillis >= request.shareMillis && suits(device, request))
     .sort((a, b) => rank(a) - rank(b));
 }
@@ -25,6 +25,6 @@ export function gpuShortage(problem: DeviceProblem, request: GpuRequest): string
   const { count, shareMillis } = request;
   const whole = count > 1 ? `${count} GPUs` : '1 GPU';
   const wanted = shareMillis < WHOLE_MILLIS ? `${shareMillis / WHOLE_MILLIS} of a GPU` : whole;
-  const suitable = problem.stocks.filter(({ device }) => suits(device, request)).length;
+  const suitable = problem.devices.filter(({ device }) => suits(device, request)).length;
   return `needs ${wanted}: ${suitable} suitable, ${gpusFor(problem, request).length} with room`;
 }

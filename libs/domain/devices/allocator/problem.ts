@@ -10,23 +10,23 @@ import {
   type GpuRequest,
   type NamedClaim,
 } from '#contracts';
-import type { DeviceBooks } from '../device-books.js';
+import type { DeviceState } from '../device-state.js';
 import { type Device, deviceKey, type DeviceNode, WHOLE_MILLIS } from '../device.js';
-import { countersLeft, type DeviceUse, isUsed, Usage } from '../usage.js';
+import { countersLeft, type DeviceUse, isUsed, DeviceUsage } from '../usage.js';
 
 /** A device and what is left of it. */
 export interface AvailableDevice {
   readonly device: Device;
   readonly freeMillis: number;
   /** Someone holds it already, so its shared counters are consumed. */
-  readonly open: boolean;
+  readonly inUse: boolean;
   /** Absent unless it can be shared by its capacities. */
   readonly capacityLeft: ReadonlyMap<string, bigint> | undefined;
 }
 
 /** Everything that one allocation depends on. It survives structured cloning, so it can go to a thread. */
 export interface DeviceProblem {
-  readonly stocks: readonly AvailableDevice[];
+  readonly devices: readonly AvailableDevice[];
   readonly countersLeft: ReadonlyMap<string, bigint>;
   /** Why pools that the node reaches are unusable. */
   readonly faults: readonly string[];
@@ -60,7 +60,7 @@ function availabilityOf(device: Device, use: DeviceUse, limit?: DeviceUse): Avai
   return {
     device,
     freeMillis: use.sharers > 0 ? 0 : Math.max(0, (limit?.millis ?? WHOLE_MILLIS) - use.millis),
-    open: limit !== undefined || isUsed(use),
+    inUse: limit !== undefined || isUsed(use),
     capacityLeft: shareable ? new Map(Object.entries(device.spec.capacity ?? {}).map(left)) : undefined,
   };
 }
@@ -90,19 +90,22 @@ function classesNamed(claims: readonly NamedClaim[], classes: Classes): DevicePr
 }
 
 export function deviceProblem(
-  books: DeviceBooks,
+  state: DeviceState,
   classes: Classes,
   node: DeviceNode,
   { gpu, claims = [] }: Pick<Demand, 'gpu' | 'claims'>,
   { within, preferGpus = [], alsoTaken = [] }: ProblemOptions = {},
 ): DeviceProblem {
-  const inventory = books.inventoryOf(node);
-  const used = new Usage(within ? undefined : { of: (key) => books.useOf(key) });
+  const inventory = state.inventoryOf(node);
+  const used = new DeviceUsage(within ? undefined : { of: (key) => state.useOf(key) });
   used.add(alsoTaken).add(within?.inUse ?? []);
-  const held = within && { keys: new Set(within.held.map(deviceKey)), usage: new Usage().add(within.held) };
+  const held = within && {
+    keys: new Set(within.held.map(deviceKey)),
+    usage: new DeviceUsage().add(within.held),
+  };
   const partitioned = !within && inventory.partitions.length > 0;
   return {
-    stocks: inventory.devices
+    devices: inventory.devices
       .filter((device) => (claims.length > 0 || device.gpu) && (!held || held.keys.has(device.key)))
       .map((device) => availabilityOf(device, used.of(device.key), held?.usage.of(device.key))),
     countersLeft: partitioned ? countersLeft(inventory, used) : NONE,

@@ -10,9 +10,9 @@ import { type Device, isTainted, WHOLE_MILLIS } from '../device.js';
 import { selects } from './cel/selector.js';
 import { gpuGrant, gpusFor, gpuShortage } from './gpu-request.js';
 import { type AvailableDevice, type DeviceProblem, grantOf, subrequestsOf } from './problem.js';
-import { consumedCapacity, Resources } from './resources.js';
+import { consumedCapacity, ResourceEncoder } from './resources.js';
 import { type Consumption, type DeviceCandidate, fitsIn, Numbering, type Request } from './search/model.js';
-import type { StepCounter } from './stop.js';
+import type { StepCounter } from './limits.js';
 
 /** Bounds the memory of one search. */
 const MAX_CANDIDATES = 250_000;
@@ -50,7 +50,7 @@ interface Source {
 
 /** Translates claims into the requests and resources of the search. */
 export class RequestEncoder {
-  readonly resources: Resources;
+  readonly resources: ResourceEncoder;
   private readonly constraints = new Numbering<string>();
   private readonly values = new Numbering<string>();
 
@@ -58,7 +58,7 @@ export class RequestEncoder {
     private readonly problem: DeviceProblem,
     private readonly steps: StepCounter,
   ) {
-    this.resources = new Resources(problem);
+    this.resources = new ResourceEncoder(problem);
   }
 
   /** Every request of every claim in order, then the GPU request. */
@@ -142,7 +142,7 @@ export class RequestEncoder {
     ];
     const selected: AvailableDevice[] = [];
     let selectorFailure: Subrequest['selectorFailure'];
-    for (const available of this.problem.stocks) {
+    for (const available of this.problem.devices) {
       const { device, capacityLeft } = available;
       this.steps.add(5 + device.counters.length + (claim.devices.constraints?.length ?? 0));
       const result = selects(expressions, device, this.steps);
@@ -188,7 +188,7 @@ export class RequestEncoder {
       const key = `constraint ${claimIndex} ${at}`;
       if (matchAttribute) constraints = [...constraints, this.constraints.of(key)];
       candidates = candidates.flatMap((candidate) => {
-        const device = this.problem.stocks[candidate.device]?.device;
+        const device = this.problem.devices[candidate.device]?.device;
         const value = device && attributeOf(device, matchAttribute ?? distinctAttribute);
         if (value === undefined) return [];
         if (!matchAttribute) return alsoConsuming(candidate, this.resources.unit(key, value));

@@ -4,7 +4,7 @@ import type { AvailableDevice, DeviceProblem } from './problem.js';
 import { type Consumption, type DeviceCandidate, Numbering } from './search/model.js';
 
 /** Turns what is left on a node into the numbered resources of the search, and devices into candidates. */
-export class Resources {
+export class ResourceEncoder {
   readonly left: bigint[] = [];
   private readonly resources = new Numbering<string>();
   private readonly types = new Numbering<string>();
@@ -12,7 +12,7 @@ export class Resources {
 
   constructor(private readonly problem: DeviceProblem) {
     this.types.of('devices'); // First, so that its number is `DEVICE_TYPE`.
-    for (const available of problem.stocks) this.devices.of(available);
+    for (const available of problem.devices) this.devices.of(available);
   }
 
   /** Access that consumes nothing. */
@@ -34,14 +34,14 @@ export class Resources {
 
   /** Some of each capacity of a device that allows multiple allocations. */
   shared(available: AvailableDevice, amounts: ReadonlyMap<string, bigint>): DeviceCandidate {
-    const { device, capacityLeft, open } = available;
+    const { device, capacityLeft, inUse } = available;
     const consumes = [...amounts]
       .filter(([, amount]) => amount > 0n)
       .map(([name, amount]) =>
         this.consumption(`capacity ${name}`, `${device.key} ${name}`, capacityLeft?.get(name) ?? 0n, amount),
       );
     // The GPU request would take the same GPU by thousandths, and the two ways of sharing do not mix.
-    const whole = device.gpu && this.problem.gpu && !open ? [this.millis(available, WHOLE_MILLIS)] : [];
+    const whole = device.gpu && this.problem.gpu && !inUse ? [this.millis(available, WHOLE_MILLIS)] : [];
     return { ...this.access(available), consumes, consumesOnce: [...whole, ...this.counters(available)] };
   }
 
@@ -55,8 +55,8 @@ export class Resources {
   }
 
   /** Counters of one name are a type; a device that consumes it from several sets has a type for each. */
-  private counters({ device, open }: AvailableDevice): Consumption[] {
-    if (open) return [];
+  private counters({ device, inUse }: AvailableDevice): Consumption[] {
+    if (inUse) return [];
     const names: string[] = [];
     return device.counters
       .filter(({ amount }) => amount > 0n)

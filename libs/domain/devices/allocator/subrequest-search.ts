@@ -2,7 +2,7 @@ import { MAX_DEVICES_PER_CLAIM } from '#contracts';
 import { AllocationError, type PrioritizedList, type Subrequest } from './requests.js';
 import { type Assignment, leastPerDevice, Numbering, type Request, type State } from './search/model.js';
 import { Search } from './search/search.js';
-import type { StepCounter } from './stop.js';
+import type { StepCounter } from './limits.js';
 
 const MAX_REMEMBERED_FAILURES = 100_000;
 

@@ -4,8 +4,8 @@
  * repeated while its items last, so the time follows the number of classes and not that of tasks.
  */
 import type { Demand, DeviceGrant } from '#contracts';
-import { customAmount, gpuMillisOf, WHOLE_GPU_MILLIS, type NodeInfo } from '../../fit/index.js';
-import { mayHold, type FitChecker } from './fit-checker.js';
+import { covers, customAmount, gpuMillisOf, WHOLE_GPU_MILLIS, type NodeInfo } from '../../fit/index.js';
+import type { FitChecker } from './fit-checker.js';
 import type { NodeTemplate } from './node-templates.js';
 import type { PendingClass } from './pending-classes.js';
 
@@ -104,7 +104,7 @@ function fillCandidates(
 ): NodeBatch[] {
   const { demand } = starts[0].pendingClass;
   const ranked = templates
-    .filter(({ node }) => mayHold(node.free, demand))
+    .filter(({ node }) => covers(node.free, demand))
     .map((template) => ({ template, cost: unitCost(demand, template, pass.maxPerNode) }))
     .sort((a, b) => a.cost - b.cost);
   const candidates: NodeBatch[] = [];

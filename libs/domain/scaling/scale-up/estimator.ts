@@ -5,6 +5,7 @@
  * the steps last, and the best is kept. After each pass an item's value moves towards what it turned out to
  * cost, so that the next one places the awkward items first.
  */
+import { covers } from '../../fit/index.js';
 import {
   binPack,
   unitCost,
@@ -13,7 +14,7 @@ import {
   type PackingItem,
   type PackingPass,
 } from './bin-packing.js';
-import { mayHold, type FitChecker } from './fit-checker.js';
+import type { FitChecker } from './fit-checker.js';
 import type { NodeTemplate } from './node-templates.js';
 import { isConstrained, type PendingClass } from './pending-classes.js';
 
@@ -80,7 +81,7 @@ function itemOf(
   let best: NodeTemplate | undefined;
   let value = Infinity;
   for (const template of templates) {
-    if (!mayHold(template.node.free, demand) || (demand.gpu && template.node.gpus.length === 0)) continue;
+    if (!covers(template.node.free, demand) || (demand.gpu && template.node.gpus.length === 0)) continue;
     const cost = unitCost(demand, template, maxPerNode);
     if (cost >= value) continue;
     best = template;

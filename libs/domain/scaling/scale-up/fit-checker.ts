@@ -1,9 +1,10 @@
 // The scheduler's filters and device search, on present nodes and on those that do not exist yet.
-import type { Demand, DeviceGrant, Resources } from '#contracts';
+import type { Demand, DeviceGrant } from '#contracts';
 import { allocate, deviceProblem } from '../../devices/allocator/index.js';
-import { DeviceBooks } from '../../devices/index.js';
+import type { DeviceState } from '../../devices/index.js';
 import {
   causeOf,
+  covers,
   demandKey,
   fitOn,
   nodeAfter,
@@ -23,17 +24,12 @@ const STEPS_PER_SEARCH = 100;
 
 const poolOf = ({ driver, pool }: Pick<DeviceGrant, 'driver' | 'pool'>): string => `${driver} ${pool}`;
 
-/** A quick test that spares most nodes the filters. */
-export function mayHold(free: Resources, { cpuMillis, memoryBytes }: Resources): boolean {
-  return free.cpuMillis >= cpuMillis && free.memoryBytes >= memoryBytes;
-}
-
-/** Keeps the devices that one plan has taken, and changes no real books. */
+/** Keeps the devices that one plan has taken, and leaves the cluster's as they are. */
 export class FitChecker implements DeviceChooser {
   /** The work done so far, in runs of the filters. */
   steps = 0;
   private timeouts = 0;
-  private plannedBooks: DeviceBooks | undefined;
+  private planned: DeviceState | undefined;
   private readonly plannedPools = new Set<string>();
   private readonly takenByPool = new Map<string, Set<DeviceGrant>>();
   private readonly undoLog: DeviceGrant[] = [];
@@ -53,7 +49,7 @@ export class FitChecker implements DeviceChooser {
     const { demand, purpose } = pendingClass;
     let rest = node;
     let count = 0;
-    for (; count < limit && mayHold(rest.free, demand); count++) {
+    for (; count < limit && covers(rest.free, demand); count++) {
       const placement = this.fit(rest, pendingClass);
       if (typeof placement === 'string') break;
       if (placement.devices) this.take(placement.devices);
@@ -71,10 +67,10 @@ export class FitChecker implements DeviceChooser {
   choose(node: NodeInfo, demand: Demand, preferGpus: readonly number[]): DeviceGrant[] | Cause {
     if (this.hasTimedOut(demand)) return 'timed-out';
     const { cluster, cache } = this.context;
-    const books = this.booksFor(node.name);
-    const pools = new Set(books.inventoryOf(node).devices.map(poolOf));
+    const devices = this.devicesOf(node.name);
+    const pools = new Set(devices.inventoryOf(node).devices.map(poolOf));
     const alsoTaken = [...pools].flatMap((pool) => [...(this.takenByPool.get(pool) ?? [])]);
-    const problem = deviceProblem(books, cluster.deviceClasses, node, demand, { preferGpus, alsoTaken });
+    const problem = deviceProblem(devices, cluster.deviceClasses, node, demand, { preferGpus, alsoTaken });
     const allocation = allocate(problem, { maxSteps: SEARCH_STEPS });
     if (allocation.verdict === 'stopped') {
       this.timeouts++;
@@ -116,30 +112,27 @@ export class FitChecker implements DeviceChooser {
     return fitOn(node, demand, { purpose, devices: demand.claims && this });
   }
 
-  private booksFor(node: string): DeviceBooks {
+  private devicesOf(node: string): DeviceState {
     const template = this.templateOf(node);
     if (!template) return this.context.cluster.devices;
-    this.plannedBooks ??= this.sharedBooks();
-    if (!this.plannedBooks.source(node)) {
+    this.planned ??= this.sharedDevices();
+    if (!this.planned.source(node)) {
       const slices = slicesOn(node, template.slices);
       for (const { spec } of slices)
         this.plannedPools.add(poolOf({ driver: spec.driver, pool: spec.pool.name }));
-      this.plannedBooks.publish(node, slices, 1);
+      this.planned.publish(node, slices, 1);
     }
-    return this.plannedBooks;
+    return this.planned;
   }
 
   /** The devices that a new node may reach beside its own, and what is held of them. */
-  private sharedBooks(): DeviceBooks {
+  private sharedDevices(): DeviceState {
     const { devices, nodes } = this.context.cluster;
-    const books = new DeviceBooks();
-    const shared = [...devices.sources()].filter(({ slices }) => slices.some(({ spec }) => !spec.nodeName));
-    if (shared.length === 0) return books;
-    for (const { source, slices, version } of shared) books.publish(source, slices, version);
-    for (const { attempts, bundles } of nodes.values()) {
-      for (const bundle of bundles) books.take(bundle.devices ?? []);
-      for (const { placed, bundle } of attempts) if (!bundle) books.take(placed.devices ?? []);
+    const shared = devices.unusedShared();
+    for (const { attempts, bundles } of devices.hasShared ? nodes.values() : []) {
+      for (const bundle of bundles) shared.take(bundle.devices ?? []);
+      for (const { placed, bundle } of attempts) if (!bundle) shared.take(placed.devices ?? []);
     }
-    return books;
+    return shared;
   }
 }

@@ -1,11 +1,11 @@
 // The state of one scale-up plan: what is still free, and which nodes are to be launched.
 import type { Demand, NodeType, Resources } from '#contracts';
 import type { Pending } from '../../cluster/index.js';
-import type { Candidate, NodeInfo, NodeSource } from '../../fit/index.js';
+import { covers, type Candidate, type NodeInfo, type NodeSource } from '../../fit/index.js';
 import type { Fleet } from '../fleet.js';
 import type { NodeBatch } from './bin-packing.js';
 import { estimate } from './estimator.js';
-import { FitChecker, mayHold } from './fit-checker.js';
+import { FitChecker } from './fit-checker.js';
 import { renamed, type NodeTemplate, type ScalingContext } from './node-templates.js';
 import { assign, kindAndName, type PendingClass } from './pending-classes.js';
 
@@ -37,7 +37,7 @@ class FreeCapacity implements NodeSource {
 
   update(nodes: Iterable<NodeInfo>): void {
     for (const node of nodes) {
-      if (mayHold(node.free, this.smallest)) this.nodes.set(node.name, node);
+      if (covers(node.free, this.smallest)) this.nodes.set(node.name, node);
       else this.nodes.delete(node.name);
     }
   }
@@ -45,7 +45,7 @@ class FreeCapacity implements NodeSource {
   *ranked(demand: Demand): Generator<Candidate> {
     for (const { name, free } of this.nodes.values()) {
       this.visits++;
-      if (!mayHold(free, demand)) continue;
+      if (!covers(free, demand)) continue;
       this.visits += VISITS_PER_FILTERING;
       yield { node: name, gpus: [] };
     }

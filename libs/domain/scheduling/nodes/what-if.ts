@@ -10,7 +10,7 @@ import {
 } from '../../cluster/index.js';
 import {
   addTo,
-  type Failure,
+  type SearchFailure,
   gpuMillisIn,
   type NodeInfo,
   nodeList,
@@ -19,7 +19,7 @@ import {
   placeAll,
   remainder,
 } from '../../fit/index.js';
-import { type DeviceSearch, hastySearch } from '../devices.js';
+import { type DeviceSearch, boundedSearch } from '../devices.js';
 import { hasClaims, type RequestClass } from '../queue/entry.js';
 
 /** What is imagined to remain on the nodes. */
@@ -63,10 +63,10 @@ export function clearedNodes(
   present: ReadonlyMap<string, NodeInfo>,
   staying: Staying,
 ): NodeInfo[] {
-  const books = cluster.devices.unused();
+  const unused = cluster.devices.unused();
   return [...present.values()].flatMap((now) => {
     const node = cluster.nodes.get(now.name);
-    return node ? cleared(emptyNodeInfoOf(books, node), node, now, staying) : [];
+    return node ? cleared(emptyNodeInfoOf(unused, node), node, now, staying) : [];
   });
 }
 
@@ -82,7 +82,7 @@ export function emptiedNodes(
 
 /** GPUs are counted in the nodes, so only claims need a search. */
 export function searchOnCleared(cluster: Cluster, requestClass: RequestClass): DeviceSearch | undefined {
-  return hasClaims(requestClass) ? hastySearch(cluster, cluster.devices.unused()) : undefined;
+  return hasClaims(requestClass) ? boundedSearch(cluster, cluster.devices.unused()) : undefined;
 }
 
 /** What would be left of the cleared nodes that the request takes, preferring them in the order given. */
@@ -90,7 +90,7 @@ export function placeOnCleared(
   cluster: Cluster,
   requestClass: RequestClass,
   nodes: readonly NodeInfo[],
-): Map<string, NodeInfo> | Failure {
+): Map<string, NodeInfo> | SearchFailure {
   const { request, distinct } = requestClass;
   const devices = searchOnCleared(cluster, requestClass);
   const transaction = new NodeTransaction(nodeList(nodes), distinct, { purpose: request.purpose, devices });

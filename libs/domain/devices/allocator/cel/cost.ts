@@ -1,6 +1,6 @@
 // A selector's cost is estimated from its text at submission, and counted while it runs.
 import { type ASTNode, Optional } from '@marcbachmann/cel-js';
-import type { StepCounter } from '../stop.js';
+import type { StepCounter } from '../limits.js';
 
 /** Kubernetes' limit for one selector on one device. */
 export const MAX_COST = 1_000_000;

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { StepCounter } from '../stop.js';
+import { StepCounter } from '../limits.js';
 import { DRIVER, times, where } from '../testing/builders.js';
 import { expressionProblem, selects } from './selector.js';
 
@@ -16,7 +16,7 @@ const device = {
   },
 };
 const spelled = (text) => where(text).selectors[0].cel.expression;
-const verdict = (text, stop = {}) => selects([spelled(text)], { ...device }, new StepCounter(stop));
+const verdict = (text, limits = {}) => selects([spelled(text)], { ...device }, new StepCounter(limits));
 
 it.each([
   '!("unknown" in device.attributes) && device.attributes["unknown"] == {}',

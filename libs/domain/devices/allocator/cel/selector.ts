@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { Device } from '../../device.js';
-import { type StepCounter, Stopped } from '../stop.js';
+import { type StepCounter, Stopped } from '../limits.js';
 import { charge, iterationCost, MAX_COST, withCost, worstCost } from './cost.js';
 import { cel, CelDevice } from './environment.js';
 import { rewrite } from './rewrite.js';

@@ -1,4 +1,4 @@
-import type { StepCounter } from '../stop.js';
+import type { StepCounter } from '../limits.js';
 import { edgesByType, matchType, smallest, total, upperBounds } from './bounds.js';
 import {
   append,

@@ -1,5 +1,5 @@
 import { ascending } from '../../device.js';
-import type { StepCounter } from '../stop.js';
+import type { StepCounter } from '../limits.js';
 import { append, DEVICE_TYPE, type DeviceCandidate, type Request, type State } from './model.js';
 
 /** An edge of the bipartite graph between consumers and the resources of one type. */

@@ -1,4 +1,4 @@
-import type { StepCounter } from '../stop.js';
+import type { StepCounter } from '../limits.js';
 import { mayFitBins } from './bin-packing.js';
 import { solveRelaxation } from './bounds.js';
 import {

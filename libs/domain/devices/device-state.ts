@@ -1,6 +1,6 @@
 import type { DeviceGrant, ResourceSlice } from '#contracts';
 import { type DeviceNode, isTainted, WHOLE_MILLIS } from './device.js';
-import type { GpuFacts } from './gpu.js';
+import type { GpuAttributes } from './gpu.js';
 import {
   EMPTY_INVENTORY,
   type Inventory,
@@ -11,7 +11,7 @@ import {
   resolvePool,
   selectionsOf,
 } from './inventory.js';
-import { type DeviceUse, refusalOn, Usage } from './usage.js';
+import { type DeviceUse, refusalOn, DeviceUsage } from './usage.js';
 
 export interface DeviceSource {
   readonly source: string;
@@ -19,7 +19,7 @@ export interface DeviceSource {
   readonly version: number;
 }
 
-export interface GpuState extends GpuFacts {
+export interface GpuState extends GpuAttributes {
   readonly key: string;
   /** What `--gpu` could still take. */
   readonly freeMillis: number;
@@ -41,12 +41,12 @@ function sameLabels(a: DeviceNode['labels'], b: DeviceNode['labels']): boolean {
  * Which devices exist and how much of each is held: the device part of the cluster's state. Pools are indexed
  * by node, so that a node's inventory costs only its own pools and the shared ones.
  */
-export class DeviceBooks {
+export class DeviceState {
   private readonly bySource = new Map<string, DeviceSource>();
   private readonly pools = new Map<string, { readonly published: PublishedSlice[]; resolved?: Pool }>();
   private readonly poolsByNode = new Map<string, readonly string[]>();
   private readonly inventories = new Map<string, { labels: DeviceNode['labels']; inventory: Inventory }>();
-  private readonly usage = new Usage();
+  private readonly usage = new DeviceUsage();
 
   /** Replaces what `source` published; no slices withdraws it. `version` is the ledger position. */
   publish(source: string, slices: ResourceSlice[], version: number): void {
@@ -62,8 +62,16 @@ export class DeviceBooks {
   }
 
   /** The same devices, with none held. What is published is shared, so publish nothing through these. */
-  unused(): DeviceBooks {
-    return Object.assign(new DeviceBooks(), this, { usage: new Usage() });
+  unused(): DeviceState {
+    return Object.assign(new DeviceState(), this, { usage: new DeviceUsage() });
+  }
+
+  /** A copy of what a new node may reach beside its own devices, with none held. */
+  unusedShared(): DeviceState {
+    const shared = new DeviceState();
+    for (const { source, slices, version } of this.sources())
+      if (slices.some(({ spec }) => !spec.nodeName)) shared.publish(source, slices, version);
+    return shared;
   }
 
   /** Whether some device is not bound to one node, so that work on one node can free it for another. */
@@ -71,7 +79,7 @@ export class DeviceBooks {
     return this.poolsByNode.has(ANY_NODE);
   }
 
-  /** Publishing these into empty books, then taking the live grants, rebuilds these books. */
+  /** Publishing these into an empty state, then taking the live grants, rebuilds this one. */
   sources(): Iterable<DeviceSource> {
     return this.bySource.values();
   }
@@ -102,7 +110,7 @@ export class DeviceBooks {
   }
 
   /** Whether every device that the node reaches is held, and only work on that node can free one. */
-  isSpent(node: DeviceNode): boolean {
+  allDevicesHeld(node: DeviceNode): boolean {
     if (this.hasShared) return false;
     return this.inventoryOf(node).devices.every(({ key }) => this.usage.of(key).millis > 0);
   }
@@ -118,7 +126,7 @@ export class DeviceBooks {
     alsoTaken: readonly DeviceGrant[] = [],
   ): string | undefined {
     if (grants.length === 0) return undefined;
-    return refusalOn(this.inventoryOf(node), new Usage(this.usage).add(alsoTaken), grants);
+    return refusalOn(this.inventoryOf(node), new DeviceUsage(this.usage).add(alsoTaken), grants);
   }
 
   take(grants: readonly DeviceGrant[]): void {

@@ -33,7 +33,7 @@ function offerOf(node: string, { cpu, gpus = 0, custom }: NodeShape): NodeOffer 
 }
 
 /** The production worker and its protocol, over real sockets, on machines that run no process. */
-export class Fleet {
+export class SimulatedWorkers {
   /** Attempts that have reached a worker and were admitted. */
   started = 0;
   private readonly running = new Set<() => void>();

@@ -1,11 +1,11 @@
 import type { NodeState, NodeTile } from '#contracts';
 
-export type Standing = NodeState | 'PAUSED';
+export type NodeStatus = NodeState | 'PAUSED';
 export type Measure = 'busiest' | 'cpu' | 'memory' | 'gpu';
 
-export const STANDINGS: Standing[] = ['ALIVE', 'DRAINING', 'PAUSED', 'DEAD', 'RETIRED'];
+export const STATUSES: NodeStatus[] = ['ALIVE', 'DRAINING', 'PAUSED', 'DEAD', 'RETIRED'];
 
-export function standingOf({ state, paused }: NodeTile): Standing {
+export function statusOf({ state, paused }: NodeTile): NodeStatus {
   return state === 'ALIVE' && paused ? 'PAUSED' : state;
 }
 

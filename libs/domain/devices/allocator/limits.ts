@@ -6,7 +6,7 @@ const REASONS = {
 };
 export type StopCause = keyof typeof REASONS;
 
-export interface Stop {
+export interface SearchLimits {
   /** The same problem always takes the same number of steps. A step is roughly a microsecond. */
   readonly maxSteps?: number;
   /** Steps that several calls share. Each subtracts its own, and stops once fewer than none are left. */
@@ -28,18 +28,18 @@ export class StepCounter {
   private steps = 0;
   private nextPoll = 0;
 
-  constructor(private readonly stop: Stop) {
+  constructor(private readonly limits: SearchLimits) {
     this.add(0);
   }
 
   add(steps: number): void {
-    const { maxSteps = Infinity, budget } = this.stop;
+    const { maxSteps = Infinity, budget } = this.limits;
     this.steps += steps;
     if (budget) budget.stepsLeft -= steps;
     if (this.steps > maxSteps || (budget && budget.stepsLeft < 0)) throw new Stopped('out-of-steps');
     if (this.steps < this.nextPoll) return;
     this.nextPoll = this.steps + STEPS_BETWEEN_POLLS;
-    const cause = this.stop.cause?.();
+    const cause = this.limits.cause?.();
     if (cause) throw new Stopped(cause);
   }
 }
