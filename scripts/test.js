@@ -18,7 +18,7 @@ const passed = runTool('nx', [
 const merged = runTool('vitest', [
   'run',
   `--merge-reports=${reports}`,
-  '--reporter=dot',
+  '--reporter=minimal',
   // Or it would print a seed that no test ran with.
   '--sequence.shuffle=false',
   '--silent=passed-only',
