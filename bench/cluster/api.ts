@@ -27,11 +27,15 @@ export class Api {
     return new Api(await connect({ ...options, noAsyncTraces: true }), token);
   }
 
-  async call<N extends CommandName | QueryName>(name: N, input: Input<N>): Promise<Result<N>> {
+  async call<N extends CommandName | QueryName>(
+    name: N,
+    input: Input<N>,
+    answerMs = ANSWER_MS,
+  ): Promise<Result<N>> {
     const key = familyOf(name) === 'commands' ? `bench-${++this.keys}` : undefined;
     const body = JSON.stringify({ token: this.token, key, input });
     for (const startMs = performance.now(); ; await sleep(RETRY_MS)) {
-      const reply = await this.nats.request(subjectOf(name), body, { timeout: ANSWER_MS }).then(
+      const reply = await this.nats.request(subjectOf(name), body, { timeout: answerMs }).then(
         (message) => message.json<Reply<Result<N>>>(),
         (error: Error) => ({ ok: false as const, error: { message: error.message, retryable: true } }),
       );
@@ -52,8 +56,8 @@ export class Api {
   }
 
   /** Creates a group and waits until it is placed. */
-  async place(input: Input<'group.create'>): Promise<void> {
-    await this.call('group.create', input);
+  async place(input: Input<'group.create'>, createMs?: number): Promise<void> {
+    await this.call('group.create', input, createMs);
     const { state } = await this.call('group.get', { group: input.name, waitMs: 30_000 });
     if (state !== 'CREATED') throw new Error(`group ${input.name} is ${state}`);
   }

@@ -6,6 +6,8 @@ import type { Rig, Scenario } from '../rig.js';
 import { SMALL_BUNDLE } from './groups.js';
 
 const EVENTS = 2_000_000;
+/** NATS may still hand the first request to the gcs that was just killed, and then nobody answers it. */
+const RESEND_MS = 1000;
 
 async function replayRates({ cluster, api }: Rig): Promise<Figures> {
   const [events, file] = [await api.position(), cluster.at('ledger.jsonl')];
@@ -39,7 +41,9 @@ export const restart: Scenario = {
       await api.run({ command: ['true'], array: 2000 });
       samples.push(
         await timeMs(() =>
-          cluster.kill('gcs').then(() => api.place({ name: `next-${round}`, bundles: [SMALL_BUNDLE] })),
+          cluster
+            .kill('gcs')
+            .then(() => api.place({ name: `next-${round}`, bundles: [SMALL_BUNDLE] }, RESEND_MS)),
         ),
       );
     }
