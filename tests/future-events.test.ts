@@ -4,11 +4,13 @@ import { ledgerFormat, type Cursor } from '#contracts';
 import { emptyCluster, evolve, snapshotOf } from '#domain/cluster';
 import { Database, PostgresEventStore } from '#event-store';
 import { chain, eventText, LEASE_MS } from '#runtime';
+import { postgresUrl } from '#servers';
 import { holdsWithin, until, type TestCluster } from '#testing';
-import { ownCluster } from './use-cluster.js';
+import { ownCluster, ownSandbox } from './use-cluster.js';
 
 const FOLLOWERS = ['scheduler', 'worker-gateway', 'autoscaler'];
 const NO_FOLLOWERS = Object.fromEntries(FOLLOWERS.map((name) => [name, 0]));
+const HALTED = { status: 503, error: { code: 'halted', retryable: false } };
 
 interface Planted {
   type: string;
@@ -62,8 +64,9 @@ function logged(cluster: TestCluster, name: string, words: string): string[] {
   return lines.filter((line) => line.includes(words));
 }
 
-async function isReady(cluster: TestCluster, name: string): Promise<boolean> {
-  return (await fetch(`http://127.0.0.1:${cluster.record.ports[name]}/readyz`)).ok;
+async function readiness(cluster: TestCluster, name: string): Promise<object> {
+  const response = await fetch(`http://127.0.0.1:${cluster.record.ports[name]}/readyz`);
+  return { status: response.status, ...(await response.json()) };
 }
 
 const describing = ({ position }: Cursor, { type, version }: Planted) =>
@@ -98,7 +101,7 @@ it('halts the followers, which say so once and harm no task, until they are upgr
     expect(logged(cluster, name, 'dropping state'), name).toEqual([]);
     expect(await cluster.metric(name, 'berth_ledger_position'), name).toBe(at.position - 1);
   }
-  for (const name of FOLLOWERS) expect(await isReady(cluster, name), name).toBe(false);
+  for (const name of FOLLOWERS) expect(await readiness(cluster, name), name).toMatchObject(HALTED);
   expect(await cluster.metric('gcs', 'berth_relay_position')).toBeGreaterThan(at.position);
 
   // Started anew, they too begin beyond the event.
@@ -155,7 +158,24 @@ it.each([
       : describing(at, planted),
   ]);
   expect(cluster.pid(name)).toBe(pid);
-  expect(await isReady(cluster, name)).toBe(false);
+  expect(await readiness(cluster, name)).toMatchObject(HALTED);
+});
+
+it('fails `berth up` with the cause, without waiting for gcs to become ready', async () => {
+  const box = ownSandbox();
+  await box.output('up', '--detach', '--workers', '0');
+  const { ports, postgresPassword: password } = box.folder.read('cluster')!;
+  const database = new Database({ url: postgresUrl({ port: ports.postgres, password }, 'gcs') });
+  await database
+    .query(`UPDATE ledger_entries SET text = 'not an event' WHERE position = 1`, [])
+    .then(() => database.query('DELETE FROM snapshots', []))
+    .finally(() => database.close());
+  await box.output('down');
+
+  expect(await box.berth('up', '--detach')).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/gcs does not start.*will not lead: position 1: /s),
+  });
 });
 
 it('discards a snapshot of another version, in a follower and in gcs', async () => {

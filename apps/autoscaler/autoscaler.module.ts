@@ -10,6 +10,7 @@ import type { EventStore, GcsLink, Host } from '#runtime';
 import {
   BusModule,
   GCS_LINK,
+  HALTED,
   HealthModule,
   HOST,
   LedgerFeed,
@@ -78,8 +79,9 @@ export class AutoscalerModule implements OnModuleInit, OnApplicationBootstrap, B
 
   onModuleInit(): void {
     const { duties, readiness, metrics } = this;
+    readiness.addCheck(() => (this.core.halted ? HALTED : undefined));
     // A standby is ready too.
-    readiness.addCondition(() => !this.core.halted && this.reachesStore());
+    readiness.addCondition(() => this.reachesStore());
     metrics.gauge('berth_leading', '1 while this process leads.', () => Number(duties.leading));
     metrics.gauge('berth_instances', 'Instances that are not terminated.', () => this.prices().length);
     metrics.gauge('berth_cost_per_hour', 'Their price an hour.', () =>

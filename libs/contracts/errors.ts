@@ -12,6 +12,7 @@ const HTTP_STATUS = new Map([
   ['busy', 429],
   ['internal', 500],
   ['unavailable', 503],
+  ['halted', 503],
 ]);
 
 export const errorBody = z.strictObject({ code: z.string(), message: z.string(), retryable: z.boolean() });

@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs';
+import { BerthError, type ErrorBody } from '#contracts';
 import {
   LOOPBACK,
   NATS_USER,
@@ -46,14 +47,12 @@ export function portNames(layout: Layout): string[] {
 }
 
 async function answersReady(port: number): Promise<boolean> {
-  try {
-    const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
-    const response = await fetch(`http://${LOOPBACK}:${port}/readyz`, { signal });
-    await response.arrayBuffer();
-    return response.ok;
-  } catch {
-    return false;
-  }
+  const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
+  const answer = await fetch(`http://${LOOPBACK}:${port}/readyz`, { signal })
+    .then((response) => response.json() as Promise<{ ok?: true; error?: ErrorBody }>)
+    .catch(() => undefined);
+  if (answer?.error?.code === 'halted') throw new BerthError('halted', answer.error.message);
+  return answer?.ok === true;
 }
 
 /** Turns a layout, with its ports chosen, into addresses and the programs of the control plane. */

@@ -68,24 +68,21 @@ export class Supervisor {
     return [...this.slots.keys()].flatMap((name) => this.running(name) ?? []);
   }
 
-  /** The first process that is not as wanted and ready. Throws about one that keeps failing. */
+  /** The first process that is not as wanted and ready. Throws about one that keeps failing or has halted. */
   async awaited(
     names = [...this.slots.keys()].filter((name) => !this.held.has(name)),
   ): Promise<string | undefined> {
     const failing = names.find(
       (name) => this.slot(name).failures >= FAILURES_TO_REPORT && !this.running(name),
     );
-    if (failing) {
-      const file = this.folder.logFile(failing);
-      throw new BerthError(
-        'start-failed',
-        `${failing} does not start. The end of ${file}:\n${logTail(file)}`,
-      );
-    }
+    if (failing) throw this.startFailure(failing);
     for (const name of names) {
       const { wanted, step } = this.slot(name);
       if (step || this.running(name)?.fingerprint !== (wanted && fingerprintOf(wanted))) return name;
-      if (wanted && !(await wanted.isReady())) return name;
+      const ready = await wanted?.isReady().catch((error: Error) => {
+        throw error instanceof BerthError && error.code === 'halted' ? this.startFailure(name) : error;
+      });
+      if (ready === false) return name;
       // It does start, whatever ended it before.
       this.slot(name).failures = 0;
     }
@@ -98,6 +95,11 @@ export class Supervisor {
     clearInterval(this.timer);
     await Promise.all([...this.slots.values()].map(({ step }) => step));
     return this.all();
+  }
+
+  private startFailure(name: string): BerthError {
+    const file = this.folder.logFile(name);
+    return new BerthError('start-failed', `${name} does not start. The end of ${file}:\n${logTail(file)}`);
   }
 
   private slot(name: string): Slot {

@@ -1,5 +1,6 @@
 import { Inject, Module, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
 import { Bus, NatsGcsLink, RequestServer, StreamServer } from '#bus';
+import { BerthError } from '#contracts';
 import type { Host } from '#runtime';
 import { HealthModule, Readiness } from './health.module.js';
 import { HOST, SERVICE_NAME, SETTINGS } from './host.module.js';
@@ -49,7 +50,7 @@ export class BusModule implements OnModuleInit, OnApplicationShutdown {
 
   onModuleInit(): void {
     const { bus, readiness, metrics } = this;
-    readiness.addCheck(() => (bus.connected ? undefined : 'waiting for NATS'));
+    readiness.addCheck(() => (bus.connected ? undefined : new BerthError('unavailable', 'waiting for NATS')));
     metrics.gauge('berth_nats_connected', '1 while connected to NATS.', () => Number(bus.connected));
     bus.start();
   }

@@ -3,17 +3,20 @@ import { BerthError } from '#contracts';
 import { SERVICE_NAME } from './host.module.js';
 
 /** Gives why the service cannot work now, or nothing. */
-type Check = () => string | undefined | Promise<string | undefined>;
+type Check = () => BerthError | undefined | Promise<BerthError | undefined>;
+
+/** Waiting will not mend this one. The cause stays in the log, as /readyz needs no token. */
+export const HALTED = new BerthError('halted', 'it met an event that this release cannot read; see its log');
 
 /** What /readyz asks. Each module adds the conditions that it knows of. */
 @Injectable()
 export class Readiness implements OnModuleDestroy {
   private readonly checks: Check[] = [];
-  private readonly notReady: string;
+  private readonly notReady: BerthError;
   private stopping = false;
 
   constructor(@Inject(SERVICE_NAME) name: string) {
-    this.notReady = `${name} is not ready`;
+    this.notReady = new BerthError('unavailable', `${name} is not ready`);
   }
 
   addCheck(check: Check): void {
@@ -26,7 +29,7 @@ export class Readiness implements OnModuleDestroy {
   }
 
   /** The reason of the first check that fails. */
-  async obstacle(): Promise<string | undefined> {
+  async obstacle(): Promise<BerthError | undefined> {
     if (this.stopping) return this.notReady;
     for (const check of this.checks) {
       const obstacle = await check();
@@ -52,7 +55,7 @@ class HealthController {
   @Get('readyz')
   async ready(): Promise<object> {
     const obstacle = await this.readiness.obstacle();
-    if (obstacle) throw new BerthError('unavailable', obstacle);
+    if (obstacle) throw obstacle;
     return { ok: true };
   }
 }

@@ -10,7 +10,7 @@ import { OnStream, StreamServer } from '#bus';
 import type { LedgerEntry } from '#contracts';
 import { Follower, type GcsLink, type Host, type LedgerListener, type LedgerProgress } from '#runtime';
 import { BusModule, GCS_LINK } from './bus.module.js';
-import { HealthModule, Readiness } from './health.module.js';
+import { HALTED, HealthModule, Readiness } from './health.module.js';
 import { HOST } from './host.module.js';
 import { Metrics, MetricsModule } from './metrics.module.js';
 
@@ -77,9 +77,7 @@ export class LedgerFeedModule implements OnModuleInit {
   onModuleInit(): void {
     const { feed, streams, readiness, metrics } = this;
     streams.readWhile('events', () => feed.followers.size > 0);
-    readiness.addCheck(() =>
-      feed.halted ? 'the ledger has an event that this release cannot read' : undefined,
-    );
+    readiness.addCheck(() => (feed.halted ? HALTED : undefined));
     metrics.gauge('berth_ledger_position', 'The last event that was applied.', () => feed.position);
   }
 }

@@ -35,6 +35,10 @@ export class Gcs {
     return this.term !== undefined;
   }
 
+  get halted(): boolean {
+    return this.leadership.halted;
+  }
+
   start(): void {
     this.leadership.start();
   }

@@ -25,6 +25,7 @@ export interface Program extends Invocation {
   stopSignal: NodeJS.Signals;
   /** Runs before each start. */
   prepare?(): Promise<void>;
+  /** Rejects if the process says that it never will be. */
   isReady(): Promise<boolean>;
 }
 
