@@ -207,6 +207,19 @@ describe('a keeper', () => {
     expect(spooled('a1').stdout).toBe('160000\n');
   });
 
+  it('exits on a signal that comes just before it waits', async () => {
+    const signalBeforeWait = `
+      use lib '${SOURCE}';
+      use Keeper;
+      my $wait_ms = \\&Keeper::wait_ms;
+      *Keeper::wait_ms = sub { my $ms = &$wait_ms; kill TERM => $$ if $_[0]{greeted}; return $ms };
+      require '${SOURCE}/main.pl';`;
+    fs.writeFileSync(at('main.pl'), signalBeforeWait);
+    const keeper = startKeeper({}, dir);
+    keeper.worker.hello();
+    expect(await keeper.exitCode).toBe(0);
+  });
+
   it('needs its files only while it starts', async () => {
     fs.cpSync(SOURCE, at('program'), { recursive: true });
     const keeper = startKeeper({}, at('program'));

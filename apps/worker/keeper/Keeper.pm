@@ -22,6 +22,8 @@ use Task;
 
 my $FIRST_WORKER_DESCRIPTOR = 3;
 my $LOCK_CHECK_MS = 500;
+# A signal that comes just before a wait does not end it, so no wait is longer than this.
+my $MAX_WAIT_MS = 1000;
 my $MAX_WARNINGS_PER_ATTEMPT = 100;
 
 my %HANDLERS = (
@@ -113,13 +115,13 @@ sub turn {
   return;
 }
 
-# Until the nearest deadline. Undefined if there is none.
+# Until the nearest deadline.
 sub wait_ms {
   my ($self) = @_;
   return 0 if $self->{leaving_because} && $self->{task} && !$self->{task}->must_kill;
   my $wait_ms = $self->{task} ? $self->{task}->wait_ms : undef;
-  return $wait_ms if $self->{greeted};
-  return defined $wait_ms && $wait_ms < $LOCK_CHECK_MS ? $wait_ms : $LOCK_CHECK_MS;
+  my $most_ms = $self->{greeted} ? $MAX_WAIT_MS : $LOCK_CHECK_MS;
+  return defined $wait_ms && $wait_ms < $most_ms ? $wait_ms : $most_ms;
 }
 
 sub advance_task {

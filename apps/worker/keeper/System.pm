@@ -29,14 +29,14 @@ my %pipe_handles;
 # Monotonic, from no particular start.
 sub now_ms { return (POSIX::times())[0] * $MS_PER_TICK }
 
-# Waits for a descriptor, a signal or the time, which may be undefined. Returns the bits of the descriptors
-# that can be read, or an empty string if nothing is ready.
+# Waits for a descriptor, a signal or the time. Returns the bits of the descriptors that can be read, or an
+# empty string if nothing is ready.
 sub wait_for {
   my ($to_read, $to_write, $wait_ms) = @_;
   my ($readable, $writable) = ('', '');
   vec($readable, $_, 1) = 1 for @$to_read;
   vec($writable, $_, 1) = 1 for @$to_write;
-  my $count = select $readable, $writable, undef, defined $wait_ms ? $wait_ms / 1000 : undef;
+  my $count = select $readable, $writable, undef, $wait_ms / 1000;
   die "cannot wait: $!\n" if $count < 0 && $! != POSIX::EINTR;
   return $count > 0 ? $readable : '';
 }

@@ -17,8 +17,6 @@ use System;
 my $QUIET_MS = 20;
 my $KILL_AGAIN_MS = 10;
 my $POLL_MS = 50;
-# SIGCHLD is missed if it comes just before a wait.
-my $REAP_AGAIN_MS = 1000;
 my $MAX_REAPS_PER_TURN = 1000;
 my $MAX_FINAL_READS = 64;
 my $FAILURE_BYTES = 64;
@@ -114,11 +112,12 @@ sub descriptors {
   return (@{ $self->{pipes} }, grep { defined } @$self{qw(exit_descriptor failure_pipe)});
 }
 
+# Undefined if the task has no deadline.
 sub wait_ms {
   my ($self) = @_;
   return $KILL_AGAIN_MS if $self->must_kill;
   return $POLL_MS if !defined $self->{exit_descriptor} || ($self->{output} && $self->{output}->has_pending);
-  return $REAP_AGAIN_MS;
+  return;
 }
 
 # Does what has become possible. Returns the result once no process is left.
