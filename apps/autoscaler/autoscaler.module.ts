@@ -79,7 +79,10 @@ export class AutoscalerModule implements OnModuleInit, OnApplicationBootstrap, B
 
   onModuleInit(): void {
     const { duties, readiness, metrics } = this;
-    readiness.addCheck(() => (this.core.halted ? HALTED : undefined));
+    readiness.addCondition(
+      () => !this.core.halted,
+      () => HALTED,
+    );
     // A standby is ready too.
     readiness.addCondition(() => this.reachesStore());
     metrics.gauge('berth_leading', '1 while this process leads.', () => Number(duties.leading));

@@ -91,8 +91,10 @@ export class GcsModule implements OnModuleInit, OnApplicationBootstrap, BeforeAp
     const { core, duties, readiness, metrics } = this;
     const { totals } = this.dispatcher;
     // A standby is ready when there is a leader to pass requests on to.
-    readiness.addCheck(async () => (core.halted && !(await this.reachesLeader()) ? HALTED : undefined));
-    readiness.addCondition(() => core.leading || this.reachesLeader());
+    readiness.addCondition(
+      () => core.leading || this.reachesLeader(),
+      () => (core.halted ? HALTED : undefined),
+    );
     metrics.gauge('berth_gcs_leading', '1 while this process leads.', () => Number(core.leading));
     metrics.gauge('berth_ledger_position', 'The last event that was committed.', () => core.stats().position);
     metrics.gauge(

@@ -50,7 +50,10 @@ export class BusModule implements OnModuleInit, OnApplicationShutdown {
 
   onModuleInit(): void {
     const { bus, readiness, metrics } = this;
-    readiness.addCheck(() => (bus.connected ? undefined : new BerthError('unavailable', 'waiting for NATS')));
+    readiness.addCondition(
+      () => bus.connected,
+      () => new BerthError('unavailable', 'waiting for NATS'),
+    );
     metrics.gauge('berth_nats_connected', '1 while connected to NATS.', () => Number(bus.connected));
     bus.start();
   }

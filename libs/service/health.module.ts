@@ -2,8 +2,11 @@ import { Controller, Get, Inject, Injectable, Module, type OnModuleDestroy } fro
 import { BerthError } from '#contracts';
 import { SERVICE_NAME } from './host.module.js';
 
-/** Gives why the service cannot work now, or nothing. */
-type Check = () => BerthError | undefined | Promise<BerthError | undefined>;
+interface Condition {
+  holds: () => boolean | Promise<boolean>;
+  /** Asked when it does not hold. Without a reason, the service is just "not ready". */
+  reason?: () => BerthError | undefined;
+}
 
 /** Waiting will not mend this one. The cause stays in the log, as /readyz needs no token. */
 export const HALTED = new BerthError('halted', 'it met an event that this release cannot read; see its log');
@@ -11,7 +14,7 @@ export const HALTED = new BerthError('halted', 'it met an event that this releas
 /** What /readyz asks. Each module adds the conditions that it knows of. */
 @Injectable()
 export class Readiness implements OnModuleDestroy {
-  private readonly checks: Check[] = [];
+  private readonly conditions: Condition[] = [];
   private readonly notReady: BerthError;
   private stopping = false;
 
@@ -19,22 +22,14 @@ export class Readiness implements OnModuleDestroy {
     this.notReady = new BerthError('unavailable', `${name} is not ready`);
   }
 
-  addCheck(check: Check): void {
-    this.checks.push(check);
+  addCondition(holds: Condition['holds'], reason?: Condition['reason']): void {
+    this.conditions.push({ holds, reason });
   }
 
-  /** A check with no reason of its own to give. */
-  addCondition(holds: () => boolean | Promise<boolean>): void {
-    this.addCheck(async () => ((await holds()) ? undefined : this.notReady));
-  }
-
-  /** The reason of the first check that fails. */
+  /** The reason of the first condition that fails. */
   async obstacle(): Promise<BerthError | undefined> {
     if (this.stopping) return this.notReady;
-    for (const check of this.checks) {
-      const obstacle = await check();
-      if (obstacle) return obstacle;
-    }
+    for (const { holds, reason } of this.conditions) if (!(await holds())) return reason?.() ?? this.notReady;
     return undefined;
   }
 

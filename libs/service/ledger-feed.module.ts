@@ -77,7 +77,10 @@ export class LedgerFeedModule implements OnModuleInit {
   onModuleInit(): void {
     const { feed, streams, readiness, metrics } = this;
     streams.readWhile('events', () => feed.followers.size > 0);
-    readiness.addCheck(() => (feed.halted ? HALTED : undefined));
+    readiness.addCondition(
+      () => !feed.halted,
+      () => HALTED,
+    );
     metrics.gauge('berth_ledger_position', 'The last event that was applied.', () => feed.position);
   }
 }
