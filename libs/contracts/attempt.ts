@@ -27,6 +27,8 @@ export const measurements = z.strictObject({
   message: text(2048).optional(),
   startedAtMs: instantMs.optional(),
   endedAtMs: instantMs.optional(),
+  /** How much of that time it was paused, with its lease lapsed. */
+  pausedMs: count.optional(),
   cpuMs: count.optional(),
   peakMemoryBytes: count.optional(),
 });

@@ -24,7 +24,7 @@ export type ProtocolRange = z.infer<typeof protocolRange>;
 
 /**
  * 1: a peer refuses whatever it does not know, so nothing new may be sent to it.
- * 2: a peer ignores what it does not know, and the worker offers a range of versions.
+ * 2: a peer ignores what it does not know, the worker offers a range of versions, and it enforces leases.
  */
 export const GATEWAY_PROTOCOLS: ProtocolRange = { oldest: 1, newest: 2 };
 export const WORKER_PROTOCOLS: ProtocolRange = { oldest: 2, newest: 2 };
@@ -68,10 +68,17 @@ const introduction = z.object({
   protocol: z.union([count, protocolRange]),
 });
 
+export const healthProblem = text(500).min(1);
+
 export const hello = introduction.extend({
   token: z.string().max(512),
-  /** Made once with the worker's folder, so that two machines under one name are told apart. */
+  /** Made once with the worker's journal, and copied with it. */
   journal: id,
+  /**
+   * Names the worker's lock on its folder, on this boot of this machine, so no copy of any file has it. A process
+   * that shows the lock of an earlier one proves that one gone, and has accounted for all its keepers.
+   */
+  lock: id.optional(),
   /** Counts the journal's connections, so that a delayed `hello` cannot displace a later one. */
   generation: count,
   offer,
@@ -80,6 +87,8 @@ export const hello = introduction.extend({
   /** Attempts that are over, and not yet removed. */
   finished: z.array(id),
   shuttingDown: z.boolean().optional(),
+  /** What the health command last found wrong. */
+  problem: healthProblem.optional(),
   /** The stamp of the last desired state. If the ledger lacks that event, it was restored from a backup. */
   seen: z.object({ position: count, hash: sha256 }).optional(),
 });
@@ -107,7 +116,9 @@ export const attemptReport = z.discriminatedUnion('kind', [
     signal: text(32).optional(),
     message: text(2048).optional(),
     startedAtMs: instantMs.optional(),
+    /** `startedAtMs` and the time that a monotonic clock has counted since. */
     endedAtMs: instantMs.optional(),
+    pausedMs: count.optional(),
     cpuMs: count.optional(),
     peakMemoryBytes: count.optional(),
     kind: z.literal('ended'),
@@ -136,12 +147,22 @@ export const selfDrain = z.object({
 export const workerMessage = z.discriminatedUnion('type', [
   hello,
   /** At once after `welcome` or `probe`, on meaningful change, soon after a decline, and every KEEPALIVE_MS. */
-  z.object({ type: z.literal('view'), version: count, freeBytes: count.optional(), holding: count }),
+  z.object({
+    type: z.literal('view'),
+    version: count,
+    freeBytes: count.optional(),
+    holding: count,
+    /** On the clock that leases are counted by. */
+    sentAtMs: z.number().optional(),
+  }),
+  /** After each run of the health command that fails, and the first that passes after those. */
+  z.object({ type: z.literal('health'), problem: healthProblem.optional() }),
   z.object({ type: z.literal('reports'), reports: z.array(attemptReport).max(500) }),
   logChunk.extend({ type: z.literal('log') }),
   /** Asks for the bytes of a shipped folder from `offset` on. */
   z.object({ type: z.literal('fetch'), attempt: id, offset: count }),
   selfDrain.extend({ type: z.literal('drain') }),
+  /** Only when no process of any attempt is left. */
   z.object({ type: z.literal('goodbye') }),
 ]);
 export type WorkerMessage = z.infer<typeof workerMessage>;
@@ -174,6 +195,8 @@ const assignment = z.object({
   workdir: sha256.optional(),
   secrets: z.array(z.string()).optional(),
   timeoutMs: count.optional(),
+  /** It is paused this long after the cluster last confirmed the node. Without one, it never is. */
+  leaseMs: count.optional(),
   /** `admit`: reserve room and report, but start nothing. `stop`: SIGTERM now, SIGKILL after `graceMs`. */
   phase: z.enum(['admit', 'run', 'stop']),
   graceMs: count,
@@ -186,13 +209,18 @@ export type Assignment = z.infer<typeof assignment>;
 const stamp = { connection: id, position: count, hash: sha256.optional() };
 
 export const gatewayMessage = z.discriminatedUnion('type', [
-  /** The whole desired state. Whatever is not listed is killed at once and forgotten. */
+  /**
+   * The whole desired state. Whatever is not listed is killed at once and forgotten. It confirms the node as of when
+   * its `hello` was sent.
+   */
   z.object({
     type: z.literal('welcome'),
     ...stamp,
     /** The agreed version, for a worker that offered a range. */
     protocol: count.optional(),
     attempts: z.array(assignment),
+    /** These are desired too. They did not fit the frame, and follow in changes. */
+    later: z.array(id).optional(),
   }),
   z.object({ type: z.literal('change'), ...stamp, put: z.array(assignment), remove: z.array(id) }),
   /** The ledger has given these up. Kill them and, once they are gone, say `hello` again. */
@@ -203,7 +231,11 @@ export const gatewayMessage = z.discriminatedUnion('type', [
   z.object({ type: z.literal('error'), message: z.string() }),
   z.object({ type: z.literal('probe') }),
   /** Answers a view, so that a worker can tell a stalled connection. */
-  z.object({ type: z.literal('heard') }),
+  z.object({
+    type: z.literal('heard'),
+    /** Renews every lease: on the view's clock, a time at which the ledger had not given the node up. */
+    confirmedAtMs: z.number().optional(),
+  }),
   /** This chunk and all before it are stored. */
   z.object({ type: z.literal('logged'), attempt: id, index: count }),
   /** Answers `fetch`. Without `totalBytes` there is no such folder. */

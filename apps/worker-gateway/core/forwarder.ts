@@ -49,6 +49,8 @@ export class Forwarder {
         const { reason, deadlineMs } = message;
         return this.report(connection, { kind: 'drain', ...connection.from, reason, deadlineMs });
       }
+      case 'health':
+        return this.report(connection, { kind: 'health', ...connection.from, problem: message.problem });
       case 'goodbye':
         return this.report(connection, { kind: 'goodbye', ...connection.from });
     }

@@ -1,4 +1,10 @@
-import { BerthError, formatProtocols, WORKER_PROTOCOLS, type GatewayMessage } from '#contracts';
+import {
+  BerthError,
+  formatProtocols,
+  WORKER_PROTOCOLS,
+  type GatewayMessage,
+  type NodeOffer,
+} from '#contracts';
 import { Connection } from './connection.js';
 import { OutputUploader } from './output-uploader.js';
 import type { WorkerPorts } from './ports.js';
@@ -64,6 +70,16 @@ export class Worker {
       this.reconciler.recover();
       this.connection.open();
     });
+  }
+
+  get offer(): NodeOffer {
+    return this.ports.settings.offer;
+  }
+
+  /** An offer travels only in `hello`. */
+  changeOffer(offer: NodeOffer): void {
+    this.ports.settings.offer = offer;
+    if (this.resolveRun) this.connection.reopen('the offer has changed');
   }
 
   /** Takes no more work, lets the rest finish until the deadline, and leaves. */

@@ -4,6 +4,7 @@ import { formatBytes } from '#contracts';
 import type { ProcessEnd } from '../core/index.js';
 import type { CgroupUsage } from './attempt-cgroups.js';
 import type { KeeperResult } from './keeper/protocol.js';
+import { usageOf } from './usage.js';
 
 const MESSAGE_LENGTH = 2000;
 const SHOWN_LENGTH = 500;
@@ -51,9 +52,7 @@ export function processEnd(
   invocation: Invocation,
 ): ProcessEnd {
   if (result?.kind === 'failed') return startFailure(describeFailure(result, invocation));
-  const peakMemoryBytes = Math.max(usage.peakBytes ?? 0, (result?.peakKib ?? 0) * 1024) || undefined;
-  const cpuMs = usage.cpuMs ?? result?.cpuMs;
-  const measured = { ...(result && exitOf(result.status)), cpuMs, peakMemoryBytes };
+  const measured = { ...(result && exitOf(result.status)), ...usageOf(usage, result) };
   if (usage.oomKilled && result?.status !== 0) return { reason: 'OOM', ...measured };
   if (!result || result.abandoned)
     return { reason: 'LOST', ...measured, message: 'the worker died under it' };

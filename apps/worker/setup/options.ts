@@ -49,6 +49,7 @@ const schema = z.object({
   maxTasks: whole(1, 100_000),
   address: nodeOffer.shape.address.optional(),
   gpus: whole(0, 128).optional(),
+  gpuDevices: text(8192).optional(),
   gpuModel: text(64).min(1).optional(),
   gpuMemory: memory.optional(),
   devices: z.array(z.string()).default([]),
@@ -101,6 +102,10 @@ export function workerCommand(): Command {
     .option(
       '--address <host>',
       'where the members of a gang reach this machine (default: the address from which it reaches the gateway)',
+    )
+    .option(
+      '--gpu-devices <list>',
+      'offer only these cards or MIG instances, by index or UUID (default: those of CUDA_VISIBLE_DEVICES, or all)',
     )
     .option('--gpus <count>', 'declare this many GPUs, and do not ask nvidia-smi')
     .option('--gpu-model <model>', 'the model of the declared GPUs')

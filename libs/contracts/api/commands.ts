@@ -62,8 +62,8 @@ export const commands = {
   ),
   'node.retire': operation(
     'administrator',
-    'Take a dead node, or a drained and empty one, out for good.',
-    z.strictObject({ node: name }),
+    'Take a dead node, or a drained and empty one, out for good. This vouches that nothing runs there any more, so its lost tasks run again at once. With ifEmpty, a node that has lost tasks is refused instead.',
+    z.strictObject({ node: name, ifEmpty: z.boolean().optional() }),
     nothing,
   ),
   apply: operation(

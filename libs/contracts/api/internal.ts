@@ -4,7 +4,7 @@ import { cursor, ledgerEntry, snapshotHeader } from '../ledger.js';
 import { count, id, name, sha256 } from '../names.js';
 import { workerView } from '../node.js';
 import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
-import { attemptReport, hello, selfDrain } from '../worker-protocol.js';
+import { attemptReport, healthProblem, hello, selfDrain } from '../worker-protocol.js';
 import { nothing, operation, waitMs } from './operation.js';
 import { storedLogChunk } from './queries.js';
 import { waitExplanation } from './views.js';
@@ -40,6 +40,7 @@ export const nodeReport = z.discriminatedUnion('kind', [
   z.strictObject({ kind: z.literal('unacknowledged'), ...from, viewVersion: count, attempt: id }),
   z.strictObject({ kind: z.literal('keepalive'), ...from, view: workerView }),
   selfDrain.extend({ kind: z.literal('drain'), ...from }),
+  z.strictObject({ kind: z.literal('health'), ...from, problem: healthProblem.optional() }),
   z.strictObject({ kind: z.literal('goodbye'), ...from }),
 ]);
 export type NodeReport = z.infer<typeof nodeReport>;

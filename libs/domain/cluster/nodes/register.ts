@@ -1,14 +1,12 @@
-import type { Checked, NodeOffer } from '#contracts';
-import { covers } from '../../fit/index.js';
-import { checkSize, reject, type Context, type Decision } from '../decision.js';
+import type { Checked } from '#contracts';
+import { reject, type Context, type Decision } from '../decision.js';
 import { isCleared, type Node } from '../entities.js';
 import { endAttempt } from '../jobs/end.js';
 import { drainSelf, nodeNamed } from './drain.js';
+import { checkOffer, same, stillHolds } from './offer.js';
 import { loseNode } from './reports.js';
 
 type Hello = Checked<'node.register'>;
-
-const same = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
 
 function tokenOf({ cluster }: Context, { digest, node }: Hello): string {
   const token =
@@ -16,16 +14,6 @@ function tokenOf({ cluster }: Context, { digest, node }: Hello): string {
   if (token.grant.node !== node)
     reject('forbidden', `token: ${token.grant.name} is not a worker's token for the node ${node}`);
   return token.id;
-}
-
-function checkOffer({ node, offer }: Hello): void {
-  checkSize('the offer', offer);
-  const foreign = offer.slices?.find(({ spec }) => spec.nodeName !== node);
-  if (foreign)
-    reject(
-      'invalid',
-      `slice ${foreign.metadata.name}: spec.nodeName must be ${node}; apply shared devices with berth apply`,
-    );
 }
 
 function checkSuccession({ name, life, registration }: Node, hello: Hello): void {
@@ -37,14 +25,6 @@ function checkSuccession({ name, life, registration }: Node, hello: Hello): void
   } else if (hello.generation < registration.generation) {
     reject('unavailable', `${name} has made a later connection`);
   }
-}
-
-/** Whether what the node holds still fits what the worker now offers. */
-function stillHolds(node: Node, offer: NodeOffer): boolean {
-  const holdsDevices =
-    [...node.bundles].some(({ devices }) => devices) ||
-    [...node.attempts].some(({ placed }) => placed.devices);
-  return covers(offer.resources, node.used) && (!holdsDevices || same(offer.slices, node.offer.slices));
 }
 
 /** An attempt that may have started, and that the worker no longer knows, will never be reported. */
@@ -65,7 +45,7 @@ export function* registerNode(context: Context, hello: Hello): Decision<string[]
   const known = cluster.nodes.get(name);
   if (known?.life === 'retired') reject('node-retired', `${name} is retired; join under another name`);
   const token = tokenOf(context, hello);
-  checkOffer(hello);
+  checkOffer(name, offer);
   if (known) checkSuccession(known, hello);
   if (known?.registration.connection === connection) return [];
 

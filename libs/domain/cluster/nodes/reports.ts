@@ -38,6 +38,7 @@ export function* takeNodeReport(context: Context, said: NodeReport): Decision {
   const node = nodeOn(context.cluster, said);
   if (!node) return;
   if (said.kind === 'keepalive') return yield* takeKeepalive(node, said.view);
+  if (said.kind === 'health') return;
   if (said.kind === 'drain') return yield* drainSelf(context, node, said.reason, said.deadlineMs);
   if (said.kind === 'goodbye') return yield* loseNode(context, node, 'goodbye');
 
