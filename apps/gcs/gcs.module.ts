@@ -62,6 +62,8 @@ const LEADER_TIMEOUT_MS = 1000;
             yieldAfterMs: settings.BERTH_YIELD_AFTER,
             admitWithinMs: settings.BERTH_ADMIT_WITHIN,
             backlogBytes: settings.BERTH_BACKLOG_LIMIT,
+            leaseMs: settings.BERTH_LEASE,
+            maxGraceMs: settings.BERTH_MAX_GRACE,
             requestsPerSecond: settings.BERTH_REQUESTS_PER_SECOND,
             retentionMs: settings.BERTH_RETENTION,
             snapshotEvery: settings.BERTH_SNAPSHOT_EVERY,

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { bytes } from '#contracts';
+import { bytes, lease } from '#contracts';
 import {
   databaseSettings,
   positiveDurationMs,
@@ -33,6 +33,12 @@ export const gcsSettings = serviceSettings
     BERTH_ADMIT_WITHIN: positiveDurationMs
       .optional()
       .describe('How long workers have to admit a gang or an at-most-once task. Default: 10s.'),
+    BERTH_LEASE: lease
+      .optional()
+      .describe('How long a task may run unheard, unless its job sets a lease of its own. Default: 2m.'),
+    BERTH_MAX_GRACE: positiveDurationMs
+      .optional()
+      .describe('The longest grace period that a job gets, whatever it asks for. Default: 1h.'),
     BERTH_BACKLOG_LIMIT: bytes
       .optional()
       .describe('The size of the unfinished jobs and groups that one project may have. Default: 256Mi.'),

@@ -12,7 +12,7 @@ const CLOSE_TIMEOUT_MS = 2000;
 export const SOCKET_BOUNDS = {
   /** Received from and sent to all sockets that are not registered. */
   strangerBytes: 64 * MIB,
-  /** A worker may leave this much unread for good, and more only for `unreadMs`: a burst of large specs passes. */
+  /** A worker may leave this much unread for good, and more only for `unreadMs`. */
   unreadBytes: 16 * MIB,
   unreadMs: 10_000,
   mostUnreadBytes: 256 * MIB,
@@ -40,9 +40,9 @@ export function serveWorkers(
       stream.on('data', count);
       const send = boundedSend(socket, host, bounds);
       const listener = accept({
-        send(frame) {
+        send(frame, flushed) {
           strangers.charge(socket, frame.length);
-          send(frame);
+          send(frame, flushed);
         },
         close: () => socket.close(),
         registered() {
@@ -77,10 +77,10 @@ function boundedSend(
     socket.terminate();
   };
   socket.on('close', () => cancelDeadline?.());
-  return (frame) => {
+  return (frame, flushed) => {
     dropAbove(bounds.mostUnreadBytes);
     if (socket.readyState !== socket.OPEN) return;
-    socket.send(frame);
+    socket.send(frame, flushed);
     if (socket.bufferedAmount <= bounds.unreadBytes) return;
     cancelDeadline ??= clock.after(bounds.unreadMs, () => {
       cancelDeadline = undefined;

@@ -37,6 +37,21 @@ export type Measurements = z.infer<typeof measurements>;
 export const ending = measurements.extend({ reason: endReason });
 export type Ending = z.infer<typeof ending>;
 
+/** How gcs knows that an attempt which was lost or declined does not run. */
+export const evidence = z.enum([
+  /** Its worker said so. */
+  'reported',
+  /** Its node's connection had closed before it was placed. */
+  'never-sent',
+  'goodbye',
+  /** Its worker came back without it. */
+  'worker-returned',
+  /** An administrator or a provider vouched that the machine is gone. */
+  'retired',
+  'lease-lapsed',
+]);
+export type Evidence = z.infer<typeof evidence>;
+
 /** What becomes of a task, or a whole gang, once its attempt has ended. */
 export const verdict = z.strictObject({
   outcome: z.enum(['SUCCEEDED', 'FAILED', 'CANCELLED', 'REQUEUED']),
@@ -70,6 +85,7 @@ export const endedAttempt = placedAttempt.extend({
   placedAtMs: instantMs,
   /** The position of the event that brought this end about, or else of the placement. */
   causePosition: count,
+  evidence: evidence.optional(),
   /** Absent for a member of a gang: `gang.settled` gives one verdict for all. */
   verdict: verdict.optional(),
 });

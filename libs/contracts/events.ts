@@ -32,6 +32,10 @@ const rules = z.strictObject({
   admitWithinMs: count,
   /** Of unfinished jobs and groups in one project. The cluster takes twice as much. */
   backlogBytes: count,
+  /** Of jobs that set none. */
+  leaseMs: count,
+  /** No job gets a longer grace period. */
+  maxGraceMs: count,
 });
 export type Rules = z.infer<typeof rules>;
 
@@ -56,6 +60,8 @@ export const eventData = {
       connection: z.string(),
       gateway: z.string(),
       journal: z.string(),
+      /** Tells the worker from one that has a copy of its files. A worker of protocol 1 does not say. */
+      lock: z.string().optional(),
       generation: count,
       token: z.string(),
       /** Absent when it is the same as at the last registration. */
@@ -64,7 +70,9 @@ export const eventData = {
     .describe('A worker connected. The node is alive and belongs to this connection.'),
   'node.died': ofNode
     .extend({ reason: z.enum(['closed', 'silent', 'goodbye']) })
-    .describe('The node is gone. Its attempts and bundles end in the same commit.'),
+    .describe(
+      'The node is gone. In the same commit its bundles are released, and its attempts end or are lost.',
+    ),
   'node.draining': ofNode.extend(drain.shape).describe('Nothing more is placed on the node.'),
   'node.undrained': ofNode.describe('The node takes work again.'),
   'node.retired': ofNode.describe('The node is out of the cluster for good, and may be terminated.'),
@@ -95,6 +103,8 @@ export const eventData = {
     .extend({
       /** Present when the worker must admit the attempt by then, and wait for `attempt.cleared` to start it. */
       admitByMs: instantMs.optional(),
+      /** Its keeper pauses it when the node has been unheard for this long. Absent when the job allows overlap. */
+      leaseMs: count.optional(),
     })
     .describe('A task holds resources on a node. The members of a gang are placed in one run of events.'),
   'attempt.admitted': ofAttempt
@@ -107,8 +117,14 @@ export const eventData = {
   'attempt.stopping': ofAttempt
     .extend({ reason: stopReason, killAtMs: instantMs, causePosition: count })
     .describe('The worker is to send SIGTERM, and SIGKILL at killAtMs. Resources stay held.'),
+  'attempt.lost': ofAttempt
+    .extend({ lapsesAtMs: instantMs })
+    .describe(
+      'Its node is dead, but it may still run until its lease has lapsed. It stays live, and its task waits for that.',
+    ),
+  'attempt.found': ofAttempt.describe('The worker of a lost attempt came back in time, and it goes on.'),
   'attempt.ended': endedAttempt.describe(
-    'The process is gone, or its node is. Holds all that billing needs.',
+    'The process is gone, or its lease has lapsed. Holds all that billing needs.',
   ),
   'gang.settled': ofJob
     .extend({ verdict, failure: failure.optional() })

@@ -10,7 +10,7 @@ import {
 } from './demand.js';
 import { LIMITS } from './limits.js';
 import { count, dictionary, name, projectName, sha256, text, variableName } from './names.js';
-import { durationMs } from './quantity.js';
+import { durationMs, formatDuration } from './quantity.js';
 
 export const jobState = z.enum(['PENDING', 'RUNNING', 'SUCCEEDED', 'FAILED', 'CANCELLED']);
 export type JobState = z.infer<typeof jobState>;
@@ -39,6 +39,10 @@ export const jobSpec = z.strictObject({
   graceMs: count,
   maxMemoryBytes: count.optional(),
   atMostOnce: z.literal(true).optional(),
+  /** How long a task may run unheard. Absent, the cluster's default holds. */
+  leaseMs: count.optional(),
+  /** Its tasks have no lease: they are never paused, and run again as soon as their node is dead. */
+  allowOverlap: z.literal(true).optional(),
 });
 export type JobSpec = z.infer<typeof jobSpec>;
 
@@ -53,6 +57,11 @@ const argument = text(LIMITS.argumentBytes).refine(
     value.length * 3 <= LIMITS.argumentBytes ||
     new TextEncoder().encode(value).length <= LIMITS.argumentBytes,
   `must be at most ${LIMITS.argumentBytes} bytes`,
+);
+
+export const lease = durationMs.refine(
+  (amount) => amount >= LIMITS.shortestLeaseMs && amount <= LIMITS.longestLeaseMs,
+  `must be from ${formatDuration(LIMITS.shortestLeaseMs)} to ${formatDuration(LIMITS.longestLeaseMs)}`,
 );
 
 export const jobFields = z.strictObject({
@@ -80,6 +89,8 @@ export const jobFields = z.strictObject({
   grace: durationMs.optional(),
   maxMemory: memory.optional(),
   atMostOnce: z.boolean().optional(),
+  lease: lease.optional(),
+  allowOverlap: z.boolean().optional(),
 });
 type JobFields = z.output<typeof jobFields>;
 
@@ -104,6 +115,7 @@ const CONFLICTS: [field: keyof JobFields, applies: (job: JobFields) => boolean, 
     'needs memory, the amount to start from',
   ],
   ['retries', (job) => !!job.retries && !!job.atMostOnce, 'cannot be combined with atMostOnce'],
+  ['lease', (job) => !!job.lease && !!job.allowOverlap, 'cannot be combined with allowOverlap'],
   ['cwd', (job) => !job.workdir && !(job.cwd ?? '/').startsWith('/'), 'must be an absolute path'],
   [
     'cwd',
@@ -136,6 +148,8 @@ export function jobRequestOf(job: JobFields, context: z.RefinementCtx): JobReque
       graceMs: job.grace ?? DEFAULT_GRACE_MS,
       maxMemoryBytes: job.maxMemory,
       atMostOnce: job.atMostOnce || undefined,
+      leaseMs: job.lease,
+      allowOverlap: job.allowOverlap || undefined,
     },
   };
 }

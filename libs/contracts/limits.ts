@@ -17,6 +17,11 @@ export const LIMITS = {
   /** Labels, selector terms, custom resources, claims or secrets on one thing. */
   entries: 64,
   retries: 1000,
+  /** A renewal can be a second old when it arrives. */
+  shortestLeaseMs: 2000,
+  longestLeaseMs: 24 * 3_600_000,
+  /** Whatever the worker offers: the ids of them all and the largest offer must fit one request when it registers. */
+  attemptsPerNode: 10_000,
   /** Output kept for one attempt. */
   logBytes: 16 * KIB * KIB,
   logChunkBytes: 64 * KIB,

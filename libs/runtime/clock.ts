@@ -51,6 +51,25 @@ export function repeat(clock: Clock, pauseMs: number, step: () => void | Promise
   };
 }
 
+const JUMP_MS = 500;
+
+/** Notices when wall time jumps, by comparing it with elapsed time. */
+export class SteadyClock {
+  private since = { nowMs: 0, offsetMs: Infinity };
+
+  constructor(private readonly clock: Clock) {
+    this.steadySinceMs();
+  }
+
+  /** The wall time from which it is known to have run evenly. */
+  steadySinceMs(): number {
+    const nowMs = this.clock.now();
+    const offsetMs = nowMs - this.clock.elapsedMs();
+    if (Math.abs(offsetMs - this.since.offsetMs) > JUMP_MS) this.since = { nowMs, offsetMs };
+    return this.since.nowMs;
+  }
+}
+
 /** What a loop sleeps on between rounds, when others may need it sooner. */
 export class Alarm {
   private dueAtMs = Infinity;

@@ -51,6 +51,7 @@ interface Waiter {
 export class Follower implements LedgerProgress {
   cursor: Cursor = GENESIS;
   contact: LedgerProgress['contact'];
+  currentAtMs: number | undefined;
   halted = false;
 
   private loaded = false;
@@ -174,6 +175,7 @@ export class Follower implements LedgerProgress {
     if (!this.loaded) return true;
     this.contact = { atMs, epoch, position: head.position };
     if (this.cursor.position < head.position) return true;
+    this.currentAtMs = atMs;
     this.reloads.succeeded();
     // A gap that outlasts a read to the head is filled by one more; a stream from a lost history never is.
     if (entries.length === 0) this.streamed.clear();

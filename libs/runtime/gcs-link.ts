@@ -28,6 +28,8 @@ export interface LedgerProgress {
   readonly cursor: Cursor;
   /** When gcs last answered the watch on the head (`Clock.elapsedMs` of the asking), its epoch and its head. */
   readonly contact: { atMs: number; epoch: number; position: number } | undefined;
+  /** The listener has been given all that was committed before this moment (`Clock.elapsedMs`). */
+  readonly currentAtMs?: number;
   /** It met an event that this release cannot read, and has stopped for good. */
   readonly halted?: boolean;
   /** Resolves once the listener has been given this position, or has been reset; never once halted. Reads from gcs if the stream is slow. */

@@ -82,7 +82,7 @@ it.each(['DECLINED', 'NODE_LOST'])(
     const { world, cluster, node, submit, seen } = await start();
     node.machine.dyingMs = [2500];
     if (reason === 'DECLINED') cluster.services.sockets.mute('n1', 2500);
-    await submit({ runMs: 60_000 }, { gpu: 2 });
+    await submit({ runMs: 60_000 }, { gpu: 2, allowOverlap: true });
     await world.runFor(500);
     const [first] = node.machine.live;
     if (reason === 'NODE_LOST') world.partition('n1', 'sockets', 7000);

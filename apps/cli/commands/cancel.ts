@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { hasEnded } from '#client';
-import { BerthError } from '#contracts';
+import { BerthError, formatLost } from '#contracts';
 import { connect } from '../connect.js';
 import { jobIds } from '../flags.js';
 import { examples } from '../help.js';
@@ -14,14 +14,16 @@ export function register(program: Command): void {
     .summary('Cancel jobs')
     .description('Cancel jobs. Running tasks get SIGTERM, and SIGKILL after their grace period.')
     .argument('<id...>', 'job ids', jobIds)
-    .addHelpText('after', examples('berth cancel $id', 'berth cancel $id && berth wait $id'))
-    .action(async (ids: string[]) => {
+    .option('--force', 'kill them now, also if they are already being stopped')
+    .addHelpText('after', examples('berth cancel $id', 'berth cancel --force $id && berth wait $id'))
+    .action(async (ids: string[], { force }: { force?: boolean }) => {
       const client = await connect();
       for (const job of ids) {
         try {
-          await client.command('job.cancel', { job });
+          await client.command('job.cancel', { job, force });
           const found = await client.query('job.get', { job });
-          if (!hasEnded(found)) await print(`${job} is stopping`);
+          if (found.lost) await print(`${job} is being cancelled, but ${formatLost(found.lost)}`);
+          else if (!hasEnded(found)) await print(`${job} is stopping`);
           else if (found.state === 'CANCELLED') await print(describeOutcome(found));
           else await print(`${job} had already ${found.state.toLowerCase()}`);
         } catch (error) {

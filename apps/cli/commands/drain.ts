@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { BerthClient } from '#client';
-import { BerthError, commands, type Input, type NodeDetail } from '#contracts';
+import { BerthError, commands, formatLost, type Input, type NodeDetail } from '#contracts';
 import { connect } from '../connect.js';
 import { checkFlags } from '../flags.js';
 import { examples } from '../help.js';
@@ -44,8 +44,9 @@ async function waitUntilEmpty(client: BerthClient, name: string): Promise<void> 
     if (!left) return;
     const deadline =
       node.drain.deadlineAtMs === undefined ? '' : `; the deadline is ${formatDeadline(node.drain)}`;
-    if (left !== told) note(`${name} still holds ${left}${deadline}`);
-    told = left;
+    const news = node.lost ? `${left}; ${formatLost(node.lost)}` : left;
+    if (news !== told) note(`${name} still holds ${news}${deadline}`);
+    told = news;
   }
 }
 
@@ -63,7 +64,7 @@ export function register(program: Command): void {
     )
     .option(
       '--grace <duration>',
-      'how long before the deadline tasks get SIGTERM (default: 30s, at most half the deadline)',
+      "how long before the deadline tasks get SIGTERM, if their job's own grace is not longer (default: 30s, at most half the deadline)",
     )
     .option('--reason <reason>', 'maintenance, preemption (needs a deadline) or idle (default: maintenance)')
     .option('-d, --detach', 'return once the drain is committed')

@@ -3,6 +3,7 @@ import { connect } from '../connect.js';
 import { examples } from '../help.js';
 import { runAttached } from '../jobs/attach.js';
 import { addJobFlags, jobOf, type JobFlags } from '../jobs/job-flags.js';
+import { submit } from '../jobs/submit.js';
 import { print } from '../output/print.js';
 import { shipFolder } from '../workdir/ship.js';
 
@@ -33,7 +34,7 @@ export function register(program: Command): void {
         const job = jobOf(words, flags);
         const client = await connect();
         if (flags.workdir !== undefined) job.workdir = await shipFolder(client, flags.workdir);
-        if (detach) await print(await client.submit(job));
+        if (detach) await print(await submit(client, job));
         else process.exitCode = await runAttached(client, job, prefix);
       },
     );

@@ -5,6 +5,7 @@ import { note } from '../output/print.js';
 import { describeOutcome, exitCodeOf, signalExitCode } from './outcome.js';
 import { printLogs } from './print-logs.js';
 import { ProgressLine } from './progress-line.js';
+import { submit } from './submit.js';
 import { watch } from './watch.js';
 
 /** npm passes on a Ctrl-C that its child also got from the terminal, so one press can arrive twice. */
@@ -35,7 +36,7 @@ export async function runAttached(client: BerthClient, input: JobInput, prefix?:
   };
   process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
   onClosedPipe(cancel);
-  const submitted = client.submit(input);
+  const submitted = submit(client, input);
   id = await submitted;
 
   const interleaved = (input.array ?? input.gang ?? 1) > 1;

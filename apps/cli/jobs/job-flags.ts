@@ -47,6 +47,14 @@ export function addJobFlags(command: Command): Command {
     .option('--grace <duration>', 'between SIGTERM and SIGKILL (default: 10s)')
     .option('--retries <n>', 'how often a failed task is run again (default: 0)', count)
     .option('--at-most-once', 'never rerun a task that may have started')
+    .option(
+      '--lease <duration>',
+      "how long a task may run unheard before it is paused (default: the cluster's, 2m)",
+    )
+    .option(
+      '--allow-overlap',
+      'never pause a task, and rerun it as soon as its node is dead, though it may still run',
+    )
     .optionsGroup('Options:')
     .option('--name <name>', 'a name to show in lists')
     .option('--project <project>', 'the project that the job belongs to')

@@ -1,5 +1,5 @@
 import { hasEnded, type BerthClient } from '#client';
-import { BerthError, type JobDetail } from '#contracts';
+import { BerthError, formatLost, type JobDetail } from '#contracts';
 import { note } from '../output/print.js';
 import type { ProgressLine } from './progress-line.js';
 
@@ -19,17 +19,24 @@ export async function whyWaiting(client: BerthClient, of: string): Promise<strin
   }
 }
 
-/** Waits for a job to end, showing its progress, and why it waits whenever none of it runs. */
+/** Waits for a job to end, showing its progress, the loss of any task, and why it waits whenever none of it runs. */
 export async function watch(client: BerthClient, id: string, progress: ProgressLine): Promise<JobDetail> {
   let explainAtMs = performance.now() + MOMENT_MS;
   let told: string | undefined;
   let waitMs = FRAME_MS;
+  let toldLost = 0;
   for (let finished = 0; ;) {
     const job = await client.query('job.get', { job: id, waitMs }, { retryForMs: Infinity });
     if (hasEnded(job)) {
       progress.clear();
       return job;
     }
+    const { lost = 0 } = job;
+    if (lost > toldLost) {
+      progress.clear();
+      note(`${id}: ${formatLost(lost)}`);
+    }
+    toldLost = lost;
     const { total, running, waiting } = job.tasks;
     progress.show(job.tasks);
     waitMs = progress.enabled && total > 1 ? FRAME_MS : MOMENT_MS;

@@ -34,7 +34,7 @@ export const nodeColumns: Columns<NodeSummary> = {
     Object.entries(capacity.custom ?? {})
       .map(([name, amount]) => `${name} ${formatMillis(own(used.custom, name) ?? 0)}/${formatMillis(amount)}`)
       .join(', '),
-  TASKS: (node) => node.attempts,
+  TASKS: ({ attempts, lost }) => (lost ? `${attempts} (${lost} lost)` : attempts),
   BUNDLES: (node) => node.bundles || undefined,
   DRAIN: (node) => node.drain?.reason,
   DEADLINE: (node) => node.drain && formatDeadline(node.drain),

@@ -57,6 +57,10 @@ export interface GcsSettings {
   admitWithinMs?: number;
   /** Of unfinished jobs and groups in one project. Default: 256 MiB. */
   backlogBytes?: number;
+  /** Default: 2 minutes. */
+  leaseMs?: number;
+  /** Default: an hour. */
+  maxGraceMs?: number;
   /** For each token. Default: 10,000. */
   requestsPerSecond?: number;
   /** How long an ended job's output and shipped folder are kept. Default: for ever. */

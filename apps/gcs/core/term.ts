@@ -10,7 +10,7 @@ import {
   type Decision,
 } from '#domain/cluster';
 import { unusedDevices } from '#domain/scheduling';
-import { repeat, type Head } from '#runtime';
+import { repeat, SteadyClock, type Head } from '#runtime';
 import type { PendingCommit } from './ledger/pending-commit.js';
 import { EventPages } from './ledger/event-pages.js';
 import { ReadModel } from './ledger/read-model.js';
@@ -31,6 +31,8 @@ function rulesOf(settings: GcsSettings): Rules {
     yieldAfterMs: settings.yieldAfterMs ?? DEFAULT_RULES.yieldAfterMs,
     admitWithinMs: settings.admitWithinMs ?? DEFAULT_RULES.admitWithinMs,
     backlogBytes: settings.backlogBytes ?? DEFAULT_RULES.backlogBytes,
+    leaseMs: settings.leaseMs ?? DEFAULT_RULES.leaseMs,
+    maxGraceMs: settings.maxGraceMs ?? DEFAULT_RULES.maxGraceMs,
   };
 }
 
@@ -47,6 +49,7 @@ export class Term {
   /** The furthest position that this term has recorded as lost in a restore. */
   lostPosition = 0;
   private readonly context: Omit<Context, 'actor' | 'nowMs'>;
+  private readonly steadyClock: SteadyClock;
   private observer: TermObserver | undefined;
 
   private constructor(
@@ -58,6 +61,7 @@ export class Term {
     const { host, store } = ports;
     this.epoch = head.epoch;
     this.context = { cluster, idTag: host.randomId(6), unusedDevices };
+    this.steadyClock = new SteadyClock(host.clock);
     this.waiters = new Waiters(host.clock);
     const committed = (commit: PendingCommit): void => this.committed(commit);
     this.writer = new Writer({ host, store, waiters: this.waiters, context: this.context, committed }, head);
@@ -102,7 +106,9 @@ export class Term {
   /** A decision changes nothing until it is driven, so a look at its first fact spares an idle cluster the commit. */
   private async enforceDeadlines(): Promise<void> {
     const context = { ...this.context, actor: 'gcs', nowMs: this.ports.host.clock.now() };
-    if (!enforceDeadlines(context).next().done) await this.decide('deadlines.enforce', enforceDeadlines);
+    const enforce = (context: Context): Decision =>
+      enforceDeadlines(context, this.steadyClock.steadySinceMs());
+    if (!enforce(context).next().done) await this.decide('deadlines.enforce', enforce);
   }
 
   private async pruneReplies(): Promise<void> {

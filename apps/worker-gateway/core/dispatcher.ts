@@ -47,7 +47,7 @@ export class Dispatcher implements LedgerListener {
       } else connection.peer.disconnect('cluster');
     }
     for (const [connection, changed] of changedAttempts) {
-      connection.sendChanges(changed, this.cluster.attempts);
+      connection.sendChanges(changed);
       if (connection.node.pause) this.forwarder.offerKeepalive(connection);
     }
   }
@@ -56,7 +56,7 @@ export class Dispatcher implements LedgerListener {
   private declineIfClosed(node: string, attempt: string): void {
     const connection = this.cluster.nodes.get(node)?.registration.connection;
     if (connection && this.health.isClosed(connection))
-      this.forwarder.reportUnanswered({ node, connection }, attempt);
+      this.forwarder.reportNeverSent({ node, connection }, attempt);
   }
 
   private disconnectHolder(token: string): void {

@@ -14,6 +14,8 @@ const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 /** A view is published again after this long, which mends a lost message or stream. */
 const REPUBLISH_MS = 30_000;
 
+type ViewMessage = Extract<WorkerMessage, { type: 'view' }>;
+
 function differs(before: WorkerView, after: WorkerView): boolean {
   if ((before.holding === 0) !== (after.holding === 0)) return true;
   const [was, is] = [before.freeBytes ?? -1, after.freeBytes ?? -1];
@@ -63,6 +65,10 @@ export class Forwarder {
     });
   }
 
+  reportNeverSent(from: NodeConnection['from'], attempt: string): void {
+    this.reports.add({ item: { kind: 'never-sent', ...from, attempt }, sizeBytes: OVERHEAD_BYTES });
+  }
+
   /** gcs hears only of a keepalive that would change something, so an idle cluster costs it nothing. */
   offerKeepalive(connection: NodeConnection): void {
     const { view, outdatedView, node, id } = connection;
@@ -70,8 +76,11 @@ export class Forwarder {
       this.report(connection, { kind: 'keepalive', ...connection.from, view });
   }
 
-  private forwardView(connection: NodeConnection, { version, freeBytes, holding }: WorkerView): void {
-    connection.peer.send({ type: 'heard' });
+  private forwardView(
+    connection: NodeConnection,
+    { version, freeBytes, holding, sentAtMs }: ViewMessage,
+  ): void {
+    connection.answerView(sentAtMs);
     if (version <= (connection.view?.version ?? 0)) return;
     const view = { version, freeBytes, holding };
     connection.view = view;
@@ -113,7 +122,8 @@ export class Forwarder {
   }
 
   private report(connection: NodeConnection, report: NodeReport): void {
-    this.enqueue(connection, this.reports, report, report.node.length);
+    const textLength = report.kind === 'health' ? (report.problem?.length ?? 0) : 0;
+    this.enqueue(connection, this.reports, report, report.node.length + ESCAPED_CHARACTER_BYTES * textLength);
   }
 
   /** Disconnecting loses nothing: a worker says again on its next connection whatever was not acknowledged. */

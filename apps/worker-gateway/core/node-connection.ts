@@ -1,45 +1,23 @@
 import { omitRepeatedCommands } from '#contracts';
 import type { Assignment, AttemptReport, GatewayMessage, WorkerView } from '#contracts';
-import { isCleared, type Attempt, type Node } from '#domain/cluster';
-import type { Clock, LedgerProgress } from '#runtime';
+import { isCleared, type Attempt, type Cluster, type Node } from '#domain/cluster';
+import type { Host, LedgerProgress } from '#runtime';
+import { assignmentOf } from './assignment.js';
 
-const PUTS_PER_FRAME = 64;
+/** About this much of the desired state is sent, and then no more until it has left. So a node can hold any amount. */
+const PAGE_BYTES = 2 ** 20;
+const ASSIGNMENT_BYTES = 1024;
 
-export interface Peer {
-  send(message: GatewayMessage): void;
-  /** A node dies soon after a close that is its worker's fault. Otherwise it has the whole silence timeout. */
-  disconnect(fault: 'worker' | 'cluster'): void;
+interface ConnectionContext {
+  host: Pick<Host, 'clock'>;
+  progress: Pick<LedgerProgress, 'cursor' | 'currentAtMs'>;
+  dispatcher: { cluster: Cluster };
 }
 
-/** Field by field, so that what the ledger gains does not reach workers by accident. */
-function assignmentOf(attempt: Attempt, nowMs: number): Assignment {
-  const { placed, stopping, leader } = attempt;
-  const { spec } = attempt.job;
-  const startPhase = isCleared(attempt) ? 'run' : 'admit';
-  return {
-    attempt: attempt.id,
-    job: placed.job,
-    project: placed.project,
-    task: placed.task,
-    tasks: spec.tasks,
-    number: placed.number,
-    node: placed.node,
-    resources: { cpuMillis: placed.resources.cpuMillis, memoryBytes: placed.resources.memoryBytes },
-    devices: placed.devices?.map(({ claim, request, driver, pool, device, gpuIndex }) => {
-      return { claim, request, driver, pool, device, gpuIndex };
-    }),
-    command: spec.command,
-    env: spec.env,
-    cwd: spec.cwd,
-    workdir: spec.workdir,
-    secrets: spec.secrets,
-    timeoutMs: spec.timeoutMs,
-    phase: stopping ? 'stop' : startPhase,
-    // Time is sent as what is left, since the worker's clock may differ.
-    graceMs: stopping ? Math.max(0, Math.round(stopping.killAtMs - nowMs)) : spec.graceMs,
-    gang: spec.gang !== undefined,
-    leader: leader && { address: leader.address, port: leader.port },
-  };
+export interface Peer {
+  send(message: GatewayMessage, flushed?: () => void): void;
+  /** A node dies soon after a close that is its worker's fault. Otherwise it has the whole silence timeout. */
+  disconnect(fault: 'worker' | 'cluster'): void;
 }
 
 /** A registered connection. It keeps the worker's desired state in step with the ledger. */
@@ -50,19 +28,24 @@ export class NodeConnection {
   published: { view: WorkerView; atMs: number } | undefined;
   /** What this worker has waiting for gcs. */
   backlogBytes = 0;
-  /** The desired state as the worker was sent it, with the kinds of report that were passed on. */
+  /** The desired state as the worker is told it, with the kinds of report that were passed on. */
   private readonly desired = new Map<string, { attempt: Attempt; reported: AttemptReport['kind'][] }>();
+  /** Desired attempts that are new or have changed, oldest first. */
+  private readonly unsent = new Set<Attempt>();
+  /** Sent since the socket was last known to be empty. */
+  private pageBytes = 0;
+  private flushing = false;
   /** When each dispatch that has had no answer was sent, oldest first. */
   private readonly unansweredSinceMs = new Map<string, number>();
   /** When gcs accepted the end of each attempt that is still desired, oldest first. */
   private readonly endAcceptedAtMs = new Map<string, number>();
 
   constructor(
-    private readonly clock: Clock,
-    private readonly progress: Pick<LedgerProgress, 'cursor'>,
+    private readonly context: ConnectionContext,
     readonly peer: Peer,
     readonly node: Node,
     readonly id: string,
+    private readonly protocol: number,
   ) {}
 
   get from(): { node: string; connection: string } {
@@ -73,29 +56,38 @@ export class NodeConnection {
     return this.desired.get(id)?.attempt;
   }
 
-  welcome(protocol: number | undefined): void {
-    const attempts = omitRepeatedCommands([...this.node.attempts].map((attempt) => this.assign(attempt)));
-    this.peer.send({ type: 'welcome', connection: this.id, ...this.progress.cursor, protocol, attempts });
+  /** What is lost on the node ran under another worker, and is none of this one's business. */
+  welcome(): void {
+    for (const attempt of this.node.attempts) if (!attempt.lost) this.desire(attempt);
+    const welcome = { type: 'welcome', connection: this.id, ...this.context.progress.cursor } as const;
+    if (this.protocol === 1) return this.sendPage({ ...welcome, attempts: this.takePage(Infinity) });
+    const attempts = this.takePage(PAGE_BYTES);
+    const later = this.unsent.size > 0 ? Array.from(this.unsent, ({ id }) => id) : undefined;
+    this.sendPage({ ...welcome, protocol: this.protocol, attempts, later });
   }
 
-  /** An attempt that is not among the live ones has ended. */
-  sendChanges(changed: Iterable<string>, live: ReadonlyMap<string, Attempt>): void {
-    const puts: Assignment[] = [];
-    const removals: string[] = [];
+  /** An attempt that is not among the live ones has ended. Removals never wait, so no renewal can pass one. */
+  sendChanges(changed: Iterable<string>): void {
+    const remove: string[] = [];
     for (const id of changed) {
-      const attempt = live.get(id);
-      if (attempt) puts.push(this.assign(attempt));
-      else if (this.desired.delete(id)) removals.push(id);
+      const attempt = this.context.dispatcher.cluster.attempts.get(id);
+      if (!attempt && this.forget(id)) remove.push(id);
+      else if (attempt && !attempt.lost) this.desire(attempt);
     }
-    for (const id of removals) {
-      this.unansweredSinceMs.delete(id);
-      this.endAcceptedAtMs.delete(id);
-    }
-    while (puts.length > 0 || removals.length > 0) {
-      const put = omitRepeatedCommands(puts.splice(0, PUTS_PER_FRAME));
-      const remove = removals.splice(0);
-      this.peer.send({ type: 'change', connection: this.id, ...this.progress.cursor, put, remove });
-    }
+    const put = this.takePage(PAGE_BYTES);
+    if (put.length === 0 && remove.length === 0) return;
+    this.sendPage({ type: 'change', connection: this.id, ...this.context.progress.cursor, put, remove });
+  }
+
+  /**
+   * Renews the worker's leases, but only as of when this gateway last had the whole ledger, in which the node was
+   * alive. A gateway that is cut off from gcs would otherwise go on renewing them for a node that has been given up.
+   */
+  answerView(sentAtMs: number | undefined): void {
+    const { currentAtMs } = this.context.progress;
+    if (sentAtMs === undefined || currentAtMs === undefined) return this.peer.send({ type: 'heard' });
+    const staleMs = Math.ceil(this.context.host.clock.elapsedMs() - currentAtMs);
+    this.peer.send({ type: 'heard', confirmedAtMs: sentAtMs - staleMs });
   }
 
   /** True if it is news for gcs: not a repeat, and not about an attempt that the worker was told to forget. */
@@ -110,7 +102,7 @@ export class NodeConnection {
   /** gcs has committed the report. */
   noteAccepted({ attempt, kind }: AttemptReport): void {
     if ((kind === 'ended' || kind === 'declined') && this.desired.has(attempt))
-      this.endAcceptedAtMs.set(attempt, this.clock.elapsedMs());
+      this.endAcceptedAtMs.set(attempt, this.context.host.clock.elapsedMs());
   }
 
   /** Whether an attempt lives on, though gcs accepted its end before then. */
@@ -130,13 +122,49 @@ export class NodeConnection {
     return overdue;
   }
 
-  private assign(attempt: Attempt): Assignment {
-    if (!this.desired.has(attempt.id)) {
-      this.desired.set(attempt.id, { attempt, reported: [] });
-      // gcs itself keeps the deadline of an attempt that waits to be cleared.
-      if (isCleared(attempt) && !attempt.admitted && attempt.startedAtMs === undefined)
-        this.unansweredSinceMs.set(attempt.id, this.clock.elapsedMs());
+  private desire(attempt: Attempt): void {
+    if (!this.desired.has(attempt.id)) this.desired.set(attempt.id, { attempt, reported: [] });
+    this.unsent.add(attempt);
+  }
+
+  /** Whether it was desired. */
+  private forget(id: string): boolean {
+    const attempt = this.attempt(id);
+    if (attempt) this.unsent.delete(attempt);
+    this.unansweredSinceMs.delete(id);
+    this.endAcceptedAtMs.delete(id);
+    return this.desired.delete(id);
+  }
+
+  private takePage(limitBytes: number): Assignment[] {
+    const { host, dispatcher } = this.context;
+    const page: Assignment[] = [];
+    let latest: Attempt['job'] | undefined;
+    for (const attempt of this.unsent) {
+      if (this.pageBytes >= limitBytes) break;
+      // A job's spec is sent once in a frame.
+      this.pageBytes += attempt.job === latest ? ASSIGNMENT_BYTES : attempt.job.weightBytes;
+      latest = attempt.job;
+      this.unsent.delete(attempt);
+      if (this.awaitsAnswer(attempt)) this.unansweredSinceMs.set(attempt.id, host.clock.elapsedMs());
+      const assignment = assignmentOf(attempt, dispatcher.cluster.rules, host.clock.now());
+      page.push(this.protocol === 1 ? { ...assignment, leaseMs: undefined } : assignment);
     }
-    return assignmentOf(attempt, this.clock.now());
+    return omitRepeatedCommands(page);
+  }
+
+  private sendPage(message: GatewayMessage): void {
+    if (this.pageBytes < PAGE_BYTES || this.flushing) return this.peer.send(message);
+    this.flushing = true;
+    this.peer.send(message, () => {
+      [this.flushing, this.pageBytes] = [false, 0];
+      this.sendChanges([]);
+    });
+  }
+
+  /** gcs itself keeps the deadline of an attempt that waits to be cleared. */
+  private awaitsAnswer(attempt: Attempt): boolean {
+    if (!isCleared(attempt) || attempt.admitted || attempt.startedAtMs !== undefined) return false;
+    return this.desired.get(attempt.id)?.reported.length === 0 && !this.unansweredSinceMs.has(attempt.id);
   }
 }

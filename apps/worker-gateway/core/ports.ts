@@ -3,8 +3,8 @@ import type { GcsLink, Host, LedgerListener, LedgerProgress } from '#runtime';
 
 /** One worker's WebSocket, as the core drives it. */
 export interface WorkerSocket {
-  /** Never throws. A socket whose unsent frames pile up is closed by its owner. */
-  send(frame: string): void;
+  /** Never throws. A socket whose unsent frames pile up is closed by its owner. `flushed` hears when it has left. */
+  send(frame: string, flushed?: () => void): void;
   close(): void;
   /** The worker has proved who it is, and no longer shares the memory that strangers are allowed. */
   registered?(): void;

@@ -75,8 +75,8 @@ export class Session implements SocketListener, Peer {
     this.disconnect('worker');
   }
 
-  send(message: GatewayMessage): void {
-    if (this.open) this.socket.send(JSON.stringify(message));
+  send(message: GatewayMessage, flushed?: () => void): void {
+    if (this.open) this.socket.send(JSON.stringify(message), flushed && (() => this.open && flushed()));
   }
 
   disconnect(fault: 'worker' | 'cluster'): void {
@@ -124,17 +124,16 @@ export class Session implements SocketListener, Peer {
   }
 
   private welcome(hello: Hello, id: string): void {
-    const { host, dispatcher, health, progress } = this.context;
+    const { dispatcher, health } = this.context;
     const node = nodeOn(dispatcher.cluster, { node: hello.node, connection: id });
     if (!node || !dispatcher.cluster.tokens.byId.has(node.registration.token))
       return this.disconnect('cluster');
     this.cancelTimeout();
-    this.connection = new NodeConnection(host.clock, progress, this, node, id);
+    this.connection = new NodeConnection(this.context, this, node, id, agreeOnProtocol(hello));
     dispatcher.connections.set(node.name, this.connection);
     health.heard(id);
     this.socket.registered?.();
-    // A worker that named one version knows which it is to speak.
-    this.connection.welcome(typeof hello.protocol === 'number' ? undefined : agreeOnProtocol(hello));
+    this.connection.welcome();
   }
 
   private refuse(cause: unknown, node?: string): void {

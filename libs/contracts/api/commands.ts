@@ -38,12 +38,16 @@ export const commands = {
     'submitter',
     'Queue a job, array or gang.',
     jobInput,
-    z.strictObject({ job: z.string() }),
+    z.strictObject({
+      job: z.string(),
+      /** What the cluster will do otherwise than was asked. */
+      notice: z.string().optional(),
+    }),
   ),
   'job.cancel': operation(
     'submitter',
-    'Cancel a job. One that has ended stays as it is.',
-    z.strictObject({ job: id }),
+    'Cancel a job. One that has ended stays as it is. With force its tasks are killed at once, also if they are already being stopped.',
+    z.strictObject({ job: id, force: z.boolean().optional() }),
     nothing,
   ),
   'group.create': operation('submitter', 'Queue a placement group.', groupInput, nothing),

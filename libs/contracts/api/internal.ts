@@ -38,6 +38,7 @@ export const nodeReport = z.discriminatedUnion('kind', [
   /** `viewVersion` is of the last view that came before the report. */
   z.strictObject({ kind: z.literal('attempt'), ...from, viewVersion: count, report: attemptReport }),
   z.strictObject({ kind: z.literal('unacknowledged'), ...from, viewVersion: count, attempt: id }),
+  z.strictObject({ kind: z.literal('never-sent'), ...from, attempt: id }),
   z.strictObject({ kind: z.literal('keepalive'), ...from, view: workerView }),
   selfDrain.extend({ kind: z.literal('drain'), ...from }),
   z.strictObject({ kind: z.literal('health'), ...from, problem: healthProblem.optional() }),

@@ -18,6 +18,8 @@ export const jobSummary = z.strictObject({
   commandLine: z.string(),
   group: z.string().optional(),
   tasks: taskCounts,
+  /** How many of the running tasks are on dead nodes, where they may or may not still run. */
+  lost: count.optional(),
   /** Of its `job.submitted`. */
   position: count,
   submittedAtMs: instantMs,
@@ -33,6 +35,8 @@ export const liveAttemptSummary = placedAttempt.extend({
   placedAtMs: instantMs,
   startedAtMs: instantMs.optional(),
   stopping: stopReason.optional(),
+  /** Present while it is lost: it may still run until then. */
+  lapsesAtMs: instantMs.optional(),
 });
 export type LiveAttemptSummary = z.infer<typeof liveAttemptSummary>;
 
@@ -52,6 +56,8 @@ export const nodeSummary = z.strictObject({
     z.strictObject({ index: count, model: z.string(), memoryBytes: count.optional(), freeMillis: count }),
   ),
   attempts: count,
+  /** How many of the attempts were lost when it died, and may still run. */
+  lost: count.optional(),
   bundles: count,
   drain: drain.optional(),
   pause: pause.optional(),
@@ -118,3 +124,10 @@ export const explanation = z.strictObject({
   prospect: waitExplanation.shape.prospect.optional(),
 });
 export type Explanation = z.infer<typeof explanation>;
+
+/** For the `lost` of a job or a node. */
+export function formatLost(tasks: number): string {
+  return tasks === 1
+    ? '1 task may still run on a dead node, until its lease has lapsed'
+    : `${tasks} tasks may still run on dead nodes, until their leases have lapsed`;
+}

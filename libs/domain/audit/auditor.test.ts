@@ -127,6 +127,36 @@ it.each([
   expect(audit(given.events).violations[0]).toEqual({ position, message: expect.stringContaining(message) });
 });
 
+/** A lawful ledger in which one attempt is found, and another ends when its lease has lapsed. */
+function leased() {
+  const ledger = new TestLedger();
+  for (const node of 'ab') ledger.join(node, {}, { lock: node.repeat(2) });
+  const [[found]] = [...'ab'].map((node) => ledger.start(ledger.submit(), node));
+  ledger.join('a', {}, { lock: 'aa', active: [found] });
+  for (const node of 'ab') ledger.cutOff(node);
+  ledger.join('a', {}, { lock: 'aa', active: [found] });
+  ledger.wait(125_000);
+  const of = (type) => ledger.events.filter((event) => event.type === type);
+  return { events: ledger.events, ended: of('attempt.ended')[0], of };
+}
+
+it.each([
+  ['may still run', ({ ended, of }) => Object.assign(ended, { time: of('attempt.lost')[0].time })],
+  ['may still run', ({ ended }) => set(ended, { evidence: undefined })],
+  ['may still run', ({ ended }) => set(ended, { evidence: 'goodbye' })],
+  ['may still run', ({ ended }) => set(ended, { reason: 'EXITED', evidence: undefined })],
+  ['a second worker registers as node a', ({ of }) => set(of('node.registered')[2], { lock: 'copy' })],
+  [
+    'is found by another worker',
+    ({ of }) => (set(of('node.registered')[3], { lock: 'copy' }), of('attempt.found')[0]),
+  ],
+])('sees that two copies of a task could run: %s, case %#', (message, tamper) => {
+  const given = leased();
+  expect(audit(given.events).violations).toEqual([]);
+  const { position } = tamper(given);
+  expect(audit(given.events).violations[0]).toEqual({ position, message: expect.stringContaining(message) });
+});
+
 it.each([
   [{ version: 99 }, 'the event is attempt.placed version 99'],
   [{ type: 'attempt.teleported' }, 'the event is attempt.teleported version 1'],

@@ -6,6 +6,7 @@ import { GangCheck } from './gangs.js';
 import { IdempotencyCheck } from './idempotency.js';
 import { unsettled } from './liveness.js';
 import { NodeCheck } from './nodes.js';
+import { OverlapCheck } from './overlap.js';
 import { TaskCheck } from './tasks.js';
 
 /** One bad event tends to upset many after it. */
@@ -70,6 +71,7 @@ export class Auditor extends ChainAuditor<LedgerEvent> {
     this.capacity,
     this.tasks,
     this.gangs,
+    new OverlapCheck(this.report),
     new IdempotencyCheck(this.report),
   ];
 

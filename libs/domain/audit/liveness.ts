@@ -1,9 +1,10 @@
-import { NODE_NAME_LABEL, own, type Demand } from '#contracts';
+import { LIMITS, NODE_NAME_LABEL, own, type Demand } from '#contracts';
 import type { AuditedNode } from './nodes.js';
 import type { AuditedJob } from './tasks.js';
 
 function hasRoom(node: AuditedNode, demand: Demand): boolean {
-  if (node.dead || node.draining || node.attempts >= node.offer.maxTasks) return false;
+  if (node.dead || node.draining || node.attempts >= Math.min(node.offer.maxTasks, LIMITS.attemptsPerNode))
+    return false;
   if (demand.memoryBytes >= (node.withheldBytes ?? Infinity)) return false;
   const labels = { ...node.offer.labels, [NODE_NAME_LABEL]: node.name };
   for (const { key, operator, values } of demand.selector ?? []) {

@@ -37,6 +37,8 @@ export class AuditedNode {
   withheldBytes: number | undefined;
   readonly used = new ResourceUse();
   attempts = 0;
+  /** Those of the attempts that outlast its death. */
+  readonly lost = new Set<string>();
   bundles = 0;
 
   constructor(
@@ -55,6 +57,9 @@ export class NodeCheck extends Check {
 
   see({ type, data }: LedgerEvent): void {
     if (type === 'node.registered') return this.register(data);
+    if (type === 'attempt.lost') this.byName.get(data.node)?.lost.add(data.attempt);
+    else if (type === 'attempt.found' || type === 'attempt.ended')
+      this.byName.get(data.node)?.lost.delete(data.attempt);
     if (!type.startsWith('node.') || !('node' in data)) return;
     const node = this.byName.get(data.node);
     if (!node) return;
@@ -87,7 +92,8 @@ export class NodeCheck extends Check {
     const node = this.byName.get(name) ?? (offer && new AuditedNode(name, offer));
     if (!node) return this.report(`node ${name} registers without an offer`);
     this.byName.set(name, node);
-    if (node.dead && node.holdsWork) this.report(`node ${name} kept work while it was dead`);
+    if (node.dead && node.attempts + node.bundles > node.lost.size)
+      this.report(`node ${name} kept work while it was dead`);
     node.dead = false;
     node.offer = offer ?? node.offer;
     this.checkCapacity(node);

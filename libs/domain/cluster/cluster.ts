@@ -15,6 +15,8 @@ export const DEFAULT_RULES: Readonly<Rules> = {
   yieldAfterMs: 60_000,
   admitWithinMs: 10_000,
   backlogBytes: 256 * 2 ** 20,
+  leaseMs: 120_000,
+  maxGraceMs: 3_600_000,
 };
 
 export interface Token {
@@ -94,6 +96,8 @@ export interface Cluster {
   readonly expiring: Set<Node>;
   /** Attempts that wait to be cleared. */
   readonly admitting: Set<Attempt>;
+  /** Attempts that may still run on a node that died. */
+  readonly lost: Set<Attempt>;
   /** The most recently retired nodes, oldest first. Earlier ones are forgotten. */
   readonly retired: Set<Node>;
 }
@@ -115,6 +119,7 @@ export function emptyCluster(): Cluster {
     backlog: new Backlog(),
     expiring: new Set(),
     admitting: new Set(),
+    lost: new Set(),
     retired: new Set(),
   };
 }

@@ -55,6 +55,8 @@ export interface Job {
   readonly weightBytes: number;
   readonly tasks: Tasks;
   readonly attempts: Set<Attempt>;
+  /** How many of them are lost. */
+  lost: number;
   /** The first ending that failed a task for good. */
   failure: Failure | undefined;
   /** The position of its `job.cancelling`. */
@@ -76,6 +78,9 @@ export interface Attempt {
   /** Present until the attempt is cleared to start. Most attempts need no clearing, and never have it. */
   admitByMs: number | undefined;
   admitted: { port?: number } | undefined;
+  readonly leaseMs: number | undefined;
+  /** From its node's death until it is found or ends. Only `worker`, which it ran under, can speak for it. */
+  lost: { position: number; lapsesAtMs: number; worker: string } | undefined;
   leader: Rendezvous | undefined;
   startedAtMs: number | undefined;
   stopping: Pick<EventData<'attempt.stopping'>, 'reason' | 'killAtMs' | 'causePosition'> | undefined;
@@ -128,6 +133,16 @@ export function isJob(owner: Job | Group): owner is Job {
 /** False only while it is certain that no process exists. */
 export function isCleared(attempt: Attempt): boolean {
   return attempt.admitByMs === undefined;
+}
+
+/** Whether it could be running unheard, so that its task must not be started again. */
+export function isLeased(attempt: Attempt): boolean {
+  return attempt.leaseMs !== undefined && isCleared(attempt);
+}
+
+/** What the node's latest worker is known by. */
+export function workerOf({ registration }: Node): string {
+  return registration.lock ?? registration.journal;
 }
 
 /** The fields that every later event about an attempt opens with. */

@@ -1,8 +1,10 @@
 import {
   formatBytes,
   formatDuration,
+  formatLost,
   type EndedAttemptSummary,
   type Ending,
+  type Evidence,
   type GroupSummary,
   type JobSummary,
   type LiveAttemptSummary,
@@ -22,6 +24,13 @@ const FATES: Record<Exclude<Ending['reason'], 'EXITED'>, string> = {
   DRAINED: 'was stopped by a drain',
   GANG_STOPPED: 'was stopped with its gang',
   GROUP_MOVED: 'was stopped because its group gave way',
+};
+
+const EVIDENCE: Partial<Record<Evidence, string>> = {
+  goodbye: 'its worker had left',
+  'worker-returned': 'its worker came back without it',
+  retired: 'the node was retired',
+  'lease-lapsed': 'its lease had lapsed',
 };
 
 function fateOf({ reason, exitCode, signal, message }: Ending): string {
@@ -45,6 +54,8 @@ export function tellEnded(ended: EndedAttemptSummary): string {
     reason,
     startedAtMs,
     endedAtMs,
+    pausedMs,
+    evidence,
     cpuMs,
     peakMemoryBytes,
     resources,
@@ -53,9 +64,11 @@ export function tellEnded(ended: EndedAttemptSummary): string {
     verdict,
   } = ended;
   const figures = [
+    evidence && EVIDENCE[evidence],
     startedAtMs !== undefined &&
       endedAtMs !== undefined &&
       `ran ${formatDuration(Math.max(0, endedAtMs - startedAtMs))}`,
+    pausedMs && `paused for ${formatDuration(pausedMs)} of that`,
     cpuMs !== undefined && `CPU time ${formatDuration(cpuMs)}`,
     peakMemoryBytes && `peak memory ${formatBytes(peakMemoryBytes)}`,
     resources.memoryBytes && `reserved ${formatBytes(resources.memoryBytes)}`,
@@ -64,22 +77,30 @@ export function tellEnded(ended: EndedAttemptSummary): string {
   return `${titleOf(ended)} ${fateOf(ended)}: ${figures.filter(Boolean).join(', ')}.${verdict ? sequelOf(verdict) : ''}`;
 }
 
-export function tellAttempt(attempt: LiveAttemptSummary): string {
+function tellLost({ node, stopping }: LiveAttemptSummary, leftMs: number): string {
+  const when = leftMs >= 1000 ? `, in ${formatDuration(leftMs - (leftMs % 1000))} at the earliest` : '';
+  const outlook = `it ${stopping ? 'is stopped' : 'goes on'} if the worker returns, and is given up once its lease has lapsed${when}`;
+  return `may still run, though the node is dead: ${outlook}. If the machine is gone, "berth retire ${node}" ends the wait.`;
+}
+
+export function tellAttempt(attempt: LiveAttemptSummary, nowMs: number): string {
+  if (attempt.lapsesAtMs !== undefined)
+    return `${titleOf(attempt)} ${tellLost(attempt, attempt.lapsesAtMs - nowMs)}`;
   if (attempt.stopping) return `${titleOf(attempt)} is being stopped (${attempt.stopping}).`;
   return `${titleOf(attempt)} is ${attempt.startedAtMs === undefined ? 'starting' : 'running'}.`;
 }
 
-export function tellJob({ state, tasks: { total, ...counts }, failure }: JobSummary): string {
+export function tellJob({ state, tasks: { total, ...counts }, lost, failure }: JobSummary): string {
   const lead = {
     PENDING: 'The job is waiting',
-    RUNNING: 'The job is running',
+    RUNNING: lost === counts.running ? 'The job is out of contact' : 'The job is running',
     SUCCEEDED: 'The job succeeded',
     FAILED: 'The job failed',
     CANCELLED: 'The job was cancelled',
   }[state];
   const tally = Object.entries(counts).flatMap(([name, count]) => (count > 0 ? `${count} ${name}` : []));
   const cause = failure ? `: task ${failure.task} on ${failure.node} ${fateOf(failure)}` : '';
-  return `${lead}${total > 1 ? ` (${total} tasks: ${tally.join(', ')})` : ''}${cause}.`;
+  return `${lead}${total > 1 ? ` (${total} tasks: ${tally.join(', ')})` : ''}${cause}.${lost ? ` ${formatLost(lost)}.` : ''}`;
 }
 
 export function tellGroup({ state, size, placed }: GroupSummary): string {

@@ -28,7 +28,8 @@ export function holdAttempt(
     position,
     placedAtMs,
     admitByMs,
-  }: Pick<Attempt, 'placed' | 'position' | 'placedAtMs' | 'admitByMs'>,
+    leaseMs,
+  }: Pick<Attempt, 'placed' | 'position' | 'placedAtMs' | 'admitByMs' | 'leaseMs'>,
   inBundle: boolean,
 ): Attempt {
   const job = existing(cluster.jobs, placed.job);
@@ -46,6 +47,8 @@ export function holdAttempt(
     placedAtMs,
     admitByMs,
     admitted: undefined,
+    leaseMs,
+    lost: undefined,
     leader: undefined,
     startedAtMs: undefined,
     stopping: undefined,
@@ -59,7 +62,16 @@ export function holdAttempt(
   return attempt;
 }
 
+/** A lost attempt keeps what it holds. */
+export function setLost(cluster: Cluster, attempt: Attempt, lost: Attempt['lost']): void {
+  attempt.job.lost += Number(!!lost) - Number(!!attempt.lost);
+  attempt.lost = lost;
+  if (lost) cluster.lost.add(attempt);
+  else cluster.lost.delete(attempt);
+}
+
 export function releaseAttempt(cluster: Cluster, attempt: Attempt): void {
+  if (attempt.lost) setLost(cluster, attempt, undefined);
   charge(cluster, attempt, -1);
   cluster.attempts.delete(attempt.id);
   cluster.admitting.delete(attempt);

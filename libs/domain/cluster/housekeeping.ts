@@ -1,6 +1,7 @@
 // What gcs decides of its own accord.
 import type { Cursor, Rules } from '#contracts';
 import { nextId, type Context, type Decision } from './decision.js';
+import { endLapsed } from './jobs/leases.js';
 import { takeSilence } from './jobs/reports.js';
 import { enforceDrain } from './nodes/drain.js';
 
@@ -26,12 +27,10 @@ export function* recordRules({ cluster }: Context, rules: Rules): Decision {
 }
 
 /** Acts on every recorded deadline that has passed. Deadlines are in events, so a restart misses none. */
-export function* enforceDeadlines(context: Context): Decision {
+export function* enforceDeadlines(context: Context, steadySinceMs: number): Decision {
   for (const attempt of context.cluster.admitting) {
     if (context.nowMs >= (attempt.admitByMs ?? Infinity)) yield* takeSilence(context, attempt, 0);
   }
-  for (const node of context.cluster.expiring) {
-    const { deadlineAtMs = Infinity, graceMs = 0 } = node.drain ?? {};
-    if (context.nowMs >= deadlineAtMs - graceMs) yield* enforceDrain(context, node);
-  }
+  for (const node of context.cluster.expiring) yield* enforceDrain(context, node);
+  yield* endLapsed(context, steadySinceMs);
 }

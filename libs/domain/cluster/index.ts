@@ -7,7 +7,7 @@ export { timeOf } from './evolver.js';
 export * from './explain.js';
 export { createGroup, removeGroup } from './groups/commands.js';
 export * from './housekeeping.js';
-export { cancelJob } from './jobs/end.js';
+export { cancelJob, graceOf } from './jobs/end.js';
 export { submitJob } from './jobs/submit.js';
 export * from './node-info.js';
 export { drainNode, nodeNamed, retireNode, undrainNode } from './nodes/drain.js';

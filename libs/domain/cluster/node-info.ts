@@ -1,5 +1,6 @@
 // The ledger's nodes, bundles and node types, as the filters see them.
 import {
+  LIMITS,
   NODE_NAME_LABEL,
   NODE_TYPE_LABEL,
   type Demand,
@@ -24,6 +25,10 @@ import { type Bundle, isEmpty, type Node } from './entities.js';
 /** What a worker takes unless it is told otherwise. */
 const DEFAULT_MAX_TASKS = 1024;
 
+function maxTasksOf({ offer }: Node): number {
+  return Math.min(offer.maxTasks, LIMITS.attemptsPerNode);
+}
+
 function gpuInfoOf({ index, model, memoryBytes = 0, freeMillis }: GpuState): GpuInfo {
   return { index, model, memoryBytes, freeMillis };
 }
@@ -38,7 +43,7 @@ export function nodeInfoOf(devices: DeviceState, node: Node, view?: NodeView): N
     name: node.name,
     labels: node.labels,
     free: remainder(node.offer.resources, node.used),
-    freeTasks: node.offer.maxTasks - node.attempts.size,
+    freeTasks: maxTasksOf(node) - node.attempts.size,
     gpus: devices.gpusOn(node).map(gpuInfoOf),
     inventory: devices.versionFor(node),
     allDevicesHeld: devices.allDevicesHeld(node),
@@ -57,7 +62,7 @@ export function emptyNodeInfoOf(unused: DeviceState, node: Node): NodeInfo {
     name: node.name,
     labels: node.labels,
     free: node.offer.resources,
-    freeTasks: node.offer.maxTasks,
+    freeTasks: maxTasksOf(node),
     gpus: unused.gpusOn(node).map(gpuInfoOf),
     inventory: unused.versionFor(node),
   };

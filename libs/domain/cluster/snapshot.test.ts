@@ -51,6 +51,7 @@ const ENDINGS = [
 const moves = [
   ...Array(2).fill((ledger, n) => join(ledger, node(n))),
   (ledger, n) => ledger.cluster.nodes.get(node(n))?.life === 'alive' && ledger.lose(node(n)),
+  (ledger, n) => ledger.cluster.nodes.get(node(n))?.life === 'alive' && ledger.cutOff(node(n)),
   (ledger, n) => ledger.drain(node(n), { deadline: n % 5 }),
   (ledger, n) => ledger.decide((context) => domain.undrainNode(context, node(n))),
   (ledger) => ledger.decide((context) => domain.retireNode(context, 'd')),
@@ -170,5 +171,5 @@ it('keeps every chunk within a message, however scattered the outcomes of an arr
 });
 
 it('refuses a snapshot of another version', () => {
-  expect(() => restoreCluster(['[["head",1,7,"l1-t"]]'])).toThrow('the snapshot has version 1, not 2');
+  expect(() => restoreCluster(['[["head",1,7,"l1-t"]]'])).toThrow('the snapshot has version 1, not 3');
 });

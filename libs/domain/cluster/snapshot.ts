@@ -3,14 +3,14 @@ import { LIMITS } from '#contracts';
 import { emptyCluster, existing, type Cluster } from './cluster.js';
 import { bundleAt, type Attempt, type Bundle, type Group, type Job, type Node } from './entities.js';
 import { addGroup } from './groups/evolve.js';
-import { holdAttempt, holdBundle } from './holdings.js';
+import { holdAttempt, holdBundle, setLost } from './holdings.js';
 import { addJob } from './jobs/evolve.js';
 import type { IndexRanges } from './jobs/index-ranges.js';
 import type { TaskState } from './jobs/tasks.js';
 import { addNode } from './nodes/evolve.js';
 
 /** Raise it when a row changes. gcs then discards older snapshots and replays the ledger. */
-const VERSION = 2;
+const VERSION = 3;
 /** A character takes up to three bytes, and quoting a chunk adds more. */
 const CHUNK_LENGTH = LIMITS.pageBytes / 2;
 const RANGES_PER_ROW = 4096;
@@ -23,7 +23,7 @@ const FIELDS = {
   cluster: {
     position: 'value', timeline: 'value', rules: 'value',
     tokens: 'rows', nodeTypes: 'rows', deviceClasses: 'rows', claims: 'rows', devices: 'rows', nodes: 'rows',
-    expiring: 'rows', retired: 'rows', groups: 'rows', jobs: 'rows', attempts: 'rows',
+    expiring: 'rows', retired: 'rows', groups: 'rows', jobs: 'rows', attempts: 'rows', lost: 'rows',
     backlog: 'derived', admitting: 'derived',
   } satisfies Fields<Cluster>,
   node: {
@@ -46,12 +46,12 @@ const FIELDS = {
     id: 'value', project: 'value', owner: 'value', spec: 'value', position: 'value', submittedAtMs: 'value',
     failure: 'value', cancelPosition: 'value',
     tasks: 'rows', endings: 'rows',
-    weightBytes: 'derived', attempts: 'derived',
+    weightBytes: 'derived', attempts: 'derived', lost: 'derived',
   } satisfies Fields<Job>,
   attempt: {
     placed: 'value', position: 'value', placedAtMs: 'value', admitByMs: 'value', admitted: 'value',
-    leader: 'value', startedAtMs: 'value', stopping: 'value',
-    bundle: 'rows',
+    leader: 'value', startedAtMs: 'value', stopping: 'value', leaseMs: 'value',
+    bundle: 'rows', lost: 'rows',
     id: 'derived', job: 'derived', node: 'derived',
   } satisfies Fields<Attempt>,
 } as const;
@@ -186,6 +186,10 @@ const CODECS: Record<string, Codec<unknown>> = {
         yield [valuesOf(attempt, FIELDS.attempt), !!attempt.bundle] as const;
     },
     (cluster, [row, inBundle]) => Object.assign(holdAttempt(cluster, row, inBundle), row),
+  ),
+  lost: codec(
+    ({ lost }) => Array.from(lost, (attempt) => [attempt.id, attempt.lost] as const),
+    (cluster, [id, lost]) => setLost(cluster, existing(cluster.attempts, id), lost),
   ),
 };
 

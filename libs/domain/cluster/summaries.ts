@@ -34,14 +34,21 @@ export function summarizeJob(job: Job): JobSummary {
     state: jobStateOf(job),
     ...described,
     tasks: job.tasks.counts(),
+    lost: job.lost || undefined,
     position,
     submittedAtMs,
     failure,
   };
 }
 
-export function summarizeAttempt({ placed, placedAtMs, startedAtMs, stopping }: Attempt): LiveAttemptSummary {
-  return { ...placed, placedAtMs, startedAtMs, stopping: stopping?.reason };
+export function summarizeAttempt({
+  placed,
+  placedAtMs,
+  startedAtMs,
+  stopping,
+  lost,
+}: Attempt): LiveAttemptSummary {
+  return { ...placed, placedAtMs, startedAtMs, stopping: stopping?.reason, lapsesAtMs: lost?.lapsesAtMs };
 }
 
 export function summarizeNode(cluster: Cluster, node: Node): NodeSummary {
@@ -56,6 +63,7 @@ export function summarizeNode(cluster: Cluster, node: Node): NodeSummary {
     used: { ...node.used },
     gpus: cluster.devices.gpusOn(node).map(({ key, ...gpu }) => gpu),
     attempts: node.attempts.size,
+    lost: (cluster.lost.size > 0 && [...node.attempts].filter(({ lost }) => lost).length) || undefined,
     bundles: node.bundles.size,
     drain: drain && { reason: drain.reason, deadlineAtMs: drain.deadlineAtMs, graceMs: drain.graceMs },
     pause,

@@ -42,7 +42,10 @@ export class UsageMeter {
     const group = 'group' in data ? this.cluster.groups.get(data.group ?? '') : undefined;
     evolve(this.cluster, event);
     if (type === 'attempt.ended' && data.startedAtMs !== undefined) {
-      this.add('attempt', data, data.startedAtMs, data.endedAtMs ?? atMs);
+      // Ledgers of 0.1.0 hold times by the worker's clock, as it gave them.
+      const ranMs = Math.min((data.endedAtMs ?? atMs) - data.startedAtMs, atMs - data.placedAtMs);
+      const startMs = Math.max(data.placedAtMs, Math.min(data.startedAtMs, atMs - ranMs));
+      this.add('attempt', data, startMs, startMs + ranMs);
     } else if (type === 'bundle.placed') {
       const bundle = group?.bundles[data.bundle];
       if (bundle)
@@ -59,8 +62,9 @@ export class UsageMeter {
 
   /** By name. What is still held counts until `nowMs`. */
   finish(nowMs: number): [string, Usage][] {
-    for (const { placed, job, startedAtMs } of this.cluster.attempts.values())
-      if (startedAtMs !== undefined) this.add('attempt', { ...placed, owner: job.owner }, startedAtMs, nowMs);
+    for (const { placed, job, placedAtMs, startedAtMs } of this.cluster.attempts.values())
+      if (startedAtMs !== undefined)
+        this.add('attempt', { ...placed, owner: job.owner }, Math.max(placedAtMs, startedAtMs), nowMs);
     for (const bundle of this.reservations.keys()) this.endReservation(bundle, nowMs);
     return [...this.totals].sort(([a], [b]) => (a < b ? -1 : 1));
   }

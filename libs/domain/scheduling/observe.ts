@@ -79,7 +79,14 @@ function note(state: SchedulerState, event: LedgerEvent, owner: Job | Group | un
 }
 
 /** These change neither what waits nor what is free, and are half of a busy ledger. */
-const UNEVENTFUL = new Set(['attempt.admitted', 'attempt.cleared', 'attempt.started', 'attempt.stopping']);
+const UNEVENTFUL = new Set([
+  'attempt.admitted',
+  'attempt.cleared',
+  'attempt.started',
+  'attempt.stopping',
+  'attempt.lost',
+  'attempt.found',
+]);
 
 /** Folds the events into the cluster, and marks what the planner must read again. */
 export function observe(state: SchedulerState, events: readonly LedgerEvent[]): void {

@@ -99,7 +99,7 @@ export class TestLedger {
 
   wait(forMs: number): void {
     this.nowMs += forMs;
-    this.decide(domain.enforceDeadlines);
+    this.decide((context) => domain.enforceDeadlines(context, 0));
   }
 
   /** A node's first connection is named as the node is. Gives the stale attempts. */
@@ -134,8 +134,14 @@ export class TestLedger {
     return this.decide((context) => domain.registerNode(context, { ...whole, ...hello }));
   }
 
-  lose(node: string): void {
+  /** The node dies unheard, so its leased attempts are lost. */
+  cutOff(node: string): void {
     this.decide((context) => domain.loseNode(context, existing(this.cluster.nodes, node), 'closed'));
+  }
+
+  /** The node dies, and its attempts are known to be gone. */
+  lose(node: string): void {
+    this.say(node, { kind: 'goodbye' });
   }
 
   drain(node: string, terms: Omit<Input<'node.drain'>, 'node'> = {}): void {
@@ -149,8 +155,8 @@ export class TestLedger {
     return this.decide((context) => domain.submitJob(context, job.project ?? 'default', request));
   }
 
-  cancel(job: string): void {
-    this.decide((context) => domain.cancelJob(context, existing(this.cluster.jobs, job), 'requested'));
+  cancel(job: string, { force = false } = {}): void {
+    this.decide((context) => domain.cancelJob(context, existing(this.cluster.jobs, job), 'requested', force));
   }
 
   createGroup(group: GroupInput): void {

@@ -7,7 +7,7 @@ export interface Receiver {
 }
 
 export interface Sender {
-  send(frame: string): void;
+  send(frame: string, flushed?: () => void): void;
   close(): void;
 }
 
@@ -28,7 +28,8 @@ class End implements Sender {
     process.onExit.add((closesSockets) => closesSockets && this.close());
   }
 
-  send(frame: string): void {
+  send(frame: string, flushed?: () => void): void {
+    if (flushed) this.process.after(0, flushed);
     if (this.open) this.carry(() => this.peer.open && this.peer.receiver?.frame(frame));
   }
 

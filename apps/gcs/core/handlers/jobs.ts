@@ -1,4 +1,4 @@
-import type { Checked, JobDetail, JobSummary } from '#contracts';
+import { formatDuration, type Checked, type JobDetail, type JobSummary } from '#contracts';
 import {
   cancelJob,
   jobStateOf,
@@ -53,13 +53,18 @@ export const jobHandlers: Handlers<'job.submit' | 'job.cancel' | 'job.get' | 'jo
     const job = await call.decide((context) =>
       submitJob(context, projectOfJob(call.caller, context.cluster, request), request),
     );
-    return { job };
+    const { maxGraceMs } = call.term.cluster.rules;
+    if (request.spec.graceMs <= maxGraceMs) return { job };
+    return {
+      job,
+      notice: `its grace period is cut to ${formatDuration(maxGraceMs)}, the most that this cluster gives`,
+    };
   },
 
-  async 'job.cancel'({ job: id }, call) {
+  async 'job.cancel'({ job: id, force }, call) {
     const wasLive = await call.decide(function* (context) {
       const job = liveJob(call, context.cluster, id);
-      if (job) yield* cancelJob(context, job, 'requested');
+      if (job) yield* cancelJob(context, job, 'requested', force);
       return job !== undefined;
     });
     if (!wasLive) await endedJob(call, id);

@@ -36,8 +36,8 @@ export const nodeHandlers: Handlers<
     return {};
   },
 
-  async 'node.retire'({ node }, call) {
-    await call.decide((context) => retireNode(context, node));
+  async 'node.retire'({ node, ifEmpty }, call) {
+    await call.decide((context) => retireNode(context, node, ifEmpty));
     return {};
   },
 

@@ -63,12 +63,14 @@ function explainGroup(call: Call, group: GroupSummary): Explanation | Promise<Ex
 
 export const whyHandlers: Handlers<'why'> = {
   async why({ of }, call) {
-    const { readModel } = call.term;
+    const { readModel, ports } = call.term;
     const live = await call.read((cluster) => {
       const job = liveJob(call, cluster, of);
       const group = liveGroup(call, cluster, of);
-      const attempts = first(job?.attempts ?? [], SHOWN_ATTEMPTS).map((attempt) =>
-        tellAttempt(summarizeAttempt(attempt)),
+      const lost = job?.lost ? first(job.attempts, SHOWN_ATTEMPTS, (attempt) => !!attempt.lost) : [];
+      const shown = new Set([...lost, ...first(job?.attempts ?? [], SHOWN_ATTEMPTS)]);
+      const attempts = first(shown, SHOWN_ATTEMPTS).map((attempt) =>
+        tellAttempt(summarizeAttempt(attempt), ports.host.clock.now()),
       );
       return { job: job && summarizeJob(job), attempts, group: group && summarizeGroup(group) };
     });

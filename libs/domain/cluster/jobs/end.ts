@@ -1,4 +1,4 @@
-import type { Ending, EventData, StopReason } from '#contracts';
+import type { Ending, EventData, Evidence, Rules, StopReason } from '#contracts';
 import type { Context, Decision } from '../decision.js';
 import { isCleared, referenceTo, type Attempt, type Job } from '../entities.js';
 import { moveOffDraining } from '../groups/reschedule.js';
@@ -11,27 +11,33 @@ export interface Stop {
   killAtMs?: number;
 }
 
+/** Between SIGTERM and SIGKILL. */
+export function graceOf(rules: Rules, { spec }: Job): number {
+  return Math.min(spec.graceMs, rules.maxGraceMs);
+}
+
 /** Asking again can only bring the kill forward. */
-export function* stopAttempt(context: Context, attempt: Attempt, stop: Stop): Decision {
+function* stopAttempt(context: Context, attempt: Attempt, stop: Stop): Decision {
   if (!isCleared(attempt))
     return yield* endAttempt(context, attempt, { reason: stop.reason }, stop.causePosition);
-  const killAtMs = stop.killAtMs ?? context.nowMs + attempt.job.spec.graceMs;
+  const killAtMs = stop.killAtMs ?? context.nowMs + graceOf(context.cluster.rules, attempt.job);
   if (killAtMs >= (attempt.stopping?.killAtMs ?? Infinity)) return;
   const { reason, causePosition } = attempt.stopping ?? stop;
   yield { type: 'attempt.stopping', data: { reason, ...referenceTo(attempt), killAtMs, causePosition } };
 }
 
-/** Attempts on a dead node are left to the decision that records its death. */
-export function* stopJob(context: Context, job: Job, stop: Stop): Decision {
-  for (const attempt of job.attempts) {
-    if (attempt.node.life === 'alive' && !attempt.stopping) yield* stopAttempt(context, attempt, stop);
+/** A lost attempt is stopped if it is found. The others on a dead node are left to the decision that records its death. */
+export function* stopAttempts(context: Context, attempts: Iterable<Attempt>, stop: Stop): Decision {
+  for (const attempt of attempts) {
+    const isLive = context.cluster.attempts.has(attempt.id);
+    if (isLive && (attempt.node.life === 'alive' || attempt.lost)) yield* stopAttempt(context, attempt, stop);
   }
 }
 
 export function* endAttempt(
   context: Context,
   attempt: Attempt,
-  ending: Ending,
+  ending: Ending & { evidence?: Evidence },
   causePosition = attempt.position,
 ): Decision {
   const { job, bundle, placed, placedAtMs } = attempt;
@@ -61,7 +67,12 @@ function* afterMemberEnded(context: Context, job: Job): Decision {
   if (isFirstFailure) {
     const { cancelPosition } = job;
     const reason = cancelPosition === undefined ? 'GANG_STOPPED' : 'CANCELLED';
-    yield* stopJob(context, job, { reason, causePosition: cancelPosition ?? context.cluster.position });
+    // A member that ends is no request to stop, so it does not cut short the grace that a drain gave the others.
+    const others = [...job.attempts].filter(({ stopping }) => !stopping);
+    yield* stopAttempts(context, others, {
+      reason,
+      causePosition: cancelPosition ?? context.cluster.position,
+    });
   }
   const decisive = job.attempts.size === 0 && decisiveEnding(job.endings ?? []);
   if (!decisive) return;
@@ -81,13 +92,17 @@ function* endJobIfDone({ cluster }: Context, job: Job): Decision {
   };
 }
 
+/** With `force` there is no grace period. */
 export function* cancelJob(
   context: Context,
   job: Job,
   reason: EventData<'job.cancelling'>['reason'],
+  force = false,
 ): Decision {
-  if (job.cancelPosition !== undefined) return;
-  yield { type: 'job.cancelling', data: { job: job.id, project: job.project, reason } };
-  yield* stopJob(context, job, { reason: 'CANCELLED', causePosition: context.cluster.position });
+  if (job.cancelPosition === undefined)
+    yield { type: 'job.cancelling', data: { job: job.id, project: job.project, reason } };
+  const causePosition = job.cancelPosition ?? context.cluster.position;
+  const killAtMs = force ? context.nowMs : undefined;
+  yield* stopAttempts(context, job.attempts, { reason: 'CANCELLED', causePosition, killAtMs });
   yield* endJobIfDone(context, job);
 }

@@ -1,8 +1,8 @@
 import type { EndedAttempt, Failure } from '#contracts';
 import { existing, weightOf, type Cluster } from '../cluster.js';
-import { isCleared, type Job } from '../entities.js';
+import { isCleared, workerOf, type Job } from '../entities.js';
 import { timeOf, type Evolvers } from '../evolver.js';
-import { holdAttempt, releaseAttempt } from '../holdings.js';
+import { holdAttempt, releaseAttempt, setLost } from '../holdings.js';
 import { groupOf } from '../queue/pending.js';
 import { Tasks } from './tasks.js';
 
@@ -20,6 +20,7 @@ export function addJob(cluster: Cluster, { id, project, owner, spec, position, s
     weightBytes: weightOf(spec),
     tasks: new Tasks(spec),
     attempts: new Set(),
+    lost: 0,
     failure: undefined,
     cancelPosition: undefined,
     endings: undefined,
@@ -55,9 +56,9 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
   },
 
   'attempt.placed'(cluster, event) {
-    const { admitByMs, ...placed } = event.data;
+    const { admitByMs, leaseMs, ...placed } = event.data;
     existing(cluster.jobs, placed.job).tasks.start(placed.task);
-    const attempt = { placed, position: event.position, placedAtMs: timeOf(event), admitByMs };
+    const attempt = { placed, position: event.position, placedAtMs: timeOf(event), admitByMs, leaseMs };
     holdAttempt(cluster, attempt, placed.group !== undefined);
   },
   'attempt.admitted'(cluster, { data }) {
@@ -75,6 +76,12 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
   'attempt.stopping'(cluster, { data: { attempt, reason, killAtMs, causePosition } }) {
     existing(cluster.attempts, attempt).stopping = { reason, killAtMs, causePosition };
   },
+  'attempt.lost'(cluster, { position, data }) {
+    const attempt = existing(cluster.attempts, data.attempt);
+    setLost(cluster, attempt, { position, lapsesAtMs: data.lapsesAtMs, worker: workerOf(attempt.node) });
+  },
+  'attempt.found': (cluster, { data }) =>
+    setLost(cluster, existing(cluster.attempts, data.attempt), undefined),
   'attempt.ended'(cluster, { data }) {
     const attempt = existing(cluster.attempts, data.attempt);
     const { job } = attempt;

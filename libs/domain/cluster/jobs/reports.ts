@@ -1,6 +1,6 @@
-import type { AttemptReport, Ending, Pause } from '#contracts';
+import type { AttemptReport, Ending, Evidence, Measurements, Pause } from '#contracts';
 import type { Context, Decision } from '../decision.js';
-import { isCleared, referenceTo, type Attempt } from '../entities.js';
+import { isCleared, isLeased, referenceTo, type Attempt } from '../entities.js';
 import { endAttempt } from './end.js';
 import { isSuccess } from './verdict.js';
 
@@ -20,7 +20,13 @@ function* admit(attempt: Attempt, { port }: Report<'admitted'>): Decision {
     yield { type: 'attempt.cleared', data: { leader, ...referenceTo(member) } };
 }
 
-function* decline(context: Context, attempt: Attempt, why: Omit<Pause, 'connection'>): Decision {
+/** Without evidence, the worker may yet have started it. */
+function* decline(
+  context: Context,
+  attempt: Attempt,
+  why: Omit<Pause, 'connection'>,
+  evidence: Evidence | undefined,
+): Decision {
   const { node } = attempt;
   if (attempt.startedAtMs !== undefined) return;
   const pause = { ...why, connection: node.registration.connection };
@@ -30,7 +36,22 @@ function* decline(context: Context, attempt: Attempt, why: Omit<Pause, 'connecti
     known.viewVersion < pause.viewVersion ||
     (pause.neededBytes ?? Infinity) < (known.neededBytes ?? Infinity);
   if (isNews) yield { type: 'node.paused', data: { node: node.name, ...pause } };
-  yield* endAttempt(context, attempt, { reason: 'DECLINED', message: why.reason });
+  if (evidence || !isLeased(attempt))
+    yield* endAttempt(context, attempt, { reason: 'DECLINED', message: why.reason, evidence });
+}
+
+/** A worker's wall clock may be anything, so a time that it gives is held to what the ledger knows. */
+function boundedStart({ placedAtMs }: Attempt, reportedMs: number, latestMs: number): number {
+  return Math.max(placedAtMs, Math.min(reportedMs, latestMs));
+}
+
+/** The duration is the worker's, from a monotonic clock. It cannot be longer than the attempt has been placed. */
+function boundedTimes({ nowMs }: Context, attempt: Attempt, measured: Measurements): Measurements {
+  const { startedAtMs: fromMs, endedAtMs: toMs } = measured;
+  if (fromMs === undefined || toMs === undefined) return { startedAtMs: undefined, endedAtMs: undefined };
+  const ranMs = Math.max(0, Math.min(toMs - fromMs, nowMs - attempt.placedAtMs));
+  const startedAtMs = boundedStart(attempt, attempt.startedAtMs ?? fromMs, nowMs - ranMs);
+  return { startedAtMs, endedAtMs: startedAtMs + ranMs };
 }
 
 function* end(
@@ -43,12 +64,13 @@ function* end(
   const seen: Ending = {
     reason: reason === 'LOST' ? 'NODE_LOST' : reason === 'STOPPED' ? 'DRAINED' : reason,
     ...measured,
+    ...boundedTimes(context, attempt, measured),
   };
   // A gang's member may fail because its peers got their signal a moment before it did.
   const stopped = stopping && (reason === 'STOPPED' || (reason === 'EXITED' && !isSuccess(seen)));
   if (stopped)
     yield* endAttempt(context, attempt, { ...seen, reason: stopping.reason }, stopping.causePosition);
-  else yield* endAttempt(context, attempt, seen);
+  else yield* endAttempt(context, attempt, reason === 'LOST' ? { ...seen, evidence: 'reported' } : seen);
 }
 
 /** Any report may come twice. */
@@ -65,11 +87,19 @@ export function* takeAttemptReport(
       if (!isCleared(attempt) || attempt.startedAtMs !== undefined) return;
       return yield {
         type: 'attempt.started',
-        data: { startedAtMs: report.startedAtMs, ...referenceTo(attempt) },
+        data: {
+          startedAtMs: boundedStart(attempt, report.startedAtMs, context.nowMs),
+          ...referenceTo(attempt),
+        },
       };
     case 'declined': {
       const { reason, idle, neededBytes, freeBytes } = report;
-      return yield* decline(context, attempt, { reason, viewVersion, idle, neededBytes, freeBytes });
+      return yield* decline(
+        context,
+        attempt,
+        { reason, viewVersion, idle, neededBytes, freeBytes },
+        'reported',
+      );
     }
     case 'ended':
       return yield* end(context, attempt, report);
@@ -77,7 +107,12 @@ export function* takeAttemptReport(
 }
 
 /** The worker never answered. Once it has admitted the attempt, only its death or its report can end it. */
-export function* takeSilence(context: Context, attempt: Attempt, viewVersion: number): Decision {
+export function* takeSilence(
+  context: Context,
+  attempt: Attempt,
+  viewVersion: number,
+  evidence?: 'never-sent',
+): Decision {
   if (!attempt.admitted)
-    yield* decline(context, attempt, { reason: 'unacknowledged', viewVersion, idle: false });
+    yield* decline(context, attempt, { reason: 'unacknowledged', viewVersion, idle: false }, evidence);
 }

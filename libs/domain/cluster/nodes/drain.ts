@@ -3,7 +3,8 @@ import type { Cluster } from '../cluster.js';
 import { reject, type Context, type Decision } from '../decision.js';
 import { isEmpty, type Node } from '../entities.js';
 import { groupsOn, moveOffDraining } from '../groups/reschedule.js';
-import { stopAttempt, stopJob } from '../jobs/end.js';
+import { graceOf, stopAttempts } from '../jobs/end.js';
+import { giveUp } from '../jobs/leases.js';
 
 const DEFAULT_GRACE_MS = 30_000;
 
@@ -17,14 +18,15 @@ export function nodeNamed({ nodes }: Cluster, name: string): Node {
 export function* enforceDrain(context: Context, node: Node): Decision {
   if (!node.drain || node.life !== 'alive') return;
   const { deadlineAtMs: killAtMs = Infinity, graceMs, position: causePosition } = node.drain;
-  if (context.nowMs >= killAtMs - graceMs) {
-    const gangs = new Set([...node.attempts].map(({ job }) => job).filter(({ spec }) => spec.gang));
-    for (const attempt of node.attempts)
-      yield* stopAttempt(context, attempt, { reason: 'DRAINED', killAtMs, causePosition });
-    // The whole gang gets its signal together, so that it can write one checkpoint.
-    for (const gang of gangs)
-      yield* stopJob(context, gang, { reason: 'GANG_STOPPED', killAtMs, causePosition });
-  }
+  // A job whose own grace period is longer than the drain's gets it, or what the deadline leaves of it.
+  const due = [...node.attempts].filter(
+    ({ job }) => context.nowMs >= killAtMs - Math.max(graceMs, graceOf(context.cluster.rules, job)),
+  );
+  yield* stopAttempts(context, due, { reason: 'DRAINED', killAtMs, causePosition });
+  // The whole gang gets its signal together, so that it can write one checkpoint.
+  for (const job of new Set(due.map(({ job }) => job)))
+    if (job.spec.gang)
+      yield* stopAttempts(context, job.attempts, { reason: 'GANG_STOPPED', killAtMs, causePosition });
   for (const group of groupsOn(node)) yield* moveOffDraining(context, group, node);
 }
 
@@ -90,12 +92,19 @@ export function* undrainNode({ cluster }: Context, name: string, only?: DrainRea
     yield { type: 'node.undrained', data: { node: name } };
 }
 
-/** Its tokens go with it, so that it stays out after its name is forgotten. */
-export function* retireNode({ cluster }: Context, name: string): Decision {
+/**
+ * Whoever retires a dead node vouches that nothing runs there, unless they do so only `ifEmpty`. Its tokens go with
+ * it, so that it stays out after its name is forgotten.
+ */
+export function* retireNode(context: Context, name: string, ifEmpty = false): Decision {
+  const { cluster } = context;
   const node = nodeNamed(cluster, name);
   if (node.life === 'retired') return;
   if (node.life === 'alive' && !node.drain) reject('node-busy', `${name} takes work; drain it first`);
-  if (!isEmpty(node)) reject('node-busy', `${name} still holds work`);
+  if (!isEmpty(node) && node.life === 'alive') reject('node-busy', `${name} still holds work`);
+  if (!isEmpty(node) && ifEmpty) reject('node-busy', `${name} is dead, but its tasks may still run`);
+  for (const attempt of node.attempts)
+    yield* giveUp(context, [attempt], 'retired', attempt.lost?.position ?? 0);
   yield { type: 'node.retired', data: { node: name } };
   for (const { id, grant } of cluster.tokens.byId.values()) {
     if (grant.node === name) yield { type: 'token.revoked', data: { token: id } };

@@ -1,7 +1,7 @@
 import type { Checked } from '#contracts';
 import { reject, type Context, type Decision } from '../decision.js';
-import { isCleared, type Node } from '../entities.js';
-import { endAttempt } from '../jobs/end.js';
+import { isCleared, referenceTo, workerOf, type Attempt, type Node } from '../entities.js';
+import { giveUp } from '../jobs/leases.js';
 import { drainSelf, nodeNamed } from './drain.js';
 import { checkOffer, same, stillHolds } from './offer.js';
 import { loseNode } from './reports.js';
@@ -16,32 +16,49 @@ function tokenOf({ cluster }: Context, { digest, node }: Hello): string {
   return token.id;
 }
 
-function checkSuccession({ name, life, registration }: Node, hello: Hello): void {
+/** The lock shows the same process, or one that has followed it in its folder. Protocol 1 has only the journal. */
+function isFrom(worker: string, { lock, journal }: Hello): boolean {
+  return worker === lock || worker === journal;
+}
+
+function checkSuccession(node: Node, hello: Hello): void {
+  const { name, life, registration } = node;
+  const sharesJournal = registration.journal === hello.journal;
   if (life === 'dead') {
     if (registration.connection === hello.connection)
       reject('unavailable', `${name} was given up on this connection; connect again`);
-  } else if (registration.journal !== hello.journal) {
-    reject('name-taken', `name: a living worker with another folder is registered as ${name}`);
-  } else if (hello.generation < registration.generation) {
+  } else if (!isFrom(workerOf(node), hello)) {
+    const folder = sharesJournal
+      ? 'a copy of this folder, or with this one before a reboot,'
+      : 'another folder';
+    reject('name-taken', `name: a living worker with ${folder} is registered as ${name}`);
+  } else if (sharesJournal && hello.generation < registration.generation) {
     reject('unavailable', `${name} has made a later connection`);
   }
 }
 
+/** The node's attempts that this worker can speak for. Those that another worker lost wait for their leases. */
+function attemptsUnder(node: Node, hello: Hello): Attempt[] {
+  return [...node.attempts].filter(({ lost }) => !lost || isFrom(lost.worker, hello));
+}
+
 /** An attempt that may have started, and that the worker no longer knows, will never be reported. */
-function* reconcile(context: Context, node: Node, hello: Hello, causePosition: number): Decision {
+function* reconcile(context: Context, attempts: Attempt[], hello: Hello, hasNewJournal: boolean): Decision {
+  const causePosition = context.cluster.position;
   const held = new Set([...hello.active, ...hello.finished]);
-  for (const attempt of node.attempts) {
-    const mayHaveStarted =
-      attempt.startedAtMs !== undefined || (attempt.job.spec.atMostOnce && isCleared(attempt));
-    if (mayHaveStarted && !held.has(attempt.id))
-      yield* endAttempt(context, attempt, { reason: 'NODE_LOST' }, causePosition);
-  }
+  const mayHaveStarted = (attempt: Attempt): boolean =>
+    attempt.startedAtMs !== undefined ||
+    (isCleared(attempt) && (hasNewJournal || !!attempt.job.spec.atMostOnce));
+  const gone = new Set(attempts.filter((attempt) => mayHaveStarted(attempt) && !held.has(attempt.id)));
+  for (const attempt of attempts)
+    if (attempt.lost && !gone.has(attempt)) yield { type: 'attempt.found', data: referenceTo(attempt) };
+  yield* giveUp(context, gone, 'worker-returned', causePosition);
 }
 
 /** Gives the attempts that the worker must kill before it is registered. */
 export function* registerNode(context: Context, hello: Hello): Decision<string[]> {
   const { cluster } = context;
-  const { node: name, connection, gateway, journal, generation, offer } = hello;
+  const { node: name, connection, gateway, journal, lock, generation, offer } = hello;
   const known = cluster.nodes.get(name);
   if (known?.life === 'retired') reject('node-retired', `${name} is retired; join under another name`);
   const token = tokenOf(context, hello);
@@ -49,18 +66,24 @@ export function* registerNode(context: Context, hello: Hello): Decision<string[]
   if (known) checkSuccession(known, hello);
   if (known?.registration.connection === connection) return [];
 
-  const shrunk = known?.life === 'alive' && !stillHolds(known, offer);
-  const stale = hello.active.filter((id) => shrunk || cluster.attempts.get(id)?.node.name !== name);
+  const attempts = known ? attemptsUnder(known, hello) : [];
+  const shrunk = known && !stillHolds(known, offer);
+  if (shrunk && attempts.length < known.attempts.size)
+    reject('unavailable', `${name} offers too little for the tasks that it lost; they must first end`);
+  const wanted = new Set(shrunk ? [] : attempts.map(({ id }) => id));
+  const stale = hello.active.filter((id) => !wanted.has(id));
   if (stale.length > 0) return stale;
-  if (shrunk) yield* loseNode(context, known, 'closed');
+  if (shrunk && known.life === 'alive') yield* loseNode(context, known, 'closed', 'worker-returned');
+  if (shrunk) yield* giveUp(context, attempts, 'worker-returned', cluster.position);
 
+  const hasNewJournal = known?.registration.journal !== journal;
   const news = same(known?.offer, offer) ? undefined : offer;
   yield {
     type: 'node.registered',
-    data: { node: name, connection, gateway, journal, generation, token, offer: news },
+    data: { node: name, connection, gateway, journal, lock, generation, token, offer: news },
   };
   const node = nodeNamed(cluster, name);
-  yield* reconcile(context, node, hello, cluster.position);
+  if (!shrunk) yield* reconcile(context, attempts, hello, hasNewJournal);
   if (hello.shuttingDown) yield* drainSelf(context, node, 'shutdown');
   else if (node.drain?.reason === 'shutdown') yield { type: 'node.undrained', data: { node: name } };
   return [];

@@ -1,10 +1,10 @@
-import type { EventData, NodeReport, WorkerView } from '#contracts';
+import type { EventData, Evidence, NodeReport, WorkerView } from '#contracts';
 import { afterKeepalive, type WorkerState } from '../../admission/index.js';
 import type { Cluster } from '../cluster.js';
 import type { Context, Decision } from '../decision.js';
 import type { Node } from '../entities.js';
 import { groupsOn, moveOffDead } from '../groups/reschedule.js';
-import { endAttempt } from '../jobs/end.js';
+import { giveUp, loseAttempts } from '../jobs/leases.js';
 import { takeAttemptReport, takeSilence } from '../jobs/reports.js';
 import { drainSelf } from './drain.js';
 
@@ -14,12 +14,19 @@ export function nodeOn({ nodes }: Cluster, from: { node: string; connection: str
   return node?.life === 'alive' && node.registration.connection === from.connection ? node : undefined;
 }
 
-/** The death, the end of its attempts and the rescheduling of its groups are one decision, so one commit. */
-export function* loseNode(context: Context, node: Node, reason: EventData<'node.died'>['reason']): Decision {
+/** The death, the fate of its attempts and the rescheduling of its groups are one decision, so one commit. */
+export function* loseNode(
+  context: Context,
+  node: Node,
+  reason: EventData<'node.died'>['reason'],
+  evidence?: Evidence,
+): Decision {
   yield { type: 'node.died', data: { node: node.name, reason } };
   const causePosition = context.cluster.position;
-  for (const attempt of node.attempts)
-    yield* endAttempt(context, attempt, { reason: 'NODE_LOST' }, causePosition);
+  // Those that were lost already ran under an earlier worker, for which this one cannot speak.
+  const attempts = [...node.attempts].filter(({ lost }) => !lost);
+  if (evidence) yield* giveUp(context, attempts, evidence, causePosition);
+  else yield* loseAttempts(context, attempts, causePosition);
   for (const group of groupsOn(node)) yield* moveOffDead(context, group, node);
 }
 
@@ -40,10 +47,11 @@ export function* takeNodeReport(context: Context, said: NodeReport): Decision {
   if (said.kind === 'keepalive') return yield* takeKeepalive(node, said.view);
   if (said.kind === 'health') return;
   if (said.kind === 'drain') return yield* drainSelf(context, node, said.reason, said.deadlineMs);
-  if (said.kind === 'goodbye') return yield* loseNode(context, node, 'goodbye');
+  if (said.kind === 'goodbye') return yield* loseNode(context, node, 'goodbye', 'goodbye');
 
   const attempt = context.cluster.attempts.get(said.kind === 'attempt' ? said.report.attempt : said.attempt);
-  if (attempt?.node !== node) return;
+  if (attempt?.node !== node || attempt.lost) return;
+  if (said.kind === 'never-sent') return yield* takeSilence(context, attempt, 0, said.kind);
   if (said.kind === 'unacknowledged') return yield* takeSilence(context, attempt, said.viewVersion);
   yield* takeAttemptReport(context, attempt, said.report, said.viewVersion);
   // Someone undrained a worker that is shutting down. Without this, tasks would bounce off it until it is gone.

@@ -14,7 +14,7 @@ import {
 import type { Cluster } from '../cluster.js';
 import { nextId, type Context, type Decision } from '../decision.js';
 import { type Bundle, isJob, type Job } from '../entities.js';
-import { stopAttempt } from '../jobs/end.js';
+import { stopAttempts } from '../jobs/end.js';
 import { bundleInfoOf, nodeInfoOf } from '../node-info.js';
 import { groupOf, missingBundles, type Pending, pendingOf } from './pending.js';
 import { gateOf, protectionOf } from './policy.js';
@@ -92,7 +92,8 @@ function attemptPlaced(
   task: number,
   { node, bundle, devices }: ProposedPlacement,
 ): Fact {
-  const { group, gang, atMostOnce } = job.spec;
+  const { group, gang, atMostOnce, leaseMs, allowOverlap } = job.spec;
+  const { rules } = context.cluster;
   return {
     type: 'attempt.placed',
     data: {
@@ -106,7 +107,8 @@ function attemptPlaced(
       devices: devices?.length ? devices : undefined,
       group,
       bundle: group === undefined ? undefined : bundle,
-      admitByMs: gang || atMostOnce ? context.nowMs + context.cluster.rules.admitWithinMs : undefined,
+      admitByMs: gang || atMostOnce ? context.nowMs + rules.admitWithinMs : undefined,
+      leaseMs: allowOverlap ? undefined : (leaseMs ?? rules.leaseMs),
     },
   };
 }
@@ -155,11 +157,7 @@ function* yieldGroup(context: Context, { group: name, id, to }: ProposalOf<'yiel
   if (protection) return protection;
   const attempts = group.bundles.flatMap((bundle) => [...bundle.attempts]);
   yield { type: 'group.yielded', data: { group: name, project: group.project, to } };
-  const causePosition = cluster.position;
-  for (const attempt of attempts) {
-    if (cluster.attempts.has(attempt.id))
-      yield* stopAttempt(context, attempt, { reason: 'GROUP_MOVED', causePosition });
-  }
+  yield* stopAttempts(context, attempts, { reason: 'GROUP_MOVED', causePosition: cluster.position });
   return undefined;
 }
 
