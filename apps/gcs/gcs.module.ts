@@ -64,6 +64,7 @@ const LEADER_TIMEOUT_MS = 1000;
             backlogBytes: settings.BERTH_BACKLOG_LIMIT,
             leaseMs: settings.BERTH_LEASE,
             maxGraceMs: settings.BERTH_MAX_GRACE,
+            retryBackoffMs: settings.BERTH_RETRY_BACKOFF,
             requestsPerSecond: settings.BERTH_REQUESTS_PER_SECOND,
             retentionMs: settings.BERTH_RETENTION,
             snapshotEvery: settings.BERTH_SNAPSHOT_EVERY,
@@ -108,6 +109,16 @@ export class GcsModule implements OnModuleInit, OnApplicationBootstrap, BeforeAp
       'berth_relay_position',
       'The last event that reached JetStream.',
       () => duties.relayedPosition,
+    );
+    metrics.gauge(
+      'berth_nodes_quarantined',
+      'Nodes with a quarantine, for everyone or for one owner.',
+      () => core.cluster?.quarantined.size ?? 0,
+    );
+    metrics.gauge(
+      'berth_attempts_lost',
+      'Attempts that may still run on dead nodes.',
+      () => core.cluster?.lost.size ?? 0,
     );
     metrics.counter('berth_gcs_requests_total', 'Requests answered.', () => totals.requests);
     metrics.counter('berth_gcs_refusals_total', 'Requests refused.', () => totals.refusals);

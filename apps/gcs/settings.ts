@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { bytes, lease } from '#contracts';
+import { bytes, durationMs, lease } from '#contracts';
 import {
   databaseSettings,
   positiveDurationMs,
@@ -39,6 +39,11 @@ export const gcsSettings = serviceSettings
     BERTH_MAX_GRACE: positiveDurationMs
       .optional()
       .describe('The longest grace period that a job gets, whatever it asks for. Default: 1h.'),
+    BERTH_RETRY_BACKOFF: durationMs
+      .optional()
+      .describe(
+        'How long a task waits for its first retry. It doubles with each, up to ten times this. Default: 1s.',
+      ),
     BERTH_BACKLOG_LIMIT: bytes
       .optional()
       .describe('The size of the unfinished jobs and groups that one project may have. Default: 256Mi.'),

@@ -55,10 +55,12 @@ export type Evidence = z.infer<typeof evidence>;
 /** What becomes of a task, or a whole gang, once its attempt has ended. */
 export const verdict = z.strictObject({
   outcome: z.enum(['SUCCEEDED', 'FAILED', 'CANCELLED', 'REQUEUED']),
-  /** The budget that a requeue draws on. A decline or a drain draws on none. */
+  /** The budget that a requeue draws on. A decline, a drain or a move from a node where it cannot start draws on none. */
   spends: z.enum(['retry', 'loss', 'escalation']).optional(),
   /** The raised reservation of the next attempt. */
   memoryBytes: count.optional(),
+  /** A retry backs off until then. */
+  notBeforeMs: instantMs.optional(),
 });
 export type Verdict = z.infer<typeof verdict>;
 

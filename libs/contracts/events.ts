@@ -15,6 +15,7 @@ import { objectKind } from './manifest.js';
 import { count, instantMs } from './names.js';
 import { drain, nodeOffer, pause } from './node.js';
 import { nodeType } from './node-type.js';
+import { exclusionReason, quarantine, quarantineScope } from './quarantine.js';
 import { grant } from './token.js';
 
 const ofNode = z.strictObject({ node: z.string() });
@@ -36,6 +37,8 @@ const rules = z.strictObject({
   leaseMs: count,
   /** No job gets a longer grace period. */
   maxGraceMs: count,
+  /** Before a task's first retry. It doubles with each, up to ten times this. */
+  retryBackoffMs: count,
 });
 export type Rules = z.infer<typeof rules>;
 
@@ -84,6 +87,15 @@ export const eventData = {
     .describe(
       'A keepalive lifted the pause or the withheld size. Reservations of withheldBytes or more stay away.',
     ),
+  'node.quarantined': ofNode
+    .extend(quarantine.shape)
+    .describe('Nothing more is placed on the node, or nothing of one owner. What runs there goes on.'),
+  'node.probation': ofNode
+    .extend({ ...quarantineScope.shape, untilMs: instantMs })
+    .describe('The quarantine lets one task of each owner through, to try the node.'),
+  'node.unquarantined': ofNode
+    .extend({ ...quarantineScope.shape, because: z.enum(['passed', 'undrained', 'expired']) })
+    .describe('The quarantine is lifted.'),
 
   'job.submitted': ofJob
     .extend({ owner: z.string(), spec: jobSpec })
@@ -91,6 +103,11 @@ export const eventData = {
   'job.cancelling': ofJob
     .extend({ reason: z.enum(['requested', 'group-removed']) })
     .describe('Waiting tasks are cancelled; running ones are being stopped.'),
+  'job.retrying': ofJob.describe('The tasks whose backoff has run out by now may be placed again.'),
+  'job.excluded': ofJob
+    .extend({ node: z.string(), reason: exclusionReason, untilMs: instantMs })
+    .describe('The job is kept off a node on which it fails. An attempt that succeeds there ends this too.'),
+  'job.unexcluded': ofJob.extend({ node: z.string() }).describe('The job may be placed on the node again.'),
   'job.ended': ofJob
     .extend({
       state: z.enum(['SUCCEEDED', 'FAILED', 'CANCELLED']),

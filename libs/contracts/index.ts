@@ -16,6 +16,7 @@ export * from './node-type.js';
 export * from './node.js';
 export * from './parse.js';
 export * from './quantity.js';
+export * from './quarantine.js';
 export * from './scaling.js';
 export * from './selector.js';
 export * from './subjects.js';

@@ -6,7 +6,8 @@ import { print } from '../output/print.js';
 export function register(program: Command): void {
   program
     .command('undrain')
-    .description('Let a node take work again')
+    .summary('Let a node take work again')
+    .description('Let a node take work again: lift its drain and its quarantine.')
     .argument('<node>', "the node's name")
     .addHelpText('after', examples('berth undrain gpu-7'))
     .action(async (node: string) => {

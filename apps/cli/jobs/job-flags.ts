@@ -45,7 +45,11 @@ export function addJobFlags(command: Command): Command {
     .option('--workdir <folder>', 'ship a folder to the workers, without what .gitignore leaves out')
     .option('--timeout <duration>', 'stop an attempt after this long, such as 90s or 1h30m')
     .option('--grace <duration>', 'between SIGTERM and SIGKILL (default: 10s)')
-    .option('--retries <n>', 'how often a failed task is run again (default: 0)', count)
+    .option(
+      '--retries <n>',
+      'how often a failed task is run again, after a backoff and elsewhere if it can be (default: 0)',
+      count,
+    )
     .option('--at-most-once', 'never rerun a task that may have started')
     .option(
       '--lease <duration>',

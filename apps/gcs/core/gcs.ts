@@ -35,6 +35,11 @@ export class Gcs {
     return this.term !== undefined;
   }
 
+  /** Present while it leads. It may hold decisions that are not committed yet, so it is for metrics alone. */
+  get cluster(): Term['cluster'] | undefined {
+    return this.term?.cluster;
+  }
+
   get halted(): boolean {
     return this.leadership.halted;
   }

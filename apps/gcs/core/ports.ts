@@ -61,6 +61,8 @@ export interface GcsSettings {
   leaseMs?: number;
   /** Default: an hour. */
   maxGraceMs?: number;
+  /** Default: a second. */
+  retryBackoffMs?: number;
   /** For each token. Default: 10,000. */
   requestsPerSecond?: number;
   /** How long an ended job's output and shipped folder are kept. Default: for ever. */

@@ -33,6 +33,7 @@ function rulesOf(settings: GcsSettings): Rules {
     backlogBytes: settings.backlogBytes ?? DEFAULT_RULES.backlogBytes,
     leaseMs: settings.leaseMs ?? DEFAULT_RULES.leaseMs,
     maxGraceMs: settings.maxGraceMs ?? DEFAULT_RULES.maxGraceMs,
+    retryBackoffMs: settings.retryBackoffMs ?? DEFAULT_RULES.retryBackoffMs,
   };
 }
 

@@ -60,7 +60,7 @@ export const commands = {
   'node.drain': operation('administrator', 'Place nothing more on a node.', drainInput, nothing),
   'node.undrain': operation(
     'administrator',
-    'Let a node take work again. With a reason, only a drain of that reason is lifted.',
+    'Let a node take work again: lift its drain and its quarantines. With a reason, only a drain of that reason is lifted.',
     z.strictObject({ node: name, reason: drainReason.optional() }),
     nothing,
   ),

@@ -6,6 +6,7 @@ import { groupState } from '../group.js';
 import { jobSpec, jobState } from '../job.js';
 import { count, instantMs } from '../names.js';
 import { drain, nodeState, pause } from '../node.js';
+import { quarantineState } from '../quarantine.js';
 import { grant } from '../token.js';
 
 export const jobSummary = z.strictObject({
@@ -62,6 +63,8 @@ export const nodeSummary = z.strictObject({
   drain: drain.optional(),
   pause: pause.optional(),
   withheldBytes: count.optional(),
+  /** With only those strikes that are of the caller's projects. */
+  quarantines: z.array(quarantineState).optional(),
 });
 export type NodeSummary = z.infer<typeof nodeSummary>;
 

@@ -64,7 +64,7 @@ export class ChainAuditor<Event extends StoredEvent> {
 export class Auditor extends ChainAuditor<LedgerEvent> {
   private readonly nodes = new NodeCheck(this.report);
   private readonly capacity = new CapacityCheck(this.report, this.nodes);
-  private readonly tasks = new TaskCheck(this.report);
+  private readonly tasks = new TaskCheck(this.report, this.nodes);
   private readonly gangs = new GangCheck(this.report);
   private readonly checks = [
     this.nodes,

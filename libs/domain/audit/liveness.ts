@@ -1,9 +1,14 @@
 import { LIMITS, NODE_NAME_LABEL, own, type Demand } from '#contracts';
 import type { AuditedNode } from './nodes.js';
-import type { AuditedJob } from './tasks.js';
+import { type AuditedJob, isKeptOff } from './tasks.js';
 
 function hasRoom(node: AuditedNode, demand: Demand): boolean {
-  if (node.dead || node.draining || node.attempts >= Math.min(node.offer.maxTasks, LIMITS.attemptsPerNode))
+  if (
+    node.dead ||
+    node.draining ||
+    node.quarantined ||
+    node.attempts >= Math.min(node.offer.maxTasks, LIMITS.attemptsPerNode)
+  )
     return false;
   if (demand.memoryBytes >= (node.withheldBytes ?? Infinity)) return false;
   const labels = { ...node.offer.labels, [NODE_NAME_LABEL]: node.name };
@@ -24,11 +29,12 @@ function hasRoom(node: AuditedNode, demand: Demand): boolean {
 export function unsettled(nodes: AuditedNode[], waiting: [string, AuditedJob][]): string[] {
   const paused = nodes.filter((node) => node.paused && node.attempts === 0);
   const found = paused.map(({ name }) => `node ${name} is idle and paused`);
-  for (const [id, { spec }] of waiting) {
+  for (const [id, job] of waiting) {
+    const { spec } = job;
     const { demand } = spec;
     if (spec.gang || spec.group !== undefined || demand.gpu || demand.claims || demand.memoryBytes > 0)
       continue;
-    const node = nodes.find((it) => hasRoom(it, demand));
+    const node = nodes.find((it) => hasRoom(it, demand) && !isKeptOff(job, it));
     if (node) found.push(`job ${id} waits, though it fits on ${node.name}`);
   }
   return found;

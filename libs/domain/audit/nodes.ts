@@ -1,7 +1,7 @@
 import { own, type EventData, type LedgerEvent, type NodeOffer, type Resources } from '#contracts';
 import { Check } from './check.js';
 
-const CLOSED_STATES = ['dead', 'draining', 'paused'] as const;
+const CLOSED_STATES = ['dead', 'draining', 'quarantined', 'paused'] as const;
 
 /** What has been given out of a node or a bundle. */
 export class ResourceUse {
@@ -35,6 +35,8 @@ export class AuditedNode {
   draining = false;
   paused = false;
   withheldBytes: number | undefined;
+  /** The reason and the owner of each quarantine that is not on probation. */
+  readonly quarantines = new Set<string>();
   readonly used = new ResourceUse();
   attempts = 0;
   /** Those of the attempts that outlast its death. */
@@ -46,12 +48,23 @@ export class AuditedNode {
     public offer: NodeOffer,
   ) {}
 
+  get quarantined(): boolean {
+    return this.isClosedTo('');
+  }
+
+  isClosedTo(owner: string): boolean {
+    const { quarantines } = this;
+    return (
+      quarantines.size > 0 && (quarantines.has(`failures ${owner}`) || quarantines.has(`health ${owner}`))
+    );
+  }
+
   get holdsWork(): boolean {
     return this.attempts + this.bundles > 0;
   }
 }
 
-/** Nothing is placed on a node that is dead, draining or paused, and none is taken out as idle while it holds work. */
+/** Nothing is placed on a node that is dead, draining, quarantined or paused, and none is taken out as idle while it holds work. */
 export class NodeCheck extends Check {
   readonly byName = new Map<string, AuditedNode>();
 
@@ -66,6 +79,9 @@ export class NodeCheck extends Check {
     if (type === 'node.died') Object.assign(node, { dead: true, paused: false, withheldBytes: undefined });
     else if (type === 'node.draining') node.draining = true;
     else if (type === 'node.undrained') node.draining = false;
+    else if (type === 'node.quarantined') node.quarantines.add(`${data.reason} ${data.owner ?? ''}`);
+    else if (type === 'node.probation' || type === 'node.unquarantined')
+      node.quarantines.delete(`${data.reason} ${data.owner ?? ''}`);
     else if (type === 'node.paused') node.paused = true;
     else if (type === 'node.resumed')
       Object.assign(node, { paused: false, withheldBytes: data.withheldBytes });

@@ -1,5 +1,6 @@
 import type { EventData, LedgerEvent } from '#contracts';
 import { Check } from './check.js';
+import type { AuditedNode, NodeCheck } from './nodes.js';
 
 /** A task's state is stored as a byte, so that an array of a million takes a megabyte. */
 const STATE = { waiting: 0, live: 1, unsettled: 2, SUCCEEDED: 3, FAILED: 4, CANCELLED: 5 };
@@ -11,12 +12,25 @@ export interface AuditedJob {
   /** The state of each task. Absent while all wait. */
   tasks?: Uint8Array;
   cancelled: boolean;
+  owner: string;
+  excluded?: Set<string>;
+}
+
+export function isKeptOff({ owner, excluded }: AuditedJob, node: AuditedNode): boolean {
+  return node.isClosedTo(owner) || !!excluded?.has(node.name);
 }
 
 /** A task has at most one live attempt, and one final outcome. */
 export class TaskCheck extends Check {
   private readonly jobs = new Map<string, AuditedJob>();
   private readonly live = new Map<string, EventData<'attempt.placed'>>();
+
+  constructor(
+    report: (message: string) => void,
+    private readonly nodes: NodeCheck,
+  ) {
+    super(report);
+  }
 
   /** Jobs with a task that waits for its first attempt or another. */
   waiting(): [string, AuditedJob][] {
@@ -28,9 +42,12 @@ export class TaskCheck extends Check {
     const job = this.jobs.get(data.job);
     if (type === 'job.submitted') {
       if (job) this.report(`job ${data.job} is submitted twice`);
-      this.jobs.set(data.job, { spec: data.spec, tasks: undefined, cancelled: false });
+      this.jobs.set(data.job, { spec: data.spec, tasks: undefined, cancelled: false, owner: data.owner });
     } else if (!job) this.report(`job ${data.job} was never submitted, or has ended`);
     else if (type === 'job.cancelling') job.cancelled = true;
+    else if (type === 'job.excluded') job.excluded = (job.excluded ?? new Set<string>()).add(data.node);
+    else if (type === 'job.unexcluded') job.excluded?.delete(data.node);
+    else if (type === 'job.retrying') return;
     else if (type === 'attempt.placed') this.place(job, data);
     else if (type === 'attempt.ended') this.endAttempt(job, data);
     else if (type === 'gang.settled') {
@@ -50,6 +67,9 @@ export class TaskCheck extends Check {
       this.report(`task ${task} of job ${placed.job} is placed while it is ${name}`);
     }
     if (job.cancelled) this.report(`job ${placed.job} is placed after it was cancelled`);
+    const node = this.nodes.byName.get(placed.node);
+    if (node && isKeptOff(job, node))
+      this.report(`job ${placed.job} is placed on ${node.name}, which it is kept off`);
     if (this.live.has(attempt)) this.report(`attempt ${attempt} is placed twice`);
     const { demand } = job.spec;
     if (resources.cpuMillis < demand.cpuMillis || resources.memoryBytes < demand.memoryBytes)
@@ -58,7 +78,8 @@ export class TaskCheck extends Check {
     this.live.set(attempt, placed);
   }
 
-  private endAttempt({ tasks }: AuditedJob, ended: EventData<'attempt.ended'>): void {
+  private endAttempt({ tasks, excluded }: AuditedJob, ended: EventData<'attempt.ended'>): void {
+    if (ended.reason === 'EXITED' && ended.exitCode === 0) excluded?.delete(ended.node);
     const placed = this.live.get(ended.attempt);
     if (!placed || !tasks) return this.report(`attempt ${ended.attempt} ends, but is not live`);
     if (placed.job !== ended.job || placed.task !== ended.task || placed.node !== ended.node)

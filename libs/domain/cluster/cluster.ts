@@ -7,6 +7,7 @@ import {
   type Rules,
 } from '#contracts';
 import { DeviceState } from '../devices/index.js';
+import { Strikes } from './failures/strikes.js';
 import type { Attempt, Group, Job, Node } from './entities.js';
 
 /** In force until a ledger's first `rules.changed`. Replays depend on them, so they never change. */
@@ -17,6 +18,7 @@ export const DEFAULT_RULES: Readonly<Rules> = {
   backlogBytes: 256 * 2 ** 20,
   leaseMs: 120_000,
   maxGraceMs: 3_600_000,
+  retryBackoffMs: 1000,
 };
 
 export interface Token {
@@ -90,6 +92,7 @@ export interface Cluster {
   readonly claims: Map<string, DeviceClaim>;
   readonly nodeTypes: Map<string, NodeType>;
   readonly tokens: Tokens;
+  readonly strikes: Strikes;
 
   readonly backlog: Backlog;
   /** Living nodes whose drain has a deadline. */
@@ -98,6 +101,12 @@ export interface Cluster {
   readonly admitting: Set<Attempt>;
   /** Attempts that may still run on a node that died. */
   readonly lost: Set<Attempt>;
+  readonly attemptsByOwner: Map<string, Set<Attempt>>;
+  /** Jobs that have a backoff or an exclusion to wait out. */
+  readonly delayed: Set<Job>;
+  readonly quarantined: Set<Node>;
+  /** For each owner, the nodes that are quarantined for that owner alone. A set is replaced, and never changed. */
+  readonly closedTo: Map<string, ReadonlySet<string>>;
   /** The most recently retired nodes, oldest first. Earlier ones are forgotten. */
   readonly retired: Set<Node>;
 }
@@ -120,6 +129,11 @@ export function emptyCluster(): Cluster {
     expiring: new Set(),
     admitting: new Set(),
     lost: new Set(),
+    strikes: new Strikes(),
+    attemptsByOwner: new Map(),
+    delayed: new Set(),
+    quarantined: new Set(),
+    closedTo: new Map(),
     retired: new Set(),
   };
 }

@@ -4,6 +4,7 @@ import type {
   DeviceGrant,
   Drain,
   EventData,
+  ExclusionReason,
   Failure,
   GroupState,
   JobSpec,
@@ -12,6 +13,7 @@ import type {
   NodeState,
   Pause,
   PlacedAttempt,
+  Quarantine,
   Rendezvous,
   Resources,
   Strategy,
@@ -31,6 +33,10 @@ export interface Node {
   pause: Pause | undefined;
   /** Reservations of this size and larger stay away. */
   withheldBytes: number | undefined;
+  /** They outlast the worker's death and return. */
+  quarantines: readonly Quarantine[];
+  /** The position of the last success of any attempt on it. */
+  succeededAt: number;
   /** By bundles, and by attempts that are in none. */
   readonly used: Resources;
   /** Those in bundles too. */
@@ -41,6 +47,15 @@ export interface Node {
 /** How a gang's member ended. */
 export interface MemberEnding extends Failure {
   cleared: boolean;
+  placedAtMs: number;
+}
+
+/** How a job has fared on one node since it last succeeded there. */
+export interface Streak {
+  readonly failures: number;
+  /** How often it has been kept off the node, and whether it is now. */
+  readonly exclusions: number;
+  readonly exclusion?: { reason: ExclusionReason; untilMs: number };
 }
 
 export interface Job {
@@ -59,6 +74,12 @@ export interface Job {
   lost: number;
   /** The first ending that failed a task for good. */
   failure: Failure | undefined;
+  /** A process of it has run somewhere. */
+  hasStarted: boolean;
+  /** How many of its attempts have failed. A gang's failure counts once. */
+  failures: number;
+  /** By node, oldest first. Absent until it first fails. */
+  streaks: Map<string, Streak> | undefined;
   /** The position of its `job.cancelling`. */
   cancelPosition: number | undefined;
   /** Of a gang's members, kept until the last one has ended. */

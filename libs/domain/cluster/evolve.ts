@@ -1,12 +1,14 @@
-import type { LedgerEvent } from '#contracts';
+import type { EventType, LedgerEvent } from '#contracts';
 import type { Cluster } from './cluster.js';
-import type { Evolvers } from './evolver.js';
+import type { EvolversOf } from './evolver.js';
+import { failureEvolvers } from './failures/evolve.js';
 import { groupEvolvers } from './groups/evolve.js';
 import { jobEvolvers } from './jobs/evolve.js';
 import { nodeEvolvers } from './nodes/evolve.js';
 import { objectEvolvers } from './objects/evolve.js';
 
-const evolvers: Evolvers<string> = {
+const evolvers: EvolversOf<EventType> = {
+  ...failureEvolvers,
   ...nodeEvolvers,
   ...jobEvolvers,
   ...groupEvolvers,

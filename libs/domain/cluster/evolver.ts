@@ -1,10 +1,18 @@
 import type { EventType, LedgerEvent } from '#contracts';
 import type { Cluster } from './cluster.js';
 
-/** One function for each event type of these kinds. */
-export type Evolvers<Kind extends string> = {
-  [T in Extract<EventType, `${Kind}.${string}`>]: (cluster: Cluster, event: LedgerEvent<T>) => void;
+export type EvolversOf<Type extends EventType> = {
+  [T in Type]: (cluster: Cluster, event: LedgerEvent<T>) => void;
 };
+
+/** These are about nodes and jobs, and are evolved in a folder of their own. */
+export type FailureEvent =
+  `node.${'quarantined' | 'probation' | 'unquarantined'}` | `job.${'excluded' | 'unexcluded' | 'retrying'}`;
+
+/** One function for each other event type of these kinds. */
+export type Evolvers<Kind extends string> = EvolversOf<
+  Exclude<Extract<EventType, `${Kind}.${string}`>, FailureEvent>
+>;
 
 let latest = { time: '', atMs: 0 };
 

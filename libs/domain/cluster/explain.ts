@@ -11,6 +11,8 @@ import {
   type PlacedAttempt,
   type Verdict,
 } from '#contracts';
+import { existing, type Cluster } from './cluster.js';
+import { isJob, type Group, type Job } from './entities.js';
 
 // The sentences of `berth why` that need no scheduler.
 
@@ -101,6 +103,25 @@ export function tellJob({ state, tasks: { total, ...counts }, lost, failure }: J
   const tally = Object.entries(counts).flatMap(([name, count]) => (count > 0 ? `${count} ${name}` : []));
   const cause = failure ? `: task ${failure.task} on ${failure.node} ${fateOf(failure)}` : '';
   return `${lead}${total > 1 ? ` (${total} tasks: ${tally.join(', ')})` : ''}${cause}.${lost ? ` ${formatLost(lost)}.` : ''}`;
+}
+
+const EXCLUSIONS = { 'cannot-start': 'could not start', 'keeps-failing': 'kept failing' };
+
+const timeOfDay = (atMs: number): string => `${new Date(atMs).toISOString().slice(11, 19)} UTC`;
+
+/** Why the work does not go to a node that is quarantined for it, or that it is excluded from. */
+export function tellKeptOff({ nodes }: Cluster, work: Job | Group, name: string): string | undefined {
+  const exclusion = isJob(work) ? work.streaks?.get(name)?.exclusion : undefined;
+  if (exclusion)
+    return `it ${EXCLUSIONS[exclusion.reason]} on ${name}, and is kept off it until ${timeOfDay(exclusion.untilMs)}`;
+  const { quarantines } = existing(nodes, name);
+  const quarantine = quarantines.find(
+    ({ owner = work.owner, probation }) => owner === work.owner && !probation,
+  );
+  if (!quarantine) return undefined;
+  const { owner, problem, untilMs = 0 } = quarantine;
+  if (problem !== undefined) return `${name} is quarantined by its health command: ${problem}`;
+  return `${name} is quarantined${owner ? ` for ${owner}` : ''}, since different jobs kept failing there; it is tried again by ${timeOfDay(untilMs)}`;
 }
 
 export function tellGroup({ state, size, placed }: GroupSummary): string {

@@ -55,6 +55,7 @@ export function holdAttempt(
   };
   cluster.attempts.set(attempt.id, attempt);
   if (admitByMs !== undefined) cluster.admitting.add(attempt);
+  cluster.attemptsByOwner.set(job.owner, (cluster.attemptsByOwner.get(job.owner) ?? new Set()).add(attempt));
   job.attempts.add(attempt);
   node.attempts.add(attempt);
   bundle?.attempts.add(attempt);
@@ -75,6 +76,8 @@ export function releaseAttempt(cluster: Cluster, attempt: Attempt): void {
   charge(cluster, attempt, -1);
   cluster.attempts.delete(attempt.id);
   cluster.admitting.delete(attempt);
+  const owned = cluster.attemptsByOwner.get(attempt.job.owner);
+  if (owned?.delete(attempt) && owned.size === 0) cluster.attemptsByOwner.delete(attempt.job.owner);
   attempt.job.attempts.delete(attempt);
   attempt.node.attempts.delete(attempt);
   attempt.bundle?.attempts.delete(attempt);

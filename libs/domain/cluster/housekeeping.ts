@@ -1,6 +1,8 @@
 // What gcs decides of its own accord.
 import type { Cursor, Rules } from '#contracts';
 import { nextId, type Context, type Decision } from './decision.js';
+import { endDelays } from './failures/exclusion.js';
+import { enforceQuarantines } from './failures/quarantine.js';
 import { endLapsed } from './jobs/leases.js';
 import { takeSilence } from './jobs/reports.js';
 import { enforceDrain } from './nodes/drain.js';
@@ -32,5 +34,7 @@ export function* enforceDeadlines(context: Context, steadySinceMs: number): Deci
     if (context.nowMs >= (attempt.admitByMs ?? Infinity)) yield* takeSilence(context, attempt, 0);
   }
   for (const node of context.cluster.expiring) yield* enforceDrain(context, node);
+  for (const node of context.cluster.quarantined) yield* enforceQuarantines(context, node);
+  for (const job of context.cluster.delayed) yield* endDelays(context, job);
   yield* endLapsed(context, steadySinceMs);
 }

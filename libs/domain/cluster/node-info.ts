@@ -21,6 +21,7 @@ import {
   WHOLE_GPU_MILLIS,
 } from '../fit/index.js';
 import { type Bundle, isEmpty, type Node } from './entities.js';
+import { isClosed } from './failures/record.js';
 
 /** What a worker takes unless it is told otherwise. */
 const DEFAULT_MAX_TASKS = 1024;
@@ -49,6 +50,7 @@ export function nodeInfoOf(devices: DeviceState, node: Node, view?: NodeView): N
     allDevicesHeld: devices.allDevicesHeld(node),
     empty: isEmpty(node),
     draining: node.drain !== undefined,
+    quarantined: isClosed(node),
     paused: node.pause !== undefined,
     withheldBytes: node.withheldBytes,
     reportedBytes: view?.connection === node.registration.connection ? view.freeBytes : undefined,

@@ -98,6 +98,14 @@ const moves = [
       idle: n % 2 === 0,
       neededBytes: 2 ** 30,
     }),
+  (ledger, n) => ledger.say(node(n), { kind: 'health', problem: n % 3 === 0 ? 'no disk' : undefined }),
+  (ledger, n) => {
+    for (let count = 0; n % 3 === 0 && count < 3; count++) {
+      const job = ledger.submit({ cpu: 0 });
+      ledger.end(ledger.place(job, 'a')[0], { reason: 'START_FAILED' });
+      if (ledger.cluster.jobs.has(job)) ledger.start(job, 'b');
+    }
+  },
   (ledger, n) =>
     ledger.say(node(n), { kind: 'keepalive', view: { version: 2, holding: 0, freeBytes: n * 2 ** 24 } }),
 ];
@@ -107,6 +115,7 @@ function play(steps) {
   for (const name of 'abcd') join(ledger, name);
   for (const [move, n] of steps) {
     const { jobs, groups, attempts } = ledger.cluster;
+    ledger.actor = pick(['ann', 'bob'], n >> 2);
     try {
       moves[move](ledger, n, {
         job: pick(jobs.values(), n),

@@ -2,6 +2,7 @@
 import { LIMITS } from '#contracts';
 import { emptyCluster, existing, type Cluster } from './cluster.js';
 import { bundleAt, type Attempt, type Bundle, type Group, type Job, type Node } from './entities.js';
+import { setQuarantines, setStreak, trackDelays } from './failures/record.js';
 import { addGroup } from './groups/evolve.js';
 import { holdAttempt, holdBundle, setLost } from './holdings.js';
 import { addJob } from './jobs/evolve.js';
@@ -24,11 +25,13 @@ const FIELDS = {
     position: 'value', timeline: 'value', rules: 'value',
     tokens: 'rows', nodeTypes: 'rows', deviceClasses: 'rows', claims: 'rows', devices: 'rows', nodes: 'rows',
     expiring: 'rows', retired: 'rows', groups: 'rows', jobs: 'rows', attempts: 'rows', lost: 'rows',
-    backlog: 'derived', admitting: 'derived',
+    strikes: 'rows', delayed: 'rows', quarantined: 'rows',
+    backlog: 'derived', admitting: 'derived', attemptsByOwner: 'derived', closedTo: 'derived',
   } satisfies Fields<Cluster>,
   node: {
     name: 'value', offer: 'value', life: 'value', registration: 'value', drain: 'value', pause: 'value',
-    withheldBytes: 'value',
+    withheldBytes: 'value', succeededAt: 'value',
+    quarantines: 'rows',
     labels: 'derived', used: 'derived', attempts: 'derived', bundles: 'derived',
   } satisfies Fields<Node>,
   group: {
@@ -44,8 +47,8 @@ const FIELDS = {
   } satisfies Fields<Bundle>,
   job: {
     id: 'value', project: 'value', owner: 'value', spec: 'value', position: 'value', submittedAtMs: 'value',
-    failure: 'value', cancelPosition: 'value',
-    tasks: 'rows', endings: 'rows',
+    failure: 'value', cancelPosition: 'value', hasStarted: 'value', failures: 'value',
+    tasks: 'rows', endings: 'rows', streaks: 'rows',
     weightBytes: 'derived', attempts: 'derived', lost: 'derived',
   } satisfies Fields<Job>,
   attempt: {
@@ -126,6 +129,20 @@ const CODECS: Record<string, Codec<unknown>> = {
     ({ retired }) => Array.from(retired, ({ name }) => name),
     ({ retired, nodes }, name) => retired.add(existing(nodes, name)),
   ),
+  quarantine: codec(
+    ({ quarantined }) =>
+      [...quarantined].flatMap(({ name, quarantines }) => quarantines.map((it) => [name, it] as const)),
+    (cluster, [name, quarantine]) => {
+      const node = existing(cluster.nodes, name);
+      setQuarantines(cluster, node, [...node.quarantines, quarantine]);
+    },
+  ),
+  strikes: codec(
+    ({ strikes }) =>
+      Array.from(strikes.byOwner, ([owner, own]) => [owner, own.succeededAt, [...own.byNode]] as const),
+    ({ strikes }, [owner, succeededAt, nodes]) =>
+      strikes.byOwner.set(owner, { byNode: new Map(nodes), succeededAt }),
+  ),
   group: codec(
     function* ({ groups }) {
       for (const group of groups.values())
@@ -168,6 +185,23 @@ const CODECS: Record<string, Codec<unknown>> = {
     ({ jobs }, { job, state, ranges }) => {
       for (const range of ranges) existing(jobs, job).tasks.add(state, ...range);
     },
+  ),
+  backoff: codec(
+    function* ({ delayed }) {
+      for (const { id, tasks } of delayed) for (const entry of tasks.backoffs) yield [id, ...entry] as const;
+    },
+    ({ jobs }, [job, task, notBeforeMs]) => existing(jobs, job).tasks.backoffs.set(task, notBeforeMs),
+  ),
+  streak: codec(
+    function* ({ jobs }) {
+      for (const { id, streaks = [] } of jobs.values())
+        for (const entry of streaks) yield [id, ...entry] as const;
+    },
+    ({ jobs }, [job, node, streak]) => setStreak(existing(jobs, job), node, streak),
+  ),
+  delayed: codec(
+    ({ delayed }) => Array.from(delayed, ({ id }) => id),
+    (cluster, id) => trackDelays(cluster, existing(cluster.jobs, id)),
   ),
   ending: codec(
     function* ({ jobs }) {

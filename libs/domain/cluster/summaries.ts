@@ -5,6 +5,7 @@ import type {
   LiveAttemptSummary,
   NodeDetail,
   NodeSummary,
+  Quarantine,
 } from '#contracts';
 import type { Cluster } from './cluster.js';
 import { nodeStateOf, type Attempt, type Group, type Job, type Node } from './entities.js';
@@ -51,8 +52,19 @@ export function summarizeAttempt({
   return { ...placed, placedAtMs, startedAtMs, stopping: stopping?.reason, lapsesAtMs: lost?.lapsesAtMs };
 }
 
-export function summarizeNode(cluster: Cluster, node: Node): NodeSummary {
-  const { name, offer, drain, pause, withheldBytes } = node;
+type IsShown = (holder: { project: string }) => boolean;
+
+/** Another project's jobs, and who owns them, are not told. */
+function shownPartOf({ owner, strikes, probe, ...rest }: Quarantine, isShown: IsShown): Quarantine {
+  const shown = strikes?.filter(isShown);
+  const isOwnerShown = shown?.some((strike) => strike.owner === owner) || shown?.length === strikes?.length;
+  return isOwnerShown
+    ? { ...rest, owner, strikes: shown, probe }
+    : { ...rest, owner: owner && 'another user', strikes: shown };
+}
+
+export function summarizeNode(cluster: Cluster, node: Node, isShown: IsShown = () => true): NodeSummary {
+  const { name, offer, drain, pause, withheldBytes, quarantines } = node;
   return {
     name,
     state: nodeStateOf(node),
@@ -68,18 +80,15 @@ export function summarizeNode(cluster: Cluster, node: Node): NodeSummary {
     drain: drain && { reason: drain.reason, deadlineAtMs: drain.deadlineAtMs, graceMs: drain.graceMs },
     pause,
     withheldBytes,
+    quarantines: quarantines.length > 0 ? quarantines.map((it) => shownPartOf(it, isShown)) : undefined,
   };
 }
 
-export function describeNode(
-  cluster: Cluster,
-  node: Node,
-  isShown: (holder: { project: string }) => boolean = () => true,
-): NodeDetail {
+export function describeNode(cluster: Cluster, node: Node, isShown: IsShown = () => true): NodeDetail {
   const attempts = [...node.attempts].filter(({ job }) => isShown(job)).slice(0, LISTED_HOLDERS);
   const bundles = [...node.bundles].filter(({ group }) => isShown(group)).slice(0, LISTED_HOLDERS);
   return {
-    ...summarizeNode(cluster, node),
+    ...summarizeNode(cluster, node, isShown),
     holders: attempts.map((attempt) => ({ ...summarizeAttempt(attempt), jobName: attempt.job.spec.name })),
     reservations: bundles.map(({ group, index, devices }) => ({ group: group.name, bundle: index, devices })),
   };

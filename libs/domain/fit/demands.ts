@@ -2,6 +2,9 @@ import { own, type Demand, type Resources } from '#contracts';
 
 export const WHOLE_GPU_MILLIS = 1000;
 
+/** A demand as it waits, with the nodes that it is kept off after failures there. The set never changes. */
+export type PendingDemand = Demand & { readonly excluded?: ReadonlySet<string> };
+
 export function nothingUsed(): Resources {
   return { cpuMillis: 0, memoryBytes: 0 };
 }
@@ -60,8 +63,9 @@ export function claimsDevices({ claims }: Demand): boolean {
 }
 
 /** Equal for demands that ask for the same. */
-export function demandKey({ cpuMillis, memoryBytes, custom, selector, gpu, claims }: Demand): string {
-  const host = `${cpuMillis} ${memoryBytes}`;
+export function demandKey(demand: PendingDemand): string {
+  const { cpuMillis, memoryBytes, custom, selector, gpu, claims, excluded } = demand;
+  const host = `${cpuMillis} ${memoryBytes}${excluded ? ` not ${[...excluded].join()}` : ''}`;
   return custom || selector || gpu || claims ? host + JSON.stringify([custom, selector, gpu, claims]) : host;
 }
 

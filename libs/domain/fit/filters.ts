@@ -1,7 +1,7 @@
-import { own, type Demand, type GpuRequest, type Labels, type SelectorTerm } from '#contracts';
+import { own, type GpuRequest, type Labels, type SelectorTerm } from '#contracts';
 import { isVetoed } from '../admission/index.js';
 import { matchesGpu } from '../devices/index.js';
-import { claimsDevices, coversCustom } from './demands.js';
+import { claimsDevices, coversCustom, type PendingDemand } from './demands.js';
 import type { GpuInfo, NodeInfo, Purpose } from './node-info.js';
 
 /** What `berth why` says of one node, and of several. */
@@ -13,7 +13,7 @@ interface Filter {
   /** What gcs answers to a proposal that fails it. */
   readonly code: string;
   readonly only?: Purpose;
-  refuses(node: NodeInfo, demand: Demand): boolean;
+  refuses(node: NodeInfo, demand: PendingDemand): boolean;
 }
 
 /** What fits. They are asked in this order, and `berth why` counts each node under the first that refuses. */
@@ -29,6 +29,18 @@ const FILTERS = [
     wording: ['draining', 'draining'],
     code: 'node-draining',
     refuses: (node) => !!node.draining,
+  },
+  {
+    cause: 'quarantined',
+    wording: ['quarantined', 'quarantined'],
+    code: 'node-quarantined',
+    refuses: (node) => !!node.quarantined,
+  },
+  {
+    cause: 'excluded',
+    wording: ['ruled out by failures there', 'ruled out by failures there'],
+    code: 'node-excluded',
+    refuses: (node, { excluded }) => !!excluded?.has(node.name),
   },
   { cause: 'paused', wording: ['paused', 'paused'], code: 'node-paused', refuses: (node) => !!node.paused },
   {
@@ -100,7 +112,7 @@ type Refusal = Filter & { readonly cause: (typeof FILTERS)[number]['cause'] };
 export type Cause = Refusal['cause'] | Exclude<keyof typeof OTHER_VERDICTS, 'room'>;
 
 /** The first filter that the node fails. Device claims still need a search after this. */
-export function failedFilter(node: NodeInfo, demand: Demand, purpose: Purpose): Refusal | undefined {
+export function failedFilter(node: NodeInfo, demand: PendingDemand, purpose: Purpose): Refusal | undefined {
   for (const filter of FILTERS as readonly Refusal[]) {
     if ((filter.only ?? purpose) === purpose && filter.refuses(node, demand)) return filter;
   }

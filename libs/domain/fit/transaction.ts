@@ -1,5 +1,5 @@
 import type { Demand, Resources } from '#contracts';
-import { covers, nothingUsed } from './demands.js';
+import { covers, nothingUsed, type PendingDemand } from './demands.js';
 import { failedFilter, matchesSelector } from './filters.js';
 import { type FitOptions, fitOn } from './fit.js';
 import { nodeAfter, type NodeInfo, type Placement } from './node-info.js';
@@ -20,6 +20,25 @@ export interface Transaction {
 
 export function rollBack(transaction: Transaction, count = transaction.placements.length): void {
   for (let left = count; left > 0; left--) transaction.undo();
+}
+
+/** The same transaction, which offers the nodes that are to be avoided only after all others. */
+export function avoiding(transaction: Transaction, isAvoided: (node: string) => boolean): Transaction {
+  return {
+    placements: transaction.placements,
+    *candidates(demand) {
+      const avoided: string[] = [];
+      for (const node of transaction.candidates(demand)) {
+        if (isAvoided(node)) avoided.push(node);
+        else yield node;
+      }
+      yield* avoided;
+    },
+    place: (node, demand) => transaction.place(node, demand),
+    undo: () => transaction.undo(),
+    free: (node) => transaction.free(node),
+    signature: (node) => transaction.signature(node),
+  };
 }
 
 export interface Candidate {
@@ -88,12 +107,12 @@ export class NodeTransaction implements Transaction {
   steps = 0;
   private readonly undoLog: (NodeInfo | undefined)[] = [];
   private latest: Candidate | undefined;
-  private constrained: Demand[] | undefined;
+  private constrained: PendingDemand[] | undefined;
 
   /** `demands` are all that will be tried, so that a signature knows which differences matter. */
   constructor(
     private readonly source: NodeSource,
-    private readonly demands: readonly Demand[],
+    private readonly demands: readonly PendingDemand[],
     private readonly options: FitOptions,
   ) {}
 
@@ -133,13 +152,17 @@ export class NodeTransaction implements Transaction {
 
   signature(name: string): string {
     const node = this.usable(name);
-    this.constrained ??= [...new Set(this.demands)].filter((it) => it.selector ?? it.claims ?? it.gpu);
+    this.constrained ??= [...new Set(this.demands)].filter(
+      (it) => it.selector ?? it.claims ?? it.gpu ?? it.excluded,
+    );
     if (!node || this.constrained.some(({ claims }) => claims)) return name;
     const { name: _, labels, gpus, inventory, allDevicesHeld, empty, ...rest } = node;
     const { freeTasks, withheldBytes, reportedBytes, admitsAny, ...forBundles } = rest;
     return JSON.stringify([
       this.options.purpose === 'task' ? rest : forBundles,
-      this.constrained.map(({ selector }) => matchesSelector(labels, selector)),
+      this.constrained.map(
+        ({ selector, excluded }) => matchesSelector(labels, selector) && !excluded?.has(name),
+      ),
       this.constrained.some(({ gpu }) => gpu) &&
         gpus.map(({ model, memoryBytes, freeMillis }) => `${model} ${memoryBytes} ${freeMillis}`).sort(),
     ]);

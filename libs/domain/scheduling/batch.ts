@@ -1,6 +1,22 @@
 import { type DeviceGrant, LIMITS, type Proposal, type ProposedPlacement } from '#contracts';
-import { type Bundle, bundleInfoOf, bundlesOf, isJob, type Job, missingBundles } from '../cluster/index.js';
-import { type BundleInfo, BundleTransaction, placeAll, type Placement, rollBack } from '../fit/index.js';
+import {
+  avoidedBy,
+  type Bundle,
+  bundleInfoOf,
+  bundlesOf,
+  isJob,
+  type Job,
+  missingBundles,
+  probationFor,
+} from '../cluster/index.js';
+import {
+  avoiding,
+  type BundleInfo,
+  BundleTransaction,
+  placeAll,
+  type Placement,
+  rollBack,
+} from '../fit/index.js';
 import type { DeviceSearch } from './devices.js';
 import type { Entry, RequestClass } from './queue/entry.js';
 import { type SchedulerState, transactionOnNodes } from './state.js';
@@ -63,7 +79,8 @@ export class ProposalBatch {
     const transaction = inGroup?.transaction ?? transactionOnNodes(this.state, entry, devices);
     const stepsBefore = transaction.steps;
     solver.begin(key);
-    const placements = placeAll(transaction, request);
+    const isAvoided = isJob(pending.owner) && avoidedBy(this.state.cluster, pending.owner);
+    const placements = placeAll(isAvoided ? avoiding(transaction, isAvoided) : transaction, request);
     solver.tried(key, typeof placements !== 'string');
     this.steps += transaction.steps - stepsBefore + devices.unsettled * UNSETTLED_STEPS;
     if (typeof placements === 'string') {
@@ -118,7 +135,15 @@ export class ProposalBatch {
     progress.proposed++;
     this.placements += chosen.length;
     for (const { node } of chosen) this.nodes.add(node);
+    // gcs closes the node behind a probe, which the rest of this plan would not know.
+    this.overflowed ||= isJob(owner) && chosen.some(({ node }) => this.isProbe(owner, node));
     return outcome;
+  }
+
+  private isProbe({ owner }: Job, name: string): boolean {
+    const { nodes, quarantined } = this.state.cluster;
+    const node = quarantined.size > 0 ? nodes.get(name) : undefined;
+    return !!node && !!probationFor(node, owner);
   }
 
   /** One transaction serves a class for the whole batch, so that full bundles are passed over only once. */

@@ -5,9 +5,11 @@ import {
   bundlesOf,
   emptyNodeInfoOf,
   gateOf,
+  type Group,
   isJob,
   type Job,
   missingBundles,
+  tellKeptOff,
   waitForGroup,
 } from '../cluster/index.js';
 import {
@@ -24,7 +26,7 @@ import {
   tally,
 } from '../fit/index.js';
 import { emptiedNodes, placeOnCleared, searchOnCleared } from './nodes/what-if.js';
-import type { Entry } from './queue/entry.js';
+import { type Entry, newRequestClass } from './queue/entry.js';
 import { type SchedulerState, transactionOnNodes } from './state.js';
 
 const MAX_DEMANDS = 8;
@@ -46,8 +48,13 @@ interface Verdict {
 
 const causesOf = (verdicts: readonly Verdict[]): (Cause | undefined)[] => verdicts.map(({ cause }) => cause);
 
-function noteOnWorker({ cluster }: SchedulerState, { node, cause }: Verdict): string | undefined {
+function noteOnWorker(
+  { cluster }: SchedulerState,
+  { node, cause }: Verdict,
+  work: Job | Group,
+): string | undefined {
   const { name, withheldBytes = 0, reportedBytes = 0 } = node;
+  if (cause === 'quarantined' || cause === 'excluded') return tellKeptOff(cluster, work, name);
   const pause = cluster.nodes.get(name)?.pause;
   if (cause === 'paused' && pause) {
     const { reason, neededBytes, freeBytes } = pause;
@@ -62,9 +69,12 @@ function noteOnWorker({ cluster }: SchedulerState, { node, cause }: Verdict): st
   return cause === 'veto' ? `${name} last reported ${formatBytes(reportedBytes)} of free memory` : undefined;
 }
 
-/** The figures behind the first few pauses, withheld sizes and vetoes. */
-function workerNotes(state: SchedulerState, verdicts: readonly Verdict[]): string[] {
-  return [...new Set(verdicts.flatMap((verdict) => noteOnWorker(state, verdict) ?? []))].slice(0, MAX_NOTES);
+/** The figures behind the first few quarantines, pauses, withheld sizes and vetoes. */
+function workerNotes(state: SchedulerState, verdicts: readonly Verdict[], work: Job | Group): string[] {
+  return [...new Set(verdicts.flatMap((verdict) => noteOnWorker(state, verdict, work) ?? []))].slice(
+    0,
+    MAX_NOTES,
+  );
 }
 
 function entryNotes({ pending: { owner, request }, requestClass }: Entry): string[] {
@@ -133,6 +143,13 @@ function survey(
   return { verdicts, summary: needOf(request) + which + tally(causesOf(verdicts), 'node') };
 }
 
+function withoutExclusions(entry: Entry): Entry {
+  const { pending, requestClass } = entry;
+  const demands = pending.request.demands.map((demand) => ({ ...demand, excluded: undefined }));
+  const request = { ...pending.request, demands };
+  return { ...entry, requestClass: newRequestClass(requestClass.key, { ...pending, request }) };
+}
+
 function explainOnNodes(state: SchedulerState, entry: Entry): WaitExplanation {
   const { cluster, nodes, holds } = state;
   const { requestClass, pending } = entry;
@@ -152,19 +169,24 @@ function explainOnNodes(state: SchedulerState, entry: Entry): WaitExplanation {
   const dead = [...cluster.nodes.values()].filter(({ life }) => life === 'dead').length;
   const details = [...entryNotes(entry), ...(dead > 0 ? [`not counted: ${counted(dead, 'dead node')}`] : [])];
 
-  // A drain may be lifted, so a draining node still counts as one that could hold the work.
+  // A drain, a quarantine and an exclusion may be lifted, so such a node still counts as one that could hold the work.
   const emptied = fits
     ? []
-    : emptiedNodes(cluster, nodes.all, pending.owner).map((node) => ({ ...node, draining: false }));
-  if (!fits && placeOnCleared(cluster, requestClass, emptied) === 'impossible') {
+    : emptiedNodes(cluster, nodes.all, pending.owner).map((node) => ({
+        ...node,
+        draining: false,
+        quarantined: false,
+      }));
+  const unexcluded = withoutExclusions(entry);
+  if (!fits && placeOnCleared(cluster, unexcluded.requestClass, emptied) === 'impossible') {
     const search = searchOnCleared(cluster, requestClass);
-    const { summary } = survey(emptied, entry, { purpose, devices: search });
+    const { summary } = survey(emptied, unexcluded, { purpose, devices: search });
     details.push('the present nodes could not hold it even if they were empty', ...(search?.reasons ?? []));
     return { prospect: 'never', summary, details, timedOut: false };
   }
   details.push(
     ...holdNotes(state, entry, now.verdicts),
-    ...workerNotes(state, now.verdicts),
+    ...workerNotes(state, now.verdicts, pending.owner),
     ...devices.reasons,
   );
   return { prospect: fits ? 'fits' : 'wait', summary: now.summary, details, timedOut: devices.timedOut };
@@ -200,7 +222,7 @@ function tryBundles(
   const told: WaitExplanation = {
     prospect: typeof placeAll(transaction, request) === 'string' ? 'wait' : 'fits',
     summary: `${need}in group ${job.spec.group}, ${tally(causesOf(verdicts), 'bundle')}`,
-    details: [...workerNotes(state, verdicts), ...devices.reasons],
+    details: [...workerNotes(state, verdicts, job), ...devices.reasons],
     timedOut: devices.timedOut,
   };
   return { told, unsure: devices.unsure };
@@ -212,7 +234,7 @@ function explainInGroup(state: SchedulerState, entry: Entry, job: Job): WaitExpl
   if (now.prospect === 'fits') return now;
   if (bundlesOf(state.cluster, job).some(({ node }) => !node))
     return { ...now, summary: waitForGroup(job.spec.group ?? ''), details: [now.summary, ...now.details] };
-  const { told: empty, unsure } = tryBundles(state, entry, job, true);
+  const { told: empty, unsure } = tryBundles(state, withoutExclusions(entry), job, true);
   if (empty.prospect === 'fits' || unsure) return now;
   return { ...empty, prospect: 'never', details: [...entryNotes(entry), NEVER_IN_BUNDLES, ...empty.details] };
 }
@@ -235,6 +257,11 @@ export function explain(
   queue.refresh();
   const owner = kind === 'job' ? cluster.jobs.get(name) : cluster.groups.get(name);
   const accounts = (owner ? queue.entriesOf(owner) : []).map((entry) => explainEntry(state, entry));
+  const backingOff = owner && isJob(owner) ? owner.tasks.backingOffCount : 0;
+  if (backingOff > 0) {
+    const summary = `backing off before the retry of ${counted(backingOff, 'task')}`;
+    accounts.push({ prospect: 'wait', summary, details: [], timedOut: false });
+  }
   // Tasks whose memory was raised wait apart from the rest; the worst news is the most useful.
   const worst =
     accounts.find((it) => it.prospect === 'never') ?? accounts.find((it) => it.prospect === 'wait');

@@ -59,6 +59,15 @@ function note(state: SchedulerState, event: LedgerEvent, owner: Job | Group | un
       nodes.views.delete(event.data.node);
       nodes.touch(event.data.node);
       return false;
+    case 'node.quarantined':
+    case 'node.probation':
+    case 'node.unquarantined':
+      nodes.free(event.data.node);
+      for (const work of event.data.owner === undefined
+        ? []
+        : [...cluster.jobs.values(), ...cluster.groups.values()])
+        if (work.owner === event.data.owner) state.queue.touch(work, timeOf(event));
+      return false;
     case 'slice.applied':
       slicesChanged(state);
       return false;

@@ -5,7 +5,7 @@ import type { Cluster } from '../cluster/index.js';
  * finds, so one that a snapshot forgets shows as a difference. Entities refer to each other by name.
  */
 export function liveStateOf(cluster: Cluster): unknown {
-  const { nodes, jobs, attempts, groups, devices, backlog, ...rest } = cluster;
+  const { nodes, jobs, attempts, groups, devices, backlog, attemptsByOwner, closedTo, ...rest } = cluster;
   const names = new Map<unknown, string>();
   for (const entities of [nodes, jobs, attempts, groups])
     for (const [name, entity] of entities) names.set(entity, name);
@@ -25,6 +25,7 @@ export function liveStateOf(cluster: Cluster): unknown {
   return {
     rest: fieldsOf(rest),
     entities: [...names].map(([entity, name]) => [name, fieldsOf(entity as object)]),
+    byOwner: [attemptsByOwner, closedTo].map((map) => Object.fromEntries(copy(map) as [string, unknown][])),
     // These two keep caches and sums in an order that does not matter, so they are asked instead.
     backlog: [backlog.totalBytes, projects.map((project) => backlog.bytesOf(project))],
     slices: copy([...devices.sources()]),

@@ -42,6 +42,8 @@ type Target = string | ProposedPlacement;
 export class TestLedger {
   cluster = domain.emptyCluster();
   nowMs = Date.UTC(2030, 0);
+  /** Who owns what is submitted next. */
+  actor = 'test';
   readonly events: LedgerEvent[] = [];
   /** Those that no follower has taken yet. */
   readonly unread: LedgerEvent[] = [];
@@ -51,7 +53,13 @@ export class TestLedger {
   }
 
   decide<T>(decision: (context: domain.Context) => domain.Decision<T>): T {
-    const context = { cluster: this.cluster, nowMs: this.nowMs, actor: 'test', idTag: 't', unusedDevices };
+    const context = {
+      cluster: this.cluster,
+      nowMs: this.nowMs,
+      actor: this.actor,
+      idTag: 't',
+      unusedDevices,
+    };
     return domain.drive(context, { command: 'test' }, decision(context), (event) => {
       const stored = JSON.parse(JSON.stringify(event)) as LedgerEvent;
       this.events.push(stored);

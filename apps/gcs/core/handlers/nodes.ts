@@ -60,7 +60,9 @@ export const nodeHandlers: Handlers<
   async 'node.list'({ draining, after, limit }, call) {
     const isListed = (node: Node): boolean => draining === undefined || draining === isDraining(node);
     const found = await call.read((cluster) =>
-      byName(cluster.nodes, after, limit + 1, isListed).map((node) => summarizeNode(cluster, node)),
+      byName(cluster.nodes, after, limit + 1, isListed).map((node) =>
+        summarizeNode(cluster, node, (holder) => sees(call.caller, holder)),
+      ),
     );
     const { items, next } = pageOf(found, limit, ({ name }) => name);
     return { nodes: items, next };

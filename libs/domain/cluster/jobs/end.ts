@@ -1,6 +1,9 @@
-import type { Ending, EventData, Evidence, Rules, StopReason } from '#contracts';
+import type { Ending, EventData, Evidence, Failure, Rules, StopReason, Verdict } from '#contracts';
 import type { Context, Decision } from '../decision.js';
 import { isCleared, referenceTo, type Attempt, type Job } from '../entities.js';
+import { excludeIfDue } from '../failures/exclusion.js';
+import { passProbe, reviewFailure, reviewSuspects } from '../failures/quarantine.js';
+import { isFailure } from '../failures/record.js';
 import { moveOffDraining } from '../groups/reschedule.js';
 import { decisiveEnding, isSuccess, judge } from './verdict.js';
 
@@ -40,9 +43,10 @@ export function* endAttempt(
   ending: Ending & { evidence?: Evidence },
   causePosition = attempt.position,
 ): Decision {
-  const { job, bundle, placed, placedAtMs } = attempt;
+  const { job, node, bundle, placed, placedAtMs } = attempt;
   const ran = isCleared(attempt) && ending.reason !== 'DECLINED';
-  const judgement = job.spec.gang ? undefined : judge(context, job, placed.task, ending, ran);
+  const judged = { task: placed.task, node: placed.node, ...ending };
+  const judgement = job.spec.gang ? undefined : judge(context, job, judged, ran);
   yield {
     type: 'attempt.ended',
     data: {
@@ -56,9 +60,19 @@ export function* endAttempt(
       verdict: judgement?.verdict,
     },
   };
-  if (job.spec.gang) yield* afterMemberEnded(context, job);
+  if (isSuccess(ending) && node.quarantines.length > 0) yield* passProbe(node, attempt.id);
+  if (job.streaks && (isSuccess(ending) || ending.startedAtMs !== undefined))
+    yield* reviewSuspects(context, job);
+  if (judgement) yield* blameIfDue(context, job, judged, judgement.verdict);
+  else yield* afterMemberEnded(context, job);
   yield* endJobIfDone(context, job);
   if (bundle?.node?.drain) yield* moveOffDraining(context, bundle.group, bundle.node);
+}
+
+function* blameIfDue(context: Context, job: Job, ending: Failure, verdict: Verdict): Decision {
+  if (!isFailure(ending, verdict)) return;
+  yield* reviewFailure(context, job, ending);
+  yield* excludeIfDue(context, job, ending, verdict);
 }
 
 function* afterMemberEnded(context: Context, job: Job): Decision {
@@ -76,10 +90,11 @@ function* afterMemberEnded(context: Context, job: Job): Decision {
   }
   const decisive = job.attempts.size === 0 && decisiveEnding(job.endings ?? []);
   if (!decisive) return;
-  const { cleared, ...ending } = decisive;
-  const { verdict, message = ending.message } = judge(context, job, 0, ending, cleared);
+  const { cleared, placedAtMs, ...ending } = decisive;
+  const { verdict, message = ending.message } = judge(context, job, ending, cleared);
   const failure = verdict.outcome === 'FAILED' ? { ...ending, message } : undefined;
   yield { type: 'gang.settled', data: { job: job.id, project: job.project, verdict, failure } };
+  yield* blameIfDue(context, job, ending, verdict);
 }
 
 function* endJobIfDone({ cluster }: Context, job: Job): Decision {

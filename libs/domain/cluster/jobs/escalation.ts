@@ -1,22 +1,11 @@
 // How much memory a task gets after a kill for memory. More than any node could give would make it wait for ever.
-import { NODE_TYPE_LABEL, type Demand } from '#contracts';
-import type { DeviceState } from '../../devices/index.js';
-import {
-  BundleTransaction,
-  type DeviceChooser,
-  failedFilter,
-  type NodeInfo,
-  nodeList,
-  NodeTransaction,
-  placeAll,
-  rollBack,
-  type Transaction,
-} from '../../fit/index.js';
+import { NODE_TYPE_LABEL } from '#contracts';
+import type { NodeInfo } from '../../fit/index.js';
 import type { Cluster } from '../cluster.js';
 import type { Context } from '../decision.js';
-import type { Job, Node } from '../entities.js';
-import { bundleInfoOf, emptyNodeInfoOf, nodeInfoOfReservation, nodeInfoOfType } from '../node-info.js';
-import { bundlesOf, requestOf } from '../queue/pending.js';
+import type { Job } from '../entities.js';
+import { nodeInfoOfType } from '../node-info.js';
+import { emptied, limitedTo, placerOnEmpty } from './on-empty-nodes.js';
 
 /** The first reservation of a task that had none. */
 const FIRST_RUNG_BYTES = 128 * 2 ** 20;
@@ -27,16 +16,6 @@ function nextRung(ladderBytes: readonly number[], reservedBytes: number, peakByt
   do next = ladderBytes.find((rung) => rung > next) ?? (next * 2 || FIRST_RUNG_BYTES);
   while (next < peakBytes);
   return next;
-}
-
-/** A worker would decline for ever what is above the memory that it can have free. */
-function limitedTo(usableBytes: number | undefined, node: NodeInfo): NodeInfo {
-  const memoryBytes = Math.min(node.free.memoryBytes, usableBytes ?? Infinity);
-  return { ...node, free: { ...node.free, memoryBytes }, reportedBytes: usableBytes };
-}
-
-function emptied(unused: DeviceState, node: Node): NodeInfo {
-  return limitedTo(node.offer.usableBytes, emptyNodeInfoOf(unused, node));
 }
 
 /** The living nodes as if empty, and then as many more as the node types allow and the job could use. */
@@ -56,35 +35,6 @@ function* possibleNodes(cluster: Cluster, members: number, leastBytes: number): 
   }
 }
 
-function* suiting(nodes: Iterable<NodeInfo>, demand: Demand): Generator<NodeInfo> {
-  for (const node of nodes) if (!failedFilter(node, demand, 'task')) yield node;
-}
-
-function inEmptyBundles(cluster: Cluster, job: Job, devices: DeviceChooser | undefined): () => Transaction {
-  const unused = cluster.devices.unused();
-  const nodes = new Map<string, NodeInfo>();
-  const bundles = bundlesOf(cluster, job).map((bundle) => {
-    const node = bundle.node
-      ? emptied(unused, bundle.node)
-      : nodeInfoOfReservation(bundle.demand, `/${bundle.index}`);
-    nodes.set(node.name, node);
-    if (bundle.node) return bundleInfoOf(bundle, node, { ignoreUse: true });
-    return { index: bundle.index, node: node.name, left: { free: node.free, gpus: node.gpus } };
-  });
-  return () => new BundleTransaction(bundles, nodes, devices);
-}
-
-function onEmptyNodes(
-  cluster: Cluster,
-  job: Job,
-  least: Demand,
-  devices: DeviceChooser | undefined,
-): () => Transaction {
-  const members = job.spec.gang ? job.spec.tasks : 1;
-  const source = nodeList(suiting(possibleNodes(cluster, members, least.memoryBytes), least));
-  return () => new NodeTransaction(source, [least], { purpose: 'task', devices });
-}
-
 /**
  * The reservation to try next: the next rung, or the most below it with which the task, or all of its gang,
  * could still be placed if nothing else ran. Undefined when that is no more than it had.
@@ -96,17 +46,9 @@ export function escalate(context: Context, job: Job, task: number, peakBytes: nu
   let [low, high] = [demand.memoryBytes + 1, Math.min(rungBytes, job.spec.maxMemoryBytes ?? Infinity)];
   if (low > high) return undefined;
 
-  const devices = demand.claims && context.unusedDevices(cluster);
-  const begin =
-    job.spec.group === undefined
-      ? onEmptyNodes(cluster, job, { ...demand, memoryBytes: low }, devices)
-      : inEmptyBundles(cluster, job, devices);
-  const fits = (memoryBytes: number): boolean => {
-    const transaction = begin();
-    const placed = placeAll(transaction, requestOf(job, { ...demand, memoryBytes }));
-    rollBack(transaction);
-    return typeof placed !== 'string';
-  };
+  const nodes = possibleNodes(cluster, job.spec.gang ? job.spec.tasks : 1, low);
+  const places = placerOnEmpty(context, job, { ...demand, memoryBytes: low }, nodes);
+  const fits = (memoryBytes: number): boolean => places({ ...demand, memoryBytes });
   if (fits(high)) return high;
   if (!fits(low)) return undefined;
   while (high - low > 1) {

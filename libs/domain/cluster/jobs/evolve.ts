@@ -1,10 +1,12 @@
-import type { EndedAttempt, Failure } from '#contracts';
+import type { EndedAttempt, Failure, LedgerEvent, Verdict } from '#contracts';
 import { existing, weightOf, type Cluster } from '../cluster.js';
-import { isCleared, workerOf, type Job } from '../entities.js';
+import { isCleared, workerOf, type Job, type MemberEnding } from '../entities.js';
 import { timeOf, type Evolvers } from '../evolver.js';
+import { isFailure, noteFailure, noteStart, noteSuccess, trackDelays } from '../failures/record.js';
 import { holdAttempt, releaseAttempt, setLost } from '../holdings.js';
 import { groupOf } from '../queue/pending.js';
 import { Tasks } from './tasks.js';
+import { decisiveEnding, isSuccess } from './verdict.js';
 
 type NewJob = Pick<Job, 'id' | 'project' | 'owner' | 'spec' | 'position' | 'submittedAtMs'>;
 
@@ -22,6 +24,9 @@ export function addJob(cluster: Cluster, { id, project, owner, spec, position, s
     attempts: new Set(),
     lost: 0,
     failure: undefined,
+    hasStarted: false,
+    failures: 0,
+    streaks: undefined,
     cancelPosition: undefined,
     endings: undefined,
   };
@@ -36,6 +41,22 @@ function failureOf(ended: EndedAttempt): Failure {
   return { task, node, reason, exitCode, signal, message, peakMemoryBytes };
 }
 
+function noteVerdict(
+  cluster: Cluster,
+  job: Job,
+  ending: Omit<MemberEnding, 'cleared'>,
+  verdict: Verdict,
+  event: LedgerEvent,
+): void {
+  if (!isFailure(ending, verdict)) return;
+  noteFailure(cluster, job, ending, {
+    position: event.position,
+    placedAtMs: ending.placedAtMs,
+    endedAtMs: timeOf(event),
+  });
+  if (verdict.notBeforeMs !== undefined) cluster.delayed.add(job);
+}
+
 export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
   'job.submitted'(cluster, event) {
     const { job: id, project, owner, spec } = event.data;
@@ -47,10 +68,12 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
     const job = existing(cluster.jobs, data.job);
     job.cancelPosition = position;
     job.tasks.cancelWaiting();
+    trackDelays(cluster, job);
   },
   'job.ended'(cluster, { data }) {
     const job = existing(cluster.jobs, data.job);
     cluster.jobs.delete(job.id);
+    cluster.delayed.delete(job);
     cluster.backlog.add(job.project, -job.weightBytes);
     groupOf(cluster, job)?.jobs.delete(job);
   },
@@ -71,7 +94,9 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
     cluster.admitting.delete(attempt);
   },
   'attempt.started'(cluster, { data }) {
-    existing(cluster.attempts, data.attempt).startedAtMs = data.startedAtMs;
+    const attempt = existing(cluster.attempts, data.attempt);
+    attempt.startedAtMs = data.startedAtMs;
+    noteStart(cluster, attempt.job, data.node);
   },
   'attempt.stopping'(cluster, { data: { attempt, reason, killAtMs, causePosition } }) {
     existing(cluster.attempts, attempt).stopping = { reason, killAtMs, causePosition };
@@ -82,21 +107,28 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
   },
   'attempt.found': (cluster, { data }) =>
     setLost(cluster, existing(cluster.attempts, data.attempt), undefined),
-  'attempt.ended'(cluster, { data }) {
+  'attempt.ended'(cluster, event) {
+    const { data } = event;
     const attempt = existing(cluster.attempts, data.attempt);
     const { job } = attempt;
     const cleared = isCleared(attempt);
     releaseAttempt(cluster, attempt);
+    if (data.startedAtMs !== undefined) noteStart(cluster, job, data.node);
+    if (isSuccess(data)) noteSuccess(cluster, job, attempt.node, event.position);
     if (!data.verdict) {
       job.endings ??= [];
-      job.endings.push({ ...failureOf(data), cleared });
+      job.endings.push({ ...failureOf(data), cleared, placedAtMs: data.placedAtMs });
       return;
     }
     job.tasks.settle(data.task, data.verdict, cleared && data.reason !== 'DECLINED');
     if (data.verdict.outcome === 'FAILED') job.failure ??= failureOf(data);
+    noteVerdict(cluster, job, data, data.verdict, event);
   },
-  'gang.settled'(cluster, { data }) {
+  'gang.settled'(cluster, event) {
+    const { data } = event;
     const job = existing(cluster.jobs, data.job);
+    const decisive = decisiveEnding(job.endings ?? []);
+    if (decisive) noteVerdict(cluster, job, decisive, data.verdict, event);
     job.tasks.settle(0, data.verdict, job.endings?.some(({ cleared }) => cleared) ?? false);
     job.endings = undefined;
     job.failure = data.failure;

@@ -53,6 +53,7 @@ describe('a task', () => {
     const ledger = given();
     const job = ledger.submit({ retries: 1 });
     ledger.end(ledger.start(job, 'a')[0], { exitCode: 2 });
+    ledger.wait(1000);
     ledger.end(ledger.start(job, 'b')[0], { exitCode: 3 });
     expect(ledger.all('attempt.ended').map(({ number, verdict }) => [number, verdict.outcome])).toEqual([
       [1, 'REQUEUED'],
@@ -231,7 +232,8 @@ describe('a gang', () => {
     expect(ledger.rejection(() => ledger.place(job, 'a', 'a'))).toBe('not-waiting');
     ledger.restart();
     ledger.end(second, { reason: 'STOPPED' });
-    expect(ledger.last('gang.settled').verdict).toEqual({ outcome: 'REQUEUED', spends: 'retry' });
+    expect(ledger.last('gang.settled').verdict).toMatchObject({ outcome: 'REQUEUED', spends: 'retry' });
+    ledger.wait(1000);
     for (const attempt of ledger.start(job, 'a', 'a')) ledger.end(attempt);
     expect(ledger.last('job.ended')).toMatchObject({ state: 'SUCCEEDED', tasks: { succeeded: 2 } });
   });

@@ -1,6 +1,7 @@
 import type { AttemptReport, Ending, Evidence, Measurements, Pause } from '#contracts';
 import type { Context, Decision } from '../decision.js';
 import { isCleared, isLeased, referenceTo, type Attempt } from '../entities.js';
+import { reviewSuspects } from '../failures/quarantine.js';
 import { endAttempt } from './end.js';
 import { isSuccess } from './verdict.js';
 
@@ -54,6 +55,13 @@ function boundedTimes({ nowMs }: Context, attempt: Attempt, measured: Measuremen
   return { startedAtMs, endedAtMs: startedAtMs + ranMs };
 }
 
+function* start(context: Context, attempt: Attempt, report: Report<'started'>): Decision {
+  if (!isCleared(attempt) || attempt.startedAtMs !== undefined) return;
+  const startedAtMs = boundedStart(attempt, report.startedAtMs, context.nowMs);
+  yield { type: 'attempt.started', data: { startedAtMs, ...referenceTo(attempt) } };
+  if (attempt.job.streaks) yield* reviewSuspects(context, attempt.job);
+}
+
 function* end(
   context: Context,
   attempt: Attempt,
@@ -84,14 +92,7 @@ export function* takeAttemptReport(
     case 'admitted':
       return yield* admit(attempt, report);
     case 'started':
-      if (!isCleared(attempt) || attempt.startedAtMs !== undefined) return;
-      return yield {
-        type: 'attempt.started',
-        data: {
-          startedAtMs: boundedStart(attempt, report.startedAtMs, context.nowMs),
-          ...referenceTo(attempt),
-        },
-      };
+      return yield* start(context, attempt, report);
     case 'declined': {
       const { reason, idle, neededBytes, freeBytes } = report;
       return yield* decline(

@@ -31,6 +31,8 @@ export class Tasks {
   readonly succeeded = new IndexRanges();
   readonly failed = new IndexRanges();
   readonly cancelled = new IndexRanges();
+  /** When each task that waits to be retried may be placed. It is in no range meanwhile. A gang is under 0. */
+  readonly backoffs = new Map<number, number>();
   /** By task. A gang has one, under 0. */
   readonly histories = new Map<number, History>();
 
@@ -38,7 +40,11 @@ export class Tasks {
   constructor(private readonly spec: JobSpec) {}
 
   get waitingCount(): number {
-    return this.waiting.reduce((sum, { indexes }) => sum + indexes.size, 0);
+    return this.waiting.reduce((sum, { indexes }) => sum + indexes.size, this.backingOffCount);
+  }
+
+  get backingOffCount(): number {
+    return this.backoffs.size * (this.spec.gang ? this.spec.tasks : 1);
   }
 
   get isDone(): boolean {
@@ -56,6 +62,7 @@ export class Tasks {
   stateOf(task: number): TaskState | undefined {
     if (task < 0 || task >= this.spec.tasks) return undefined;
     if (this.waiting.some(({ indexes }) => indexes.has(task))) return 'waiting';
+    if (this.backoffs.has(this.spec.gang ? 0 : task)) return 'waiting';
     return Object.values(FINAL_STATES).find((state) => this[state].has(task)) ?? 'running';
   }
 
@@ -89,8 +96,8 @@ export class Tasks {
   }
 
   /** `task` is 0 for a gang, whose verdict holds for all its tasks. `ran` counts the attempt. */
-  settle(task: number, { outcome, spends, memoryBytes }: Verdict, ran: boolean): void {
-    const end = this.spec.gang ? this.spec.tasks : task + 1;
+  settle(task: number, { outcome, spends, memoryBytes, notBeforeMs }: Verdict, ran: boolean): void {
+    const end = this.endOf(task);
     if (outcome !== 'REQUEUED') {
       this.histories.delete(task);
       return this.add(FINAL_STATES[outcome], task, end);
@@ -101,12 +108,24 @@ export class Tasks {
       spent: spends ? { ...before.spent, [spends]: before.spent[spends] + 1 } : before.spent,
       memoryBytes: memoryBytes ?? before.memoryBytes,
     });
-    this.add('waiting', task, end);
+    if (notBeforeMs === undefined) this.add('waiting', task, end);
+    else this.backoffs.set(task, notBeforeMs);
+  }
+
+  endBackoffs(nowMs: number): void {
+    for (const [task, notBeforeMs] of this.backoffs)
+      if (notBeforeMs <= nowMs && this.backoffs.delete(task)) this.add('waiting', task, this.endOf(task));
   }
 
   cancelWaiting(): void {
+    this.endBackoffs(Infinity);
     for (const { indexes } of this.waiting)
       for (const range of indexes.ranges()) this.cancelled.add(...range);
     this.waiting = [];
+  }
+
+  /** The index after the last one that shares the task's fate. */
+  private endOf(task: number): number {
+    return this.spec.gang ? this.spec.tasks : task + 1;
   }
 }

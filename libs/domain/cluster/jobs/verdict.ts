@@ -1,10 +1,12 @@
-import { formatBytes, type Ending, type EndReason, type Verdict } from '#contracts';
+import { formatBytes, type Ending, type EndReason, type Failure, type Verdict } from '#contracts';
 import type { Context } from '../decision.js';
 import type { Job, MemberEnding } from '../entities.js';
+import { mayStartElsewhere } from '../failures/exclusion.js';
 import { escalate } from './escalation.js';
 
 /** Bounds the harm of a task that takes its machine down. */
 export const MAX_LOSSES = 10;
+const LONGEST_BACKOFF_TIMES = 10;
 
 export interface Judgement {
   verdict: Verdict;
@@ -33,16 +35,25 @@ function afterOverrun(context: Context, job: Job, task: number, { peakMemoryByte
   return failed(`${peak}its reservation of ${formatBytes(reservedBytes)} ${ceiling}`);
 }
 
+function afterFailure({ cluster, nowMs }: Context, job: Job, task: number): Judgement {
+  const { retry } = job.tasks.historyOf(task).spent;
+  if (retry >= job.spec.retries) return failed();
+  const backoffMs = cluster.rules.retryBackoffMs * Math.min(2 ** retry, LONGEST_BACKOFF_TIMES);
+  return requeued({ spends: 'retry', notBeforeMs: backoffMs > 0 ? nowMs + backoffMs : undefined });
+}
+
 /** `ran` is false only when it is certain that no process was started. */
-export function judge(context: Context, job: Job, task: number, ending: Ending, ran: boolean): Judgement {
+export function judge(context: Context, job: Job, ending: Failure, ran: boolean): Judgement {
+  const { task } = ending;
   if (isSuccess(ending)) return { verdict: { outcome: 'SUCCEEDED' } };
   if (job.cancelPosition !== undefined) return { verdict: { outcome: 'CANCELLED' } };
   const { spent } = job.tasks.historyOf(task);
   switch (ending.reason) {
     case 'EXITED':
     case 'TIMEOUT':
+      return afterFailure(context, job, task);
     case 'START_FAILED':
-      return spent.retry < job.spec.retries ? requeued({ spends: 'retry' }) : failed();
+      return mayStartElsewhere(context, job, ending) ? requeued() : afterFailure(context, job, task);
     case 'OOM':
       return afterOverrun(context, job, task, ending);
     default:

@@ -2,6 +2,7 @@ import { didYouMean, type Checked, type Drain, type DrainReason } from '#contrac
 import type { Cluster } from '../cluster.js';
 import { reject, type Context, type Decision } from '../decision.js';
 import { isEmpty, type Node } from '../entities.js';
+import { liftQuarantines } from '../failures/quarantine.js';
 import { groupsOn, moveOffDraining } from '../groups/reschedule.js';
 import { graceOf, stopAttempts } from '../jobs/end.js';
 import { giveUp } from '../jobs/leases.js';
@@ -90,6 +91,7 @@ export function* undrainNode({ cluster }: Context, name: string, only?: DrainRea
   if (node.life === 'retired') reject('node-retired', `${node.name} is retired, which cannot be undone`);
   if (node.drain && (only ?? node.drain.reason) === node.drain.reason)
     yield { type: 'node.undrained', data: { node: name } };
+  if (!only) yield* liftQuarantines(node);
 }
 
 /**

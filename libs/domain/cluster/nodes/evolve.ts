@@ -3,6 +3,7 @@ import { nothingUsed } from '../../fit/index.js';
 import { existing, nodeSource, type Cluster } from '../cluster.js';
 import type { Node } from '../entities.js';
 import type { Evolvers } from '../evolver.js';
+import { setQuarantines } from '../failures/record.js';
 
 const REMEMBERED_RETIREMENTS = 1000;
 
@@ -23,6 +24,8 @@ export function addNode(
     drain: undefined,
     pause: undefined,
     withheldBytes: undefined,
+    quarantines: [],
+    succeededAt: 0,
     used: nothingUsed(),
     attempts: new Set(),
     bundles: new Set(),
@@ -58,6 +61,8 @@ export const nodeEvolvers: Evolvers<'node'> = {
     change(cluster, data.node, { pause: undefined, withheldBytes: data.withheldBytes }),
   'node.retired'(cluster, { position, data }) {
     change(cluster, data.node, { life: 'retired', drain: undefined, ...UNPAUSED });
+    setQuarantines(cluster, existing(cluster.nodes, data.node), []);
+    cluster.strikes.clear(data.node);
     cluster.devices.publish(nodeSource(data.node), [], position);
     const [oldest] = cluster.retired;
     if (!oldest || cluster.retired.size <= REMEMBERED_RETIREMENTS) return;

@@ -1,6 +1,7 @@
 import type { Checked } from '#contracts';
 import { reject, type Context, type Decision } from '../decision.js';
 import { isCleared, referenceTo, workerOf, type Attempt, type Node } from '../entities.js';
+import { takeHealth } from '../failures/quarantine.js';
 import { giveUp } from '../jobs/leases.js';
 import { drainSelf, nodeNamed } from './drain.js';
 import { checkOffer, same, stillHolds } from './offer.js';
@@ -84,6 +85,7 @@ export function* registerNode(context: Context, hello: Hello): Decision<string[]
   };
   const node = nodeNamed(cluster, name);
   if (!shrunk) yield* reconcile(context, attempts, hello, hasNewJournal);
+  yield* takeHealth(node, hello.problem);
   if (hello.shuttingDown) yield* drainSelf(context, node, 'shutdown');
   else if (node.drain?.reason === 'shutdown') yield { type: 'node.undrained', data: { node: name } };
   return [];

@@ -3,6 +3,7 @@ import { afterKeepalive, type WorkerState } from '../../admission/index.js';
 import type { Cluster } from '../cluster.js';
 import type { Context, Decision } from '../decision.js';
 import type { Node } from '../entities.js';
+import { takeHealth } from '../failures/quarantine.js';
 import { groupsOn, moveOffDead } from '../groups/reschedule.js';
 import { giveUp, loseAttempts } from '../jobs/leases.js';
 import { takeAttemptReport, takeSilence } from '../jobs/reports.js';
@@ -45,7 +46,7 @@ export function* takeNodeReport(context: Context, said: NodeReport): Decision {
   const node = nodeOn(context.cluster, said);
   if (!node) return;
   if (said.kind === 'keepalive') return yield* takeKeepalive(node, said.view);
-  if (said.kind === 'health') return;
+  if (said.kind === 'health') return yield* takeHealth(node, said.problem);
   if (said.kind === 'drain') return yield* drainSelf(context, node, said.reason, said.deadlineMs);
   if (said.kind === 'goodbye') return yield* loseNode(context, node, 'goodbye', 'goodbye');
 

@@ -1,8 +1,9 @@
 // What is waiting. The scheduler, gcs's recheck, `why` and the autoscaler all ask here.
 import type { Demand } from '#contracts';
-import { type PlacementRequest, requestOfGang, requestOfTask } from '../../fit/index.js';
+import { type PendingDemand, type PlacementRequest, requestOfGang, requestOfTask } from '../../fit/index.js';
 import type { Cluster } from '../cluster.js';
 import { type Bundle, type Group, isJob, type Job } from '../entities.js';
+import { excludedFor } from '../failures/record.js';
 import type { IndexRanges } from '../jobs/index-ranges.js';
 
 /** A gang, the missing bundles of a group, or those waiting tasks of a job that need the same. */
@@ -38,11 +39,19 @@ export function requestOf({ spec }: Job, demand: Demand): PlacementRequest {
   return spec.gang ? requestOfGang(demand, spec.tasks, spec.gang) : requestOfTask(demand);
 }
 
-function pendingOfJob(job: Job): Pending[] {
+function keptOff(excluded: ReadonlySet<string> | undefined, demand: Demand): PendingDemand {
+  return excluded ? { ...demand, excluded } : demand;
+}
+
+/** A task that backs off is not pending yet. */
+function pendingOfJob(cluster: Cluster, job: Job): Pending[] {
   const { spec, tasks } = job;
-  if (!spec.gang)
-    return tasks.waiting.map(({ demand, indexes }) => ofJob(job, requestOf(job, demand), indexes));
-  return tasks.waitingCount === spec.tasks ? [ofJob(job, requestOf(job, tasks.demandOf(0)))] : [];
+  const excluded = excludedFor(cluster, job);
+  return tasks.waiting
+    .filter(({ indexes }) => !spec.gang || indexes.size === spec.tasks)
+    .map(({ demand, indexes }) =>
+      ofJob(job, requestOf(job, keptOff(excluded, demand)), spec.gang ? undefined : indexes),
+    );
 }
 
 /** In the order of the demands in the group's request. */
@@ -50,9 +59,10 @@ export function missingBundles(group: Group, lost?: ReadonlySet<string>): Bundle
   return group.bundles.filter(({ node }) => !node || lost?.has(node.name));
 }
 
-function pendingOfGroup(group: Group, lost?: ReadonlySet<string>): Pending[] {
+function pendingOfGroup(cluster: Cluster, group: Group, lost?: ReadonlySet<string>): Pending[] {
   if (group.state === 'CREATED' && !lost) return [];
-  const demands = missingBundles(group, lost).map(({ demand }) => demand);
+  const excluded = excludedFor(cluster, group);
+  const demands = missingBundles(group, lost).map(({ demand }) => keptOff(excluded, demand));
   if (demands.length === 0) return [];
   const { strategy, state, priority, position } = group;
   const survivors = group.bundles.flatMap(({ node }) => (node && !lost?.has(node.name) ? node.name : []));
@@ -62,20 +72,20 @@ function pendingOfGroup(group: Group, lost?: ReadonlySet<string>): Pending[] {
   ];
 }
 
-export function pendingOf(owner: Job | Group): Pending[] {
-  return isJob(owner) ? pendingOfJob(owner) : pendingOfGroup(owner);
+export function pendingOf(cluster: Cluster, owner: Job | Group): Pending[] {
+  return isJob(owner) ? pendingOfJob(cluster, owner) : pendingOfGroup(cluster, owner);
 }
 
 /** What would wait if these nodes were lost. Of a gang, only the members on them would need new room. */
-export function pendingWithout(owner: Job | Group, lost: ReadonlySet<string>): Pending[] {
-  if (!isJob(owner)) return pendingOfGroup(owner, lost);
+export function pendingWithout(cluster: Cluster, owner: Job | Group, lost: ReadonlySet<string>): Pending[] {
+  if (!isJob(owner)) return pendingOfGroup(cluster, owner, lost);
   const attempts = owner.cancelPosition === undefined ? [...owner.attempts] : [];
   const demands = attempts.flatMap(({ node, placed }) =>
     lost.has(node.name) ? owner.tasks.demandOf(placed.task) : [],
   );
   const strategy = owner.spec.gang;
   if (!strategy || demands.length === 0)
-    return pendingOfJob(owner).concat(demands.map((demand) => ofJob(owner, requestOfTask(demand))));
+    return pendingOfJob(cluster, owner).concat(demands.map((demand) => ofJob(owner, requestOfTask(demand))));
   const survivors = attempts.flatMap(({ node }) => (lost.has(node.name) ? [] : node.name));
   return [ofJob(owner, { purpose: 'task', strategy, demands, survivors })];
 }

@@ -3,7 +3,8 @@ import { TestLedger, TestPlanner } from '../../testing/index.js';
 import { pendingOf, pendingWithout } from './pending.js';
 import { comparePending, gateOf } from './policy.js';
 
-const allPending = ({ cluster }) => [...cluster.jobs.values(), ...cluster.groups.values()].flatMap(pendingOf);
+const allPending = ({ cluster }) =>
+  [...cluster.jobs.values(), ...cluster.groups.values()].flatMap((owner) => pendingOf(cluster, owner));
 const sizes = (pending) =>
   pending.map(({ request, count }) => [request.demands.map((it) => it.memoryBytes / 2 ** 30), count]);
 
@@ -47,7 +48,7 @@ it('has the scheduler, gcs and why agree on work that is not eligible', () => {
   ledger.join('small', { cpu: 1 });
   ledger.createGroup({ name: 'g', bundles: [{ cpu: 2 }] });
   const job = ledger.submit({ group: 'g' });
-  const [pending] = pendingOf(ledger.cluster.jobs.get(job));
+  const [pending] = pendingOf(ledger.cluster, ledger.cluster.jobs.get(job));
   expect(ledger.run()).toBe(0);
   expect([gateOf(ledger.cluster, pending), ledger.why(job).summary]).toEqual(
     Array(2).fill('group g is waiting for nodes'),

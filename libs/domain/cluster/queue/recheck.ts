@@ -14,6 +14,7 @@ import {
 import type { Cluster } from '../cluster.js';
 import { nextId, type Context, type Decision } from '../decision.js';
 import { type Bundle, isJob, type Job } from '../entities.js';
+import { startProbes } from '../failures/quarantine.js';
 import { stopAttempts } from '../jobs/end.js';
 import { bundleInfoOf, nodeInfoOf } from '../node-info.js';
 import { groupOf, missingBundles, type Pending, pendingOf } from './pending.js';
@@ -120,12 +121,14 @@ function* placeTasks(
   { job: id, task, placements }: ProposalOf<'tasks'>,
 ): Decision<Refusal> {
   const job = context.cluster.jobs.get(id);
-  const pending = job && pendingOf(job).find(({ tasks }) => (tasks ? tasks.has(task) : task === 0));
+  const pending =
+    job && pendingOf(context.cluster, job).find(({ tasks }) => (tasks ? tasks.has(task) : task === 0));
   if (!pending) return 'not-waiting';
   const refusal = refusalOf(context.cluster, pending, placements);
   if (refusal) return refusal;
   for (const [rank, placement] of placements.entries())
     yield attemptPlaced(context, job, task + rank, placement);
+  if (context.cluster.quarantined.size > 0) yield* startProbes(context, job, placements);
   return undefined;
 }
 
@@ -134,7 +137,7 @@ function* placeGroup(
   { group: name, id, placements }: ProposalOf<'group'>,
 ): Decision<Refusal> {
   const group = cluster.groups.get(name);
-  const [pending] = group?.id === id ? pendingOf(group) : [];
+  const [pending] = group?.id === id ? pendingOf(cluster, group) : [];
   if (!group || !pending) return 'not-waiting';
   const missing = missingBundles(group);
   if (placements.some(({ bundle }, at) => bundle !== missing[at]?.index)) return 'not-whole';

@@ -40,7 +40,7 @@ export function pendingInOrder(cluster: Cluster, preempted: Set<string>, window:
     for (const { job } of cluster.nodes.get(node)?.attempts ?? []) displaced.add(job);
   const eligible: Pending[] = [];
   const add = (owner: Job | Group, losesNodes: boolean): void => {
-    for (const pending of losesNodes ? pendingWithout(owner, preempted) : pendingOf(owner))
+    for (const pending of losesNodes ? pendingWithout(cluster, owner, preempted) : pendingOf(cluster, owner))
       if (groupNameOf(pending) === undefined && gateOf(cluster, pending) === undefined)
         eligible.push(pending);
   };

@@ -44,7 +44,7 @@ export class NodeChanges {
   readonly groups = new Set<string>();
   /** Nodes that now reach other devices, or are gone. */
   readonly inventories = new Set<string>();
-  /** A node joined or left, or changed what it offers or whether it drains. */
+  /** A node joined or left, or changed what it offers or whether it drains or is quarantined. */
   layout = false;
 }
 
@@ -114,6 +114,7 @@ export class NodeCache extends NodeIndex {
     changes.layout ||=
       before?.labels !== now?.labels ||
       before?.draining !== now?.draining ||
+      before?.quarantined !== now?.quarantined ||
       before?.inventory !== now?.inventory;
     for (const { group } of node?.bundles ?? []) if (group.jobs.size > 0) changes.groups.add(group.name);
   }

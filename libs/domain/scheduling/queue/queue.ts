@@ -80,7 +80,9 @@ export class SchedulingQueue {
         ? owner.cancelPosition === undefined
         : this.cluster.groups.get(owner.name) === owner;
       const before = this.entriesOf(owner);
-      const now = isLive ? pendingOf(owner).map((pending) => this.entryFor(pending, before, atMs)) : [];
+      const now = isLive
+        ? pendingOf(this.cluster, owner).map((pending) => this.entryFor(pending, before, atMs))
+        : [];
       const wasPlaced = isLive && (isJob(owner) || owner.state === 'CREATED');
       for (const entry of before)
         if (!now.includes(entry)) this.remove(entry, wasPlaced ? 'placed' : 'cancelled');
