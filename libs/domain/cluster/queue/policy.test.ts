@@ -32,6 +32,7 @@ it('keeps apart the waiting tasks that need different things', () => {
   const attempts = [0, 1, 2, 3].flatMap(() => ledger.start(job, 'a'));
   for (const at of [0, 2]) ledger.end(attempts[at], { reason: 'OOM' });
   ledger.end(attempts[1], { exitCode: 1 });
+  ledger.wait(1000);
   expect(allPending(ledger).map(({ tasks }) => [...tasks])).toEqual([
     [1, 4, 5, 6, 7, 8, 9],
     [0, 2],
