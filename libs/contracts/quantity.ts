@@ -2,6 +2,7 @@ import { z } from 'zod';
 
 const NUMBER = String.raw`(\d+(?:\.\d*)?|\.\d+)`;
 const MILLIS = new RegExp(String.raw`^${NUMBER}\s*(m?)$`);
+const FRACTION = /^(\d+)\s*\/\s*(0*[1-9]\d*)$/;
 const BYTES = new RegExp(String.raw`^${NUMBER}\s*(?:([kmgtp])(i?))?b?$`, 'i');
 const DURATION_PART = new RegExp(String.raw`${NUMBER}\s*(ms|s|m|h|d)\s*`, 'gy');
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5 };
@@ -10,8 +11,10 @@ export const MAX_MILLIS = 1e12;
 export const MAX_BYTES = 2 ** 50;
 export const MAX_DURATION_MS = 3650 * 864e5;
 
-/** `0.5` and `500m` are both 500. */
+/** `0.5`, `1/2` and `500m` are all 500. */
 function readMillis(text: string): number | undefined {
+  const fraction = FRACTION.exec(text);
+  if (fraction) return (1000 * Number(fraction[1])) / Number(fraction[2]);
   const match = MILLIS.exec(text);
   return match ? Number(match[1]) * (match[2] ? 1 : 1000) : undefined;
 }
@@ -34,10 +37,16 @@ function readDurationMs(text: string): number | undefined {
 
 interface Unit {
   read: (text: string) => number | undefined;
+  /** To a whole number of the unit. */
+  round: (amount: number) => number;
   examples: string;
   max: number;
   maxText: string;
 }
+
+// The margins absorb the error of binary fractions, as in 1.1 * 1000.
+const roundUp = (amount: number): number => Math.ceil(amount - 1e-6);
+const roundDown = (amount: number): number => Math.floor(amount + 1e-3);
 
 type QuantitySchema = z.ZodType<number, string | number>;
 
@@ -46,9 +55,8 @@ function quantity(unit: Unit): QuantitySchema {
   return z.union([z.string().max(40), z.number()], expected).transform((typed, context) => {
     const text = String(typed).trim();
     const amount = unit.read(text);
-    // Rounding up keeps a tiny request from becoming none; the epsilon absorbs 1.1 * 1000.
-    if (amount !== undefined && amount <= unit.max)
-      return Math.max(amount > 0 ? 1 : 0, Math.ceil(amount - 1e-6));
+    // A tiny request must not become none.
+    if (amount !== undefined && amount <= unit.max) return Math.max(amount > 0 ? 1 : 0, unit.round(amount));
     const cause = text.startsWith('-')
       ? 'must not be negative'
       : amount !== undefined || Number(text) > unit.max
@@ -59,21 +67,24 @@ function quantity(unit: Unit): QuantitySchema {
   });
 }
 
-/** Thousandths of a core, device or custom resource. */
+/** Thousandths of a core, device or custom resource. Rounded down, so that a share of 1/n fits n times. */
 export const millis = quantity({
   read: readMillis,
+  round: roundDown,
   examples: '2, 0.5 or 500m',
   max: MAX_MILLIS,
   maxText: '1000000000',
 });
 export const bytes = quantity({
   read: readBytes,
+  round: roundUp,
   examples: '512Mi, 4Gi or 4GB',
   max: MAX_BYTES,
   maxText: '1Pi',
 });
 export const durationMs = quantity({
   read: readDurationMs,
+  round: roundUp,
   examples: '90s or 1h30m',
   max: MAX_DURATION_MS,
   maxText: '3650d',
