@@ -22,6 +22,16 @@ export const manifestObject = z.discriminatedUnion('kind', [
 ]);
 export type ManifestObject = z.output<typeof manifestObject>;
 
+/** What no other object that is applied with it may also be. */
+export function identityOf(object: ManifestObject, project: string): string | undefined {
+  if (object.kind === 'Job') return undefined;
+  if (object.kind === 'Group') return `Group ${object.group.name}`;
+  if (object.kind === 'NodeType') return `NodeType ${object.type.name}`;
+  return object.kind === 'ResourceClaim' || object.kind === 'ResourceClaimTemplate'
+    ? `claim ${object.metadata.namespace ?? project}/${object.metadata.name}`
+    : `${object.kind} ${object.metadata.name}`;
+}
+
 /** The applied objects that stay until they are replaced or deleted. */
 export const objectKind = z.enum([
   'NodeType',

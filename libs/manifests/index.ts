@@ -1,2 +1,3 @@
+export * from './parse-object.js';
 export * from './read-objects.js';
 export * from './read-text.js';

@@ -9,11 +9,13 @@ import { printTable } from '../output/table.js';
 import { shipFolder } from '../workdir/ship.js';
 
 async function apply(flags: { file: string[]; dryRun?: boolean; json?: boolean }): Promise<void> {
-  const { loadManifests, withOrigins } = await import('../manifests/load.js');
+  const { checkAsCluster, loadManifests, withOrigins } = await import('../manifests/load.js');
   const loaded = await loadManifests(flags.file);
   const objects = loaded.map(({ value }) => value);
-  if (flags.dryRun)
+  if (flags.dryRun) {
+    await checkAsCluster(loaded);
     return flags.json ? printJson(objects) : print(`${counted(objects.length, 'object')} checked`);
+  }
 
   const client = await connect();
   const digests = new Map<string, string>();

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
 import { BerthError, LIMITS } from '#contracts';
-import { loadManifests, withOrigins } from './load.js';
+import { checkAsCluster, loadManifests, withOrigins } from './load.js';
 import { readObjects } from '#manifests';
 
 const folder = mkdtempSync(join(tmpdir(), 'berth-manifests-'));
@@ -37,6 +37,59 @@ it('keeps arguments and variables as they were typed', async () => {
   expect({ command, env }).toEqual({ command: ['true', '007'], env: { V: '1.10', N: '1e3' } });
 });
 
+const DRA = 'apiVersion: resource.k8s.io/v1';
+const requests = (exactly) => `{requests: [{name: r, exactly: {deviceClassName: d, ${exactly}}}]}`;
+
+it('takes numbers in quotes wherever only a number will do', async () => {
+  expect(
+    await values(`
+- {kind: Job, shell: "8", array: "8", retries: '2', priority: "-1", claims: [{name: c, devices: ${requests('count: "2"')}}]}
+- {kind: Group, name: "7", priority: "3", bundles: [{cpu: "1", count: "4"}]}
+- {kind: NodeType, name: t, provider: p, resources: {cpu: 1, memory: 1Gi, gpu: "8"}, min: "0", max: "5", price: "1.5"}`),
+  ).toMatchObject([
+    {
+      shell: '8',
+      array: 8,
+      retries: 2,
+      priority: -1,
+      claims: [{ devices: { requests: [{ exactly: { count: 2 } }] } }],
+    },
+    { name: '7', priority: 3, bundles: [{ count: 4 }] },
+    { resources: { gpu: 8 }, min: 0, max: 5, price: 1.5 },
+  ]);
+});
+
+it('takes a slice with binding conditions', async () => {
+  const device =
+    '{name: d, bindsToNode: true, bindingConditions: [x.io/ready], bindingFailureConditions: [Failed]}';
+  const spec = `{driver: x.io, allNodes: true, pool: {name: p, resourceSliceCount: 1}, devices: [${device}]}`;
+  expect(await load(`{${DRA}, kind: ResourceSlice, metadata: {name: s}, spec: ${spec}}`)).toHaveLength(1);
+});
+
+describe('without a cluster', () => {
+  const selectors = 'selectors: [{cel: {expression: "device.driver =="}}]';
+  const claims = `claims: [{name: c, devices: ${requests(selectors)}}]`;
+  const GROUP = '{kind: Group, name: g, bundles: [{cpu: 1}]}';
+
+  it.each([
+    [
+      `{${DRA}, kind: DeviceClass, metadata: {name: d}, spec: {${selectors}}}`,
+      'spec.selectors[0].cel.expression: ',
+    ],
+    [
+      `{${DRA}, kind: ResourceClaim, metadata: {name: c}, spec: {devices: ${requests(selectors)}}}`,
+      'spec.devices.requests[0]',
+    ],
+    [`{kind: Job, shell: x, ${claims}}`, 'claims[0].devices.requests[0].exactly.selectors[0]'],
+    [`{kind: Group, name: h, bundles: [{${claims}}]}`, 'bundles.claims[0].devices'],
+    [GROUP, 'Group g appears twice'],
+  ])('%s is refused', async (text, message) => {
+    await expect(checkAsCluster(await load(`${GROUP}\n---\n${text}`))).rejects.toThrow(
+      `:3 (document 2): ${message}`,
+    );
+  });
+});
+
 it("finds a job's workdir from its file, and gives it no cwd", async () => {
   const [object] = await load('{kind: Job, shell: make, workdir: src}');
   expect(object).toMatchObject({ folder: join(folder, 'src'), value: { cwd: undefined } });
@@ -48,6 +101,21 @@ it.each([
     ':4 (document 2, item 2): unknown field "memroy"; did you mean "memory"?',
   ],
   ['kind: Jobs', ':1 (document 1): kind: "Jobs" is not known; did you mean "Job"?'],
+  ['{kind: Job, shell: x, array: "8.5"}', ':1 (document 1): array: '],
+  ['{kind: Job, shell: x, array: ""}', ':1 (document 1): array: '],
+  [
+    '{apiVersion: v1, kind: Namespace, metadata: {name: n}}',
+    ':1 (document 1): remove the Namespace n, which only Kubernetes reads',
+  ],
+  [
+    '{apiVersion: v1, kind: Pod, metadata: {name: p}}',
+    ':1 (document 1): remove the Pod p, which only Kubernetes reads; run its command with',
+  ],
+  ['{apiVersion: batch/v1, kind: Job}', ':1 (document 1): remove the Job, which'],
+  [
+    '{apiVersion: resource.k8s.io/v1beta1, kind: ResourceClaim}',
+    ':1 (document 1): apiVersion: resource.k8s.io/v1beta1 is not read',
+  ],
   ['kind: Job\ncpu: 1\ncpu: 2', ':3: cpu: is given twice'],
   ['kind: Job\ncommand: [a', ':2: Flow sequence'],
   ['just words', ':1 (document 1): expected an object'],

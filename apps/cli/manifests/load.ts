@@ -1,22 +1,57 @@
 import { dirname, resolve } from 'node:path';
-import { BerthError, LIMITS, manifestObject, objectKind, parse, sha256 } from '#contracts';
-import { readObjects, readText, type SourcedObject } from '#manifests';
+import {
+  BerthError,
+  DRA_API_VERSION,
+  identityOf,
+  LIMITS,
+  manifestObject,
+  type ManifestObject,
+  objectKind,
+  sha256,
+} from '#contracts';
+import { parseObject, readObjects, readText, type SourcedObject } from '#manifests';
 import { choice } from '../flags.js';
 import { cwdOf, PENDING_DIGEST } from '../jobs/job-flags.js';
 
 export interface LoadedObject extends SourcedObject {
   /** A folder to ship, whose digest is to become the job's `workdir`. */
   folder?: string;
+  checked: ManifestObject;
 }
 
 const KINDS = ['Job', 'Group', ...objectKind.options];
 const SHOWN_OBJECTS = 10;
 
+/** Files written for Kubernetes mix DRA objects with others, and its own Job is not Berth's. */
+function checkNotForeign({ apiVersion, kind, metadata }: SourcedObject['value']): void {
+  if (typeof apiVersion !== 'string' || typeof kind !== 'string') return;
+  if (apiVersion.startsWith('resource.k8s.io/') && KINDS.includes(kind)) {
+    if (apiVersion === DRA_API_VERSION) return;
+    throw new BerthError(
+      'invalid',
+      `apiVersion: ${apiVersion} is not read; write the object for ${DRA_API_VERSION}`,
+    );
+  }
+  // These are slips, which the schema names better.
+  if (apiVersion === DRA_API_VERSION || (KINDS.includes(kind) && apiVersion !== 'batch/v1')) return;
+  const { name } = Object(metadata) as { name?: unknown };
+  const object = typeof name === 'string' ? `${kind} ${name}` : kind;
+  let instead = '';
+  if (kind === 'Namespace') instead = "; a claim's namespace is its project, which needs no creating";
+  else if (/^(Pod|Job|CronJob|Deployment|\w+Set)$/.test(kind))
+    instead = '; run its command with "berth run --project NAMESPACE --claim NAME"';
+  throw new BerthError('invalid', `remove the ${object}, which only Kubernetes reads${instead}`);
+}
+
 /** Fills in what only the submitting machine knows, and checks the object. */
 function complete({ value, origin }: SourcedObject, path: string): LoadedObject {
   if (typeof value.kind !== 'string')
     throw new BerthError('invalid', `kind: is required; one of ${KINDS.join(', ')}`);
-  const object: LoadedObject = { origin, value: { ...value, kind: choice('kind', value.kind, KINDS) } };
+  checkNotForeign(value);
+  const object: Omit<LoadedObject, 'checked'> = {
+    origin,
+    value: { ...value, kind: choice('kind', value.kind, KINDS) },
+  };
   const { kind, cwd, workdir } = object.value;
   if (kind === 'Job' && (cwd === undefined || typeof cwd === 'string'))
     object.value.cwd = cwdOf({ cwd, workdir });
@@ -24,8 +59,13 @@ function complete({ value, origin }: SourcedObject, path: string): LoadedObject 
     object.folder = resolve(dirname(path), workdir);
     object.value.workdir = PENDING_DIGEST;
   }
-  parse(manifestObject, object.value);
-  return object;
+  return { ...object, checked: parseObject(manifestObject, object.value) };
+}
+
+function refuseAny(problems: string[]): void {
+  if (problems.length === 0) return;
+  const more = problems.length > SHOWN_OBJECTS ? [`and ${problems.length - SHOWN_OBJECTS} more`] : [];
+  throw new BerthError('invalid', [...problems.slice(0, SHOWN_OBJECTS), ...more].join('\n'));
 }
 
 /** The checked objects of all the files, or one error that lists what is wrong with them. `-` is standard input. */
@@ -50,9 +90,23 @@ export async function loadManifests(paths: string[]): Promise<LoadedObject[]> {
       }
     }
   }
-  if (problems.length === 0) return objects;
-  const more = problems.length > SHOWN_OBJECTS ? [`and ${problems.length - SHOWN_OBJECTS} more`] : [];
-  throw new BerthError('invalid', [...problems.slice(0, SHOWN_OBJECTS), ...more].join('\n'));
+  refuseAny(problems);
+  return objects;
+}
+
+/** What a cluster refuses whatever it holds, for when none is asked. */
+export async function checkAsCluster(objects: LoadedObject[]): Promise<void> {
+  const { selectorProblems } = await import('#domain/devices/allocator');
+  const seen = new Set<string>();
+  refuseAny(
+    objects.flatMap(({ checked, origin }) => {
+      const problems = selectorProblems(checked);
+      const identity = identityOf(checked, '(your project)');
+      if (identity && seen.has(identity)) problems.push(`${identity} appears twice`);
+      if (identity) seen.add(identity);
+      return problems.map((problem) => `${origin}: ${problem}`);
+    }),
+  );
 }
 
 /** The cluster names an object by its place in the request; people know it by its place in their file. */

@@ -1,12 +1,16 @@
-import { BerthError, parse, type ResourceSlice, resourceSlice } from '#contracts';
+import { BerthError, type ResourceSlice, resourceSlice } from '#contracts';
 
 const SELECTIONS = ['nodeName', 'nodeSelector', 'allNodes', 'perDeviceNodeSelection'];
 
 /** A slice that names no node is this one's, so that one file serves every machine of a kind. */
-function sliceOf(value: Record<string, unknown>, node: string): ResourceSlice {
+async function sliceOf(value: Record<string, unknown>, node: string): Promise<ResourceSlice> {
+  const { parseObject } = await import('#manifests');
   const { spec } = value;
   const unplaced = typeof spec === 'object' && spec !== null && !SELECTIONS.some((field) => field in spec);
-  const slice = parse(resourceSlice, unplaced ? { ...value, spec: { ...spec, nodeName: node } } : value);
+  const slice = parseObject(
+    resourceSlice,
+    unplaced ? { ...value, spec: { ...spec, nodeName: node } } : value,
+  );
   if (slice.spec.nodeName === node) return slice;
   throw new BerthError(
     'invalid',
@@ -22,7 +26,7 @@ export async function readSlices(paths: string[], node: string): Promise<Resourc
     if (objects.length === 0) throw new BerthError('invalid', `${path}: holds no ResourceSlice`);
     for (const { value, origin } of objects) {
       try {
-        slices.push(sliceOf(value, node));
+        slices.push(await sliceOf(value, node));
       } catch (error) {
         throw new BerthError(
           'invalid',

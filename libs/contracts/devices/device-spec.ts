@@ -42,6 +42,9 @@ const taint = z.strictObject({
 });
 export type DeviceTaint = z.infer<typeof taint>;
 
+/** A driver would report these. None runs, so nothing waits for them. */
+const conditionTypes = z.array(labelKey).max(4).optional();
+
 export const deviceSpec = z
   .strictObject({
     name: dnsLabel,
@@ -55,6 +58,8 @@ export const deviceSpec = z
     taints: z.array(taint).max(16).optional(),
     allowMultipleAllocations: z.boolean().optional(),
     bindsToNode: z.boolean().optional(),
+    bindingConditions: conditionTypes,
+    bindingFailureConditions: conditionTypes,
     ...nodeSelection.shape,
   })
   .superRefine(({ attributes = {}, capacity = {}, allowMultipleAllocations }, context) => {

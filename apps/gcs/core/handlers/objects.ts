@@ -12,7 +12,7 @@ async function check(call: Call, object: ManifestObject, prefix: string): Promis
   else if (object.kind === 'ResourceClaimTemplate')
     checkAdminAccess(caller, object.spec.spec.devices, prefix);
   else requireAdministrator(caller, `${prefix}kind: a ${object.kind}`);
-  if (object.kind !== 'NodeType' && object.kind !== 'ResourceSlice') checkSelectors(object, prefix);
+  checkSelectors(object, prefix);
 }
 
 /** A claim's namespace is its project. The other DRA objects and node types belong to none. */

@@ -1,6 +1,7 @@
 import {
   BerthError,
   GPU_CLASS,
+  identityOf,
   type Applied,
   type Checked,
   type Fact,
@@ -78,16 +79,6 @@ function check(context: Context, definitions: Definitions, { object, project }: 
   });
 }
 
-/** What no other object of the same file may also be. */
-function identityOf({ object, project }: ProjectObject): string | undefined {
-  if (object.kind === 'Job') return undefined;
-  if (object.kind === 'Group') return `Group ${object.group.name}`;
-  if (object.kind === 'NodeType') return `NodeType ${object.type.name}`;
-  return object.kind.startsWith('ResourceClaim')
-    ? `claim ${claimKey(project, object.metadata.name)}`
-    : `${object.kind} ${object.metadata.name}`;
-}
-
 /** Definitions first, then groups, which use them, and then jobs, which use both. */
 const rankOf = ({ object }: ProjectObject): number => ['Group', 'Job'].indexOf(object.kind);
 
@@ -98,7 +89,7 @@ export function* applyObjects(context: Context, objects: readonly ProjectObject[
   const ordered = [...objects.entries()].sort(([, a], [, b]) => rankOf(a) - rankOf(b));
   const steps = ordered.map(([index, entry]) => {
     try {
-      const identity = identityOf(entry);
+      const identity = identityOf(entry.object, entry.project);
       if (identity && seen.has(identity)) reject('invalid', `${identity} appears twice`);
       if (identity) seen.add(identity);
       return { index, kind: entry.object.kind, step: check(context, definitions, entry) };
