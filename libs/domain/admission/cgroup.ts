@@ -1,7 +1,7 @@
 /** The text of a file, or undefined if it cannot be read. It never throws. */
 export type ReadFile = (path: string) => string | undefined;
 
-/** A cgroup of the hierarchy that accounts for memory. */
+/** A cgroup of the hierarchy that accounts for memory, or for processors. */
 export interface Cgroup {
   version: 1 | 2;
   /** Where the hierarchy is mounted. Nothing above it is read. */
@@ -14,6 +14,13 @@ export function cgroupFolder({ root, path }: Cgroup): string {
   return [root, ...path].join('/');
 }
 
+/** The cgroup, and then each one above it. */
+export function withAncestors(cgroup: Cgroup | undefined): Cgroup[] {
+  if (!cgroup) return [];
+  const { path } = cgroup;
+  return [cgroup, ...path.map((_, up) => ({ ...cgroup, path: path.slice(0, path.length - up - 1) }))];
+}
+
 export function cgroupSteps(path: string): string[] {
   return path.split('/').filter((step) => step !== '');
 }
@@ -24,14 +31,15 @@ export function statValue(text: string | undefined, key: string): number | undef
   return match ? Number(match[1]) : undefined;
 }
 
-/** This process's cgroup. A host with both hierarchies accounts for memory in v1 if that has the controller. */
-export function locateCgroup(read: ReadFile): Cgroup | undefined {
+/** This process's cgroup. A host with both hierarchies accounts in v1 if that has the controller. */
+export function locateCgroup(read: ReadFile, controller: 'memory' | 'cpu' = 'memory'): Cgroup | undefined {
   const memberships = read('/proc/self/cgroup') ?? '';
-  const v1 = /^\d+:(?:[^:\n]*,)?memory(?:,[^:\n]*)?:(.*)$/m.exec(memberships)?.[1];
+  const v1 = new RegExp(`^\\d+:(?:[^:\\n]*,)?${controller}(?:,[^:\\n]*)?:(.*)$`, 'm').exec(memberships)?.[1];
   const own = v1 ?? /^0::(.*)$/m.exec(memberships)?.[1];
   if (own === undefined) return undefined;
   const steps = cgroupSteps(own);
-  const mountType = v1 === undefined ? / - cgroup2 / : / - cgroup \S+ (\S*,)?memory(,|$)/;
+  const mountType =
+    v1 === undefined ? / - cgroup2 / : new RegExp(` - cgroup \\S+ (\\S*,)?${controller}(,|$)`);
   for (const mount of (read('/proc/self/mountinfo') ?? '').split('\n')) {
     const [, , , shown, root] = mount.split(' ');
     if (shown === undefined || root === undefined || !mountType.test(mount)) continue;

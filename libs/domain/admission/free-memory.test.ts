@@ -48,13 +48,33 @@ describe('free memory', () => {
     expect(read).not.toHaveBeenCalledWith('/proc/meminfo');
   });
 
-  it('uses the nearest finite limit, with the usage of the cgroup that sets it', () => {
+  it('counts a limit with the usage of the cgroup that sets it', () => {
     const read = reader({
       ...{ '/cg/a/b/memory.max': 'max\n', '/cg/a/b/memory.current': '1' },
       ...{ '/cg/a/memory.max': '800\n', '/cg/a/memory.current': '300\n' },
       ...{ '/cg/memory.max': '5000\n', '/cg/memory.current': '0\n' },
     });
     expect(freeMemoryBytes(read, cgroup)).toBe(500);
+  });
+
+  it('is the least that any limit leaves, though others fill a higher one', () => {
+    const read = reader({
+      ...{ '/cg/a/b/memory.max': '1000', '/cg/a/b/memory.current': '100' },
+      ...{ '/cg/a/memory.max': '5000', '/cg/a/memory.current': '4800' },
+    });
+    expect(freeMemoryBytes(read, cgroup)).toBe(200);
+  });
+
+  it("knows of a v1 limit above a container's mount", () => {
+    const read = reader({
+      ...{ '/cg/memory.limit_in_bytes': '4000', '/cg/memory.usage_in_bytes': '100' },
+      '/cg/memory.stat': 'hierarchical_memory_limit 1000\n',
+    });
+    const container: Cgroup = { version: 1, root: '/cg', path: [] };
+    expect([freeMemoryBytes(read, container), admitsWhenIdle(read, container, () => true)]).toEqual([
+      900,
+      false,
+    ]);
   });
 
   it("reads cgroup v1's equivalents", () => {
@@ -109,6 +129,14 @@ describe("the worker's cgroup", () => {
   const v2 = '30 20 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw';
   const v1 = (shown: string) =>
     `31 20 0:27 / /cg/cpu rw - cgroup cgroup rw,cpu\n32 20 0:28 ${shown} /cg/memory rw shared:9 - cgroup cgroup rw,memory`;
+
+  it("is found in v1's hierarchy for processors", () => {
+    const read = reader({
+      '/proc/self/cgroup': '5:cpuset:/z\n4:memory:/x\n3:cpu,cpuacct:/y\n',
+      '/proc/self/mountinfo': v1('/'),
+    });
+    expect(locateCgroup(read, 'cpu')).toEqual({ version: 1, root: '/cg/cpu', path: ['y'] });
+  });
 
   it.each([
     [

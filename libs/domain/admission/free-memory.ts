@@ -1,4 +1,4 @@
-import { type Cgroup, cgroupFolder, type ReadFile, statValue } from './cgroup.js';
+import { type Cgroup, cgroupFolder, type ReadFile, statValue, withAncestors } from './cgroup.js';
 
 const FILES = {
   2: {
@@ -21,6 +21,8 @@ export interface MemoryLimit {
   bytes: number;
   /** The cgroup that sets it: the worker's, or an ancestor. */
   setBy: Cgroup;
+  /** It is set above the root, and `setBy` is the highest cgroup that can be read. */
+  isHidden?: true;
 }
 
 /** Neither `max` nor the 19 digits with which cgroup v1 says "no limit" are a number here. */
@@ -29,15 +31,24 @@ function readBytes(read: ReadFile, path: string): number | undefined {
   return /^\d+$/.test(text) && Number.isSafeInteger(Number(text)) ? Number(text) : undefined;
 }
 
-/** The nearest finite limit, walking up from the cgroup. */
+/** Every finite limit, nearest first. */
+function memoryLimits(read: ReadFile, cgroup: Cgroup | undefined): MemoryLimit[] {
+  return withAncestors(cgroup).flatMap((setBy) => {
+    const bytes = readBytes(read, `${cgroupFolder(setBy)}/${FILES[setBy.version].limit}`);
+    // Cgroup v1 also tells of a limit above what a container's mount shows.
+    const above =
+      setBy.version === 1 && setBy.path.length === 0
+        ? statValue(read(`${setBy.root}/memory.stat`), 'hierarchical_memory_limit')
+        : undefined;
+    const isHidden = above !== undefined && above < (bytes ?? Infinity);
+    if (isHidden) return { bytes: above, setBy, isHidden };
+    return bytes === undefined ? [] : { bytes, setBy };
+  });
+}
+
+/** The limit that binds: the lowest, and of equal ones the nearest. */
 export function memoryLimit(read: ReadFile, cgroup: Cgroup | undefined): MemoryLimit | undefined {
-  if (!cgroup) return undefined;
-  for (let depth = cgroup.path.length; depth >= 0; depth--) {
-    const setBy = { ...cgroup, path: cgroup.path.slice(0, depth) };
-    const bytes = readBytes(read, `${cgroupFolder(setBy)}/${FILES[cgroup.version].limit}`);
-    if (bytes !== undefined) return { bytes, setBy };
-  }
-  return undefined;
+  return memoryLimits(read, cgroup).sort((a, b) => a.bytes - b.bytes)[0];
 }
 
 /**
@@ -59,15 +70,18 @@ function workingSetBytes(read: ReadFile, cgroup: Cgroup): number | undefined {
   return Math.max(0, Math.max(before ?? 0, after ?? 0) - droppable);
 }
 
-/** Undefined when the files do not say. */
+/** The least that any limit leaves, since others may fill a higher one. Undefined when the files do not say. */
 export function freeMemoryBytes(read: ReadFile, cgroup: Cgroup | undefined): number | undefined {
-  const limit = memoryLimit(read, cgroup);
-  if (!limit) {
+  const limits = memoryLimits(read, cgroup);
+  if (limits.length === 0) {
     const availableKib = statValue(read('/proc/meminfo'), 'MemAvailable');
     return availableKib === undefined ? undefined : Math.min(availableKib * 1024, Number.MAX_SAFE_INTEGER);
   }
-  const used = workingSetBytes(read, limit.setBy);
-  return used === undefined ? undefined : Math.max(0, limit.bytes - used);
+  const left = limits.flatMap(({ bytes, setBy }) => {
+    const used = workingSetBytes(read, setBy);
+    return used === undefined ? [] : Math.max(0, bytes - used);
+  });
+  return left.length === 0 ? undefined : Math.min(...left);
 }
 
 /**
@@ -81,7 +95,8 @@ export function admitsWhenIdle(
   cgroup: Cgroup | undefined,
   belongs: (pid: number) => boolean,
 ): boolean {
-  if (!cgroup || memoryLimit(read, cgroup)?.setBy.path.length !== cgroup.path.length) return false;
+  const limit = memoryLimit(read, cgroup);
+  if (!cgroup || limit?.setBy.path.length !== cgroup.path.length || limit.isHidden) return false;
   const members = read(`${cgroupFolder(cgroup)}/cgroup.procs`)?.match(/^\d+$/gm) ?? [];
   return members.every((pid) => belongs(Number(pid)));
 }
