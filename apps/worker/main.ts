@@ -1,7 +1,9 @@
+import { hostname } from 'node:os';
 import { pino } from 'pino';
 import { BerthError } from '#contracts';
 import { randomId, systemClock } from '#runtime';
 import { assemble } from './setup/assemble.js';
+import { offerGpus } from './setup/gpus.js';
 import { heedNotices } from './setup/notices.js';
 import { readOptions } from './setup/options.js';
 
@@ -16,6 +18,7 @@ try {
   const log = pino({ name: 'worker', level: options.logLevel }, process.stdout);
   const host = { clock: systemClock, log, randomId };
   const { worker, close } = await assemble(host, options);
+  await offerGpus(host, worker, { ...options, node: options.name ?? hostname(), env: process.env });
   const left = worker.run();
   heedNotices(host, worker, options);
   const failure = await left;

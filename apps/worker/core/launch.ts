@@ -1,4 +1,4 @@
-import type { Assignment } from '#contracts';
+import { type Assignment, type DeviceGrant, hardwareOf, type NodeOffer } from '#contracts';
 import type { Launch, WorkerSettings } from './ports.js';
 
 function gangVariables({ leader, task, tasks }: Assignment, gpuCount: number): Record<string, string> {
@@ -17,9 +17,36 @@ function gangVariables({ leader, task, tasks }: Assignment, gpuCount: number): R
   };
 }
 
-export function launchOf(assignment: Assignment, { node }: WorkerSettings): Launch {
+type AssignedDevice = Pick<DeviceGrant, 'driver' | 'pool' | 'device' | 'gpuIndex' | 'gpuUuid'>;
+
+/** What CUDA can know a device by. Its index counts only while CUDA numbers the cards as the offer does. */
+function cudaNamesOf(
+  assigned: AssignedDevice,
+  { slices = [] }: NodeOffer,
+): { index?: number; uuid?: string } {
+  const offered = slices
+    .filter(({ spec }) => spec.driver === assigned.driver && spec.pool.name === assigned.pool)
+    .flatMap(({ spec }) => spec.devices ?? [])
+    .find(({ name }) => name === assigned.device);
+  const uuid = offered ? hardwareOf(offered).uuid : assigned.gpuUuid;
+  const needsUuid =
+    uuid !== undefined && (!offered || offered.attributes?.byUuid?.bool || uuid.startsWith('MIG-'));
+  return { index: needsUuid ? undefined : assigned.gpuIndex, uuid };
+}
+
+/** Indexes if they all have one, since programs that read the variable themselves take no mixture. */
+function visibleGpus(devices: AssignedDevice[], offer: NodeOffer): string[] {
+  const gpus = [...devices]
+    .sort((a, b) => (a.gpuIndex ?? 0) - (b.gpuIndex ?? 0))
+    .map((device) => cudaNamesOf(device, offer))
+    .filter(({ index, uuid }) => (index ?? uuid) !== undefined);
+  const byIndex = gpus.every(({ index }) => index !== undefined);
+  return [...new Set(gpus.map(({ index, uuid }) => String(byIndex ? index : (uuid ?? index))))];
+}
+
+export function launchOf(assignment: Assignment, { node, offer }: WorkerSettings): Launch {
   const { attempt, project, command, env, secrets, cwd, workdir, devices = [] } = assignment;
-  const gpus = [...new Set(devices.flatMap(({ gpuIndex }) => gpuIndex ?? []))].sort((a, b) => a - b);
+  const gpus = visibleGpus(devices, offer);
   const { memoryBytes } = assignment.resources;
   const fixedEnv = {
     BERTH_JOB_ID: assignment.job,

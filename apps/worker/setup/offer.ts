@@ -1,11 +1,10 @@
 import { createRequire } from 'node:module';
 import { availableParallelism, totalmem } from 'node:os';
-import { gpuSlice, type NodeOffer, nodeOffer, parse, type ResourceSlice } from '#contracts';
-import { admitsWhenIdle, type Cgroup, cgroupFolder, memoryLimit } from '#domain/admission';
+import { type NodeOffer, nodeOffer, parse, type ResourceSlice } from '#contracts';
+import { admitsWhenIdle, type Cgroup, cpuLimitMillis, locateCgroup, memoryLimit } from '#domain/admission';
 import type { Log } from '#runtime';
 import { descendantsOf, factsOf } from '../machine/processes.js';
 import { readText } from '../machine/read-text.js';
-import { declaredGpus, discoverGpus } from './gpus.js';
 import type { WorkerOptions } from './options.js';
 
 /** Of a limit that is not the worker's own, the system and the worker itself always use a part. */
@@ -21,11 +20,13 @@ export interface OfferFacts {
 }
 
 /** A container's quota does not show in the number of processors. */
-function cpuMillisOf(cgroup: Cgroup | undefined): number {
-  const [quota, period] =
-    (cgroup && readText(`${cgroupFolder(cgroup)}/cpu.max`))?.split(' ').map(Number) ?? [];
-  const quotaMillis = quota && period ? Math.ceil((1000 * quota) / period) : Infinity;
-  return Math.min(availableParallelism() * 1000, quotaMillis > 0 ? quotaMillis : Infinity);
+function cpuMillisOf(cgroup: Cgroup | undefined, { cgroupRoot }: WorkerOptions): number {
+  // Cgroup v1 accounts for processors in a hierarchy of their own, which is mounted beside memory's or with it.
+  const cgroups =
+    cgroupRoot === undefined
+      ? [locateCgroup(readText, 'cpu')]
+      : [cgroup, cgroup?.version === 1 ? { ...cgroup, root: `${cgroup.root}/../cpu` } : undefined];
+  return Math.min(availableParallelism() * 1000, ...cgroups.map((each) => cpuLimitMillis(readText, each)));
 }
 
 /** The worker, the shell or init program that started it, and its tasks. */
@@ -35,22 +36,20 @@ function ownProcesses(keeperPids: number[]): Set<number> {
   return own;
 }
 
+/** All but the GPUs, which can change, and which `offerGpus` adds. */
 export async function offerOf(options: WorkerOptions, facts: OfferFacts, log: Log): Promise<NodeOffer> {
-  const { cgroup } = facts;
-  const gpus =
-    options.gpus === undefined
-      ? await discoverGpus(log)
-      : declaredGpus(options.gpus, options.gpuModel, options.gpuMemory);
-  const slices = [...(gpus.length > 0 ? [gpuSlice(facts.node, gpus)] : []), ...facts.declared];
+  const { cgroup, declared: slices } = facts;
   const own = ownProcesses(facts.keeperPids);
   const limitBytes = Math.min(totalmem(), memoryLimit(readText, cgroup)?.bytes ?? Infinity);
   const memoryBytes = options.memory ?? limitBytes;
+  if (memoryBytes > limitBytes)
+    log.warn({ limitBytes }, '--memory offers more than the machine or its cgroup allows');
   const hasOwnLimit = admitsWhenIdle(readText, cgroup, (pid) => own.has(pid));
   const usableBytes = hasOwnLimit ? limitBytes : Math.floor(limitBytes * USABLE_SHARE);
   const { version } = createRequire(import.meta.url)('berth/package.json') as { version: string };
   return parse(nodeOffer, {
     resources: {
-      cpuMillis: options.cpu ?? cpuMillisOf(cgroup),
+      cpuMillis: options.cpu ?? cpuMillisOf(cgroup, options),
       memoryBytes,
       ...(options.resource && { custom: options.resource }),
     },

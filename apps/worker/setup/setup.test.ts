@@ -2,44 +2,18 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it, vi } from 'vitest';
-import { gpuSlice, resourceSlice } from '#contracts';
 import { resolveTaskUsers } from '../machine/task-user.js';
 import { gatewayUrls, readToken } from './access.js';
 import { readSlices } from './devices-file.js';
-import { declaredGpus, discoverGpus, parseGpus } from './gpus.js';
 import { readOptions } from './options.js';
 
 const dir = mkdtempSync(join(tmpdir(), 'berth-setup-'));
 afterAll(() => rmSync(dir, { recursive: true }));
-const log = { info: vi.fn(), warn: vi.fn(), error: vi.fn() };
 
 function file(name: string, text: string) {
   writeFileSync(join(dir, name), text, { mode: 0o700 });
   return join(dir, name);
 }
-
-describe('GPU discovery', () => {
-  it('reads names with commas, missing values and lines that are not GPUs', () => {
-    const gpus = parseGpus(
-      'Unable to determine the device handle for GPU2: Unknown Error\r\n' +
-        '0, GPU-a, 40960, NVIDIA A100, PCIe\r\n1, [N/A], [N/A], [Not Supported]\r\n\r\n',
-    );
-    expect(gpus).toEqual([
-      { index: 0, uuid: 'GPU-a', model: 'NVIDIA A100, PCIe', memoryBytes: 40 * 2 ** 30 },
-      { index: 1, uuid: 'unknown-1', model: 'unknown' },
-    ]);
-    for (const each of [gpus, declaredGpus(2)])
-      expect(resourceSlice.safeParse(gpuSlice('w', each)).error).toBeUndefined();
-  });
-
-  it('finds none when the tool is missing, fails or hangs', async () => {
-    expect(await discoverGpus(log, join(dir, 'absent'))).toEqual([]);
-    expect(log.warn).not.toHaveBeenCalled();
-    expect(await discoverGpus(log, file('fails', '#!/bin/sh\necho no driver; exit 9'))).toEqual([]);
-    expect(await discoverGpus(log, file('hangs', '#!/bin/sh\nexec sleep 600'), 50)).toEqual([]);
-    expect(log.warn).toHaveBeenCalledTimes(2);
-  });
-});
 
 describe('options', () => {
   it.each([

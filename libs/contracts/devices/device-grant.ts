@@ -18,6 +18,7 @@ export const deviceGrant = z.strictObject({
   consumed: z.record(name, amountText).optional(),
   /** For CUDA_VISIBLE_DEVICES. */
   gpuIndex: z.int().min(0).optional(),
+  gpuUuid: z.string().max(64).optional(),
   gpuModel: z.string().max(253).optional(),
 });
 export type DeviceGrant = z.infer<typeof deviceGrant>;

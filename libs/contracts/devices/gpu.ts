@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { AMOUNT_ONE, formatAmount } from './amount.js';
 import type { DeviceClass } from './device-class.js';
+import type { DeviceSpec } from './device-spec.js';
 import { DRA_API_VERSION } from './envelope.js';
 import { poolName } from './names.js';
 import type { ResourceSlice } from './resource-slice.js';
@@ -44,6 +45,18 @@ export interface DiscoveredGpu {
   index: number;
   model: string;
   memoryBytes?: number;
+  /** CUDA does not know it by this index. */
+  byUuid?: boolean;
+  mig?: { profile: string; parentUuid: string };
+}
+
+/** Which NVIDIA card or MIG instance a device is, by the attributes that Berth and NVIDIA's DRA driver both publish. */
+export function hardwareOf({ attributes = {} }: DeviceSpec): { uuid?: string; parentUuid?: string } {
+  const read = (name: string): string | undefined => {
+    const text = (attributes[name] ?? attributes[`gpu.nvidia.com/${name}`])?.string;
+    return text !== undefined && /^(GPU|MIG)-[\w/-]+$/.test(text) ? text : undefined;
+  };
+  return { uuid: read('uuid'), parentUuid: read('parentUUID') };
 }
 
 /** A node's name may hold characters that a pool's may not; hexadecimal keeps such names apart. */
@@ -53,9 +66,16 @@ function poolOf(node: string): string {
 }
 
 export function gpuSlice(node: string, gpus: readonly DiscoveredGpu[]): ResourceSlice {
-  const devices = gpus.map(({ uuid, index, model, memoryBytes }) => ({
-    name: `gpu-${index}`,
-    attributes: { uuid: { string: uuid }, index: { int: index }, model: { string: model.slice(0, 64) } },
+  const devices = gpus.map(({ uuid, index, model, memoryBytes, byUuid, mig }) => ({
+    name: `${mig ? 'mig' : 'gpu'}-${index}`,
+    attributes: {
+      uuid: { string: uuid },
+      index: { int: index },
+      model: { string: model.slice(0, 64) },
+      type: { string: mig ? 'mig' : 'gpu' },
+      ...(byUuid && { byUuid: { bool: true } }),
+      ...(mig && { profile: { string: mig.profile }, parentUUID: { string: mig.parentUuid } }),
+    },
     ...(memoryBytes !== undefined && {
       capacity: { memory: { value: formatAmount(BigInt(Math.round(memoryBytes)) * AMOUNT_ONE) } },
     }),

@@ -108,8 +108,10 @@ export class DeviceInventory {
     const shared = grants.some(({ consumed }) => consumed);
     if (millis > 1000 || (shared && (millis > 0 || !device.allowMultipleAllocations)))
       return 'is given out more than once';
+    // Earlier grants may hold a capacity that the device was since published without.
     for (const [name, sum] of consumptionOf(grants))
-      if (sum > amountOf(own(device.capacity, name)?.value ?? 0)) return `is given more ${name} than it has`;
+      if (own(grant.consumed, name) !== undefined && sum > amountOf(own(device.capacity, name)?.value ?? 0))
+        return `is given more ${name} than it has`;
     // A device draws on its counters once, however many share it.
     const counter = grants.length === 1 ? overdrawnCounter(pool, slice, device, used) : undefined;
     return counter && `overdraws the shared counter ${counter}`;

@@ -2,6 +2,8 @@ import { LRUCache } from 'lru-cache';
 import { AMOUNT_ONE, amountOf, type DeviceSpec, GPU_DRIVER, type GpuRequest } from '#contracts';
 
 const GIB = 2 ** 30;
+/** A MIG instance's model is its card's and then its profile, as in `NVIDIA A100-SXM4-40GB MIG 1g.5gb`. */
+const MIG_MARK = ' MIG ';
 // Marked pure so that the dashboard, which never matches a model, bundles no cache library.
 const wordsByModel = /* @__PURE__ */ new LRUCache<string, string[]>({ max: 1000 });
 
@@ -44,10 +46,15 @@ function nominalBytes(reportedBytes: number): number {
 /** Whether the GPU is of a model and size that the request accepts, however much of it is free. */
 export function matchesGpu(
   gpu: Pick<GpuAttributes, 'model' | 'memoryBytes'>,
-  { models, memoryBytes }: Pick<GpuRequest, 'models' | 'memoryBytes'> & Partial<GpuRequest>,
+  { models, memoryBytes, count = 1 }: Pick<GpuRequest, 'models' | 'memoryBytes'> & Partial<GpuRequest>,
 ): boolean {
-  if (memoryBytes && nominalBytes(gpu.memoryBytes ?? 0) < memoryBytes) return false;
+  const isMig = gpu.model.includes(MIG_MARK);
+  // Instances cannot work together as cards do, and their size is their profile's, which is nominal already.
+  if (isMig && count > 1) return false;
+  const bytes = gpu.memoryBytes ?? 0;
+  if (memoryBytes && (isMig ? bytes : nominalBytes(bytes)) < memoryBytes) return false;
   if (!models?.length || models.includes(gpu.model)) return true;
-  const words = wordsOf(gpu.model);
+  // Whoever asks for an `A100 80GB` does not mean a seventh of one.
+  const words = wordsOf(isMig ? gpu.model.replace(/\b\d+GB\b/, '') : gpu.model);
   return models.some((model) => wordsOf(model).every((word) => words.includes(word)));
 }

@@ -8,6 +8,7 @@ import {
   GPU_CLASS,
   GPU_DRIVER,
   type GpuRequest,
+  hardwareOf,
   type NamedClaim,
 } from '#contracts';
 import type { DeviceState } from '../device-state.js';
@@ -75,6 +76,8 @@ export function subrequestsOf(request: DeviceRequest): { name: string; spec: Exa
 export function grantOf(claim: string, request: string, { driver, pool, spec, gpu }: Device): DeviceGrant {
   const grant: DeviceGrant = { claim, request, driver, pool, device: spec.name };
   if (gpu) grant.gpuIndex = gpu.index;
+  const { uuid } = hardwareOf(spec);
+  if (uuid) grant.gpuUuid = uuid;
   if (gpu?.model) grant.gpuModel = gpu.model;
   return grant;
 }
