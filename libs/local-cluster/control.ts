@@ -31,7 +31,7 @@ const NOT_SETTINGS =
   /^BERTH_(DIR|CACHE_DIR|URL|TOKEN|TOKEN_FILE|PROJECT|TLS_\w+|BEHIND_PROXY|HOST|PORT|DATABASE_URL|NATS_(URL|USER|PASSWORD)|(SERVICE|ADMIN)_TOKEN|JOB_ID|TASK_\w+|ATTEMPT|NODE)(_FILE)?$/;
 
 export interface UpOptions extends Partial<
-  Pick<ClusterRequest, 'workers' | 'cpu' | 'memory' | 'standInGpus'>
+  Pick<ClusterRequest, 'workers' | 'cpu' | 'memory' | 'gpus' | 'standInGpus'>
 > {
   signal?: AbortSignal;
   onDownload?(name: string): void;
@@ -63,7 +63,8 @@ function requestOf(folder: ClusterFolder, options: UpOptions): ClusterRequest {
     workers: options.workers ?? earlier?.workers ?? 1,
     cpu: options.cpu ?? earlier?.cpu,
     memory: options.memory ?? earlier?.memory,
-    standInGpus: options.workers === undefined ? earlier?.standInGpus : options.standInGpus,
+    gpus: options.gpus ?? earlier?.gpus,
+    standInGpus: (options.workers ?? options.gpus) === undefined ? earlier?.standInGpus : options.standInGpus,
     settings: { ...(isUp(folder) && earlier?.settings), ...Object.fromEntries(settings.sort()) },
   };
 }

@@ -34,7 +34,9 @@ export interface ClusterRequest {
   workers: number;
   cpu?: string;
   memory?: string;
-  /** Declared on each worker of a demo's cluster, until the count of workers is next given. */
+  /** Stand-ins that each worker declares. With 0 it looks for real ones. */
+  gpus?: number;
+  /** Declared on each worker of a demo's cluster, until the count of workers or GPUs is next given. */
   standInGpus?: number;
   settings: Record<string, string>;
 }

@@ -16,6 +16,7 @@ export const SERVICE_NAMES = Object.keys(SERVICES) as ServiceName[];
 export interface WorkerOptions {
   cpu?: string | number;
   memory?: string | number;
+  standInGpus?: number;
   labels?: Record<string, string>;
   /** Further arguments of `berth worker`. */
   args?: string[];
@@ -42,8 +43,19 @@ export function numberedWorkers(count: number, options: WorkerOptions): Layout['
 /** Saves about 25 MB in a Node process, for more frequent collections: for those that jobs do not pass through. */
 export const SMALL_HEAP = '--max-semi-space-size=4';
 
+/** They are named, so that the CUDA_VISIBLE_DEVICES of whoever starts the cluster hides none. */
 export function standInGpuFlags(count: number): string[] {
-  return ['--gpus', String(count), '--gpu-model', 'stand-in', '--label', 'gpus=stand-in'];
+  const indexes = Array.from({ length: count }, (_, index) => index).join();
+  return [
+    '--gpus',
+    String(count),
+    '--gpu-devices',
+    indexes,
+    '--gpu-model',
+    'stand-in',
+    '--label',
+    'gpus=stand-in',
+  ];
 }
 
 /** The built entry point of an application. */

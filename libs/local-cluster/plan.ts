@@ -137,6 +137,8 @@ export class LocalPlan {
       BERTH_JOIN_URL: this.record.gatewayUrl,
       BERTH_LOCAL_DIR: this.folder.at('instances'),
       BERTH_LOCAL_USER: process.getuid?.() === 0 ? 'root' : undefined,
+      // Its local workers declare stand-ins, which have nothing to do with this machine's cards.
+      CUDA_VISIBLE_DEVICES: undefined,
       BERTH_PROVIDERS: savedAtMs === undefined ? undefined : file,
       // Nothing reads it. It makes `berth up` restart the autoscaler after the file was edited.
       PROVIDERS_SAVED_AT: savedAtMs?.toString(),

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ClusterFolder, type ClusterRequest } from './folder.js';
-import { numberedWorkers, standInGpuFlags } from './layout.js';
+import { numberedWorkers } from './layout.js';
 import { LocalCluster } from './local-cluster.js';
 
 /* The background process behind `berth up`: it serves the folder's latest request until it is signalled. */
@@ -17,11 +17,11 @@ for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, () => (
 const shouldRun = (): boolean => !signalled && existsSync(folder.at('request.json'));
 
 async function serve(cluster: LocalCluster, request: ClusterRequest): Promise<void> {
-  const { id, workers, cpu, memory, standInGpus, settings } = request;
-  const args = standInGpus ? standInGpuFlags(standInGpus) : [];
+  const { id, workers, cpu, memory, settings } = request;
+  const standInGpus = request.standInGpus ?? request.gpus;
   const isCurrent = (): boolean => shouldRun() && folder.read('request')?.id === id;
   try {
-    await cluster.apply({ workers: numberedWorkers(workers, { cpu, memory, args }), env: settings });
+    await cluster.apply({ workers: numberedWorkers(workers, { cpu, memory, standInGpus }), env: settings });
     for (let told: string | undefined; isCurrent(); await sleep(STARTING_POLL_MS)) {
       const awaited = await cluster.supervisor.awaited();
       if (!awaited || awaited !== told) folder.write('answer', { id, awaited });

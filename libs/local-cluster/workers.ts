@@ -3,7 +3,7 @@ import { BerthClient } from '#client';
 import { BerthError, bytes, millis } from '#contracts';
 import { isListening, until, writePrivate, type Program } from '#servers';
 import type { ClusterFolder, ClusterRecord } from './folder.js';
-import { mainOf, type WorkerOptions } from './layout.js';
+import { mainOf, standInGpuFlags, type WorkerOptions } from './layout.js';
 import { MARK } from './shutdown.js';
 
 /** Gives each local worker a token that is bound to its node, and says how the worker is started. */
@@ -32,10 +32,11 @@ export class LocalWorkers {
       user: process.getuid?.() === 0 ? 'root' : undefined,
     }).flatMap(([flag, value]) => (value === undefined ? [] : [`--${flag}`, String(value)]));
     const labels = Object.entries(options.labels ?? {}).flatMap((label) => ['--label', label.join('=')]);
+    const gpus = options.standInGpus ? standInGpuFlags(options.standInGpus) : [];
     return {
       name,
       command: process.execPath,
-      args: [mainOf('worker'), ...flags, ...labels, ...(options.args ?? [])],
+      args: [mainOf('worker'), ...flags, ...labels, ...gpus, ...(options.args ?? [])],
       env: options.env,
       stopSignal: 'SIGINT',
       prepare: () => this.admit(name, client, record),
@@ -68,15 +69,20 @@ export class LocalWorkers {
 
   private async hasJoined(
     name: string,
-    { cpu, memory }: WorkerOptions,
+    { cpu, memory, standInGpus }: WorkerOptions,
     client: BerthClient,
   ): Promise<boolean> {
     try {
-      const { state, capacity, drain } = await client.query('node.get', { node: name }, { retryForMs: 0 });
+      const { state, capacity, drain, gpus } = await client.query(
+        'node.get',
+        { node: name },
+        { retryForMs: 0 },
+      );
       return (
         (state === 'ALIVE' || (state === 'DRAINING' && drain?.reason !== 'shutdown')) &&
         (cpu === undefined || capacity.cpuMillis === millis.parse(cpu)) &&
-        (memory === undefined || capacity.memoryBytes === bytes.parse(memory))
+        (memory === undefined || capacity.memoryBytes === bytes.parse(memory)) &&
+        (standInGpus === undefined || gpus.filter(({ model }) => model === 'stand-in').length === standInGpus)
       );
     } catch (error) {
       if (error instanceof BerthError) return false;
