@@ -174,6 +174,7 @@ const assignedDevice = z.object({
   pool: z.string(),
   device: z.string(),
   gpuIndex: count.optional(),
+  gpuUuid: z.string().optional(),
 });
 
 /** One attempt in a node's desired state. */

@@ -74,6 +74,26 @@ describe('a gang', () => {
 });
 
 describe('declared GPUs', () => {
+  it("give their UUID when applied in the shape of NVIDIA's DRA driver", async () => {
+    const [apiVersion, metadata] = ['resource.k8s.io/v1', { name: 'mig.nvidia.com' }];
+    const devices = [{ name: 'gpu-0-mig-19-0', attributes: { uuid: { string: 'MIG-0a1b' } } }];
+    const spec = {
+      driver: 'gpu.nvidia.com',
+      nodeName: 'a',
+      pool: { name: 'a', resourceSliceCount: 1 },
+      devices,
+    };
+    const selectors = [{ cel: { expression: 'device.driver == "gpu.nvidia.com"' } }];
+    const objects = [
+      { apiVersion, metadata, kind: 'ResourceSlice', spec },
+      { apiVersion, metadata, kind: 'DeviceClass', spec: { selectors } },
+    ];
+    await client.command('apply', { objects });
+    const requests = [{ name: 'r', exactly: { deviceClassName: metadata.name } }];
+    expect(await stage.run(SHOW, { claims: [{ name: 'c', devices: { requests } }] })).toEqual(['a MIG-0a1b']);
+    await client.command('delete', { kind: 'ResourceSlice', name: metadata.name });
+  });
+
   it('are chosen by count, model and memory, and hidden from a task that asked for none', async () => {
     const run = (...flags) => cluster.output('run', ...flags, '--shell', `${SHOW} $CUDA_DEVICE_ORDER`);
     expect(await run('--gpu', '2', '--gpu-model', 't4')).toBe('b 0,1 PCI_BUS_ID');

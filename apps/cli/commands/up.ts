@@ -7,14 +7,17 @@ import { examples } from '../help.js';
 import { note, print } from '../output/print.js';
 
 const MAX_WORKERS = 256;
-const WORKER_COUNT = `must be a whole number from 0 to ${MAX_WORKERS}`;
+const MAX_GPUS = 128;
+
+const upTo = (max: number): z.ZodType<number> =>
+  z
+    .string()
+    .refine((count) => /^\d+$/.test(count) && Number(count) <= max, `must be a whole number from 0 to ${max}`)
+    .transform(Number);
 
 const sizes = z.object({
-  '--workers': z
-    .string()
-    .refine((count) => /^\d+$/.test(count) && Number(count) <= MAX_WORKERS, WORKER_COUNT)
-    .transform(Number)
-    .optional(),
+  '--workers': upTo(MAX_WORKERS).optional(),
+  '--gpus': upTo(MAX_GPUS).optional(),
   '--cpu': cores.refine((amount) => amount > 0, 'must be above zero').optional(),
   '--memory': memory.refine((amount) => amount > 0, 'must be above zero').optional(),
 });
@@ -22,12 +25,18 @@ const sizes = z.object({
 interface Flags {
   detach?: boolean;
   workers?: string;
+  gpus?: string;
   cpu?: string;
   memory?: string;
 }
 
 async function bringUp(flags: Flags): Promise<void> {
-  const checked = parse(sizes, { '--workers': flags.workers, '--cpu': flags.cpu, '--memory': flags.memory });
+  const checked = parse(sizes, {
+    '--workers': flags.workers,
+    '--gpus': flags.gpus,
+    '--cpu': flags.cpu,
+    '--memory': flags.memory,
+  });
   const { ClusterFolder, down, isUp, up, watch } = await import('#local-cluster');
   const folder = new ClusterFolder();
   const wasUp = isUp(folder);
@@ -36,7 +45,12 @@ async function bringUp(flags: Flags): Promise<void> {
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interruption.abort());
 
   const onDownload = (name: string): void => note(`fetching ${name}, which this machine lacks`);
-  const size = { workers: checked['--workers'], cpu: flags.cpu, memory: flags.memory };
+  const size = {
+    workers: checked['--workers'],
+    gpus: checked['--gpus'],
+    cpu: flags.cpu,
+    memory: flags.memory,
+  };
   await up(folder, { ...size, signal, onDownload }).catch(async (error: unknown) => {
     if (!wasUp) await down(folder);
     throw error;
@@ -65,6 +79,7 @@ export function register(program: Command): void {
     .option('--workers <count>', 'how many workers: as last time, or 1')
     .option('--cpu <cores>', "what each worker offers: as last time, or the machine's")
     .option('--memory <bytes>', "what each worker offers: as last time, or the machine's")
+    .option('--gpus <count>', 'stand-in GPUs that each worker declares: as last time, or none')
     .addHelpText(
       'after',
       examples(

@@ -15,8 +15,8 @@ export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Ass
     number: placed.number,
     node: placed.node,
     resources: { cpuMillis: placed.resources.cpuMillis, memoryBytes: placed.resources.memoryBytes },
-    devices: placed.devices?.map(({ claim, request, driver, pool, device, gpuIndex }) => {
-      return { claim, request, driver, pool, device, gpuIndex };
+    devices: placed.devices?.map(({ claim, request, driver, pool, device, gpuIndex, gpuUuid }) => {
+      return { claim, request, driver, pool, device, gpuIndex, gpuUuid };
     }),
     command: spec.command,
     env: spec.env,
@@ -31,4 +31,10 @@ export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Ass
     gang: spec.gang !== undefined,
     leader: leader && { address: leader.address, port: leader.port },
   };
+}
+
+/** A worker of protocol 1 refuses the fields that it does not know. */
+export function forProtocol1(assignment: Assignment): Assignment {
+  const devices = assignment.devices?.map((device) => ({ ...device, gpuUuid: undefined }));
+  return { ...assignment, devices, leaseMs: undefined };
 }

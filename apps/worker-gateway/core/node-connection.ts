@@ -2,7 +2,7 @@ import { omitRepeatedCommands } from '#contracts';
 import type { Assignment, AttemptReport, GatewayMessage, WorkerView } from '#contracts';
 import { isCleared, type Attempt, type Cluster, type Node } from '#domain/cluster';
 import type { Host, LedgerProgress } from '#runtime';
-import { assignmentOf } from './assignment.js';
+import { assignmentOf, forProtocol1 } from './assignment.js';
 
 /** About this much of the desired state is sent, and then no more until it has left. So a node can hold any amount. */
 const PAGE_BYTES = 2 ** 20;
@@ -148,7 +148,7 @@ export class NodeConnection {
       this.unsent.delete(attempt);
       if (this.awaitsAnswer(attempt)) this.unansweredSinceMs.set(attempt.id, host.clock.elapsedMs());
       const assignment = assignmentOf(attempt, dispatcher.cluster.rules, host.clock.now());
-      page.push(this.protocol === 1 ? { ...assignment, leaseMs: undefined } : assignment);
+      page.push(this.protocol === 1 ? forProtocol1(assignment) : assignment);
     }
     return omitRepeatedCommands(page);
   }
