@@ -159,7 +159,7 @@ export const eventData = {
   'group.rescheduling': ofGroup
     .extend({
       node: z.string(),
-      reason: z.enum(['node-lost', 'drained']),
+      reason: z.enum(['node-lost', 'drained', 'device-lost']),
       bundles: z.array(count),
       yieldAtMs: instantMs,
     })

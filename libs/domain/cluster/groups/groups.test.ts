@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { TestLedger } from '../../testing/index.js';
+import { TestLedger, TestPlanner } from '../../testing/index.js';
 import { removeGroup } from './commands.js';
 
 function given(strategy = 'SPREAD', nodes = ['a', 'b']) {
@@ -108,4 +108,19 @@ it.each([
 ])('refuses as %s (case %#)', (code, act) => {
   const ledger = given();
   expect(ledger.rejection(() => act(ledger))).toBe(code);
+});
+
+it('places a bundle again when its GPU leaves the offer, and leaves the others where they are', () => {
+  const ledger = new TestPlanner();
+  ledger.join('a', { gpus: ['A100', 'A100'] });
+  ledger.createGroup({ name: 'g', bundles: [{ gpu: 1, count: 2 }] });
+  ledger.run();
+  ledger.join('b', { gpus: ['A100'] });
+  ledger.join('a', { gpus: ['A100'] });
+  expect(ledger.last('group.rescheduling')).toMatchObject({
+    reason: 'device-lost',
+    bundles: [expect.any(Number)],
+  });
+  ledger.run();
+  expect(ledger.nodesOf('g').sort()).toEqual(['a', 'b']);
 });

@@ -1,4 +1,5 @@
 import type { EventData } from '#contracts';
+import { deviceKey } from '../../devices/index.js';
 import type { Context, Decision } from '../decision.js';
 import type { Bundle, Group, Node } from '../entities.js';
 
@@ -28,6 +29,15 @@ export function groupsOn(node: Node): Group[] {
 
 export function* moveOffDead(context: Context, group: Group, node: Node): Decision {
   yield* release(context, group, node, bundlesOn(node, group), 'node-lost');
+}
+
+/** For a node whose offer has changed. Under STRICT_PACK the bundles move together. */
+export function* moveOffLostDevices(context: Context, group: Group, node: Node): Decision {
+  const offered = new Set(context.cluster.devices.inventoryOf(node).devices.map(({ key }) => key));
+  const held = bundlesOn(node, group);
+  const lacking = held.filter(({ devices }) => devices?.some((grant) => !offered.has(deviceKey(grant))));
+  const moving = group.strategy === 'STRICT_PACK' && lacking.length > 0 ? held : lacking;
+  yield* release(context, group, node, moving, 'device-lost');
 }
 
 /** A bundle moves once it is empty, or at the deadline. Under STRICT_PACK they move together. */

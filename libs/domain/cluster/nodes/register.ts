@@ -2,6 +2,7 @@ import type { Checked } from '#contracts';
 import { reject, type Context, type Decision } from '../decision.js';
 import { isCleared, referenceTo, workerOf, type Attempt, type Node } from '../entities.js';
 import { takeHealth } from '../failures/quarantine.js';
+import { groupsOn, moveOffLostDevices } from '../groups/reschedule.js';
 import { giveUp } from '../jobs/leases.js';
 import { drainSelf, nodeNamed } from './drain.js';
 import { checkOffer, same, stillHolds } from './offer.js';
@@ -85,6 +86,7 @@ export function* registerNode(context: Context, hello: Hello): Decision<string[]
   };
   const node = nodeNamed(cluster, name);
   if (!shrunk) yield* reconcile(context, attempts, hello, hasNewJournal);
+  if (news) for (const group of groupsOn(node)) yield* moveOffLostDevices(context, group, node);
   yield* takeHealth(node, hello.problem);
   if (hello.shuttingDown) yield* drainSelf(context, node, 'shutdown');
   else if (node.drain?.reason === 'shutdown') yield { type: 'node.undrained', data: { node: name } };
