@@ -80,6 +80,7 @@ export class SimulatedWorkers {
     const settings = {
       node,
       token,
+      lock: randomId(16),
       urls: [new URL(WORKER_PATH, this.gatewayUrl).href],
       offer: offerOf(node, shape),
     };
@@ -100,22 +101,30 @@ export class SimulatedWorkers {
     });
   }
 
-  /** `true` ends at once. Anything else runs until it is signalled, or `finish` ends it. */
+  /** `true` ends at once. Anything else runs until it is stopped, or `finish` ends it. */
   private readonly machine: Machine = {
+    uptimeMs: () => performance.now(),
     freeBytes: () => 64 * GIB,
     freePort: () => Promise.resolve(29_500),
     readOutput: ignore,
     discard: ignore,
-    adopt: () => ({ signal: () => false }),
-    start: ({ command }, listener) => {
+    adopt: () => ({ renew: ignore, stop: ignore }),
+    start: ({ command }, _terms, listener) => {
+      const startedAtMs = performance.now();
+      let reason: 'EXITED' | 'STOPPED' = 'EXITED';
       const end = (): void => {
         this.running.delete(end);
-        listener.ended({ reason: 'EXITED', exitCode: 0 });
+        listener.ended({ reason, exitCode: 0, ranMs: Math.round(performance.now() - startedAtMs) });
       };
       if (++this.started === this.awaited?.count) this.awaited.resolve();
       if (command[0] !== 'true') this.running.add(end);
       setImmediate(command[0] === 'true' ? end : () => listener.started());
-      return { signal: () => this.running.has(end) && Boolean(setImmediate(end)) };
+      const stop = (): void => {
+        if (!this.running.delete(end)) return;
+        reason = 'STOPPED';
+        setImmediate(end);
+      };
+      return { renew: ignore, stop };
     },
   };
 }

@@ -12,6 +12,10 @@ import { until } from './mock-gateway.js';
 const SOURCE = join(import.meta.dirname, '../../apps/worker/keeper');
 const isRoot = process.getuid?.() === 0;
 const NOBODY = 65534;
+const VERSION = 2;
+const NEVER = 1e14;
+const TERMINATE = { kind: 'stop', termAtMs: 0, killAtMs: NEVER };
+const KILL = { kind: 'stop', termAtMs: 0, killAtMs: 0 };
 
 type Fields = Record<string, string | number | (string | number)[]>;
 type Message = { kind: string } & Record<string, unknown>;
@@ -21,7 +25,6 @@ let cleanups: (() => unknown)[];
 beforeEach(() => {
   dir = fs.mkdtempSync(join(tmpdir(), 'berth-keeper-'));
   fs.chmodSync(dir, 0o755);
-  fs.writeFileSync(at('lock'), '');
   cleanups = [];
 });
 afterEach(async () => {
@@ -79,7 +82,7 @@ class Worker {
   }
 
   hello(fields: Fields = {}) {
-    return this.send({ kind: 'hello', version: 1, ...fields });
+    return this.send({ kind: 'hello', version: VERSION, ...fields });
   }
 
   run(attempt: string, command: string[], fields: Fields = {}) {
@@ -97,7 +100,7 @@ class Worker {
 
 function startKeeper(changes: Fields = {}, program = SOURCE) {
   const settings = {
-    ...{ lockFile: at('lock'), socketFolder: dir, orphanMs: 600_000 },
+    ...{ folder: dir, lock: 'test', socketFolder: dir, unheardMs: 600_000 },
     ...{ outputBytes: 100_000, tailBytes: 10_000, chunkBytes: 4096, ...changes },
   };
   const args = Object.entries(settings).map(([name, value]) => `${name}=${value}`);
@@ -122,9 +125,9 @@ function startKeeper(changes: Fields = {}, program = SOURCE) {
 }
 
 /** Its task has printed `up`, and goes on with the line. */
-async function busyKeeper(line: string, changes: Fields = {}) {
-  const keeper = startKeeper(changes);
-  keeper.worker.hello().run('a1', sh(`echo up; ${line}`));
+async function busyKeeper(line: string, fields: Fields = {}, settings: Fields = {}) {
+  const keeper = startKeeper(settings);
+  keeper.worker.hello().run('a1', sh(`echo up; ${line}`), fields);
   const { pid } = await keeper.worker.next('started');
   await keeper.worker.next('output');
   return Object.assign(keeper, { leader: pid });
@@ -134,7 +137,12 @@ describe('a keeper', () => {
   it('states its version, runs one task after another, and leaves nothing when it is retired', async () => {
     const keeper = startKeeper();
     const { worker } = keeper;
-    expect(await worker.hello().next('hello')).toEqual({ kind: 'hello', version: 1, attempt: '' });
+    expect(await worker.hello().next('hello')).toEqual({
+      kind: 'hello',
+      version: VERSION,
+      attempt: '',
+      memo: '',
+    });
     worker.run('a1', sh('echo out; echo err >&2; exit 3'));
     expect(await worker.next('ended')).toMatchObject({ status: 3 << 8, outputBytes: 18, abandoned: false });
     expect(spooled('a1')).toEqual({ stdout: 'out\n', stderr: 'err\n' });
@@ -142,7 +150,7 @@ describe('a keeper', () => {
     expect(await worker.next('ended')).toMatchObject({ status: 12, outputBytes: 0 });
     worker.send({ kind: 'retire' });
     expect(await keeper.exitCode).toBe(0);
-    expect(fs.readdirSync(dir).sort()).toEqual(['a1.out', 'lock']);
+    expect(fs.readdirSync(dir).sort()).toEqual(['a1.out']);
     expect([keeper.stderr, worker.heard.filter(({ kind }) => kind === 'log')]).toEqual(['', []]);
   });
 
@@ -200,7 +208,7 @@ describe('a keeper', () => {
     const command = [...sh('printf %s "$0$1$2" | wc -c'), long, '', long];
     const env = [`PATH=${process.env.PATH}`];
     const request = frame({ kind: 'run', attempt: 'a1', spoolPrefix: at('a1'), cwd: '/', command, env });
-    worker.socket.write(Buffer.concat([frame({ kind: 'hello', version: 1 }), request.subarray(0, 2)]));
+    worker.socket.write(Buffer.concat([frame({ kind: 'hello', version: VERSION }), request.subarray(0, 2)]));
     await worker.next('hello');
     worker.socket.write(request.subarray(2));
     await worker.next('ended');
@@ -227,7 +235,7 @@ describe('a keeper', () => {
     fs.rmSync(at('program'), { recursive: true });
     await keeper.worker.run('a1', sh('echo up; sleep 600')).next('output');
     keeper.worker.socket.destroy();
-    const worker = keeper.reconnect().hello().send({ kind: 'signal', signal: 'SIGTERM' });
+    const worker = keeper.reconnect().hello().send(TERMINATE);
     expect(await worker.next('ended')).toMatchObject({ status: 15 });
   });
 
@@ -243,7 +251,7 @@ describe('a keeper', () => {
   });
 
   it('refuses to start without a setting, and names it', () => {
-    const { status, stderr } = spawnSync('perl', [join(SOURCE, 'main.pl'), 'lockFile=x'], {
+    const { status, stderr } = spawnSync('perl', [join(SOURCE, 'main.pl'), 'folder=x', 'lock=y'], {
       encoding: 'utf8',
     });
     expect([status === 0, stderr]).toEqual([false, 'socketFolder: is required\n']);
@@ -255,7 +263,7 @@ describe('signals', () => {
     const child = `trap 'echo saving; ${gate('saved')}; exit' TERM; echo ready; while :; do sleep 0.02; done`;
     const { worker, leader } = await busyKeeper(`setsid sh -c "${child}" 2>/dev/null & wait`);
     await until(() => spooled('a1').stdout.includes('ready'));
-    worker.send({ kind: 'signal', signal: 'SIGTERM' });
+    worker.send(TERMINATE);
     await until(() => spooled('a1').stdout.includes('saving') && !isRunning(leader));
     expect(worker.heard.filter(({ kind }) => kind === 'ended')).toEqual([]);
     openGate('saved');
@@ -265,7 +273,7 @@ describe('signals', () => {
   it('SIGTERM is not lost when it is asked for together with the start', async () => {
     const { worker } = startKeeper();
     worker.socket.cork();
-    worker.hello().run('a1', ['sleep', '600']).send({ kind: 'signal', signal: 'SIGTERM' });
+    worker.hello().run('a1', ['sleep', '600']).send(TERMINATE);
     worker.socket.uncork();
     expect(await worker.next('ended')).toMatchObject({ status: 15 });
   });
@@ -273,7 +281,7 @@ describe('signals', () => {
   it('SIGKILL ends a daemon too', async () => {
     const { worker } = await busyKeeper(`trap '' TERM; (setsid sleep 600 & echo $!); sleep 600`);
     const daemon = await until(() => spooled('a1').stdout.split('\n')[1]);
-    worker.send({ kind: 'signal', signal: 'SIGKILL' });
+    worker.send(KILL);
     expect(await worker.next('ended')).toMatchObject({ status: 9, abandoned: false });
     expect(isRunning(daemon)).toBe(false);
   });
@@ -291,11 +299,16 @@ describe('signals', () => {
 
 describe('without its worker', () => {
   it('it serves the next one, and gives the task no part of that socket', async () => {
-    const keeper = await busyKeeper(`${gate('go')}; echo more; exit 4`);
+    const keeper = await busyKeeper(`${gate('go')}; echo more; exit 4`, { memo: 'é"' });
     expect(fs.statSync(keeper.socketPath).mode & 0o777).toBe(0o600);
     keeper.worker.socket.destroy();
     const worker = keeper.reconnect().hello();
-    expect(await worker.next('hello')).toEqual({ kind: 'hello', version: 1, attempt: 'a1' });
+    expect(await worker.next('hello')).toEqual({
+      kind: 'hello',
+      version: VERSION,
+      attempt: 'a1',
+      memo: 'é"',
+    });
     openGate('go');
     expect(await worker.next('ended')).toMatchObject({ status: 4 << 8 });
     await worker.run('a2', sh('ls /proc/$$/fd; true')).next('ended');
@@ -349,11 +362,18 @@ describe('the protocol', () => {
 
   it.each<[Buffer[], string]>([
     [
-      [frame({ kind: 'hello', version: 2 })],
-      'it speaks version 2 of the protocol, and this keeper version 1',
+      [frame({ kind: 'hello', version: 1 })],
+      'it speaks version 1 of the protocol, and this keeper version 2',
     ],
-    [[frame({ kind: 'signal', signal: 'SIGKILL' })], 'its first message is not hello'],
-    [[frame({ kind: 'hello', version: 1 }), frame({ kind: 'signal' })], 'signal.signal: is required'],
+    [[frame(KILL)], 'its first message is not hello'],
+    [
+      [frame({ kind: 'hello', version: VERSION }), frame({ kind: 'renew' })],
+      'renew.leaseEndsAtMs: is required',
+    ],
+    [
+      [frame({ kind: 'hello', version: VERSION }), frame({ ...KILL, killAtMs: 'soon' })],
+      'stop.killAtMs: is not a number',
+    ],
     [[withLength(withLength(Buffer.from('kind')))], 'a field has no value'],
   ])(
     'closes a connection that it cannot follow, and keeps the task and its result: %#',
@@ -361,7 +381,7 @@ describe('the protocol', () => {
       const keeper = await busyKeeper(`${gate('go')}; exit 8`);
       keeper.worker.socket.destroy();
       const worker = keeper.reconnect();
-      worker.socket.write(Buffer.concat([...frames, frame({ kind: 'signal', signal: 'SIGKILL' })]));
+      worker.socket.write(Buffer.concat([...frames, frame(KILL)]));
       await worker.closed;
       openGate('go');
       await keeper.exitCode;

@@ -58,6 +58,8 @@ export class MockGateway {
   readonly reports = new Map<string, AttemptReport>();
   /** While set, every connection is cut at once. */
   down = false;
+  /** While unset, views are answered without a confirmation. */
+  confirms = true;
   /** Changes each message on its way, to play a gateway of another release. */
   rewrite = (message: GatewayMessage): object[] => [message];
   worker: ChildProcess | undefined;
@@ -205,7 +207,8 @@ export class MockGateway {
         position: this.position,
         attempts: [...this.desired.values()],
       });
-    } else if (message.type === 'view') this.send({ type: 'heard' });
+    } else if (message.type === 'view')
+      this.send({ type: 'heard', confirmedAtMs: this.confirms ? message.sentAtMs : undefined });
     else if (message.type === 'reports') {
       for (const report of message.reports) {
         this.reports.set(report.attempt, report);

@@ -1,13 +1,15 @@
 import type { Assignment, AttemptReport } from '#contracts';
 import { Execution } from './execution.js';
+import type { Leases } from './leases.js';
 import type { OutputUploader } from './output-uploader.js';
-import type { EndedReport, JournalEntry, WorkerPorts } from './ports.js';
+import type { EndedReport, JournalEntry, Stop, WorkerPorts } from './ports.js';
 import type { WorkdirDownloader } from './workdir-downloader.js';
 
 export interface AttemptContext {
   ports: WorkerPorts;
   uploader: OutputUploader;
   downloader: WorkdirDownloader;
+  leases: Leases;
   /** Whether devices may still be in use by processes that the ledger has given up. */
   devicesBusy(): boolean;
   /** How many attempts the worker holds. */
@@ -24,6 +26,10 @@ export class Attempt {
   latest: AttemptReport | undefined;
   /** It may have had processes. */
   journaled = false;
+  leaseMs: number | undefined;
+  private graceMs = 0;
+  /** The stop that the worker's own drain has set for it. */
+  private drainStop: Stop | undefined;
   private assignment: Assignment | undefined;
   private awaitsWorkdir = false;
   private execution: Execution | undefined;
@@ -40,6 +46,7 @@ export class Attempt {
 
   admit(assignment: Assignment): void {
     this.assignment = assignment;
+    this.takeTerms(assignment);
     if (assignment.phase === 'admit') {
       // Once a gang is cleared, a member that cannot start costs all of them a try.
       if (assignment.gang && !this.canJournal()) return this.declineUnjournaled();
@@ -59,8 +66,9 @@ export class Attempt {
   /** Goes on from where an earlier worker left it. */
   recover(entry: JournalEntry): void {
     this.journaled = true;
-    if (entry.ended) this.upload(entry.ended);
-    else this.execute(entry);
+    if (entry.ended) return this.upload(entry.ended);
+    this.takeTerms(entry);
+    this.execute(entry);
   }
 
   /** For one that may have been started before, and so must not be started now. */
@@ -74,23 +82,38 @@ export class Attempt {
   update(assignment: Assignment): void {
     if (assignment.phase === 'stop') return this.stop(assignment.graceMs);
     this.assignment = assignment;
+    this.takeTerms(assignment);
     this.startIfReady();
   }
 
+  /** The cluster has confirmed the node. */
+  renew(): void {
+    if (this.leaseMs === undefined) return;
+    if (this.execution) this.execution.renew(this.context.leases.confirmedAtMs, this.leaseMs);
+    else this.startIfReady();
+  }
+
   stop(graceMs: number): void {
-    if (this.state === 'admitted') this.end('STOPPED');
-    else this.execution?.stop(graceMs);
+    if (this.state === 'admitted') return this.end('STOPPED');
+    const termAtMs = this.context.ports.machine.uptimeMs();
+    this.execution?.stop({ termAtMs, killAtMs: termAtMs + graceMs });
+  }
+
+  /** Has it gone by the deadline, after its own grace or this one, whichever is longer. */
+  stopBy(deadlineAtMs: number, graceMs: number): void {
+    this.drainStop = { termAtMs: deadlineAtMs - Math.max(graceMs, this.graceMs), killAtMs: deadlineAtMs };
+    this.execution?.stop(this.drainStop);
   }
 
   startIfReady(): void {
-    const { assignment, id: attempt } = this;
+    const { assignment, leaseMs, id: attempt } = this;
     if (this.state !== 'admitted' || assignment?.phase !== 'run' || this.awaitsWorkdir) return;
-    if (assignment.devices?.length && this.context.devicesBusy())
-      return this.report({ kind: 'admitted', attempt });
+    if (assignment.devices?.length && this.context.devicesBusy()) return this.reportWaiting();
+    if (leaseMs !== undefined && !this.context.leases.allowsStart(leaseMs)) return this.reportWaiting();
     const { host, journal } = this.context.ports;
     const { resources, graceMs, timeoutMs } = assignment;
     const { memoryBytes } = resources;
-    const entry = { attempt, memoryBytes, graceMs, timeoutMs, startedAtMs: host.clock.now() };
+    const entry = { attempt, memoryBytes, graceMs, timeoutMs, leaseMs, startedAtMs: host.clock.now() };
     // Without this record, a restarted worker would start the attempt again.
     this.journaled = journal.put(entry);
     if (this.journaled) this.execute(entry, assignment);
@@ -120,6 +143,16 @@ export class Attempt {
     if (this.assignment?.workdir) this.context.downloader.release(this.assignment.workdir, this.id);
   }
 
+  private takeTerms({ graceMs, leaseMs }: Pick<JournalEntry, 'graceMs' | 'leaseMs'>): void {
+    this.graceMs = graceMs;
+    this.leaseMs ??= leaseMs;
+    if (this.leaseMs !== undefined) this.context.leases.keep(this.leaseMs);
+  }
+
+  private reportWaiting(): void {
+    if (this.latest?.kind !== 'admitted') this.report({ kind: 'admitted', attempt: this.id });
+  }
+
   private emptyEntry(ended?: EndedReport): JournalEntry {
     const startedAtMs = this.context.ports.host.clock.now();
     return { attempt: this.id, memoryBytes: 0, graceMs: 0, startedAtMs, ended };
@@ -146,11 +179,14 @@ export class Attempt {
 
   private execute(entry: JournalEntry, assignment?: Assignment): void {
     this.state = 'running';
-    this.execution = new Execution(this.context.ports, entry, assignment, {
+    const { ports, leases } = this.context;
+    const leaseEndsAtMs = entry.leaseMs === undefined ? undefined : leases.confirmedAtMs + entry.leaseMs;
+    this.execution = new Execution(ports, entry, assignment && { assignment, leaseEndsAtMs }, {
       started: (startedAtMs) => this.report({ kind: 'started', attempt: this.id, startedAtMs }),
       output: () => this.context.uploader.poll(this.id),
       ended: (result) => this.upload(result),
     });
+    if (this.drainStop) this.execution.stop(this.drainStop);
   }
 
   private upload(result: EndedReport): void {

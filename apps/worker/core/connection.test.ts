@@ -74,11 +74,11 @@ describe('the connection', () => {
       await pass(pauseMs);
     }
     expect(fake.take('drain')).toEqual([{ type: 'drain', reason: 'shutdown' }]);
-    const { signals, ended } = fake.processes.get('a')!;
+    const { stops, ended } = fake.processes.get('a')!;
     ended({ reason: 'EXITED', exitCode: 0 });
     welcomeAndGarble();
     expect(fake.take('hello').map(({ shuttingDown }) => shuttingDown)).toEqual([false, false, false, true]);
-    expect(signals).toEqual([]);
+    expect(stops).toEqual([]);
     expect(await fake.left).toMatchObject({
       code: 'unreadable-message',
       message: expect.stringContaining('attempts: '),
@@ -97,7 +97,7 @@ describe('the connection', () => {
     await pass(KEEPALIVE_MS - 1);
     expect(fake.dials).toHaveLength(1);
     await pass(1);
-    expect([fake.dials.length, fake.processes.get('a')!.signals]).toEqual([2, []]);
+    expect([fake.dials.length, fake.processes.get('a')!.stops]).toEqual([2, []]);
     fake.processes.get('a')!.ended({ reason: 'EXITED', exitCode: 0 });
     fake.say(refused);
     expect(await fake.left).toMatchObject({ code: 'unauthenticated' });
@@ -151,18 +151,81 @@ describe('a worker that drains itself', () => {
     expect(await fake.left).toBeUndefined();
   });
 
-  it('keeps its deadline with no gateway in reach, and keeps the result for its next start', async () => {
-    fake.welcome(assigned('a'));
+  it('hands its deadline over at once, with the grace of each job, and keeps the result for its next start', async () => {
+    fake.welcome(
+      assigned('a'),
+      assigned('saves', { graceMs: 25_000 }),
+      assigned('slow', { graceMs: 120_000 }),
+    );
     fake.socket!.closed();
     fake.worker.drain('preemption', 30_000);
-    const { signals, ended } = fake.processes.get('a')!;
-    await pass(20_000);
-    expect(signals).toEqual(['SIGTERM']);
-    await pass(10_000);
-    expect(signals).toEqual(['SIGTERM', 'SIGKILL']);
-    ended({ reason: 'EXITED', signal: 'SIGKILL' });
-    await pass(2000);
+    const killAtMs = performance.now() + 30_000;
+    expect([...fake.processes.values()].map(({ stops }) => stops)).toEqual(
+      [10_000, 25_000, 120_000].map((graceMs) => [{ termAtMs: killAtMs - graceMs, killAtMs }]),
+    );
+    for (const { ended } of fake.processes.values()) ended({ reason: 'STOPPED', signal: 'SIGKILL' });
+    await pass(32_000);
     await fake.left;
-    expect(fake.journal.entries()).toMatchObject([{ ended: { reason: 'STOPPED' } }]);
+    expect(fake.journal.entries()).toMatchObject(Array(3).fill({ ended: { reason: 'STOPPED' } }));
+  });
+
+  it('gives that deadline to a task that starts later, and ends one that has not started by its grace', async () => {
+    const members = ['early', 'late'].map((id) => assigned(id, { phase: 'admit', task: 1 }));
+    fake.welcome(...members);
+    fake.worker.drain('shutdown', 8000);
+    fake.change([{ ...members[0]!, phase: 'run' }]);
+    expect(fake.processes.get('early')!.stops).toMatchObject([{ killAtMs: performance.now() + 8000 }]);
+    await pass(4001);
+    expect(fake.reports().at(-1)).toMatchObject({ attempt: 'late', reason: 'STOPPED' });
+  });
+
+  it('says no goodbye while a process is left', async () => {
+    fake.welcome(assigned('a'));
+    fake.worker.stop();
+    await pass(4000);
+    await fake.left;
+    expect(fake.take('goodbye')).toEqual([]);
+  });
+});
+
+describe('a name that is taken', () => {
+  const refuse = () => fake.say({ type: 'refused', code: 'name-taken', message: 'taken', retryable: false });
+
+  it('ends the worker at once', async () => {
+    refuse();
+    expect(await fake.left).toMatchObject({ code: 'name-taken' });
+  });
+
+  it('is asked for again for a minute after a reboot', async () => {
+    fake.journal.fromAnotherBoot = true;
+    let hasLeft = false;
+    void fake.left.then(() => (hasLeft = true));
+    for (let seconds = 0; seconds <= 60; seconds++) {
+      expect(hasLeft).toBe(false);
+      refuse();
+      await pass(1000);
+    }
+    expect(hasLeft).toBe(true);
+  });
+});
+
+describe('the health check', () => {
+  it('runs before the first hello, and is reported when it fails and when it first passes again', async () => {
+    const problems = ['cold', 'warm', 'warm', undefined, undefined, 'hot'];
+    fake = new FakePorts(undefined, { intervalMs: 1000, run: async () => problems.shift() });
+    expect(fake.dials).toEqual([]);
+    await pass();
+    fake.welcome();
+    expect(fake.take('hello')).toMatchObject([{ problem: 'cold' }]);
+    await pass(4000);
+    expect(fake.take('health').map(({ problem }) => problem)).toEqual(['warm', 'warm', undefined]);
+
+    fake.socket!.opened();
+    await pass(1000);
+    fake.say({ type: 'welcome', connection: 'd', position: 9, attempts: [] });
+    expect([fake.take('hello')[0]!.problem, fake.take('health')]).toEqual([
+      undefined,
+      [{ type: 'health', problem: 'hot' }],
+    ]);
   });
 });

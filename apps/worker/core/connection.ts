@@ -30,6 +30,7 @@ export class Connection {
   private readonly keepaliveMs: number;
   private nextUrl: number;
   private silentTicks = 0;
+  private unansweredMs = 0;
   private unreadableInARow = 0;
 
   constructor(
@@ -70,6 +71,14 @@ export class Connection {
     this.cancelTimer = repeat(host.clock, this.keepaliveMs, () => this.tick());
   }
 
+  /** A question has just gone out, `pauseMs` after the one before. Like ticks, only these pauses count. */
+  awaitAnswer(pauseMs: number, patienceMs: number): void {
+    if (!this.welcomed) return;
+    if (this.unansweredMs >= patienceMs)
+      return this.reopen('the gateway is silent, and leases are running out');
+    this.unansweredMs += pauseMs;
+  }
+
   /** `slowly` is for a cause that will last: it waits a whole keepalive period. */
   reopen(cause: string, pace: 'soon' | 'slowly' = 'soon'): void {
     this.close();
@@ -97,6 +106,7 @@ export class Connection {
 
   private receive(frame: string): void {
     this.silentTicks = 0;
+    this.unansweredMs = 0;
     const message = this.decode(frame);
     if (!message) return;
     if (message.type === 'welcome' || message.type === 'change') {

@@ -1,14 +1,18 @@
 import { formatDuration, type Assignment } from '#contracts';
-import type { Cancel } from '#runtime';
 import { launchOf } from './launch.js';
 import type {
   EndedReport,
   JournalEntry,
   ProcessEnd,
   ProcessListener,
+  Stop,
   TaskProcess,
   WorkerPorts,
 } from './ports.js';
+
+/** A busy worker is confirmed many times a second, and each renewal wakes a keeper. Less than this is not passed on. */
+const LEAST_RENEWAL_MS = 1000;
+const LEAST_RENEWAL_SHARE = 1 / 16;
 
 interface ExecutionListener {
   started(startedAtMs: number): void;
@@ -17,17 +21,16 @@ interface ExecutionListener {
   ended(report: EndedReport): void;
 }
 
-/** An attempt while it has processes: its timeout, its stopping and its result. */
+/** An attempt while it has processes. The machine keeps its deadlines, and this hands them over. */
 export class Execution {
   private readonly process: TaskProcess;
-  private cancelTimeout: Cancel | undefined;
-  private kill: { atMs: number; cancel: Cancel } | undefined;
+  private leaseEndsAtMs: number;
 
-  /** Without an assignment, it adopts the processes that an earlier worker started. */
+  /** Without `start`, it adopts the processes that an earlier worker started. */
   constructor(
     private readonly ports: WorkerPorts,
     private entry: JournalEntry,
-    private readonly assignment: Assignment | undefined,
+    start: { assignment: Assignment; leaseEndsAtMs?: number } | undefined,
     private readonly listener: ExecutionListener,
   ) {
     const events: ProcessListener = {
@@ -35,53 +38,44 @@ export class Execution {
       output: () => listener.output(),
       ended: (end) => this.ended(end),
     };
-    this.process = assignment
-      ? ports.machine.start(launchOf(assignment, ports.settings), events)
-      : ports.machine.adopt(entry, events);
+    const { machine, settings } = ports;
+    this.leaseEndsAtMs = start?.leaseEndsAtMs ?? -Infinity;
+    this.process = start
+      ? machine.start(
+          launchOf(start.assignment, settings),
+          { ...entry, leaseEndsAtMs: start.leaseEndsAtMs },
+          events,
+        )
+      : machine.adopt(entry, events);
   }
 
-  /** SIGTERM now and SIGKILL after the grace. A later call can only shorten it. */
-  stop(graceMs: number, cause: 'STOPPED' | 'TIMEOUT' = 'STOPPED'): void {
-    const { clock } = this.ports.host;
-    const atMs = clock.elapsedMs() + graceMs;
-    if (this.kill && this.kill.atMs <= atMs) return;
-    const wasSignalled = this.kill !== undefined;
-    this.kill?.cancel();
-    this.kill = { atMs, cancel: clock.after(graceMs, () => this.process.signal('SIGKILL')) };
-    if (wasSignalled) return;
-    const wasAlive = this.process.signal(graceMs > 0 ? 'SIGTERM' : 'SIGKILL');
-    if (wasAlive && !this.entry.stopping) this.record({ stopping: cause });
+  renew(confirmedAtMs: number, leaseMs: number): void {
+    const endsAtMs = confirmedAtMs + leaseMs;
+    if (endsAtMs - this.leaseEndsAtMs < Math.min(LEAST_RENEWAL_MS, leaseMs * LEAST_RENEWAL_SHARE)) return;
+    this.leaseEndsAtMs = endsAtMs;
+    this.process.renew(endsAtMs);
   }
 
-  private started(atMs: number | undefined): void {
-    const { clock } = this.ports.host;
-    // Unpacking a workdir is not the task's time.
-    if (this.assignment) this.entry = { ...this.entry, startedAtMs: atMs ?? clock.now() };
-    const { timeoutMs, graceMs, startedAtMs, stopping } = this.entry;
-    if (stopping) this.stop(graceMs);
-    else if (timeoutMs !== undefined) {
-      const leftMs = Math.min(timeoutMs, startedAtMs + timeoutMs - clock.now());
-      this.cancelTimeout = clock.after(Math.max(0, leftMs), () => this.stop(graceMs, 'TIMEOUT'));
-    }
+  stop(stop: Stop): void {
+    this.process.stop(stop);
+  }
+
+  /** Unpacking a workdir is not the task's time. */
+  private started(startedAtMs = this.entry.startedAtMs): void {
+    this.entry = { ...this.entry, startedAtMs };
     this.listener.started(startedAtMs);
   }
 
-  private ended(end: ProcessEnd): void {
-    this.cancelTimeout?.();
-    this.kill?.cancel();
-    const { attempt, startedAtMs, stopping, timeoutMs = 0 } = this.entry;
-    const report: EndedReport = { kind: 'ended', attempt, ...end, reason: stopping ?? end.reason };
+  private ended({ ranMs, ...end }: ProcessEnd): void {
+    const { attempt, startedAtMs, timeoutMs } = this.entry;
+    const report: EndedReport = { kind: 'ended', attempt, ...end };
     if (end.reason !== 'START_FAILED') {
       report.startedAtMs ??= startedAtMs;
-      report.endedAtMs = Math.max(report.startedAtMs, end.endedAtMs ?? this.ports.host.clock.now());
+      if (ranMs !== undefined) report.endedAtMs = report.startedAtMs + ranMs;
     }
-    if (stopping === 'TIMEOUT') report.message = `ran past its timeout of ${formatDuration(timeoutMs)}`;
-    this.record({ ended: report });
+    if (end.reason === 'TIMEOUT' && timeoutMs !== undefined)
+      report.message = `ran past its timeout of ${formatDuration(timeoutMs)}`;
+    this.ports.journal.put({ ...this.entry, ended: report });
     this.listener.ended(report);
-  }
-
-  private record(change: Partial<JournalEntry>): void {
-    this.entry = { ...this.entry, ...change };
-    this.ports.journal.put(this.entry);
   }
 }

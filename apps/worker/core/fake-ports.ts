@@ -9,9 +9,11 @@ import { randomId, systemClock } from '#runtime';
 import { MemoryJournal } from './memory-journal.js';
 import type {
   GatewaySocketListener,
+  HealthCheck,
   Launch,
   OutputChunk,
   ProcessListener,
+  Stop,
   TaskProcess,
   WorkerPorts,
 } from './ports.js';
@@ -31,7 +33,9 @@ export function assigned(attempt: string, more: Partial<Assignment> = {}): Assig
 }
 
 export interface FakeProcess extends ProcessListener {
-  signals: string[];
+  /** The first, and each renewal. */
+  leaseEnds: number[];
+  stops: Stop[];
   unread: OutputChunk[];
 }
 
@@ -47,7 +51,10 @@ export class FakePorts {
   private sent: WorkerMessage[] = [];
   private position = 0;
 
-  constructor(readonly journal = new MemoryJournal('journal')) {
+  constructor(
+    readonly journal = new MemoryJournal('journal'),
+    health?: HealthCheck,
+  ) {
     const quiet = (): void => undefined;
     const offer = {
       resources: { cpuMillis: 4000, memoryBytes: 2 ** 30 },
@@ -59,6 +66,7 @@ export class FakePorts {
       host: { clock: systemClock, log: { info: quiet, warn: quiet, error: quiet }, randomId },
       settings: { node: 'w', token: 't', urls: ['ws://a', 'ws://b'], offer },
       journal,
+      health,
       dial: (url, listener) => {
         const dial = { url, listener, closed: false };
         this.dials.push(dial);
@@ -107,17 +115,19 @@ export class FakePorts {
   }
 
   private machine(): WorkerPorts['machine'] {
-    const follow = (attempt: string, listener: ProcessListener): TaskProcess => {
-      const signals: string[] = [];
-      this.processes.set(attempt, { ...listener, signals, unread: [] });
-      return { signal: (signal) => signals.push(signal) > 0 };
+    const follow = (attempt: string, listener: ProcessListener, leaseEndsAtMs?: number): TaskProcess => {
+      const leaseEnds = leaseEndsAtMs === undefined ? [] : [leaseEndsAtMs];
+      const stops: Stop[] = [];
+      this.processes.set(attempt, { ...listener, leaseEnds, stops, unread: [] });
+      return { renew: (endsAtMs) => leaseEnds.push(endsAtMs), stop: (stop) => stops.push(stop) };
     };
     return {
+      uptimeMs: () => performance.now(),
       freeBytes: () => this.freeBytes,
       freePort: () => Promise.resolve(4242),
-      start: (launch, listener) => {
+      start: (launch, { leaseEndsAtMs }, listener) => {
         this.launches.push(launch);
-        return follow(launch.attempt, listener);
+        return follow(launch.attempt, listener, leaseEndsAtMs);
       },
       adopt: ({ attempt }, listener) => follow(attempt, listener),
       readOutput: (attempt) => this.processes.get(attempt)?.unread.shift(),

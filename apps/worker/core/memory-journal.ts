@@ -3,6 +3,7 @@ import type { Journal, JournalEntry } from './ports.js';
 /** For simulated workers. Handing it to a new worker is a restart. */
 export class MemoryJournal implements Journal {
   incomplete = false;
+  fromAnotherBoot = false;
   private generation = 0;
   private readonly stored = new Map<string, JournalEntry>();
 

@@ -7,6 +7,8 @@ export interface WorkerSettings {
   /** Gateways, tried in turn. */
   urls: string[];
   offer: NodeOffer;
+  /** See `hello.lock`. */
+  lock?: string;
   /** Default: KEEPALIVE_MS. */
   keepaliveMs?: number;
 }
@@ -34,20 +36,21 @@ export interface JournalEntry {
   memoryBytes: number;
   graceMs: number;
   timeoutMs?: number;
+  leaseMs?: number;
   startedAtMs: number;
-  /** Why the worker signalled it. */
-  stopping?: 'STOPPED' | 'TIMEOUT';
   ended?: EndedReport;
 }
 
 /** What survives the worker's process. No call throws. */
 export interface Journal {
   readonly id: string;
-  /** The machine went down under the journal, so its last writes may be missing. */
+  /** It may lack attempts that were started: the machine went down under it, or it was damaged or replaced. */
   readonly incomplete: boolean;
+  /** The worker's earlier life had another lock, and may still be registered. */
+  readonly fromAnotherBoot: boolean;
   /** Whatever was missing has been accounted for. */
   markComplete(): void;
-  /** Higher than any before, across restarts. */
+  /** Higher than any before under the same lock, across restarts. */
   nextGeneration(): number;
   entries(): JournalEntry[];
   /** False if it could not be stored. */
@@ -71,11 +74,27 @@ export interface Launch {
   memoryBytes: number;
 }
 
-export type ProcessEnd = Measurements & { reason: 'EXITED' | 'OOM' | 'START_FAILED' | 'LOST' };
+/** What the machine enforces by itself, with or without a worker. */
+export interface Terms extends Pick<JournalEntry, 'graceMs' | 'timeoutMs' | 'leaseMs'> {
+  /** From then on it is paused, and that time does not count against its timeout. Given with `leaseMs`. */
+  leaseEndsAtMs?: number;
+}
+
+/** When every process gets SIGTERM, and when SIGKILL. Neither wakes a paused task. */
+export interface Stop {
+  termAtMs: number;
+  killAtMs: number;
+}
+
+export interface ProcessEnd extends Omit<Measurements, 'endedAtMs'> {
+  reason: EndedReport['reason'];
+  /** On a monotonic clock, with its pauses. Unknown if the machine went down under it. */
+  ranMs?: number;
+}
 
 /** Never called before `start` or `adopt` has returned. */
 export interface ProcessListener {
-  /** Late, or not at all for a task that is soon over. Without a time, it is now. */
+  /** Late, or not at all for a task that is soon over. Without a time, it is that of the journal's entry. */
   started(startedAtMs?: number): void;
   /** There is more for `readOutput`. */
   output(): void;
@@ -84,17 +103,21 @@ export interface ProcessListener {
 }
 
 export interface TaskProcess {
-  /** Signals the whole tree. False if it had already ended by itself. */
-  signal(signal: 'SIGTERM' | 'SIGKILL'): boolean;
+  /** A paused task goes on, unless it is being killed. An earlier end than it has is ignored. */
+  renew(leaseEndsAtMs: number): void;
+  /** Each of the two times can only be brought forward. */
+  stop(stop: Stop): void;
 }
 
 export type OutputChunk = Pick<LogChunk, 'stream' | 'data'>;
 
 /** No call throws. */
 export interface Machine {
+  /** The clock of leases and stops. It counts through suspend, and every worker of one boot shares it. */
+  uptimeMs(): number;
   freeBytes(): number | undefined;
   freePort(): Promise<number | undefined>;
-  start(launch: Launch, listener: ProcessListener): TaskProcess;
+  start(launch: Launch, terms: Terms, listener: ProcessListener): TaskProcess;
   /** Takes over what an earlier worker started. What cannot be followed is killed, and ends as `LOST`. */
   adopt(entry: JournalEntry, listener: ProcessListener): TaskProcess;
   /** The next chunk, if there is one yet. A new worker reads the same chunks again from the first. */
@@ -110,6 +133,12 @@ export interface Archives {
   remove(digest: string): void;
 }
 
+export interface HealthCheck {
+  intervalMs: number;
+  /** Resolves with the problem, if there is one. Never rejects. */
+  run(): Promise<string | undefined>;
+}
+
 export interface WorkerPorts {
   host: Host;
   settings: WorkerSettings;
@@ -117,4 +146,5 @@ export interface WorkerPorts {
   journal: Journal;
   machine: Machine;
   archives: Archives;
+  health?: HealthCheck;
 }

@@ -76,17 +76,16 @@ describe('an attempt', () => {
     expect(fake.journal.entries()).toEqual([]);
   });
 
-  it('gets SIGTERM at its timeout and SIGKILL after the grace', async () => {
+  it('is reported with the time that it ran, whatever the wall clock did', async () => {
     fake.change([assigned('a', { timeoutMs: 3000 })]);
-    of('a').started();
-    await pass(3000);
-    expect(of('a').signals).toEqual(['SIGTERM']);
-    fake.change([assigned('a', { phase: 'stop', graceMs: 60_000 })]);
-    await pass(1000);
-    expect(of('a').signals).toEqual(['SIGTERM', 'SIGKILL']);
-    exit('a');
+    const startedAtMs = Date.now();
+    vi.setSystemTime(startedAtMs + 30 * 86_400_000);
+    of('a').ended({ reason: 'TIMEOUT', ranMs: 3500, pausedMs: 400 });
     await pass();
-    expect(fake.reports().at(-1)).toMatchObject({ reason: 'TIMEOUT', message: 'ran past its timeout of 3s' });
+    expect(fake.reports().at(-1)).toMatchObject({
+      ...{ reason: 'TIMEOUT', message: 'ran past its timeout of 3s' },
+      ...{ startedAtMs, endedAtMs: startedAtMs + 3500, pausedMs: 400 },
+    });
   });
 
   it('that is first heard of as stopping never starts', async () => {
@@ -123,7 +122,8 @@ describe('what the ledger has given up', () => {
   it('is killed, and keeps its devices from new work until it is gone', async () => {
     fake.change([assigned('old', { devices: [gpu(0)] })]);
     await reconnect(assigned('new', { devices: [gpu(0)] }), assigned('plain'));
-    expect([of('old').signals[0], started()]).toEqual(['SIGKILL', ['old', 'plain']]);
+    expect(of('old').stops[0]!.killAtMs).toBeLessThanOrEqual(performance.now());
+    expect(started()).toEqual(['old', 'plain']);
     exit('old');
     expect(started()).toEqual(['old', 'plain', 'new']);
   });
@@ -138,7 +138,7 @@ describe('what the ledger has given up', () => {
 });
 
 describe('a restarted worker', () => {
-  it('reports results, adopts processes with what is left of their timeouts, and starts nothing again', async () => {
+  it('reports results, adopts processes, and starts nothing again', async () => {
     const desired = [assigned('done'), assigned('slow', { timeoutMs: 3000 })];
     fake.change(desired);
     exit('done');
@@ -153,7 +153,19 @@ describe('a restarted worker', () => {
       { attempt: 'done', exitCode: 0 },
       { attempt: 'slow', kind: 'started' },
     ]);
-    expect([started(), of('slow').signals]).toEqual([[], ['SIGTERM']]);
+    expect([started(), of('slow').stops]).toEqual([[], []]);
+  });
+
+  it('whose journal is incomplete starts nothing of its first welcome, nor of what follows that in pages', async () => {
+    fake.journal.incomplete = true;
+    const welcome = { type: 'welcome', connection: 'c', position: 1 } as const;
+    fake.say({ ...welcome, attempts: [assigned('a')], later: ['b', 'removed'] });
+    fake.change([assigned('new'), assigned('b')]);
+    expect(fake.journal.incomplete).toBe(true);
+    fake.change([], ['removed']);
+    await pass();
+    expect(fake.reports()).toMatchObject(['a', 'b'].map((attempt) => ({ attempt, reason: 'LOST' })));
+    expect([started(), fake.journal.incomplete]).toEqual([['new'], false]);
   });
 });
 

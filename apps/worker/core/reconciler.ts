@@ -14,10 +14,12 @@ export class Reconciler {
   /** No longer desired, and being killed. */
   private readonly dying = new Set<Attempt>();
   private readonly forgotten = new Set<string>();
+  /** Desired attempts that an incomplete journal may have missed, until their assignments have come. */
+  private mayHaveRun: Set<string> | undefined;
   private readonly context: AttemptContext;
 
   constructor(
-    shared: Pick<AttemptContext, 'ports' | 'uploader' | 'downloader' | 'report'>,
+    shared: Pick<AttemptContext, 'ports' | 'uploader' | 'downloader' | 'leases' | 'report'>,
     private readonly changed: (holdingChanged: boolean) => void,
   ) {
     this.context = {
@@ -40,6 +42,13 @@ export class Reconciler {
     return this.all().some(({ state }) => state === 'running');
   }
 
+  get shortestLeaseMs(): number {
+    let shortestMs = Infinity;
+    for (const { isActive, leaseMs = Infinity } of this.held)
+      if (isActive) shortestMs = Math.min(shortestMs, leaseMs);
+    return shortestMs;
+  }
+
   all(): Attempt[] {
     return [...this.known.values()];
   }
@@ -52,17 +61,36 @@ export class Reconciler {
     for (const entry of this.context.ports.journal.entries()) this.hold(entry.attempt).recover(entry);
   }
 
-  /** The whole desired state. */
-  replace(desired: Assignment[]): void {
-    const { journal } = this.context.ports;
-    const listed = new Set(desired.map(({ attempt }) => attempt));
+  /**
+   * The whole desired state, of which the assignments of `later` follow. The node was confirmed at `confirmedAtMs`.
+   * Removals go first, so that a paused attempt which the ledger has given up never runs again.
+   */
+  replace(desired: Assignment[], later: string[], confirmedAtMs: number): void {
+    const listed = new Set([...desired.map(({ attempt }) => attempt), ...later]);
     for (const id of [...this.known.keys()]) if (!listed.has(id)) this.remove(id);
-    for (const assignment of desired) this.put(assignment, journal.incomplete);
-    if (journal.incomplete) journal.markComplete();
+    if (this.context.ports.journal.incomplete)
+      this.mayHaveRun = new Set([...(this.mayHaveRun ?? listed)].filter((id) => listed.has(id)));
+    this.context.leases.confirm(confirmedAtMs);
+    for (const assignment of desired) this.put(assignment);
+    this.completeJournal();
+    this.confirm(confirmedAtMs);
   }
 
-  put(assignment: Assignment, mayHaveRun = false): void {
+  /** Renews the leases of all that is still desired. */
+  confirm(atMs: number): void {
+    this.context.leases.confirm(atMs);
+    for (const attempt of [...this.held]) if (!this.dying.has(attempt)) attempt.renew();
+  }
+
+  change(put: Assignment[], remove: string[]): void {
+    for (const id of remove) this.remove(id);
+    for (const assignment of put) this.put(assignment);
+    this.completeJournal();
+  }
+
+  private put(assignment: Assignment): void {
     const { attempt: id, phase, resources } = assignment;
+    const mayHaveRun = this.mayHaveRun?.delete(id);
     const known = this.known.get(id);
     if (known) {
       this.stopDying(known);
@@ -82,11 +110,18 @@ export class Reconciler {
 
   /** The ledger has the attempt's end, or has given it up. */
   remove(id: string): void {
+    this.mayHaveRun?.delete(id);
     const attempt = this.known.get(id);
     if (attempt?.state === 'running') {
       this.dying.add(attempt);
       attempt.stop(0);
     } else if (attempt) this.forget(attempt);
+  }
+
+  private completeJournal(): void {
+    if (this.mayHaveRun?.size !== 0) return;
+    this.mayHaveRun = undefined;
+    this.context.ports.journal.markComplete();
   }
 
   private add(id: string): Attempt {

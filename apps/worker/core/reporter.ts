@@ -36,6 +36,7 @@ export class Reporter {
     private readonly clock: Clock,
     private readonly connection: Connection,
     private readonly readLoad: () => Load,
+    private readonly uptimeMs: () => number,
   ) {}
 
   report(report: AttemptReport): void {
@@ -59,7 +60,7 @@ export class Reporter {
     this.flush('urgent');
     this.declinedSinceView = false;
     this.view = { version: this.view.version + 1, ...load };
-    this.connection.send({ type: 'view', ...this.view });
+    this.connection.send({ type: 'view', ...this.view, sentAtMs: this.uptimeMs() });
     if (load.holding > 0) this.checkWithin(BUSY_CHECK_MS);
   }
 

@@ -1,5 +1,6 @@
 import type { Cancel, Clock } from '#runtime';
 import type { Connection } from './connection.js';
+import type { Machine } from './ports.js';
 import type { Reconciler } from './reconciler.js';
 
 const LONGEST_GRACE_MS = 10_000;
@@ -9,7 +10,7 @@ const DELIVERY_AFTER_DEADLINE_MS = 2000;
 
 export type SelfDrainReason = 'shutdown' | 'preemption';
 
-/** A worker's draining of itself. It keeps the deadline by itself, since the cluster may be out of reach. */
+/** A worker's draining of itself. The machine keeps the deadline, since the cluster may be out of reach. */
 export class SelfDrain {
   private reason: SelfDrainReason | undefined;
   private deadlineAtMs = Infinity;
@@ -18,6 +19,7 @@ export class SelfDrain {
 
   constructor(
     private readonly clock: Clock,
+    private readonly machine: Machine,
     private readonly connection: Connection,
     private readonly reconciler: Reconciler,
     private readonly leave: () => void,
@@ -30,8 +32,10 @@ export class SelfDrain {
     if (deadlineMs !== undefined && this.clock.elapsedMs() + deadlineMs < this.deadlineAtMs) {
       this.deadlineAtMs = this.clock.elapsedMs() + deadlineMs;
       const grace = graceMs ?? Math.min(LONGEST_GRACE_MS, deadlineMs / 2);
+      const killAtMs = this.machine.uptimeMs() + deadlineMs;
+      for (const attempt of this.reconciler.all()) attempt.stopBy(killAtMs, grace);
       this.timers.push(
-        this.clock.after(deadlineMs - grace, () => this.reconciler.all().forEach((each) => each.stop(grace))),
+        this.clock.after(deadlineMs - grace, () => this.endUnstarted()),
         this.clock.after(deadlineMs + DELIVERY_AFTER_DEADLINE_MS, this.leave),
       );
     }
@@ -58,6 +62,10 @@ export class SelfDrain {
   stop(): void {
     this.reason = undefined;
     for (const cancel of this.timers) cancel();
+  }
+
+  private endUnstarted(): void {
+    for (const attempt of this.reconciler.all()) if (attempt.state === 'admitted') attempt.end('STOPPED');
   }
 
   /** The message that emptied the worker may also have brought attempts, whose declines must go out first. */

@@ -6,6 +6,8 @@ import {
   type NodeOffer,
 } from '#contracts';
 import { Connection } from './connection.js';
+import { HealthMonitor } from './health-monitor.js';
+import { Leases } from './leases.js';
 import { OutputUploader } from './output-uploader.js';
 import type { WorkerPorts } from './ports.js';
 import { Reconciler } from './reconciler.js';
@@ -14,6 +16,8 @@ import { SelfDrain, type SelfDrainReason } from './self-drain.js';
 import { WorkdirDownloader } from './workdir-downloader.js';
 
 const STOP_GRACE_MS = 2000;
+/** Longer than the cluster takes to give up a silent node. */
+const EARLIER_LIFE_MS = 60_000;
 
 function unreadableHello(cause: string): BerthError {
   const remedy = `this worker speaks ${formatProtocols(WORKER_PROTOCOLS)}, so upgrade the cluster's services first`;
@@ -28,7 +32,14 @@ export class Worker {
   private readonly downloader: WorkdirDownloader;
   private readonly reconciler: Reconciler;
   private readonly selfDrain: SelfDrain;
+  private readonly leases: Leases;
+  private readonly health: HealthMonitor | undefined;
   private purging = false;
+  private hasDialed = false;
+  private helloSentAtMs = -Infinity;
+  /** When it was first refused for its name. */
+  private nameTakenAtMs: number | undefined;
+  private wasWelcomed = false;
   /** Why it drains, if it was not asked to. */
   private failure: BerthError | undefined;
   /** Present while it runs. */
@@ -43,10 +54,20 @@ export class Worker {
       unreadable: (cause) => this.drainUnreadable(cause),
     });
     this.connection = connection;
-    this.reporter = new Reporter(host.clock, connection, () => ({
-      freeBytes: machine.freeBytes(),
-      holding: this.reconciler.holding,
-    }));
+    this.reporter = new Reporter(
+      host.clock,
+      connection,
+      () => ({
+        freeBytes: machine.freeBytes(),
+        holding: this.reconciler.holding,
+      }),
+      () => machine.uptimeMs(),
+    );
+    this.leases = new Leases(ports, connection, {
+      shortestLeaseMs: () => this.reconciler.shortestLeaseMs,
+      sendView: () => this.reporter.sendView(),
+    });
+    this.health = ports.health && new HealthMonitor(host.clock, connection, ports.health);
     this.uploader = new OutputUploader(machine, connection, (id) =>
       this.reconciler.get(id)?.finishIfUploaded(),
     );
@@ -56,11 +77,12 @@ export class Worker {
         ports,
         uploader: this.uploader,
         downloader: this.downloader,
+        leases: this.leases,
         report: (report) => this.reporter.report(report),
       },
       (holdingChanged) => this.attemptsChanged(holdingChanged),
     );
-    this.selfDrain = new SelfDrain(host.clock, connection, this.reconciler, () => this.leave());
+    this.selfDrain = new SelfDrain(host.clock, machine, connection, this.reconciler, () => this.leave());
   }
 
   /** Resolves when the worker has left: with the cause, if it cannot work with this cluster. */
@@ -68,7 +90,8 @@ export class Worker {
     return new Promise((resolve) => {
       this.resolveRun = resolve;
       this.reconciler.recover();
-      this.connection.open();
+      if (this.health) void this.health.start().then(() => this.dial());
+      else this.dial();
     });
   }
 
@@ -79,7 +102,7 @@ export class Worker {
   /** An offer travels only in `hello`. */
   changeOffer(offer: NodeOffer): void {
     this.ports.settings.offer = offer;
-    if (this.resolveRun) this.connection.reopen('the offer has changed');
+    if (this.resolveRun && this.hasDialed) this.connection.reopen('the offer has changed');
   }
 
   /** Takes no more work, lets the rest finish until the deadline, and leaves. */
@@ -92,8 +115,14 @@ export class Worker {
     if (this.resolveRun) this.selfDrain.begin('shutdown', STOP_GRACE_MS, STOP_GRACE_MS);
   }
 
+  private dial(): void {
+    this.hasDialed = true;
+    if (this.resolveRun) this.connection.open();
+  }
+
   private sayHello(): void {
-    const { settings, journal } = this.ports;
+    const { settings, journal, machine } = this.ports;
+    this.helloSentAtMs = machine.uptimeMs();
     const all = this.reconciler.all();
     this.purging = false;
     this.connection.send({
@@ -102,12 +131,14 @@ export class Worker {
       token: settings.token,
       node: settings.node,
       journal: journal.id,
+      lock: settings.lock,
       generation: journal.nextGeneration(),
       offer: settings.offer,
       active: all.filter(({ isActive }) => isActive).map(({ id }) => id),
       finished: all.filter(({ isActive }) => !isActive).map(({ id }) => id),
       seen: this.connection.seen,
       shuttingDown: this.reconciler.shuttingDown,
+      problem: this.health?.problemForHello(),
     });
   }
 
@@ -116,21 +147,22 @@ export class Worker {
     switch (message.type) {
       case 'welcome':
         this.purging = false;
+        this.wasWelcomed = true;
         this.selfDrain.announce();
+        this.health?.resume();
         this.uploader.resume();
         this.downloader.resume();
-        reconciler.replace(message.attempts);
+        reconciler.replace(message.attempts, message.later ?? [], this.helloSentAtMs);
         return this.reporter.resume(reconciler.all().flatMap(({ latest }) => latest ?? []));
       case 'change':
-        for (const id of message.remove) reconciler.remove(id);
-        for (const assignment of message.put) reconciler.put(assignment);
-        return;
+        return reconciler.change(message.put, message.remove);
       case 'purge':
         for (const id of message.attempts) reconciler.remove(id);
         this.purging = true;
         return this.attemptsChanged(false);
       case 'refused':
-        if (message.retryable) return connection.reopen(message.message);
+        if (message.retryable || (message.code === 'name-taken' && this.awaitsEarlierLife()))
+          return connection.reopen(message.message);
         return this.leaveUnlessBusy(
           new BerthError(message.code, `the cluster refused this worker: ${message.message}`),
         );
@@ -144,7 +176,17 @@ export class Worker {
       case 'fetched':
         return this.downloader.receive(message);
       case 'heard':
+        if (connection.welcomed && message.confirmedAtMs !== undefined)
+          reconciler.confirm(message.confirmedAtMs);
     }
+  }
+
+  /** After a reboot, the worker that has its name may be its own earlier life, which the cluster will give up. */
+  private awaitsEarlierLife(): boolean {
+    const { host, journal } = this.ports;
+    if (!journal.fromAnotherBoot || this.wasWelcomed) return false;
+    this.nameTakenAtMs ??= host.clock.elapsedMs();
+    return host.clock.elapsedMs() - this.nameTakenAtMs < EARLIER_LIFE_MS;
   }
 
   private tick(): void {
@@ -175,7 +217,10 @@ export class Worker {
 
   private leave(failure = this.failure): void {
     this.reporter.stop();
-    this.connection.send({ type: 'goodbye' });
+    this.leases.stop();
+    this.health?.stop();
+    // The ledger takes a goodbye as proof that every process is gone.
+    if (!this.reconciler.anyRunning) this.connection.send({ type: 'goodbye' });
     this.connection.close();
     this.selfDrain.stop();
     this.resolveRun?.(failure);

@@ -1,19 +1,21 @@
 # The keeper's loop.
 #
 # Each turn waits in one select, for the task, the worker or the nearest deadline, and then lets each of them
-# go on. The only other wait is a task's first 20 ms, so a frozen worker does not hold up the task, nor a
-# stuck task the worker.
+# go on. The only other waits are bounded: a task's first 20 ms, and the moment that it takes to pause one. So a
+# frozen worker does not hold up the task, nor a stuck task the worker.
 #
 # A result is sent to the worker, and is kept until the next request shows that the worker has journaled it.
 # When the connection ends first, the result is written beside the output instead, and the keeper exits. A task
 # that is still running goes on, and a new worker can connect to `<socketFolder>/<pid>.sock`. If no worker
-# holds the folder's lock for `orphanMs`, the task is killed.
+# holds the folder's lock for the request's `orphanMs`, the task is killed. Its lease, timeout and stop hold
+# whatever becomes of the worker.
 #
 # Warnings go to the worker, or else to standard error, which is a file that the next worker reads.
 package Keeper;
 
 use strict;
 use warnings;
+use Alarm;
 use Connection;
 use Listener;
 use Protocol;
@@ -29,7 +31,8 @@ my $MAX_WARNINGS_PER_ATTEMPT = 100;
 my %HANDLERS = (
   hello => \&on_hello,
   run => \&on_run,
-  signal => \&on_signal,
+  renew => \&on_renew,
+  stop => \&on_stop,
   retire => \&on_retire,
 );
 
@@ -37,6 +40,8 @@ sub new {
   my ($class, $settings) = @_;
   return bless {
     settings => $settings,
+    folder_inode => System::inode_of($settings->{folder}),
+    alarm => undef,
     listener => undef,
     connection => undef,
     # The worker on the connection speaks this keeper's version.
@@ -46,10 +51,15 @@ sub new {
     # Of the latest request: its task while that runs, and then its result.
     attempt => '',
     spool_prefix => undef,
+    memo => '',
+    orphan_ms => undef,
     task => undef,
     result => undef,
+    # Of a task that ended with no worker there.
+    output => undef,
     announced_start => 0,
     announced_bytes => 0,
+    announced_enforcement => undef,
     warnings => 0,
     store_has_failed => 0,
     # Once this is set, the keeper kills its task and exits.
@@ -68,7 +78,7 @@ sub run {
   };
   if (!$succeeded) {
     warn "the keeper failed: $@";
-    $self->{task}->signal('SIGKILL') if $self->{task};
+    $self->{task}->kill_children if $self->{task};
   }
   $self->{listener}->remove if $self->{listener};
   return $succeeded ? 0 : 1;
@@ -78,7 +88,7 @@ sub prepare {
   my ($self) = @_;
   System::close_descriptors_above($FIRST_WORKER_DESCRIPTOR);
   # Handlers, since a task would inherit an ignored signal.
-  $SIG{$_} = sub { } for qw(PIPE XFSZ);
+  $SIG{$_} = sub { } for qw(PIPE XFSZ CONT);
   $SIG{$_} = sub { $self->leave("the keeper got SIG$_[0]") } for qw(TERM INT HUP);
   # From a worker that cannot connect, and sends SIGTERM to the task's processes by itself.
   $SIG{USR1} = sub { $self->{task}->expect_stop if $self->{task} };
@@ -87,6 +97,8 @@ sub prepare {
   $self->connect_to($socket);
   System::become_subreaper();
   System::prefer_for_oom_kill();
+  System::open_tripwire();
+  $self->{alarm} = Alarm->new;
   $self->{listener} = Listener->new($self->{settings}{socketFolder}, "$$.sock");
   return;
 }
@@ -94,6 +106,7 @@ sub prepare {
 sub is_finished {
   my ($self) = @_;
   return 0 if $self->{task} || ($self->{connection} && !$self->{leaving_because});
+  $self->{output}->restore if $self->{output};
   # A result that the disk will not take waits here for a worker.
   return $self->store_result || $self->{leaving_because};
 }
@@ -106,8 +119,10 @@ sub turn {
   my @to_read = map { $_ ? $_->descriptors : () } $task, $connection, $listener;
   my @to_write = $connection && $connection->is_backed_up ? $connection->descriptors : ();
   my $ready = System::wait_for(\@to_read, \@to_write, $self->wait_ms);
-  $self->advance_task($ready) if $task;
+  # After a signal, requests may be waiting too. They go first, so that a renewal in time prevents a pause.
+  $ready = System::wait_for(\@to_read, [], 0) if $task && !length $ready;
   $self->serve_connection($ready) if $connection;
+  $self->advance_task($ready) if $task;
   return if $self->{greeted};
   my $socket = $listener && $listener->accept_if($ready);
   $self->connect_to($socket) if $socket;
@@ -115,13 +130,15 @@ sub turn {
   return;
 }
 
-# Until the nearest deadline.
+# Until the nearest deadline, for which it sets the alarm.
 sub wait_ms {
   my ($self) = @_;
-  return 0 if $self->{leaving_because} && $self->{task} && !$self->{task}->must_kill;
-  my $wait_ms = $self->{task} ? $self->{task}->wait_ms : undef;
-  my $most_ms = $self->{greeted} ? $MAX_WAIT_MS : $LOCK_CHECK_MS;
-  return defined $wait_ms && $wait_ms < $most_ms ? $wait_ms : $most_ms;
+  my ($task, $now_ms) = ($self->{task}, System::now_ms());
+  return 0 if $self->{leaving_because} && $task && !$task->must_kill;
+  my $at_ms = $now_ms + ($self->{greeted} ? $MAX_WAIT_MS : $LOCK_CHECK_MS);
+  $at_ms = Deadlines::earliest($at_ms, $task->next_at_ms($now_ms)) if $task;
+  $self->{alarm}->ring_by($now_ms, $at_ms);
+  return $at_ms > $now_ms ? $at_ms - $now_ms : 0;
 }
 
 sub advance_task {
@@ -139,6 +156,13 @@ sub announce_progress {
     $self->{announced_start} = 1;
     $self->tell_worker(Protocol::started($task->leader));
   }
+  my $deadlines = $task->deadlines;
+  my @enforced = ($deadlines->is_paused, $deadlines->earlier_pauses_ms, $deadlines->stopped_for);
+  my $line = (grep { $_ } @enforced) ? Protocol::enforced(@enforced) : undef;
+  if (defined $line && $line ne ($self->{announced_enforcement} // '')) {
+    $self->{announced_enforcement} = $line;
+    $self->tell_worker($line);
+  }
   my $stored_bytes = $task->stored_bytes;
   if ($stored_bytes > $self->{announced_bytes} && $self->worker_is_reading) {
     $self->{announced_bytes} = $stored_bytes;
@@ -149,6 +173,7 @@ sub announce_progress {
 
 sub report {
   my ($self, $result) = @_;
+  $self->{output} = $self->{greeted} ? undef : $self->{task}->output;
   @$self{qw(task result)} = (undef, Protocol::result($result));
   return $self->tell_worker($self->{result});
 }
@@ -176,22 +201,35 @@ sub check_lock {
   my $now_ms = System::now_ms();
   return if defined $self->{lock_checked_at_ms} && $now_ms - $self->{lock_checked_at_ms} < $LOCK_CHECK_MS;
   $self->{lock_checked_at_ms} = $now_ms;
-  my $path = $self->{settings}{lockFile};
+  my $path = $self->{settings}{folder};
   open my $lock, '<', $path or return $self->leave("cannot open $path: $!");
+  return $self->leave("$path was replaced") if System::inode_of($lock) ne $self->{folder_inode};
+  $self->restore_files;
   # Where the tree is only a process group, a new worker could not find the task again.
-  my $orphan_ms = $System::IS_SUBREAPER ? $self->{settings}{orphanMs} : 0;
+  my $orphan_ms = $System::IS_SUBREAPER ? $self->{orphan_ms} : 0;
+  # A task is then bounded by its lease, and a result that cannot be stored by this.
+  $orphan_ms //= $self->{settings}{unheardMs} if !$self->{task};
   if (!flock $lock, Fcntl::LOCK_SH | Fcntl::LOCK_NB) {
     $self->{worker_seen_at_ms} = $now_ms;
-  } elsif ($now_ms - $self->{worker_seen_at_ms} >= $orphan_ms) {
+  } elsif (defined $orphan_ms && $now_ms - $self->{worker_seen_at_ms} >= $orphan_ms) {
     $self->leave("no worker came back within $orphan_ms ms");
   }
+  return;
+}
+
+# A worker that starts on a folder whose state was deleted can then still take the task over, with its output.
+sub restore_files {
+  my ($self) = @_;
+  my $output = $self->{task} ? $self->{task}->output : $self->{output};
+  $output->restore if $output;
+  $self->{listener}->restore;
   return;
 }
 
 sub connect_to {
   my ($self, $socket) = @_;
   $self->{connection} = Connection->new($socket);
-  $self->{connection}->send_line(Protocol::hello($self->{attempt}));
+  $self->{connection}->send_line(Protocol::hello(@$self{qw(attempt memo)}));
   return;
 }
 
@@ -230,7 +268,8 @@ sub on_hello {
   my ($theirs, $ours) = ($message->{version}, $Protocol::VERSION);
   return $self->refuse("it speaks version $theirs of the protocol, and this keeper version $ours")
     if $theirs ne $ours;
-  $self->{greeted} = 1;
+  $self->restore_files;
+  @$self{qw(greeted announced_start announced_bytes announced_enforcement)} = (1, 0, 0, undef);
   $self->tell_worker($self->{result}) if defined $self->{result};
   return;
 }
@@ -239,19 +278,24 @@ sub on_run {
   my ($self, $request) = @_;
   return $self->refuse("it asked to run $request->{attempt} too early") if $self->{task};
   return if $self->{leaving_because};
-  @$self{qw(attempt spool_prefix)} = @$request{qw(attempt spoolPrefix)};
-  @$self{qw(result announced_start announced_bytes warnings store_has_failed)} = (undef, 0, 0, 0, 0);
+  @$self{qw(attempt spool_prefix orphan_ms memo)} = (@$request{qw(attempt spoolPrefix orphanMs)}, $request->{memo} // '');
+  @$self{qw(result output announced_enforcement)} = ();
+  @$self{qw(announced_start announced_bytes warnings store_has_failed)} = (0, 0, 0, 0);
   $self->{task} = Task->new($request, $self->{settings});
   my $result = $self->{task}->start;
   return $result ? $self->report($result) : $self->announce_progress;
 }
 
-sub on_signal {
+# The task's result may have crossed either of these.
+sub on_renew {
   my ($self, $message) = @_;
-  my $signal = $message->{signal};
-  return $self->refuse("signal.signal: $signal is not SIGTERM or SIGKILL") if $signal !~ /^SIG(TERM|KILL)\z/;
-  # The task's result may have crossed this message.
-  $self->{task}->signal($signal) if $self->{task};
+  $self->{task}->deadlines->renew($message->{leaseEndsAtMs}) if $self->{task};
+  return;
+}
+
+sub on_stop {
+  my ($self, $message) = @_;
+  $self->{task}->deadlines->stop(@$message{qw(termAtMs killAtMs)}) if $self->{task};
   return;
 }
 

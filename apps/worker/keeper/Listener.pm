@@ -7,15 +7,23 @@ use System;
 
 my $BACKLOG = 4;
 
-# Returns nothing if it cannot listen. A restarted worker then follows the task by its files.
 sub new {
   my ($class, $folder, $name) = @_;
+  my $self = bless { folder => $folder, name => $name, path => "$folder/$name" }, $class;
+  $self->restore or warn "cannot listen on $self->{path}: $!\n";
+  return $self;
+}
+
+# Listens anew if the socket was never made, or was deleted or replaced. Returns whether it listens.
+sub restore {
+  my ($self) = @_;
+  return 1 if $self->{socket} && System::inode_of($self->{path}) eq $self->{inode};
   # A socket's address holds 108 bytes at most, so the address is the name alone.
-  my $socket = chdir($folder) && listen_on($name);
-  warn "cannot listen on $folder/$name: $!\n" if !$socket;
+  $self->{socket} = chdir($self->{folder}) && listen_on($self->{name});
+  local $!;
   chdir '/' or die "cannot enter /: $!\n";
-  return if !$socket;
-  return bless { socket => $socket, path => "$folder/$name" }, $class;
+  $self->{inode} = System::inode_of($self->{path});
+  return !!$self->{socket};
 }
 
 sub listen_on {
@@ -33,12 +41,12 @@ sub listen_on {
 
 sub descriptors {
   my ($self) = @_;
-  return fileno $self->{socket};
+  return $self->{socket} ? fileno $self->{socket} : ();
 }
 
 sub accept_if {
   my ($self, $ready) = @_;
-  return if !vec $ready, fileno $self->{socket}, 1;
+  return if !$self->{socket} || !vec $ready, fileno $self->{socket}, 1;
   my $socket;
   return $socket if accept $socket, $self->{socket};
   warn "cannot accept a worker's connection: $!\n";

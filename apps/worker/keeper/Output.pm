@@ -114,7 +114,7 @@ sub add_to_tail {
 sub store {
   my ($self, $stream, $data) = @_;
   if (!$self->{file}) {
-    open my $file, '>>', $self->{path} or return $self->failed("$!");
+    open my $file, '+>>', $self->{path} or return $self->failed("$!");
     $self->{file} = $file;
   }
   my $record = pack 'C N/a', $stream, $data;
@@ -126,6 +126,19 @@ sub store {
   }
   $self->{stored_bytes} += $count;
   return 1;
+}
+
+# Writes the file again if it was deleted or replaced, and its folder is there.
+sub restore {
+  my ($self) = @_;
+  my ($old, $path) = @$self{qw(file path)};
+  return if !$old || System::inode_of($path) eq System::inode_of($old);
+  open my $new, '+>>', "$path.new" or return;
+  my $records = '';
+  truncate($new, 0) && sysseek($old, 0, 0) && sysread($old, $records, $self->{stored_bytes});
+  return unlink "$path.new" if (syswrite($new, $records) // 0) < $self->{stored_bytes};
+  $self->{file} = $new if rename "$path.new", $path;
+  return;
 }
 
 sub failed {

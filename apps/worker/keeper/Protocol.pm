@@ -7,18 +7,22 @@
 # Each side begins with `hello` and its version. Unknown fields and kinds are ignored, so the version rises only
 # for a change that the other side must not ignore. These never change, so that a worker can follow a task whose
 # keeper it cannot talk to: the framing, `hello`, the spool's files, and the meaning of SIGUSR1.
+#
+# A field that ends in `AtMs` is a time on the clock of System::now_ms.
 package Protocol;
 
 use strict;
 use warnings;
 
-our $VERSION = 1;
+our $VERSION = 2;
 
 my %REQUIRED_FIELDS = (
   hello => [qw(version)],
-  # Also cgroup, uid and groups. `env` lists changes since the last run: NAME=value, or NAME to remove it.
+  # Also cgroup, uid, groups, timeoutMs, graceMs, leaseEndsAtMs, orphanMs, and `memo`, which `hello` repeats.
+  # `env` lists changes since the last run: NAME=value, or NAME to remove it.
   run => [qw(attempt spoolPrefix cwd command env)],
-  signal => [qw(signal)],
+  renew => [qw(leaseEndsAtMs)],
+  stop => [qw(termAtMs killAtMs)],
 );
 
 # Dies if the frame is not a message.
@@ -30,6 +34,9 @@ sub decode {
   my $kind = $message{kind} // die "kind: is required\n";
   for my $name (@{ $REQUIRED_FIELDS{$kind} // [] }) {
     die "$kind.$name: is required\n" if !defined $message{$name};
+  }
+  for my $name (qw(leaseEndsAtMs termAtMs killAtMs)) {
+    die "$kind.$name: is not a number\n" if ($message{$name} // 0) !~ /^-?\d+(?:\.\d+)?\z/;
   }
   return \%message;
 }
@@ -47,13 +54,25 @@ sub quoted {
 
 # `attempt` is the latest that the keeper was asked to run, or empty.
 sub hello {
-  my ($attempt) = @_;
-  return sprintf '{"kind":"hello","version":%d,"attempt":%s}', $VERSION, quoted($attempt);
+  my ($attempt, $memo) = @_;
+  return sprintf '{"kind":"hello","version":%d,"attempt":%s,"memo":%s}', $VERSION, quoted($attempt), quoted($memo);
 }
 
 sub started {
   my ($pid) = @_;
   return sprintf '{"kind":"started","pid":%d}', $pid;
+}
+
+# What the keeper has done about the task's deadlines. `paused_ms` is of the pauses that are over.
+sub enforced {
+  my ($is_paused, $paused_ms, $stopped_for) = @_;
+  return sprintf '{"kind":"enforced","paused":%s,"pausedMs":%.0f%s}',
+    $is_paused ? 'true' : 'false', $paused_ms, stop_field($stopped_for);
+}
+
+sub stop_field {
+  my ($stopped_for) = @_;
+  return $stopped_for ? qq(,"stoppedFor":"$stopped_for") : '';
 }
 
 # The spool file has grown.
@@ -70,8 +89,10 @@ sub result {
   return sprintf '{"kind":"failed","step":"%s","errno":%d}', @$result{qw(step errno)} if $result->{step};
   return sprintf
     '{"kind":"ended","status":%d,"cpuMs":%.0f,"peakKib":%d,'
-    . '"outputBytes":%d,"unstoredBytes":%.0f,"abandoned":%s}',
-    @$result{qw(status cpu_ms peak_kib output_bytes unstored_bytes)}, $result->{abandoned} ? 'true' : 'false';
+    . '"outputBytes":%d,"unstoredBytes":%.0f,"ranMs":%.0f,"pausedMs":%.0f,"abandoned":%s%s%s}',
+    @$result{qw(status cpu_ms peak_kib output_bytes unstored_bytes ran_ms paused_ms)},
+    $result->{abandoned} ? 'true' : 'false', $result->{unheard} ? ',"unheard":true' : '',
+    stop_field($result->{stopped_for});
 }
 
 1;

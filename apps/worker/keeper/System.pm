@@ -15,19 +15,51 @@ my $SYSCALL = Syscalls::numbers();
 our $IS_SUBREAPER = defined $SYSCALL;
 
 # These are the same on every architecture that has numbers.
+my $PR_SET_PDEATHSIG = 1;
 my $PR_SET_CHILD_SUBREAPER = 36;
+my $CLOCK_BOOTTIME = 7;
+my $TIMER_ABSTIME = 1;
+my $SIGEVENT_BYTES = 64;
+my $F_SETOWN = 8;
+my $F_SETSIG = 10;
+my $O_ASYNC = 0x2000;
 my $O_CLOEXEC = 0x80000;
 my $RUSAGE_BYTES = 144;
 
 my $MS_PER_TICK = 1000 / POSIX::sysconf(POSIX::_SC_CLK_TCK);
+our $HAS_PROC = -e "/proc/$$/stat";
 my $LISTS_CHILDREN = -e "/proc/$$/task/$$/children";
 my $OOM_SCORE = 500;
 
 # Without pipe2, pipes are Perl's handles, which are held here by descriptor.
 my %pipe_handles;
 
-# Monotonic, from no particular start.
-sub now_ms { return (POSIX::times())[0] * $MS_PER_TICK }
+# See `kill_group_with_keeper`.
+my @tripwire;
+my $timespec = pack 'q2', 0, 0;
+
+# Since the boot, with the time that the machine was suspended. The worker counts on the same clock.
+sub now_ms {
+  return (POSIX::times())[0] * $MS_PER_TICK if !$SYSCALL;
+  syscall($SYSCALL->{clock_gettime}, $CLOCK_BOOTTIME, $timespec) == 0 or die "cannot read the clock: $!\n";
+  my ($seconds, $nanoseconds) = unpack 'q2', $timespec;
+  return $seconds * 1000 + $nanoseconds / 1e6;
+}
+
+# Returns the id of a timer on that clock, or nothing. No child inherits it.
+sub create_timer {
+  my ($signal) = @_;
+  my ($event, $id) = (pack("a$SIGEVENT_BYTES", pack 'q i', 0, $signal), pack 'i', 0);
+  return if !$SYSCALL || syscall($SYSCALL->{timer_create}, $CLOCK_BOOTTIME, $event, $id) != 0;
+  return unpack 'i', $id;
+}
+
+sub set_timer {
+  my ($id, $at_ms, $repeat_ms) = @_;
+  my $times = pack 'q4', map { (int($_ / 1000), $_ % 1000 * 1e6) } $repeat_ms, int($at_ms) + 1;
+  syscall($SYSCALL->{timer_settime}, $id + 0, $TIMER_ABSTIME, $times, 0) == 0 or warn "cannot set a timer: $!\n";
+  return;
+}
 
 # Waits for a descriptor, a signal or the time. Returns the bits of the descriptors that can be read, or an
 # empty string if nothing is ready.
@@ -102,6 +134,32 @@ sub become_subreaper {
   return;
 }
 
+# In the child, and after any change of user, which would undo it. Returns whether the keeper is still there.
+sub die_with_keeper {
+  my ($keeper) = @_;
+  syscall($SYSCALL->{prctl}, $PR_SET_PDEATHSIG, POSIX::SIGKILL(), 0, 0, 0) if $SYSCALL;
+  return getppid == $keeper;
+}
+
+# When one end of a pipe closes, the kernel can send any signal to the process group that owns the other end.
+# The keeper holds both, so its death sends SIGKILL, whichever closes first.
+sub open_tripwire {
+  return if !$SYSCALL;
+  my $opened = pipe $tripwire[0], $tripwire[1];
+  $opened &&= fcntl($_, $F_SETSIG, POSIX::SIGKILL()) && fcntl($_, Fcntl::F_SETFL, $O_ASYNC + 0) for @tripwire;
+  return if $opened;
+  warn "cannot have a task's process group die with its keeper: $!\n";
+  @tripwire = ();
+  return;
+}
+
+# The kernel holds the group itself, so a later one with the same id is safe.
+sub kill_group_with_keeper {
+  my ($group) = @_;
+  fcntl $_, $F_SETOWN, -$group for @tripwire;
+  return;
+}
+
 # Tasks inherit this: when the machine runs out of memory, they go before the worker.
 sub prefer_for_oom_kill {
   my $path = '/proc/self/oom_score_adj';
@@ -139,6 +197,24 @@ sub reap_child {
   return ($pid, $?, 0, 0) if !$SYSCALL;
   my ($user_s, $user_us, $system_s, $system_us, $peak_kib) = unpack 'l!5', $usage;
   return ($pid, unpack('i', $status), ($user_s + $system_s) * 1e6 + $user_us + $system_us, $peak_kib);
+}
+
+# The letter that ps shows, or an empty string if the process is gone.
+sub state_of {
+  my ($pid) = @_;
+  return read_file("/proc/$pid/stat") =~ /^.*\) (\S)/s ? $1 : '';
+}
+
+sub has_stop_pending {
+  my ($pid) = @_;
+  my ($low_signals) = read_file("/proc/$pid/status") =~ /^ShdPnd:\s*\w*(\w{8})$/m or return 0;
+  return hex($low_signals) & (1 << (POSIX::SIGSTOP() - 1));
+}
+
+# The device and inode of a path or a handle, or an empty string.
+sub inode_of {
+  my ($file) = @_;
+  return join ':', (stat $file)[0, 1];
 }
 
 sub children { return children_finder()->($$) }

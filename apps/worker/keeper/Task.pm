@@ -4,12 +4,15 @@
 # left running is killed. The keeper is a subreaper, so it has a child for as long as it has any descendant.
 #
 # After a fork, each page that the keeper touches costs it again, and that is much of what a short task costs.
-# So what only longer tasks need (an Output, a SIGCHLD handler, a report of the start) is put off until then.
+# So what only longer tasks need (Deadlines, an Output, a SIGCHLD handler, a report of the start) is put off
+# until then.
 package Task;
 
 use strict;
 use warnings;
+use Deadlines;
 use Output;
+use Pause;
 use Protocol;
 use System;
 
@@ -28,6 +31,7 @@ sub new {
 
 sub leader { return $_[0]{leader} }
 sub has_started { return $_[0]{started} }
+sub output { return $_[0]{output} }
 sub stored_bytes { return $_[0]{output} ? $_[0]{output}->stored_bytes : 0 }
 
 # Returns the result if the task cannot be started, or is over within $QUIET_MS.
@@ -41,6 +45,9 @@ sub start {
     if (defined $value) { $ENV{$name} = $value }
     else { delete $ENV{$name} }
   }
+  $self->{started_at_ms} = System::now_ms();
+  my $lease_ends_at_ms = $request->{leaseEndsAtMs};
+  return { step => 'lease', errno => 0 } if defined $lease_ends_at_ms && $self->{started_at_ms} >= $lease_ends_at_ms;
   for (1 .. 3) {
     my @ends = System::open_pipe() or return $self->fail_to_fork;
     push @$owned, @ends;
@@ -53,9 +60,10 @@ sub start {
       or warn "cannot give the task its pipes: $!\n";
   }
 
+  my $keeper = $$;
   my $pid = fork // return $self->fail_to_fork;
   if ($pid == 0) {
-    my $step = become_task($request, \@command, $stdout_end, $stderr_end);
+    my $step = become_task($request, \@command, $stdout_end, $stderr_end, $keeper);
     my $text = "$step " . ($! + 0);
     POSIX::write($failure_end, $text, length $text);
     POSIX::_exit(127);
@@ -87,7 +95,7 @@ sub wake_on_any_exit {
 
 # In the child. Returns only if it fails: the step, with the cause in $!.
 sub become_task {
-  my ($request, $command, $stdout, $stderr) = @_;
+  my ($request, $command, $stdout, $stderr, $keeper) = @_;
   # The caller reports a failure, and a child must not write to the worker.
   no warnings qw(exec newline);
   POSIX::setsid() > 0 or return 'fork';
@@ -98,6 +106,7 @@ sub become_task {
   if (defined $request->{uid}) {
     System::become_user($request->{uid}, Protocol::items($request->{groups})) or return 'user';
   }
+  System::die_with_keeper($keeper) or return 'fork';
   chdir $request->{cwd} or return 'folder';
   exec { $command->[0] } @$command;
   my ($program, $errno) = ($command->[0], $! + 0);
@@ -112,12 +121,19 @@ sub descriptors {
   return (@{ $self->{pipes} }, grep { defined } @$self{qw(exit_descriptor failure_pipe)});
 }
 
-# Undefined if the task has no deadline.
-sub wait_ms {
+sub deadlines {
   my ($self) = @_;
-  return $KILL_AGAIN_MS if $self->must_kill;
-  return $POLL_MS if !defined $self->{exit_descriptor} || ($self->{output} && $self->{output}->has_pending);
-  return;
+  return $self->{deadlines} //= Deadlines->new(@$self{qw(request started_at_ms)}, $self->{settings}{unheardMs});
+}
+
+# When `advance` is due, if no descriptor is ready before.
+sub next_at_ms {
+  my ($self, $now_ms) = @_;
+  return $now_ms + $KILL_AGAIN_MS if $self->must_kill;
+  my @next = $self->deadlines->next_at_ms;
+  push @next, $now_ms + $self->{pause}->wait_ms if $self->{pause};
+  my $must_poll = !defined $self->{exit_descriptor} || ($self->{output} && $self->{output}->has_pending);
+  return Deadlines::earliest(@next, $must_poll ? $now_ms + $POLL_MS : ());
 }
 
 # Does what has become possible. Returns the result once no process is left.
@@ -131,23 +147,44 @@ sub advance {
   }
   $self->wake_on_any_exit if !$self->{handles_sigchld};
   $self->check_start if $self->{failure_pipe} && length System::wait_for([$self->{failure_pipe}], [], 0);
-  $self->signal('SIGTERM') if $self->{owed_sigterm};
+  $self->enforce_deadlines if !$self->must_kill;
   $self->kill_children if $self->must_kill;
   $self->read_output($ready);
   $self->{output}->flush_if_due if $self->{output};
   return;
 }
 
-sub signal {
-  my ($self, $signal) = @_;
-  if ($signal eq 'SIGKILL') {
+sub enforce_deadlines {
+  my ($self) = @_;
+  my ($deadlines, $now_ms) = ($self->deadlines, System::now_ms());
+  $deadlines->advance($now_ms);
+  $self->expect_stop if $deadlines->stopped_for;
+  if ($deadlines->must_kill($now_ms)) {
     $self->{killing} = 1;
-    return $self->kill_children;
+  } elsif ($deadlines->is_unheard($now_ms)) {
+    $self->{unheard} = 1;
+    $self->abandon("it was paused for $self->{settings}{unheardMs} ms");
+  } elsif ($deadlines->is_paused) {
+    warn "paused the task: its lease has lapsed\n" if !$self->{pause};
+    ($self->{pause} //= Pause->new($self->{request}{cgroup}, $self->{leader}))->hold;
+  } else {
+    $self->resume if $self->{pause};
+    # Until exec the leader has the keeper's signal handlers, and would swallow SIGTERM.
+    $self->terminate if $deadlines->stopped_for && $self->{started} && !$self->{terminated};
   }
-  $self->expect_stop;
-  # Until exec the leader has the keeper's signal handlers, and would swallow it.
-  $self->{owed_sigterm} = !$self->{started};
-  return if $self->{owed_sigterm};
+  return;
+}
+
+sub resume {
+  my ($self) = @_;
+  delete($self->{pause})->release;
+  warn "resumed the task: its lease is renewed\n";
+  return;
+}
+
+sub terminate {
+  my ($self) = @_;
+  $self->{terminated} = 1;
   my @descendants = System::descendants();
   # Those that are not found have exited in the meantime.
   kill TERM => @descendants ? @descendants : -$self->{leader};
@@ -178,6 +215,8 @@ sub must_kill {
 # become the keeper's, and go in the next turn.
 sub kill_children {
   my ($self) = @_;
+  # The kernel continues a stopped process group that loses its parent, so those of a paused task go first.
+  kill KILL => reverse System::descendants() if $self->{pause};
   for my $pid (System::children()) {
     my $group = getpgrp $pid;
     kill KILL => $pid, $group > 1 && $group != getpgrp() ? -$group : ();
@@ -212,6 +251,7 @@ sub check_start {
     return;
   }
   $self->{started} = 1;
+  System::kill_group_with_keeper($self->{leader}) if !defined $self->{status};
   return;
 }
 
@@ -239,7 +279,7 @@ sub finish {
     $self->read_output($ready);
   }
   warn "killed the task: $self->{abandoned_because}\n" if $self->{abandoned_because};
-  my $output = $self->{output};
+  my ($output, $deadlines, $now_ms) = (@$self{qw(output deadlines)}, System::now_ms());
   my $unstored_bytes = $output ? $output->finish : 0;
   return {
     status => $self->{status},
@@ -248,6 +288,10 @@ sub finish {
     output_bytes => $output ? $output->stored_bytes : 0,
     unstored_bytes => $unstored_bytes,
     abandoned => defined $self->{abandoned_because},
+    unheard => $self->{unheard},
+    ran_ms => $now_ms - $self->{started_at_ms},
+    paused_ms => $deadlines ? $deadlines->paused_ms($now_ms) : 0,
+    stopped_for => $deadlines && $deadlines->stopped_for,
   };
 }
 

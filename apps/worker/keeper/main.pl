@@ -4,10 +4,11 @@
 # leave their parent, and loses the exit code and the output pipes when the worker dies. A keeper is small,
 # is a subreaper, and outlives the worker. It needs only perl-base, which every Debian and Ubuntu has.
 #
-# Usage: perl main.pl lockFile=PATH socketFolder=PATH orphanMs=N outputBytes=N tailBytes=N chunkBytes=N
+# Usage: perl main.pl folder=PATH lock=ID socketFolder=PATH unheardMs=N outputBytes=N tailBytes=N chunkBytes=N
 #
 # Descriptor 3 is a socket to the worker that started it. Keeper.pm is the loop, Protocol.pm the messages,
-# Task.pm the processes and Output.pm what they print. All are loaded here, so the files may then go.
+# Task.pm the processes, Deadlines.pm when they may run and Output.pm what they print. All are loaded here, so
+# the files may then go.
 use strict;
 use warnings;
 
@@ -15,11 +16,11 @@ BEGIN { unshift @INC, __FILE__ =~ m{^(.*)/} ? $1 : '.' }
 use Keeper;
 
 my %settings = map { /^(\w+)=(.*)\z/s ? ($1, $2) : die "$_: expected NAME=VALUE\n" } @ARGV;
-for my $name (qw(lockFile socketFolder orphanMs outputBytes tailBytes chunkBytes)) {
+for my $name (qw(folder lock socketFolder unheardMs outputBytes tailBytes chunkBytes)) {
   die "$name: is required\n" if !defined $settings{$name};
 }
 
-# `berth down` finds a killed worker's keepers by this.
-$0 = "berth-keeper $settings{lockFile}";
+# The next worker, and `berth down`, find a killed worker's keepers by this.
+$0 = "berth-keeper $settings{folder} lock=$settings{lock}";
 %ENV = ();
 exit Keeper->new(\%settings)->run;

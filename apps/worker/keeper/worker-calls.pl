@@ -4,6 +4,7 @@ use warnings;
 
 BEGIN { unshift @INC, __FILE__ =~ m{^(.*)/} ? $1 : '.' }
 use Syscalls;
+use System;
 
 my $LOCK_EX = 2;
 
@@ -11,10 +12,12 @@ my %CALLS = (
   # A lock belongs to the open file, which the worker shares as descriptor 3 and keeps until it dies.
   # SIGALRM ends the wait for one that another worker holds.
   lock => sub {
-    open my $lock, '>&=', 3 or die "descriptor 3 is not open: $!\n";
+    open my $lock, '<&=', 3 or die "descriptor 3 is not open: $!\n";
     alarm 1;
     return flock $lock, $LOCK_EX;
   },
+  # Prints the time on a keeper's clock.
+  clock => sub { return print System::now_ms() },
   # Prints the name, uid, gid and home of the user with this name or uid.
   user => sub {
     my ($typed) = @_;
@@ -34,5 +37,5 @@ my %CALLS = (
 );
 
 my ($name, @arguments) = @ARGV;
-my $call = $CALLS{ $name // '' } or die "usage: worker-calls.pl lock | user NAME | delegated FOLDER\n";
+my $call = $CALLS{ $name // '' } or die "usage: worker-calls.pl lock | clock | user NAME | delegated FOLDER\n";
 exit($call->(@arguments) ? 0 : 1);

@@ -1,67 +1,25 @@
-import {
-  closeSync,
-  existsSync,
-  fsyncSync,
-  openSync,
-  readFileSync,
-  renameSync,
-  writeFileSync,
-  writeSync,
-} from 'node:fs';
+import { closeSync, fsyncSync, openSync, renameSync, writeFileSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { BerthError } from '#contracts';
 import type { Host } from '#runtime';
 import type { Journal, JournalEntry } from '../core/index.js';
-import { BOOT_ID, type ProcessIdentity } from './processes.js';
+import type { WorkerFolder } from './folder.js';
+import {
+  decodeLines,
+  encodeLines,
+  type Header,
+  type Line,
+  type ProcessNote,
+  VERSION,
+} from './journal-format.js';
+import { BOOT_ID } from './processes.js';
+import { readText } from './read-text.js';
+import { StartCount } from './start-count.js';
 
-/** Covers the spool files too. */
-const VERSION = 1;
 const COMPACT_ABOVE_BYTES = 4 * 2 ** 20;
-
-/** What the machine needs in order to find an attempt's processes again. */
-export interface ProcessNote {
-  keeper?: ProcessIdentity;
-  leader?: ProcessIdentity;
-  /** The peak at which the worker killed it. */
-  oomBytes?: number;
-}
-
-interface Header {
-  version: number;
-  id: string;
-  generation: number;
-  /** The boot in which writes that were never synced may have followed. Absent after an orderly close. */
-  boot?: string;
-}
-
-/** Each line of the file. Later ones override earlier ones. */
-type Line =
-  { header: Header } | { put: JournalEntry } | { note: ProcessNote; attempt: string } | { remove: string };
-
-function parseLine(text: string): Line | undefined {
-  try {
-    const line: unknown = JSON.parse(text);
-    return typeof line === 'object' && line !== null ? (line as Line) : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-function encode(lines: Line[]): Buffer {
-  return Buffer.from(lines.map((line) => `${JSON.stringify(line)}\n`).join(''));
-}
-
-/** A damaged line is undefined. A last line without its end was cut short, and nothing was done on its word. */
-function readLines(path: string): (Line | undefined)[] {
-  const lines = readFileSync(path, 'utf8').split('\n').slice(0, -1).map(parseLine);
-  const [first] = lines;
-  if (first && 'header' in first && first.header.version !== VERSION)
-    throw new BerthError(
-      'invalid',
-      `${path} is of version ${first.header.version}; this worker reads ${VERSION}`,
-    );
-  return lines;
-}
+/** In place of a boot: writes are missing though the machine stayed up. */
+const DAMAGED = 'damaged';
+/** Release 0.1.0 took generations from the wall clock, and this is above them all. */
+const FIRST_GENERATION = 1e15;
 
 /** Even a crash of the machine leaves the old contents or the new. */
 function replaceFile(path: string, data: Buffer): void {
@@ -82,8 +40,15 @@ function replaceFile(path: string, data: Buffer): void {
  * them, and that is told from the boot id.
  */
 export class FileJournal implements Journal {
-  incomplete: boolean;
+  readonly fromAnotherBoot: boolean;
+  /** It was last opened on this boot, in another folder. */
+  readonly hadAnotherLock: boolean;
+  private readonly path: string;
+  private readonly startCount: StartCount;
   private header: Header;
+  /** How many entries it has ever had. */
+  private starts = 0;
+  private generation = 0;
   private readonly stored = new Map<string, JournalEntry>();
   private readonly notes = new Map<string, ProcessNote>();
   private descriptor: number | undefined;
@@ -93,12 +58,20 @@ export class FileJournal implements Journal {
 
   constructor(
     private readonly host: Host,
-    private readonly path: string,
+    folder: Pick<WorkerFolder, 'journal' | 'startCount' | 'lock' | 'wasUsed'>,
+    private readonly uptimeMs: () => number,
   ) {
-    this.header = { version: VERSION, id: host.randomId(16), generation: 0 };
-    const damaged = existsSync(path) && !this.load();
-    this.incomplete = damaged || (this.header.boot ?? BOOT_ID) !== BOOT_ID;
-    this.header.boot = this.incomplete ? 'earlier' : BOOT_ID;
+    this.path = folder.journal;
+    this.startCount = new StartCount(folder.startCount);
+    this.header = { version: VERSION, id: host.randomId(16) };
+    const text = readText(this.path);
+    const isWhole = text === undefined ? !folder.wasUsed : this.load(text);
+    const { boot = BOOT_ID, opened } = this.header;
+    this.fromAnotherBoot = ![BOOT_ID, DAMAGED].includes(boot) || (opened?.boot ?? BOOT_ID) !== BOOT_ID;
+    this.hadAnotherLock = opened?.boot === BOOT_ID && opened.lock !== folder.lock;
+    this.header = { ...this.header, boot, opened: { boot: BOOT_ID, lock: folder.lock } };
+    if (!isWhole || this.startCount.exceeds(this.id, this.starts)) this.markIncomplete();
+    if (this.hadAnotherLock) this.disown();
     this.compact();
   }
 
@@ -106,16 +79,21 @@ export class FileJournal implements Journal {
     return this.header.id;
   }
 
-  markComplete(): void {
-    this.incomplete = false;
-    this.append({ header: { ...this.header, boot: BOOT_ID } });
+  get incomplete(): boolean {
+    return this.header.boot !== BOOT_ID;
   }
 
-  /** The clock keeps it rising when the last one was never stored. */
+  markComplete(): void {
+    this.append({ header: { ...this.header, boot: BOOT_ID, starts: this.starts } });
+  }
+
+  /** A lock lasts one boot at most, so the boot's clock keeps this rising whatever becomes of the file. */
   nextGeneration(): number {
-    const generation = Math.max(this.header.generation + 1, this.host.clock.now());
-    this.append({ header: { ...this.header, generation } });
-    return generation;
+    return (this.generation = Math.max(this.generation + 1, FIRST_GENERATION + this.uptimeMs()));
+  }
+
+  entryOf(attempt: string): JournalEntry | undefined {
+    return this.stored.get(attempt);
   }
 
   entries(): JournalEntry[] {
@@ -125,13 +103,30 @@ export class FileJournal implements Journal {
   put(entry: JournalEntry): boolean {
     const isNew = !this.stored.has(entry.attempt);
     const written = this.append({ put: entry });
-    if (isNew && !written) this.stored.delete(entry.attempt);
+    if (isNew && written) this.startCount.store(this.id, this.starts);
+    else if (isNew) this.stored.delete(entry.attempt);
     return written;
+  }
+
+  /** Adds an attempt that was found on the machine, if it is missing. It is held even if the disk refuses it. */
+  restore(entry: JournalEntry, showsDamage: boolean): void {
+    if (this.stored.has(entry.attempt)) return;
+    this.append({ put: entry });
+    if (!showsDamage || this.incomplete) return;
+    this.markIncomplete();
+    this.compact();
+  }
+
+  /** For a copy: forgets the processes of the original, and all that has no result. */
+  disown(): void {
+    for (const { attempt, ended } of this.entries()) if (!ended) this.stored.delete(attempt);
+    this.notes.clear();
+    this.markIncomplete();
+    this.compact();
   }
 
   remove(attempt: string): void {
     this.append({ remove: attempt });
-    if (this.bytes > this.compactAtBytes) this.compact();
   }
 
   noteOf(attempt: string): ProcessNote {
@@ -149,25 +144,35 @@ export class FileJournal implements Journal {
     this.descriptor = undefined;
   }
 
-  /** False if lines are damaged. */
-  private load(): boolean {
-    const lines = readLines(this.path);
+  private markIncomplete(): void {
+    if (!this.incomplete) this.header.boot = DAMAGED;
+  }
+
+  /** False if lines are damaged, or the header is missing. */
+  private load(text: string): boolean {
+    const lines = decodeLines(text, this.path);
     for (const line of lines) if (line) this.apply(line);
-    return lines.length > 0 && !lines.includes(undefined);
+    return 'header' in (lines[0] ?? {}) && !lines.includes(undefined);
   }
 
   private apply(line: Line): void {
-    if ('put' in line) this.stored.set(line.put.attempt, line.put);
-    else if ('note' in line) this.notes.set(line.attempt, { ...this.notes.get(line.attempt), ...line.note });
-    else if ('header' in line) this.header = line.header;
+    if ('put' in line) {
+      const { stopping, ...entry } = line.put;
+      if (!this.stored.has(entry.attempt)) this.starts++;
+      this.stored.set(entry.attempt, entry);
+      if (stopping) this.apply({ note: { stopping }, attempt: entry.attempt });
+    } else if ('note' in line)
+      this.notes.set(line.attempt, { ...this.notes.get(line.attempt), ...line.note });
+    else if ('header' in line) [this.header, this.starts] = [line.header, line.header.starts ?? this.starts];
     else for (const map of [this.stored, this.notes]) map.delete(line.remove);
   }
 
   private append(line: Line): boolean {
     this.apply(line);
     // After a failure the file lacks something, and only writing all of it again mends that.
-    if (this.failing || this.descriptor === undefined) return this.compact();
-    const data = encode([line]);
+    if (this.failing || this.descriptor === undefined || this.bytes > this.compactAtBytes)
+      return this.compact();
+    const data = encodeLines([line]);
     try {
       if (writeSync(this.descriptor, data) < data.length) throw new Error('the disk is full');
       this.bytes += data.length;
@@ -178,9 +183,10 @@ export class FileJournal implements Journal {
   }
 
   private compact(): boolean {
-    const lines: Line[] = [{ header: this.header }, ...this.entries().map((put) => ({ put }))];
+    const header = { ...this.header, starts: this.starts - this.stored.size };
+    const lines: Line[] = [{ header }, ...this.entries().map((put) => ({ put }))];
     for (const [attempt, note] of this.notes) lines.push({ note, attempt });
-    const data = encode(lines);
+    const data = encodeLines(lines);
     try {
       replaceFile(this.path, data);
       const previous = this.descriptor;
@@ -192,6 +198,7 @@ export class FileJournal implements Journal {
     this.bytes = data.length;
     this.compactAtBytes = COMPACT_ABOVE_BYTES + 2 * data.length;
     this.failing = false;
+    this.startCount.store(this.id, this.starts);
     return true;
   }
 

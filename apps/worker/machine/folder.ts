@@ -1,42 +1,66 @@
-import { chmodSync, mkdirSync, openSync } from 'node:fs';
+import { chmodSync, existsSync, fstatSync, mkdirSync, openSync, realpathSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { BerthError } from '#contracts';
+import { sha256Hex } from '#runtime';
 import { callThroughPerl } from './perl.js';
+import { BOOT_ID } from './processes.js';
 
 /** Where a worker keeps things. All but `work` is closed to tasks that run as another user. */
 export interface WorkerFolder {
+  path: string;
+  /** Names this folder on this boot. No copy has the same, and only this process has it now. */
   lock: string;
+  /** A worker has used it before. */
+  wasUsed: boolean;
   journal: string;
+  /** Outside `state`, so that it outlasts the journal. */
+  startCount: string;
   spool: string;
   keepers: string;
   archives: string;
   work: string;
 }
 
-/** Makes the folder if need be, and takes it for this process alone. */
-export function claimFolder(dir: string, perl: string): WorkerFolder {
-  const state = resolve(dir, 'state');
-  const folder = {
-    lock: join(state, 'lock'),
-    journal: join(state, 'journal.jsonl'),
-    spool: join(state, 'spool'),
-    keepers: join(state, 'keepers'),
-    archives: join(state, 'archives'),
-    work: resolve(dir, 'work'),
-  };
-  let lock: number;
+function orInvalid<T>(work: () => T): T {
   try {
-    if (mkdirSync(dir, { recursive: true })) chmodSync(dir, 0o711);
-    for (const path of [folder.spool, folder.keepers, folder.archives, folder.work])
-      mkdirSync(path, { recursive: true, mode: 0o700 });
-    chmodSync(state, 0o700);
-    chmodSync(folder.work, 0o711);
-    lock = openSync(folder.lock, 'a', 0o600);
+    return work();
   } catch (error) {
     throw new BerthError('invalid', `--dir: ${(error as Error).message}`);
   }
-  const { status, signal } = callThroughPerl(perl, ['lock'], lock);
+}
+
+/** The descriptor stays open, and so locked, until this process dies. */
+function lockFile(path: string, flags: string, dir: string, perl: string): number {
+  const descriptor = orInvalid(() => openSync(path, flags, 0o600));
+  const { status, signal } = callThroughPerl(perl, ['lock'], descriptor);
   if (signal === 'SIGALRM') throw new BerthError('folder-taken', `--dir: another worker is using ${dir}`);
-  if (status !== 0) throw new BerthError('invalid', `--dir: cannot lock ${folder.lock}`);
-  return folder;
+  if (status !== 0) throw new BerthError('invalid', `--dir: cannot lock ${path}`);
+  return descriptor;
+}
+
+/** Makes the folder if need be, and takes it for this process alone. */
+export function claimFolder(dir: string, perl: string): WorkerFolder {
+  const [path, state] = [resolve(dir), resolve(dir, 'state')];
+  const paths = {
+    journal: join(state, 'journal.jsonl'),
+    startCount: join(path, 'starts'),
+    spool: join(state, 'spool'),
+    keepers: join(state, 'keepers'),
+    archives: join(state, 'archives'),
+    work: join(path, 'work'),
+  };
+  orInvalid(() => mkdirSync(path, { recursive: true }) && chmodSync(path, 0o711));
+  // The folder itself, since a file in it can be deleted and made again while it is locked.
+  const { dev, ino } = fstatSync(lockFile(path, 'r', dir, perl), { bigint: true });
+  const lock = sha256Hex([BOOT_ID, realpathSync(path), dev, ino].join('\0')).slice(0, 32);
+  const wasUsed = [paths.startCount, paths.spool, paths.work].some((each) => existsSync(each));
+  orInvalid(() => {
+    for (const each of [paths.spool, paths.keepers, paths.archives, paths.work])
+      mkdirSync(each, { recursive: true, mode: 0o700 });
+    chmodSync(state, 0o700);
+    chmodSync(paths.work, 0o711);
+  });
+  // Workers and keepers of release 0.1.0 know a worker by this one.
+  lockFile(join(state, 'lock'), 'a', dir, perl);
+  return { path, lock, wasUsed, ...paths };
 }

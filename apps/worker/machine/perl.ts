@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 /** The keeper's program, as it was installed. */
 export const PERL_FOLDER = fileURLToPath(new URL('../keeper', import.meta.url));
 
-type WorkerCall = ['lock'] | ['user', typed: string] | ['delegated', cgroupFolder: string];
+type WorkerCall = ['lock'] | ['clock'] | ['user', typed: string] | ['delegated', cgroupFolder: string];
 
 /** Has Perl make a call that Node lacks. `shared` becomes its descriptor 3. */
 export function callThroughPerl(perl: string, call: WorkerCall, shared?: number): SpawnSyncReturns<string> {

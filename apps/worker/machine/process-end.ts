@@ -21,7 +21,8 @@ export interface Invocation {
 }
 
 function describeFailure(
-  { step, errno }: Extract<KeeperResult, { kind: 'failed' }>,
+  step: Exclude<Extract<KeeperResult, { kind: 'failed' }>['step'], 'lease'>,
+  errno: number,
   invocation: Invocation,
 ): string {
   const quoted = (text: string | undefined): string | undefined =>
@@ -51,9 +52,14 @@ export function processEnd(
   usage: CgroupUsage,
   invocation: Invocation,
 ): ProcessEnd {
-  if (result?.kind === 'failed') return startFailure(describeFailure(result, invocation));
+  if (result?.kind === 'failed')
+    return result.step === 'lease'
+      ? { reason: 'LOST', message: 'its lease lapsed before it started' }
+      : startFailure(describeFailure(result.step, result.errno, invocation));
   const measured = { ...(result && exitOf(result.status)), ...usageOf(usage, result) };
   if (usage.oomKilled && result?.status !== 0) return { reason: 'OOM', ...measured };
+  if (result?.unheard)
+    return { reason: 'LOST', ...measured, message: "it stayed paused for the worker's --unheard-timeout" };
   if (!result || result.abandoned)
     return { reason: 'LOST', ...measured, message: 'the worker died under it' };
   if (result.unstoredBytes === 0) return { reason: 'EXITED', ...measured };

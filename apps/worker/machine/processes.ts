@@ -1,5 +1,6 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
+import { id } from '#contracts';
 import { readText } from './read-text.js';
 
 /** A process id alone may have passed to a stranger. */
@@ -12,12 +13,14 @@ export interface ProcessIdentity {
 
 export interface ProcessFacts extends ProcessIdentity {
   parent: number;
+  group: number;
   session: number;
 }
 
 /** Set for every task, to a value that no other attempt of any worker has. */
 export const MARKER_VARIABLE = 'BERTH_MARKER';
 const LONGEST_PAUSE_MS = 1000;
+const MAX_GROUP_LEADERS = 64;
 export const BOOT_ID = readText('/proc/sys/kernel/random/boot_id')?.trim() ?? 'unknown';
 const LISTS_CHILDREN = existsSync(`/proc/${process.pid}/task/${process.pid}/children`);
 
@@ -30,6 +33,7 @@ export function factsOf(pid: number): ProcessFacts | undefined {
   return {
     pid,
     parent: Number(fields[1]),
+    group: Number(fields[2]),
     session: Number(fields[3]),
     ticks: Number(fields[19]),
     boot: BOOT_ID,
@@ -53,7 +57,7 @@ function numberedEntries(folder: string): number[] {
   }
 }
 
-function allProcesses(): ProcessFacts[] {
+export function allProcesses(): ProcessFacts[] {
   return numberedEntries('/proc').flatMap((pid) => factsOf(pid) ?? []);
 }
 
@@ -90,14 +94,40 @@ export function signalAll(pids: number[], signal: NodeJS.Signals): void {
   }
 }
 
-function findOrphans(marker: string, leader: ProcessIdentity | undefined): number[] {
-  const processes = allProcesses();
-  const wanted = `${MARKER_VARIABLE}=${marker}`;
-  const marked = processes.filter(
-    ({ pid }) =>
-      (pid === leader?.pid && isAlive(leader)) ||
-      readText(`/proc/${pid}/environ`)?.split('\0').includes(wanted),
+export function groupLeadersAmong(pids: number[]): ProcessIdentity[] {
+  return pids
+    .flatMap((pid) => factsOf(pid) ?? [])
+    .filter(({ pid, group }) => pid === group)
+    .slice(0, MAX_GROUP_LEADERS)
+    .map(({ pid, ticks, boot }) => ({ pid, ticks, boot }));
+}
+
+export function markerOf(lock: string, attempt: string): string {
+  return `${lock}.${attempt}`;
+}
+
+function markerIn(pid: number): string {
+  const variables = readText(`/proc/${pid}/environ`)?.split('\0');
+  return (
+    variables?.find((each) => each.startsWith(`${MARKER_VARIABLE}=`))?.slice(MARKER_VARIABLE.length + 1) ?? ''
   );
+}
+
+/** The attempts that were started under this lock, and have a process. */
+export function markedAttempts(lock: string): Set<string> {
+  const prefix = markerOf(lock, '');
+  const markers = numberedEntries('/proc')
+    .map(markerIn)
+    .filter((marker) => marker.startsWith(prefix));
+  return new Set(
+    markers.map((marker) => marker.slice(prefix.length)).filter((each) => id.safeParse(each).success),
+  );
+}
+
+function findOrphans(markers: string[], known: ProcessIdentity[]): number[] {
+  const processes = allProcesses();
+  const living = new Set(known.filter(isAlive).map(({ pid }) => pid));
+  const marked = processes.filter(({ pid }) => living.has(pid) || markers.includes(markerIn(pid)));
   // A task starts in a session of its own, so whatever shares a session with it is its offspring. But a
   // session that a stranger leads is not the task's, even if the marker was copied into it.
   const own = new Set(marked.map(({ pid }) => pid));
@@ -111,11 +141,13 @@ function findOrphans(marker: string, leader: ProcessIdentity | undefined): numbe
 }
 
 /** Kills what is left of an attempt whose keeper is gone. Resolves once nothing is. */
-export async function killOrphans(marker: string, leader: ProcessIdentity | undefined): Promise<void> {
+export async function killOrphans(markers: string[], known: ProcessIdentity[]): Promise<void> {
+  let dying: ProcessIdentity[] = known;
   for (let pauseMs = 10; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
-    const orphans = findOrphans(marker, leader);
-    signalAll(orphans, 'SIGKILL');
+    // A process loses its environment some time before it is gone.
+    dying = findOrphans(markers, dying).flatMap((pid) => identify(pid) ?? []);
+    if (dying.length === 0) return;
+    signalAll(dying.map(({ pid }) => pid).reverse(), 'SIGKILL');
     await delay(pauseMs);
-    if (orphans.length === 0) return;
   }
 }

@@ -8,8 +8,10 @@ import type {
   OutputChunk,
   ProcessListener,
   TaskProcess,
+  Terms,
 } from '../core/index.js';
 import type { TaskEnvironment } from './environment.js';
+import type { Survivor } from './keeper/keeper.js';
 import { ProcessTree, type TreeContext } from './process-tree.js';
 import { readText } from './read-text.js';
 import type { TaskUsers } from './task-user.js';
@@ -21,10 +23,16 @@ export interface MachineParts extends TreeContext {
   workdirs: Workdirs;
   environment: TaskEnvironment;
   users: TaskUsers;
+  /** The keepers that earlier workers left, by attempt. */
+  survivors: Map<string, Survivor>;
 }
 
 export class RealMachine implements Machine {
   constructor(private readonly parts: MachineParts) {}
+
+  uptimeMs(): number {
+    return this.parts.uptimeMs();
+  }
 
   freeBytes(): number | undefined {
     return freeMemoryBytes(readText, this.parts.cgroup);
@@ -34,16 +42,16 @@ export class RealMachine implements Machine {
     return getPort().catch(() => undefined);
   }
 
-  start(launch: Launch, listener: ProcessListener): TaskProcess {
-    const tree = new ProcessTree(this.parts, launch.attempt, launch.memoryBytes, listener);
+  start(launch: Launch, terms: Terms, listener: ProcessListener): TaskProcess {
+    const tree = new ProcessTree(this.parts, launch.attempt, launch.memoryBytes, terms, listener);
     this.launch(launch, tree).catch((error: Error) => tree.failToStart(error.message));
     return tree;
   }
 
-  adopt({ attempt, memoryBytes }: JournalEntry, listener: ProcessListener): TaskProcess {
-    const tree = new ProcessTree(this.parts, attempt, memoryBytes, listener);
+  adopt(entry: JournalEntry, listener: ProcessListener): TaskProcess {
+    const tree = new ProcessTree(this.parts, entry.attempt, entry.memoryBytes, entry, listener);
     // The listener is not called before this has returned.
-    queueMicrotask(() => tree.adopt());
+    queueMicrotask(() => tree.adopt(entry, this.parts.survivors.get(entry.attempt)));
     return tree;
   }
 

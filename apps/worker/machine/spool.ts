@@ -1,6 +1,6 @@
 import { closeSync, openSync, readdirSync, readSync, statSync, unlinkSync } from 'node:fs';
 import { join, parse } from 'node:path';
-import { LIMITS } from '#contracts';
+import { id, LIMITS } from '#contracts';
 import type { OutputChunk } from '../core/index.js';
 import { decodeLine, type KeeperResult } from './keeper/protocol.js';
 import { readText } from './read-text.js';
@@ -13,6 +13,28 @@ function unlink(path: string): void {
   } catch {
     // Most attempts leave only one of their files, or none.
   }
+}
+
+/** What a keeper left when it had no worker to tell. */
+function storedResult(path: string): { result: KeeperResult; atMs?: number } | undefined {
+  const result = decodeLine(readText(path) ?? '');
+  if (result?.kind !== 'ended' && result?.kind !== 'failed') return undefined;
+  const stats = statSync(path, { throwIfNoEntry: false });
+  return { result, atMs: stats && Math.round(stats.mtimeMs) };
+}
+
+/** The attempts that have a file in the spool. */
+export function spooledAttempts(
+  folder: string,
+): { attempt: string; hasResult: boolean; startedAtMs?: number }[] {
+  const names = new Set(readdirSync(folder).flatMap((file) => /^(.*)\.(?:out|end)$/.exec(file)?.[1] ?? []));
+  return [...names]
+    .filter((name) => id.safeParse(name).success)
+    .map((attempt) => {
+      const { result, atMs } = storedResult(join(folder, `${attempt}.end`)) ?? {};
+      const ranMs = (result?.kind === 'ended' && result.ranMs) || 0;
+      return { attempt, hasResult: !!result, startedAtMs: atMs && Math.max(0, atMs - ranMs) };
+    });
 }
 
 /** Reads the files that keepers write. */
@@ -54,13 +76,8 @@ export class Spool {
     };
   }
 
-  /** What a keeper left when it had no worker to tell. */
-  resultOf(attempt: string): { result: KeeperResult; atMs?: number } | undefined {
-    const path = `${this.prefixOf(attempt)}.end`;
-    const result = decodeLine(readText(path) ?? '');
-    if (result?.kind !== 'ended' && result?.kind !== 'failed') return undefined;
-    const stats = statSync(path, { throwIfNoEntry: false });
-    return { result, atMs: stats && Math.round(stats.mtimeMs) };
+  resultOf(attempt: string): ReturnType<typeof storedResult> {
+    return storedResult(`${this.prefixOf(attempt)}.end`);
   }
 
   discard(attempt: string): void {

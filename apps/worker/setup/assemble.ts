@@ -4,11 +4,15 @@ import { delimiter, join, resolve } from 'node:path';
 import { BerthError, name, parse } from '#contracts';
 import type { Host } from '#runtime';
 import { Worker } from '../core/index.js';
+import { bootClock } from '../machine/boot-clock.js';
 import { TaskEnvironment } from '../machine/environment.js';
 import { FileJournal } from '../machine/file-journal.js';
 import { claimFolder } from '../machine/folder.js';
+import { HealthCommand } from '../machine/health-command.js';
+import { KeeperFolder } from '../machine/keeper/keeper-folder.js';
 import { KeeperPool } from '../machine/keeper/pool.js';
 import { RealMachine } from '../machine/real-machine.js';
+import { recover } from '../machine/recovery.js';
 import { Spool } from '../machine/spool.js';
 import { canEnter, resolveTaskUsers } from '../machine/task-user.js';
 import { webSocketDialer } from '../machine/web-socket.js';
@@ -47,21 +51,29 @@ export async function assemble(
   const folder = claimFolder(dir, perl);
   for (const user of users.all.filter((each) => !canEnter(each, folder.work)))
     log.warn({ dir }, `${user.name} cannot enter the worker's folder, so jobs that ship a workdir will fail`);
-  const journal = new FileJournal(host, folder.journal);
+  const uptimeMs = bootClock(perl);
+  const journal = new FileJournal(host, folder, uptimeMs);
+  const keeperFolder = new KeeperFolder({ perl, folder, unheardMs: options.unheardTimeout }, log);
+  const survivors = await recover({ host, folder, journal, keepers: keeperFolder });
   const journaled = journal.entries().map(({ attempt }) => attempt);
-  const keeperPids = journaled.flatMap((attempt) => journal.noteOf(attempt).keeper?.pid ?? []);
+  const keeperPids = [...survivors.values()].map(({ identity }) => identity.pid);
 
   const cgroup = ownCgroup(options);
   const cgroups = attemptCgroups(cgroup, options.enforce, perl, log);
   const address = options.address ?? (await addressTowards(urls[0] ?? ''));
   const offer = await offerOf(options, { node, address, cgroup, declared, keeperPids }, log);
 
-  const keepers = new KeeperPool({ perl, folder, orphanMs: options.orphanTimeout }, log);
+  const keepers = new KeeperPool(keeperFolder);
   const workdirs = new Workdirs(folder, log, journaled);
   const spool = new Spool(folder.spool, journaled);
   const secretsDir = resolve(options.secretsDir ?? join(dir, 'secrets'));
   const environment = new TaskEnvironment({ secretsDir, passEnv: options.passEnv, users });
-  const machine = new RealMachine({ journal, cgroup, cgroups, keepers, spool, workdirs, environment, users });
+  const machine = new RealMachine({
+    ...{ lock: folder.lock, uptimeMs, orphanMs: options.orphanTimeout, survivors },
+    ...{ journal, cgroup, cgroups, keepers, spool, workdirs, environment, users },
+  });
+  const { healthCommand: line, healthInterval: intervalMs, healthTimeout: timeoutMs } = options;
+  const health = line === undefined ? undefined : new HealthCommand({ line, intervalMs, timeoutMs });
 
   const { slices = [], ...offered } = offer;
   const devices = slices.reduce((sum, { spec }) => sum + (spec.devices?.length ?? 0), 0);
@@ -69,10 +81,11 @@ export async function assemble(
     { node, dir, ...offered, devices, enforce: cgroups ? 'cgroup' : 'sample', recovered: journaled.length },
     'starting',
   );
-  const settings = { node, token, urls, offer };
+  const settings = { node, token, urls, offer, lock: folder.lock };
   return {
-    worker: new Worker({ host, settings, dial: sockets.dial, journal, machine, archives: workdirs }),
+    worker: new Worker({ host, settings, dial: sockets.dial, journal, machine, archives: workdirs, health }),
     async close() {
+      health?.kill();
       journal.close();
       await Promise.all([keepers.close(), workdirs.close(), sockets.closed()]);
     },

@@ -17,6 +17,7 @@ import {
 } from '#contracts';
 
 const path = text(4096).min(1).optional();
+const positiveDurationMs = durationMs.refine((ms) => ms > 0, 'must be above 0');
 const whole = (min: number, max: number): z.ZodType<number> =>
   z.string().regex(/^\d+$/, 'expected a whole number').transform(Number).pipe(z.int().min(min).max(max));
 
@@ -64,7 +65,11 @@ const schema = z.object({
   drainDeadline: durationMs.optional(),
   preemptionFile: path,
   preemptionDeadline: durationMs,
-  orphanTimeout: durationMs,
+  orphanTimeout: durationMs.optional(),
+  unheardTimeout: durationMs,
+  healthCommand: text(8192).min(1).optional(),
+  healthInterval: positiveDurationMs,
+  healthTimeout: positiveDurationMs,
   enforce: z.enum(['auto', 'cgroup', 'sample']),
   cgroupRoot: path,
   cgroup: path,
@@ -121,7 +126,22 @@ export function workerCommand(): Command {
     .option('--drain-deadline <duration>', 'how long tasks may go on after SIGTERM (default: no limit)')
     .option('--preemption-file <file>', 'a file whose appearing is a preemption notice')
     .option('--preemption-deadline <duration>', 'how long tasks may go on after a preemption notice', '25s')
-    .option('--orphan-timeout <duration>', 'how long tasks go on after the worker was killed', '15s')
+    .option(
+      '--orphan-timeout <duration>',
+      'how long tasks go on after the worker was killed (default: 15s for a task without a lease, and no limit for the rest)',
+    )
+    .option(
+      '--unheard-timeout <duration>',
+      'how long a task stays paused, with its lease lapsed, before it is killed',
+      '24h',
+    )
+    .option('--health-command <line>', 'a line for /bin/sh; while it fails, the node is quarantined')
+    .option('--health-interval <duration>', 'the pause between runs of the health command', '1m')
+    .option(
+      '--health-timeout <duration>',
+      'how long the health command may run before it counts as failed',
+      '30s',
+    )
     .option('--enforce <how>', 'how memory is limited: auto, cgroup or sample', 'auto')
     .addOption(new Option('--cgroup-root <folder>', 'read the cgroup tree here').env('BERTH_CGROUP_ROOT'))
     .option('--cgroup <path>', "the worker's cgroup under --cgroup-root (default: /)")

@@ -5,7 +5,9 @@ import type {
   OutputChunk,
   ProcessEnd,
   ProcessListener,
+  Stop,
   TaskProcess,
+  Terms,
 } from '../../../apps/worker/core/index.js';
 import type { Process } from '../world/process.js';
 import type { World } from '../world/world.js';
@@ -13,10 +15,25 @@ import { scriptOf, type Script } from './script.js';
 
 const OUTPUT: OutputChunk = { stream: 'stdout', data: 'aGkK' };
 
-/** A task's process. It outlives the worker that started it. */
-export interface Task {
+/** As the worker's `--unheard-timeout`. */
+const UNHEARD_MS = 24 * 3600_000;
+
+/** A task's process and its keeper. They outlive the worker that started them. */
+export interface Task extends Stop {
   launch: Launch;
   script: Script;
+  terms: Terms;
+  startedAtMs: number;
+  /** It ends by itself once it has run this long. */
+  runMs: number;
+  leaseEndsAtMs: number;
+  pausedAtMs?: number;
+  /** Of the pauses that are over. */
+  pausedMs: number;
+  stoppedFor?: 'STOPPED' | 'TIMEOUT' | 'LOST';
+  signal?: 'SIGTERM' | 'SIGKILL';
+  /** When its keeper next looks at it. */
+  wakeAtMs?: number;
   end?: ProcessEnd;
   tell?(): void;
 }
@@ -54,12 +71,13 @@ export class SimulatedMachine {
   portFor(worker: Process): Machine {
     const read = new Set<string>();
     return {
+      uptimeMs: () => this.world.nowMs,
       freeBytes: () =>
         this.world.nowMs < this.crowdedUntilMs
           ? 2 ** 20
           : this.live.reduce((free, { launch }) => Math.max(0, free - launch.memoryBytes), this.memoryBytes),
       freePort: () => new Promise((resolve) => worker.after(1, () => resolve(4242))),
-      start: (launch, listener) => this.follow(worker, this.start(launch), listener),
+      start: (launch, terms, listener) => this.follow(worker, this.start(launch, terms), listener),
       adopt: (entry, listener) => this.adopt(worker, entry, listener),
       readOutput: (attempt) => {
         if (read.has(attempt) || !this.tasks.get(attempt)?.script.prints) return undefined;
@@ -74,50 +92,100 @@ export class SimulatedMachine {
     };
   }
 
-  private start(launch: Launch): Task {
+  private start(launch: Launch, terms: Terms): Task {
     const { world } = this;
-    const task: Task = { launch, script: scriptOf(launch.command) };
-    const { runMs, exitCode = 0, needsBytes = 0 } = task.script;
+    const script = scriptOf(launch.command);
+    const task: Task = {
+      ...{ launch, script, terms, startedAtMs: world.nowMs, pausedMs: 0 },
+      ...{ leaseEndsAtMs: terms.leaseEndsAtMs ?? Infinity, termAtMs: Infinity, killAtMs: Infinity },
+      runMs: world.random.between(Math.floor(script.runMs / 2), script.runMs),
+    };
     if (this.tasks.has(launch.attempt)) world.fail(`attempt ${launch.attempt} is started twice`);
     this.tasks.set(launch.attempt, task);
     this.observer.started(task, this.live);
-    const overruns = needsBytes > launch.memoryBytes;
-    world.after(world.random.between(Math.floor(runMs / 2), runMs), () =>
-      this.end(
-        task,
-        overruns
-          ? { reason: 'OOM', signal: 'SIGKILL', peakMemoryBytes: launch.memoryBytes }
-          : { reason: 'EXITED', exitCode },
-      ),
-    );
+    this.wakeAt(task, world.nowMs);
     return task;
+  }
+
+  /** What a keeper does: pauses, resumes and signals the task as its deadlines say. */
+  private enforce(task: Task): void {
+    const { nowMs } = this.world;
+    if (task.end || task.signal === 'SIGKILL') return;
+    if (nowMs >= task.leaseEndsAtMs) task.pausedAtMs ??= nowMs;
+    else if (task.pausedAtMs !== undefined && nowMs < task.killAtMs) {
+      task.pausedMs += nowMs - task.pausedAtMs;
+      task.pausedAtMs = undefined;
+    }
+    const { pausedAtMs, terms } = task;
+    const afterRunning = (ms = Infinity): number =>
+      pausedAtMs === undefined ? task.startedAtMs + task.pausedMs + ms : Infinity;
+    const [doneAtMs, timeoutAtMs] = [afterRunning(task.runMs), afterRunning(terms.timeoutMs)];
+    const unheardAtMs = (pausedAtMs ?? Infinity) + UNHEARD_MS;
+    if (nowMs >= doneAtMs) return this.end(task, this.ownEnd(task));
+    if (nowMs >= timeoutAtMs) task.killAtMs = Math.min(task.killAtMs, timeoutAtMs + terms.graceMs);
+    if (nowMs >= task.termAtMs) task.stoppedFor ??= 'STOPPED';
+    if (nowMs >= timeoutAtMs) task.stoppedFor ??= 'TIMEOUT';
+    if (nowMs >= unheardAtMs) task.stoppedFor ??= 'LOST';
+    if (nowMs >= Math.min(task.killAtMs, unheardAtMs)) return this.signal(task, 'SIGKILL');
+    if (task.stoppedFor && !task.signal && pausedAtMs === undefined) this.signal(task, 'SIGTERM');
+    const deadlines = [doneAtMs, timeoutAtMs, unheardAtMs, task.leaseEndsAtMs, task.termAtMs, task.killAtMs];
+    this.wakeAt(task, Math.min(...deadlines.filter((atMs) => atMs > nowMs)));
+  }
+
+  private wakeAt(task: Task, atMs: number): void {
+    if (atMs >= (task.wakeAtMs ?? Infinity)) return;
+    task.wakeAtMs = atMs;
+    this.world.after(atMs - this.world.nowMs, () => {
+      if (task.wakeAtMs !== atMs) return;
+      task.wakeAtMs = undefined;
+      this.enforce(task);
+    });
+  }
+
+  private signal(task: Task, signal: 'SIGTERM' | 'SIGKILL'): void {
+    task.signal = signal;
+    if (signal === 'SIGTERM' && task.script.ignoresTerm) return;
+    this.world.after(this.world.random.pick(this.dyingMs), () =>
+      this.end(task, { reason: 'EXITED', signal }),
+    );
+  }
+
+  private ownEnd({ script: { exitCode = 0, needsBytes = 0 }, launch }: Task): ProcessEnd {
+    return needsBytes > launch.memoryBytes
+      ? { reason: 'OOM', signal: 'SIGKILL', peakMemoryBytes: launch.memoryBytes }
+      : { reason: 'EXITED', exitCode };
   }
 
   private adopt(worker: Process, { attempt }: JournalEntry, listener: ProcessListener): TaskProcess {
     const task = this.tasks.get(attempt);
     if (task) return this.follow(worker, task, listener);
     worker.after(0, () => listener.ended({ reason: 'LOST' }));
-    return { signal: () => false };
+    return { renew: () => undefined, stop: () => undefined };
   }
 
   private follow(worker: Process, task: Task, listener: ProcessListener): TaskProcess {
-    const { world } = this;
     task.tell = () => worker.after(0, () => task.end && listener.ended(task.end));
     worker.after(0, () => listener.started());
     if (task.end) task.tell();
     else if (task.script.prints) worker.after(0, () => listener.output());
     return {
-      signal: (signal) => {
-        if (signal === 'SIGKILL' || !task.script.ignoresTerm)
-          world.after(world.random.pick(this.dyingMs), () => this.end(task, { reason: 'EXITED', signal }));
-        return !task.end;
+      renew: (leaseEndsAtMs) => {
+        task.leaseEndsAtMs = Math.max(task.leaseEndsAtMs, leaseEndsAtMs);
+        this.wakeAt(task, this.world.nowMs);
+      },
+      stop: ({ termAtMs, killAtMs }) => {
+        task.termAtMs = Math.min(task.termAtMs, termAtMs);
+        task.killAtMs = Math.min(task.killAtMs, killAtMs);
+        this.wakeAt(task, this.world.nowMs);
       },
     };
   }
 
   private end(task: Task, end: ProcessEnd): void {
     if (task.end) return;
-    task.end = end;
+    const { nowMs } = this.world;
+    const pausedMs = task.pausedMs + nowMs - (task.pausedAtMs ?? nowMs) || undefined;
+    task.end = { ...end, reason: task.stoppedFor ?? end.reason, ranMs: nowMs - task.startedAtMs, pausedMs };
     this.observer.ended(task);
     task.tell?.();
   }

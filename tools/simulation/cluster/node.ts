@@ -25,6 +25,8 @@ export class SimulatedNode {
   readonly program: Program;
   journal: DiskJournal;
   worker: Worker | undefined;
+  /** Of its folder, on this boot. */
+  lock: string;
 
   constructor(
     private readonly world: World,
@@ -33,6 +35,7 @@ export class SimulatedNode {
     private readonly settings: { node: string; token: string; offer: NodeOffer },
   ) {
     this.journal = new DiskJournal(world);
+    this.lock = world.random.id(12);
     this.machine = new SimulatedMachine(world, settings.offer.resources.memoryBytes, observer);
     this.program = new Program(world, settings.node, (process) => this.boot(process));
   }
@@ -42,7 +45,9 @@ export class SimulatedNode {
     const { journal, world } = this;
     this.program.crash(downMs, false);
     this.machine.powerOff();
+    this.lock = world.random.id(12);
     journal.incomplete = true;
+    journal.fromAnotherBoot = true;
     for (const { attempt } of journal.entries()) if (world.random.chance(0.3)) journal.remove(attempt);
   }
 
@@ -55,7 +60,7 @@ export class SimulatedNode {
   private boot(process: Process): () => Promise<unknown> {
     const worker = (this.worker = new Worker({
       host: process.host,
-      settings: { ...this.settings, urls: GATEWAYS, keepaliveMs: KEEPALIVE_MS },
+      settings: { ...this.settings, lock: this.lock, urls: GATEWAYS, keepaliveMs: KEEPALIVE_MS },
       dial: (url, listener) => this.sockets.dial(process, url, listener),
       journal: this.journal,
       machine: this.machine.portFor(process),

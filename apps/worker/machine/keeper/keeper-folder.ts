@@ -5,6 +5,7 @@ import { join, parse } from 'node:path';
 import { LIMITS } from '#contracts';
 import type { Log } from '#runtime';
 import type { WorkerFolder } from '../folder.js';
+import { allProcesses, type ProcessIdentity } from '../processes.js';
 import { readText } from '../read-text.js';
 import { PERL_FOLDER } from '../perl.js';
 
@@ -14,9 +15,27 @@ const PROCESS_TITLE = 'berth-keeper';
 
 export interface KeeperSettings {
   perl: string;
-  folder: Pick<WorkerFolder, 'lock' | 'keepers'>;
-  /** How long tasks go on without a worker. */
-  orphanMs: number;
+  folder: Pick<WorkerFolder, 'path' | 'lock' | 'keepers'>;
+  /** How long a task may stay paused. */
+  unheardMs: number;
+}
+
+export interface FoundKeeper {
+  identity: ProcessIdentity;
+  hasSocket: boolean;
+}
+
+function inodeOf(path: string): string | undefined {
+  try {
+    const { dev, ino } = fs.statSync(path, { bigint: true });
+    return `${dev}:${ino}`;
+  } catch {
+    return undefined;
+  }
+}
+
+function runsAsThisUser(pid: number): boolean {
+  return Number(/^Uid:\s+(\d+)/m.exec(readText(`/proc/${pid}/status`) ?? '')?.[1]) === process.getuid?.();
 }
 
 /**
@@ -39,11 +58,36 @@ export class KeeperFolder {
     for (const pid of pids) if (!readText(`/proc/${pid}/cmdline`)?.startsWith(PROCESS_TITLE)) this.clear(pid);
   }
 
+  /** The living keepers of this folder, whoever started them. Those of a copy or its original are not among them. */
+  find(): FoundKeeper[] {
+    const { path, lock } = this.settings.folder;
+    const titled = allProcesses().flatMap((facts) => {
+      const title = readText(`/proc/${facts.pid}/cmdline`)?.replaceAll('\0', ' ').trimEnd() ?? '';
+      // Anyone can take a title, but not as this user.
+      if (!title.startsWith(`${PROCESS_TITLE} `) || !runsAsThisUser(facts.pid)) return [];
+      if (`${title} `.includes(` lock=${lock} `)) return [{ ...facts, hasSocket: true }];
+      // Release 0.1.0 names only a path, which in another mount namespace may lead elsewhere.
+      const named = /^\S+ (\/.*)\/state\/lock$/s.exec(title)?.[1];
+      const isOwn = named !== undefined && inodeOf(`/proc/${facts.pid}/root${named}`) === inodeOf(path);
+      return isOwn ? [{ ...facts, hasSocket: false }] : [];
+    });
+    // Until exec a task has its keeper's title.
+    return titled
+      .filter(({ parent }) => !titled.some(({ pid }) => pid === parent))
+      .map(({ pid, ticks, boot, hasSocket }) => ({ identity: { pid, ticks, boot }, hasSocket }));
+  }
+
   /** Its descriptor 3 is a socket. It has no `pid` if it could not be made. */
   spawn(): ChildProcess {
-    const { perl, folder, orphanMs } = this.settings;
+    const { perl, folder, unheardMs } = this.settings;
     const limits = { outputBytes: LIMITS.logBytes, tailBytes: TAIL_BYTES, chunkBytes: LIMITS.logChunkBytes };
-    const settings = Object.entries({ lockFile: folder.lock, socketFolder: this.path, orphanMs, ...limits });
+    const settings = Object.entries({
+      folder: folder.path,
+      lock: folder.lock,
+      socketFolder: this.path,
+      unheardMs,
+      ...limits,
+    });
     const newLog = join(this.path, 'new.log');
     const stderr = this.tryTo("open a keeper's log", () => fs.openSync(newLog, 'a', 0o600));
     try {

@@ -1,27 +1,82 @@
 import { Socket } from 'node:net';
+import { setTimeout as delay } from 'node:timers/promises';
+import type { Stop } from '../../core/index.js';
 import { identify, isAlive, type ProcessIdentity, signalAll } from '../processes.js';
 import type { KeeperFolder } from './keeper-folder.js';
 import {
   decodeLine,
   encodeFrame,
+  type Enforced,
   KEEPER_PROTOCOL_VERSION,
+  type KeeperHello,
   type KeeperMessage,
   type KeeperRequest,
   type KeeperResult,
   type RunRequest,
-  type StopSignal,
 } from './protocol.js';
 
 const POLL_MS = 100;
+/** A keeper whose socket was deleted makes a new one within a second. */
+const ANSWER_MS = 10_000;
+
+/** A living keeper that an earlier worker started. */
+export interface Survivor {
+  identity: ProcessIdentity;
+  /** It has answered in this worker's version of the protocol. */
+  talks: boolean;
+}
 
 /** Hears about one attempt. `ended` or `gone` is the last call. */
 export interface KeeperListener {
   started(leaderPid: number): void;
+  enforced(enforced: Enforced): void;
   /** The spool file may have grown. */
   output(): void;
   ended(result: KeeperResult): void;
   /** No result will come from the keeper, but it may have left one in the spool. */
   gone(): void;
+}
+
+function readLines(socket: Socket, onLine: (line: string) => void): void {
+  let partial = '';
+  socket.setEncoding('utf8').on('data', (text: string) => {
+    const lines = (partial + text).split('\n');
+    partial = lines.pop() ?? '';
+    for (const line of lines) if (!socket.destroyed) onLine(line);
+  });
+  // The socket closes after an error.
+  socket.on('error', () => undefined);
+}
+
+function firstLine(socket: Socket, timeoutMs: number): Promise<string> {
+  return new Promise((resolve) => {
+    socket.setTimeout(timeoutMs, () => socket.destroy()).on('close', () => resolve(''));
+    readLines(socket, (line) => {
+      resolve(line);
+      socket.destroy();
+    });
+  });
+}
+
+/** What a keeper says it runs. Undefined if it exits, does not answer, or speaks another version. */
+export async function askKeeper(
+  folder: KeeperFolder,
+  keeper: ProcessIdentity,
+): Promise<KeeperHello | undefined> {
+  const giveUpAtMs = performance.now() + ANSWER_MS;
+  for (; isAlive(keeper) && performance.now() < giveUpAtMs; await delay(POLL_MS)) {
+    signalAll([keeper.pid], 'SIGCONT');
+    const socket = folder.connect(keeper.pid);
+    const hello = socket && decodeLine(await firstLine(socket, ANSWER_MS));
+    if (hello?.kind !== 'hello') continue;
+    if (hello.version === KEEPER_PROTOCOL_VERSION) return hello;
+    folder.log.warn(
+      { keeper: keeper.pid, attempt: hello.attempt },
+      `a keeper speaks version ${hello.version} of the protocol, and this worker version ${KEEPER_PROTOCOL_VERSION}`,
+    );
+    return undefined;
+  }
+  return undefined;
 }
 
 /** The worker's end of one keeper process. */
@@ -49,8 +104,6 @@ export class Keeper {
     if (child.pid === undefined || !(socket instanceof Socket)) throw new Error('cannot start a keeper');
     const keeper = new Keeper(folder, child.pid, identify(child.pid));
     keeper.reusable = true;
-    // It is this worker's own program, so requests need not wait for its hello.
-    keeper.socket = socket;
     keeper.greet(socket);
     child.on('close', (exitCode, signal) => {
       if (exitCode !== 0) folder.log.error({ keeper: keeper.pid, exitCode, signal }, 'a keeper failed');
@@ -60,13 +113,8 @@ export class Keeper {
     return keeper;
   }
 
-  /** Reconnects to a living keeper that an earlier worker started. If that fails, its files are watched instead. */
-  static adopt(
-    folder: KeeperFolder,
-    identity: ProcessIdentity,
-    attempt: string,
-    listener: KeeperListener,
-  ): Keeper {
+  /** Reconnects to it. If it does not talk, its files are watched instead. */
+  static adopt(folder: KeeperFolder, { identity, talks }: Survivor, listener: KeeperListener): Keeper {
     const keeper = new Keeper(folder, identity.pid, identity);
     keeper.listener = listener;
     const poll = (): void => {
@@ -74,17 +122,17 @@ export class Keeper {
       keeper.listener?.output();
       setTimeout(poll, POLL_MS);
     };
-    const socket = folder.connect(identity.pid);
-    if (!socket) {
+    const socket = talks ? folder.connect(identity.pid) : undefined;
+    if (socket) keeper.greet(socket.on('close', poll));
+    else {
+      folder.log.warn({ keeper: keeper.pid }, 'cannot reach a keeper; watching its files');
       setImmediate(poll);
-      return keeper;
     }
-    keeper.greet(socket, attempt);
-    socket.on('close', poll).on('error', ({ message: cause }) => {
-      if (keeper.listener)
-        folder.log.warn({ keeper: keeper.pid, attempt, cause }, 'cannot reach a keeper; watching its files');
-    });
     return keeper;
+  }
+
+  get isReachable(): boolean {
+    return this.socket !== undefined;
   }
 
   /** `env` is the task's whole environment. */
@@ -98,13 +146,19 @@ export class Keeper {
     this.send({ kind: 'run', ...request, env: changes });
   }
 
-  /** Has the keeper signal its task's processes. False if it cannot be reached. */
-  signal(signal: StopSignal): boolean {
-    if (!this.socket) return false;
-    this.send({ kind: 'signal', signal });
+  renew(leaseEndsAtMs: number): void {
+    this.send({ kind: 'renew', leaseEndsAtMs });
+  }
+
+  stop({ termAtMs, killAtMs }: Stop): void {
+    this.send({ kind: 'stop', termAtMs: Math.floor(termAtMs), killAtMs: Math.floor(killAtMs) });
     // A task can stop its parent.
-    signalAll([this.pid], 'SIGCONT');
-    return true;
+    this.signal('SIGCONT');
+  }
+
+  /** Signals the keeper itself. */
+  signal(signal: 'SIGCONT' | 'SIGUSR1'): void {
+    if (this.identity ? isAlive(this.identity) : this.isReachable) signalAll([this.pid], signal);
   }
 
   /** Only once its last result is in the journal. Resolves when a keeper that this worker started has exited. */
@@ -118,22 +172,14 @@ export class Keeper {
     this.socket?.write(encodeFrame(request));
   }
 
-  /** `adopted` is the attempt that the keeper should have already. */
-  private greet(socket: Socket, adopted?: string): void {
-    let partial = '';
-    socket.setEncoding('utf8').on('data', (text: string) => {
-      const lines = (partial + text).split('\n');
-      partial = lines.pop() ?? '';
-      for (const line of lines) {
-        if (socket.destroyed) return;
-        const message = decodeLine(line);
-        if (!message) this.folder.log.warn({ keeper: this.pid, line }, "ignored a keeper's unknown message");
-        else if (message.kind === 'hello') this.onHello(socket, message, adopted);
-        else this.onMessage(message);
-      }
+  /** Its version is known to be this worker's, so requests need not wait for its hello. */
+  private greet(socket: Socket): void {
+    this.socket = socket;
+    readLines(socket, (line) => {
+      const message = decodeLine(line);
+      if (message) this.onMessage(message);
+      else this.folder.log.warn({ keeper: this.pid, line }, "ignored a keeper's unknown message");
     });
-    // The socket closes after an error.
-    socket.on('error', () => undefined);
     socket.on('close', () => {
       this.socket = undefined;
       this.reusable = false;
@@ -141,25 +187,12 @@ export class Keeper {
     socket.write(encodeFrame({ kind: 'hello', version: KEEPER_PROTOCOL_VERSION }));
   }
 
-  private onHello(socket: Socket, hello: Extract<KeeperMessage, { kind: 'hello' }>, adopted?: string): void {
-    if (hello.version !== KEEPER_PROTOCOL_VERSION) {
-      this.folder.log.warn(
-        { keeper: this.pid, attempt: hello.attempt },
-        `a keeper speaks version ${hello.version} of the protocol, and this worker version ${KEEPER_PROTOCOL_VERSION}; watching its files`,
-      );
-      socket.destroy();
-    } else if (adopted !== undefined && adopted !== hello.attempt) {
-      // The earlier worker died between noting the keeper and asking it.
-      socket.destroy();
-      this.takeListener()?.gone();
-    } else {
-      this.socket = socket;
-      this.folder.forwardLog(this.pid);
-    }
-  }
-
-  private onMessage(message: Exclude<KeeperMessage, { kind: 'hello' }>): void {
+  private onMessage(message: KeeperMessage): void {
     switch (message.kind) {
+      case 'hello':
+        return this.folder.forwardLog(this.pid);
+      case 'enforced':
+        return this.listener?.enforced(message);
       case 'started':
         return this.listener?.started(message.pid);
       case 'output':

@@ -1,7 +1,5 @@
-import type { Log } from '#runtime';
-import type { ProcessIdentity } from '../processes.js';
-import { Keeper, type KeeperListener } from './keeper.js';
-import { KeeperFolder, type KeeperSettings } from './keeper-folder.js';
+import { Keeper, type KeeperListener, type Survivor } from './keeper.js';
+import type { KeeperFolder } from './keeper-folder.js';
 
 const IDLE_MS = 30_000;
 /** The C library never frees a variable's earlier values, so a keeper slowly grows. */
@@ -9,13 +7,10 @@ const MAX_RUNS = 1000;
 
 /** Keepers between attempts. There are never more than the most attempts that lately ran at once. */
 export class KeeperPool {
-  private readonly folder: KeeperFolder;
   private idle: { keeper: Keeper; sinceMs: number }[] = [];
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(settings: KeeperSettings, log: Log) {
-    this.folder = new KeeperFolder(settings, log);
-  }
+  constructor(private readonly folder: KeeperFolder) {}
 
   take(): Keeper {
     for (let next = this.idle.pop(); next; next = this.idle.pop())
@@ -23,8 +18,8 @@ export class KeeperPool {
     return Keeper.start(this.folder);
   }
 
-  adopt(identity: ProcessIdentity, attempt: string, listener: KeeperListener): Keeper {
-    return Keeper.adopt(this.folder, identity, attempt, listener);
+  adopt(survivor: Survivor, listener: KeeperListener): Keeper {
+    return Keeper.adopt(this.folder, survivor, listener);
   }
 
   /** Only once its last result is in the journal: its next request makes it forget that. */

@@ -1,10 +1,8 @@
 // The worker's half of the protocol that ../../keeper/Protocol.pm describes.
 import { z } from 'zod';
 
-export const KEEPER_PROTOCOL_VERSION = 1;
+export const KEEPER_PROTOCOL_VERSION = 2;
 const LENGTH_BYTES = 4;
-
-export type StopSignal = 'SIGTERM' | 'SIGKILL';
 
 export type RunRequest = {
   attempt: string;
@@ -18,12 +16,20 @@ export type RunRequest = {
   command: string[];
   /** Changes since the keeper's last run: `NAME=value` sets a variable, and `NAME` removes one. */
   env: string[];
+  timeoutMs?: number;
+  graceMs: number;
+  leaseEndsAtMs?: number;
+  /** How long the task goes on without a worker. */
+  orphanMs?: number;
+  /** What the keeper tells the next worker, whose journal may be gone. */
+  memo: string;
 };
 
 export type KeeperRequest =
   | { kind: 'hello'; version: number }
   | ({ kind: 'run' } & RunRequest)
-  | { kind: 'signal'; signal: StopSignal }
+  | { kind: 'renew'; leaseEndsAtMs: number }
+  | { kind: 'stop'; termAtMs: number; killAtMs: number }
   | { kind: 'retire' };
 
 type Fields = Record<string, string | number | string[] | number[] | undefined>;
@@ -44,14 +50,21 @@ export function encodeFrame(fields: Fields): Buffer {
   return frame;
 }
 
+const stoppedFor = z.enum(['STOPPED', 'TIMEOUT']).optional();
+
+/** What a keeper has done about its task's deadlines. `pausedMs` is of the pauses that are over. */
+const enforced = z.object({ paused: z.boolean(), pausedMs: z.int(), stoppedFor });
+export type Enforced = z.infer<typeof enforced>;
+
 const keeperMessage = z.discriminatedUnion('kind', [
-  z.object({ kind: z.literal('hello'), version: z.int(), attempt: z.string() }),
+  z.object({ kind: z.literal('hello'), version: z.int(), attempt: z.string(), memo: z.string().optional() }),
+  enforced.extend({ kind: z.literal('enforced') }),
   z.object({ kind: z.literal('started'), pid: z.int() }),
   z.object({ kind: z.literal('output') }),
   z.object({ kind: z.literal('log'), text: z.string() }),
   z.object({
     kind: z.literal('failed'),
-    step: z.enum(['fork', 'cgroup', 'user', 'folder', 'program']),
+    step: z.enum(['lease', 'fork', 'cgroup', 'user', 'folder', 'program']),
     errno: z.int(),
   }),
   z.object({
@@ -64,9 +77,16 @@ const keeperMessage = z.discriminatedUnion('kind', [
     unstoredBytes: z.int(),
     /** The keeper killed the task, for want of a worker or because it was itself told to go. */
     abandoned: z.boolean(),
+    /** It did so because the task had been paused for too long. */
+    unheard: z.boolean().optional(),
+    /** Keepers of release 0.1.0 give none of these. */
+    ranMs: z.int().optional(),
+    pausedMs: z.int().optional(),
+    stoppedFor,
   }),
 ]);
 export type KeeperMessage = z.infer<typeof keeperMessage>;
+export type KeeperHello = Extract<KeeperMessage, { kind: 'hello' }>;
 export type KeeperResult = Extract<KeeperMessage, { kind: 'failed' | 'ended' }>;
 
 /** Undefined if it is not a message that this worker knows. Unknown fields are dropped. */

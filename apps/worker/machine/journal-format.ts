@@ -1,0 +1,91 @@
+import { z } from 'zod';
+import { attemptReport, BerthError, count, id } from '#contracts';
+import type { JournalEntry } from '../core/index.js';
+
+/** Covers the spool files too. */
+export const VERSION = 1;
+
+const processIdentity = z.object({ pid: z.int().positive(), ticks: count, boot: z.string() });
+const stopCause = z.enum(['STOPPED', 'TIMEOUT']);
+export type StopCause = z.infer<typeof stopCause>;
+
+/** When it was handed to its keeper, by the wall clock and by the boot's. */
+const launched = z.object({ atMs: count, uptimeMs: z.number() });
+
+/** What the machine needs in order to find an attempt's processes again, and to tell how it ended. */
+const processNote = z.object({
+  keeper: processIdentity.optional(),
+  leader: processIdentity.optional(),
+  /** Those that lead another process group than the leader's. */
+  groupLeaders: z.array(processIdentity).optional(),
+  /** Release 0.1.0 did not note it. */
+  launched: launched.optional(),
+  /** Why it was signalled. */
+  stopping: stopCause.optional(),
+  /** The peak at which the worker killed it. */
+  oomBytes: count.optional(),
+});
+export type ProcessNote = z.infer<typeof processNote>;
+
+const journalEntry = z.object({
+  attempt: id,
+  memoryBytes: count,
+  graceMs: count,
+  timeoutMs: count.optional(),
+  leaseMs: count.optional(),
+  startedAtMs: count,
+  ended: attemptReport.options[3].optional(),
+}) satisfies z.ZodType<JournalEntry>;
+
+/** What a keeper holds for the next worker, whose journal may be gone. */
+export const memo = z.object({ entry: journalEntry, launched });
+export type Memo = z.infer<typeof memo>;
+
+const header = z.object({
+  version: z.literal(VERSION),
+  id,
+  /** The boot in which writes that were never synced may have followed. Absent after an orderly close. */
+  boot: z.string().optional(),
+  /** Where it was last opened. */
+  opened: z.object({ boot: z.string(), lock: z.string() }).optional(),
+  /** How many entries it had ever had, less those that follow this line. */
+  starts: count.optional(),
+});
+export type Header = z.infer<typeof header>;
+
+/** Each line of the file. Later ones override earlier ones. */
+const line = z.union([
+  z.object({ header }),
+  // Release 0.1.0 kept `stopping` here.
+  z.object({ put: journalEntry.extend({ stopping: stopCause.optional() }) }),
+  z.object({ note: processNote, attempt: id }),
+  z.object({ remove: id }),
+]);
+export type Line = z.infer<typeof line>;
+
+const laterHeader = z.object({ header: z.object({ version: z.int().gt(VERSION) }) });
+
+/** Undefined unless the text is JSON of that shape. */
+export function decodeAs<T>(schema: z.ZodType<T>, text: string): T | undefined {
+  try {
+    return schema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+export function encodeLines(lines: Line[]): Buffer {
+  return Buffer.from(lines.map((each) => `${JSON.stringify(each)}\n`).join(''));
+}
+
+/** A damaged line is undefined. A last line without its end was cut short, and nothing was done on its word. */
+export function decodeLines(text: string, path: string): (Line | undefined)[] {
+  const texts = text.split('\n').slice(0, -1);
+  const later = decodeAs(laterHeader, texts[0] ?? '');
+  if (later)
+    throw new BerthError(
+      'invalid',
+      `${path} is of version ${later.header.version}; this worker reads ${VERSION}`,
+    );
+  return texts.map((each) => decodeAs(line, each));
+}
