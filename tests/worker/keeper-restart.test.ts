@@ -1,9 +1,8 @@
 // A real worker that is killed and started again, and the keepers that it left.
 import fs from 'node:fs';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { afterEach, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
-import { MockGateway, until } from './mock-gateway.js';
+import { afterEach, beforeEach, describe, expect, it } from 'vitest';
+import { MockGateway, stateOf, type Task, until } from './mock-gateway.js';
 
 let gateway: MockGateway;
 beforeEach(() => {
@@ -23,25 +22,31 @@ const logged = (text: string) =>
       .find((line) => line.includes(text)),
   ).then(JSON.parse);
 
+/** Makes the keepers of a running worker those of another release. */
+type Patch = Record<string, [string | RegExp, string]>;
+
+/** As release 0.1.0: another title, no socket, and no deadlines. */
+const WITHOUT_SOCKET: Patch = {
+  'main.pl': [' lock=$settings{lock}', '/state/lock'],
+  'Listener.pm': ['sub listen_on {', 'sub listen_on { return;'],
+  'Task.pm': ['sub enforce_deadlines {', 'sub enforce_deadlines { return;'],
+};
+
 /** Starts a worker and a task, and kills the worker. */
-async function orphan(line: string, flags = ['--orphan-timeout', '5m']) {
+async function orphan(line: string, flags = ['--orphan-timeout', '5m'], patch: Patch = {}, task: Task = {}) {
   await gateway.start(flags);
-  const attempt = gateway.put(['sh', '-c', `echo $PPID; ${line}`], { graceMs: 50_000 });
+  for (const [name, [from, to]] of Object.entries(patch)) {
+    const source = fs.readFileSync(keeperFile(`program/${name}`), 'utf8');
+    expect(source).toMatch(from);
+    fs.writeFileSync(
+      keeperFile(`program/${name}`),
+      source.replace(from, () => to),
+    );
+  }
+  const attempt = gateway.put(['sh', '-c', `echo $PPID; ${line}`], { graceMs: 50_000, ...task });
   const keeper = Number(await until(() => gateway.output(attempt)));
   await gateway.signal('SIGKILL');
   return { attempt, keeper };
-}
-
-/** Answers in the place of a keeper, whose task runs on. */
-function answerFor(keeper: number, messages: object[]) {
-  fs.rmSync(keeperFile(`${keeper}.sock`));
-  const server = createServer((socket) => {
-    socket.on('error', () => undefined).end(messages.map((each) => `${JSON.stringify(each)}\n`).join(''));
-    socket.resume();
-  }).listen(keeperFile(`${keeper}.sock`));
-  onTestFinished(() => {
-    server.close();
-  });
 }
 
 describe('a restarted worker', () => {
@@ -60,39 +65,55 @@ describe('a restarted worker', () => {
 
   it('stops a task whose keeper has no socket, and gives its children their grace period', async () => {
     const child = `trap '${gate('go')}; echo saved; exit' TERM; touch ${at('ready')}; while :; do sleep 0.02; done`;
-    const { attempt, keeper } = await orphan(`setsid sh -c "${child}" & echo $$ >${at('leader')}; wait`);
+    const { attempt, keeper } = await orphan(
+      `setsid sh -c "${child}" & echo $$ >${at('leader')}; wait`,
+      undefined,
+      WITHOUT_SOCKET,
+    );
     await until(() => fs.existsSync(at('ready')));
     const leader = await until(
       () => fs.existsSync(at('leader')) && parseInt(fs.readFileSync(at('leader'), 'utf8')),
     );
-    fs.rmSync(keeperFile(`${keeper}.sock`));
     await gateway.start();
-    expect(await logged('cannot reach a keeper')).toMatchObject({ keeper, attempt });
+    expect(await logged('cannot reach a keeper')).toMatchObject({ keeper });
     gateway.update(attempt, { phase: 'stop' });
     await until(() => !fs.existsSync(`/proc/${leader}`));
     openGate('go');
     expect(await gateway.outcome(attempt)).toMatchObject({ reason: 'STOPPED', stdout: `${keeper}\nsaved\n` });
   });
 
-  it('says so when a keeper speaks another version, and loses nothing', async () => {
-    const { attempt, keeper } = await orphan(`${gate('go')}; echo more; exit 8`);
-    answerFor(keeper, [
-      { kind: 'hello', version: 99, attempt },
-      { kind: 'failed', step: 'fork', errno: 1 },
-    ]);
+  it('enforces the timeout of such a task', async () => {
+    const { attempt } = await orphan(`trap '' TERM; sleep 600`, undefined, WITHOUT_SOCKET, {
+      timeoutMs: 1000,
+      graceMs: 100,
+    });
     await gateway.start();
-    await logged('a keeper speaks version 99 of the protocol, and this worker version 1');
+    expect(await gateway.outcome(attempt)).toMatchObject({ reason: 'TIMEOUT', signal: 'SIGKILL' });
+  });
+
+  it('ends such a task before its hello if the journal is gone', async () => {
+    const { attempt, keeper } = await orphan('sleep 600', undefined, WITHOUT_SOCKET);
+    fs.rmSync(at('worker/state/journal.jsonl'));
+    await gateway.start();
+    expect(stateOf(keeper)).toBeUndefined();
+    expect(await gateway.outcome(attempt)).toMatchObject({ reason: 'LOST', stdout: `${keeper}\n` });
+  });
+
+  it('says so when a keeper speaks another version, and loses nothing', async () => {
+    const patch: Patch = { 'Protocol.pm': ['$VERSION, quoted($attempt)', '99, quoted($attempt)'] };
+    const { attempt, keeper } = await orphan(`${gate('go')}; echo more; exit 8`, undefined, patch);
+    await gateway.start();
+    await logged('a keeper speaks version 99 of the protocol, and this worker version 2');
     openGate('go');
     expect(await gateway.outcome(attempt)).toMatchObject({ exitCode: 8, stdout: `${keeper}\nmore\n` });
   });
 
   it('ignores the fields and kinds that it does not know', async () => {
-    const { attempt, keeper } = await orphan(`${gate('go')}; exit 9`);
-    answerFor(keeper, [
-      { kind: 'hello', version: 1, attempt, colour: 'red' },
-      { kind: 'dance' },
-      { kind: 'log', text: 'still understood', shape: 'round' },
-    ]);
+    const more =
+      '"colour":"red"}\n{"kind":"dance"}\n{"kind":"log","text":"still understood","shape":"round"}';
+    const patch: Patch = { 'Protocol.pm': ['"memo":%s}', `"memo":%s,${more}`] };
+    const { attempt } = await orphan(`${gate('go')}; exit 9`, undefined, patch);
+    gateway.stdout = '';
     await gateway.start();
     await logged('keeper: still understood');
     openGate('go');

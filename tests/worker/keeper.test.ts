@@ -7,7 +7,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { afterEach, beforeEach, describe, expect, it } from 'vitest';
-import { until } from './mock-gateway.js';
+import { recorder, stateOf, until, uptimeMs } from './mock-gateway.js';
 
 const SOURCE = join(import.meta.dirname, '../../apps/worker/keeper');
 const isRoot = process.getuid?.() === 0;
@@ -294,6 +294,104 @@ describe('signals', () => {
       text: 'attempt a1: killed the task: the keeper got SIGTERM',
     });
     expect(await exitCode).toBe(0);
+  });
+});
+
+describe('deadlines', () => {
+  const LONG_MS = 600_000;
+  const renew = (worker: Worker) => worker.send({ kind: 'renew', leaseEndsAtMs: uptimeMs() + LONG_MS });
+  /** The task has a second to set itself up. */
+  async function pausedKeeper(line: string, fields: Fields = {}, settings: Fields = {}) {
+    const keeper = startKeeper(settings);
+    await keeper.worker.hello().next('hello');
+    const leaseEndsAtMs = uptimeMs() + 1000;
+    keeper.worker.run('a1', ['bash', '-c', line], { leaseEndsAtMs, ...fields });
+    const { pid: leader } = await keeper.worker.next('started');
+    expect(await keeper.worker.next('enforced')).toMatchObject({ paused: true });
+    return { ...keeper, leader, leaseEndsAtMs };
+  }
+
+  it('pause a whole tree, keep it paused, and give it back as it was', async () => {
+    const daemon = recorder(at('times'));
+    const { worker, leader, leaseEndsAtMs } = await pausedKeeper(
+      `(setsid sh -c 'echo $$ >${at('daemon')}; ${daemon.line}' &)
+      sleep 600 & kill -STOP $!; echo $! >${at('stopped')}
+      set -m; sh -c '${gate('go')}; exit 3'; echo job gave $?; cut -d' ' -f3 /proc/$(cat ${at('stopped')})/stat`,
+    );
+    expect(daemon.timesMs().at(-1)).toBeLessThan(leaseEndsAtMs + 1000);
+    expect(stateOf(leader)).toBe('T');
+    const pid = Number(fs.readFileSync(at('daemon'), 'utf8'));
+    process.kill(pid, 'SIGCONT');
+    // With its child stopped before exec, a shell waits in the kernel.
+    await until(() => ['T', 'D'].includes(stateOf(pid) ?? ''));
+    const renewedAtMs = uptimeMs();
+    renew(worker);
+    await until(() => daemon.timesMs().at(-1)! > renewedAtMs);
+    openGate('go');
+    const { pausedMs, ...result } = await worker.next('ended');
+    expect([result.status, spooled('a1').stdout]).toEqual([0, 'job gave 3\nT\n']);
+    expect(pausedMs).toBeGreaterThanOrEqual(renewedAtMs - leaseEndsAtMs);
+  });
+
+  it('freeze a cgroup instead, and do not count the pause against the timeout', async () => {
+    fs.writeFileSync(at('cgroup.freeze'), '0');
+    const { worker, leader, leaseEndsAtMs } = await pausedKeeper('exec sleep 600', {
+      cgroup: dir,
+      timeoutMs: 1300,
+      graceMs: LONG_MS,
+    });
+    await until(
+      () => uptimeMs() > leaseEndsAtMs + 500 && fs.readFileSync(at('cgroup.freeze'), 'utf8') === '1',
+    );
+    expect(stateOf(leader)).toBe('S');
+    const result = await renew(worker).next('ended');
+    expect(result).toMatchObject({ status: 15, stoppedFor: 'TIMEOUT' });
+    expect(Number(result.ranMs) - Number(result.pausedMs)).toBeGreaterThanOrEqual(1299);
+    expect(fs.readFileSync(at('cgroup.freeze'), 'utf8')).toBe('0');
+  });
+
+  it('kill a paused task at the earliest time asked for, and never wake it', async () => {
+    const task = recorder(at('times'));
+    const { worker } = await pausedKeeper(
+      `trap 'touch ${at('woke')}' TERM; set -m; (trap '' HUP; ${task.line}) & wait`,
+    );
+    const recorded = task.timesMs();
+    const killAtMs = uptimeMs() + 200;
+    worker
+      .send(TERMINATE)
+      .send({ ...TERMINATE, killAtMs })
+      .send(TERMINATE);
+    expect(await worker.next('ended')).toMatchObject({ status: 9, stoppedFor: 'STOPPED' });
+    expect(uptimeMs()).toBeGreaterThanOrEqual(killAtMs - 10);
+    expect([task.timesMs(), fs.existsSync(at('woke'))]).toEqual([recorded, false]);
+  });
+
+  it('kill a task that stays paused', async () => {
+    const { worker } = await pausedKeeper('sleep 600', {}, { unheardMs: 300 });
+    expect(await worker.next('ended')).toMatchObject({ status: 9, abandoned: true, unheard: true });
+  });
+
+  it('keep a task whose lease has lapsed from starting', async () => {
+    const { worker } = startKeeper();
+    worker.hello().run('a1', ['touch', at('ran')], { leaseEndsAtMs: uptimeMs() });
+    expect(await worker.next('failed')).toMatchObject({ step: 'lease' });
+    expect(fs.existsSync(at('ran'))).toBe(false);
+  });
+
+  it('hold with no worker, though the task keeps stopping its keeper and ignores SIGTERM', async () => {
+    const line = `trap '' TERM; while :; do kill -STOP $PPID; sleep 0.05; done`;
+    const keeper = startKeeper();
+    keeper.worker.hello().run('a1', sh(line), { timeoutMs: 200, graceMs: 100 }).socket.destroySoon();
+    await keeper.exitCode;
+    expect(storedResult('a1')).toMatchObject({ status: 9, stoppedFor: 'TIMEOUT', abandoned: false });
+  });
+
+  it("a killed keeper takes its task's process group with it", async () => {
+    const fields: Fields = isRoot ? { uid: NOBODY, groups: [NOBODY] } : {};
+    const { child, leader } = await busyKeeper('env -i sleep 600 & echo $!; wait', fields);
+    const member = await until(() => spooled('a1').stdout.split('\n')[1]);
+    child.kill('SIGKILL');
+    await until(() => !stateOf(leader) && !stateOf(member));
   });
 });
 

@@ -1,11 +1,19 @@
 import { deepStrictEqual } from 'node:assert';
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { createServer } from 'node:http';
 import { createServer as createTlsServer, type ServerOptions } from 'node:https';
 import type { AddressInfo } from 'node:net';
-import { tmpdir } from 'node:os';
+import { tmpdir, uptime } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { type WebSocket, WebSocketServer } from 'ws';
@@ -49,6 +57,31 @@ export function processesWith(text: string): number[] {
   };
   return readdirSync('/proc').filter(matches).map(Number);
 }
+
+/** The letter that ps shows. Undefined once the process has exited, reaped or not. */
+export function stateOf(pid: unknown): string | undefined {
+  try {
+    return /\) ([^Z]) [^)]*$/.exec(readFileSync(`/proc/${Number(pid)}/stat`, 'utf8'))?.[1];
+  } catch {
+    return undefined;
+  }
+}
+
+/** A task that appends the uptime to the file every 20 ms, and what it has recorded there. */
+export function recorder(path: string): { line: string; timesMs(): number[] } {
+  return {
+    line: `while :; do read now idle </proc/uptime; echo $now >>${path}; sleep 0.02; done`,
+    timesMs: () =>
+      existsSync(path)
+        ? readFileSync(path, 'utf8')
+            .split('\n')
+            .slice(0, -1)
+            .map((now) => Number(now) * 1000)
+        : [],
+  };
+}
+
+export const uptimeMs = (): number => Math.round(uptime() * 1000);
 
 /** Plays the gateway for one real worker process, and checks all it says against the protocol. */
 export class MockGateway {

@@ -48,7 +48,7 @@ export class HealthCommand implements HealthCheck {
     const { line, timeoutMs } = this.settings;
     return new Promise((resolve, reject) => {
       // One pipe for both streams keeps their order.
-      const child = spawn('/bin/sh', ['-c', `exec 2>&1\n${line}`], {
+      const child = spawn('/bin/sh', ['-c', 'exec /bin/sh -c "$0" 2>&1', line], {
         detached: true,
         stdio: ['ignore', 'pipe', 'ignore'],
       });

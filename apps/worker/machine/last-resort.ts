@@ -94,6 +94,7 @@ export class LastResort {
       return true;
     }
     if (this.pausedAtMs !== undefined) {
+      if (uptimeMs >= this.leaseEndsAtMs) return true;
       this.pausedMs += uptimeMs - this.pausedAtMs;
       this.pausedAtMs = undefined;
       target.signal('SIGCONT');
