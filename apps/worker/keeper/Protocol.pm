@@ -34,9 +34,8 @@ sub decode {
   my $kind = $message{kind} // die "kind: is required\n";
   for my $name (@{ $REQUIRED_FIELDS{$kind} // [] }) {
     die "$kind.$name: is required\n" if !defined $message{$name};
-  }
-  for my $name (qw(leaseEndsAtMs termAtMs killAtMs)) {
-    die "$kind.$name: is not a number\n" if ($message{$name} // 0) !~ /^-?\d+(?:\.\d+)?\z/;
+    next if substr($name, -4) ne 'AtMs';
+    die "$kind.$name: is not a number\n" if $message{$name} !~ /^-?\d+(?:\.\d+)?\z/;
   }
   return \%message;
 }
