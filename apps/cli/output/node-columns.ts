@@ -43,7 +43,7 @@ function formatStrike({ job, reason, exitCode, signal }: Strike): string {
 function formatQuarantine({ owner, problem, strikes = [], probation }: Quarantine): string {
   const state = `${probation ? 'on probation' : 'quarantined'}${owner ? ` for ${owner}` : ''}`;
   const failures = strikes.slice(-SHOWN_STRIKES).map(formatStrike).join(', ') || 'jobs kept failing';
-  return `${state}: ${problem === undefined ? failures : `health command ${shortened(problem, PROBLEM_LENGTH)}`}`;
+  return `${state}: ${problem === undefined ? failures : shortened(problem, PROBLEM_LENGTH)}`;
 }
 
 export const nodeColumns: Columns<NodeSummary> = {

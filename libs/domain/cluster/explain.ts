@@ -120,7 +120,7 @@ export function tellKeptOff({ nodes }: Cluster, work: Job | Group, name: string)
   );
   if (!quarantine) return undefined;
   const { owner, problem, untilMs = 0 } = quarantine;
-  if (problem !== undefined) return `${name} is quarantined by its health command: ${problem}`;
+  if (problem !== undefined) return `${name} is quarantined: ${problem}`;
   return `${name} is quarantined${owner ? ` for ${owner}` : ''}, since different jobs kept failing there; it is tried again by ${timeOfDay(untilMs)}`;
 }
 

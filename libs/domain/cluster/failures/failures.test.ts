@@ -272,7 +272,7 @@ describe('a quarantine', () => {
     const job = site.submit(ON_BAD);
     site.wait(7_200_000);
     expect(site.run()).toBe(0);
-    expect(site.why(job).details).toEqual(['bad is quarantined by its health command: exit 1: no disk']);
+    expect(site.why(job).details).toEqual(['bad is quarantined: exit 1: no disk']);
     site.say('bad', { kind: 'health' });
     expect(site.run()).toBe(1);
   });

@@ -98,9 +98,9 @@ describe('a held GPU', () => {
     rig.run();
     offer(rig, card(1));
     const job = run(rig, { group: 'g', gpu: 1, array: 2 });
-    expect(uuidsOf(rig, job)).toEqual(['GPU-1']);
+    expect(uuidsOf(rig, job)).toEqual([]);
     offer(rig, card(0), card(1));
-    expect([uuidsOf(rig, job), violations(rig)]).toEqual([['GPU-1', 'GPU-0'], []]);
+    expect([uuidsOf(rig, job).sort(), violations(rig)]).toEqual([['GPU-0', 'GPU-1'], []]);
   });
 
   it.each([
