@@ -41,3 +41,16 @@ export const quarantine = quarantineScope.extend({
 /** On probation it lets one task of each owner through. */
 export const quarantineState = quarantine.extend({ probation: z.literal(true).optional() });
 export type Quarantine = z.infer<typeof quarantineState>;
+
+const SHOWN_STRIKES = 3;
+
+function formatStrike({ job, reason, exitCode, signal }: Strike): string {
+  if (reason !== 'EXITED') return `${job} ${reason === 'TIMEOUT' ? 'timed out' : 'could not start'}`;
+  return `${job} ${signal ? `got ${signal}` : `exited ${exitCode}`}`;
+}
+
+export function formatQuarantine({ owner, problem, strikes = [], probation }: Quarantine): string {
+  const state = `${probation ? 'on probation' : 'quarantined'}${owner ? ` for ${owner}` : ''}`;
+  const failures = strikes.slice(-SHOWN_STRIKES).map(formatStrike).join(', ') || 'jobs kept failing';
+  return `${state}: ${problem ?? failures}`;
+}

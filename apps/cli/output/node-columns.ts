@@ -1,17 +1,15 @@
 import {
   formatBytes,
   formatMillis,
+  formatQuarantine,
   NODE_NAME_LABEL,
   own,
   type NodeSummary,
-  type Quarantine,
-  type Strike,
 } from '#contracts';
 import { formatDeadline, shortened } from './format.js';
 import type { Columns } from './table.js';
 
-const SHOWN_STRIKES = 3;
-const PROBLEM_LENGTH = 80;
+const QUARANTINE_LENGTH = 160;
 
 function formatGpus({ gpus }: NodeSummary): string {
   const models = [...new Set(gpus.map(({ model }) => model))];
@@ -35,17 +33,6 @@ function formatPause({ pause, withheldBytes }: NodeSummary): string {
     .join('; ');
 }
 
-function formatStrike({ job, reason, exitCode, signal }: Strike): string {
-  if (reason !== 'EXITED') return `${job} ${reason === 'TIMEOUT' ? 'timed out' : 'could not start'}`;
-  return `${job} ${signal ? `got ${signal}` : `exited ${exitCode}`}`;
-}
-
-function formatQuarantine({ owner, problem, strikes = [], probation }: Quarantine): string {
-  const state = `${probation ? 'on probation' : 'quarantined'}${owner ? ` for ${owner}` : ''}`;
-  const failures = strikes.slice(-SHOWN_STRIKES).map(formatStrike).join(', ') || 'jobs kept failing';
-  return `${state}: ${problem === undefined ? failures : shortened(problem, PROBLEM_LENGTH)}`;
-}
-
 export const nodeColumns: Columns<NodeSummary> = {
   NAME: (node) => node.name,
   STATE: (node) => node.state,
@@ -61,7 +48,8 @@ export const nodeColumns: Columns<NodeSummary> = {
   DRAIN: (node) => node.drain?.reason,
   DEADLINE: (node) => node.drain && formatDeadline(node.drain),
   ADMISSION: formatPause,
-  QUARANTINE: (node) => node.quarantines?.map(formatQuarantine).join('; '),
+  QUARANTINE: (node) =>
+    node.quarantines?.map((it) => shortened(formatQuarantine(it), QUARANTINE_LENGTH)).join('; '),
   VERSION: (node) => node.version ?? 'unknown',
   LABELS: (node) =>
     Object.entries(node.labels)

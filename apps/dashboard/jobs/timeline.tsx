@@ -31,11 +31,14 @@ function rowsOf({ live, ended }: Result<'job.attempts'>, withLive: boolean): Row
       label: signal ?? `Exit ${exitCode}`,
     };
   });
-  for (const attempt of withLive ? live : [])
-    rows.push({
-      ...attempt,
-      state: attempt.stopping ? 'STOPPING' : attempt.startedAtMs ? 'RUNNING' : 'STARTING',
-    });
+  for (const attempt of withLive ? live : []) {
+    const state = attempt.stopping ? 'STOPPING' : attempt.startedAtMs ? 'RUNNING' : 'STARTING';
+    rows.push(
+      attempt.lapsesAtMs
+        ? { ...attempt, state: 'LOST', label: 'Lost, may still run' }
+        : { ...attempt, state },
+    );
+  }
   return rows.sort((a, b) => a.task - b.task || a.placedAtMs - b.placedAtMs);
 }
 

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import { formatBytes, formatDemand, type NodeDetail } from '#contracts';
+import { formatBytes, formatDemand, formatQuarantine, type NodeDetail } from '#contracts';
 import { useAnswer } from '../live/connection.js';
 import { formatDevices, formatInstant } from '../parts/format.js';
 import { Ago, Link } from '../parts/labels.js';
@@ -69,6 +69,7 @@ function factsOf(node: NodeDetail): Record<string, ReactNode> {
       .join('\n'),
     'Drained for': drain?.reason,
     Deadline: drain?.deadlineAtMs && formatInstant(drain.deadlineAtMs),
+    Quarantine: node.quarantines?.map(formatQuarantine).join('\n'),
     'Paused for': pause?.reason,
     Withheld: withheldBytes && `reservations of ${formatBytes(withheldBytes)} or more`,
   };

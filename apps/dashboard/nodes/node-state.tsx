@@ -9,7 +9,8 @@ function Countdown({ toMs }: { toMs: number }): ReactNode {
   return leftMs > 0 ? ` · ${formatSeconds(leftMs)} left` : ' · deadline passed';
 }
 
-export function NodeState({ node: { state, drain, pause } }: { node: NodeSummary }): ReactNode {
+export function NodeState({ node: { state, drain, pause, quarantines } }: { node: NodeSummary }): ReactNode {
+  if (state === 'ALIVE' && quarantines) return <Badge state="QUARANTINED" />;
   if (state === 'ALIVE' && pause) return <Badge state="PAUSED">Paused · {pause.reason}</Badge>;
   if (state !== 'DRAINING' || drain?.deadlineAtMs === undefined) return <Badge state={state} />;
   return (

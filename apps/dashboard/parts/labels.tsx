@@ -7,9 +7,12 @@ type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'held' | 'idle';
 const WORDS: [Tone, string[]][] = [
   ['good', ['ALIVE', 'SUCCEEDED', 'CREATED']],
   ['busy', ['RUNNING', 'STARTING', 'ALLOCATED', 'REQUESTED']],
-  ['warn', ['PENDING', 'DRAINING', 'DRAINED', 'RESCHEDULING', 'STOPPING', 'GROUP_MOVED', 'GANG_STOPPED']],
+  [
+    'warn',
+    ['PENDING', 'DRAINING', 'DRAINED', 'RESCHEDULING', 'STOPPING', 'LOST', 'GROUP_MOVED', 'GANG_STOPPED'],
+  ],
   ['bad', ['DEAD', 'FAILED', 'OOM', 'TIMEOUT', 'NODE_LOST', 'START_FAILED']],
-  ['held', ['PAUSED']],
+  ['held', ['PAUSED', 'QUARANTINED']],
 ];
 
 export function toneOf(state: string): Tone {
