@@ -16,7 +16,8 @@ my $REPEAT_MS = 1000;
 sub new {
   my ($class) = @_;
   my $self = bless { timers => [map { System::create_timer(POSIX::SIGCONT) // () } 1 .. $TIMERS] }, $class;
-  warn "cannot make a timer, so a stopped keeper stays stopped: $!\n" if $System::IS_SUBREAPER && !@{ $self->{timers} };
+  warn "cannot make a timer, so a stopped keeper stays stopped: $!\n"
+    if $System::IS_SUBREAPER && !@{ $self->{timers} };
   return $self;
 }
 

@@ -278,7 +278,8 @@ sub on_run {
   my ($self, $request) = @_;
   return $self->refuse("it asked to run $request->{attempt} too early") if $self->{task};
   return if $self->{leaving_because};
-  @$self{qw(attempt spool_prefix orphan_ms memo)} = (@$request{qw(attempt spoolPrefix orphanMs)}, $request->{memo} // '');
+  @$self{qw(attempt spool_prefix orphan_ms)} = @$request{qw(attempt spoolPrefix orphanMs)};
+  $self->{memo} = $request->{memo} // '';
   @$self{qw(result output announced_enforcement)} = ();
   @$self{qw(announced_start announced_bytes warnings store_has_failed)} = (0, 0, 0, 0);
   $self->{task} = Task->new($request, $self->{settings});

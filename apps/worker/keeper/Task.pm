@@ -47,7 +47,8 @@ sub start {
   }
   $self->{started_at_ms} = System::now_ms();
   my $lease_ends_at_ms = $request->{leaseEndsAtMs};
-  return { step => 'lease', errno => 0 } if defined $lease_ends_at_ms && $self->{started_at_ms} >= $lease_ends_at_ms;
+  return { step => 'lease', errno => 0 }
+    if defined $lease_ends_at_ms && $self->{started_at_ms} >= $lease_ends_at_ms;
   for (1 .. 3) {
     my @ends = System::open_pipe() or return $self->fail_to_fork;
     push @$owned, @ends;
