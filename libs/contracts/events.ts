@@ -139,7 +139,12 @@ export const eventData = {
     .describe(
       'Its node is dead, but it may still run until its lease has lapsed. It stays live, and its task waits for that.',
     ),
-  'attempt.found': ofAttempt.describe('The worker of a lost attempt came back in time, and it goes on.'),
+  'attempt.found': ofAttempt
+    .extend({
+      /** It had ended already, and its result is in the journal of a worker that has rebooted. */
+      completed: z.literal(true).optional(),
+    })
+    .describe('The worker of a lost attempt came back in time, and it goes on.'),
   'attempt.ended': endedAttempt.describe(
     'The process is gone, or its lease has lapsed. Holds all that billing needs.',
   ),

@@ -86,6 +86,8 @@ export const hello = introduction.extend({
   active: z.array(id),
   /** Attempts that are over, and not yet removed. */
   finished: z.array(id),
+  /** After a reboot, those of them that were seen to end. That holds whoever has the journal, unlike a loss. */
+  completed: z.array(id).optional(),
   shuttingDown: z.boolean().optional(),
   /** What the health command last found wrong. */
   problem: healthProblem.optional(),

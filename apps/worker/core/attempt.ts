@@ -44,6 +44,11 @@ export class Attempt {
     return this.state === 'admitted' || this.state === 'running';
   }
 
+  /** Its processes were seen to end, and were not merely missed. */
+  get isCompleted(): boolean {
+    return this.result !== undefined && this.result.reason !== 'LOST';
+  }
+
   admit(assignment: Assignment): void {
     this.assignment = assignment;
     this.takeTerms(assignment);

@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { KEEPALIVE_MS } from '#contracts';
 import { assigned, FakePorts } from './fake-ports.js';
+import { MemoryJournal } from './memory-journal.js';
 
 let fake: FakePorts;
 /** When the first hello was sent. */
@@ -92,4 +93,22 @@ describe('a lease', () => {
     await pass(9050);
     expect(fake.dials).toHaveLength(2);
   });
+});
+
+it('tells after a reboot which attempts were seen to end, and which were only lost', () => {
+  const journal = Object.assign(new MemoryJournal('journal'), { fromAnotherBoot: true });
+  for (const [attempt, reason] of [
+    ['done', 'EXITED'],
+    ['missed', 'LOST'],
+  ] as const)
+    journal.put({
+      attempt,
+      memoryBytes: 0,
+      graceMs: 0,
+      startedAtMs: 0,
+      ended: { kind: 'ended', attempt, reason },
+    });
+  const rebooted = new FakePorts(journal);
+  rebooted.socket?.opened();
+  expect(rebooted.take('hello')).toMatchObject([{ finished: ['done', 'missed'], completed: ['done'] }]);
 });

@@ -136,6 +136,10 @@ export class Worker {
       offer: settings.offer,
       active: all.filter(({ isActive }) => isActive).map(({ id }) => id),
       finished: all.filter(({ isActive }) => !isActive).map(({ id }) => id),
+      completed:
+        journal.fromAnotherBoot && !this.wasWelcomed
+          ? all.filter(({ isCompleted }) => isCompleted).map(({ id }) => id)
+          : undefined,
       seen: this.connection.seen,
       shuttingDown: this.reconciler.shuttingDown,
       problem: this.health?.problemForHello(),

@@ -54,8 +54,10 @@ export class OverlapCheck extends Check {
     this.nodes.set(name, { worker: lock ?? journal });
   }
 
-  private find(lease: Lease, { attempt, node }: EventData<'attempt.found'>): void {
-    if (this.nodes.get(node)?.worker !== lease.worker)
+  private find(lease: Lease, { attempt, node, completed }: EventData<'attempt.found'>): void {
+    const worker = this.nodes.get(node)?.worker;
+    if (completed) lease.worker = worker;
+    else if (worker !== lease.worker)
       this.report(`attempt ${attempt} is found by another worker than it ran under`);
     lease.lostAtMs = undefined;
   }

@@ -143,6 +143,16 @@ describe('a worker with a copy of the folder', () => {
   });
 });
 
+it('takes a result from the journal of a machine that has rebooted, and waits for the lease of the rest', () => {
+  const { ledger, attempt, id } = given({ atMostOnce: true });
+  const [interrupted] = ledger.start(ledger.submit(), 'a');
+  ledger.cutOff('a');
+  rejoin(ledger, { lock: 'next boot', finished: [attempt, interrupted], completed: [attempt] });
+  ledger.end(attempt);
+  expect(ledger.last('job.ended')).toMatchObject({ job: id, state: 'SUCCEEDED' });
+  expect([...ledger.cluster.lost].map((lost) => lost.id)).toEqual([interrupted]);
+});
+
 it('takes back at once a worker that has lost its journal, and starts nothing twice for it', () => {
   const { ledger } = given();
   ledger.place(ledger.submit(), 'a');

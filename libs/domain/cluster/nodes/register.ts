@@ -39,9 +39,12 @@ function checkSuccession(node: Node, hello: Hello): void {
   }
 }
 
-/** The node's attempts that this worker can speak for. Those that another worker lost wait for their leases. */
+/** The node's attempts that this worker can speak for. Those that another worker lost wait for their leases, unless it has their results. */
 function attemptsUnder(node: Node, hello: Hello): Attempt[] {
-  return [...node.attempts].filter(({ lost }) => !lost || isFrom(lost.worker, hello));
+  const completed = new Set(hello.completed);
+  return [...node.attempts].filter(
+    ({ id, lost }) => !lost || isFrom(lost.worker, hello) || completed.has(id),
+  );
 }
 
 /** An attempt that may have started, and that the worker no longer knows, will never be reported. */
@@ -52,8 +55,11 @@ function* reconcile(context: Context, attempts: Attempt[], hello: Hello, hasNewJ
     attempt.startedAtMs !== undefined ||
     (isCleared(attempt) && (hasNewJournal || !!attempt.job.spec.atMostOnce));
   const gone = new Set(attempts.filter((attempt) => mayHaveStarted(attempt) && !held.has(attempt.id)));
-  for (const attempt of attempts)
-    if (attempt.lost && !gone.has(attempt)) yield { type: 'attempt.found', data: referenceTo(attempt) };
+  for (const attempt of attempts) {
+    if (!attempt.lost || gone.has(attempt)) continue;
+    const completed = isFrom(attempt.lost.worker, hello) ? undefined : true;
+    yield { type: 'attempt.found', data: { ...referenceTo(attempt), completed } };
+  }
   yield* giveUp(context, gone, 'worker-returned', causePosition);
 }
 
