@@ -37,6 +37,8 @@ export const jobSpec = z.strictObject({
   timeoutMs: count.optional(),
   /** Between SIGTERM and SIGKILL on cancel and timeout. */
   graceMs: count,
+  /** The job asked for that grace period, so a drain gives it too. */
+  ownGrace: z.literal(true).optional(),
   maxMemoryBytes: count.optional(),
   atMostOnce: z.literal(true).optional(),
   /** How long a task may run unheard. Absent, the cluster's default holds. */
@@ -146,6 +148,7 @@ export function jobRequestOf(job: JobFields, context: z.RefinementCtx): JobReque
       retries: job.retries ?? 0,
       timeoutMs: job.timeout,
       graceMs: job.grace ?? DEFAULT_GRACE_MS,
+      ownGrace: job.grace === undefined ? undefined : true,
       maxMemoryBytes: job.maxMemory,
       atMostOnce: job.atMostOnce || undefined,
       leaseMs: job.lease,

@@ -1,7 +1,7 @@
 import { didYouMean, type Checked, type Drain, type DrainReason } from '#contracts';
 import type { Cluster } from '../cluster.js';
 import { reject, type Context, type Decision } from '../decision.js';
-import { isEmpty, type Node } from '../entities.js';
+import { isEmpty, type Job, type Node } from '../entities.js';
 import { liftQuarantines } from '../failures/quarantine.js';
 import { groupsOn, moveOffDraining } from '../groups/reschedule.js';
 import { graceOf, stopAttempts } from '../jobs/end.js';
@@ -19,9 +19,10 @@ export function nodeNamed({ nodes }: Cluster, name: string): Node {
 export function* enforceDrain(context: Context, node: Node): Decision {
   if (!node.drain || node.life !== 'alive') return;
   const { deadlineAtMs: killAtMs = Infinity, graceMs, position: causePosition } = node.drain;
-  // A job whose own grace period is longer than the drain's gets it, or what the deadline leaves of it.
+  // A job that asked for a longer grace period than the drain's gets it, or what the deadline leaves of it.
+  const ownGraceMs = (job: Job): number => (job.spec.ownGrace ? graceOf(context.cluster.rules, job) : 0);
   const due = [...node.attempts].filter(
-    ({ job }) => context.nowMs >= killAtMs - Math.max(graceMs, graceOf(context.cluster.rules, job)),
+    ({ job }) => context.nowMs >= killAtMs - Math.max(graceMs, ownGraceMs(job)),
   );
   yield* stopAttempts(context, due, { reason: 'DRAINED', killAtMs, causePosition });
   // The whole gang gets its signal together, so that it can write one checkpoint.
