@@ -37,7 +37,7 @@ it('keeps apart the waiting tasks that need different things', () => {
     [1, 4, 5, 6, 7, 8, 9],
     [0, 2],
   ]);
-  expect(sizes(pendingWithout(ledger.cluster.jobs.get(job), new Set(['a'])))).toEqual([
+  expect(sizes(pendingWithout(ledger.cluster, ledger.cluster.jobs.get(job), new Set(['a'])))).toEqual([
     [[1], 7],
     [[2], 2],
     [[1], 1],
