@@ -1,7 +1,7 @@
 // Runs as root inside the guest of run.js, whose cgroup tree it rearranges.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 // eslint-disable-next-line @nx/enforce-module-boundaries -- run.js copies this test fixture into the guest
 import { MockGateway, processesWith, until } from '../../tests/worker/mock-gateway.js';
 
@@ -36,6 +36,52 @@ async function withWorker(folder, uid, check) {
   await gateway.close();
 }
 
+const perl = (script) => ['perl', '-e', script];
+const fill = (file, mebibytes) => `syswrite ${file}, 'x' x ${MIB} or die $! for 1 .. ${mebibytes};`;
+// These are memfd_create and mmap. 0x40000 is MAP_HUGETLB, and 0x8000 MAP_POPULATE.
+const memfd = (mebibytes) =>
+  `open F, '+<&=', syscall(319, $name = 'm', 0) or die $!; ${fill('F', mebibytes)}`;
+const map = (mebibytes, access, flags, descriptor = -1) =>
+  `syscall(9, 0, ${mebibytes * MIB}, ${access}, ${flags | 0x8000}, ${descriptor}, 0) != -1 or die $!;`;
+const hugePages = (mebibytes, sharing) => map(mebibytes, 3, sharing | 0x40020);
+
+/** The same tasks must give the same figures, whichever way the worker measures. */
+async function proveMeasure(gateway, way) {
+  const peaks = {};
+  async function fits(name, mebibytes, reserved, script) {
+    const { exitCode, stderr, peakMemoryBytes } = await gateway.run(
+      perl(`${script} sleep 6; 1 while wait > 0`),
+      {
+        memoryBytes: reserved * MIB,
+      },
+    );
+    peaks[name] = Math.round((10 * peakMemoryBytes) / MIB) / 10;
+    assert.equal(exitCode, 0, `${name}: ${stderr}`);
+    assert.ok(peaks[name] >= mebibytes && peaks[name] < mebibytes + 10, `${name}: ${peaks[name]} MiB`);
+  }
+  const heap = `vec($x, ${20 * MIB}, 8) = 1;`;
+  await fits('written', 20, 64, `${heap} open F, '>', '/disk/large'; ${fill('F', 150)}`);
+  execFileSync('sync');
+  writeFileSync('/proc/sys/vm/drop_caches', '1');
+  await fits('mapped', 20, 256, `${heap} open F, '<', '/disk/large'; ${map(150, 1, 1, 'fileno F')}`);
+  await fits('forked', 20, 64, `${heap} fork; fork;`);
+  await fits('memfd', 40, 64, `${memfd(40)} ${map(40, 3, 1, 'fileno F')} fork;`);
+  writeFileSync('/dev/shm/given', Buffer.alloc(80 * MIB), { mode: 0o644 });
+  await fits('given', 0, 32, `open F, '<', '/dev/shm/given'; ${map(80, 1, 1, 'fileno F')}`);
+  rmSync('/dev/shm/given');
+  writeFileSync('/proc/sys/vm/nr_hugepages', '24');
+  await fits('hugePrivate', 40, 64, `${hugePages(40, 2)} fork;`);
+  await fits('hugeShared', 40, 64, `${hugePages(40, 1)} fork;`);
+  for (const script of [memfd(100), hugePages(40, 2)]) {
+    const { reason, peakMemoryBytes } = await gateway.run(perl(`${script} sleep 60`), {
+      memoryBytes: 32 * MIB,
+    });
+    assert.deepEqual([reason, peakMemoryBytes >= 32 * MIB], ['OOM', true], script);
+  }
+  writeFileSync('/proc/sys/vm/nr_hugepages', '0');
+  proven(`${way}, memfds and huge pages count once and kill; cache and others' files do not count`, peaks);
+}
+
 const delegated = cgroup('delegated', '700M');
 // setxattr, as systemd does for a unit with Delegate=yes.
 execFileSync('perl', [
@@ -61,12 +107,17 @@ await withWorker(delegated, 0, async (gateway, offer) => {
   await gateway.outcome(holder);
 
   const killed = await gateway.run(hold(300, 0), { attempt: 'greedy', memoryBytes: 64 * MIB });
-  assert.deepEqual([killed.reason, killed.signal], ['OOM', 'SIGKILL']);
+  assert.deepEqual([killed.reason, killed.signal, killed.peakMemoryBytes], ['OOM', 'SIGKILL', 64 * MIB]);
   assert.match(execFileSync('dmesg', { encoding: 'utf8' }), /oom_memcg=\/delegated\/attempt-greedy/);
   proven('the kernel kills a task at its reservation', killed);
-  const fitted = await gateway.run(hold(300, 0), { memoryBytes: 512 * MIB });
+  const fitted = await gateway.run(hold(300, 3), { memoryBytes: 512 * MIB });
   assert.ok(fitted.exitCode === 0 && fitted.peakMemoryBytes > 300 * MIB && fitted.cpuMs > 0);
   proven('the same task succeeds with more', fitted);
+
+  await proveMeasure(gateway, 'under a cgroup');
+  const burst = await gateway.run(perl(`sleep 3; vec($x, ${100 * MIB}, 8) = 1; kill KILL => $$`));
+  assert.ok(burst.peakMemoryBytes > 99 * MIB && burst.peakMemoryBytes < 110 * MIB, JSON.stringify(burst));
+  proven('a burst at the very end is in the peak', burst);
 
   const escape = `echo $$ >${delegated}/cgroup.procs || echo held`;
   const tree = gateway.put(['sh', '-c', `trap '' TERM; (setsid sleep 3601 &); ${escape}; sleep 3601`]);
@@ -95,4 +146,5 @@ await withWorker(foreign, 0, async (gateway) => {
   assert.equal((await gateway.run(hold(100, 3600), { memoryBytes: 64 * MIB })).reason, 'OOM');
   assert.deepEqual(childrenOf(foreign), []);
   proven('root leaves a cgroup that was not delegated alone, and samples');
+  await proveMeasure(gateway, 'under sampling');
 });

@@ -1,9 +1,9 @@
 // Boots a guest with a real cgroup v2 kernel, and runs guest.js in it against the built worker.
 // Usage: node scripts/cgroup-v2-proof/run.js VMLINUZ
-// Needs Debian's qemu-system-x86, busybox-static and cpio, on x86-64. The guest has no disk and no network.
+// Needs Debian's qemu-system-x86, busybox-static and cpio, on x86-64. The guest has a scratch disk and no network.
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import ts from 'typescript';
@@ -51,6 +51,16 @@ function assembleGuest() {
 try {
   assembleGuest();
   const machine = '-m 2048 -nographic -no-reboot -nic none -monitor none'.split(' ');
+  const disk = join(scratch, 'disk');
+  writeFileSync(disk, '');
+  truncateSync(disk, 512 * 2 ** 20);
+  // NVMe, because Debian's cloud kernel needs no module for it.
+  machine.push(
+    '-drive',
+    `file=${disk},format=raw,if=none,id=disk,cache=unsafe`,
+    '-device',
+    'nvme,drive=disk,serial=1',
+  );
   const boot = [
     '-kernel',
     kernel,

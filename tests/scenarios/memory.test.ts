@@ -53,13 +53,15 @@ async function declinedOn(node: string) {
 
 it('runs a task that needs 300 MiB and asks for 64 MiB, after escalation', async () => {
   // It holds the memory until it is killed, so that a slow machine's samples cannot miss it.
-  const script = `vec($x, ${300 * MIB}, 8) = 1; sleep 600 if $ENV{BERTH_MEMORY_BYTES} < ${300 * MIB}`;
+  const script = `vec($x, ${300 * MIB}, 8) = 1; sleep($ENV{BERTH_MEMORY_BYTES} < ${300 * MIB} ? 600 : 1)`;
   const job = await client.submit({ command: ['perl', '-e', script], memory: '64Mi' });
   expect(await client.wait(job)).toMatchObject({ state: 'SUCCEEDED' });
   const ends = (await cluster.events('attempt.ended', { job })).map(({ data }) => data);
   expect(ends[0]).toMatchObject({ reason: 'OOM', verdict: { spends: 'escalation' } });
   expect(ends.at(-1)).toMatchObject({ exitCode: 0, resources: { memoryBytes: 512 * MIB } });
-  expect(ends.at(-1)!.peakMemoryBytes).toBeGreaterThan(300 * MIB);
+  for (const { peakMemoryBytes, resources } of ends.slice(0, -1))
+    expect(peakMemoryBytes).toBeGreaterThan(resources.memoryBytes);
+  expect(ends.at(-1)!.peakMemoryBytes).toBeLessThan(310 * MIB);
 });
 
 it('runs a task once, with all its output, across kill -9 of its worker', async () => {

@@ -1,10 +1,14 @@
 import { mkdirSync, readdirSync, rmdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { statValue } from '#domain/admission';
+import { CgroupGauge, membersOf } from './memory/cgroup-gauge.js';
+import { MemorySampler } from './memory/sampler.js';
+import { signalAll } from './processes.js';
 import { readText } from './read-text.js';
 
 /** A cgroup that hands controllers to its children may hold no process, so the worker moves into this leaf. */
 export const WORKER_LEAF = 'berth-worker';
+const ATTEMPT_PREFIX = 'attempt-';
 
 export interface CgroupUsage {
   oomKilled: boolean;
@@ -12,55 +16,95 @@ export interface CgroupUsage {
   cpuMs?: number;
 }
 
+interface Watch {
+  gauge: CgroupGauge;
+  sampler: MemorySampler;
+  /** By the worker, for pages that the kernel's limit leaves out. */
+  killed: boolean;
+}
+
 /** One cgroup for each attempt, in a cgroup v2 subtree that was delegated to the worker. */
 export class AttemptCgroups {
+  /** By folder. */
+  private readonly watches = new Map<string, Watch>();
+
   /** Throws if the subtree cannot be used. */
   constructor(private readonly base: string) {
     mkdirSync(join(base, WORKER_LEAF), { recursive: true });
     writeFileSync(join(base, WORKER_LEAF, 'cgroup.procs'), String(process.pid));
     writeFileSync(join(base, 'cgroup.subtree_control'), '+memory');
+    // An earlier worker left these, and their tasks are about to be adopted.
+    for (const name of readdirSync(base))
+      if (name.startsWith(ATTEMPT_PREFIX)) this.watch(join(base, name), limitOf(join(base, name)), false);
   }
 
   /** Returns the folder. Throws if the limit cannot be set. */
   create(attempt: string, memoryBytes: number): string {
     const folder = this.folderOf(attempt);
     mkdirSync(folder, { recursive: true });
+    this.watch(folder, memoryBytes, true);
     if (memoryBytes === 0) return folder;
     writeFileSync(join(folder, 'memory.max'), String(memoryBytes));
-    this.tryWrite(attempt, 'memory.swap.max', '0');
-    this.tryWrite(attempt, 'memory.oom.group', '1');
+    tryWrite(folder, 'memory.swap.max', '0');
+    tryWrite(folder, 'memory.oom.group', '1');
     return folder;
   }
 
   kill(attempt: string): void {
-    this.tryWrite(attempt, 'cgroup.kill', '1');
+    tryWrite(this.folderOf(attempt), 'cgroup.kill', '1');
   }
 
   /** Removes the cgroup, which must be empty, and says what it used. */
   finish(attempt: string): CgroupUsage {
     const folder = this.folderOf(attempt);
     const cpuMicros = statValue(readText(join(folder, 'cpu.stat')), 'usage_usec');
-    const peakBytes = Number(readText(join(folder, 'memory.peak')));
-    const oomKilled = !!statValue(readText(join(folder, 'memory.events')), 'oom_kill');
+    const events = readText(join(folder, 'memory.events'));
+    const killedByKernel = !!statValue(events, 'oom_kill');
+    const watch = this.watches.get(folder);
+    watch?.sampler.stop();
+    this.watches.delete(folder);
+    const sampledBytes = watch?.sampler.peakBytes;
+    const peakBytes = Math.max(
+      sampledBytes === undefined ? 0 : Math.max(sampledBytes, watch?.gauge.mostSinceLastRead() ?? 0),
+      // The kernel drops all that it can before it kills at the limit. With `oom 0`, it was the machine that ran out.
+      killedByKernel && statValue(events, 'oom') !== 0 ? limitOf(folder) : 0,
+    );
     removeCgroup(folder);
     return {
-      oomKilled,
-      peakBytes: Number.isSafeInteger(peakBytes) && peakBytes > 0 ? peakBytes : undefined,
+      oomKilled: killedByKernel || !!watch?.killed,
+      peakBytes: peakBytes || undefined,
       cpuMs: cpuMicros === undefined ? undefined : Math.round(cpuMicros / 1000),
     };
   }
 
-  private folderOf(attempt: string): string {
-    return join(this.base, `attempt-${encodeURIComponent(attempt)}`);
+  private watch(folder: string, limitBytes: number, isNew: boolean): void {
+    const gauge = new CgroupGauge(folder, isNew);
+    const sampler = new MemorySampler(gauge, limitBytes, () => {
+      watch.killed = true;
+      if (!tryWrite(folder, 'cgroup.kill', '1')) signalAll(membersOf(folder), 'SIGKILL');
+    });
+    const watch = { gauge, sampler, killed: false };
+    this.watches.get(folder)?.sampler.stop();
+    this.watches.set(folder, watch);
   }
 
-  /** For files that older kernels, or those without swap accounting, lack. */
-  private tryWrite(attempt: string, file: string, value: string): void {
-    try {
-      writeFileSync(join(this.folderOf(attempt), file), value);
-    } catch {
-      // The limit holds without them, and the keeper still ends the tree.
-    }
+  private folderOf(attempt: string): string {
+    return join(this.base, ATTEMPT_PREFIX + encodeURIComponent(attempt));
+  }
+}
+
+/** 0 if it has none. */
+function limitOf(folder: string): number {
+  return Number(readText(join(folder, 'memory.max'))) || 0;
+}
+
+/** For files that older kernels, or those without swap accounting, lack. The limit holds without them. */
+function tryWrite(folder: string, file: string, value: string): boolean {
+  try {
+    writeFileSync(join(folder, file), value);
+    return true;
+  } catch {
+    return false;
   }
 }
 

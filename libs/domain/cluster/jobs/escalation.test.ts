@@ -72,6 +72,16 @@ it.each([
 it.each([
   ['a GPU model', { gpuModel: 'A100' }],
   ['a claim', { claims: A100_CLAIM }],
+])('fails a gang of two with its peak when only a node that lacks %s has more memory', (_, terms) => {
+  for (const name of ['a', 'b']) ledger.join(name, { memoryGib: 16, gpus: ['A100'] });
+  ledger.join('t4', { memoryGib: 64, gpus: ['T4', 'T4'] });
+  expect(reservations(ledger.submit({ gang: 2, memory: '16Gi', ...terms }))).toEqual([16]);
+  expect(ledger.last('job.ended').failure.message).toContain('it reached a peak of 16Gi');
+});
+
+it.each([
+  ['a GPU model', { gpuModel: 'A100' }],
+  ['a claim', { claims: A100_CLAIM }],
 ])('goes as far as the largest node that serves %s', (_, terms) => {
   ledger.join('small', { memoryGib: 8, gpus: ['A100'] });
   ledger.join('t4', { memoryGib: 64, gpus: ['T4'] });
