@@ -69,27 +69,37 @@ function linkAt(path: string): string {
   }
 }
 
-/** The device of each mount that lives in memory, by the mount's id. No other is touched: a server may hang. */
-function memoryMounts(folder: string): Map<number, string> {
+interface Mount {
+  id: number;
+  device: string;
+  /** As far as its first escaped character. */
+  path: string;
+}
+
+/** Those that live in memory. No other is touched, since its server may hang. */
+function memoryMounts(folder: string): Mount[] {
   const lines = readText(`${folder}/mountinfo`)?.matchAll(
-    /^(\d+) \d+ (\S+) .* - (?:tmpfs|ramfs|hugetlbfs) /gm,
+    /^(\d+) \d+ (\S+) \S+ ([^\s\\]+).* - (?:tmpfs|ramfs|hugetlbfs) /gm,
   );
-  return new Map([...(lines ?? [])].map(([, id, device = '']) => [Number(id), device]));
+  return [...(lines ?? [])].map(([, id, device = '', path = '']) => ({ id: Number(id), device, path }));
 }
 
 class Search {
   readonly files = new Map<string, MemoryFile>();
-  private readonly mountsByNamespace = new Map<string, Map<number, string>>();
+  private readonly mountsByNamespace = new Map<string, Mount[]>();
 
   async addOpen(process: LiveProcess): Promise<void> {
+    const mounts = this.mountsOf(process);
     for (const [index, descriptor] of entriesOf(`${process.folder}/fd`).entries()) {
       if ((index + 1) % DESCRIPTORS_PER_TURN === 0) await yieldTurn();
       const link = `${process.folder}/fd/${descriptor}`;
       const path = linkAt(link);
-      if (!path.startsWith('/') || path === '/dev/null') continue;
+      const onKernelMount = ON_KERNEL_MOUNT.test(path);
+      // The path only spares most files a second read. Under chroot, it does not begin with its mount's.
+      if (!onKernelMount && !mounts.some((mount) => path.includes(mount.path))) continue;
       const info = readText(`${process.folder}/fdinfo/${descriptor}`);
-      if (!ON_KERNEL_MOUNT.test(path) && !this.mountsOf(process).has(statValue(info, 'mnt_id') ?? -1))
-        continue;
+      const mountId = statValue(info, 'mnt_id');
+      if (!onKernelMount && !mounts.some(({ id }) => id === mountId)) continue;
       const inode = inodeAt(link);
       if (!inode) continue;
       const file = this.fileAt(inode.key, path);
@@ -126,7 +136,7 @@ class Search {
     listing: 'maps' | 'smaps',
   ): Promise<{ file: MemoryFile; range: string; shared: boolean; writable: boolean; sizes?: string }[]> {
     const text = (await readSlowText(`${process.folder}/${listing}`)) ?? '';
-    const devices = new Set(this.mountsOf(process).values());
+    const devices = new Set(this.mountsOf(process).map(({ device }) => device));
     return [...text.matchAll(MAPPING)].flatMap((match) => {
       const [, from, to, write, share, major = '', minor = '', inode = '', path = '', sizes] = match;
       const device = `${Number.parseInt(major, 16)}:${Number.parseInt(minor, 16)}`;
@@ -149,7 +159,7 @@ class Search {
     return file;
   }
 
-  private mountsOf({ folder }: LiveProcess): Map<number, string> {
+  private mountsOf({ folder }: LiveProcess): Mount[] {
     const namespace = linkAt(`${folder}/ns/mnt`);
     const mounts = this.mountsByNamespace.get(namespace) ?? memoryMounts(folder);
     this.mountsByNamespace.set(namespace, mounts);

@@ -12,6 +12,8 @@ const CLOCK_SLACK_MS = 2 * MS_PER_TICK;
 /** Of a segment's time. */
 const SECOND_MS = 1000;
 const MAX_CLOSED_FILES = 256;
+/** One task may take just as much as another frees. */
+const MAX_SKIPS = 9;
 
 interface Segment {
   creator: number;
@@ -28,6 +30,12 @@ function systemVSegments(): Map<string, Segment> {
       return [segmentKey(id), { creator, changedAtMs: changedAt * SECOND_MS, bytes: resident + swapped }];
     }),
   );
+}
+
+function machineSharedBytes(): number {
+  const info = readText('/proc/meminfo');
+  const freeHugeBytes = (statValue(info, 'HugePages_Free') ?? 0) * sumBytes(info, 'Hugepagesize');
+  return sumBytes(info, 'Shmem', 'Hugetlb') - freeHugeBytes;
 }
 
 function startOf(processes: LiveProcess[]): number {
@@ -57,9 +65,14 @@ export class SharedMemory {
   private isOwn = new Map<string, boolean>();
   private ownNamed = new Map<string, MemoryFile>();
   private lookedAtMs: number | undefined;
+  /** Set while the task holds no such file: what the whole machine had in them at the last look. */
+  private quiet: { machineBytes: number; skips: number } | undefined;
 
   /** `hugeBytes` is the part of `bytes` that is in hugetlb pages. */
   async measure(processes: LiveProcess[]): Promise<{ bytes: number; hugeBytes: number }> {
+    const machineBytes = machineSharedBytes();
+    if (this.quiet?.machineBytes === machineBytes && this.quiet.skips++ < MAX_SKIPS)
+      return { bytes: 0, hugeBytes: 0 };
     const startedAtMs = startOf(processes);
     const unseenSinceMs = this.lookedAtMs ?? startedAtMs;
     this.lookedAtMs = Date.now() - CLOCK_SLACK_MS;
@@ -97,6 +110,7 @@ export class SharedMemory {
       if (named) namedBytes += sizeOf(file);
       else namelessBytes += sizeOf(file);
     }
+    this.quiet = files.size === 0 && namelessBytes === 0 ? { machineBytes, skips: 0 } : undefined;
     // Others can write to a file that has a name.
     const bytes = namelessBytes + (namedBytes && Math.min(namedBytes, mayHaveWrittenBytes(processes)));
     return { bytes, hugeBytes: Math.min(hugeBytes, bytes) };
