@@ -113,6 +113,8 @@ services:
     init: true
     restart: unless-stopped
     user: root
+    # To measure the shared memory of tasks, which run as another user.
+    cap_add: [SYS_PTRACE]
     command:
       - worker
       - --join=ws://worker-gateway:7401

@@ -72,6 +72,20 @@ describe('without a working worker', () => {
 });
 
 describe('a worker', () => {
+  it('reports the peak of memory that a task had under the worker before it', async () => {
+    await gateway.start();
+    const burst = `perl -e 'vec($x, 60 * 2**20, 8) = 1; select undef, undef, undef, 0.02 until -e "${at('seen')}"'`;
+    const { attempt } = await running(`${burst}; echo shrunk; ${gate('end')}`, LONG);
+    const journal = () => fs.readFileSync(at('worker/state/journal.jsonl'), 'utf8');
+    await until(() => /"peakBytes":6\d{7}/.test(journal()));
+    openGate('seen');
+    await until(() => gateway.output(attempt).includes('shrunk'));
+    await gateway.signal('SIGKILL');
+    await gateway.start();
+    openGate('end');
+    expect((await gateway.outcome(attempt)).peakMemoryBytes).toBeGreaterThan(60 * 2 ** 20);
+  });
+
   it('pauses and kills a task itself when the keeper is stuck', async () => {
     await gateway.start();
     const program = at('worker/state/keepers/program/Task.pm');

@@ -35,7 +35,6 @@ describe('a task', () => {
   it('gives back its output, exit code and measurements', async () => {
     const outcome = await gateway.run(sh('echo hi; echo oops >/dev/stderr; exit 3'));
     expect(outcome).toMatchObject({ reason: 'EXITED', exitCode: 3, stdout: 'hi\n', stderr: 'oops\n' });
-    expect(outcome.peakMemoryBytes).toBeGreaterThan(0);
     expect(outcome.endedAtMs).toBeGreaterThanOrEqual(outcome.startedAtMs!);
   });
 
@@ -58,10 +57,9 @@ describe('a task', () => {
     expect(await gateway.run(sh('kill -SEGV $$'))).toMatchObject({ reason: 'EXITED', signal: 'SIGSEGV' });
   });
 
-  it('has its CPU time and peak memory reported, however short it is', async () => {
-    const { cpuMs, peakMemoryBytes } = await gateway.run(sh(hold(80, 0)));
+  it('has its CPU time reported, however short it is', async () => {
+    const { cpuMs } = await gateway.run(sh(hold(80, 0)));
     expect(cpuMs).toBeGreaterThan(0);
-    expect(peakMemoryBytes).toBeGreaterThan(80 * MIB);
   });
 
   it.each([

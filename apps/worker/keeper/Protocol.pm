@@ -87,9 +87,9 @@ sub result {
   my ($result) = @_;
   return sprintf '{"kind":"failed","step":"%s","errno":%d}', @$result{qw(step errno)} if $result->{step};
   return sprintf
-    '{"kind":"ended","status":%d,"cpuMs":%.0f,"peakKib":%d,'
+    '{"kind":"ended","status":%d,"cpuMs":%.0f,'
     . '"outputBytes":%d,"unstoredBytes":%.0f,"ranMs":%.0f,"pausedMs":%.0f,"abandoned":%s%s%s}',
-    @$result{qw(status cpu_ms peak_kib output_bytes unstored_bytes ran_ms paused_ms)},
+    @$result{qw(status cpu_ms output_bytes unstored_bytes ran_ms paused_ms)},
     $result->{abandoned} ? 'true' : 'false', $result->{unheard} ? ',"unheard":true' : '',
     stop_field($result->{stopped_for});
 }

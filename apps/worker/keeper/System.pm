@@ -186,7 +186,7 @@ sub open_exit_descriptor {
   return $descriptor < 0 ? undef : $descriptor;
 }
 
-# Returns a child's id, its status, its CPU time in microseconds and its peak resident size in KiB.
+# Returns a child's id, its status and its CPU time in microseconds.
 # The id is 0 if no child has exited, and -1 if there is no child.
 sub reap_child {
   my ($status, $usage) = (pack('i', 0), "\0" x $RUSAGE_BYTES);
@@ -194,9 +194,9 @@ sub reap_child {
   my $pid = $SYSCALL ? syscall($SYSCALL->{wait4}, -1, $status, $no_wait, $usage) : waitpid(-1, $no_wait);
   die "cannot wait for a child: $!\n" if $pid < 0 && $! != POSIX::ECHILD;
   return $pid if $pid <= 0;
-  return ($pid, $?, 0, 0) if !$SYSCALL;
-  my ($user_s, $user_us, $system_s, $system_us, $peak_kib) = unpack 'l!5', $usage;
-  return ($pid, unpack('i', $status), ($user_s + $system_s) * 1e6 + $user_us + $system_us, $peak_kib);
+  return ($pid, $?, 0) if !$SYSCALL;
+  my ($user_s, $user_us, $system_s, $system_us) = unpack 'l!4', $usage;
+  return ($pid, unpack('i', $status), ($user_s + $system_s) * 1e6 + $user_us + $system_us);
 }
 
 # The letter that ps shows, or an empty string if the process is gone.

@@ -26,7 +26,7 @@ my $FAILURE_BYTES = 64;
 
 sub new {
   my ($class, $request, $settings) = @_;
-  return bless { request => $request, settings => $settings, owned => [], cpu_us => 0, peak_kib => 0 }, $class;
+  return bless { request => $request, settings => $settings, owned => [], cpu_us => 0 }, $class;
 }
 
 sub leader { return $_[0]{leader} }
@@ -230,10 +230,9 @@ sub kill_children {
 sub reap {
   my ($self) = @_;
   for (1 .. $MAX_REAPS_PER_TURN) {
-    my ($pid, $status, $cpu_us, $peak_kib) = System::reap_child();
+    my ($pid, $status, $cpu_us) = System::reap_child();
     return $pid == 0 if $pid <= 0;
     $self->{cpu_us} += $cpu_us;
-    $self->{peak_kib} = $peak_kib if $peak_kib > $self->{peak_kib};
     next if $pid != $self->{leader} || defined $self->{status};
     $self->{status} = $status;
     $self->{exit_descriptor} = undef;
@@ -285,7 +284,6 @@ sub finish {
   return {
     status => $self->{status},
     cpu_ms => $self->{cpu_us} / 1000,
-    peak_kib => $self->{peak_kib},
     output_bytes => $output ? $output->stored_bytes : 0,
     unstored_bytes => $unstored_bytes,
     abandoned => defined $self->{abandoned_because},

@@ -50,6 +50,10 @@ export class AttemptCgroups {
     return folder;
   }
 
+  peakBytesOf(attempt: string): number | undefined {
+    return this.watches.get(this.folderOf(attempt))?.sampler.peakBytes;
+  }
+
   kill(attempt: string): void {
     tryWrite(this.folderOf(attempt), 'cgroup.kill', '1');
   }

@@ -22,6 +22,8 @@ const processNote = z.object({
   launched: launched.optional(),
   /** Why it was signalled. */
   stopping: stopCause.optional(),
+  /** The most memory that it had been seen with. */
+  peakBytes: count.optional(),
   /** The peak at which the worker killed it. */
   oomBytes: count.optional(),
 });

@@ -4,7 +4,6 @@ import { formatBytes } from '#contracts';
 import type { ProcessEnd } from '../core/index.js';
 import type { CgroupUsage } from './attempt-cgroups.js';
 import type { KeeperResult } from './keeper/protocol.js';
-import { usageOf } from './usage.js';
 
 const MESSAGE_LENGTH = 2000;
 const SHOWN_LENGTH = 500;
@@ -56,7 +55,11 @@ export function processEnd(
     return result.step === 'lease'
       ? { reason: 'LOST', message: 'its lease lapsed before it started' }
       : startFailure(describeFailure(result.step, result.errno, invocation));
-  const measured = { ...(result && exitOf(result.status)), ...usageOf(usage, result) };
+  const measured = {
+    ...(result && exitOf(result.status)),
+    cpuMs: usage.cpuMs ?? result?.cpuMs,
+    peakMemoryBytes: usage.peakBytes,
+  };
   if (usage.oomKilled && result?.status !== 0) return { reason: 'OOM', ...measured };
   if (result?.unheard)
     return { reason: 'LOST', ...measured, message: "it stayed paused for the worker's --unheard-timeout" };

@@ -6,7 +6,8 @@ import type { Keeper, KeeperListener, Survivor } from './keeper/keeper.js';
 import type { KeeperPool } from './keeper/pool.js';
 import type { KeeperResult } from './keeper/protocol.js';
 import { LastResort } from './last-resort.js';
-import { MemoryWatch } from './memory-watch.js';
+import { MemorySampler } from './memory/sampler.js';
+import { TreeGauge } from './memory/tree-gauge.js';
 import { type Invocation, processEnd, startFailure } from './process-end.js';
 import {
   BOOT_ID,
@@ -23,6 +24,9 @@ import type { Spool } from './spool.js';
 import type { TaskUser } from './task-user.js';
 
 const DEFAULT_ORPHAN_MS = 15_000;
+const NOTE_PEAK_MS = 1000;
+/** A peak that has risen by less is not worth a line in the journal. */
+const NOTED_RISE = 1.02;
 
 export interface TreeContext {
   /** The folder's. */
@@ -54,7 +58,9 @@ export class ProcessTree implements TaskProcess {
   private abandoned = false;
   private invocation: Invocation = {};
   private leaderPid: number | undefined;
-  private watch: MemoryWatch | undefined;
+  /** Where no cgroup measures it. */
+  private sampler: MemorySampler | undefined;
+  private peakTimer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly context: TreeContext,
@@ -208,11 +214,10 @@ export class ProcessTree implements TaskProcess {
   private started(): void {
     this.state = 'running';
     if (!this.context.cgroups)
-      this.watch = new MemoryWatch(
-        () => this.members(),
-        this.memoryBytes,
-        () => this.killForMemory(),
+      this.sampler = new MemorySampler(new TreeGauge(() => this.members()), this.memoryBytes, () =>
+        this.killForMemory(),
       );
+    this.peakTimer = setInterval(() => this.notePeak(), NOTE_PEAK_MS).unref();
     this.listener.started(this.context.journal.noteOf(this.attempt).launched?.atMs);
   }
 
@@ -225,11 +230,12 @@ export class ProcessTree implements TaskProcess {
 
   private ended(result: KeeperResult | undefined, storedAtMs?: number): void {
     const { cgroups, journal } = this.context;
-    const { oomBytes, stopping, launched } = journal.noteOf(this.attempt);
-    const sampled = { oomKilled: oomBytes !== undefined, peakBytes: oomBytes ?? this.watch?.peakBytes };
+    const { oomBytes, peakBytes: notedBytes = 0, stopping, launched } = journal.noteOf(this.attempt);
+    const sampled = { oomKilled: oomBytes !== undefined, peakBytes: oomBytes ?? this.sampler?.peakBytes };
     this.close();
     const usage = cgroups?.finish(this.attempt) ?? sampled;
-    const end = processEnd(result, usage, this.invocation);
+    const peakBytes = Math.max(usage.peakBytes ?? 0, notedBytes) || undefined;
+    const end = processEnd(result, { ...usage, peakBytes }, this.invocation);
     if (end.reason === 'START_FAILED') return this.listener.ended(end);
     const told = result?.kind === 'ended' ? result : undefined;
     // The worker's own kills reach the keeper as stops.
@@ -289,6 +295,14 @@ export class ProcessTree implements TaskProcess {
       journal.note(this.attempt, { groupLeaders });
   }
 
+  /** For the next worker, whose samples start afresh. */
+  private notePeak(): void {
+    const { journal, cgroups } = this.context;
+    const peakBytes = this.sampler?.peakBytes ?? cgroups?.peakBytesOf(this.attempt) ?? 0;
+    if (peakBytes > (journal.noteOf(this.attempt).peakBytes ?? 0) * NOTED_RISE)
+      journal.note(this.attempt, { peakBytes });
+  }
+
   private noteStopping(stopping: StopCause | undefined): void {
     const { journal } = this.context;
     const note = journal.noteOf(this.attempt);
@@ -313,7 +327,7 @@ export class ProcessTree implements TaskProcess {
   }
 
   private killForMemory(): void {
-    this.context.journal.note(this.attempt, { oomBytes: this.watch?.peakBytes });
+    this.context.journal.note(this.attempt, { oomBytes: this.sampler?.peakBytes });
     this.killNow();
   }
 
@@ -327,7 +341,8 @@ export class ProcessTree implements TaskProcess {
   private close(): void {
     this.state = 'ended';
     this.held = undefined;
-    this.watch?.stop();
+    this.sampler?.stop();
+    clearInterval(this.peakTimer);
     this.lastResort.close();
   }
 }

@@ -72,7 +72,6 @@ const keeperMessage = z.discriminatedUnion('kind', [
     /** As wait(2) gives it. */
     status: z.int(),
     cpuMs: z.int(),
-    peakKib: z.int(),
     outputBytes: z.int(),
     unstoredBytes: z.int(),
     /** The keeper killed the task, for want of a worker or because it was itself told to go. */
