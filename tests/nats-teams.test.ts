@@ -70,6 +70,16 @@ describe("a team's NATS user", () => {
     expect((await addConsumer(vision)).config.filter_subject).toBe('berth.v1.events.*.*.vision');
   });
 
+  it.each([
+    '$JS.ACK.BERTH_EVENTS.team-vision.1.2.3.4.5',
+    '$JS.ACK._.hash.BERTH_EVENTS.team-vision.1.2.3.4.5',
+    '$JS.ACK.hub.hash.BERTH_EVENTS.team-vision.1.2.3.4.5.later',
+  ])('reaches JetStream with an acknowledgement on %s', async (subject) => {
+    onTestFinished(bus.subscribe('$JS.ACK.>', (message) => message.respond(message.subject)));
+    await bus.connection.flush();
+    expect((await (await team()).request(subject, '+ACK', { timeout: 30_000 })).string()).toBe(subject);
+  });
+
   it('hears its own events live', async () => {
     const vision = await team();
     const heard: string[] = [];
@@ -96,6 +106,10 @@ describe("a team's NATS user", () => {
     'berth.internal.echo',
     'berth.internal.consumer.speech.CREATE.x',
     '$JS.ACK.BERTH_EVENTS.team-speech.1.1.1.1.1',
+    '$JS.ACK._.hash.BERTH_EVENTS.team-speech.1.1.1.1.1',
+    // Each names this team's consumer in one format, and the other team's in the other.
+    '$JS.ACK.BERTH_EVENTS.team-speech.BERTH_EVENTS.team-vision.1.1.1',
+    '$JS.ACK.BERTH_EVENTS.team-vision.BERTH_EVENTS.team-speech.1.1.1.1.1',
     ...['$JS.API', TEAM_API_PREFIX].flatMap((prefix) =>
       ['STREAM.DELETE', 'STREAM.PURGE', 'STREAM.UPDATE', 'STREAM.MSG.GET', 'DIRECT.GET']
         .map((verb) => `${prefix}.${verb}.BERTH_EVENTS`)

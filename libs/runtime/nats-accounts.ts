@@ -45,6 +45,15 @@ const REQUESTS = [`${SUBJECTS.commands}.>`, `${SUBJECTS.queries}.>`].map((local)
   remote: local,
 }));
 
+/**
+ * Both formats: the second, which `js_ack_fc_v2` turns on, puts a domain and an account's hash first. Their lengths
+ * keep them apart. Were the second open-ended, those two tokens could name another team's consumer in the first.
+ * Flow control has the same two formats, but only push consumers use it, and a team has none.
+ */
+function ackSubjects(consumer: string): string[] {
+  return [`$JS.ACK.${consumer}.*.*.*.*.*`, `$JS.ACK.*.*.${consumer}.*.*.*.*.>`];
+}
+
 function consumerPassages(project: string): Passage[] {
   const consumer = `${STREAMS.events}.${teamConsumer(project)}`;
   const api = (verb: string): Passage => ({
@@ -62,7 +71,7 @@ function consumerPassages(project: string): Passage[] {
     api('INFO'),
     api('DELETE'),
     { ...api('MSG.NEXT'), streamed: true },
-    { local: `$JS.ACK.${consumer}.>`, remote: `$JS.ACK.${consumer}.>` },
+    ...ackSubjects(consumer).map((local) => ({ local, remote: local })),
   ];
 }
 
