@@ -1,6 +1,7 @@
 import { Inject, Module, type OnApplicationShutdown } from '@nestjs/common';
 import { Database, PostgresEventStore } from '#event-store';
-import { SETTINGS } from '#service';
+import type { Host } from '#runtime';
+import { HOST, SETTINGS } from '#service';
 import type { Settings } from './settings.js';
 
 export const EVENT_STORE = Symbol('event store');
@@ -9,8 +10,9 @@ export const EVENT_STORE = Symbol('event store');
   providers: [
     {
       provide: Database,
-      inject: [SETTINGS],
-      useFactory: ({ BERTH_DATABASE_URL: url, BERTH_TLS_CA: ca }: Settings) => new Database({ url, ca }),
+      inject: [SETTINGS, HOST],
+      useFactory: ({ BERTH_DATABASE_URL: url, BERTH_TLS_CA: ca }: Settings, { log }: Host) =>
+        new Database({ url, ca, log }),
     },
     {
       provide: EVENT_STORE,

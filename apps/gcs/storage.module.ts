@@ -1,6 +1,7 @@
 import { Inject, Module, type OnApplicationShutdown, type Provider } from '@nestjs/common';
 import { Database, PostgresEventStore } from '#event-store';
-import { SETTINGS } from '#service';
+import type { Host } from '#runtime';
+import { HOST, SETTINGS } from '#service';
 import type { Settings } from './settings.js';
 import {
   gcsDatabase,
@@ -22,8 +23,9 @@ function inDatabase(token: symbol, Store: new (database: Database) => object): P
   providers: [
     {
       provide: Database,
-      inject: [SETTINGS],
-      useFactory: (settings: Settings) => gcsDatabase(settings.BERTH_DATABASE_URL, settings.BERTH_TLS_CA),
+      inject: [SETTINGS, HOST],
+      useFactory: ({ BERTH_DATABASE_URL: url, BERTH_TLS_CA: ca }: Settings, { log }: Host) =>
+        gcsDatabase({ url, ca, log }),
     },
     inDatabase(EVENT_STORE, PostgresEventStore),
     inDatabase(LOG_STORE, PostgresLogStore),

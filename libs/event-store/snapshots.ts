@@ -16,8 +16,7 @@ function isMilestone({ position, chunks }: SnapshotRow, previous: number): boole
 /** The transaction never touches the head row, so it cannot hold up a commit or a takeover. */
 export async function saveSnapshot(database: Database, at: Cursor, chunks: string[]): Promise<void> {
   const { position, hash } = at;
-  const source = await database.orm();
-  await source.transaction(async (manager) => {
+  await database.transaction(async (manager) => {
     // One that is already at this position was found to be unusable.
     await manager.upsert(SnapshotRow, { position, hash, chunks: chunks.length }, ['position']);
     await manager.delete(SnapshotChunkRow, { position });
@@ -35,10 +34,11 @@ export async function saveSnapshot(database: Database, at: Cursor, chunks: strin
 }
 
 export async function findSnapshot(database: Database, atMost: number): Promise<SnapshotHeader | undefined> {
-  const { manager } = await database.orm();
-  const row = await manager.findOne(SnapshotRow, {
-    where: { position: LessThanOrEqual(atMost) },
-    order: { position: 'DESC' },
-  });
+  const row = await database.transaction((manager) =>
+    manager.findOne(SnapshotRow, {
+      where: { position: LessThanOrEqual(atMost) },
+      order: { position: 'DESC' },
+    }),
+  );
   return row ? { position: Number(row.position), hash: row.hash, chunks: row.chunks } : undefined;
 }

@@ -51,6 +51,6 @@ export type ServiceName = keyof typeof DEFAULT_PORTS;
 export const databaseSettings = z.object({
   BERTH_DATABASE_URL: secret(
     z.string().regex(/^postgres(ql)?:\/\//, 'must be like postgres://user:password@host:5432/database'),
-    "This service's own Postgres database. Add `?sslmode=verify-full` to use TLS.",
+    "This service's own Postgres database, as libpq spells it, with one host or several. Add `?sslmode=verify-full` for TLS with a checked certificate.",
   ),
 });

@@ -1,4 +1,4 @@
-import { Database } from '#event-store';
+import { Database, type DatabaseOptions } from '#event-store';
 import { LogChunkRow, WorkdirPartRow, WorkdirRow } from './entities.js';
 import { AddRetention } from './migrations/add-retention.js';
 import { CreateLogsAndWorkdirs } from './migrations/create-logs-and-workdirs.js';
@@ -7,10 +7,9 @@ export * from './log-store.js';
 export * from './retention-store.js';
 export * from './workdir-store.js';
 
-export function gcsDatabase(url: string, ca?: string): Database {
+export function gcsDatabase(options: Pick<DatabaseOptions, 'url' | 'ca' | 'log'>): Database {
   return new Database({
-    url,
-    ca,
+    ...options,
     entities: [LogChunkRow, WorkdirRow, WorkdirPartRow],
     migrations: [CreateLogsAndWorkdirs, AddRetention],
   });

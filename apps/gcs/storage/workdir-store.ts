@@ -23,9 +23,8 @@ export class PostgresWorkdirStore implements WorkdirStore {
     return { data: row?.data?.toString('base64', offset % PART_BYTES) ?? '', totalBytes: row?.bytes };
   }
 
-  /** All or nothing, but in no transaction: a slow client must not hold a connection open. */
+  /** All or nothing, but not in one transaction: a slow client must not hold a connection open. */
   async put(digest: string, body: AsyncIterable<Buffer>): Promise<void> {
-    const { manager } = await this.database.orm();
     const known = await this.has(digest);
     const upload = randomUUID();
     const hash = createHash('sha256');
@@ -33,19 +32,24 @@ export class PostgresWorkdirStore implements WorkdirStore {
     try {
       for await (const data of inParts(body)) {
         hash.update(data);
-        if (!known) await manager.insert(WorkdirPartRow, { upload, start: bytes, data });
+        if (!known)
+          await this.database.transaction((manager) =>
+            manager.insert(WorkdirPartRow, { upload, start: bytes, data }),
+          );
         bytes += data.length;
       }
       const found = hash.digest('hex');
       if (found !== digest) throw new BerthError('invalid', `digest: the body's SHA-256 is ${found}`);
       if (!known)
-        await manager
-          .createQueryBuilder()
-          .insert()
-          .into(WorkdirRow)
-          .values({ digest, upload, bytes })
-          .orIgnore()
-          .execute();
+        await this.database.transaction((manager) =>
+          manager
+            .createQueryBuilder()
+            .insert()
+            .into(WorkdirRow)
+            .values({ digest, upload, bytes })
+            .orIgnore()
+            .execute(),
+        );
     } catch (error) {
       // After a database error the last insert may yet commit, so those parts are left to age.
       if (error instanceof BerthError) await this.discard(upload);
