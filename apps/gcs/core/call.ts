@@ -28,6 +28,8 @@ function* readOnly<T>(value: T): Decision<T> {
 export class Call {
   /** How far the ledger was committed at this call's latest turn. */
   position = 0;
+  /** Its command is committed, so it must not be started again. */
+  decided = false;
 
   constructor(
     readonly term: Term,
@@ -38,14 +40,18 @@ export class Call {
   ) {}
 
   /** At most once in a call, since the outcome is what the idempotency key stands for. */
-  decide<T>(decide: (context: Context) => Decision<T>): Promise<T> {
+  async decide<T>(decide: (context: Context) => Decision<T>): Promise<T> {
     if (familyOf(this.name) !== 'commands') return this.turn(decide);
     const { key, input } = this.request;
     const json = JSON.stringify(input ?? {});
     const details = { sizeBytes: json.length, cause: { command: this.name, key } };
-    if (key === undefined) return this.turn(decide, details);
-    const idempotency = { key: `${this.caller.id} ${key}`, digest: sha256Hex(this.name + json) };
-    return this.turn(decide, { idempotency, ...details });
+    const idempotency =
+      key === undefined
+        ? undefined
+        : { key: `${this.caller.id} ${key}`, digest: sha256Hex(this.name + json) };
+    const result = await this.turn(decide, { idempotency, ...details });
+    this.decided = true;
+    return result;
   }
 
   /** `look` must copy what it returns: the state moves on. */
@@ -67,9 +73,18 @@ export class Call {
   ): Promise<T> {
     const { cluster, waiters } = this.term;
     if (!waitMs || isReady(cluster)) return this.read(look);
-    return new Promise((resolve) => {
-      const wake = (): void => resolve(this.read(look));
-      waiters.add(topic, waitMs, () => isReady(cluster), wake);
+    return new Promise((resolve, reject) => {
+      const wake = (): void => void this.read(look).then(resolve, reject);
+      // This is asked in the middle of other callers' commit, which its fault must not fail.
+      const isOver = (): boolean => {
+        try {
+          return isReady(cluster);
+        } catch (error) {
+          reject(error as Error);
+          return true;
+        }
+      };
+      waiters.add(topic, waitMs, isOver, wake);
     });
   }
 

@@ -5,18 +5,26 @@ import {
   request as requestSchema,
   type OperationName,
   type Reply,
+  type Request,
 } from '#contracts';
-import { Leadership, type Head } from '#runtime';
+import { Leadership, sleep, type Head } from '#runtime';
 import { Authenticator, mayCall, type Caller } from './access/caller.js';
 import { RateLimiter } from './access/rate-limiter.js';
 import { Call } from './call.js';
 import { handlers } from './handlers/index.js';
-import { refusal } from './ledger/pending-commit.js';
+import { INTERNAL_ERROR, refusal } from './ledger/pending-commit.js';
+import { markStoreFailures, StoreFailure } from './ledger/store-failure.js';
 import { NOT_LEADING } from './ledger/writer.js';
 import type { GcsPorts } from './ports.js';
 import { Term } from './term.js';
 
 const NOBODY: Caller = { id: '', actor: '', role: 'worker', projects: [] };
+const NO_DATABASE = refusal(
+  new BerthError('unavailable', 'the control store cannot use its database; retry soon'),
+);
+/** How long a request waits for the state to be loaded again, after another one has broken it. */
+const RELOAD_WAIT_MS = 3000;
+const RELOAD_POLL_MS = 20;
 
 /** The control store's logic: it seeks the lead, and serves every operation while it has it. */
 export class Gcs {
@@ -62,19 +70,51 @@ export class Gcs {
     try {
       return await this.dispatch(this.term, name, request);
     } catch (err) {
-      if (err instanceof BerthError) return refusal(err);
-      this.ports.host.log.warn({ err, operation: name }, 'cannot serve a request');
-      return refusal(new BerthError('unavailable', 'the control store cannot use its database; retry soon'));
+      const { log } = this.ports.host;
+      if (err instanceof StoreFailure) {
+        log.warn({ err, operation: name }, 'cannot serve a request');
+        return NO_DATABASE;
+      }
+      if (err instanceof BerthError && err.code !== 'internal') return refusal(err);
+      log.error({ err, operation: name }, 'a request failed');
+      return INTERNAL_ERROR;
     }
   }
 
-  private async dispatch(term: Term, name: OperationName, body: unknown): Promise<Reply> {
+  private async dispatch(
+    term: Term,
+    name: OperationName,
+    body: unknown,
+    giveUpAtMs?: number,
+  ): Promise<Reply> {
     const request = parse(requestSchema, body);
     const identify = this.authenticator.identify(request);
     const caller = identify(term.cluster);
     if (caller?.role !== 'service') this.rateLimiter.charge(caller?.id ?? NOBODY.id);
     const call = new Call(term, caller ?? NOBODY, name, request, identify);
-    if (!caller || !mayCall(caller, name)) {
+    try {
+      return await this.serve(call, name, request, caller !== undefined && mayCall(caller, name));
+    } catch (error) {
+      const wasBystander =
+        term.writer.brokeOff && error instanceof BerthError && error.code === 'unavailable';
+      if (!wasBystander || call.decided) throw error;
+      const untilMs = giveUpAtMs ?? this.ports.host.clock.elapsedMs() + RELOAD_WAIT_MS;
+      const next = await this.termAfter(term, untilMs);
+      return next ? this.dispatch(next, name, body, untilMs) : NOT_LEADING;
+    }
+  }
+
+  private async termAfter(ended: Term, untilMs: number): Promise<Term | undefined> {
+    const { clock } = this.ports.host;
+    while (clock.elapsedMs() < untilMs) {
+      if (this.term && this.term !== ended) return this.term;
+      await sleep(clock, RELOAD_POLL_MS);
+    }
+    return undefined;
+  }
+
+  private async serve(call: Call, name: OperationName, request: Request, allowed: boolean): Promise<Reply> {
+    if (!allowed) {
       // This state may be a deposed leader's, so even the refusal comes from a turn, which throws it.
       await call.confirmLead();
       // The token was created in between, so the request is worth sending again.
@@ -86,7 +126,7 @@ export class Gcs {
   }
 
   private async lead(head: Head, ended: AbortSignal): Promise<void> {
-    const term = await Term.load(this.ports, head);
+    const term = await Term.load(markStoreFailures(this.ports), head);
     if (ended.aborted) return;
     this.term = term;
     try {

@@ -8,9 +8,12 @@ export function refusal(error: BerthError): Reply<never> {
   return { ok: false, error: error.toJSON() };
 }
 
-const INTERNAL_ERROR = refusal(
+export const INTERNAL_ERROR = refusal(
   new BerthError('internal', 'the control store failed on this request; its log has the cause'),
 );
+
+/** A decision threw after some of its facts, so the state is unusable and nothing of its commit is stored. */
+export class BrokenDecision extends Error {}
 
 /** The next commit: what has been decided, and the replies that are held back until it is stored. */
 export class PendingCommit implements Batch {
@@ -30,9 +33,17 @@ export class PendingCommit implements Batch {
     this.repliesByKey = new Map(stored.map((reply) => [reply.key, reply]));
   }
 
-  /** Throws if a decision broke off halfway, which leaves the state unusable. */
+  /** Throws a `BrokenDecision`. */
   add(decision: PendingDecision): void {
-    this.answers.push([decision, this.replyTo(decision)]);
+    const before = this.entries.length;
+    try {
+      this.answers.push([decision, this.replyTo(decision)]);
+    } catch (err) {
+      this.log.error({ err, command: decision.cause.command }, 'a decision failed');
+      if (this.entries.length === before) return void this.answers.push([decision, INTERNAL_ERROR]);
+      decision.answer(INTERNAL_ERROR);
+      throw new BrokenDecision(`${decision.cause.command} broke off halfway; reloading the state`);
+    }
   }
 
   private replyTo(decision: PendingDecision): Reply {
@@ -56,11 +67,7 @@ export class PendingCommit implements Batch {
       const result = drive(context, decision.cause, decision.decide(context), this.record);
       return { ok: true, position: this.cursor.position, result };
     } catch (err) {
-      const untouched = this.entries.length === before;
-      if (untouched && err instanceof BerthError) return refusal(err);
-      this.log.error({ err, command: decision.cause.command }, 'a decision failed');
-      if (untouched) return INTERNAL_ERROR;
-      decision.answer(INTERNAL_ERROR);
+      if (this.entries.length === before && err instanceof BerthError) return refusal(err);
       throw err;
     }
   }

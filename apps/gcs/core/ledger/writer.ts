@@ -1,7 +1,7 @@
 import { BerthError, type Cursor } from '#contracts';
 import type { Context } from '#domain/cluster';
 import { sleep, type EventStore, type Head, type Host } from '#runtime';
-import { PendingCommit, refusal } from './pending-commit.js';
+import { BrokenDecision, PendingCommit, refusal } from './pending-commit.js';
 import { DecisionQueue, type PendingDecision } from './decision-queue.js';
 import type { Waiters } from './waiters.js';
 
@@ -28,6 +28,8 @@ export interface WriterPorts {
  * nobody is answered from this state: the term ends, and the next one reloads what was really stored.
  */
 export class Writer {
+  /** It closed on a broken decision. Nothing that it had not answered by then was stored. */
+  brokeOff = false;
   /** Services have a queue of their own, so that a flood of submissions delays no report. */
   private readonly urgent = new DecisionQueue();
   private readonly ordinary = new DecisionQueue();
@@ -73,6 +75,9 @@ export class Writer {
         this.decide(commit, taken);
         await this.append(commit);
       }
+    } catch (error) {
+      this.brokeOff = error instanceof BrokenDecision;
+      throw error;
     } finally {
       this.closed = true;
       // Answering twice does nothing, so those of a finished commit may be among these.
