@@ -1,13 +1,19 @@
+import { existsSync, readFileSync } from 'node:fs';
 import { connect } from 'nats';
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished } from 'vitest';
 import { GENESIS, NODE_TYPE_LABEL, STREAMS } from '#contracts';
 import { chain } from '#runtime';
+import { identify, isAlive, kill, listProcesses, signal } from '#servers';
 import { until } from '#testing';
+import { LocalProvider } from '../../apps/autoscaler/providers/local.js';
 import { sharedCluster } from '../use-cluster.js';
 import { noInstances, Pool } from './pool.js';
 
 const DRA = { apiVersion: 'resource.k8s.io/v1', metadata: { name: 'fpga' } };
-const cluster = await sharedCluster({ workers: 0 });
+const cluster = await sharedCluster({
+  workers: 0,
+  env: { BERTH_CLOSED_TIMEOUT: '2s' },
+});
 const local = (name, fields = {}) => Pool.apply(cluster, name, { provider: 'local', ...fields });
 const workersOf = ({ name }) =>
   cluster.processes().filter(({ commandLine }) => commandLine.includes(`--name ${name}-`));
@@ -115,4 +121,40 @@ it('never kills a job that arrives as its node is being scaled down', async () =
   const endings = (await cluster.events('attempt.ended')).filter(({ data }) => jobs.includes(data.job));
   expect(endings.map(({ data }) => data.reason)).toEqual(jobs.map(() => 'EXITED'));
   await cluster.verify();
+});
+
+/** A task whose worker has been killed, and whose keeper is frozen, so that nothing ends it. */
+async function orphan(name, lease) {
+  const pool = await local(name, { idleTimeout: '1ms' });
+  const file = cluster.at(`${name}.pid`);
+  const shell = `[ -e ${file} ] && exit; echo $$ > ${file}; exec sleep 600`;
+  const job = await pool.submit({ shell, lease });
+  const { node } = (await cluster.event('attempt.started', { job })).data;
+  const task = identify(await until(() => existsSync(file) && Number(readFileSync(file, 'utf8'))));
+  const keeper = identify(listProcesses().find(({ pid }) => pid === task.pid).parent);
+  onTestFinished(async () => void (await Promise.all([task, keeper].map(kill))));
+  signal(keeper, 'SIGSTOP');
+  await Promise.all(workersOf(pool).map(kill));
+  await cluster.event('attempt.lost', { job });
+  return { pool, job, node, task, keeper };
+}
+
+it('vouches for a dead worker only once its keeper and its task are gone too', async () => {
+  const { pool, job, node, task, keeper } = await orphan('vouched', '1h');
+  const provider = new LocalProvider({ folder: cluster.folder.at('instances') });
+  const isGone = async () => (await provider.list()).find(({ instance }) => instance === node).gone;
+  expect(await isGone()).toBe(false);
+  await kill(keeper);
+  expect([await isGone(), await cluster.events('attempt.ended', { job })]).toEqual([false, []]);
+  await kill(task);
+  expect((await cluster.event('attempt.ended', { job })).data).toMatchObject({ evidence: 'retired' });
+  await pool.succeeds(job);
+});
+
+it("waits for the lease while a dead worker's task runs, and then ends it with its instance", async () => {
+  const { pool, job, node, task, keeper } = await orphan('lapsed', '5s');
+  expect((await cluster.event('attempt.ended', { job })).data).toMatchObject({ evidence: 'lease-lapsed' });
+  await until(async () => (await pool.reaches('terminated')).includes(node));
+  expect([task, keeper].filter(isAlive)).toEqual([]);
+  await pool.succeeds(job);
 });

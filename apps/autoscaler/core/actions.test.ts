@@ -14,7 +14,7 @@ it('drains and dismisses a terminated instance whose node joins after all', asyn
 
   const decisions = {
     'node.drain': (context, input) => drainNode(context, input),
-    'node.retire': (context, { node }) => retireNode(context, node),
+    'node.retire': (context, { node, ifEmpty }) => retireNode(context, node, ifEmpty),
   };
   const gcs = {
     async call(name, input) {

@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto';
 import { BerthError, type Input, type OperationName } from '#contracts';
-import { about, callFailed, giveUp, keep, type Instance, type InstanceStep } from '#domain/scaling';
+import { about, callFailed, giveUp, hasEnded, keep, type Instance, type InstanceStep } from '#domain/scaling';
 import { sha256Hex, type LedgerProgress } from '#runtime';
 import type { FleetWriter } from './fleet-writer.js';
 import type { AutoscalerPorts } from './ports.js';
@@ -9,7 +9,7 @@ import { callProvider, reasonOf } from './provider.js';
 /** Of a spot notice, what work gets. The rest is for its worker to report before the machine goes. */
 const NOTICE_SHARE = 0.95;
 
-export type InstanceAction = Exclude<InstanceStep, { do: 'wait' | 'record' }>;
+export type InstanceAction = Exclude<InstanceStep, { do: 'wait' | 'record' | 'inquire' }>;
 
 /** How gcs refused, if it did. When it gave no verdict, this throws. */
 async function refusalOf(call: Promise<unknown>): Promise<BerthError | undefined> {
@@ -34,7 +34,7 @@ export class InstanceActions {
   /** Throws when nothing came of it. */
   async perform(instance: Instance, action: InstanceAction): Promise<void> {
     await this.writer.commit();
-    return action.do === 'dismiss' ? this.dismiss(instance, action.reason) : this[action.do](instance);
+    return action.do === 'dismiss' ? this.dismiss(instance, action) : this[action.do](instance);
   }
 
   private async launch(instance: Instance): Promise<void> {
@@ -76,15 +76,18 @@ export class InstanceActions {
    * Succeeds once the node holds no work and never can again. Only gcs can know that: a node that looked
    * dead or absent here may have joined this very moment.
    */
-  private async dismiss(instance: Instance, reason: string): Promise<void> {
-    const before = await this.retire(instance);
+  private async dismiss(
+    instance: Instance,
+    { reason, machineGone = false }: InstanceAction & { do: 'dismiss' },
+  ): Promise<void> {
+    const before = await this.retire(instance, machineGone);
     if (before === 'in-use') {
       // A machine that came after its termination has joined, as when a restore brings back its token. Nothing else drains it.
       if (instance.state === 'TERMINATED') await refusalOf(this.call('node.drain', { node: instance.id }));
       throw new Error('its node is in use');
     }
     await refusalOf(this.call('token.revoke', { token: instance.id }));
-    if (before === 'unknown' && (await this.retire(instance)) === 'in-use') {
+    if (before === 'unknown' && (await this.retire(instance, machineGone)) === 'in-use') {
       await this.admit(instance);
       throw new Error('its node has just joined');
     }
@@ -95,10 +98,12 @@ export class InstanceActions {
     const { id, spec, providerId } = instance;
     const request = { instance: id, type: spec, providerId };
     try {
-      await callProvider(this.ports, spec.provider, (provider, abandoned) =>
-        provider.terminate(request, abandoned),
+      // The answer may be as old as the call.
+      const askedAtMs = this.ports.host.clock.now();
+      const ended = await callProvider(this.ports, spec.provider, async (provider, abandoned) =>
+        hasEnded(instance, await provider.terminate(request, abandoned), provider.listLagMs, askedAtMs),
       );
-      this.writer.record('terminate', [{ type: 'instance.terminated', data: about(instance) }]);
+      if (ended) this.writer.record('terminate', [{ type: 'instance.terminated', data: about(instance) }]);
     } catch (error) {
       this.recordFailure(instance, 'terminate', error);
     }
@@ -117,8 +122,9 @@ export class InstanceActions {
     return secret;
   }
 
-  private async retire({ id }: Instance): Promise<'retired' | 'unknown' | 'in-use'> {
-    const refusal = await refusalOf(this.call('node.retire', { node: id }));
+  /** Without `ifEmpty` it vouches that nothing runs there, and gcs runs the node's lost tasks again at once. */
+  private async retire({ id }: Instance, machineGone: boolean): Promise<'retired' | 'unknown' | 'in-use'> {
+    const refusal = await refusalOf(this.call('node.retire', { node: id, ifEmpty: !machineGone }));
     if (!refusal) return 'retired';
     return refusal.code === 'unknown-node' ? 'unknown' : 'in-use';
   }

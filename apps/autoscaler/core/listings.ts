@@ -10,7 +10,10 @@ interface ProviderWatch {
   mismatches: MismatchCounts;
   /** Infinite while a listing is under way. */
   dueAtMs: number;
+  /** Another is due as soon as the one under way is back. */
+  hurried: boolean;
   tried: boolean;
+  gone: ReadonlySet<string>;
   problem?: string;
 }
 
@@ -34,12 +37,30 @@ export class Listings {
     return this.watches.get(provider)?.problem;
   }
 
+  /** Whether the latest listing gave the provider's word that the machine has ended. */
+  isGone({ id, spec }: Instance): boolean {
+    return this.watches.get(spec.provider)?.gone.has(id) ?? false;
+  }
+
+  /** Has the next `poll` ask, however recent the last listing is. */
+  hurry(provider: string): void {
+    const watch = this.watches.get(provider);
+    if (watch?.dueAtMs === Infinity) watch.hurried = true;
+    else if (watch) watch.dueAtMs = 0;
+  }
+
   /** Starts the listings that are due, and returns how long it is until the next one. */
   poll(): number {
     const { clock } = this.ports.host;
     let waitMs = Infinity;
     for (const [name, provider] of this.ports.providers) {
-      const watch = this.watches.get(name) ?? { mismatches: new Map(), dueAtMs: 0, tried: false };
+      const watch = this.watches.get(name) ?? {
+        mismatches: new Map(),
+        dueAtMs: 0,
+        hurried: false,
+        tried: false,
+        gone: new Set(),
+      };
       if (!this.mayHaveMachines(name)) continue;
       this.watches.set(name, watch);
       if (watch.dueAtMs <= clock.elapsedMs()) void this.list(name, provider, watch);
@@ -63,17 +84,25 @@ export class Listings {
     watch.dueAtMs = Infinity;
     try {
       const listing = await callProvider(this.ports, name, (_, abandoned) => provider.list(abandoned));
-      const found = reconcileListing(this.writer.fleet, name, listing, watch.mismatches, clock.now());
+      const found = reconcileListing(
+        this.writer.fleet,
+        { name, listLagMs: provider.listLagMs },
+        listing,
+        watch.mismatches,
+        clock.now(),
+      );
       this.writer.record('list', found.facts);
       lingering = found.lingering;
       watch.mismatches = found.mismatches;
+      watch.gone = found.gone;
       watch.problem = undefined;
     } catch (error) {
       if (!watch.problem) log.warn({ provider: name, reason: reasonOf(error) }, 'cannot list instances');
       watch.problem = `listing fails: ${reasonOf(error)}`;
     }
     watch.tried = true;
-    watch.dueAtMs = clock.elapsedMs() + provider.listEveryMs;
+    watch.dueAtMs = clock.elapsedMs() + (watch.hurried ? 0 : provider.listEveryMs);
+    watch.hurried = false;
     this.listed(lingering);
   }
 }

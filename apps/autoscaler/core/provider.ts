@@ -1,5 +1,5 @@
 import type { NodeType } from '#contracts';
-import type { ListedInstance } from '#domain/scaling';
+import type { ListedInstance, Termination } from '#domain/scaling';
 import type { Host } from '#runtime';
 
 export interface LaunchRequest {
@@ -24,13 +24,15 @@ export interface TerminateRequest {
 export interface Provider {
   readonly timeoutMs: number;
   readonly listEveryMs: number;
+  /** For how long after its launch a machine may be unknown to `list` and `terminate`. */
+  readonly listLagMs: number;
   /** One machine for one instance, however often it is called. `refused` means that there is none, as when sold out. */
   launch(
     request: LaunchRequest,
     abandoned: AbortSignal,
   ): Promise<{ providerId: string } | { refused: string }>;
-  /** Succeeds also when there is no such machine. */
-  terminate(request: TerminateRequest, abandoned: AbortSignal): Promise<void>;
+  /** Called again and again, until the machine has ended. */
+  terminate(request: TerminateRequest, abandoned: AbortSignal): Promise<Termination>;
   list(abandoned: AbortSignal): Promise<ListedInstance[]>;
 }
 

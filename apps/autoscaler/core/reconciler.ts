@@ -1,6 +1,6 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { nextStep, nodeFactsOf, type Instance, type InstanceStep } from '#domain/scaling';
-import { retry } from '#runtime';
+import { retry, sleep } from '#runtime';
 import { InstanceActions, type InstanceAction } from './actions.js';
 import type { FleetWriter } from './fleet-writer.js';
 import type { LedgerView } from './ledger-view.js';
@@ -18,6 +18,8 @@ export class InstanceReconciler {
   private readonly limits = new Map<string, LimitFunction>();
   /** Launches that an earlier leader may have made. The provider is asked before they are repeated. */
   private readonly inherited: Set<string>;
+  /** Those whose provider was asked when their node died. Its usual listings follow. */
+  private readonly inquired = new WeakSet<Instance>();
 
   constructor(
     private readonly ports: AutoscalerPorts,
@@ -37,14 +39,20 @@ export class InstanceReconciler {
   /** Takes every step that is due, and returns how long it is until the next one. */
   reconcile(): number {
     if (this.busy.size === 0) this.limits.clear();
-    let waitMs = this.listings.poll();
+    let waitMs = Infinity;
     for (const instance of this.writer.fleet.instances.values())
       waitMs = Math.min(waitMs, this.reconcileOne(instance));
-    return waitMs;
+    return Math.min(waitMs, this.listings.poll());
   }
 
   private reconcileOne(instance: Instance): number {
     const step = this.stepOf(instance);
+    if (step.do === 'inquire') {
+      if (!this.inquired.has(instance)) this.listings.hurry(instance.spec.provider);
+      this.inquired.add(instance);
+      return Infinity;
+    }
+    this.inquired.delete(instance);
     if (step.do === 'wait') return (step.untilMs ?? Infinity) - this.ports.host.clock.now();
     const awaitsListing = this.inherited.has(instance.id) && !this.listings.hasTried(instance.spec.provider);
     if (step.do === 'launch' && awaitsListing) return Infinity;
@@ -56,7 +64,7 @@ export class InstanceReconciler {
   }
 
   private stepOf(instance: Instance): InstanceStep {
-    const node = nodeFactsOf(this.view.cluster, instance);
+    const node = nodeFactsOf(this.view.cluster, instance, this.listings.isGone(instance));
     return nextStep(this.writer.fleet, instance, node, this.ports.host.clock.now());
   }
 
@@ -75,6 +83,9 @@ export class InstanceReconciler {
     this.busy.add(instance.id);
     // It fails only once the term is over, and the next leader then takes the same step.
     await retry(host, policy, () => limit(attempt)).catch(() => undefined);
+    const isEnding = kind === 'terminate' && this.stepOf(instance).do === 'terminate';
+    if (isEnding)
+      await sleep(host.clock, this.ports.providers.get(instance.spec.provider)?.listEveryMs ?? RETRY_MS);
     this.busy.delete(instance.id);
     this.wake();
   }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { parse as parseYaml } from 'yaml';
 import { z } from 'zod';
-import { BerthError, dictionary, name, parse, text } from '#contracts';
+import { BerthError, dictionary, durationMs, name, parse, text } from '#contracts';
 import { positiveDurationMs } from '#service';
 import type { Provider } from '../core/index.js';
 import { joinUrl, type Settings } from '../settings.js';
@@ -25,6 +25,7 @@ const providersFile = dictionary(
     join: joinUrl.optional(),
     timeout: positiveDurationMs.prefault('1m'),
     listEvery: positiveDurationMs.prefault('10s'),
+    listLag: durationMs.prefault('5m'),
   }),
 );
 
@@ -53,8 +54,10 @@ export function configureProviders(
   const env = Object.fromEntries(
     Object.entries(environment).filter(([variable]) => !variable.startsWith('BERTH_')),
   );
-  for (const [provider, { join, timeout, listEvery, ...commands }] of Object.entries(readProviders(file))) {
-    const times = { timeoutMs: timeout, listEveryMs: listEvery };
+  for (const [provider, { join, timeout, listEvery, listLag, ...commands }] of Object.entries(
+    readProviders(file),
+  )) {
+    const times = { timeoutMs: timeout, listEveryMs: listEvery, listLagMs: listLag };
     const where = { folder: dirname(resolve(file)), env, joinUrl: joinFor(provider, join) };
     providers.set(provider, new ExecProvider({ ...commands, ...times, ...where }));
   }

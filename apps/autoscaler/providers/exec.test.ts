@@ -62,6 +62,15 @@ describe('a program', () => {
     await expect(running(script).launch(request, signal())).rejects.toThrow(message);
   });
 
+  it.each([
+    ['', 'gone'],
+    ['deleted 1 machine', 'gone'],
+    ['{"state": "ending"}', 'ending'],
+    ['{"state": "not-found"}', 'not-found'],
+  ])('that terminates and prints `%s` means %s', async (output, state) => {
+    expect(await running(`echo '${output}'`).terminate(request, signal())).toBe(state);
+  });
+
   it('fails the call when it does not exist', async () => {
     const provider = configure('p: { launch: ./absent, terminate: b, list: c }').get('p');
     await expect(provider.launch(request, signal())).rejects.toThrow('./absent ENOENT');
@@ -69,9 +78,14 @@ describe('a program', () => {
 });
 
 it('keeps the contract in the EC2 example, with a stand-in as the only aws on PATH', async () => {
-  const machine = { InstanceId: 'i-1', Tags: [{ Key: 'berth-instance', Value: request.instance }] };
+  const machine = {
+    InstanceId: 'i-1',
+    State: { Name: 'running' },
+    Tags: [{ Key: 'berth-instance', Value: request.instance }],
+  };
   const answer = {
     Instances: [machine],
+    TerminatingInstances: [{ CurrentState: { Name: 'shutting-down' } }],
     Reservations: [{ Instances: [machine] }],
     SpotInstanceRequests: [{ InstanceId: 'i-1', Status: { UpdateTime: '2030-01-01T00:00:00+00:00' } }],
   };
@@ -85,8 +99,10 @@ it('keeps the contract in the EC2 example, with a stand-in as the only aws on PA
 
   expect(await aws.launch(request, signal())).toEqual({ providerId: 'i-1' });
   const preemptAtMs = Date.parse('2030-01-01T00:02:00Z');
-  expect(await aws.list(signal())).toEqual([{ instance: request.instance, providerId: 'i-1', preemptAtMs }]);
-  await aws.terminate(request, signal());
+  expect(await aws.list(signal())).toEqual([
+    { instance: request.instance, providerId: 'i-1', preemptAtMs, gone: false },
+  ]);
+  expect(await aws.terminate(request, signal())).toBe('ending');
   const calls = readFileSync(join(folder, 'aws.log'), 'utf8');
   expect(calls).toMatch(/"ClientToken":"gpu-spot-1"[^]*terminate-instances --instance-ids i-1/);
   expect(calls).not.toContain(request.token);

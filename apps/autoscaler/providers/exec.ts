@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { parse, parseJson, text } from '#contracts';
-import type { ListedInstance } from '#domain/scaling';
+import type { ListedInstance, Termination } from '#domain/scaling';
 import type { LaunchRequest, Provider, TerminateRequest } from '../core/index.js';
 import { runProgram } from './run-program.js';
 import { workerSetup } from './worker-setup.js';
@@ -10,9 +10,15 @@ const CONTRACT_VERSION = 1;
 const providerId = text(512).min(1);
 const launched = z.object({ providerId });
 const refused = z.object({ refused: z.string().min(1) });
+const unfinished = z.object({ state: z.enum(['ending', 'not-found']) });
 const listing = z.object({
   instances: z.array(
-    z.object({ instance: z.string(), providerId, preemptAt: z.iso.datetime({ offset: true }).nullish() }),
+    z.object({
+      instance: z.string(),
+      providerId,
+      preemptAt: z.iso.datetime({ offset: true }).nullish(),
+      gone: z.boolean().optional(),
+    }),
   ),
 });
 
@@ -26,16 +32,19 @@ export interface ExecSettings {
   joinUrl: string;
   timeoutMs: number;
   listEveryMs: number;
+  listLagMs: number;
 }
 
 /** Runs the operator's own programs, with JSON on standard input and output. */
 export class ExecProvider implements Provider {
   readonly timeoutMs: number;
   readonly listEveryMs: number;
+  readonly listLagMs: number;
 
   constructor(private readonly settings: ExecSettings) {
     this.timeoutMs = settings.timeoutMs;
     this.listEveryMs = settings.listEveryMs;
+    this.listLagMs = settings.listLagMs;
   }
 
   async launch(
@@ -48,9 +57,18 @@ export class ExecProvider implements Provider {
     return refused.safeParse(answer).data ?? parse(launched, answer);
   }
 
-  async terminate({ instance, type, providerId }: TerminateRequest, abandoned: AbortSignal): Promise<void> {
+  async terminate(
+    { instance, type, providerId }: TerminateRequest,
+    abandoned: AbortSignal,
+  ): Promise<Termination> {
     const input = { instance, type: type.name, parameters: type.parameters, providerId };
-    await this.run('terminate', input, abandoned);
+    const output = await this.run('terminate', input, abandoned);
+    try {
+      return unfinished.parse(JSON.parse(output)).state;
+    } catch {
+      // A program that has ended the machine may print anything.
+      return 'gone';
+    }
   }
 
   async list(abandoned: AbortSignal): Promise<ListedInstance[]> {

@@ -1,14 +1,27 @@
-import { existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { NodeType } from '#contracts';
-import type { ListedInstance } from '#domain/scaling';
-import { launch, listProcesses, rotateLog, terminate, writePrivate, type ProcessEntry } from '#servers';
+import type { ListedInstance, Termination } from '#domain/scaling';
+import {
+  descendantsOf,
+  isAlive,
+  kill,
+  launch,
+  listProcesses,
+  processesWith,
+  rotateLog,
+  terminate,
+  until,
+  writePrivate,
+  type ProcessEntry,
+} from '#servers';
 import type { LaunchRequest, Provider, TerminateRequest } from '../core/index.js';
 import { workerSetup } from './worker-setup.js';
 
 const WORKER_MAIN = fileURLToPath(new URL('../../../programs/worker.js', import.meta.url));
 const STOP_GRACE_MS = 10_000;
+const KILL_TIMEOUT_MS = 30_000;
 
 export interface LocalSettings {
   /** Holds a folder for each instance. */
@@ -24,13 +37,35 @@ function gpuArgs({ gpus }: NodeType): string[] {
   return ['--gpus', String(gpus.count), `--gpu-model=${gpus.model}`, ...memory];
 }
 
+/** What outlives an instance's worker. A task whose keeper was killed is known by the node in its environment. */
+function remainsOf(instance: string): { keepers: ProcessEntry[]; tasks: ProcessEntry[] } {
+  const keepers = listProcesses().filter(
+    ({ commandLine }) =>
+      commandLine.startsWith('berth-keeper ') && commandLine.includes(`/${instance}/worker`),
+  );
+  const marked = processesWith('BERTH_NODE', instance);
+  return { keepers, tasks: [...marked, ...descendantsOf([...keepers, ...marked])] };
+}
+
+/** The keepers go last: while they live, no process of a task can slip out of their trees. */
+async function killRemains(instance: string): Promise<void> {
+  const noneLeft = async (): Promise<boolean> => {
+    const { keepers, tasks } = remainsOf(instance);
+    await Promise.all((tasks.length > 0 ? tasks : keepers).map(kill));
+    return tasks.length + keepers.length === 0;
+  };
+  await until(noneLeft, `the tasks of ${instance} to end`, KILL_TIMEOUT_MS);
+}
+
 /**
  * Starts workers on this machine, which outlive the autoscaler. It keeps no record that a kill could
  * leave unwritten: an instance is the process that names its folder, and the worker locks that folder.
+ * Its machine is gone once the worker, its keepers and their tasks all are.
  */
 export class LocalProvider implements Provider {
   readonly timeoutMs = 60_000;
   readonly listEveryMs = 5000;
+  readonly listLagMs = 0;
 
   constructor(private readonly settings: LocalSettings) {}
 
@@ -56,23 +91,35 @@ export class LocalProvider implements Provider {
       at('log'),
     );
     if (!worker) throw new Error('the worker ended at once');
+    // A new process has no command line for a moment, in which a listing would call it gone.
+    const isListed = (): boolean => this.workers().some(({ pid }) => pid === worker.pid);
+    await until(() => isListed() || !isAlive(worker), `the worker of ${instance} to start`);
     return { providerId: String(worker.pid) };
   }
 
-  async terminate({ instance, type }: TerminateRequest): Promise<void> {
+  async terminate({ instance, type }: TerminateRequest): Promise<Termination> {
     const { folder } = this.settings;
     const own = this.workers().filter((worker) => worker.instance === instance);
     await Promise.all(own.map((worker) => terminate(worker, 'SIGINT', STOP_GRACE_MS)));
+    await killRemains(instance);
     // The latest log of each type stays, to tell why a worker did not join.
     const log = join(folder, instance, 'log');
     if (existsSync(log)) renameSync(log, join(folder, `${type.name}.log`));
     rmSync(join(folder, instance), { recursive: true, force: true });
+    return 'gone';
   }
 
   async list(): Promise<ListedInstance[]> {
+    const { folder } = this.settings;
     const workers = this.workers();
-    for (const { instance } of workers) rotateLog(join(this.settings.folder, instance, 'log'));
-    return workers.map(({ instance, pid }) => ({ instance, providerId: String(pid) }));
+    for (const { instance } of workers) rotateLog(join(folder, instance, 'log'));
+    const workerless = (existsSync(folder) ? readdirSync(folder, { withFileTypes: true }) : [])
+      .filter((entry) => entry.isDirectory() && !workers.some(({ instance }) => instance === entry.name))
+      .map(({ name: instance }) => {
+        const [remaining] = Object.values(remainsOf(instance)).flat();
+        return { instance, providerId: String(remaining?.pid ?? 0), gone: !remaining };
+      });
+    return [...workers.map(({ instance, pid }) => ({ instance, providerId: String(pid) })), ...workerless];
   }
 
   private workers(): (ProcessEntry & { instance: string })[] {

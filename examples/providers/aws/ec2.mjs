@@ -1,5 +1,8 @@
 // Launches, terminates and lists Berth workers on Amazon EC2 through the aws CLI.
 // It has NOT been run against AWS. The region and credentials come from the autoscaler's environment.
+//
+// EC2 is eventually consistent: a new machine may be missing from listings, and even be unknown by its id, while it
+// runs. So finding nothing is reported as just that, and only the state `terminated` counts as gone.
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -17,25 +20,31 @@ function ec2(...args) {
 }
 
 function machines(filter) {
-  const living = 'Name=instance-state-name,Values=pending,running,stopping,stopped';
-  return ec2('describe-instances', '--filters', filter, living).Reservations.flatMap(
-    (each) => each.Instances,
-  );
+  return ec2('describe-instances', '--filters', filter).Reservations.flatMap((each) => each.Instances);
 }
 
 const quoted = (text) => `'${text.replaceAll("'", `'\\''`)}'`;
 
-/** Whoever reads the user data has the token, so the image must keep berth-task from the metadata service. */
+/**
+ * Sets the machine up as the manual does, with the package's own unit. Its later options override the unit's.
+ * Whoever reads the user data has the token, so the image must keep berth-task from the metadata service.
+ */
 function bootScript(token, { args, devices }) {
-  const flags = [...args, '--token-file', '/etc/berth/worker.token', '--user', 'berth-task'];
-  if (devices.length > 0) flags.push('--devices', '/etc/berth/devices.json');
+  const joinAt = args.indexOf('--join');
+  const options = args.toSpliced(joinAt, 2);
+  if (devices.length > 0) options.push('--devices', '/etc/berth/devices.json');
   return `#!/bin/sh
 set -e
-umask 077
+deploy=$(dirname "$(readlink -f "$(command -v berth)")")/../deploy
+install -D -m 644 "$deploy/systemd/sysusers.conf" /etc/sysusers.d/berth.conf
+install -D -m 644 "$deploy/systemd/berth-worker.service" /etc/systemd/system/berth-worker.service
+systemd-sysusers
 mkdir -p /etc/berth
+umask 077
 printf %s ${quoted(token)} > /etc/berth/worker.token
 printf %s ${quoted(JSON.stringify(devices))} > /etc/berth/devices.json
-systemd-run --unit berth-worker -p Delegate=yes -p OOMPolicy=continue berth worker ${flags.map(quoted).join(' ')}
+printf 'JOIN=%s\\nOPTIONS=%s\\n' ${quoted(args[joinAt + 1])} ${quoted(options.join(' '))} > /etc/berth/worker.env
+systemctl enable --now berth-worker
 `;
 }
 
@@ -71,10 +80,19 @@ function launch({ instance, spot, parameters, token, worker }) {
   }
 }
 
-function terminate({ instance }) {
-  const ids = machines(`Name=tag:${TAG},Values=${instance}`).map(({ InstanceId }) => InstanceId);
-  if (ids.length > 0) ec2('terminate-instances', '--instance-ids', ...ids);
-  return {};
+function terminate({ instance, providerId }) {
+  const ids = providerId
+    ? [providerId]
+    : machines(`Name=tag:${TAG},Values=${instance}`).map(({ InstanceId }) => InstanceId);
+  if (ids.length === 0) return { state: 'not-found' };
+  try {
+    const { TerminatingInstances } = ec2('terminate-instances', '--instance-ids', ...ids);
+    const gone = TerminatingInstances.every(({ CurrentState }) => CurrentState.Name === 'terminated');
+    return { state: gone ? 'gone' : 'ending' };
+  } catch (error) {
+    if (String(error.stderr).includes('InvalidInstanceID.NotFound')) return { state: 'not-found' };
+    throw error;
+  }
 }
 
 function list() {
@@ -90,10 +108,11 @@ function list() {
     ]),
   );
   return {
-    instances: machines(`Name=tag-key,Values=${TAG}`).map(({ InstanceId, Tags }) => ({
+    instances: machines(`Name=tag-key,Values=${TAG}`).map(({ InstanceId, State, Tags }) => ({
       instance: Tags.find(({ Key }) => Key === TAG).Value,
       providerId: InstanceId,
       preemptAt: notices.get(InstanceId),
+      gone: State.Name === 'terminated',
     })),
   };
 }

@@ -1,4 +1,4 @@
-# The launch template names an image that has berth and the user berth-task, and the network to use.
+# The launch template names an image that has systemd and the berth package, and the network to use.
 kind: NodeType
 name: gpu-spot
 provider: aws

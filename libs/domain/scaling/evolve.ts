@@ -15,6 +15,9 @@ function putLast<V>(map: Map<string, V>, key: string, value: V, kept: number): v
 }
 
 function fail(fleet: Fleet, instance: Instance, { data }: ScalingFact<'instance.failed'>): void {
+  // A launch that merely fails is tried again, so one that is given up at the first try was refused.
+  if (data.step === 'launch' && data.retryAtMs === undefined && instance.failures === 0)
+    instance.refused = true;
   instance.failures++;
   instance.retryAtMs = data.retryAtMs;
   if (data.retryAtMs === undefined) instance.givenUp = data.reason;

@@ -16,6 +16,8 @@ export interface Instance {
   retryAtMs?: number;
   /** Why it is no longer expected to join. */
   givenUp?: string;
+  /** Its provider refused the only launch, so no machine can turn up later. */
+  refused?: boolean;
 }
 
 export interface NodeTypeBackoff {

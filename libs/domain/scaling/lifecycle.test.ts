@@ -3,6 +3,7 @@ import {
   about,
   callFailed,
   giveUp,
+  hasEnded,
   nextStep,
   reconcileListing,
   restoreFleet,
@@ -24,6 +25,7 @@ function requested(count = 1) {
 }
 
 const alive = { state: 'ALIVE', holdsWork: false };
+const lost = { state: 'DEAD', holdsWork: true };
 const drained = (reason, holdsWork = false) => ({ state: 'DRAINING', drain: { reason }, holdsWork });
 const IDLE = ['draining', { cause: 'idle', reason: 'idle' }];
 const NOTICE = ['draining', { cause: 'notice', reason: 'notice', deadlineAtMs: 2e6 }];
@@ -40,6 +42,9 @@ describe('the next step', () => {
       'instance.running',
     ],
     ['a dead node is dismissed', [['running']], { state: 'DEAD' }, 'dismiss'],
+    ['one that holds lost tasks is asked about', [['running']], lost, 'inquire'],
+    ['also if it died before it was seen to join', [], lost, 'inquire'],
+    ['and is dismissed once its machine is gone', [['running']], { ...lost, gone: true }, 'dismiss'],
     ['a node in maintenance is left alone', [['running']], drained('maintenance'), 'wait'],
     ['an idle node is drained first', [['running'], IDLE], alive, 'drain'],
     [
@@ -123,12 +128,37 @@ describe('failures', () => {
   });
 });
 
+describe('a termination', () => {
+  const REFUSED = ['failed', { step: 'launch', reason: 'sold out' }];
+  const FAILED = ['failed', { step: 'launch', reason: 'timeout', retryAtMs: 1 }];
+
+  it.each([
+    ['is over when the machine is gone', [], 'gone', 0, true],
+    ['is not over while it shuts down', [], 'ending', 1e9, false],
+    ['is not over when the provider has yet to find it', [], 'not-found', 4999, false],
+    ['is over when the provider should have found it', [], 'not-found', 5000, true],
+    ['is over at once if the launch was refused', [REFUSED], 'not-found', 0, true],
+    ['unless an earlier launch may have gone through', [FAILED, REFUSED], 'not-found', 0, false],
+  ])('%s', (_, history, answer, afterMs, expected) => {
+    const { pool, instance, happen } = requested();
+    for (const event of history) happen(...event);
+    happen('terminating', { reason: 'idle' });
+    expect(hasEnded(instance, answer, 5000, pool.nowMs + afterMs)).toBe(expected);
+  });
+});
+
 describe('listings', () => {
   const machine = { instance: 'one-1', providerId: 'i' };
-  function outcomes(pool, listings) {
+  function outcomes(pool, listings, listLagMs = 0) {
     let mismatches = new Map();
     return listings.map((listing) => {
-      const found = reconcileListing(pool.fleet, 'cloud', listing, mismatches, pool.nowMs);
+      const found = reconcileListing(
+        pool.fleet,
+        { name: 'cloud', listLagMs },
+        listing,
+        mismatches,
+        pool.nowMs,
+      );
       mismatches = found.mismatches;
       pool.recordScaling(...found.facts);
       return [...found.facts.map(({ type }) => type), ...found.lingering.map(({ id }) => id)].join();
@@ -138,6 +168,38 @@ describe('listings', () => {
   it('find a launch whose answer was lost, and miss it only after three omissions in a row', () => {
     const seen = outcomes(requested().pool, [[machine], [], [], [machine], [], [], []]);
     expect(seen).toEqual(['instance.allocated', '', '', '', '', '', 'instance.failed']);
+  });
+
+  it('miss a new machine only once they have had time to show it', () => {
+    const { pool, happen } = requested();
+    happen('allocated', { providerId: 'i' });
+    expect(outcomes(pool, Array(9).fill([]), 5000).join('')).toBe('');
+    pool.nowMs += 5000;
+    expect(outcomes(pool, Array(3).fill([]), 5000)).toEqual(['', '', 'instance.failed']);
+  });
+
+  it('give up at once a booting machine that is gone, and never end it twice', () => {
+    const { pool, happen } = requested();
+    const gone = [{ ...machine, gone: true }];
+    expect(outcomes(pool, [[machine], gone], 5000)).toEqual(['instance.allocated', 'instance.failed']);
+    happen('terminated');
+    expect(outcomes(pool, Array(5).fill(gone)).join('')).toBe('');
+  });
+
+  it.each([
+    ['left out', [], []],
+    ['said to be gone', [{ ...machine, gone: true }], ['one-1']],
+    ['gone, beside a twin that runs', [machine, { ...machine, providerId: 'j', gone: true }], []],
+  ])('give their word on a machine that is %s, or do not', (_, listing, gone) => {
+    const { pool } = requested();
+    const found = reconcileListing(
+      pool.fleet,
+      { name: 'cloud', listLagMs: 0 },
+      listing,
+      new Map(),
+      pool.nowMs,
+    );
+    expect([...found.gone]).toEqual(gone);
   });
 
   it('never end a node that has joined, nor look at a stranger', () => {

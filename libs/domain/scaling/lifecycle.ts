@@ -13,6 +13,8 @@ export interface NodeFacts {
   state: NodeState;
   drain?: Drain;
   holdsWork: boolean;
+  /** Its provider has given its word that the machine has ended. */
+  gone?: boolean;
 }
 
 export type InstanceStep =
@@ -20,15 +22,17 @@ export type InstanceStep =
   | { do: 'record'; fact: ScalingFact }
   | { do: 'launch' }
   | { do: 'drain' }
+  /** Its node is dead, and its tasks may still run. Ask the provider about the machine, and wait. */
+  | { do: 'inquire' }
   /** Retire the node and revoke its token. Only that leads to `instance.terminating`. */
-  | { do: 'dismiss'; reason: string }
+  | { do: 'dismiss'; reason: string; machineGone?: boolean }
   | { do: 'terminate' };
 
 const WAIT: InstanceStep = { do: 'wait' };
 
-export function nodeFactsOf(cluster: Cluster, { id }: Instance): NodeFacts | undefined {
+export function nodeFactsOf(cluster: Cluster, { id }: Instance, gone: boolean): NodeFacts | undefined {
   const node = cluster.nodes.get(id);
-  return node && { state: nodeStateOf(node), drain: node.drain, holdsWork: !isEmpty(node) };
+  return node && { state: nodeStateOf(node), drain: node.drain, holdsWork: !isEmpty(node), gone };
 }
 
 function doubled(firstMs: number, times: number): number {
@@ -64,6 +68,16 @@ export function callFailed(
     return giveUp(fleet, instance, step, reason, nowMs);
   const retryAtMs = nowMs + doubled(FIRST_RETRY_MS, instance.failures);
   return { type: 'instance.failed', data: { ...about(instance), step, reason, retryAtMs } };
+}
+
+/** What a provider says of a machine that it was told to end. */
+export type Termination = 'gone' | 'ending' | 'not-found';
+
+/** A provider that finds nothing may not have caught up with the launch yet, which came before `terminating`. */
+export function hasEnded(instance: Instance, answer: Termination, listLagMs: number, nowMs: number): boolean {
+  if (answer !== 'not-found') return answer === 'gone';
+  const neverMade = instance.refused && instance.providerId === undefined;
+  return neverMade || nowMs >= instance.changedAtMs + listLagMs;
 }
 
 export function keep(instance: Instance, reason: string): ScalingFact {
@@ -118,6 +132,15 @@ export function nextStep(
   node: NodeFacts | undefined,
   nowMs: number,
 ): InstanceStep {
+  // Ending the machine to be sure would kill tasks that a short partition leaves unharmed.
+  if (node?.state === 'DEAD' && node.holdsWork && instance.state !== 'TERMINATING')
+    return node.gone
+      ? {
+          do: 'dismiss',
+          reason: 'its node died, and its provider says that the machine is gone',
+          machineGone: true,
+        }
+      : { do: 'inquire' };
   switch (instance.state) {
     case 'REQUESTED':
     case 'ALLOCATED':

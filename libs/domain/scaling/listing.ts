@@ -8,6 +8,8 @@ export interface ListedInstance {
   providerId: string;
   /** A spot notice: when the provider takes the machine back. */
   preemptAtMs?: number;
+  /** The provider's word that nothing runs on the machine, nor ever will. To be left out of a listing is no such word. */
+  gone?: boolean;
 }
 
 /** For each instance, how many listings in a row have disagreed with its state. */
@@ -37,12 +39,13 @@ function factsOf(instance: Instance, { providerId, preemptAtMs }: ListedInstance
  */
 export function reconcileListing(
   fleet: Fleet,
-  provider: string,
+  provider: { name: string; listLagMs: number },
   listing: readonly ListedInstance[],
   before: MismatchCounts,
   nowMs: number,
-): { facts: ScalingFact[]; lingering: Instance[]; mismatches: MismatchCounts } {
-  const listed = new Map(listing.map((machine) => [machine.instance, machine]));
+): { facts: ScalingFact[]; lingering: Instance[]; gone: ReadonlySet<string>; mismatches: MismatchCounts } {
+  const listed = new Map(listing.flatMap((machine) => (machine.gone ? [] : [[machine.instance, machine]])));
+  const gone = new Set(listing.map(({ instance }) => instance).filter((id) => !listed.has(id)));
   const mismatches = new Map<string, number>();
   /** Counts one more, and says whether that is enough to act on. */
   const confirmMismatch = ({ id }: Instance): boolean => {
@@ -51,15 +54,17 @@ export function reconcileListing(
     return times >= CONFIRMING_LISTINGS;
   };
   const facts = [...fleet.instances.values()].flatMap((instance) => {
-    if (instance.spec.provider !== provider) return [];
+    if (instance.spec.provider !== provider.name) return [];
     const machine = listed.get(instance.id);
     if (machine) return factsOf(instance, machine);
-    const lost =
-      instance.state === 'ALLOCATED' && instance.givenUp === undefined && confirmMismatch(instance);
+    if (instance.state !== 'ALLOCATED' || instance.givenUp !== undefined) return [];
+    if (gone.has(instance.id))
+      return [giveUp(fleet, instance, 'join', 'its machine ended as it booted', nowMs)];
+    const lost = nowMs >= instance.changedAtMs + provider.listLagMs && confirmMismatch(instance);
     return lost ? [giveUp(fleet, instance, 'join', 'its provider no longer lists it', nowMs)] : [];
   });
   const lingering = [...listed.keys()]
     .flatMap((id) => fleet.ended.get(id) ?? [])
-    .filter((instance) => instance.spec.provider === provider && confirmMismatch(instance));
-  return { facts, lingering, mismatches };
+    .filter((instance) => instance.spec.provider === provider.name && confirmMismatch(instance));
+  return { facts, lingering, gone, mismatches };
 }

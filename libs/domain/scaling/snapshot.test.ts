@@ -62,5 +62,5 @@ it('restores a fleet at any position, and it goes on as the one that never stopp
 });
 
 it('discards a snapshot of another version', () => {
-  expect(restoreFleet([JSON.stringify({ version: 2, instances: [] })])).toBeUndefined();
+  expect(restoreFleet([JSON.stringify({ version: 1, instances: [] })])).toBeUndefined();
 });

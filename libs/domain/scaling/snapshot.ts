@@ -3,7 +3,7 @@ import type { ScalingDecision } from '#contracts';
 import { emptyFleet, type Fleet, type Instance, type NodeTypeBackoff } from './fleet.js';
 
 /** Raise it when a row changes. Older snapshots are then discarded, and the events replayed. */
-const VERSION = 1;
+const VERSION = 2;
 const INSTANCES_PER_CHUNK = 200;
 
 /** The optional fields must be named too. */
@@ -17,9 +17,21 @@ interface FleetChunk {
 }
 
 function instanceRow(instance: Instance): EveryField<Instance> {
-  const { id, spec, state, requestedAtMs, changedAtMs, providerId, drain, failures, retryAtMs, givenUp } =
-    instance;
-  return { id, spec, state, requestedAtMs, changedAtMs, providerId, drain, failures, retryAtMs, givenUp };
+  const { id, spec, state, requestedAtMs, changedAtMs, providerId, drain } = instance;
+  const { failures, retryAtMs, givenUp, refused } = instance;
+  return {
+    id,
+    spec,
+    state,
+    requestedAtMs,
+    changedAtMs,
+    providerId,
+    drain,
+    failures,
+    retryAtMs,
+    givenUp,
+    refused,
+  };
 }
 
 function backoffRow({ rounds, untilMs, reason }: NodeTypeBackoff): EveryField<NodeTypeBackoff> {

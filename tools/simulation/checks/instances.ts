@@ -13,6 +13,9 @@ export class InstanceCheck implements CloudObserver {
   private readonly requested = new Set<string>();
   /** Those of `open` that are not being given up. The scenario has one node type. */
   private readonly wanted = new Set<string>();
+  /** Machines that run, and were made before their termination began. A later one is found by listings. */
+  private readonly running = new Set<string>();
+  private readonly dismissed = new Set<string>();
   private readonly chain = new ChainAuditor(scalingFormat);
 
   constructor(
@@ -32,6 +35,10 @@ export class InstanceCheck implements CloudObserver {
       if (!event) return;
       const { type, data } = event;
       if (world.trace) world.note('fleet', `${type} ${JSON.stringify({ ...data, spec: undefined })}`);
+      if (type === 'instance.terminating') this.dismissed.add(data.instance);
+      if (type === 'instance.failed' && data.reason.includes('refused')) this.dismissed.add(data.instance);
+      if (type === 'instance.terminated' && this.running.has(data.instance))
+        world.fail(`${data.instance} is called terminated while its machine runs`);
       if (type === 'instance.requested') {
         for (const set of [this.open, this.requested, wanted]) set.add(data.instance);
         if (wanted.size > data.spec.max) world.fail(`${data.instance} is one more than its type allows`);
@@ -46,6 +53,14 @@ export class InstanceCheck implements CloudObserver {
       this.world.fail(`${request.instance} is launched before its intent is stored`);
     if (request.token !== first.token)
       this.world.fail(`${request.instance} is launched twice, under two tokens`);
+  }
+
+  made(instance: string): void {
+    if (!this.dismissed.has(instance)) this.running.add(instance);
+  }
+
+  ended(instance: string): void {
+    this.running.delete(instance);
   }
 
   terminating(instance: string): void {

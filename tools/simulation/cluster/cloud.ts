@@ -1,11 +1,16 @@
 import { NODE_TYPE_LABEL, type NodeOffer } from '#contracts';
+import type { ListedInstance, Termination } from '#domain/scaling';
 import type { LaunchRequest, Provider } from '../../../apps/autoscaler/core/index.js';
 import type { Process } from '../world/process.js';
 import { START_MS, type World } from '../world/world.js';
 import type { SimulatedNode } from './node.js';
 
+const LIST_LAG_MS = 4000;
+
 export interface CloudMachine {
   request: LaunchRequest;
+  /** Until then, neither `list` nor `terminate` knows of it. */
+  knownAtMs: number;
   node?: SimulatedNode;
   preemptAtMs?: number;
 }
@@ -14,9 +19,14 @@ export interface CloudObserver {
   /** For every call, also a repeated one. `first` is the request that made the machine. */
   launching(request: LaunchRequest, first: LaunchRequest | undefined): void;
   terminating(instance: string): void;
+  made(instance: string): void;
+  ended(instance: string): void;
 }
 
-/** A provider whose calls fail, hang, act without answering or act late, and whose machines may never boot. */
+/**
+ * A provider whose calls fail, hang, act without answering or act late, whose listings lag, and whose machines may
+ * never boot and take time to end.
+ */
 export class Cloud {
   readonly machines = new Map<string, CloudMachine>();
   private readonly launched = new Map<string, LaunchRequest>();
@@ -31,18 +41,10 @@ export class Cloud {
     return {
       timeoutMs: 1500,
       listEveryMs: 1000,
+      listLagMs: LIST_LAG_MS,
       launch: (request) => this.call(process, () => this.launch(request)),
-      terminate: ({ instance }) =>
-        this.call(process, () => {
-          if (this.machines.has(instance)) this.observer.terminating(instance);
-          this.destroy(instance);
-        }),
-      list: () =>
-        this.call(process, () =>
-          [...this.machines]
-            .filter(() => !this.mishap())
-            .map(([instance, { preemptAtMs }]) => ({ instance, providerId: `i-${instance}`, preemptAtMs })),
-        ),
+      terminate: ({ instance }) => this.call(process, () => this.terminate(instance)),
+      list: () => this.call(process, () => this.list()),
     };
   }
 
@@ -58,7 +60,11 @@ export class Cloud {
     this.observer.launching(request, first);
     if (first) return answer;
     if (this.mishap()) return { refused: 'sold out' };
-    const machine: CloudMachine = { request };
+    const machine: CloudMachine = {
+      request,
+      knownAtMs: this.world.nowMs + this.world.random.between(0, LIST_LAG_MS),
+    };
+    this.observer.made(instance);
     this.launched.set(instance, request);
     this.machines.set(instance, machine);
     const labels = { ...type.labels, [NODE_TYPE_LABEL]: type.name };
@@ -70,9 +76,27 @@ export class Cloud {
     return answer;
   }
 
+  private terminate(instance: string): Termination {
+    const machine = this.machines.get(instance);
+    if (!machine) return this.launched.has(instance) ? 'gone' : 'not-found';
+    if (this.world.nowMs < machine.knownAtMs) return 'not-found';
+    this.observer.terminating(instance);
+    this.world.after(this.world.random.between(0, 1500), () => this.destroy(instance));
+    return 'ending';
+  }
+
+  private list(): ListedInstance[] {
+    return [...this.launched.keys()].flatMap((instance) => {
+      const machine = this.machines.get(instance);
+      if (machine && (this.world.nowMs < machine.knownAtMs || this.mishap())) return [];
+      return { instance, providerId: `i-${instance}`, preemptAtMs: machine?.preemptAtMs, gone: !machine };
+    });
+  }
+
   private destroy(instance: string): void {
     this.machines.get(instance)?.node?.powerOff(Infinity);
     this.machines.delete(instance);
+    this.observer.ended(instance);
   }
 
   private mishap(): boolean {
