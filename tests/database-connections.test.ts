@@ -1,14 +1,11 @@
 import { execFileSync } from 'node:child_process';
-import { createHash } from 'node:crypto';
 import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Readable } from 'node:stream';
 import pg from 'pg';
 import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
 import { Database, PostgresEventStore, type DatabaseOptions } from '#event-store';
 import { findPostgres, freePort, isListening, locate, Server, startPostgres, until } from '#servers';
 import { postgresTemplate } from '#testing';
-import { gcsDatabase, PostgresLogStore, PostgresWorkdirStore } from '../apps/gcs/storage/index.js';
 import { entriesAfter, scratchFolder } from './stand-alone.js';
 
 const LONG_MS = 600_000;
@@ -42,12 +39,11 @@ async function sql(url: string, text: string) {
   return client.query(text).finally(() => client.end());
 }
 
-function closing(database: Database) {
+function open(options: DatabaseOptions) {
+  const database = new Database(options);
   onTestFinished(() => database.close());
   return database;
 }
-
-const open = (options: DatabaseOptions) => closing(new Database(options));
 
 let databases = 0;
 async function newDatabase(...servers: (typeof plain)[]) {
@@ -116,37 +112,24 @@ describe.each(Object.entries(ways))('through %s', (_, host) => {
   ])('every write to a database with synchronous_commit=%s commits with %s', async (given, expected) => {
     const name = await newDatabase(plain);
     await sql(plain.url(), `ALTER DATABASE ${name} SET synchronous_commit = ${given}`);
-    const database = closing(gcsDatabase({ url: urlOf(host, name) }));
+    const database = open({ url: urlOf(host, name) });
     const store = new PostgresEventStore(database);
     await store.findSnapshot();
     await sql(plain.url(name), WITNESS);
 
     const head = (await store.acquire('first', LONG_MS))!;
     const entries = entriesAfter(head, 2);
-    const body = Buffer.from('folder');
-    const chunk = {
-      job: 'j',
-      attempt: 'a',
-      index: 0,
-      task: 0,
-      number: 1,
-      stream: 'stdout',
-      data: 'aGk=',
-    } as const;
     await Promise.all([
       store.append(head, { entries, replies: [], records: [] }),
       ...[1, 2, 3].map(() => store.renew(head.epoch, LONG_MS)),
       store.saveSnapshot(head, ['chunk']),
-      new PostgresLogStore(database).append([chunk]),
-      new PostgresWorkdirStore(database).put(
-        createHash('sha256').update(body).digest('hex'),
-        Readable.from([body]),
-      ),
+      // As output and shipped folders are written.
+      database.query("INSERT INTO replies VALUES ($1, '', '', 0)", ['key']),
     ]);
 
     expect(await store.read(0, { maxBytes: 1e6 })).toEqual(entries);
     const { rows } = await sql(plain.url(name), 'SELECT DISTINCT name, setting FROM seen');
-    const tables = 'ledger_entries ledger_head log_chunks snapshot_chunks snapshots workdir_parts workdirs';
+    const tables = 'ledger_entries ledger_head replies snapshot_chunks snapshots';
     expect(rows.map((row) => `${row.name} ${row.setting}`).sort()).toEqual(
       tables.split(' ').map((table) => `${table} ${expected}`),
     );

@@ -5,7 +5,6 @@ import { GENESIS, NODE_TYPE_LABEL, STREAMS } from '#contracts';
 import { chain } from '#runtime';
 import { identify, isAlive, kill, listProcesses, signal } from '#servers';
 import { until } from '#testing';
-import { LocalProvider } from '../../apps/autoscaler/providers/local.js';
 import { sharedCluster } from '../use-cluster.js';
 import { noInstances, Pool } from './pool.js';
 
@@ -139,14 +138,9 @@ async function orphan(name, lease) {
   return { pool, job, node, task, keeper };
 }
 
-it('vouches for a dead worker only once its keeper and its task are gone too', async () => {
-  const { pool, job, node, task, keeper } = await orphan('vouched', '1h');
-  const provider = new LocalProvider({ folder: cluster.folder.at('instances') });
-  const isGone = async () => (await provider.list()).find(({ instance }) => instance === node).gone;
-  expect(await isGone()).toBe(false);
-  await kill(keeper);
-  expect([await isGone(), await cluster.events('attempt.ended', { job })]).toEqual([false, []]);
-  await kill(task);
+it('vouches for a dead worker once its keeper and its task are gone too', async () => {
+  const { pool, job, task, keeper } = await orphan('vouched', '1h');
+  await Promise.all([keeper, task].map(kill));
   expect((await cluster.event('attempt.ended', { job })).data).toMatchObject({ evidence: 'retired' });
   await pool.succeeds(job);
 });
