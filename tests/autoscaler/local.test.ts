@@ -122,33 +122,42 @@ it('never kills a job that arrives as its node is being scaled down', async () =
   await cluster.verify();
 });
 
-/** A task whose worker has been killed, and whose keeper is frozen, so that nothing ends it. */
-async function orphan(name, lease) {
+/** A job whose first attempt has a child outside its process group, which can outlive a killed keeper. */
+async function runningTask(name, lease) {
   const pool = await local(name, { idleTimeout: '1ms' });
   const file = cluster.at(`${name}.pid`);
-  const shell = `[ -e ${file} ] && exit; echo $$ > ${file}; exec sleep 600`;
-  const job = await pool.submit({ shell, lease });
+  const job = await pool.submit({
+    shell: `[ -e ${file} ] && exit; setsid sh -c 'echo $$ > ${file}; exec sleep 600' & wait`,
+    lease,
+  });
   const { node } = (await cluster.event('attempt.started', { job })).data;
-  const task = identify(await until(() => existsSync(file) && Number(readFileSync(file, 'utf8'))));
-  const keeper = identify(listProcesses().find(({ pid }) => pid === task.pid).parent);
-  onTestFinished(async () => void (await Promise.all([task, keeper].map(kill))));
-  signal(keeper, 'SIGSTOP');
-  await Promise.all(workersOf(pool).map(kill));
-  await cluster.event('attempt.lost', { job });
-  return { pool, job, node, task, keeper };
+  const child = identify(await until(() => existsSync(file) && Number(readFileSync(file, 'utf8'))));
+  onTestFinished(() => kill(child));
+  const worker = workersOf(pool).find(({ commandLine }) => commandLine.includes(node));
+  const evidence = async () => (await cluster.event('attempt.ended', { job })).data.evidence;
+  return { pool, job, node, child, worker, evidence };
 }
 
-it('vouches for a dead worker once its keeper and its task are gone too', async () => {
-  const { pool, job, task, keeper } = await orphan('vouched', '1h');
-  await Promise.all([keeper, task].map(kill));
-  expect((await cluster.event('attempt.ended', { job })).data).toMatchObject({ evidence: 'retired' });
+it('vouches for a dead worker once its keeper has ended its task', async () => {
+  const { pool, job, child, worker, evidence } = await runningTask('vouched', '1h');
+  await kill(worker);
+  expect([await evidence(), isAlive(child)]).toEqual(['retired', false]);
   await pool.succeeds(job);
 });
 
 it("waits for the lease while a dead worker's task runs, and then ends it with its instance", async () => {
-  const { pool, job, node, task, keeper } = await orphan('lapsed', '5s');
-  expect((await cluster.event('attempt.ended', { job })).data).toMatchObject({ evidence: 'lease-lapsed' });
+  const { pool, job, node, child, worker, evidence } = await runningTask('lapsed', '5s');
+  // Frozen, the worker cannot clear up after the keepers.
+  signal(worker, 'SIGSTOP');
+  await Promise.all(
+    listProcesses()
+      .filter(({ parent }) => parent === worker.pid)
+      .map(kill),
+  );
+  await kill(worker);
+  await cluster.event('attempt.lost', { job });
+  expect(await evidence()).toBe('lease-lapsed');
   await until(async () => (await pool.reaches('terminated')).includes(node));
-  expect([task, keeper].filter(isAlive)).toEqual([]);
+  expect(isAlive(child)).toBe(false);
   await pool.succeeds(job);
 });
