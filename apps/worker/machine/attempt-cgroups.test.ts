@@ -1,5 +1,5 @@
 // The test plays the kernel, in an ordinary folder. scripts/cgroup-v2-proof has the real one.
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterEach, beforeEach, expect, it, vi } from 'vitest';
@@ -67,4 +67,11 @@ it('measures the cgroups that an earlier worker left', async () => {
   const next = new AttemptCgroups(base);
   await hold({ anon: 20, peak: 500, faulted: 900 });
   expect(next.finish('a').peakBytes).toBe(20 * MIB);
+});
+
+it('sets a limit again that the kernel has forgotten, and says that its count is not whole', () => {
+  expect(new AttemptCgroups(base).adopt('a', 512 * MIB)).toBe(true);
+  writeFileSync(join(folder, 'memory.max'), 'max\n');
+  expect(new AttemptCgroups(base).adopt('a', 512 * MIB)).toBe(false);
+  expect(readFileSync(join(folder, 'memory.max'), 'utf8')).toBe(String(512 * MIB));
 });

@@ -45,9 +45,19 @@ export class AttemptCgroups {
     this.watch(folder, memoryBytes, true);
     if (memoryBytes === 0) return folder;
     writeFileSync(join(folder, 'memory.max'), String(memoryBytes));
-    tryWrite(folder, 'memory.swap.max', '0');
-    tryWrite(folder, 'memory.oom.group', '1');
+    killWholeAtLimit(folder);
     return folder;
+  }
+
+  /**
+   * Whether the kernel has counted all of a surviving task's memory. It forgets the count and the limit when the
+   * controller is switched off, as the systemd unit must do between workers. The limit is then set again.
+   */
+  adopt(attempt: string, memoryBytes: number): boolean {
+    const folder = this.folderOf(attempt);
+    if (limitOf(folder) > 0) return true;
+    if (memoryBytes > 0 && tryWrite(folder, 'memory.max', String(memoryBytes))) killWholeAtLimit(folder);
+    return false;
   }
 
   peakBytesOf(attempt: string): number | undefined {
@@ -102,7 +112,12 @@ function limitOf(folder: string): number {
   return Number(readText(join(folder, 'memory.max'))) || 0;
 }
 
-/** For files that older kernels, or those without swap accounting, lack. The limit holds without them. */
+/** Older kernels, and those without swap accounting, lack these files. The limit holds without them. */
+function killWholeAtLimit(folder: string): void {
+  tryWrite(folder, 'memory.swap.max', '0');
+  tryWrite(folder, 'memory.oom.group', '1');
+}
+
 function tryWrite(folder: string, file: string, value: string): boolean {
   try {
     writeFileSync(join(folder, file), value);

@@ -94,7 +94,7 @@ export class ProcessTree implements TaskProcess {
 
   /** Takes over from an earlier worker. */
   adopt(entry: JournalEntry, survivor: Survivor | undefined): void {
-    const { journal, keepers, uptimeMs } = this.context;
+    const { journal, keepers, cgroups, uptimeMs } = this.context;
     const listener = this.keeperListener();
     if (!survivor) return listener.gone();
     const note = journal.noteOf(this.attempt);
@@ -108,7 +108,7 @@ export class ProcessTree implements TaskProcess {
     if (survivor.talks) this.repeatStop();
     else if (entry.leaseMs !== undefined) this.abandon();
     else if (note.stopping) this.stop({ termAtMs: uptimeMs(), killAtMs: uptimeMs() + entry.graceMs });
-    this.started();
+    this.started(cgroups?.adopt(this.attempt, this.memoryBytes) ?? false);
     this.listener.output();
   }
 
@@ -181,7 +181,7 @@ export class ProcessTree implements TaskProcess {
     return {
       started: (leaderPid) => {
         this.leaderPid = leaderPid;
-        if (this.state === 'starting') this.started();
+        if (this.state === 'starting') this.started(!!this.context.cgroups);
       },
       enforced: (enforced) => {
         this.lastResort.heard(enforced);
@@ -211,9 +211,9 @@ export class ProcessTree implements TaskProcess {
     this.retryHeld();
   }
 
-  private started(): void {
+  private started(isMeasuredByCgroup: boolean): void {
     this.state = 'running';
-    if (!this.context.cgroups)
+    if (!isMeasuredByCgroup)
       this.sampler = new MemorySampler(new TreeGauge(() => this.members()), this.memoryBytes, () =>
         this.killForMemory(),
       );
@@ -233,9 +233,10 @@ export class ProcessTree implements TaskProcess {
     const { oomBytes, peakBytes: notedBytes = 0, stopping, launched } = journal.noteOf(this.attempt);
     const sampled = { oomKilled: oomBytes !== undefined, peakBytes: oomBytes ?? this.sampler?.peakBytes };
     this.close();
-    const usage = cgroups?.finish(this.attempt) ?? sampled;
-    const peakBytes = Math.max(usage.peakBytes ?? 0, notedBytes) || undefined;
-    const end = processEnd(result, { ...usage, peakBytes }, this.invocation);
+    const usage = cgroups?.finish(this.attempt);
+    const peakBytes = Math.max(usage?.peakBytes ?? 0, sampled.peakBytes ?? 0, notedBytes) || undefined;
+    const oomKilled = sampled.oomKilled || !!usage?.oomKilled;
+    const end = processEnd(result, { ...usage, oomKilled, peakBytes }, this.invocation);
     if (end.reason === 'START_FAILED') return this.listener.ended(end);
     const told = result?.kind === 'ended' ? result : undefined;
     // The worker's own kills reach the keeper as stops.
