@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 // eslint-disable-next-line @nx/enforce-module-boundaries -- run.js copies this test fixture into the guest
-import { MockGateway, processesWith, until } from '../../tests/worker/mock-gateway.js';
+import { MockGateway, processesWith, recorder, until, uptimeMs } from '../../tests/worker/mock-gateway.js';
 
 assert.match(
   readFileSync('/proc/1/cmdline', 'utf8'),
@@ -31,8 +31,8 @@ async function withWorker(folder, uid, check) {
   const gateway = new MockGateway();
   if (uid !== 0) execFileSync('chown', ['-R', `${uid}`, gateway.dir]);
   const enter = `open F, '>', '${folder}/cgroup.procs'; syswrite F, $$ or die; ($<, $>) = (${uid}, ${uid}); exec @ARGV`;
-  const { offer } = await gateway.start(['--enforce', 'auto', '--user', 'task'], {}, ['perl', '-e', enter]);
-  await check(gateway, offer);
+  const start = () => gateway.start(['--enforce', 'auto', '--user', 'task'], {}, ['perl', '-e', enter]);
+  await check(gateway, (await start()).offer, start);
   await gateway.close();
 }
 
@@ -82,6 +82,81 @@ async function proveMeasure(gateway, way) {
   proven(`${way}, memfds and huge pages count once and kill; cache and others' files do not count`, peaks);
 }
 
+/** The writer is a daemon that has left its session, which only the cgroup ties to its task. */
+async function provePause(gateway, folder, who) {
+  const leaseMs = 8000;
+  const tasks = ['kept', 'dropped'].map((name) => {
+    const attempt = `${who}-${name}`;
+    const record = recorder(`/tmp/${attempt}`);
+    gateway.put(['sh', '-c', `(setsid sh -c '${record.line}' &); sleep 3602`], { attempt, leaseMs });
+    const isFrozen = () =>
+      /frozen 1/.test(readFileSync(`${folder}/attempt-${attempt}/cgroup.events`, 'utf8'));
+    return { attempt, isFrozen, ...record };
+  });
+  const [kept, dropped] = tasks;
+  await until(() => tasks.every(({ timesMs }) => timesMs().length > 0));
+  gateway.worker.kill('SIGSTOP');
+  const unheardAtMs = uptimeMs();
+  await until(() => tasks.every(({ isFrozen }) => isFrozen()));
+  // Unlike a stopped process, a frozen one cannot be woken by a signal.
+  for (const { attempt } of tasks)
+    for (const pid of readFileSync(`${folder}/attempt-${attempt}/cgroup.procs`, 'utf8').match(/\d+/g))
+      process.kill(Number(pid), 'SIGCONT');
+  await until(() => uptimeMs() > unheardAtMs + leaseMs + 4000);
+  const [keptBefore, droppedBefore] = tasks.map(({ timesMs }) => timesMs());
+  const lastWriteMs = Math.round(Math.max(...keptBefore, ...droppedBefore) - unheardAtMs);
+  assert.ok(lastWriteMs < leaseMs + 2000, `a task wrote ${lastWriteMs} ms after its worker froze`);
+
+  gateway.remove(dropped.attempt);
+  gateway.worker.kill('SIGCONT');
+  await until(() => kept.timesMs().length > keptBefore.length && childrenOf(folder).length === 2);
+  assert.deepEqual(dropped.timesMs(), droppedBefore);
+  gateway.update(kept.attempt, { phase: 'stop' });
+  const { pausedMs } = await gateway.outcome(kept.attempt);
+  assert.ok(pausedMs >= 3000);
+  assert.deepEqual([processesWith('3602'), childrenOf(folder)], [[], ['berth-worker']]);
+  proven(`under ${who}, a lapsed lease freezes the cgroup; one task goes on, and one dies frozen`, {
+    leaseMs,
+    lastWriteMs,
+    pausedMs,
+  });
+}
+
+/** The task holds too much only with what it took before the kernel forgot its count. */
+async function proveUnitRestart(gateway, folder, startWorker) {
+  const grow = (name) => `vec($${name}, ${40 * MIB}, 8) = 1;`;
+  const script = `$| = 1; ${grow('x')} print "held"; sleep 1 until -e '/tmp/restarted'; ${grow('y')} sleep 600`;
+  const attempt = gateway.put(perl(script), { memoryBytes: 64 * MIB, leaseMs: 600_000 });
+  await until(() => gateway.output(attempt));
+  await gateway.signal('SIGKILL');
+  writeFileSync(`${folder}/cgroup.subtree_control`, '-memory');
+  await startWorker();
+  assert.equal(Number(readFileSync(`${folder}/attempt-${attempt}/memory.max`, 'utf8')), 64 * MIB);
+  writeFileSync('/tmp/restarted', '');
+  const { reason, peakMemoryBytes } = await gateway.outcome(attempt);
+  assert.equal(reason, 'OOM');
+  proven('a task keeps its limit when the systemd unit restarts its worker', { peakMemoryBytes });
+}
+
+/** The worker is frozen too, so that it renews nothing when the machine wakes. */
+async function proveSuspend(gateway) {
+  const { line, timesMs } = recorder('/tmp/suspended');
+  const attempt = gateway.put(['sh', '-c', line], { leaseMs: 20_000 });
+  await until(() => timesMs().length > 0);
+  gateway.worker.kill('SIGSTOP');
+  const beforeMs = uptimeMs();
+  writeFileSync('/sys/class/rtc/rtc0/wakealarm', '+30');
+  writeFileSync('/sys/power/state', 'mem');
+  const wokeAtMs = uptimeMs();
+  await until(() => uptimeMs() > wokeAtMs + 5000);
+  const ranOnMs = Math.max(0, Math.round(Math.max(...timesMs()) - wokeAtMs));
+  assert.ok(wokeAtMs - beforeMs > 20_000 && ranOnMs < 2000, `it ran for ${ranOnMs} ms after waking`);
+  gateway.worker.kill('SIGCONT');
+  gateway.update(attempt, { phase: 'stop' });
+  await gateway.outcome(attempt);
+  proven('a lease lapses while the machine is suspended', { suspendedMs: wokeAtMs - beforeMs, ranOnMs });
+}
+
 const delegated = cgroup('delegated', '700M');
 // setxattr, as systemd does for a unit with Delegate=yes.
 execFileSync('perl', [
@@ -91,7 +166,7 @@ execFileSync('perl', [
   'trusted.delegate',
   '1',
 ]);
-await withWorker(delegated, 0, async (gateway, offer) => {
+await withWorker(delegated, 0, async (gateway, offer, startWorker) => {
   assert.deepEqual([offer.admitsWhenIdle, offer.resources.memoryBytes], [true, 700 * MIB]);
   const { freeBytes } = await until(() => gateway.messages.find(({ type }) => type === 'view'));
   assert.ok(freeBytes < 690 * MIB);
@@ -126,6 +201,8 @@ await withWorker(delegated, 0, async (gateway, offer) => {
   assert.equal((await gateway.outcome(tree)).reason, 'STOPPED');
   assert.deepEqual([processesWith('3601'), childrenOf(delegated)], [[], ['berth-worker']]);
   proven('a task cannot leave its cgroup, and a stop leaves no process and no cgroup');
+  await provePause(gateway, delegated, 'root');
+  await proveUnitRestart(gateway, delegated, startWorker);
 });
 
 writeFileSync(`${cgroup('shared', '600M')}/cgroup.subtree_control`, '+memory');
@@ -139,6 +216,7 @@ await withWorker(owned, 1000, async (gateway, offer) => {
   proven(
     "an unprivileged worker uses the subtree it owns, and under an ancestor's limit declines while idle",
   );
+  await provePause(gateway, owned, 'user');
 });
 
 const foreign = cgroup('foreign', '700M');
@@ -147,4 +225,5 @@ await withWorker(foreign, 0, async (gateway) => {
   assert.deepEqual(childrenOf(foreign), []);
   proven('root leaves a cgroup that was not delegated alone, and samples');
   await proveMeasure(gateway, 'under sampling');
+  await proveSuspend(gateway);
 });
