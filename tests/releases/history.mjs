@@ -44,6 +44,8 @@ export class History {
     await this.objects();
     await this.instances();
     await this.endedJobs();
+    await this.brokenNode();
+    await this.lostAttempt();
     await this.pausedGang();
     await this.removedGroups();
     await this.runningJobs();
@@ -141,7 +143,7 @@ export class History {
       await this.submit('bytes', 'local-1', `${PRINT_EVERY_BYTE}; printf 'é\\377\\0 no newline' >&2`),
       await this.submit('retried', 'local-2', 'echo try $BERTH_ATTEMPT >&2; exit 3', { retries: 1 }),
       await this.submit('late', 'local-2', 'exec sleep 600', { timeout: '200ms' }),
-      await this.submit('missing', 'local-3', undefined, { command: ['/no/such/program'] }),
+      await this.submit('missing', 'local-2,local-3', undefined, { command: ['/no/such/program'], array: 3 }),
       await this.submit('too large', 'local-3', OVERRUN, { memory: '8Mi', maxMemory: '16Mi' }),
       await this.submit('quarters', 'gpu-1', 'echo $BERTH_TASK_INDEX $WORD', {
         array: 2,
@@ -158,6 +160,31 @@ export class History {
     const result = await release.clientOf(token).command('job.submit', input, { key: 'nightly-1' });
     expected.repeats.push({ token, command: 'job.submit', input, key: 'nightly-1', result });
     for (const job of [...jobs, result.job]) await client.wait(job);
+  }
+
+  /** One node lacks a secret, and is closed to the owner of the jobs that need it. */
+  async brokenNode() {
+    const { release, client, expected } = this;
+    const secrets = release.folder.at('workers/local-2/secrets/vision');
+    mkdirSync(secrets, { recursive: true });
+    writeFileSync(`${secrets}/KEY`, 'value');
+    const owner = release.clientOf(expected.tokens[0].secret);
+    const spec = { shell: 'sleep 1', secrets: ['KEY'], cpu: 4, cwd: '/', selector: on('local-2', 'local-3') };
+    for (const job of await Promise.all(Array.from({ length: 6 }, () => owner.submit(spec))))
+      await client.wait(job);
+    await release.event('node.probation', { node: 'local-3' });
+    await client.command('node.undrain', { node: 'local-3' });
+  }
+
+  async lostAttempt() {
+    const { release } = this;
+    const job = await this.start('found', 'gpu-1', release.gate('found'), { lease: '1h' });
+    await release.kill('gpu-1');
+    await release.event('attempt.lost', { job });
+    release.startWorker('gpu-1', GPU_WORKER);
+    await release.event('attempt.found', { job });
+    release.open('found');
+    await this.client.wait(job);
   }
 
   async pausedGang() {
@@ -239,10 +266,13 @@ export class History {
     const escalated = await this.start('escalated', 'local-2', overrun, { memory: '16Mi' });
     const byIndex = `case $BERTH_TASK_INDEX in
       1) exit 3;;
+      2) ${release.gate('backed-off')};;
       3) ${firstAttempt(`${release.gate('drained')}; exit 4`)};;
       4|5) ${STAY};;
     esac; echo $BERTH_TASK_INDEX`;
     const array = await this.submit('half done', 'local-2', byIndex, { array: 9, retries: 1 });
+    await release.event('job.retrying', { job: array });
+    release.open('backed-off');
     for (const task of [3, 4, 5]) {
       const { attempt } = (await release.event('attempt.placed', { job: array, task })).data;
       await release.event('attempt.started', { attempt });

@@ -61,9 +61,11 @@ describe.each(Fixture.all())('what $version stored', (fixture) => {
 
   describe('once its workers are back and its drains are lifted', () => {
     const cluster = today();
+    // Later releases take the restored folders for copies, which get their nodes only once those have died.
+    const isPatient = fixture.version === '0.1.0';
     beforeAll(async () => {
       await fixture.restore(cluster);
-      await cluster.spawn(['up', '--detach'], { env: PATIENT }).output();
+      await cluster.spawn(['up', '--detach'], { env: isPatient ? PATIENT : {} }).output();
       for (const [name, flags] of Object.entries(expected.workers)) cluster.startWorker(name, flags);
       for (const node of expected.drained) await cluster.client.command('node.undrain', { node });
     });
@@ -89,7 +91,8 @@ describe.each(Fixture.all())('what $version stored', (fixture) => {
 
     it('terminates the instance that it had launched, and replaces it', async () => {
       const { instance } = expected;
-      await cluster.client.command('node.drain', { node: instance, reason: 'idle' });
+      // Otherwise its node dies with the others.
+      if (isPatient) await cluster.client.command('node.drain', { node: instance, reason: 'idle' });
       const { nodeType } = (await cluster.event('instance.terminated', { instance })).data;
       await until(async () => {
         const { instances } = await cluster.client.query('scale.status', {});

@@ -14,6 +14,8 @@ const SETTINGS = {
   BERTH_SNAPSHOT_EVERY: '20',
   BERTH_YIELD_AFTER: '1s',
   BERTH_ADMIT_WITHIN: '5s',
+  // What ran before the fixture's reboot waits for this long.
+  BERTH_LEASE: '20s',
   // The autoscaler's core has this setting, but no variable sets it, and its default of 2,000 events is megabytes.
   NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(
     "Object.defineProperty(Object.prototype, 'snapshotEvery', { value: 8, writable: true })",
