@@ -75,7 +75,7 @@ export const hello = introduction.extend({
   /** Made once with the worker's journal, and copied with it. */
   journal: id,
   /**
-   * Names the worker's lock on its folder, on this boot of this machine, so no copy of any file has it. A process
+   * Names the worker's lock on its folder, on this machine, so no copy of any file has it. A process
    * that shows the lock of an earlier one proves that one gone, and has accounted for all its keepers.
    */
   lock: id.optional(),

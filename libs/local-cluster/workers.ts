@@ -25,6 +25,8 @@ export class LocalWorkers {
       'token-file': this.folder.at('tokens', name),
       name,
       dir: this.folder.at('workers', name),
+      // A copy of this machine has its own copy of the cluster too.
+      'machine-id': 'local',
       'pass-env': MARK,
       cpu: options.cpu,
       memory: options.memory,

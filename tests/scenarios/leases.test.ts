@@ -1,4 +1,4 @@
-import { cpSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { afterAll, afterEach, expect, it } from 'vitest';
 import { TcpProxy, until } from '#testing';
 import { gate, on, Stage } from './stage.js';
@@ -127,6 +127,28 @@ it("refuses a worker on a copy of a node's folder, and leaves the node's task al
   stage.open('cloned.done');
   expect((await client.wait(job)).state).toBe('SUCCEEDED');
   expect((await cluster.events('node.registered')).filter((event) => event.position > position)).toEqual([]);
+});
+
+it("takes a rebooted local worker's word that its task is gone", async () => {
+  const bootId = cluster.at('boot-id');
+  const readBootIdHere = `import fs from 'node:fs'; import { syncBuiltinESMExports } from 'node:module';
+    const read = fs.readFileSync;
+    fs.readFileSync = (path, ...rest) => read(path.endsWith?.('/boot_id') ? '${bootId}' : path, ...rest);
+    syncBuiltinESMExports();`;
+  writeFileSync(bootId, 'first');
+  const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(readBootIdHere)}` };
+  await stage.addWorker('laptop', { env });
+  const job = await stage.start('echo $PPID $$ >laptop', '[ $BERTH_ATTEMPT = 2 ] || exec sleep 600', {
+    selector: on('laptop'),
+    lease: '10m',
+  });
+  await cluster.event('attempt.started', { job });
+  await cluster.kill('laptop', { restart: false });
+  for (const pid of stage.read('laptop').split(' ')) process.kill(Number(pid), 'SIGKILL');
+  await cluster.event('attempt.lost', { job });
+  writeFileSync(bootId, 'second');
+  await cluster.restart('laptop');
+  expect((await client.wait(job)).state).toBe('SUCCEEDED');
 });
 
 it("can still stop a task after its worker was killed and the worker's journal deleted", async () => {

@@ -71,6 +71,13 @@ describe('a journal', () => {
     expect([journal.nextGeneration(), journal.nextGeneration()]).toEqual([before + 200, before + 201]);
   });
 
+  it('whose lock outlasts a reboot has generations above those of the earlier boot', () => {
+    const before = open('own', 1e9).nextGeneration();
+    fs.writeFileSync(path, fs.readFileSync(path, 'utf8').replace(/"boot":"[^"]+"/g, '"boot":"earlier"'));
+    expect(open('own', 5).nextGeneration()).toBeGreaterThan(before);
+    expect(open('own', 6).nextGeneration()).toBeGreaterThan(before);
+  });
+
   it('that was copied keeps only its results', () => {
     written();
     expect(open('copy').entries()).toMatchObject([{ attempt: 'b' }]);

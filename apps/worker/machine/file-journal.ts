@@ -20,6 +20,8 @@ const COMPACT_ABOVE_BYTES = 4 * 2 ** 20;
 const DAMAGED = 'damaged';
 /** Release 0.1.0 took generations from the wall clock, and this is above them all. */
 const FIRST_GENERATION = 1e15;
+/** Three years of milliseconds. */
+const GENERATIONS_PER_BOOT = 1e11;
 
 /** Even a crash of the machine leaves the old contents or the new. */
 function replaceFile(path: string, data: Buffer): void {
@@ -69,7 +71,9 @@ export class FileJournal implements Journal {
     const { boot = BOOT_ID, opened } = this.header;
     this.fromAnotherBoot = ![BOOT_ID, DAMAGED].includes(boot) || (opened?.boot ?? BOOT_ID) !== BOOT_ID;
     this.hadAnotherLock = opened?.boot === BOOT_ID && opened.lock !== folder.lock;
-    this.header = { ...this.header, boot, opened: { boot: BOOT_ID, lock: folder.lock } };
+    const reboots =
+      opened?.lock === folder.lock ? (opened.reboots ?? 0) + Number(opened.boot !== BOOT_ID) : 0;
+    this.header = { ...this.header, boot, opened: { boot: BOOT_ID, lock: folder.lock, reboots } };
     if (!isWhole || this.startCount.exceeds(this.id, this.starts)) this.markIncomplete();
     if (this.hadAnotherLock) this.disown();
     this.compact();
@@ -87,9 +91,10 @@ export class FileJournal implements Journal {
     this.append({ header: { ...this.header, boot: BOOT_ID, starts: this.starts } });
   }
 
-  /** A lock lasts one boot at most, so the boot's clock keeps this rising whatever becomes of the file. */
+  /** Within a boot, its clock keeps this rising whatever becomes of the file. */
   nextGeneration(): number {
-    return (this.generation = Math.max(this.generation + 1, FIRST_GENERATION + this.uptimeMs()));
+    const atBoot = FIRST_GENERATION + (this.header.opened?.reboots ?? 0) * GENERATIONS_PER_BOOT;
+    return (this.generation = Math.max(this.generation + 1, atBoot + this.uptimeMs()));
   }
 
   entryOf(attempt: string): JournalEntry | undefined {

@@ -8,7 +8,7 @@ import { BOOT_ID } from './processes.js';
 /** Where a worker keeps things. All but `work` is closed to tasks that run as another user. */
 export interface WorkerFolder {
   path: string;
-  /** Names this folder on this boot. No copy has the same, and only this process has it now. */
+  /** Names this folder on this boot, or on this machine if it has an id. No copy has the same, and only this process has it now. */
   lock: string;
   /** A worker has used it before. */
   wasUsed: boolean;
@@ -39,7 +39,7 @@ function lockFile(path: string, flags: string, dir: string, perl: string): numbe
 }
 
 /** Makes the folder if need be, and takes it for this process alone. */
-export function claimFolder(dir: string, perl: string): WorkerFolder {
+export function claimFolder(dir: string, perl: string, machineId?: string): WorkerFolder {
   const [path, state] = [resolve(dir), resolve(dir, 'state')];
   const paths = {
     journal: join(state, 'journal.jsonl'),
@@ -52,7 +52,7 @@ export function claimFolder(dir: string, perl: string): WorkerFolder {
   orInvalid(() => mkdirSync(path, { recursive: true }) && chmodSync(path, 0o711));
   // The folder itself, since a file in it can be deleted and made again while it is locked.
   const { dev, ino } = fstatSync(lockFile(path, 'r', dir, perl), { bigint: true });
-  const lock = sha256Hex([BOOT_ID, realpathSync(path), dev, ino].join('\0')).slice(0, 32);
+  const lock = sha256Hex([machineId ?? BOOT_ID, realpathSync(path), dev, ino].join('\0')).slice(0, 32);
   const wasUsed = [paths.startCount, paths.spool, paths.work].some((each) => existsSync(each));
   orInvalid(() => {
     for (const each of [paths.spool, paths.keepers, paths.archives, paths.work])

@@ -48,8 +48,8 @@ const header = z.object({
   id,
   /** The boot in which writes that were never synced may have followed. Absent after an orderly close. */
   boot: z.string().optional(),
-  /** Where it was last opened. */
-  opened: z.object({ boot: z.string(), lock: z.string() }).optional(),
+  /** Where it was last opened, and how many reboots its lock had outlasted by then. */
+  opened: z.object({ boot: z.string(), lock: z.string(), reboots: count.optional() }).optional(),
   /** How many entries it had ever had, less those that follow this line. */
   starts: count.optional(),
 });

@@ -48,7 +48,7 @@ export async function assemble(
   const dir =
     options.dir ??
     join(process.getuid?.() === 0 ? '/var/lib/berth-worker' : join(homedir(), '.berth-worker'), node);
-  const folder = claimFolder(dir, perl);
+  const folder = claimFolder(dir, perl, options.machineId);
   for (const user of users.all.filter((each) => !canEnter(each, folder.work)))
     log.warn({ dir }, `${user.name} cannot enter the worker's folder, so jobs that ship a workdir will fail`);
   const uptimeMs = bootClock(perl);

@@ -38,6 +38,7 @@ const schema = z.object({
   tokenFile: text(4096).min(1),
   name: name.optional(),
   dir: path,
+  machineId: text(256).min(1).optional(),
   user: text(256).min(1).optional(),
   projectUser: pairs.pipe(dictionary(projectName, text(256).min(1), 1024)).optional(),
   cpu: cores.optional(),
@@ -97,6 +98,7 @@ export function workerCommand(): Command {
       '--dir <folder>',
       'for the journal, output and shipped folders (default: /var/lib/berth-worker/NAME as root, or ~/.berth-worker/NAME)',
     )
+    .option('--machine-id <id>', 'an id that no copy of this machine has, to be known by after a reboot')
     .option('--user <user>', 'who tasks run as; required when the worker runs as root')
     .option('--project-user <project=user>', "who one project's tasks run as instead", many)
     .option('--cpu <cores>', 'cores to offer (default: all)')
