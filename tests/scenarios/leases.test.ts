@@ -70,6 +70,7 @@ it('says that a lost task may still run, until its worker is back and has stoppe
   link.cut();
   await cluster.event('attempt.lost', { job });
   expect(await stage.why(job)).toMatch(/out of contact.*\n.*may still run, though the node is dead/);
+  expect(await cluster.output('jobs')).toContain('0/1, 1 lost');
   expect(await cluster.output('cancel', job)).toContain('1 task may still run on a dead node');
   const waiting = [cluster.spawn(['wait', job]), cluster.spawn(['drain', 'far'])];
   for (const command of waiting) await until(() => command.stderr.includes('may still run'), 'a word of it');

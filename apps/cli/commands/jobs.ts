@@ -18,9 +18,9 @@ interface Flags {
 
 const TABLE_ROWS = 50;
 
-function formatTasks({ tasks: { total, succeeded, running, failed } }: JobSummary): string {
+function formatTasks({ tasks: { total, succeeded, running, failed }, lost }: JobSummary): string {
   const others = total > 1 ? [running && `${running} running`, failed && `${failed} failed`] : [];
-  return [`${succeeded}/${total}`, ...others].filter(Boolean).join(', ');
+  return [`${succeeded}/${total}`, ...others, lost && `${lost} lost`].filter(Boolean).join(', ');
 }
 
 const columns: Columns<JobSummary> = {
