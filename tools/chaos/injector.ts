@@ -1,27 +1,48 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'nats';
 import { STREAMS, type StreamKind } from '#contracts';
 import { Backups, holdsWithin, until, type TestCluster } from '#testing';
+import type { Clocks } from './clocks.js';
+import type { Clones } from './clones.js';
 import type { Disk } from './disk.js';
 import type { History } from './history.js';
 import type { Network } from './network.js';
-import { NATS_NODES, SERVICES, WORKERS, type Fault, type Kind } from './plan.js';
+import { LEASE_MS, NATS_NODES, SERVICES, WORKERS, type Fault, type Kind } from './plan.js';
+import type { Condition, Tasks } from './tasks.js';
+import type { TraceFile } from './trace-file.js';
 import type { Workload } from './workload.js';
 
 const RECOVERY_MS = 90_000;
 /** Commands that a restore is to take away. */
 const COMMANDS_AFTER_BACKUP = 3;
+/** Other faults can put a node's death off for as long as they come. */
+const DEATH_MS = 30_000;
+/** From a node's death until its tasks run elsewhere. */
+const RERUN_MS = LEASE_MS + 4000;
+/** Long enough for several jobs to fail there. */
+const BROKEN_MS = 8000;
+/** gcs records deadlines in wall time, so the run must wait out a step back. Any step beyond the lease tests that. */
+const JUMP_MS = { gcs: 60_000, worker: 30 * 86_400_000 };
 
 export interface Stage {
   cluster: TestCluster;
   network: Network;
   workload: Workload;
   history: History;
+  traces: TraceFile;
+  tasks: Tasks;
+  clocks: Clocks;
+  clones: Clones;
   disk: Disk | undefined;
   /** For files that no fault touches. */
   scratch: string;
 }
+
+type Disturbance = 'cut' | 'stall';
+type Meanwhile = () => Promise<unknown>;
 
 /** Brings each kind of fault about, and takes it away again. */
 export class Injector implements Record<Kind, (fault: Fault) => Promise<void>> {
@@ -41,27 +62,79 @@ export class Injector implements Record<Kind, (fault: Fault) => Promise<void>> {
     }
   }
 
-  async kill({ target, durationMs }: Fault): Promise<void> {
-    const { cluster } = this.stage;
+  kill({ target, durationMs }: Fault): Promise<void> {
+    return this.whileDead(target, () => sleep(WORKERS.includes(target) ? durationMs : durationMs / 4));
+  }
+
+  freeze({ target, durationMs }: Fault): Promise<void> {
+    return this.whileFrozen(target, () => sleep(durationMs));
+  }
+
+  cut({ target, variant, durationMs }: Fault): Promise<void> {
+    return this.whileDisturbed(target, 'cut', () => sleep(durationMs), variant);
+  }
+
+  stall({ target, variant, durationMs }: Fault): Promise<void> {
+    return this.whileDisturbed(target, 'stall', () => sleep(durationMs), variant);
+  }
+
+  partition(fault: Fault): Promise<void> {
+    return this.whileDisturbed(fault.target, fault.variant as Disturbance, () => this.outlastLease(fault));
+  }
+
+  'long-freeze'(fault: Fault): Promise<void> {
+    return this.whileFrozen(fault.target, () => this.outlastLease(fault));
+  }
+
+  'long-kill'(fault: Fault): Promise<void> {
+    return this.whileDead(fault.target, () => this.outlastLease(fault));
+  }
+
+  /** The two then contend for the node. Whichever does not have it may exit, and is started again. */
+  async clone(fault: Fault): Promise<void> {
+    const { target, variant, durationMs } = fault;
+    const { cluster, clones } = this.stage;
     this.checkAlive([target]);
-    await cluster.kill(target, { restart: false });
-    await sleep(WORKERS.includes(target) ? durationMs : durationMs / 4);
-    await cluster.restart(target, { wait: false });
-    if (this.pids.has(target)) this.pids.set(target, cluster.pid(target));
+    const logFile = cluster.folder.logFile(target);
+    const loggedBytes = statSync(logFile).size;
+    await clones.beside(cluster, target, async (clone) => {
+      if (variant === 'cut-off')
+        await this.whileDisturbed(target, 'cut', () =>
+          Promise.all([this.outlastLease(fault), clone.answered()]),
+        );
+      await clone.answered();
+      await sleep(durationMs);
+    });
+    const wasRefused = readFileSync(logFile)
+      .subarray(loggedBytes)
+      .includes('berth worker: the cluster refused');
+    if (wasRefused) this.pids.set(target, cluster.pid(target));
   }
 
-  async freeze({ target, durationMs }: Fault): Promise<void> {
-    await this.stage.cluster.freeze(target);
-    await sleep(durationMs);
-    await this.stage.cluster.resume(target);
+  'damage-journal'({ target, variant, durationMs }: Fault): Promise<void> {
+    const journal = this.stage.cluster.folder.at('workers', target, 'state', 'journal.jsonl');
+    return this.whileDead(target, () => {
+      // An earlier fault may have deleted it, and its worker been killed before it made another.
+      const { size = 0 } = statSync(journal, { throwIfNoEntry: false }) ?? {};
+      if (variant === 'deleted') rmSync(journal, { force: true });
+      else if (variant === 'garbage') writeFileSync(journal, randomBytes(size));
+      else if (size > 0) truncateSync(journal, Math.floor(size / 2));
+      return sleep(durationMs);
+    });
   }
 
-  cut(fault: Fault): Promise<void> {
-    return this.disturb(fault, 'cut');
+  async 'break-node'({ target, variant, durationMs }: Fault): Promise<void> {
+    this.stage.tasks.install(target, variant as Condition);
+    await sleep(BROKEN_MS + durationMs);
+    this.stage.tasks.install(target, 'sound');
   }
 
-  stall(fault: Fault): Promise<void> {
-    return this.disturb(fault, 'stall');
+  /** It jumps twice, since the clock is then put right. */
+  async 'jump-clock'({ target, variant, durationMs }: Fault): Promise<void> {
+    const stepMs = WORKERS.includes(target) ? JUMP_MS.worker : JUMP_MS.gcs;
+    this.stage.clocks.set(target, variant === 'forward' ? stepMs : -stepMs);
+    await sleep(LEASE_MS + durationMs);
+    this.stage.clocks.set(target, 0);
   }
 
   /** Tries until NATS has a quorum that confirms it. */
@@ -93,7 +166,7 @@ export class Injector implements Record<Kind, (fault: Fault) => Promise<void>> {
 
   /** Under the running services, which is harder on them than what docs/backup.md advises. */
   async restore(): Promise<void> {
-    const { cluster, workload, history, scratch } = this.stage;
+    const { cluster, workload, history, traces, scratch } = this.stage;
     const backups = new Backups(cluster);
     const file = join(scratch, 'gcs.dump');
     const noticed = async (): Promise<number[]> =>
@@ -103,13 +176,40 @@ export class Injector implements Record<Kind, (fault: Fault) => Promise<void>> {
     const backupAtMs = performance.now();
     await backups.dump('gcs', file);
     await until(() => workload.progresses(COMMANDS_AFTER_BACKUP, RECOVERY_MS), 'commands to lose', 0);
+    traces.note({ kind: 'restore' });
     history.restores.push({ backupAtMs, replaced: await backups.restore('gcs', file) });
     const recorded = async (): Promise<boolean> => (await noticed()).length > earlier || sleep(300, false);
     if (!(await holdsWithin(RECOVERY_MS, recorded)))
       history.problems.push(`restore ${history.restores.length} was not noticed`);
   }
 
-  private async disturb({ target, toward, durationMs }: Fault, how: 'cut' | 'stall'): Promise<void> {
+  private async outlastLease({ target, durationMs }: Fault): Promise<void> {
+    const { client } = this.stage.cluster;
+    const isDead = async (): Promise<boolean> =>
+      (await client.query('node.get', { node: target })).state === 'DEAD' || sleep(300, false);
+    await holdsWithin(DEATH_MS, isDead);
+    await sleep(RERUN_MS + durationMs);
+  }
+
+  private async whileDead(target: string, meanwhile: Meanwhile): Promise<void> {
+    const { cluster } = this.stage;
+    this.checkAlive([target]);
+    await cluster.kill(target, { restart: false });
+    await meanwhile().finally(() => cluster.restart(target, { wait: false }));
+    if (this.pids.has(target)) this.pids.set(target, cluster.pid(target));
+  }
+
+  private async whileFrozen(target: string, meanwhile: Meanwhile): Promise<void> {
+    await this.stage.cluster.freeze(target);
+    await meanwhile().finally(() => this.stage.cluster.resume(target));
+  }
+
+  private async whileDisturbed(
+    target: string,
+    how: Disturbance,
+    meanwhile: Meanwhile,
+    toward = '',
+  ): Promise<void> {
     const { network, cluster } = this.stage;
     const ports = Object.entries(cluster.record.ports).flatMap(([name, port]) =>
       name.startsWith(toward) ? port : [],
@@ -117,7 +217,6 @@ export class Injector implements Record<Kind, (fault: Fault) => Promise<void>> {
     const links = network.linksOf(target, ports);
     if (links.length === 0) throw new Error(`${target} has no connection to disturb`);
     for (const link of links) link[how]();
-    await sleep(durationMs);
-    for (const link of links) link.heal();
+    await meanwhile().finally(() => links.forEach((link) => link.heal()));
   }
 }

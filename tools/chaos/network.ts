@@ -2,7 +2,7 @@ import { LOOPBACK, type Program } from '#servers';
 import { TcpProxy } from '#testing';
 
 /** More than the pairs of a process and a server that it dials. */
-const ROUTES = 48;
+const ROUTES = 56;
 const ADDRESS = new RegExp(`(?<=${LOOPBACK.replaceAll('.', '\\.')}:)\\d+`, 'g');
 
 /** A proxy for each process and each server that it dials, so that any one link can fail alone. */

@@ -5,8 +5,12 @@ import { judge } from './verdict.js';
 
 const { spec } = jobInput.parse({ command: ['true'] });
 const resources = { cpuMillis: 1000, memoryBytes: 0 };
-const run = { job: 'j', task: 0, number: 1, node: 'a' };
-const attempt = { ...run, attempt: 'a1', project: 'default', resources };
+const run = { attempt: 'a1', job: 'j', task: 0, number: 1, node: 'a' };
+const [start, exit] = [
+  { kind: 'start', ...run },
+  { kind: 'exit', ...run, exitCode: 0 },
+];
+const attempt = { ...run, project: 'default', resources };
 const FACTS = [
   ['node.registered', { node: 'a', offer: { resources, labels: {}, maxTasks: 1 } }],
   ['job.submitted', { job: 'j', project: 'default', spec }, 'key'],
@@ -40,7 +44,8 @@ const truth = {
   commands: [told],
   outcomes: new Map([['j', 'SUCCEEDED']]),
   restores: [],
-  traces: [run, { ...run, exitCode: 0 }],
+  mayOverlap: [],
+  lines: [start, exit],
 };
 
 it('finds nothing wrong when all agree', () => {
@@ -51,9 +56,11 @@ it.each([
   [/is lost/, { commands: [{ ...told, key: 'other' }] }],
   [/is lost/, { commands: [{ ...told, subject: 'another-job' }] }],
   [/was refused, and acted/, { commands: [{ ...told, position: undefined }] }],
-  [/ran twice/, { traces: [run, ...truth.traces] }],
-  [/never placed/, { traces: [{ ...run, node: 'b' }, ...truth.traces] }],
-  [/exited with 0, and the task does not/, { traces: [run, { ...run, exitCode: 3 }] }],
+  [/ran twice/, { lines: [start, ...truth.lines] }],
+  [/never placed/, { lines: [{ ...start, node: 'b' }, exit] }],
+  [/never placed/, { lines: [{ ...start, attempt: 'a0' }, exit] }],
+  [/after the ledger had ended it/, { lines: [start, { kind: 'ended', attempt: 'a1', position: 4 }, exit] }],
+  [/exited with 0, and the task does not/, { lines: [start, { ...exit, exitCode: 3 }] }],
   [/was told that j is FAILED/, { outcomes: new Map([['j', 'FAILED']]) }],
 ])('finds %s', (problem, lie) => {
   expect(judge({ ...truth, ...lie }, ledger).problems.join('\n')).toMatch(problem);
@@ -67,4 +74,13 @@ it('excuses the loss of a command only if it was acknowledged after the backup',
     problems: [expect.stringMatching(/is lost/)],
     lostToRestores: 0,
   });
+});
+
+it('excuses a second run only if the restore took the end of the first away', () => {
+  const restores = [{ backupAtMs: 0, replaced: ledger }];
+  const lines = [start, exit, { kind: 'restore' }, start];
+  const keeping = (events) => judge({ ...truth, restores, lines }, ledger.slice(0, events));
+  expect(keeping(3).rerunsAfterRestores).toBe(1);
+  expect(keeping(3).problems.join()).not.toMatch(/ran twice/);
+  expect(keeping(4).problems.join()).toMatch(/ran twice/);
 });

@@ -1,8 +1,10 @@
-import { ledgerFormat, type EventType, type LedgerEntry, type LedgerEvent } from '#contracts';
-import { Auditor } from '#domain/audit';
-import type { History, Told, Trace } from './history.js';
+import type { EventType, LedgerEntry, LedgerEvent } from '#contracts';
+import type { History } from './history.js';
+import { Ledger } from './ledger.js';
+import { judgeOverlap } from './overlap.js';
+import { isTrace, runOf, type Line } from './trace-file.js';
 
-type Evidence = Pick<History, 'commands' | 'outcomes' | 'restores'> & { traces: Trace[] };
+type Evidence = Omit<History, 'problems'> & { lines: Line[] };
 
 export interface Verdict {
   problems: string[];
@@ -13,54 +15,6 @@ export interface Verdict {
   /** Of tasks whose earlier run a restore made the ledger forget. */
   rerunsAfterRestores: number;
 }
-
-class Ledger {
-  readonly events: LedgerEvent[];
-  private readonly byKey = new Map<string | undefined, LedgerEvent[]>();
-
-  constructor(readonly entries: LedgerEntry[]) {
-    this.events = entries.map((entry) => ledgerFormat.decode(entry));
-    for (const event of this.events) {
-      const caused = this.byKey.get(event.cause.key) ?? [];
-      this.byKey.set(event.cause.key, caused);
-      caused.push(event);
-    }
-  }
-
-  ofType<T extends EventType>(type: T): LedgerEvent<T>[] {
-    return this.events.filter((event) => event.type === type) as LedgerEvent<T>[];
-  }
-
-  causedBy({ key }: Told): LedgerEvent[] {
-    return this.byKey.get(key) ?? [];
-  }
-
-  /** Whether the command acted just where its reply said, or had nothing left to do there. */
-  bearsOut(told: Told): boolean {
-    const { name, subject, position = 0 } = told;
-    const isAbout = ({ data }: LedgerEvent): boolean => Object.values(data).includes(subject);
-    const caused = this.causedBy(told);
-    if (caused[0]) return isAbout(caused[0]) && caused.at(-1)?.position === position;
-    if (position > this.events.length) return false;
-    const earlier = this.events.slice(0, position).filter(isAbout);
-    const last = (...types: EventType[]): EventType | undefined =>
-      earlier.findLast(({ type }) => types.includes(type))?.type;
-    if (name === 'job.cancel') return last('job.cancelling', 'job.ended') !== undefined;
-    if (name === 'node.drain') return last('node.draining', 'node.undrained') === 'node.draining';
-    return name === 'node.undrain' && last('node.draining', 'node.undrained') !== 'node.draining';
-  }
-
-  audit(atRest: boolean): string[] {
-    const auditor = new Auditor();
-    for (const [index, entry] of this.entries.entries()) auditor.see(entry, this.events[index]);
-    auditor.end();
-    const broken = auditor.violations.map(({ position, message }) => `at ${position}: ${message}`);
-    return atRest ? [...broken, ...auditor.unsettled()] : broken;
-  }
-}
-
-const runOf = ({ job, task, number, node }: Trace): string =>
-  `attempt ${number} of ${job}[${task}] on ${node}`;
 
 function judgeCommands(
   { commands, restores }: Evidence,
@@ -83,7 +37,7 @@ function judgeCommands(
 }
 
 function judgeTasks(
-  { traces, outcomes }: Evidence,
+  { lines, outcomes, mayOverlap }: Evidence,
   final: Ledger,
   replaced: Ledger[],
   verdict: Verdict,
@@ -91,24 +45,22 @@ function judgeTasks(
   const { problems } = verdict;
   const all = <T extends EventType>(type: T): LedgerEvent<T>[] =>
     [final, ...replaced].flatMap((ledger) => ledger.ofType(type));
-  const forgotten = replaced.flatMap(({ entries, events }) =>
-    events.filter((_, index) => entries[index]?.hash !== final.entries[index]?.hash),
-  );
-  const rewound = new Set(forgotten.flatMap(({ data }) => ('job' in data ? data.job : [])));
-  const starts = traces.filter(({ exitCode }) => exitCode === undefined);
+  const traces = lines.filter(isTrace);
+  const starts = traces.filter(({ kind }) => kind === 'start');
   verdict.runs = starts.length;
 
-  const placed = new Set(all('attempt.placed').map(({ data }) => runOf(data)));
-  const once = new Set(all('job.submitted').flatMap(({ data }) => (data.spec.atMostOnce ? data.job : [])));
-  const begun = new Set<string>();
-  for (const start of starts) {
-    const run = runOf(start);
-    if (!placed.has(run)) problems.push(`${run} ran, and was never placed`);
-    const identity = once.has(start.job) ? `the at-most-once task ${start.job}[${start.task}]` : run;
-    if (begun.has(identity) && rewound.has(start.job)) verdict.rerunsAfterRestores++;
-    else if (begun.has(identity)) problems.push(`${identity} ran twice`);
-    begun.add(identity);
-  }
+  const placed = new Set(all('attempt.placed').map(({ data }) => `${data.attempt} ${runOf(data)}`));
+  for (const start of starts)
+    if (!placed.has(`${start.attempt} ${runOf(start)}`))
+      problems.push(`${runOf(start)} ran, and was never placed`);
+
+  const overlap = judgeOverlap(lines, {
+    mayOverlap: new Set(mayOverlap),
+    atMostOnce: new Set(all('job.submitted').flatMap(({ data }) => (data.spec.atMostOnce ? data.job : []))),
+    taken: replaced.map((ledger, index) => ledger.missingFrom(replaced[index + 1] ?? final)),
+  });
+  problems.push(...overlap.problems);
+  verdict.rerunsAfterRestores = overlap.rerunsAfterRestores;
 
   const exits = new Set(traces.map((trace) => `${runOf(trace)} exited with ${trace.exitCode}`));
   for (const { data } of all('attempt.ended')) {

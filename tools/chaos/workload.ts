@@ -3,10 +3,24 @@ import { BerthClient, type Fetch } from '#client';
 import { BerthError, type CommandName, type Input, type JobInput, type Reply, type Result } from '#contracts';
 import { holdsWithin } from '#testing';
 import type { History } from './history.js';
-import { Dice, WORKERS } from './plan.js';
+import { Dice, LEASE_MS, WORKERS } from './plan.js';
+import type { Tasks } from './tasks.js';
 
 const USERS = 4;
 const TASK = { cpu: 0.25, grace: '1s' };
+export const WORKER_CPU = 4;
+/** Two long tasks fill a node, so these cover all nodes but one, and that has room for those which are lost. */
+const LONG_TASK_CPU = 1.5;
+const LONG_USERS = 2 * (WORKERS.length - 1) - 1;
+const LONG_JOBS = [
+  {},
+  {},
+  {},
+  {},
+  { atMostOnce: true },
+  { allowOverlap: true },
+  { lease: `${4 * LEASE_MS}ms` },
+];
 /** A user does not wait longer for a job. It must still end once the faults stop. */
 const PATIENCE_MS = 8000;
 export const DRAINED_NODE = WORKERS.at(-1) ?? '';
@@ -33,16 +47,22 @@ export class Workload {
     url: string,
     token: string,
     private readonly history: History,
+    private readonly tasks: Tasks,
+    private readonly withoutLeases: boolean,
   ) {
     this.client = new BerthClient({ url, token, retryForMs: Infinity, fetch: this.notePosition });
   }
 
   start(seed: number): void {
-    this.users = Array.from({ length: USERS }, (_, user) => this.use(new Dice(`user ${seed} ${user}`), user));
+    const diceOf = (user: number): Dice => new Dice(`user ${seed} ${user}`);
+    this.users = Array.from({ length: USERS + LONG_USERS }, (_, user) =>
+      user < USERS ? this.use(diceOf(user), user) : this.keepRunning(diceOf(user)),
+    );
   }
 
   async stop(): Promise<void> {
     this.stopping = true;
+    this.tasks.finishEarly();
     await Promise.all(this.users);
   }
 
@@ -54,18 +74,18 @@ export class Workload {
 
   private async use(dice: Dice, user: number): Promise<void> {
     const habits = [
-      () => this.run({ shell: this.history.task(0.1) }),
-      () => this.run({ shell: this.history.task(0.3), array: 2 + dice.below(5) }),
-      () => this.run({ shell: this.history.task(0.5), array: 2, atMostOnce: true }),
-      () => this.run({ shell: this.history.task(0.1, 3), retries: dice.below(2) }),
+      () => this.run({ command: this.tasks.command(0.1) }),
+      () => this.run({ command: this.tasks.command(0.3), array: 2 + dice.below(5) }),
+      () => this.run({ command: this.tasks.command(0.5), array: 2, atMostOnce: true }),
+      () => this.run({ command: this.tasks.command(0.1, 3), retries: dice.below(2) }),
       () =>
-        this.run({ shell: this.history.task(1), gang: 2, strategy: dice.pick(['PACK', 'STRICT_SPREAD']) }),
-      () => this.run({ shell: this.history.task(3) }),
-      () => this.cancel(dice.below(500)),
+        this.run({ command: this.tasks.command(1), gang: 2, strategy: dice.pick(['PACK', 'STRICT_SPREAD']) }),
+      () => this.run({ command: this.tasks.command(3) }),
+      () => this.cancel(dice.below(500), dice.below(2) === 0),
       () => this.useGroup(`group-${user}-${this.sent}`),
       // One user drains, so that nobody else lifts the drain.
       () => (user === 0 ? this.drain() : undefined),
-      () => (user === 1 ? this.run({ shell: this.history.task(0.1), selector: 'pool=burst' }) : undefined),
+      () => (user === 1 ? this.run({ command: this.tasks.command(0.1), selector: 'pool=burst' }) : undefined),
     ];
     while (!this.stopping) {
       await dice.pick(habits)();
@@ -73,40 +93,59 @@ export class Workload {
     }
   }
 
+  /** Keeps one task going that lasts long enough to be lost, and to run again while its node is still away. */
+  private async keepRunning(dice: Dice): Promise<void> {
+    while (!this.stopping) {
+      const command = this.tasks.command(20 + dice.below(20));
+      const id = await this.submit({ command, cpu: LONG_TASK_CPU, ...dice.pick(LONG_JOBS) });
+      while (id && !this.stopping && !(await this.wait(id)));
+    }
+  }
+
   private async submit(job: JobInput): Promise<string | undefined> {
-    return (await this.command('job.submit', { ...TASK, ...job }, (result) => result?.job ?? ''))?.job;
+    const leaseless = this.withoutLeases && { allowOverlap: true, lease: undefined };
+    const input = { ...TASK, ...job, ...leaseless };
+    const id = (await this.command('job.submit', input, (result) => result?.job ?? ''))?.job;
+    if (id && job.allowOverlap) this.history.mayOverlap.push(id);
+    return id;
   }
 
   private async run(job: JobInput): Promise<void> {
     const id = await this.submit(job);
-    if (!id) return;
+    if (id) await this.wait(id);
+  }
+
+  /** Whether the job is over. */
+  private async wait(id: string): Promise<boolean> {
     const signal = AbortSignal.timeout(PATIENCE_MS);
     try {
       this.history.outcomes.set(id, (await this.client.wait(id, { signal })).state);
     } catch (error) {
+      if (signal.aborted) return false;
       // A job that is gone is judged with its submission.
-      if (!signal.aborted && (error as BerthError).code !== 'unknown-job')
+      if ((error as BerthError).code !== 'unknown-job')
         this.history.problems.push(`waiting for ${id} failed: ${String(error)}`);
     }
+    return true;
   }
 
-  private async cancel(afterMs: number): Promise<void> {
-    const job = await this.submit({ shell: this.history.task(5), array: 2 });
+  private async cancel(afterMs: number, force: boolean): Promise<void> {
+    const job = await this.submit({ command: this.tasks.command(5), array: 2 });
     await sleep(afterMs);
-    if (job) await this.command('job.cancel', { job }, () => job);
+    if (job) await this.command('job.cancel', { job, force }, () => job);
   }
 
   private async useGroup(group: string): Promise<void> {
     const bundles = [{ cpu: TASK.cpu, count: 2 }];
     await this.command('group.create', { name: group, strategy: 'SPREAD', bundles }, () => group);
-    await this.run({ shell: this.history.task(0.5), array: 3, group });
+    await this.run({ command: this.tasks.command(0.5), array: 3, group });
     await this.command('group.remove', { group }, () => group);
   }
 
   private async drain(): Promise<void> {
     const node = DRAINED_NODE;
     await this.command('node.drain', { node, deadline: '1s' }, () => node);
-    await this.run({ shell: this.history.task(0.5), array: 4 });
+    await this.run({ command: this.tasks.command(0.5), array: 4 });
     await this.command('node.undrain', { node }, () => node);
   }
 
