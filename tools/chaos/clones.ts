@@ -71,7 +71,7 @@ export class Clones {
     const { position } = (await client.query('events.list', { limit: 1 })).head;
     // It fails if the worker deletes a file meanwhile.
     const copied = (): Promise<boolean> =>
-      execute({ command: 'cp', args: ['-aT', original, copy] }).then(
+      execute({ command: 'cp', args: ['-a', `${original}/.`, copy] }).then(
         () => true,
         () => false,
       );
