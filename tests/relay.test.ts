@@ -85,6 +85,17 @@ describe('the relay', () => {
     await until(() => read.has(21));
   });
 
+  it('fills a stream that was purged past its end, and keeps its limits', async () => {
+    const store = await fresh(10);
+    const { caughtUp } = relayOf(store);
+    await caughtUp();
+    const api = await streams();
+    await api.update(STREAMS.events, { max_msgs: 500 });
+    await api.purge(STREAMS.events, { seq: 100 });
+    await holds(store.entries);
+    expect((await api.info(STREAMS.events)).config.max_msgs).toBe(500);
+  });
+
   it.each([0, 5])(
     'publishes nothing out of order as an old leader that froze after %i events',
     async (count) => {

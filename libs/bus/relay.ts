@@ -2,7 +2,7 @@ import { eventSubject, STREAMS, UnreadableEvent, type Cursor, type LedgerEntry }
 import { Alarm, EntryBuffer, runUntil, type EventStore } from '#runtime';
 import type { Bus } from './bus.js';
 import { fromCloudEvent } from './cloud-events.js';
-import { appendToStream, type Publication, type Tail } from './stream-writer.js';
+import { appendToStream, WrongTail, type Publication, type Tail } from './stream-writer.js';
 import { ensureStream, jetStream } from './streams.js';
 
 const BUFFERED_LENGTH = 2 * 2 ** 20;
@@ -57,6 +57,7 @@ export class Relay {
       this.published = this.tail?.position ?? this.published;
     } catch (error) {
       this.tail = undefined;
+      if (error instanceof WrongTail) await this.replaceIfStuck(error.sequence);
       if (!(error instanceof UnreadableEvent)) throw error;
       this.halted = true;
       this.bus.host.log.error({ position: error.position }, `stopped publishing events: ${error.message}`);
@@ -80,6 +81,22 @@ export class Relay {
     // With nothing to publish, nothing else would show that the stream or its tail is lost.
     const { state } = await ensureStream(this.bus, this.options.kind);
     return state.last_seq === tail.sequence && (state.messages > 0 || this.head === 0) ? tail : undefined;
+  }
+
+  /**
+   * NATS 2.9 keeps two counts of a stream's last sequence, and a purge past its end moves only one, as when a replica
+   * that lags replays a purge. The stream is then empty, and refuses for good the very sequence that it reports.
+   */
+  private async replaceIfStuck(refusedSequence: number): Promise<void> {
+    const { state, config } = await ensureStream(this.bus, this.options.kind);
+    if (state.messages > 0 || state.last_seq !== refusedSequence || this.ended.aborted) return;
+    this.bus.host.log.warn(
+      { stream: config.name },
+      'the stream is empty and takes no event; creating it anew',
+    );
+    const { streams } = await jetStream(this.bus);
+    await streams.delete(config.name);
+    await streams.add(config);
   }
 
   private async findTail(): Promise<Tail> {

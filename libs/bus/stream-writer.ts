@@ -5,6 +5,18 @@ import { bareCloudEvent, withData } from './cloud-events.js';
 import { roomBytes } from './payload.js';
 import { JETSTREAM_TIMEOUT_MS } from './streams.js';
 
+const WRONG_LAST_SEQUENCE = 10071;
+
+/** The stream says that it does not end at this sequence. */
+export class WrongTail extends Error {
+  constructor(
+    message: string,
+    readonly sequence: number,
+  ) {
+    super(message);
+  }
+}
+
 export interface Publication {
   kind: 'events' | 'scaling';
   /** The CloudEvents `source`. */
@@ -37,6 +49,8 @@ export async function appendToStream(
   const { connection } = bus;
   let { position, sequence, messageId } = tail;
   for (const entry of entries) {
+    // Only the answer to this one tells a wrong tail from a lost message.
+    const isFirst = !messageId;
     const marks = headers();
     marks.set('Content-Type', CLOUD_EVENT_CONTENT_TYPE);
     if (messageId) marks.set('Nats-Expected-Last-Msg-Id', messageId);
@@ -53,15 +67,18 @@ export async function appendToStream(
     let data = Buffer.from(withData(bare, entry.text));
     if (data.length > roomBytes(connection)) data = Buffer.from(bare);
 
-    if (entry !== entries.at(-1)) connection.publish(subject, data, { headers: marks });
+    if (!isFirst && entry !== entries.at(-1)) connection.publish(subject, data, { headers: marks });
     else {
       const answer = await connection.request(subject, data, {
         headers: marks,
         timeout: JETSTREAM_TIMEOUT_MS,
       });
-      const ack = answer.json<PubAck & { error?: { description: string } }>();
-      if (ack.error || ack.seq !== sequence)
-        throw new Error(`the stream refused event ${position}: ${ack.error?.description ?? 'out of place'}`);
+      const ack = answer.json<PubAck & { error?: { err_code: number; description: string } }>();
+      if (!ack.error && ack.seq === sequence) continue;
+      const message = `the stream refused event ${position}: ${ack.error?.description ?? 'out of place'}`;
+      throw ack.error?.err_code === WRONG_LAST_SEQUENCE
+        ? new WrongTail(message, tail.sequence)
+        : new Error(message);
     }
   }
   return { position, sequence, messageId };
