@@ -35,7 +35,7 @@ function countsOf(ledger: Ledger): string {
   const ended = ledger.ofType('attempt.ended').map(({ data }) => data);
   const givenUp = ended.filter(({ reason }) => reason === 'NODE_LOST');
   const count = (type: EventType): number => ledger.ofType(type).length;
-  return `attempts paused, which went on or were stopped: ${ended.filter(({ pausedMs }) => pausedMs).length}
+  return `attempts that reported a pause: ${ended.filter(({ pausedMs }) => pausedMs).length}
 attempts lost: ${count('attempt.lost')}
 attempts found again: ${count('attempt.found')}
 attempts given up: ${givenUp.length}
