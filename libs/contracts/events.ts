@@ -164,7 +164,9 @@ export const eventData = {
   'group.rescheduling': ofGroup
     .extend({
       node: z.string(),
-      reason: z.enum(['node-lost', 'drained', 'device-lost']),
+      reason: z.enum(['node-lost', 'drained']),
+      /** The node lives, and has lost only devices that they hold. */
+      devicesOnly: z.literal(true).optional(),
       bundles: z.array(count),
       yieldAtMs: instantMs,
     })

@@ -118,7 +118,8 @@ it('places a bundle again when its GPU leaves the offer, and leaves the others w
   ledger.join('b', { gpus: ['A100'] });
   ledger.join('a', { gpus: ['A100'] });
   expect(ledger.last('group.rescheduling')).toMatchObject({
-    reason: 'device-lost',
+    reason: 'node-lost',
+    devicesOnly: true,
     bundles: [expect.any(Number)],
   });
   ledger.run();

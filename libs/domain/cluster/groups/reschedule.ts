@@ -8,11 +8,11 @@ function* release(
   group: Group,
   node: Node,
   bundles: Bundle[],
-  reason: EventData<'group.rescheduling'>['reason'],
+  cause: Pick<EventData<'group.rescheduling'>, 'reason' | 'devicesOnly'>,
 ): Decision {
   if (bundles.length === 0) return;
   const yieldAtMs = group.yieldAtMs ?? nowMs + cluster.rules.yieldAfterMs;
-  const lost = { node: node.name, reason, bundles: bundles.map(({ index }) => index) };
+  const lost = { node: node.name, ...cause, bundles: bundles.map(({ index }) => index) };
   yield {
     type: 'group.rescheduling',
     data: { group: group.name, project: group.project, ...lost, yieldAtMs },
@@ -28,7 +28,7 @@ export function groupsOn(node: Node): Group[] {
 }
 
 export function* moveOffDead(context: Context, group: Group, node: Node): Decision {
-  yield* release(context, group, node, bundlesOn(node, group), 'node-lost');
+  yield* release(context, group, node, bundlesOn(node, group), { reason: 'node-lost' });
 }
 
 /** For a node whose offer has changed. Under STRICT_PACK the bundles move together. */
@@ -37,7 +37,7 @@ export function* moveOffLostDevices(context: Context, group: Group, node: Node):
   const held = bundlesOn(node, group);
   const lacking = held.filter(({ devices }) => devices?.some((grant) => !offered.has(deviceKey(grant))));
   const moving = group.strategy === 'STRICT_PACK' && lacking.length > 0 ? held : lacking;
-  yield* release(context, group, node, moving, 'device-lost');
+  yield* release(context, group, node, moving, { reason: 'node-lost', devicesOnly: true });
 }
 
 /** A bundle moves once it is empty, or at the deadline. Under STRICT_PACK they move together. */
@@ -49,5 +49,5 @@ export function* moveOffDraining(context: Context, group: Group, node: Node): De
       ? held
       : held.filter(({ attempts }) => attempts.size === 0);
   if (group.strategy !== 'STRICT_PACK' || movable.length === held.length)
-    yield* release(context, group, node, movable, 'drained');
+    yield* release(context, group, node, movable, { reason: 'drained' });
 }
