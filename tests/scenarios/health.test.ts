@@ -84,7 +84,10 @@ it('gives a node that is back from the dead no work until its stale attempt is g
   const check =
     '[ $BERTH_ATTEMPT = 2 ] && { [ -e /proc/$(cat stale.pid) ] && echo both || echo alone; exit; }';
   await stage.addWorker('b');
-  const job = await stage.start(`${check}; echo $$ >stale.pid`, 'exec sleep 600', { selector: on('b') });
+  const job = await stage.start(`${check}; echo $$ >stale.pid`, 'exec sleep 600', {
+    selector: on('b'),
+    allowOverlap: true,
+  });
 
   await cluster.freeze('b');
   const death = await deathOf('b');

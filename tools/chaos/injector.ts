@@ -24,7 +24,7 @@ const DEATH_MS = 30_000;
 const RERUN_MS = LEASE_MS + 4000;
 /** Long enough for several jobs to fail there. */
 const BROKEN_MS = 8000;
-/** gcs records deadlines in wall time, so the run must wait out a step back. Any step beyond the lease tests that. */
+/** A drain's deadline is a time of day, so the run must wait out a step back in gcs. Any step beyond the lease will do. */
 const JUMP_MS = { gcs: 60_000, worker: 30 * 86_400_000 };
 
 export interface Stage {

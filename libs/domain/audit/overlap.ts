@@ -77,7 +77,8 @@ export class OverlapCheck extends Check {
     const isOwnWorker = worker === lease.worker;
     switch (evidence) {
       case 'lease-lapsed':
-        return Date.parse(time) >= (lease.lostAtMs ?? Infinity) + lease.leaseMs;
+        // A time that lies as far before the loss shows that the clock has stepped back.
+        return lease.lostAtMs !== undefined && Math.abs(Date.parse(time) - lease.lostAtMs) >= lease.leaseMs;
       case 'goodbye':
         return isOwnWorker && death === 'goodbye';
       case 'retired':

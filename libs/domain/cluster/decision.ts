@@ -19,6 +19,11 @@ export interface Context {
  */
 export type Decision<Result = void> = Generator<Fact, Result, void>;
 
+/** A deadline that lies further ahead than any is ever set shows that the clock has stepped back. It is then due too. */
+export function isDue(nowMs: number, dueAtMs: number | undefined, longestWaitMs: number): boolean {
+  return dueAtMs !== undefined && (nowMs >= dueAtMs || dueAtMs - nowMs > 2 * longestWaitMs);
+}
+
 export function reject(code: string, message: string): never {
   throw new BerthError(code, message);
 }

@@ -1,7 +1,7 @@
 import type { Quarantine, QuarantineScope } from '#contracts';
 import { existing, type Cluster } from '../cluster.js';
 import { timeOf, type EvolversOf, type FailureEvent } from '../evolver.js';
-import { NO_STREAK, quarantineOf, setQuarantines, setStreak, trackDelays } from './record.js';
+import { isBackoffOver, NO_STREAK, quarantineOf, setQuarantines, setStreak, trackDelays } from './record.js';
 
 function replace(
   cluster: Cluster,
@@ -41,7 +41,7 @@ export const failureEvolvers: EvolversOf<FailureEvent> = {
   },
   'job.retrying'(cluster, event) {
     const job = existing(cluster.jobs, event.data.job);
-    job.tasks.endBackoffs(timeOf(event));
+    job.tasks.endBackoffs((notBeforeMs) => isBackoffOver(cluster, notBeforeMs, timeOf(event)));
     trackDelays(cluster, job);
   },
 };

@@ -8,10 +8,10 @@
 import type { ExclusionReason, Failure, Verdict } from '#contracts';
 import type { NodeInfo } from '../../fit/index.js';
 import type { Cluster } from '../cluster.js';
-import type { Context, Decision } from '../decision.js';
+import { isDue, type Context, type Decision } from '../decision.js';
 import { nodeStateOf, type Job } from '../entities.js';
 import { emptied, placerOnEmpty } from '../jobs/on-empty-nodes.js';
-import { excludedFor, exclusionsOf, isClosed, NO_STREAK } from './record.js';
+import { excludedFor, exclusionsOf, isBackoffOver, isClosed, NO_STREAK } from './record.js';
 
 /** Each further exclusion from the same node lasts twice as long. */
 const EXCLUSION_MS = { 'cannot-start': 300_000, 'keeps-failing': 60_000 };
@@ -91,10 +91,11 @@ export function* excludeIfDue(context: Context, job: Job, failure: Failure, verd
 }
 
 /** Ends the backoffs and exclusions that have run out. */
-export function* endDelays({ nowMs }: Context, job: Job): Decision {
-  const isOver = (node: string): boolean => nowMs >= (job.streaks?.get(node)?.exclusion?.untilMs ?? Infinity);
+export function* endDelays({ cluster, nowMs }: Context, job: Job): Decision {
+  const isOver = (node: string): boolean =>
+    isDue(nowMs, job.streaks?.get(node)?.exclusion?.untilMs, LONGEST_EXCLUSION_MS);
   yield* unexclude(job, [...exclusionsOf(job)].filter(isOver));
   for (const notBeforeMs of job.tasks.backoffs.values())
-    if (nowMs >= notBeforeMs)
+    if (isBackoffOver(cluster, notBeforeMs, nowMs))
       return yield { type: 'job.retrying', data: { job: job.id, project: job.project } };
 }

@@ -128,6 +128,15 @@ describe('a retry', () => {
     expect(gaps).toEqual([1, 2, 4, 8, 10, 10]);
   });
 
+  it('does not wait out a step back of the clock', () => {
+    const site = new Site(() => EXITS, { nodes: ['bad'] });
+    site.submit({ retries: 1 });
+    site.step();
+    site.nowMs -= 86_400_000;
+    site.step();
+    expect(site.all('job.retrying')).toHaveLength(1);
+  });
+
   it('prefers a node where its job has not failed', () => {
     const site = new Site(() => EXITS);
     site.submit({ retries: 3 });

@@ -7,7 +7,7 @@
  */
 import type { EventData, Failure, Quarantine, QuarantineScope, Strike } from '#contracts';
 import { existing, type Cluster } from '../cluster.js';
-import type { Context, Decision } from '../decision.js';
+import { isDue, type Context, type Decision } from '../decision.js';
 import type { Job, Node } from '../entities.js';
 import { fitsElsewhere } from './exclusion.js';
 import { probationFor, quarantineOf, suspectsOf } from './record.js';
@@ -127,7 +127,7 @@ export function* passProbe(node: Node, attempt: string): Decision {
 }
 
 export function* enforceQuarantines({ cluster, nowMs }: Context, node: Node): Decision {
-  const due = node.quarantines.find(({ untilMs = Infinity }) => nowMs >= untilMs);
+  const due = node.quarantines.find(({ untilMs }) => isDue(nowMs, untilMs, PROBATION_MS));
   if (!due) return;
   const probe = due.probe && cluster.attempts.get(due.probe.attempt);
   if (due.probation) yield* lift(node, due, 'expired');

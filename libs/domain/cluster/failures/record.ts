@@ -1,11 +1,13 @@
 // What the ledger's state keeps of where jobs have failed, and what follows from it for their placement.
 import type { Ending, Failure, Quarantine, QuarantineScope, Strike, Verdict } from '#contracts';
 import type { Cluster } from '../cluster.js';
+import { isDue } from '../decision.js';
 import { isJob, type Group, type Job, type Node, type Streak } from '../entities.js';
 
 /** The oldest streaks are on the nodes where nothing ever succeeds. */
 const SUSPECTS = 8;
 const MESSAGE_LENGTH = 200;
+const LONGEST_BACKOFF_TIMES = 10;
 /** After this many of an owner's jobs have failed on a node, the others prefer another. */
 const AVOIDED_STRIKES = 2;
 
@@ -38,6 +40,15 @@ export function setStreak(job: Job, node: string, streak: Streak | undefined): v
   if (job.streaks?.get(node)?.exclusion !== streak?.exclusion) exclusions.delete(job);
   if (streak) job.streaks = (job.streaks ?? new Map<string, Streak>()).set(node, streak);
   else if (job.streaks?.delete(node) && job.streaks.size === 0) job.streaks = undefined;
+}
+
+/** Before a task's next retry, when it has spent this many. */
+export function backoffMsOf({ rules }: Cluster, retries: number): number {
+  return rules.retryBackoffMs * Math.min(2 ** retries, LONGEST_BACKOFF_TIMES);
+}
+
+export function isBackoffOver(cluster: Cluster, notBeforeMs: number, nowMs: number): boolean {
+  return isDue(nowMs, notBeforeMs, backoffMsOf(cluster, Infinity));
 }
 
 /** Call it when the job's backoffs or exclusions have changed. */

@@ -46,16 +46,19 @@ describe('an attempt on a node that dies unheard', () => {
     expect(ledger.after(() => ledger.wait(2100))).toEqual(['attempt.ended']);
   });
 
-  it('waits a whole lease again when the clock has jumped or the leader is new', () => {
-    const { ledger } = given();
-    ledger.cutOff('a');
-    const jumpedAtMs = (ledger.nowMs += 3_600_000);
-    const enforce = () =>
-      ledger.after(() => ledger.decide((context) => enforceDeadlines(context, jumpedAtMs)));
-    expect(enforce()).toEqual([]);
-    ledger.nowMs += LAPSED_MS;
-    expect(enforce()).toEqual(['attempt.ended']);
-  });
+  it.each([3_600_000, -3_600_000])(
+    'waits one whole lease again when the clock has jumped by %i ms',
+    (stepMs) => {
+      const { ledger } = given();
+      ledger.cutOff('a');
+      const jumpedAtMs = (ledger.nowMs += stepMs);
+      const enforce = () =>
+        ledger.after(() => ledger.decide((context) => enforceDeadlines(context, jumpedAtMs)));
+      expect(enforce()).toEqual([]);
+      ledger.nowMs += LAPSED_MS;
+      expect(enforce()).toEqual(['attempt.ended']);
+    },
+  );
 
   it('ends at once if its job allows overlap, or if it was never cleared to start', () => {
     const { ledger } = given({ allowOverlap: true });

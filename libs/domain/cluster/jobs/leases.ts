@@ -7,7 +7,7 @@
  * whatever became of its worker. Until then the attempt is lost: it stays live, and holds its task back.
  */
 import type { Evidence } from '#contracts';
-import type { Context, Decision } from '../decision.js';
+import { isDue, type Context, type Decision } from '../decision.js';
 import { isLeased, referenceTo, type Attempt } from '../entities.js';
 import { endAttempt } from './end.js';
 
@@ -44,14 +44,15 @@ export function* loseAttempts(context: Context, attempts: Attempt[], causePositi
 }
 
 /**
- * A clock that jumped forward, or a new leader's that is fast, would cut the wait short. So the whole of it must
+ * A clock that jumped, or a new leader's that is fast, would cut the wait short. So the whole of it must
  * also have passed since `steadySinceMs`: the time from which this writer has watched its own clock run evenly.
  */
 export function* endLapsed(context: Context, steadySinceMs: number): Decision {
   let left = LAPSES_PER_DECISION;
   for (const attempt of context.cluster.lost) {
-    const { lapsesAtMs = Infinity, position = 0 } = attempt.lost ?? {};
-    if (context.nowMs < Math.max(lapsesAtMs, steadySinceMs + waitMsOf(attempt))) continue;
+    const { lapsesAtMs, position = 0 } = attempt.lost ?? {};
+    const waitMs = waitMsOf(attempt);
+    if (context.nowMs < steadySinceMs + waitMs || !isDue(context.nowMs, lapsesAtMs, waitMs)) continue;
     yield* giveUp(context, [attempt], 'lease-lapsed', position);
     if (--left === 0) return;
   }

@@ -112,13 +112,13 @@ export class Tasks {
     else this.backoffs.set(task, notBeforeMs);
   }
 
-  endBackoffs(nowMs: number): void {
+  endBackoffs(isOver: (notBeforeMs: number) => boolean): void {
     for (const [task, notBeforeMs] of this.backoffs)
-      if (notBeforeMs <= nowMs && this.backoffs.delete(task)) this.add('waiting', task, this.endOf(task));
+      if (isOver(notBeforeMs) && this.backoffs.delete(task)) this.add('waiting', task, this.endOf(task));
   }
 
   cancelWaiting(): void {
-    this.endBackoffs(Infinity);
+    this.endBackoffs(() => true);
     for (const { indexes } of this.waiting)
       for (const range of indexes.ranges()) this.cancelled.add(...range);
     this.waiting = [];

@@ -2,11 +2,11 @@ import { formatBytes, type Ending, type EndReason, type Failure, type Verdict } 
 import type { Context } from '../decision.js';
 import type { Job, MemberEnding } from '../entities.js';
 import { mayStartElsewhere } from '../failures/exclusion.js';
+import { backoffMsOf } from '../failures/record.js';
 import { escalate } from './escalation.js';
 
 /** Bounds the harm of a task that takes its machine down. */
 export const MAX_LOSSES = 10;
-const LONGEST_BACKOFF_TIMES = 10;
 
 export interface Judgement {
   verdict: Verdict;
@@ -38,7 +38,7 @@ function afterOverrun(context: Context, job: Job, task: number, { peakMemoryByte
 function afterFailure({ cluster, nowMs }: Context, job: Job, task: number): Judgement {
   const { retry } = job.tasks.historyOf(task).spent;
   if (retry >= job.spec.retries) return failed();
-  const backoffMs = cluster.rules.retryBackoffMs * Math.min(2 ** retry, LONGEST_BACKOFF_TIMES);
+  const backoffMs = backoffMsOf(cluster, retry);
   return requeued({ spends: 'retry', notBeforeMs: backoffMs > 0 ? nowMs + backoffMs : undefined });
 }
 
