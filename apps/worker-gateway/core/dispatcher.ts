@@ -1,8 +1,9 @@
 import type { LedgerEvent } from '#contracts';
-import { emptyCluster, evolve, nodeOn, restoreCluster, type Cluster } from '#domain/cluster';
+import { emptyCluster, evolve, nodeOn, restoreCluster, timeOf, type Cluster } from '#domain/cluster';
 import type { LedgerListener } from '#runtime';
 import type { Forwarder } from './forwarder.js';
 import type { HealthMonitor } from './health.js';
+import type { LedgerClock } from './ledger-clock.js';
 import type { NodeConnection } from './node-connection.js';
 
 const ASSIGNMENT_EVENTS = new Set(['attempt.placed', 'attempt.cleared', 'attempt.stopping', 'attempt.ended']);
@@ -16,6 +17,7 @@ export class Dispatcher implements LedgerListener {
   constructor(
     private readonly health: HealthMonitor,
     private readonly forwarder: Forwarder,
+    readonly clock: LedgerClock,
   ) {}
 
   reset(chunks: string[]): void {
@@ -46,6 +48,8 @@ export class Dispatcher implements LedgerListener {
           connection.outdatedView = connection.view;
       } else connection.peer.disconnect('cluster');
     }
+    const latest = events.at(-1);
+    if (latest) this.clock.saw(timeOf(latest));
     for (const [connection, changed] of changedAttempts) {
       connection.sendChanges(changed);
       if (connection.node.pause) this.forwarder.offerKeepalive(connection);

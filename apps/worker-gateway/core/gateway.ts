@@ -3,6 +3,7 @@ import { repeat, type Cancel, type LedgerProgress } from '#runtime';
 import { Dispatcher } from './dispatcher.js';
 import { Forwarder } from './forwarder.js';
 import { CHECK_MS, HealthMonitor, type DeadNode } from './health.js';
+import { LedgerClock } from './ledger-clock.js';
 import type { GatewayPorts, GatewaySettings, SocketListener, WorkerSocket } from './ports.js';
 import { Session, type SessionContext } from './session.js';
 
@@ -34,7 +35,8 @@ export class Gateway {
     this.timeouts = { closedTimeoutMs, silenceTimeoutMs, ackTimeoutMs };
     this.forwarder = new Forwarder(ports);
     this.health = new HealthMonitor(ports.host.clock, this.id, this.timeouts);
-    this.dispatcher = new Dispatcher(this.health, this.forwarder);
+    const ledgerClock = new LedgerClock(ports.host.clock, () => this.context?.progress.currentAtMs);
+    this.dispatcher = new Dispatcher(this.health, this.forwarder, ledgerClock);
   }
 
   get ready(): boolean {

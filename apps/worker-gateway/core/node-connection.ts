@@ -3,6 +3,7 @@ import type { Assignment, AttemptReport, GatewayMessage, WorkerView } from '#con
 import { isCleared, type Attempt, type Cluster, type Node } from '#domain/cluster';
 import type { Host, LedgerProgress } from '#runtime';
 import { assignmentOf, forProtocol1 } from './assignment.js';
+import type { LedgerClock } from './ledger-clock.js';
 
 /** About this much of the desired state is sent, and then no more until it has left. So a node can hold any amount. */
 const PAGE_BYTES = 2 ** 20;
@@ -11,7 +12,7 @@ const ASSIGNMENT_BYTES = 1024;
 interface ConnectionContext {
   host: Pick<Host, 'clock'>;
   progress: Pick<LedgerProgress, 'cursor' | 'currentAtMs'>;
-  dispatcher: { cluster: Cluster };
+  dispatcher: { cluster: Cluster; clock: LedgerClock };
 }
 
 export interface Peer {
@@ -147,7 +148,7 @@ export class NodeConnection {
       latest = attempt.job;
       this.unsent.delete(attempt);
       if (this.awaitsAnswer(attempt)) this.unansweredSinceMs.set(attempt.id, host.clock.elapsedMs());
-      const assignment = assignmentOf(attempt, dispatcher.cluster.rules, host.clock.now());
+      const assignment = assignmentOf(attempt, dispatcher.cluster.rules, dispatcher.clock.now());
       page.push(this.protocol === 1 ? forProtocol1(assignment) : assignment);
     }
     return omitRepeatedCommands(page);
