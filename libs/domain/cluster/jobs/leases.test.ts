@@ -159,11 +159,24 @@ it('takes a result from the journal of a machine that has rebooted, and waits fo
 it('takes back at once a worker that has lost its journal, and starts nothing twice for it', () => {
   const { ledger } = given();
   ledger.place(ledger.submit(), 'a');
-  rejoin(ledger, { journal: 'new', generation: 0, connection: 'c' });
+  rejoin(ledger, { journal: 'new' });
   expect(ledger.all('attempt.ended').map(({ evidence }) => evidence)).toEqual([
     'worker-returned',
     'worker-returned',
   ]);
+});
+
+it.each([
+  ['its node has died', true, {}],
+  ['its journal was replaced', false, { journal: 'old' }],
+])('takes no delayed hello for word that a task is gone, after %s', (_, isDead, hello) => {
+  const { ledger } = given();
+  const delayed = () => rejoin(ledger, { generation: 0, connection: 'delayed', ...hello });
+  if (isDead) ledger.cutOff('a');
+  expect(ledger.rejection(delayed)).toBe('unavailable');
+  if (!isDead) ledger.cutOff('a');
+  ledger.wait(LAPSED_MS);
+  expect(ledger.after(delayed)).toEqual(['node.registered']);
 });
 
 it('keeps an unanswered attempt where it is, unless it was never sent', () => {

@@ -23,6 +23,15 @@ function isFrom(worker: string, { lock, journal }: Hello): boolean {
   return worker === lock || worker === journal;
 }
 
+/**
+ * A hello that was delayed lacks what its worker has started since, and would pass for word that those attempts are
+ * gone. Once a dead node has no attempts it can do no harm, and a machine whose count went back may join again.
+ */
+function isOvertaken(node: Node, hello: Hello): boolean {
+  const isEarlier = isFrom(workerOf(node), hello) && hello.generation < node.registration.generation;
+  return isEarlier && (node.life === 'alive' || node.attempts.size > 0);
+}
+
 function checkSuccession(node: Node, hello: Hello): void {
   const { name, life, registration } = node;
   const sharesJournal = registration.journal === hello.journal;
@@ -34,9 +43,8 @@ function checkSuccession(node: Node, hello: Hello): void {
       ? 'a copy of this folder, or with this one before a reboot,'
       : 'another folder';
     reject('name-taken', `name: a living worker with ${folder} is registered as ${name}`);
-  } else if (sharesJournal && hello.generation < registration.generation) {
-    reject('unavailable', `${name} has made a later connection`);
   }
+  if (isOvertaken(node, hello)) reject('unavailable', `${name} has made a later connection`);
 }
 
 /** The node's attempts that this worker can speak for. Those that another worker lost wait for their leases, unless it has their results. */
