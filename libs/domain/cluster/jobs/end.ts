@@ -19,11 +19,21 @@ export function graceOf(rules: Rules, { spec }: Job): number {
   return Math.min(spec.graceMs, rules.maxGraceMs);
 }
 
+/**
+ * A keeper counts a grace period on its own clock. After the ledger's has jumped forward, a kill that is overdue here
+ * may be an hour away there. So one that is wanted now is then dated back, to be earlier, and to reach the worker.
+ */
+function killTimeOf({ cluster, nowMs }: Context, attempt: Attempt, stop: Stop): number {
+  const wantedMs = stop.killAtMs ?? nowMs + graceOf(cluster.rules, attempt.job);
+  const isOverdue = wantedMs <= nowMs && wantedMs > (attempt.stopping?.killAtMs ?? Infinity);
+  return isOverdue ? attempt.placedAtMs : wantedMs;
+}
+
 /** Asking again can only bring the kill forward. */
 function* stopAttempt(context: Context, attempt: Attempt, stop: Stop): Decision {
   if (!isCleared(attempt))
     return yield* endAttempt(context, attempt, { reason: stop.reason }, stop.causePosition);
-  const killAtMs = stop.killAtMs ?? context.nowMs + graceOf(context.cluster.rules, attempt.job);
+  const killAtMs = killTimeOf(context, attempt, stop);
   if (killAtMs >= (attempt.stopping?.killAtMs ?? Infinity)) return;
   const { reason, causePosition } = attempt.stopping ?? stop;
   yield { type: 'attempt.stopping', data: { reason, ...referenceTo(attempt), killAtMs, causePosition } };

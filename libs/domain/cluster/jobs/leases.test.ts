@@ -212,6 +212,15 @@ describe('a kill', () => {
     expect(killInMs(ledger)).toBe(0);
   });
 
+  it('is sent by force, once, though a jump of the clock has made it look overdue', () => {
+    const { ledger, id } = given({ grace: '1h' });
+    ledger.cancel(id);
+    ledger.nowMs += 86_400_000;
+    const force = () => ledger.after(() => ledger.cancel(id, { force: true }));
+    expect([force(), force()]).toEqual([['attempt.stopping'], []]);
+    expect(killInMs(ledger)).toBeLessThan(0);
+  });
+
   it('is brought forward by a cancel that follows a drain', () => {
     const { ledger, id } = given({ grace: '1s' });
     ledger.drain('a', { deadline: '60s', grace: '58s' });
