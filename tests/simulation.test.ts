@@ -5,6 +5,7 @@ import { expect, it } from 'vitest';
 const MAIN = fileURLToPath(new URL('../dist/tools/simulation/main.js', import.meta.url));
 const SEEDS = 60;
 const TIMEOUT_MS = 400_000;
+const SEEN_BY_TASKS = /by the tasks' own record, /;
 
 function simulate(...args: string[]) {
   return new Promise<{ code: unknown; output: string }>((resolve) =>
@@ -30,6 +31,10 @@ it.each([
   ['pause-never-lifted', /node \S+ is idle and paused/],
   ['reply-before-commit', /which is not committed/],
   ['no-fence', /repeated or out of order|is stale/],
+  ['no-keeper-lease', SEEN_BY_TASKS],
+  ['lease-not-awaited', SEEN_BY_TASKS],
+  ['stale-renewal', SEEN_BY_TASKS],
+  ['known-by-journal', SEEN_BY_TASKS],
 ])('catches the planted fault %s', { timeout: TIMEOUT_MS }, async (plant, complaint) => {
   const { code, output } = await simulate('--plant', plant, '--seeds', '300');
   expect(output).toMatch(complaint);

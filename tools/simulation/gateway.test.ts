@@ -44,14 +44,29 @@ const outages: Record<string, (cluster: SimulatedCluster) => void> = {
     programs.forEach(({ process }) => process!.freeze(OUTAGE_MS)),
 };
 
-it.each(Object.keys(outages))('loses no node and no work in an outage of %s', async (outage) => {
+it.each(Object.keys(outages))('pauses work, and loses none of it, in an outage of %s', async (outage) => {
   const { world, cluster, submit, seen } = await start();
-  await submit({ runMs: 10_000 });
+  await submit({ runMs: 20_000 });
   await world.runFor(500);
   outages[outage]!(cluster);
-  await world.runFor(OUTAGE_MS + 10_000);
+  await world.runFor(OUTAGE_MS + 20_000);
   expect(seen('node.died')).toEqual([]);
-  expect(seen('attempt.ended')).toMatchObject([{ number: 1, exitCode: 0 }]);
+  expect(seen('attempt.ended')).toMatchObject([{ number: 1, exitCode: 0, pausedMs: expect.any(Number) }]);
+  expect(cluster.tasks).toMatchObject({ pauses: 1, resumes: 1 });
+});
+
+it.each([-1, 1])("keeps to a grace period when the gateways' clocks are off by %i day", async (days) => {
+  const { world, cluster, node, submit, seen } = await start();
+  for (const program of cluster.programs)
+    if (GATEWAYS.includes(program.name)) program.leapMs = days * 86_400_000;
+  node.machine.dyingMs = [1];
+  const reply = await submit({ runMs: 60_000, ignoresTerm: true }, { grace: '5s' });
+  await world.runFor(500);
+  await world.finish(cluster.client.call('job.cancel', { job: reply.ok ? reply.result.job : '' }));
+  await world.runFor(3900);
+  expect(seen('attempt.ended')).toEqual([]);
+  await world.runFor(1200);
+  expect(seen('attempt.ended')).toMatchObject([{ reason: 'CANCELLED', signal: 'SIGKILL' }]);
 });
 
 it('has a result repeated that a restore took away before the gateway saw its event', async () => {

@@ -25,10 +25,12 @@ if (options.plant) register('./plants/loader.js', import.meta.url, { data: PLANT
 const { simulate } = await import('./simulate.js');
 
 const [first, count] = options.seed ? [options.seed, 1] : [options.from, options.seeds];
-const totals = { seeds: 0, failed: 0, events: 0, faults: 0, virtualMs: 0 };
+const totals = { seeds: 0, failed: 0 };
+const figures = new Map<string, number>();
 while (totals.seeds < count && (totals.failed === 0 || options.keepGoing)) {
   const outcome = await simulate(first + totals.seeds++, options.seed ? console.log : undefined);
-  for (const figure of ['events', 'faults', 'virtualMs'] as const) totals[figure] += outcome[figure];
+  for (const [name, value] of Object.entries(outcome.figures))
+    figures.set(name, (figures.get(name) ?? 0) + value);
   if (totals.seeds === count) console.log(`seed ${outcome.seed} ends at the ledger hash ${outcome.hash}`);
   if (!outcome.failure) continue;
   totals.failed++;
@@ -38,8 +40,8 @@ while (totals.seeds < count && (totals.failed === 0 || options.keepGoing)) {
   );
 }
 const { user, system } = process.cpuUsage();
+const counted = [...figures].map(([name, value]) => `${Math.round(value)} ${name}`).join(', ');
 console.log(
-  `${totals.seeds} seeds, ${totals.failed} failed: ${totals.events} events, ${totals.faults} faults, ` +
-    `${Math.round(totals.virtualMs / 1000)} virtual seconds, ${((user + system) / 1e6).toFixed(1)} s of CPU`,
+  `${totals.seeds} seeds, ${totals.failed} failed: ${counted}, ${((user + system) / 1e6).toFixed(1)} s of CPU`,
 );
 process.exitCode = totals.failed > 0 ? 1 : 0;

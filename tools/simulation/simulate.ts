@@ -1,5 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
+import type { LedgerEvent } from '#contracts';
 import { converge, drainsDone, fleetShrunk, workDone, type Outstanding } from './checks/convergence.js';
+import { ENDLESS_MS, scriptOf } from './cluster/script.js';
 import { SimulatedCluster } from './cluster/simulated-cluster.js';
 import { buildSite, NODES } from './scenario/site.js';
 import { scheduleStorm } from './scenario/storm.js';
@@ -9,15 +11,16 @@ import { World } from './world/world.js';
 const WORKLOAD_MS = 8000;
 /** Longer than the workload, whose commands have others that follow them. */
 const STORM_MS = 12_000;
+/** Some seeds have time for leases to lapse, and tasks that outlast them. */
+const LONG_STORM_MS = 28_000;
 
 export interface Outcome {
   seed: number;
   failure: string | undefined;
   /** Of the ledger's last event. */
   hash: string;
-  events: number;
-  faults: number;
-  virtualMs: number;
+  /** By what they count. */
+  figures: Record<string, number>;
 }
 
 const noDrains: Outstanding = ({ witness }) =>
@@ -27,9 +30,19 @@ async function heal(cluster: SimulatedCluster): Promise<void> {
   const { world, client, witness } = cluster;
   const state = (): typeof witness.cluster => witness.cluster;
   world.note('HEALED', 'drains must finish');
-  await converge(cluster, [drainsDone]);
+  // A restore may have taken away the cancel of a job that never ends.
+  const cancelled = new Set<string>();
+  const cancelEndless = (): void => {
+    for (const { id: job, spec } of state().jobs.values())
+      if (scriptOf(spec.command).runMs === ENDLESS_MS && !cancelled.has(job)) {
+        cancelled.add(job);
+        void client.call('job.cancel', { job, force: true });
+      }
+  };
+  await converge(cluster, [drainsDone], cancelEndless);
   world.note('HEALED', 'all work must end');
   await converge(cluster, [drainsDone, noDrains, workDone], () => {
+    cancelEndless();
     for (const node of NODES) if (state().nodes.get(node)?.drain) void client.call('node.undrain', { node });
     // A restore may have taken away the node type that a job waits for.
     for (const { id: job, spec } of state().jobs.values())
@@ -50,11 +63,15 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
   process.on('unhandledRejection', unhandled);
   try {
     await buildSite(cluster);
-    new Workload(cluster).schedule(WORKLOAD_MS);
-    storm = scheduleStorm(cluster, STORM_MS);
-    await world.runFor(STORM_MS);
+    const isLong = world.random.chance(0.5);
+    const stormMs = isLong ? LONG_STORM_MS : STORM_MS;
+    const workload = new Workload(cluster);
+    workload.schedule(WORKLOAD_MS, isLong ? stormMs : undefined);
+    storm = scheduleStorm(cluster, workload, stormMs);
+    await world.runFor(stormMs);
     await heal(cluster);
     cluster.replies.end();
+    cluster.copies.end();
     cluster.tasks.end();
   } catch (error) {
     world.fail((error as Error).stack ?? String(error));
@@ -63,12 +80,18 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
   await setImmediate();
   process.off('unhandledRejection', unhandled);
   const { hash, position } = cluster.services.ledger.tables.head;
-  return {
-    seed,
-    failure: world.failure,
-    hash,
+  const count = (wanted: LedgerEvent['type']): number =>
+    cluster.witness.events.filter(({ type }) => type === wanted).length;
+  const figures = {
     events: position,
     faults: storm.faults,
-    virtualMs: world.nowMs,
+    pauses: cluster.tasks.pauses,
+    resumes: cluster.tasks.resumes,
+    'lost attempts': count('attempt.lost'),
+    'found attempts': count('attempt.found'),
+    exclusions: count('job.excluded'),
+    quarantines: count('node.quarantined'),
+    'virtual seconds': world.nowMs / 1000,
   };
+  return { seed, failure: world.failure, hash, figures };
 }

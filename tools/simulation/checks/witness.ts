@@ -12,6 +12,8 @@ export class Witness {
   events: LedgerEvent[] = [];
   /** What restores have taken away. No promise covers it. */
   readonly lost: LedgerEvent[] = [];
+  /** Told of each new event, before `cluster` has it. */
+  readonly listeners: ((event: LedgerEvent) => void)[] = [];
   restores = 0;
   /** The furthest position that any timeline has reached. */
   furthest = 0;
@@ -23,11 +25,13 @@ export class Witness {
     ledger.observers.push(this);
   }
 
-  committed(entries: LedgerEntry[]): void {
+  committed(entries: LedgerEntry[], isNew = true): void {
     const { world, auditor } = this;
     for (const entry of entries) {
       const event = ledgerFormat.decode(entry);
-      if (world.trace) world.note('ledger', `${event.position} ${event.type} ${JSON.stringify(event.data)}`);
+      if (world.trace && isNew)
+        world.note('ledger', `${event.position} ${event.type} ${JSON.stringify(event.data)}`);
+      if (isNew) for (const listener of this.listeners) listener(event);
       auditor.see(entry, event);
       this.events.push(event);
       if (auditor.violationCount === 0) evolve(this.cluster, event);
@@ -41,6 +45,6 @@ export class Witness {
     this.restores++;
     this.lost.push(...this.events.slice(entries.length));
     [this.auditor, this.cluster, this.events] = [new Auditor(), emptyCluster(), []];
-    this.committed(entries);
+    this.committed(entries, false);
   }
 }

@@ -18,11 +18,19 @@ const OUTPUT: OutputChunk = { stream: 'stdout', data: 'aGkK' };
 /** As the worker's `--unheard-timeout`. */
 const UNHEARD_MS = 24 * 3600_000;
 
+/** What is wrong with a broken machine. One that is `unhealthy` also fails its health command. */
+export type Defect = 'cannot-start' | 'exits' | 'unhealthy';
+
 /** A task's process and its keeper. They outlive the worker that started them. */
 export interface Task extends Stop {
   launch: Launch;
   script: Script;
+  machine: SimulatedMachine;
   terms: Terms;
+  /** Whether its code is being executed now. */
+  runs: boolean;
+  /** What its machine did to it. */
+  defect?: Defect;
   startedAtMs: number;
   /** It ends by itself once it has run this long. */
   runMs: number;
@@ -39,8 +47,11 @@ export interface Task extends Stop {
 }
 
 export interface MachineObserver {
-  /** `live` includes the new one. */
-  started(task: Task, live: Task[]): void;
+  started(task: Task): void;
+  /** After a start too. */
+  runs(task: Task): void;
+  paused(task: Task): void;
+  resumed(task: Task): void;
   ended(task: Task): void;
 }
 
@@ -52,18 +63,51 @@ export class SimulatedMachine {
   crowdedUntilMs = 0;
   /** How long a signal may take to end a process. Inside a device's driver even SIGKILL can take seconds. */
   dyingMs: [number, ...number[]] = [1, 20, 300, 2500];
+  broken: { defect: Defect; untilMs: number } | undefined;
+  /** Of its worker's folder, on this boot. */
+  lock: string;
+  /** Of its worker's latest hello. */
+  generation = 0;
+  bootedAtMs = 0;
+  private suspendedUntilMs = 0;
 
   constructor(
     private readonly world: World,
+    readonly name: string,
     private readonly memoryBytes: number,
     private readonly observer: MachineObserver,
-  ) {}
+  ) {
+    this.lock = world.random.id(12);
+  }
+
+  get defect(): Defect | undefined {
+    return this.broken && this.world.nowMs < this.broken.untilMs ? this.broken.defect : undefined;
+  }
 
   get live(): Task[] {
     return [...this.tasks.values()].filter(({ end }) => !end);
   }
 
   powerOff(): void {
+    this.killAll();
+    this.lock = this.world.random.id(12);
+    this.generation = 0;
+    this.bootedAtMs = this.world.nowMs;
+  }
+
+  /** Leases and timeouts count that time, and no task gets further in it. */
+  suspend(forMs: number): void {
+    const fromMs = Math.max(this.suspendedUntilMs, this.world.nowMs);
+    this.suspendedUntilMs = Math.max(fromMs, this.world.nowMs + forMs);
+    for (const task of this.live) {
+      task.runs = false;
+      task.runMs += Math.max(0, Math.min(this.suspendedUntilMs, task.leaseEndsAtMs) - fromMs);
+      this.wakeAt(task, this.suspendedUntilMs);
+    }
+  }
+
+  /** No result is left either. */
+  killAll(): void {
     for (const task of this.live) this.end(task, { reason: 'LOST' });
     this.tasks.clear();
   }
@@ -93,17 +137,21 @@ export class SimulatedMachine {
   }
 
   private start(launch: Launch, terms: Terms): Task {
-    const { world } = this;
+    const { world, defect } = this;
     const script = scriptOf(launch.command);
     const task: Task = {
-      ...{ launch, script, terms, startedAtMs: world.nowMs, pausedMs: 0 },
+      ...{ launch, script, terms, machine: this, defect, runs: false, startedAtMs: world.nowMs, pausedMs: 0 },
       ...{ leaseEndsAtMs: terms.leaseEndsAtMs ?? Infinity, termAtMs: Infinity, killAtMs: Infinity },
-      runMs: world.random.between(Math.floor(script.runMs / 2), script.runMs),
+      runMs: defect ? 5 : world.random.between(Math.floor(script.runMs / 2), script.runMs),
     };
     if (this.tasks.has(launch.attempt)) world.fail(`attempt ${launch.attempt} is started twice`);
     this.tasks.set(launch.attempt, task);
-    this.observer.started(task, this.live);
-    this.wakeAt(task, world.nowMs);
+    if (defect === 'cannot-start')
+      this.end(task, { reason: 'START_FAILED', message: 'the program is missing' });
+    else {
+      this.observer.started(task);
+      this.enforce(task);
+    }
     return task;
   }
 
@@ -111,11 +159,8 @@ export class SimulatedMachine {
   private enforce(task: Task): void {
     const { nowMs } = this.world;
     if (task.end || task.signal === 'SIGKILL') return;
-    if (nowMs >= task.leaseEndsAtMs) task.pausedAtMs ??= nowMs;
-    else if (task.pausedAtMs !== undefined && nowMs < task.killAtMs) {
-      task.pausedMs += nowMs - task.pausedAtMs;
-      task.pausedAtMs = undefined;
-    }
+    if (nowMs < this.suspendedUntilMs) return this.wakeAt(task, this.suspendedUntilMs);
+    this.enforceLease(task);
     const { pausedAtMs, terms } = task;
     const afterRunning = (ms = Infinity): number =>
       pausedAtMs === undefined ? task.startedAtMs + task.pausedMs + ms : Infinity;
@@ -132,6 +177,21 @@ export class SimulatedMachine {
     this.wakeAt(task, Math.min(...deadlines.filter((atMs) => atMs > nowMs)));
   }
 
+  private enforceLease(task: Task): void {
+    const { nowMs } = this.world;
+    if (nowMs >= task.leaseEndsAtMs && task.pausedAtMs === undefined) {
+      task.pausedAtMs = task.leaseEndsAtMs;
+      this.observer.paused(task);
+    } else if (task.pausedAtMs !== undefined && nowMs < Math.min(task.leaseEndsAtMs, task.killAtMs)) {
+      task.pausedMs += nowMs - task.pausedAtMs;
+      task.pausedAtMs = undefined;
+      this.observer.resumed(task);
+    }
+    const ran = task.runs;
+    task.runs = task.pausedAtMs === undefined;
+    if (task.runs && !ran) this.observer.runs(task);
+  }
+
   private wakeAt(task: Task, atMs: number): void {
     if (atMs >= (task.wakeAtMs ?? Infinity)) return;
     task.wakeAtMs = atMs;
@@ -144,13 +204,16 @@ export class SimulatedMachine {
 
   private signal(task: Task, signal: 'SIGTERM' | 'SIGKILL'): void {
     task.signal = signal;
+    // It keeps its devices until it is gone, but executes nothing more.
+    if (signal === 'SIGKILL') task.runs = false;
     if (signal === 'SIGTERM' && task.script.ignoresTerm) return;
     this.world.after(this.world.random.pick(this.dyingMs), () =>
       this.end(task, { reason: 'EXITED', signal }),
     );
   }
 
-  private ownEnd({ script: { exitCode = 0, needsBytes = 0 }, launch }: Task): ProcessEnd {
+  private ownEnd({ script: { exitCode = 0, needsBytes = 0 }, launch, defect }: Task): ProcessEnd {
+    if (defect) return { reason: 'EXITED', exitCode: 1 };
     return needsBytes > launch.memoryBytes
       ? { reason: 'OOM', signal: 'SIGKILL', peakMemoryBytes: launch.memoryBytes }
       : { reason: 'EXITED', exitCode };
@@ -165,7 +228,7 @@ export class SimulatedMachine {
 
   private follow(worker: Process, task: Task, listener: ProcessListener): TaskProcess {
     task.tell = () => worker.after(0, () => task.end && listener.ended(task.end));
-    worker.after(0, () => listener.started());
+    if (task.defect !== 'cannot-start') worker.after(0, () => listener.started());
     if (task.end) task.tell();
     else if (task.script.prints) worker.after(0, () => listener.output());
     return {
@@ -186,6 +249,7 @@ export class SimulatedMachine {
     const { nowMs } = this.world;
     const pausedMs = task.pausedMs + nowMs - (task.pausedAtMs ?? nowMs) || undefined;
     task.end = { ...end, reason: task.stoppedFor ?? end.reason, ranMs: nowMs - task.startedAtMs, pausedMs };
+    task.runs = false;
     this.observer.ended(task);
     task.tell?.();
   }

@@ -1,23 +1,12 @@
 import type { NodeOffer } from '#contracts';
-import { MemoryJournal, Worker, type JournalEntry } from '../../../apps/worker/core/index.js';
+import { Worker } from '../../../apps/worker/core/index.js';
 import type { Process } from '../world/process.js';
 import { Program } from '../world/program.js';
 import type { Sockets } from '../world/sockets.js';
 import type { World } from '../world/world.js';
+import { DiskJournal } from './journal.js';
 import { SimulatedMachine, type MachineObserver } from './machine.js';
-import { GATEWAYS, KEEPALIVE_MS } from './settings.js';
-
-class DiskJournal extends MemoryJournal {
-  fullUntilMs = 0;
-
-  constructor(private readonly world: World) {
-    super(world.random.id(12));
-  }
-
-  override put(entry: JournalEntry): boolean {
-    return this.world.nowMs >= this.fullUntilMs && super.put(entry);
-  }
-}
+import { GATEWAYS, HEALTH_INTERVAL_MS, KEEPALIVE_MS } from './settings.js';
 
 /** A machine, its disk, and the worker that runs there. */
 export class SimulatedNode {
@@ -25,46 +14,102 @@ export class SimulatedNode {
   readonly program: Program;
   journal: DiskJournal;
   worker: Worker | undefined;
-  /** Of its folder, on this boot. */
-  lock: string;
 
   constructor(
     private readonly world: World,
     private readonly sockets: Sockets,
-    observer: MachineObserver,
+    private readonly observer: MachineObserver,
     private readonly settings: { node: string; token: string; offer: NodeOffer },
+    address = settings.node,
   ) {
-    this.journal = new DiskJournal(world);
-    this.lock = world.random.id(12);
-    this.machine = new SimulatedMachine(world, settings.offer.resources.memoryBytes, observer);
-    this.program = new Program(world, settings.node, (process) => this.boot(process));
+    this.machine = new SimulatedMachine(world, address, settings.offer.resources.memoryBytes, observer);
+    this.journal = new DiskJournal(world, this.machine);
+    this.program = new Program(world, address, (process) => this.boot(process));
   }
 
   /** Its peers hear nothing of it, and its journal loses writes that were not on disk. */
-  powerOff(downMs: number): void {
-    const { journal, world } = this;
-    this.program.crash(downMs, false);
+  powerOff(downMs: number, closesSockets = false): void {
+    this.program.crash(downMs, closesSockets);
     this.machine.powerOff();
-    this.lock = world.random.id(12);
-    journal.incomplete = true;
-    journal.fromAnotherBoot = true;
-    for (const { attempt } of journal.entries()) if (world.random.chance(0.3)) journal.remove(attempt);
+    this.journal.loseLines();
+    this.journal.fromAnotherBoot = true;
   }
 
   /** Another machine takes its name. */
   replace(downMs: number): void {
     this.powerOff(downMs);
-    this.journal = new DiskJournal(this.world);
+    this.journal = new DiskJournal(this.world, this.machine);
+  }
+
+  suspend(forMs: number): void {
+    this.program.suspend(forMs);
+    this.machine.suspend(forMs);
+  }
+
+  /** Another machine boots from a copy of its disk. */
+  clone(): SimulatedNode {
+    const { world, sockets, observer, settings } = this;
+    const clone = new SimulatedNode(
+      world,
+      sockets,
+      observer,
+      settings,
+      `${settings.node}-${world.random.id(4)}`,
+    );
+    clone.journal = Object.assign(this.journal.copyFor(clone.machine), {
+      incomplete: true,
+      fromAnotherBoot: true,
+    });
+    return clone;
+  }
+
+  damageJournal(downMs: number): void {
+    this.program.crash(downMs);
+    this.journal.loseLines();
+    this.loseResults();
+  }
+
+  /** Without their sockets, the keepers cannot be taken over, and the next worker begins by ending them. */
+  deleteJournal(downMs: number, withKeeperSockets: boolean): void {
+    this.program.crash(downMs);
+    this.journal = Object.assign(new DiskJournal(this.world, this.machine), { incomplete: true });
+    if (withKeeperSockets) this.machine.killAll();
+    this.loseResults();
+  }
+
+  /** Gives what puts this copy back. The worker can tell only by the boot, and by its count of starts. */
+  backUpJournal(): () => void {
+    const { machine } = this;
+    const [older, lock] = [this.journal.copyFor(machine), machine.lock];
+    return () => {
+      this.program.crash(0);
+      const { id, starts } = this.journal;
+      older.incomplete ||= lock !== machine.lock || id !== older.id || starts > older.starts;
+      this.journal = older;
+      this.loseResults();
+    };
+  }
+
+  /** A result that a worker has heard is in the journal alone. */
+  private loseResults(): void {
+    const { tasks } = this.machine;
+    for (const [attempt, { end }] of tasks) if (end && this.world.random.chance(0.5)) tasks.delete(attempt);
   }
 
   private boot(process: Process): () => Promise<unknown> {
+    const { machine, journal } = this;
+    journal.recover();
     const worker = (this.worker = new Worker({
       host: process.host,
-      settings: { ...this.settings, lock: this.lock, urls: GATEWAYS, keepaliveMs: KEEPALIVE_MS },
+      settings: { ...this.settings, lock: machine.lock, urls: GATEWAYS, keepaliveMs: KEEPALIVE_MS },
       dial: (url, listener) => this.sockets.dial(process, url, listener),
-      journal: this.journal,
-      machine: this.machine.portFor(process),
+      journal,
+      machine: machine.portFor(process),
       archives: { write: () => undefined, remove: () => undefined },
+      health: {
+        intervalMs: HEALTH_INTERVAL_MS,
+        run: () => Promise.resolve(machine.defect === 'unhealthy' ? 'exited with 1' : undefined),
+      },
     }));
     const left = worker.run().then(() => process.kill());
     return () => {

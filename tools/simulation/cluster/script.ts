@@ -10,6 +10,9 @@ export interface Script {
   prints?: boolean;
 }
 
+/** Longer than anyone waits. Only a cancel ends such a task. */
+export const ENDLESS_MS = 1e9;
+
 export function commandOf(script: Script): string[] {
   return ['simulated', JSON.stringify(script)];
 }

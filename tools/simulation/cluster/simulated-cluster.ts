@@ -2,7 +2,9 @@ import type { NodeOffer } from '#contracts';
 import { sha256Hex } from '#runtime';
 import type { GcsSettings } from '../../../apps/gcs/core/index.js';
 import type { Gateway } from '../../../apps/worker-gateway/core/index.js';
+import { BrokenNodeCheck } from '../checks/broken-nodes.js';
 import { InstanceCheck } from '../checks/instances.js';
+import { CopyCheck } from '../checks/copies.js';
 import { ReplyCheck } from '../checks/replies.js';
 import { TaskCheck } from '../checks/tasks.js';
 import { Witness } from '../checks/witness.js';
@@ -21,6 +23,7 @@ export class SimulatedCluster {
   readonly witness: Witness;
   readonly replies: ReplyCheck;
   readonly tasks: TaskCheck;
+  readonly copies: CopyCheck;
   readonly instances: InstanceCheck;
   readonly cloud: Cloud;
   readonly client: Client;
@@ -28,7 +31,9 @@ export class SimulatedCluster {
   /** The latest core at each address. */
   readonly gateways = new Map<string, Gateway>();
   /** Those that the autoscaler did not launch. */
-  readonly ownNodes: SimulatedNode[] = [];
+  ownNodes: SimulatedNode[] = [];
+  /** Each claims the name of one of those. */
+  readonly clones = new Set<SimulatedNode>();
 
   constructor(
     readonly world: World,
@@ -38,7 +43,9 @@ export class SimulatedCluster {
     this.services = services;
     this.witness = new Witness(world, services.ledger);
     this.replies = new ReplyCheck(world, this.witness);
-    this.tasks = new TaskCheck(world, this.witness);
+    this.copies = new CopyCheck(world, this.witness);
+    this.tasks = new TaskCheck(world, this.witness, this.copies);
+    new BrokenNodeCheck(world, this.witness, () => this.ownNodes);
     this.instances = new InstanceCheck(world, this.witness, services.fleet);
     this.cloud = new Cloud(world, this.instances, (name, token, offer) => this.boot(name, token, offer));
     this.client = new Client(world, services.requests, (receipt) => this.replies.received(receipt));
@@ -57,7 +64,8 @@ export class SimulatedCluster {
   }
 
   get nodes(): SimulatedNode[] {
-    return [...this.ownNodes, ...[...this.cloud.machines.values()].flatMap(({ node }) => node ?? [])];
+    const launched = [...this.cloud.machines.values()].flatMap(({ node }) => node ?? []);
+    return [...this.ownNodes, ...this.clones, ...launched];
   }
 
   /** The gcs that began a term last. */

@@ -9,8 +9,9 @@ export const initialize: InitializeHook<Plant> = (data) => {
 
 export const load: LoadHook = async (url, context, nextLoad) => {
   const loaded = await nextLoad(url, context);
-  if (!url.endsWith(`/${plant.module}`)) return loaded;
+  const change = plant.find(({ module }) => url.endsWith(`/${module}`));
+  if (!change) return loaded;
   const source = new TextDecoder().decode(loaded.source as Uint8Array);
-  if (!source.includes(plant.find)) throw new Error(`${plant.module} no longer has "${plant.find}"`);
-  return { ...loaded, source: source.replace(plant.find, plant.put) };
+  if (!source.includes(change.find)) throw new Error(`${change.module} no longer has "${change.find}"`);
+  return { ...loaded, source: source.replace(change.find, change.put) };
 };

@@ -34,6 +34,13 @@ const SHAPES: [(random: Random) => Shape, ...((random: Random) => Shape)[]] = [
   () => ({ timeout: '500ms' }),
 ];
 
+/** It is still running when a lease has lapsed, and the time after it. */
+export function longShape(random: Random, runMs: number): Shape {
+  const tasks = random.pick<Shape>([{}, { array: 3 }, { gang: 3, strategy: 'SPREAD' }, { atMostOnce: true }]);
+  const lease = random.chance(0.4) ? { lease: '2s', allowOverlap: false } : {};
+  return { cpu: random.pick([0.5, 2]), ...tasks, ...lease, script: { runMs } };
+}
+
 export function randomJob(random: Random, { script, ...shape } = random.pick(SHAPES)(random)): JobInput {
   const command = commandOf({
     runMs: random.pick([20, 600, 2000, 5000]),
@@ -41,5 +48,13 @@ export function randomJob(random: Random, { script, ...shape } = random.pick(SHA
     prints: random.chance(0.3),
     ...script,
   });
-  return { command, grace: '1s', ...shape };
+  const lease = random.pick<Shape>([{}, {}, {}, { lease: '2s' }, { lease: '4s' }, { allowOverlap: true }]);
+  const retries = shape.atMostOnce ? 0 : random.pick([0, 2]);
+  return { command, grace: '1s', retries, ...lease, ...shape };
+}
+
+/** For a fault to aim at: it puts a long task with this lease on most nodes. */
+export function everywhere(random: Random, lease: string): JobInput {
+  const script = { runMs: 24_000 };
+  return randomJob(random, { gang: 4, strategy: 'SPREAD', cpu: 0.5, lease, allowOverlap: false, script });
 }

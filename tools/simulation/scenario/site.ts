@@ -1,8 +1,13 @@
 import { DRA_API_VERSION, gpuSlice, resourceSlice, type Input, type NodeOffer } from '#contracts';
+import { sha256Hex } from '#runtime';
 import type { SimulatedCluster } from '../cluster/simulated-cluster.js';
 
 export const GIB = 2 ** 30;
 export const NODES = ['n1', 'n2', 'n3', 'n4'] as const;
+/** Some sites have it. No work depends on it, so it can go for good. */
+export const SPARE_NODE = 'n5';
+/** Their tokens are their names. */
+export const USERS = ['ann', 'bob'] as const;
 
 const regions = (value: number): object => ({ regions: { value } });
 const fpga = (name: string, taken: number): object => ({
@@ -36,7 +41,7 @@ function deviceObjects(name: string, taken: number): Objects {
   ];
 }
 
-/** Three nodes have two GPUs each, and the last has an FPGA. Each has one `slot`, for groups to compete over. */
+/** n4 has an FPGA, and the others two GPUs each. Each has one `slot`, for groups to compete over. */
 export function offerOf(name: string): NodeOffer {
   const gpus = [0, 1].map((index) => ({ uuid: `${name}-${index}`, index, model: 'A100' }));
   return {
@@ -52,10 +57,19 @@ export function offerOf(name: string): NodeOffer {
 export async function buildSite(cluster: SimulatedCluster): Promise<void> {
   const { world, client } = cluster;
   const objects = [...deviceObjects('whole', 2), ...deviceObjects('half', 1)];
+  const nodes = world.random.chance(0.25) ? [...NODES, SPARE_NODE] : NODES;
   await world.finish(
     Promise.all([
       client.call('apply', { objects }),
-      ...NODES.map((name) => cluster.addNode(name, offerOf(name))),
+      ...USERS.map((name) =>
+        client.call('token.create', {
+          name,
+          role: 'submitter',
+          projects: ['default'],
+          digest: sha256Hex(name),
+        }),
+      ),
+      ...nodes.map((name) => cluster.addNode(name, offerOf(name))),
     ]),
   );
 }

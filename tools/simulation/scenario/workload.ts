@@ -1,7 +1,9 @@
 import { NODE_TYPE_LABEL, type GroupInput } from '#contracts';
+import { ENDLESS_MS } from '../cluster/script.js';
+import { ADMIN_TOKEN } from '../cluster/settings.js';
 import type { SimulatedCluster } from '../cluster/simulated-cluster.js';
-import { randomJob, type Shape } from './jobs.js';
-import { NODES } from './site.js';
+import { longShape, randomJob, type Shape } from './jobs.js';
+import { NODES, USERS } from './site.js';
 
 const slots = { strategy: 'STRICT_SPREAD', bundles: [{ cpu: 0.5, resources: { slot: 1 }, count: 2 }] };
 
@@ -19,7 +21,7 @@ export class Workload {
 
   constructor(private readonly cluster: SimulatedCluster) {}
 
-  schedule(durationMs: number): void {
+  schedule(durationMs: number, longTaskMs?: number): void {
     const { world } = this.cluster;
     const times = (most: number, act: () => unknown, withinMs = durationMs): void => {
       for (let left = world.random.between(0, most); left > 0; left--)
@@ -32,12 +34,29 @@ export class Workload {
     times(3, () => this.drain());
     times(3, () => this.query());
     times(1, () => this.scale(), durationMs / 2);
+    times(1, () => this.cancelEndless());
+    if (longTaskMs === undefined) return;
+    const submitLong = (): unknown => this.submit(longShape(world.random, longTaskMs));
+    world.after(0, submitLong);
+    times(3, submitLong, durationMs / 2);
   }
 
-  private async submit(shape?: Shape): Promise<void> {
+  /** Different jobs of different owners, which is what a quarantine needs. */
+  sweep(withinMs: number): void {
+    const { world } = this.cluster;
+    for (let left = world.random.between(2, 8); left > 0; left--)
+      world.after(world.random.between(0, withinMs), () =>
+        this.submit({ cpu: 4, array: world.random.between(1, 4), script: { runMs: 200 } }),
+      );
+  }
+
+  private async submit(shape?: Shape): Promise<string | undefined> {
     const { client, world } = this.cluster;
-    const reply = await client.call('job.submit', randomJob(world.random, shape));
-    if (reply.ok) this.jobs.push(reply.result.job);
+    const token = world.random.pick([ADMIN_TOKEN, ...USERS]);
+    const reply = await client.call('job.submit', randomJob(world.random, shape), token);
+    if (!reply.ok) return undefined;
+    this.jobs.push(reply.result.job);
+    return reply.result.job;
   }
 
   private async createGroup(): Promise<void> {
@@ -53,8 +72,19 @@ export class Workload {
   }
 
   private cancel(): void {
-    const job = this.cluster.world.random.pick(this.jobs.slice(-3));
-    if (job) void this.cluster.client.call('job.cancel', { job });
+    const { client, world } = this.cluster;
+    const job = world.random.pick(this.jobs.slice(-3));
+    if (job) void client.call('job.cancel', { job, force: world.random.chance(0.3) });
+  }
+
+  /** Only a kill ends it, and only the second cancel asks for one soon. */
+  private async cancelEndless(): Promise<void> {
+    const { client, world } = this.cluster;
+    const script = { runMs: ENDLESS_MS, ignoresTerm: true };
+    const job = await this.submit({ cpu: 0.5, grace: '1h', script });
+    if (!job) return;
+    for (const force of [false, true])
+      world.after(world.random.between(0, 6000), () => client.call('job.cancel', { job, force }));
   }
 
   private query(): void {

@@ -4,8 +4,9 @@ import { START_MS, type World } from './world.js';
 /** Where a program runs. It outlasts the processes that run there. */
 export interface Address {
   readonly name: string;
-  /** How far its wall clock is ahead. */
+  /** Its wall clock is ahead by the sum of these. The first is seconds at most. */
   skewMs: number;
+  leapMs?: number;
 }
 
 /** What the product logs at the level of an error when nothing is wrong with it. */
@@ -18,6 +19,8 @@ export class Process {
   /** Told whether the kernel lived to close the process's sockets. */
   readonly onExit = new Set<(closesSockets: boolean) => void>();
   private frozenUntilMs = 0;
+  private suspendedUntilMs = 0;
+  private suspendedMs = 0;
   private readonly backlog: (() => void)[] = [];
 
   constructor(
@@ -27,9 +30,9 @@ export class Process {
     const startedAtMs = world.nowMs;
     this.host = {
       clock: {
-        now: () => START_MS + world.nowMs + address.skewMs,
-        elapsedMs: () => world.nowMs - startedAtMs,
-        after: (delayMs, run) => this.after(delayMs, run),
+        now: () => START_MS + world.nowMs + address.skewMs + (address.leapMs ?? 0),
+        elapsedMs: () => world.nowMs - startedAtMs - this.suspendedMs,
+        after: (delayMs, run) => this.afterAwake(delayMs, run),
       },
       log: {
         info: (fields, message) => this.log(fields, message, false),
@@ -69,10 +72,29 @@ export class Process {
     this.frozenUntilMs = Math.max(this.frozenUntilMs, this.world.nowMs + forMs);
   }
 
+  /** As a freeze, but its timers and its elapsed time stand still too. */
+  suspend(forMs: number): void {
+    const untilMs = Math.max(this.suspendedUntilMs, this.world.nowMs + forMs);
+    this.suspendedMs += untilMs - Math.max(this.suspendedUntilMs, this.world.nowMs);
+    this.suspendedUntilMs = untilMs;
+    this.freeze(forMs);
+  }
+
   kill(closesSockets = true): void {
     if (!this.alive) return;
     this.alive = false;
     for (const listener of this.onExit) listener(closesSockets);
+  }
+
+  private afterAwake(delayMs: number, run: () => void): Cancel {
+    const { suspendedMs, world } = this;
+    const dueAtMs = world.nowMs + delayMs;
+    let cancel = this.after(delayMs, () => {
+      const leftMs = dueAtMs + this.suspendedMs - suspendedMs - world.nowMs;
+      if (leftMs > 0) cancel = this.afterAwake(leftMs, run);
+      else run();
+    });
+    return () => cancel();
   }
 
   private thaw(): void {

@@ -9,6 +9,7 @@ export type Boot = (process: Process) => () => unknown;
 /** A program under a supervisor, which starts it again whenever it has ended. */
 export class Program implements Address {
   skewMs = 0;
+  leapMs = 0;
   process: Process | undefined;
   private terminate: (() => unknown) | undefined;
   private downUntilMs = 0;
@@ -25,6 +26,11 @@ export class Program implements Address {
   crash(downMs: number, closesSockets = true): void {
     this.downUntilMs = Math.max(this.downUntilMs, this.world.nowMs + downMs);
     this.process?.kill(closesSockets);
+  }
+
+  suspend(forMs: number): void {
+    this.downUntilMs = Math.max(this.downUntilMs, this.world.nowMs + forMs);
+    this.process?.suspend(forMs);
   }
 
   stop(): void {

@@ -52,7 +52,9 @@ class End implements Sender {
     const heldMs = Math.max(
       this.stalledUntilMs - world.nowMs,
       world.cutOffMs(process.name, 'sockets'),
+      world.cutOffMs(process.name, 'sending'),
       world.cutOffMs(peer.process.name, 'sockets'),
+      world.cutOffMs(peer.process.name, 'receiving'),
     );
     this.lastArrivalMs = Math.max(this.lastArrivalMs, world.nowMs + heldMs + world.latencyMs());
     peer.process.after(this.lastArrivalMs - world.nowMs, arrive);
@@ -87,6 +89,7 @@ export class Connection {
 /** The WebSockets between workers and gateways. */
 export class Sockets {
   readonly connections = new Set<Connection>();
+  private readonly heldUntilMs = new Map<string, number>();
   private readonly servers = new Map<string, { process: Process; accept(socket: Sender): Receiver }>();
 
   constructor(private readonly world: World) {}
@@ -95,6 +98,12 @@ export class Sockets {
   mute(name: string, forMs: number): void {
     for (const { client } of this.connections)
       if (client.process.name === name) client.stalledUntilMs = this.world.nowMs + forMs;
+  }
+
+  /** The client's next connection opens, and then delivers nothing until the time is over. Later ones overtake it. */
+  holdNext(name: string, forMs: number): void {
+    this.heldUntilMs.set(name, this.world.nowMs + forMs);
+    for (const connection of this.connections) if (connection.client.process.name === name) connection.cut();
   }
 
   listen(process: Process, accept: (socket: Sender) => Receiver): void {
@@ -118,6 +127,8 @@ export class Sockets {
       server.carry(() => receiver.opened());
       server.receiver = listening.accept(server);
     });
+    client.stalledUntilMs = this.heldUntilMs.get(from.name) ?? 0;
+    this.heldUntilMs.delete(from.name);
     return client;
   }
 }

@@ -16,7 +16,8 @@ export interface Weather {
 
 export const CALM: Weather = { lost: 0, repeated: 0, slow: 0, storeFails: 0, providerFails: 0 };
 
-export type Medium = 'bus' | 'store' | 'sockets';
+/** `sending` and `receiving` are one direction each of `sockets`. */
+export type Medium = 'bus' | 'store' | 'sockets' | 'sending' | 'receiving';
 
 /** Node runs a tick that was asked for in a microtask only once no microtask is left. */
 function settled(): Promise<void> {
