@@ -100,8 +100,8 @@ export interface Attempt {
   admitByMs: number | undefined;
   admitted: { port?: number } | undefined;
   readonly leaseMs: number | undefined;
-  /** From its node's death until it is found or ends. Only `worker`, which it ran under, can speak for it. */
-  lost: { position: number; lapsesAtMs: number; worker: string } | undefined;
+  /** From its node's death until it is found or ends. Only `worker`, which it ran under, can speak for it, in a later `generation`. */
+  lost: { position: number; lapsesAtMs: number; worker: string; generation: number } | undefined;
   leader: Rendezvous | undefined;
   startedAtMs: number | undefined;
   stopping: Pick<EventData<'attempt.stopping'>, 'reason' | 'killAtMs' | 'causePosition'> | undefined;

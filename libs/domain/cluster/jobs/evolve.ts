@@ -103,7 +103,8 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
   },
   'attempt.lost'(cluster, { position, data }) {
     const attempt = existing(cluster.attempts, data.attempt);
-    setLost(cluster, attempt, { position, lapsesAtMs: data.lapsesAtMs, worker: workerOf(attempt.node) });
+    const under = { worker: workerOf(attempt.node), generation: attempt.node.registration.generation };
+    setLost(cluster, attempt, { position, lapsesAtMs: data.lapsesAtMs, ...under });
   },
   'attempt.found': (cluster, { data }) =>
     setLost(cluster, existing(cluster.attempts, data.attempt), undefined),

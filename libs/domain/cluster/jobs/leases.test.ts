@@ -179,6 +179,16 @@ it.each([
   expect(ledger.after(delayed)).toEqual(['node.registered']);
 });
 
+it('takes no delayed hello for word that a task is gone, after a copy of its worker has come and gone', () => {
+  const { ledger } = given();
+  const { generation } = ledger.last('node.registered');
+  rejoin(ledger, { active: [...ledger.cluster.attempts.keys()] });
+  ledger.cutOff('a');
+  rejoin(ledger, { lock: 'copy' });
+  ledger.cutOff('a');
+  expect(ledger.rejection(() => rejoin(ledger, { generation, connection: 'delayed' }))).toBe('unavailable');
+});
+
 it('keeps an unanswered attempt where it is, unless it was never sent', () => {
   const { ledger } = given();
   const [attempt] = ledger.place(ledger.submit(), 'a');

@@ -28,8 +28,12 @@ function isFrom(worker: string, { lock, journal }: Hello): boolean {
  * gone. Once a dead node has no attempts it can do no harm, and a machine whose count went back may join again.
  */
 function isOvertaken(node: Node, hello: Hello): boolean {
-  const isEarlier = isFrom(workerOf(node), hello) && hello.generation < node.registration.generation;
-  return isEarlier && (node.life === 'alive' || node.attempts.size > 0);
+  const precedes = (worker: string, generation: number): boolean =>
+    isFrom(worker, hello) && hello.generation < generation;
+  if (precedes(workerOf(node), node.registration.generation))
+    return node.life === 'alive' || node.attempts.size > 0;
+  // Another worker may have had the node in between.
+  return [...node.attempts].some(({ lost }) => lost && precedes(lost.worker, lost.generation + 1));
 }
 
 function checkSuccession(node: Node, hello: Hello): void {
