@@ -3,7 +3,8 @@
  *
  * A broken node ends each task at once, so it always has room, and would be given a whole sweep. But a broken job
  * looks the same on its first node, and must not be led round the cluster for hours. So an exclusion needs another
- * node that could hold the job, always runs out, and is short unless the job is known to do better elsewhere.
+ * node that could hold the job, always runs out, and is short unless the job, or another that failed
+ * there, is known to do better elsewhere.
  */
 import type { ExclusionReason, Failure, Verdict } from '#contracts';
 import type { NodeInfo } from '../../fit/index.js';
@@ -34,6 +35,11 @@ function isPlacedElsewhere(job: Job, failedOn: string): boolean {
   return false;
 }
 
+/** Another job could not start there, and did elsewhere. */
+function isKnownToFailStarts({ strikes }: Cluster, node: string): boolean {
+  return strikes.on(node).some(({ reason, confirmed }) => confirmed && reason === 'START_FAILED');
+}
+
 export function fitsElsewhere(context: Context, job: Job, { task, node }: Failure): boolean {
   if (isPlacedElsewhere(job, node)) return true;
   const excluded = new Set(excludedFor(context.cluster, job)).add(node);
@@ -45,7 +51,7 @@ export function fitsElsewhere(context: Context, job: Job, { task, node }: Failur
 export function mayStartElsewhere(context: Context, job: Job, failure: Failure): boolean {
   const { failures, exclusion } = job.streaks?.get(failure.node) ?? NO_STREAK;
   if (!job.hasStarted) {
-    const hasComeBack = failures > 0 && !exclusion;
+    const hasComeBack = failures > 0 && !exclusion && !isKnownToFailStarts(context.cluster, failure.node);
     const isTriedEnough = (job.streaks?.size ?? 0) >= UNPROVEN_NODES && !isPlacedElsewhere(job, failure.node);
     if (hasComeBack || isTriedEnough) return false;
   }
@@ -61,9 +67,9 @@ function isUnlikeElsewhere(job: Job, streak: number): boolean {
   return ended * failureRate ** streak < BY_CHANCE;
 }
 
-function* exclude({ nowMs }: Context, job: Job, node: string, reason: ExclusionReason): Decision {
+function* exclude({ cluster, nowMs }: Context, job: Job, node: string, reason: ExclusionReason): Decision {
   const { exclusions } = job.streaks?.get(node) ?? NO_STREAK;
-  const isProven = job.hasStarted || isPlacedElsewhere(job, node);
+  const isProven = job.hasStarted || isPlacedElsewhere(job, node) || isKnownToFailStarts(cluster, node);
   const forMs = isProven
     ? Math.min(LONGEST_EXCLUSION_MS, EXCLUSION_MS[reason] * 2 ** exclusions)
     : UNPROVEN_MS;

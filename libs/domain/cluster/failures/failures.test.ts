@@ -82,6 +82,15 @@ describe('with one bad node of four', () => {
       expect(site.all('attempt.ended').filter(({ verdict }) => verdict?.spends)).toEqual([]);
   });
 
+  it('a job waits for the busy good nodes, once any job has shown the bad one up', () => {
+    const site = new Site((node) => (node === 'bad' ? CANNOT_START : works(100_000)));
+    site.submitAs('bob', 1, { array: 6 });
+    for (let step = 0; step < 5; step++) site.step();
+    site.submitAs('ann', 1, {});
+    site.finishAll();
+    expect(site.states).toEqual(['SUCCEEDED']);
+  });
+
   it('an array without retries loses only its first tasks there', () => {
     const site = new Site(badNode(EXITS));
     site.submit({ array: 40 });
