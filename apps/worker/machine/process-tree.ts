@@ -317,7 +317,8 @@ export class ProcessTree implements TaskProcess {
     // Or else the keeper kills the rest as soon as the leader exits, with no grace period.
     if (signal === 'SIGTERM' && members.length > 0) this.keeper?.signal('SIGUSR1');
     if (signal === 'SIGKILL') this.context.cgroups?.kill(this.attempt);
-    // Parents stop first, and go on or die last, as under a keeper.
+    // Parents stop first, and go on or die last, as under a keeper. One that ran meanwhile would see its children die.
+    if (signal === 'SIGKILL') signalAll(members, 'SIGSTOP');
     signalAll(signal === 'SIGCONT' || signal === 'SIGKILL' ? members.reverse() : members, signal);
     this.keeper?.signal('SIGCONT');
   }
