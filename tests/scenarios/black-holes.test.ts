@@ -1,5 +1,5 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
-import { afterEach, expect, it } from 'vitest';
+import { afterEach, expect, it, onTestFinished } from 'vitest';
 import { on, Stage } from './stage.js';
 
 const GOOD = ['b', 'c', 'd'];
@@ -16,11 +16,14 @@ for (const node of GOOD) {
 }
 afterEach(() => client.command('node.undrain', { node: 'bad' }));
 
-/** Each test has an owner of its own, so that it meets no earlier test's failures. */
+/** Each test has an owner of its own, whose last success on the bad node clears their record there. */
 async function user(name: string) {
-  return cluster.clientOf(
-    (await client.createToken({ name, role: 'submitter', projects: ['default'] })).secret,
-  );
+  const { secret } = await client.createToken({ name, role: 'submitter', projects: ['default'] });
+  const owner = cluster.clientOf(secret);
+  onTestFinished(async () => {
+    await client.wait(await owner.submit({ command: ['true'], selector: on('bad') }));
+  });
+  return owner;
 }
 
 it.each([

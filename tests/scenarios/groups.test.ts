@@ -62,7 +62,7 @@ it("frees a removed group's node though the message that says so is lost again a
 describe('a group that loses a node', () => {
   it('stays rescheduling across a restart of gcs, blocks nothing, and is repaired when a node joins', async () => {
     await create('pair', [{ cpu: 1, selector: on('big') }, { cpu: 1 }], 'STRICT_SPREAD');
-    const inside = { group: 'pair', bundle: 1 };
+    const inside = { group: 'pair', bundle: 1, allowOverlap: true };
     const job = await stage.start('', '[ $BERTH_ATTEMPT = 1 ] && exec sleep 600; echo $BERTH_NODE', inside);
 
     await cluster.kill('small', { restart: false });
