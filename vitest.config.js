@@ -1,9 +1,25 @@
+import { createHash } from 'node:crypto';
+import { basename, relative } from 'node:path';
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer } from 'vitest/node';
 
 const libs = `${import.meta.dirname}/libs`;
 
 /** No test may need another before it. Vitest prints the seed, and `--sequence.seed` replays it. */
 const sequence = { shuffle: { files: true, tests: true } };
+
+/** Shuffles the files by the seed, but for the longest, which would run on alone if it began late. */
+class LongestFirst extends BaseSequencer {
+  async sort(files) {
+    const rankOf = ({ moduleId }) =>
+      basename(moduleId) === 'packaging.test.ts'
+        ? ''
+        : createHash('sha1')
+            .update(`${this.ctx.config.sequence.seed} ${relative(import.meta.dirname, moduleId)}`)
+            .digest('hex');
+    return files.toSorted((a, b) => rankOf(a).localeCompare(rankOf(b)));
+  }
+}
 
 export default defineConfig({
   test: {
@@ -31,7 +47,7 @@ export default defineConfig({
         },
       },
     ],
-    sequence,
+    sequence: { ...sequence, sequencer: LongestFirst },
     maxWorkers: 3,
   },
 });
