@@ -56,13 +56,7 @@ async function installAndUse(box: Sandbox, source: string) {
 }
 
 describe('installed outside the checkout', { timeout: INSTALL_TIMEOUT_MS }, () => {
-  it('works from npm pack', async () => {
-    const box = ownSandbox();
-    const packed = await run(REPOSITORY, 'npm', 'pack', '--json', '--pack-destination', box.dir);
-
-    await installAndUse(box, box.at(JSON.parse(packed)[0].filename));
-  });
-
+  // npm clones it, builds it and packs it, so this tries what `npm pack` makes too.
   it('works from a git URL', async () => {
     const box = ownSandbox();
     const source = box.at('source');

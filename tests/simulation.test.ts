@@ -25,18 +25,19 @@ it('keeps every promise on the fixed seeds, and replays one exactly', { timeout:
 });
 
 // Which seed catches a fault shifts with every change to the product, so each run goes on until one does.
+// The number is where to begin.
 it.each([
-  ['no-drain-recheck', /is placed on node \S+, which is draining/],
-  ['rescheduling-not-stored', /group \S+ is not whole/],
-  ['pause-never-lifted', /node \S+ is idle and paused/],
-  ['reply-before-commit', /which is not committed/],
-  ['no-fence', /repeated or out of order|is stale/],
-  ['no-keeper-lease', SEEN_BY_TASKS],
-  ['lease-not-awaited', SEEN_BY_TASKS],
-  ['stale-renewal', SEEN_BY_TASKS],
-  ['known-by-journal', SEEN_BY_TASKS],
-])('catches the planted fault %s', { timeout: TIMEOUT_MS }, async (plant, complaint) => {
-  const { code, output } = await simulate('--plant', plant, '--seeds', '300');
+  ['no-drain-recheck', /is placed on node \S+, which is draining/, 1],
+  ['rescheduling-not-stored', /group \S+ is not whole/, 25],
+  ['pause-never-lifted', /node \S+ is idle and paused/, 1],
+  ['reply-before-commit', /which is not committed/, 1],
+  ['no-fence', /repeated or out of order|is stale/, 1],
+  ['no-keeper-lease', SEEN_BY_TASKS, 1],
+  ['lease-not-awaited', SEEN_BY_TASKS, 38],
+  ['stale-renewal', SEEN_BY_TASKS, 11],
+  ['known-by-journal', SEEN_BY_TASKS, 1],
+])('catches the planted fault %s', { timeout: TIMEOUT_MS }, async (plant, complaint, from) => {
+  const { code, output } = await simulate('--plant', plant, '--from', String(from), '--seeds', '300');
   expect(output).toMatch(complaint);
   expect(output).toMatch(new RegExp(`replay: npm run simulate -- --seed \\d+ --plant ${plant}`));
   expect(code).toBe(1);

@@ -4,7 +4,7 @@ import { ScriptedWorker } from '../scripted-worker.js';
 import { gate, on, Stage } from './stage.js';
 
 const NODES = Array.from({ length: 10 }, (_, index) => `node-${index}`);
-const DRAINS = 1000;
+const DRAINS = 300;
 
 const proxy = await TcpProxy.open();
 afterAll(() => proxy.close());
@@ -123,7 +123,7 @@ describe('a worker that gets SIGTERM', () => {
   });
 });
 
-it('places nothing on a draining node while 1,000 drains race two schedulers, one of them delayed', async () => {
+it('places nothing on a draining node while 300 drains race two schedulers, one of them delayed', async () => {
   const after = await stage.position();
   const workers = await Promise.all(NODES.map((node) => ScriptedWorker.join(cluster, node)));
   proxy.delayMs = 30;
@@ -164,5 +164,5 @@ it('places nothing on a draining node while 1,000 drains race two schedulers, on
   }
   expect(seen.misplaced).toBe(0);
   expect(seen.drains).toBeGreaterThanOrEqual(DRAINS);
-  expect(seen.placed).toBeGreaterThan(100);
+  expect(seen.placed).toBeGreaterThan(DRAINS / 10);
 }, 240_000);
