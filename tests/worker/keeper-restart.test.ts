@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, it } from 'vitest';
-import { MockGateway, stateOf, type Task, until } from './mock-gateway.js';
+import { filesIn, MockGateway, stateOf, type Task, until } from './mock-gateway.js';
 
 let gateway: MockGateway;
 beforeEach(() => {
@@ -10,9 +10,7 @@ beforeEach(() => {
 });
 afterEach(() => gateway.close());
 
-const at = (name: string) => join(gateway.dir, name);
-const gate = (name: string) => `until [ -e ${at(name)} ]; do sleep 0.02; done`;
-const openGate = (name: string) => fs.writeFileSync(at(name), '');
+const { at, gate, openGate } = filesIn(() => gateway.dir);
 const keeperFile = (name: string) => at(`worker/state/keepers/${name}`);
 const logged = (text: string) =>
   until(() =>

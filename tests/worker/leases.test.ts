@@ -2,9 +2,8 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
-import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, it } from 'vitest';
-import { MockGateway, recorder, stateOf, type Task, until, uptimeMs } from './mock-gateway.js';
+import { filesIn, MockGateway, recorder, stateOf, type Task, until, uptimeMs } from './mock-gateway.js';
 
 const LONG = { leaseMs: 600_000 };
 
@@ -14,9 +13,7 @@ beforeEach(() => {
 });
 afterEach(() => gateway.close());
 
-const at = (name: string) => join(gateway.dir, name);
-const gate = (name: string) => `until [ -e ${at(name)} ]; do sleep 0.02; done`;
-const openGate = (name: string) => fs.writeFileSync(at(name), '');
+const { at, gate, openGate } = filesIn(() => gateway.dir);
 
 async function running(line: string, task: Task) {
   const attempt = gateway.put(['sh', '-c', `echo $$ $PPID; ${line}`], task);

@@ -2,9 +2,8 @@ import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
-import { MockGateway, processesWith, until } from './mock-gateway.js';
+import { filesIn, MockGateway, processesWith, until } from './mock-gateway.js';
 
 let gateway: MockGateway;
 beforeEach(() => {
@@ -16,8 +15,7 @@ const sh = (line: string) => ['sh', '-c', line];
 const RUN = randomInt(1e9, 1e10);
 /** A duration that no other test's `sleep` has. */
 const nap = (tag: number) => `600.${RUN}${tag}`;
-const at = (name: string) => join(gateway.dir, name);
-const gate = (name: string) => `until [ -e ${at(name)} ]; do sleep 0.02; done`;
+const { at, gate } = filesIn(() => gateway.dir);
 const said = (type: string) => gateway.messages.filter((message) => message.type === type);
 const journal = () => at('worker/state/journal.jsonl');
 

@@ -81,6 +81,20 @@ export function recorder(path: string): { line: string; timesMs(): number[] } {
   };
 }
 
+/** A test's own files. A gate is a shell line that waits until the test opens it. */
+export function filesIn(folder: () => string): {
+  at: (name: string) => string;
+  gate: (name: string) => string;
+  openGate: (name: string) => void;
+} {
+  const at = (name: string): string => join(folder(), name);
+  return {
+    at,
+    gate: (name) => `until [ -e ${at(name)} ]; do sleep 0.02; done`,
+    openGate: (name) => writeFileSync(at(name), ''),
+  };
+}
+
 export const uptimeMs = (): number => Math.round(uptime() * 1000);
 
 /** Plays the gateway for one real worker process, and checks all it says against the protocol. */
