@@ -164,5 +164,5 @@ it('places nothing on a draining node while 300 drains race two schedulers, one 
   }
   expect(seen.misplaced).toBe(0);
   expect(seen.drains).toBeGreaterThanOrEqual(DRAINS);
-  expect(seen.placed).toBeGreaterThan(DRAINS / 10);
+  expect(seen.placed).toBeGreaterThan(100);
 }, 240_000);
