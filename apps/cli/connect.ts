@@ -2,10 +2,10 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { BerthClient, type ClientOptions, type Fetch } from '#client';
+import { nodeFetch } from '#client/node';
 import { BerthError } from '#contracts';
 import type { ClusterRecord } from '#local-cluster';
 import type { ClusterFolder } from '#local-cluster';
-import { nodeFetch } from './node-fetch.js';
 import { note } from './output/print.js';
 
 const QUIET_RETRY_MS = 2000;

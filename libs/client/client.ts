@@ -4,6 +4,9 @@ import {
   ledgerFormat,
   LIMITS,
   pathOf,
+  type ByteAnswer,
+  type ByteInput,
+  type ClientByteName,
   type CommandName,
   type Cursor,
   type EndedAttemptSummary,
@@ -22,7 +25,13 @@ import {
   type TokenSummary,
 } from '#contracts';
 import { digestOf, randomHex } from './secrets.js';
-import { Transport, type CallOptions, type ClientOptions } from './transport.js';
+import {
+  SLOWEST_BYTES_PER_MS,
+  Transport,
+  type ByteOptions,
+  type CallOptions,
+  type ClientOptions,
+} from './transport.js';
 
 export interface CommandOptions extends CallOptions {
   /** Made for each call when absent. Give your own to make a command act once across your own restarts. */
@@ -36,7 +45,6 @@ export interface FollowOptions extends CallOptions {
 
 /** Also how long a frozen server can hold up a wait before another is asked. */
 const WAIT_MS = 10_000;
-const SLOWEST_UPLOAD_BYTES_PER_MS = 250;
 
 function patient(options: FollowOptions): CallOptions {
   return {
@@ -68,6 +76,15 @@ export class BerthClient {
 
   query<N extends QueryName>(name: N, input: Input<N>, options: CallOptions = {}): Promise<Result<N>> {
     return this.post(name, input, options, {});
+  }
+
+  /** One of the operations that carry bytes. */
+  bytes<N extends ClientByteName>(
+    name: N,
+    input: ByteInput<N>,
+    options?: ByteOptions,
+  ): Promise<ByteAnswer<N>> {
+    return this.transport.bytes(name, input, options);
   }
 
   /** Queues a job, and gives its id. */
@@ -171,7 +188,7 @@ export class BerthClient {
       path: `/v1/workdirs/${digest}`,
       headers: { 'content-type': 'application/gzip' },
       body: archive,
-      slowMs: archive.length / SLOWEST_UPLOAD_BYTES_PER_MS,
+      slowMs: archive.length / SLOWEST_BYTES_PER_MS,
     });
     return digest;
   }

@@ -13,4 +13,4 @@ export type {
   Result,
 } from '#contracts';
 export * from './client.js';
-export type { CallOptions, ClientOptions, Fetch, HttpRequest } from './transport.js';
+export type { ByteOptions, CallOptions, ClientOptions, Fetch, HttpRequest } from './transport.js';

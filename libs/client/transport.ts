@@ -1,4 +1,16 @@
-import { BerthError, reply, type Reply } from '#contracts';
+import {
+  BerthError,
+  BYTES_PATH,
+  decodePacket,
+  encodePacket,
+  LIMITS,
+  NO_BYTES,
+  reply,
+  type ByteAnswer,
+  type ByteInput,
+  type ByteName,
+  type Reply,
+} from '#contracts';
 
 export interface HttpRequest {
   method: 'POST' | 'PUT';
@@ -11,7 +23,7 @@ export interface HttpRequest {
 export type Fetch = (
   url: string,
   request: HttpRequest,
-) => Promise<{ status: number; text(): Promise<string> }>;
+) => Promise<{ status: number; text(): Promise<string>; arrayBuffer(): Promise<ArrayBuffer> }>;
 
 export interface CallOptions {
   signal?: AbortSignal;
@@ -36,7 +48,21 @@ export interface Call extends CallOptions, Omit<HttpRequest, 'signal'> {
   path: string;
   /** How long a healthy server may take on top of an ordinary answer. */
   slowMs: number;
+  /** Its answer is a packet. A refusal is JSON all the same. */
+  packet?: boolean;
 }
+
+export interface ByteOptions extends CallOptions {
+  body?: Uint8Array;
+}
+
+interface Answer {
+  result: unknown;
+  body?: Uint8Array;
+}
+
+/** What a line must carry, or its server counts as stalled. */
+export const SLOWEST_BYTES_PER_MS = 250;
 
 const MAX_STALL_MS = 30_000;
 /** Short enough that a standby is found soon after it takes over. */
@@ -99,7 +125,24 @@ export class Transport {
     return this.bases[this.turn % this.bases.length] ?? '';
   }
 
-  async send(call: Call): Promise<{ position: number; result: unknown }> {
+  async bytes<N extends ByteName>(
+    name: N,
+    input: ByteInput<N>,
+    { body = NO_BYTES, ...options }: ByteOptions = {},
+  ): Promise<ByteAnswer<N>> {
+    const { waitMs = 0 } = input as { waitMs?: number };
+    return (await this.send({
+      ...options,
+      method: 'POST',
+      path: `${BYTES_PATH}/${name}`,
+      headers: { 'content-type': 'application/octet-stream' },
+      body: encodePacket(input, body),
+      slowMs: waitMs + LIMITS.packetBodyBytes / SLOWEST_BYTES_PER_MS,
+      packet: true,
+    })) as ByteAnswer<N>;
+  }
+
+  async send(call: Call): Promise<Answer> {
     const retryForMs = call.retryForMs ?? this.options.retryForMs ?? 30_000;
     let stallMs = this.options.stallMs ?? 2000;
     let failingSinceMs: number | undefined;
@@ -123,7 +166,7 @@ export class Transport {
     }
   }
 
-  private async sendOnce(base: string, call: Call, timeoutMs: number): Promise<Reply & { ok: true }> {
+  private async sendOnce(base: string, call: Call, timeoutMs: number): Promise<Answer> {
     const { fetch = globalThis.fetch, token } = this.options;
     const controller = new AbortController();
     const abort = (): void => controller.abort();
@@ -138,6 +181,10 @@ export class Transport {
         signal: controller.signal,
       });
       status = response.status;
+      if (call.packet && status === 200) {
+        const { json, body } = decodePacket(new Uint8Array(await response.arrayBuffer()));
+        return { result: json, body };
+      }
       text = await response.text();
     } catch (error) {
       call.signal?.throwIfAborted();

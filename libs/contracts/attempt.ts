@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { resources } from './demand.js';
 import { deviceGrant } from './devices/index.js';
-import { count, instantMs, text } from './names.js';
+import { count, instantMs, sha256, text } from './names.js';
 
 /** Why gcs asks a worker to stop an attempt. */
 export const stopReason = z.enum(['CANCELLED', 'DRAINED', 'GANG_STOPPED', 'GROUP_MOVED']);
@@ -20,6 +20,17 @@ export const endReason = z.enum([
 ]);
 export type EndReason = z.infer<typeof endReason>;
 
+/** What became of the files that an attempt made or changed in its shipped folder. It has one of the three. */
+export const results = z.strictObject({
+  /** With those of the attempt that it started from. `bytes` is the size of the files, and not of their archive. */
+  stored: z.strictObject({ digest: sha256, files: count, bytes: count }).optional(),
+  /** They could not be stored, so the folder stays on the node for this long after the attempt's end. */
+  kept: z.strictObject({ path: text(4096), forMs: count, cause: text(512) }).optional(),
+  /** Why they are gone. */
+  lost: text(512).optional(),
+});
+export type Results = z.infer<typeof results>;
+
 /** What the worker saw of a process. */
 export const measurements = z.strictObject({
   exitCode: z.int().optional(),
@@ -31,6 +42,12 @@ export const measurements = z.strictObject({
   pausedMs: count.optional(),
   cpuMs: count.optional(),
   peakMemoryBytes: count.optional(),
+  /** What it wrote to both streams, if anything. */
+  outputBytes: count.optional(),
+  /** How much of that its node could not keep. */
+  lostOutputBytes: count.optional(),
+  /** Absent when there are none. */
+  results: results.optional(),
 });
 export type Measurements = z.infer<typeof measurements>;
 

@@ -17,6 +17,7 @@ import { drain, nodeOffer, pause } from './node.js';
 import { nodeType } from './node-type.js';
 import { exclusionReason, quarantine, quarantineScope } from './quarantine.js';
 import { grant } from './token.js';
+import { tunnelKind } from './tunnel.js';
 
 const ofNode = z.strictObject({ node: z.string() });
 const ofJob = z.strictObject({ job: z.string(), project: z.string() });
@@ -145,12 +146,21 @@ export const eventData = {
       completed: z.literal(true).optional(),
     })
     .describe('The worker of a lost attempt came back in time, and it goes on.'),
+  'attempt.released': ofAttempt.describe(
+    'Its processes are gone, and its resources are free. It stays live until its output and results are stored.',
+  ),
   'attempt.ended': endedAttempt.describe(
     'The process is gone, or its lease has lapsed. Holds all that billing needs.',
   ),
   'gang.settled': ofJob
     .extend({ verdict, failure: failure.optional() })
     .describe('The last member of a gang ended; the verdict holds for all.'),
+
+  'tunnel.opened': ofAttempt
+    .extend({ tunnel: z.string(), kind: tunnelKind, port: z.int().optional() })
+    .describe(
+      "The actor reached a task's terminal, ran a command beside it, or reached a port. No content is recorded.",
+    ),
 
   'group.created': ofGroup
     .extend({ id: z.string(), owner: z.string(), strategy, priority: z.int(), bundles: z.array(demand) })

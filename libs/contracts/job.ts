@@ -10,10 +10,15 @@ import {
 } from './demand.js';
 import { LIMITS } from './limits.js';
 import { count, dictionary, name, projectName, sha256, text, variableName } from './names.js';
+import { outputPattern } from './output-pattern.js';
 import { durationMs, formatDuration } from './quantity.js';
 
 export const jobState = z.enum(['PENDING', 'RUNNING', 'SUCCEEDED', 'FAILED', 'CANCELLED']);
 export type JobState = z.infer<typeof jobState>;
+
+const terminalSize = z.int().min(1).max(65_535);
+export const terminal = z.strictObject({ columns: terminalSize, rows: terminalSize });
+export type Terminal = z.infer<typeof terminal>;
 
 export const jobSpec = z.strictObject({
   name: z.string().optional(),
@@ -22,6 +27,22 @@ export const jobSpec = z.strictObject({
   cwd: z.string().optional(),
   /** The digest of a shipped folder. `cwd` is then relative to it. */
   workdir: sha256.optional(),
+  /** The submitter's `PATH` and the like. Search paths go ahead of the worker's. */
+  toolchain: z.record(z.string(), z.string()).optional(),
+  /** The digest of the submitter's whole environment, which is stored beside the ledger. */
+  environment: sha256.optional(),
+  /** Globs for what is kept of a shipped folder. Absent, all that is new or changed; empty, nothing. */
+  collect: z.array(z.string()).optional(),
+  /** A pattern for files on the node that get the output too. */
+  output: z.string().optional(),
+  /** Its submitter follows all the output, so a task that gets too far ahead waits. */
+  attached: z.literal(true).optional(),
+  /** Its submitter writes its standard input. Otherwise that is empty. */
+  stdin: z.literal(true).optional(),
+  /** It runs on a terminal, which starts at this size. */
+  pty: terminal.optional(),
+  /** Each task is given a free port. */
+  port: z.literal(true).optional(),
   /** Names only: the worker resolves them. */
   secrets: z.array(z.string()).optional(),
   demand,
@@ -78,6 +99,14 @@ export const jobFields = z.strictObject({
   env: dictionary(variableName, argument, 1024).optional(),
   cwd: text(4096).min(1).optional(),
   workdir: sha256.optional(),
+  toolchain: dictionary(variableName, argument).optional(),
+  environment: sha256.optional(),
+  collect: z.union([z.literal(false), z.array(text(4096).min(1)).max(LIMITS.entries)]).optional(),
+  output: outputPattern.optional(),
+  attached: z.boolean().optional(),
+  stdin: z.boolean().optional(),
+  pty: terminal.optional(),
+  port: z.boolean().optional(),
   secrets: z.array(variableName).max(LIMITS.entries).optional(),
   ...demandFields,
   array: z.int().min(1).max(LIMITS.arraySize).optional(),
@@ -97,6 +126,8 @@ export const jobFields = z.strictObject({
 type JobFields = z.output<typeof jobFields>;
 
 const DEFAULT_GRACE_MS = 10_000;
+
+const hasSeveralTasks = (job: JobFields): boolean => (job.gang ?? job.array ?? 1) > 1;
 
 const CONFLICTS: [field: keyof JobFields, applies: (job: JobFields) => boolean, cause: string][] = [
   ['command', (job) => !job.command && !job.shell, 'is required'],
@@ -118,6 +149,10 @@ const CONFLICTS: [field: keyof JobFields, applies: (job: JobFields) => boolean, 
   ],
   ['retries', (job) => !!job.retries && !!job.atMostOnce, 'cannot be combined with atMostOnce'],
   ['lease', (job) => !!job.lease && !!job.allowOverlap, 'cannot be combined with allowOverlap'],
+  ['collect', (job) => !!job.collect && !job.workdir, 'applies only to a job with a workdir'],
+  ['stdin', (job) => !!job.stdin && hasSeveralTasks(job), 'applies only to a single task'],
+  ['pty', (job) => !!job.pty && hasSeveralTasks(job), 'applies only to a single task'],
+  ['pty', (job) => !!job.pty && !!job.stdin, 'cannot be combined with stdin'],
   ['cwd', (job) => !job.workdir && !(job.cwd ?? '/').startsWith('/'), 'must be an absolute path'],
   [
     'cwd',
@@ -138,6 +173,14 @@ export function jobRequestOf(job: JobFields, context: z.RefinementCtx): JobReque
       env: job.env,
       cwd: job.cwd,
       workdir: job.workdir,
+      toolchain: job.toolchain,
+      environment: job.environment,
+      collect: job.collect === false ? (job.workdir === undefined ? undefined : []) : job.collect,
+      output: job.output,
+      attached: job.attached || undefined,
+      stdin: job.stdin || undefined,
+      pty: job.pty,
+      port: job.port || undefined,
       secrets: job.secrets,
       demand: demandOf(job, 1000),
       tasks: job.gang ?? job.array ?? 1,

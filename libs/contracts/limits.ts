@@ -22,9 +22,12 @@ export const LIMITS = {
   longestLeaseMs: 24 * 3_600_000,
   /** Whatever the worker offers: the ids of them all and the largest offer must fit one request when it registers. */
   attemptsPerNode: 10_000,
-  /** Output kept for one attempt. */
-  logBytes: 16 * KIB * KIB,
-  logChunkBytes: 64 * KIB,
+  /** One chunk of output or input, or one part of a file. */
+  blobBytes: 256 * KIB,
+  /** The body of one packet, which with its JSON stays under `requestBytes`. */
+  packetBodyBytes: 768 * KIB,
+  /** Open at once in one tunnel. */
+  tunnelChannels: 256,
   /** One message from a worker. */
   workerFrameBytes: 4 * KIB * KIB,
   /** A shipped folder, compressed. */

@@ -5,6 +5,7 @@ export const SUBJECTS = {
   commands: 'berth.v1.commands',
   queries: 'berth.v1.queries',
   internal: 'berth.internal',
+  bytes: 'berth.internal.bytes',
 } as const;
 
 /** A name as one subject token. Names never hold `~`, so two names never collide. */

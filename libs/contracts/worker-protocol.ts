@@ -9,10 +9,10 @@
 import { z } from 'zod';
 import { resourceSlice } from './devices/index.js';
 import { BerthError } from './errors.js';
-import { LIMITS } from './limits.js';
 import { count, dictionary, id, instantMs, labelKey, labels, name, sha256, text } from './names.js';
 import { parse, parseJson } from './parse.js';
 import { MAX_BYTES, MAX_DURATION_MS, MAX_MILLIS } from './quantity.js';
+import { portNumber, tunnelKind } from './tunnel.js';
 
 export const WORKER_PATH = '/v1/worker';
 export const KEEPALIVE_MS = 5000;
@@ -24,7 +24,8 @@ export type ProtocolRange = z.infer<typeof protocolRange>;
 
 /**
  * 1: a peer refuses whatever it does not know, so nothing new may be sent to it.
- * 2: a peer ignores what it does not know, the worker offers a range of versions, and it enforces leases.
+ * 2: a peer ignores what it does not know, the worker offers a range of versions, and it enforces leases. Its
+ *    bytes travel beside the socket, as the operations of api/bytes.ts.
  */
 export const GATEWAY_PROTOCOLS: ProtocolRange = { oldest: 1, newest: 2 };
 export const WORKER_PROTOCOLS: ProtocolRange = { oldest: 2, newest: 2 };
@@ -112,7 +113,7 @@ export const attemptReport = z.discriminatedUnion('kind', [
     neededBytes: count.optional(),
     freeBytes: count.optional(),
   }),
-  /** Sent once the whole process tree is gone and all output is stored. */
+  /** Sent once the whole process tree is gone, and all output and results are stored. */
   z.object({
     exitCode: z.int().optional(),
     signal: text(32).optional(),
@@ -123,20 +124,32 @@ export const attemptReport = z.discriminatedUnion('kind', [
     pausedMs: count.optional(),
     cpuMs: count.optional(),
     peakMemoryBytes: count.optional(),
+    outputBytes: count.optional(),
+    lostOutputBytes: count.optional(),
+    results: z
+      .object({
+        stored: z.object({ digest: sha256, files: count, bytes: count }).optional(),
+        kept: z.object({ path: text(4096), forMs: count.max(MAX_DURATION_MS), cause: text(512) }).optional(),
+        lost: text(512).optional(),
+      })
+      .optional(),
     kind: z.literal('ended'),
     attempt: id,
     /** `STOPPED`: the worker signalled it, or never started it, on request. `LOST`: the worker died under it. */
     reason: z.enum(['EXITED', 'OOM', 'TIMEOUT', 'START_FAILED', 'STOPPED', 'LOST']),
   }),
+  /** Its processes are gone, but its output or results take a while. */
+  z.object({ kind: z.literal('released'), attempt: id }),
 ]);
 export type AttemptReport = z.infer<typeof attemptReport>;
 
-export const logChunk = z.object({
+/** How protocol 1 carries output. */
+const logChunk = z.object({
   attempt: id,
   /** Numbers the attempt's chunks from 0. A chunk that is sent again is stored once. */
   index: count.max(2 ** 31 - 1),
   stream: z.enum(['stdout', 'stderr']),
-  data: z.base64().max(Math.ceil(LIMITS.logChunkBytes / 3) * 4),
+  data: z.base64().max(Math.ceil(2 ** 16 / 3) * 4),
 });
 export type LogChunk = z.infer<typeof logChunk>;
 
@@ -161,7 +174,7 @@ export const workerMessage = z.discriminatedUnion('type', [
   z.object({ type: z.literal('health'), problem: healthProblem.optional() }),
   z.object({ type: z.literal('reports'), reports: z.array(attemptReport).max(500) }),
   logChunk.extend({ type: z.literal('log') }),
-  /** Asks for the bytes of a shipped folder from `offset` on. */
+  /** Protocol 1 asks so for the bytes of a shipped folder from `offset` on. */
   z.object({ type: z.literal('fetch'), attempt: id, offset: count }),
   selfDrain.extend({ type: z.literal('drain') }),
   /** Only when no process of any attempt is left. */
@@ -196,6 +209,16 @@ const assignment = z.object({
   env: z.record(z.string(), z.string()).optional(),
   cwd: z.string().optional(),
   workdir: sha256.optional(),
+  /** Left out of a frame together with `env`. */
+  toolchain: z.record(z.string(), z.string()).optional(),
+  environment: sha256.optional(),
+  /** The digest of what the task's earlier attempts left in their folder, which this one starts from. */
+  results: sha256.optional(),
+  collect: z.array(z.string()).optional(),
+  output: z.string().optional(),
+  stdin: z.boolean().optional(),
+  pty: z.object({ columns: count, rows: count }).optional(),
+  port: z.boolean().optional(),
   secrets: z.array(z.string()).optional(),
   timeoutMs: count.optional(),
   /** It is paused this long after the cluster last confirmed the node. Without one, it never is. */
@@ -208,6 +231,9 @@ const assignment = z.object({
   leader: z.object({ address: z.string(), port: z.int() }).optional(),
 });
 export type Assignment = z.infer<typeof assignment>;
+
+const tunnel = z.object({ tunnel: id, attempt: id, kind: tunnelKind, port: portNumber.optional() });
+export type Tunnel = z.infer<typeof tunnel>;
 
 const stamp = { connection: id, position: count, hash: sha256.optional() };
 
@@ -239,7 +265,9 @@ export const gatewayMessage = z.discriminatedUnion('type', [
     /** Renews every lease: on the view's clock, a time at which the ledger had not given the node up. */
     confirmedAtMs: z.number().optional(),
   }),
-  /** This chunk and all before it are stored. */
+  /** Sent once. If it is lost, the tunnel's client hears nothing, and opens another. */
+  tunnel.extend({ type: z.literal('tunnel') }),
+  /** Answers `log`: this chunk and all before it are stored. */
   z.object({ type: z.literal('logged'), attempt: id, index: count }),
   /** Answers `fetch`. Without `totalBytes` there is no such folder. */
   z.object({
@@ -279,7 +307,7 @@ export function omitRepeatedCommands(assignments: Assignment[]): Assignment[] {
     const first = firstOfJob.get(each.job);
     if (!first) firstOfJob.set(each.job, each);
     const isRepeat = first?.command === each.command && first.env === each.env;
-    return isRepeat ? { ...each, command: [], env: undefined } : each;
+    return isRepeat ? { ...each, command: [], env: undefined, toolchain: undefined } : each;
   });
 }
 
@@ -292,6 +320,7 @@ function restoreRepeatedCommands(assignments: Assignment[]): void {
     if (!first) throw new BerthError('invalid', `command: is missing for the attempt ${each.attempt}`);
     each.command = first.command;
     each.env = first.env;
+    each.toolchain = first.toolchain;
   }
 }
 

@@ -1,4 +1,4 @@
-import { type Assignment, type DeviceGrant, hardwareOf, type NodeOffer } from '#contracts';
+import { type Assignment, type DeviceGrant, fillOutputPattern, hardwareOf, type NodeOffer } from '#contracts';
 import type { Launch, WorkerSettings } from './ports.js';
 
 function gangVariables({ leader, task, tasks }: Assignment, gpuCount: number): Record<string, string> {
@@ -44,6 +44,13 @@ function visibleGpus(devices: AssignedDevice[], offer: NodeOffer): string[] {
   return [...new Set(gpus.map(({ index, uuid }) => String(byIndex ? index : (uuid ?? index))))];
 }
 
+function outputFilesOf({ output, job, task, number, node }: Assignment): Launch['outputFiles'] {
+  if (output === undefined) return undefined;
+  const fileOf = (stream: string): string =>
+    fillOutputPattern(output, { job, task, attempt: number, node, stream });
+  return { stdout: fileOf('stdout'), stderr: fileOf('stderr') };
+}
+
 export function launchOf(assignment: Assignment, { node, offer }: WorkerSettings): Launch {
   const { attempt, project, command, env, secrets, cwd, workdir, devices = [] } = assignment;
   const gpus = visibleGpus(devices, offer);
@@ -61,5 +68,11 @@ export function launchOf(assignment: Assignment, { node, offer }: WorkerSettings
     CUDA_DEVICE_ORDER: 'PCI_BUS_ID',
     ...gangVariables(assignment, gpus.length),
   };
-  return { attempt, project, command, env, secrets, fixedEnv, cwd, workdir, memoryBytes };
+  const { environment, toolchain, results, collect, stdin, pty, port } = assignment;
+  return {
+    ...{ attempt, project, command, cwd, memoryBytes },
+    ...{ environment, toolchain, env, secrets, fixedEnv },
+    ...{ workdir, results, collect },
+    ...{ outputFiles: outputFilesOf(assignment), stdin, pty, port },
+  };
 }

@@ -1,4 +1,14 @@
-import type { AttemptReport, LogChunk, Measurements, NodeOffer } from '#contracts';
+import type {
+  AttemptReport,
+  ByteCall,
+  ChunkHeader,
+  Measurements,
+  NodeOffer,
+  Results,
+  Terminal,
+  Tunnel,
+  WorkerByteName,
+} from '#contracts';
 import type { Host } from '#runtime';
 
 export interface WorkerSettings {
@@ -62,14 +72,29 @@ export interface Launch {
   attempt: string;
   project: string;
   command: string[];
+  /** Berth's guesses, such as thread counts, which any other source overrides. */
+  defaultEnv?: Record<string, string>;
+  /** The digest of the submitter's whole environment. */
+  environment?: string;
+  toolchain?: Record<string, string>;
   /** The job's own variables, which secrets override. */
   env?: Record<string, string>;
   secrets?: string[];
   /** Berth's variables, which nothing overrides. */
   fixedEnv: Record<string, string>;
   cwd?: string;
-  /** The digest of an archive that is in `Archives`. */
+  /** The digest of a shipped folder. */
   workdir?: string;
+  /** The digest of what earlier attempts left in it. */
+  results?: string;
+  /** Globs for what is kept of it. Absent, all that is new or changed; empty, nothing. */
+  collect?: string[];
+  /** Files that get the output too, from `cwd`. The two may be one. */
+  outputFiles?: { stdout: string; stderr: string };
+  stdin?: boolean;
+  pty?: Terminal;
+  /** It is to be given a free port. */
+  port?: boolean;
   /** 0 means no limit. */
   memoryBytes: number;
 }
@@ -86,7 +111,7 @@ export interface Stop {
   killAtMs: number;
 }
 
-export interface ProcessEnd extends Omit<Measurements, 'endedAtMs'> {
+export interface ProcessEnd extends Omit<Measurements, 'endedAtMs' | 'results'> {
   reason: EndedReport['reason'];
   /** On a monotonic clock, with its pauses. Unknown if the machine went down under it. */
   ranMs?: number;
@@ -109,28 +134,28 @@ export interface TaskProcess {
   stop(stop: Stop): void;
 }
 
-export type OutputChunk = Pick<LogChunk, 'stream' | 'data'>;
+export type OutputChunk = Omit<ChunkHeader, 'attempt' | 'bytes'> & { data: Uint8Array };
 
-/** No call throws. */
+/** No call throws but `fetch`. */
 export interface Machine {
   /** The clock of leases and stops. It counts through suspend, and every worker of one boot shares it. */
   uptimeMs(): number;
   freeBytes(): number | undefined;
   freePort(): Promise<number | undefined>;
+  /** Downloads what the attempt starts from, through any outage. Rejects with the cause if that cannot be had. */
+  fetch(launch: Launch, signal: AbortSignal): Promise<void>;
   start(launch: Launch, terms: Terms, listener: ProcessListener): TaskProcess;
   /** Takes over what an earlier worker started. What cannot be followed is killed, and ends as `LOST`. */
   adopt(entry: JournalEntry, listener: ProcessListener): TaskProcess;
-  /** The next chunk, if there is one yet. A new worker reads the same chunks again from the first. */
+  /** The next chunk, if there is one yet. A new worker reads again those that were not let go of, and maybe others. */
   readOutput(attempt: string): OutputChunk | undefined;
+  /** The cluster has this chunk and all before it. A task that has too many others waits. */
+  releaseOutput(attempt: string, index: number): void;
+  /** Stores what an ended attempt left in its shipped folder, through any outage. Nothing if it has no such folder. */
+  collect(attempt: string, signal: AbortSignal): Promise<Results | undefined> | undefined;
+  openTunnel(tunnel: Tunnel): void;
   /** Deletes all that an ended attempt left behind. */
   discard(attempt: string): void;
-}
-
-/** Shipped folders, by digest. */
-export interface Archives {
-  /** Throws if the part cannot be stored, or is the last and the whole does not match the digest. */
-  write(digest: string, part: { offset: number; data: Uint8Array; last: boolean }): void;
-  remove(digest: string): void;
 }
 
 export interface HealthCheck {
@@ -145,6 +170,6 @@ export interface WorkerPorts {
   dial(url: string, listener: GatewaySocketListener): GatewaySocket;
   journal: Journal;
   machine: Machine;
-  archives: Archives;
+  bytes: ByteCall<WorkerByteName>;
   health?: HealthCheck;
 }

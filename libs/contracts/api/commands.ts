@@ -3,10 +3,11 @@ import { groupInput } from '../group.js';
 import { jobInput } from '../job.js';
 import { LIMITS } from '../limits.js';
 import { manifestObject, objectKind } from '../manifest.js';
-import { id, name, projectName } from '../names.js';
+import { count, id, name, projectName } from '../names.js';
 import { drainReason } from '../node.js';
 import { durationMs } from '../quantity.js';
 import { tokenInput } from '../token.js';
+import { portNumber, tunnelKind } from '../tunnel.js';
 import { nothing, operation } from './operation.js';
 
 const drainInput = z
@@ -49,6 +50,13 @@ export const commands = {
     'Cancel a job. One that has ended stays as it is. With force its tasks are killed at once, also if they are already being stopped.',
     z.strictObject({ job: id, force: z.boolean().optional() }),
     nothing,
+  ),
+  'tunnel.open': operation(
+    'submitter',
+    "Open a tunnel to a running task, for its job's owner or an administrator. A job of several tasks needs `task`. " +
+      'Without `port`, `forward` reaches the free port that the task was given. Refused as `not-running` while the task has no processes.',
+    z.strictObject({ job: id, task: count.optional(), kind: tunnelKind, port: portNumber.optional() }),
+    z.strictObject({ tunnel: z.string(), attempt: z.string(), node: z.string() }),
   ),
   'group.create': operation('submitter', 'Queue a placement group.', groupInput, nothing),
   'group.remove': operation(

@@ -4,6 +4,7 @@ import { commands } from './commands.js';
 import { advice, internal } from './internal.js';
 import { queries } from './queries.js';
 
+export * from './bytes.js';
 export * from './commands.js';
 export * from './internal.js';
 export * from './operation.js';

@@ -6,7 +6,6 @@ import { workerView } from '../node.js';
 import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { attemptReport, healthProblem, hello, selfDrain } from '../worker-protocol.js';
 import { nothing, operation, waitMs } from './operation.js';
-import { storedLogChunk } from './queries.js';
 import { waitExplanation } from './views.js';
 
 /** Where one task or bundle is to go. */
@@ -77,23 +76,11 @@ export const internal = {
     }),
     nothing,
   ),
-  'logs.append': operation(
-    'service',
-    'Stores output.',
-    z.strictObject({ chunks: z.array(storedLogChunk.extend({ job: id })) }),
-    nothing,
-  ),
   'nodetype.await': operation(
     'service',
     'Whether any node type is applied. Can wait for the first.',
     z.strictObject({ waitMs }),
     z.strictObject({ any: z.boolean() }),
-  ),
-  'workdir.read': operation(
-    'service',
-    'Part of a shipped folder.',
-    z.strictObject({ digest: sha256, offset: count }),
-    z.strictObject({ data: z.base64(), totalBytes: count.optional() }),
   ),
   'ledger.read': operation(
     'service',

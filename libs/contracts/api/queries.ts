@@ -3,7 +3,7 @@ import { jobState } from '../job.js';
 import { cursor, ledgerEntry, snapshotHeader } from '../ledger.js';
 import { count, id, instantMs, name, projectName, sha256, text } from '../names.js';
 import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
-import { logChunk } from '../worker-protocol.js';
+import { outputStream } from './bytes.js';
 import { nothing, operation, waitMs } from './operation.js';
 import { loadSample, nodeTile } from './overview.js';
 import {
@@ -21,8 +21,16 @@ import {
 
 const limit = z.int().min(1).max(1000).default(200);
 
-export const storedLogChunk = logChunk.extend({ task: count, number: count });
-export type StoredLogChunk = z.infer<typeof storedLogChunk>;
+const logChunk = z.object({
+  attempt: id,
+  index: count.max(2 ** 31 - 1),
+  stream: outputStream,
+  data: z.base64(),
+  task: count,
+  number: count,
+  /** How much the attempt had written to this stream before. A jump shows a gap. */
+  offset: count.optional(),
+});
 
 /** A page ends at its limit or at a size in bytes; `next`, when present, is where the following one starts. */
 export const queries = {
@@ -76,7 +84,7 @@ export const queries = {
     'reader',
     "A job's output after a cursor. Can wait for more. `done` means that the job has ended and nothing is left.",
     z.strictObject({ job: id, task: count.optional(), after: count.default(0), waitMs }),
-    z.strictObject({ chunks: z.array(storedLogChunk), next: count, done: z.boolean() }),
+    z.strictObject({ chunks: z.array(logChunk), next: count, done: z.boolean() }),
   ),
   'group.get': operation(
     'reader',

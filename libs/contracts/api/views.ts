@@ -9,6 +9,20 @@ import { drain, nodeState, pause } from '../node.js';
 import { quarantineState } from '../quarantine.js';
 import { grant } from '../token.js';
 
+/** What a job's ended attempts have left. A figure that is zero is absent. */
+export const delivery = z.strictObject({
+  outputBytes: count.optional(),
+  lostOutputBytes: count.optional(),
+  /** Of the tasks that have their final outcome: how many have results, and how many files and bytes those hold. */
+  resultTasks: count.optional(),
+  resultFiles: count.optional(),
+  resultBytes: count.optional(),
+  /** How many of them have results that stay on a node, and results that are gone. */
+  keptTasks: count.optional(),
+  lostResultTasks: count.optional(),
+});
+export type Delivery = z.infer<typeof delivery>;
+
 export const jobSummary = z.strictObject({
   id: z.string(),
   name: z.string().optional(),
@@ -26,6 +40,7 @@ export const jobSummary = z.strictObject({
   submittedAtMs: instantMs,
   endedAtMs: instantMs.optional(),
   failure: failure.optional(),
+  delivery: delivery.optional(),
 });
 export type JobSummary = z.infer<typeof jobSummary>;
 
@@ -36,6 +51,8 @@ export const liveAttemptSummary = placedAttempt.extend({
   placedAtMs: instantMs,
   startedAtMs: instantMs.optional(),
   stopping: stopReason.optional(),
+  /** Its processes are gone and it holds nothing, but its output or results are still on their way. */
+  released: z.literal(true).optional(),
   /** Present while it is lost: it may still run until then. */
   lapsesAtMs: instantMs.optional(),
 });
