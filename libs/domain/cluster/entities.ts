@@ -1,5 +1,6 @@
 // What the ledger's events fold into. Only evolvers change these, in place.
 import type {
+  Delivery,
   Demand,
   DeviceGrant,
   Drain,
@@ -16,6 +17,7 @@ import type {
   Quarantine,
   Rendezvous,
   Resources,
+  Results,
   Strategy,
 } from '#contracts';
 import type { Tasks } from './jobs/tasks.js';
@@ -41,6 +43,10 @@ export interface Node {
   readonly used: Resources;
   /** Those in bundles too. */
   readonly attempts: Set<Attempt>;
+  /** How many of them are released. */
+  released: number;
+  /** Until then it has the only copy of some attempt's results. */
+  keepsResultsUntilMs: number | undefined;
   readonly bundles: Set<Bundle>;
 }
 
@@ -56,6 +62,14 @@ export interface Streak {
   /** How often it has been kept off the node, and whether it is now. */
   readonly exclusions: number;
   readonly exclusion?: { reason: ExclusionReason; untilMs: number };
+}
+
+/** What a task's attempts have left in its shipped folder so far. */
+export interface TaskResults {
+  /** The latest that were stored. */
+  readonly stored: Results['stored'];
+  /** What became of later ones. */
+  readonly unstored: 'kept' | 'lost' | undefined;
 }
 
 export interface Job {
@@ -84,13 +98,16 @@ export interface Job {
   cancelPosition: number | undefined;
   /** Of a gang's members, kept until the last one has ended. */
   endings: MemberEnding[] | undefined;
+  /** By task, until it has its final outcome. Absent while there are none. */
+  results: Map<number, TaskResults> | undefined;
+  delivery: Delivery | undefined;
 }
 
 export interface Attempt {
   readonly id: string;
   readonly job: Job;
   readonly node: Node;
-  /** Where its resources come from. Once that bundle is released, they come from the node. */
+  /** Where its resources come from. Once that bundle is released, they come from the node. A released attempt has none. */
   bundle: Bundle | undefined;
   readonly placed: PlacedAttempt;
   /** Of its `attempt.placed`. */
@@ -105,6 +122,8 @@ export interface Attempt {
   leader: Rendezvous | undefined;
   startedAtMs: number | undefined;
   stopping: Pick<EventData<'attempt.stopping'>, 'reason' | 'killAtMs' | 'causePosition'> | undefined;
+  /** Its processes are gone, and it holds nothing. It is live only until its output and results are stored. */
+  released: { atMs: number } | undefined;
 }
 
 export interface Group {
@@ -145,6 +164,11 @@ export function nodeStateOf(node: Node): NodeState {
 
 export function isEmpty(node: Node): boolean {
   return node.attempts.size === 0 && node.bundles.size === 0;
+}
+
+/** How many of the node's attempts hold resources and a task slot. */
+export function runningOn(node: Node): number {
+  return node.attempts.size - node.released;
 }
 
 export function isJob(owner: Job | Group): owner is Job {

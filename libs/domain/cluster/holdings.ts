@@ -29,7 +29,9 @@ export function holdAttempt(
     placedAtMs,
     admitByMs,
     leaseMs,
-  }: Pick<Attempt, 'placed' | 'position' | 'placedAtMs' | 'admitByMs' | 'leaseMs'>,
+    released,
+  }: Pick<Attempt, 'placed' | 'position' | 'placedAtMs' | 'admitByMs' | 'leaseMs'> &
+    Partial<Pick<Attempt, 'released'>>,
   inBundle: boolean,
 ): Attempt {
   const job = existing(cluster.jobs, placed.job);
@@ -52,6 +54,7 @@ export function holdAttempt(
     leader: undefined,
     startedAtMs: undefined,
     stopping: undefined,
+    released,
   };
   cluster.attempts.set(attempt.id, attempt);
   if (admitByMs !== undefined) cluster.admitting.add(attempt);
@@ -59,7 +62,8 @@ export function holdAttempt(
   job.attempts.add(attempt);
   node.attempts.add(attempt);
   bundle?.attempts.add(attempt);
-  charge(cluster, attempt, 1);
+  if (released) node.released++;
+  else charge(cluster, attempt, 1);
   return attempt;
 }
 
@@ -71,9 +75,20 @@ export function setLost(cluster: Cluster, attempt: Attempt, lost: Attempt['lost'
   else cluster.lost.delete(attempt);
 }
 
-export function releaseAttempt(cluster: Cluster, attempt: Attempt): void {
-  if (attempt.lost) setLost(cluster, attempt, undefined);
+/** Frees all that the attempt holds, and leaves it live. */
+export function releaseAttempt(cluster: Cluster, attempt: Attempt, atMs: number): void {
+  if (attempt.released) throw new Error(`attempt ${attempt.id} is released twice`);
   charge(cluster, attempt, -1);
+  attempt.bundle?.attempts.delete(attempt);
+  attempt.bundle = undefined;
+  attempt.released = { atMs };
+  attempt.node.released++;
+}
+
+export function removeAttempt(cluster: Cluster, attempt: Attempt): void {
+  if (attempt.lost) setLost(cluster, attempt, undefined);
+  if (attempt.released) attempt.node.released--;
+  else charge(cluster, attempt, -1);
   cluster.attempts.delete(attempt.id);
   cluster.admitting.delete(attempt);
   const owned = cluster.attemptsByOwner.get(attempt.job.owner);

@@ -20,7 +20,7 @@ import {
   resourcesOf,
   WHOLE_GPU_MILLIS,
 } from '../fit/index.js';
-import { type Bundle, isEmpty, type Node } from './entities.js';
+import { type Bundle, type Node, runningOn } from './entities.js';
 import { isClosed } from './failures/record.js';
 
 /** What a worker takes unless it is told otherwise. */
@@ -40,21 +40,22 @@ function equalGpus(count: number, gpu: Omit<GpuInfo, 'index'>): GpuInfo[] {
 
 /** All that a view adds to the ledger is the veto, and only a view from the node's current connection. */
 export function nodeInfoOf(devices: DeviceState, node: Node, view?: NodeView): NodeInfo {
+  const running = runningOn(node);
   return {
     name: node.name,
     labels: node.labels,
     free: remainder(node.offer.resources, node.used),
-    freeTasks: maxTasksOf(node) - node.attempts.size,
+    freeTasks: Math.min(node.offer.maxTasks - running, LIMITS.attemptsPerNode - node.attempts.size),
     gpus: devices.gpusOn(node).map(gpuInfoOf),
     inventory: devices.versionFor(node),
     allDevicesHeld: devices.allDevicesHeld(node),
-    empty: isEmpty(node),
+    empty: running === 0 && node.bundles.size === 0,
     draining: node.drain !== undefined,
     quarantined: isClosed(node),
     paused: node.pause !== undefined,
     withheldBytes: node.withheldBytes,
     reportedBytes: view?.connection === node.registration.connection ? view.freeBytes : undefined,
-    admitsAny: node.offer.admitsWhenIdle === true && node.attempts.size === 0,
+    admitsAny: node.offer.admitsWhenIdle === true && running === 0,
   };
 }
 

@@ -34,6 +34,7 @@ export function loadOf(cluster: Cluster): Load {
     waitingTasks: 0,
   };
   for (const node of cluster.nodes.values()) {
+    load.runningTasks -= node.released;
     if (node.life !== 'alive') continue;
     for (const key of ['cpuMillis', 'memoryBytes'] as const) {
       load[key].used += node.used[key];

@@ -11,7 +11,7 @@ import type { TaskState } from './jobs/tasks.js';
 import { addNode } from './nodes/evolve.js';
 
 /** Raise it when a row changes. gcs then discards older snapshots and replays the ledger. */
-const VERSION = 3;
+const VERSION = 4;
 /** A character takes up to three bytes, and quoting a chunk adds more. */
 const CHUNK_LENGTH = LIMITS.pageBytes / 2;
 const RANGES_PER_ROW = 4096;
@@ -30,9 +30,9 @@ const FIELDS = {
   } satisfies Fields<Cluster>,
   node: {
     name: 'value', offer: 'value', life: 'value', registration: 'value', drain: 'value', pause: 'value',
-    withheldBytes: 'value', succeededAt: 'value',
+    withheldBytes: 'value', succeededAt: 'value', keepsResultsUntilMs: 'value',
     quarantines: 'rows',
-    labels: 'derived', used: 'derived', attempts: 'derived', bundles: 'derived',
+    labels: 'derived', used: 'derived', attempts: 'derived', released: 'derived', bundles: 'derived',
   } satisfies Fields<Node>,
   group: {
     name: 'value', id: 'value', project: 'value', owner: 'value', strategy: 'value', priority: 'value',
@@ -47,13 +47,13 @@ const FIELDS = {
   } satisfies Fields<Bundle>,
   job: {
     id: 'value', project: 'value', owner: 'value', spec: 'value', position: 'value', submittedAtMs: 'value',
-    failure: 'value', cancelPosition: 'value', hasStarted: 'value', failures: 'value',
-    tasks: 'rows', endings: 'rows', streaks: 'rows',
+    failure: 'value', cancelPosition: 'value', hasStarted: 'value', failures: 'value', delivery: 'value',
+    tasks: 'rows', endings: 'rows', streaks: 'rows', results: 'rows',
     weightBytes: 'derived', attempts: 'derived', lost: 'derived',
   } satisfies Fields<Job>,
   attempt: {
     placed: 'value', position: 'value', placedAtMs: 'value', admitByMs: 'value', admitted: 'value',
-    leader: 'value', startedAtMs: 'value', stopping: 'value', leaseMs: 'value',
+    leader: 'value', startedAtMs: 'value', stopping: 'value', leaseMs: 'value', released: 'value',
     bundle: 'rows', lost: 'rows',
     id: 'derived', job: 'derived', node: 'derived',
   } satisfies Fields<Attempt>,
@@ -212,6 +212,17 @@ const CODECS: Record<string, Codec<unknown>> = {
       const job = existing(jobs, id);
       job.endings ??= [];
       job.endings.push(ending);
+    },
+  ),
+  results: codec(
+    function* ({ jobs }) {
+      for (const { id, results = [] } of jobs.values())
+        for (const entry of results) yield [id, ...entry] as const;
+    },
+    ({ jobs }, [id, task, results]) => {
+      const job = existing(jobs, id);
+      job.results ??= new Map();
+      job.results.set(task, results);
     },
   ),
   attempt: codec(

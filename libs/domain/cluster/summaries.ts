@@ -26,7 +26,7 @@ export function jobStateOf(job: Job): 'RUNNING' | 'PENDING' {
 }
 
 export function summarizeJob(job: Job): JobSummary {
-  const { id, project, owner, spec, position, submittedAtMs, failure } = job;
+  const { id, project, owner, spec, position, submittedAtMs, failure, delivery } = job;
   const described = { name: spec.name, commandLine: commandLineOf(spec.command), group: spec.group };
   return {
     id,
@@ -39,6 +39,7 @@ export function summarizeJob(job: Job): JobSummary {
     position,
     submittedAtMs,
     failure,
+    delivery,
   };
 }
 
@@ -47,9 +48,17 @@ export function summarizeAttempt({
   placedAtMs,
   startedAtMs,
   stopping,
+  released,
   lost,
 }: Attempt): LiveAttemptSummary {
-  return { ...placed, placedAtMs, startedAtMs, stopping: stopping?.reason, lapsesAtMs: lost?.lapsesAtMs };
+  return {
+    ...placed,
+    placedAtMs,
+    startedAtMs,
+    stopping: stopping?.reason,
+    released: released && true,
+    lapsesAtMs: lost?.lapsesAtMs,
+  };
 }
 
 type IsShown = (holder: { project: string }) => boolean;

@@ -36,9 +36,12 @@ function note(state: SchedulerState, event: LedgerEvent, owner: Job | Group | un
       nodes.touch(event.data.node);
       noteServed(state, owner, event.data.task, timeOf(event));
       return false;
-    case 'attempt.ended':
+    case 'attempt.released':
+    case 'attempt.ended': {
+      const attempt = cluster.attempts.get(event.data.attempt);
       nodes.free(event.data.node);
-      return !!event.data.devices && cluster.devices.hasShared;
+      return !!attempt?.placed.devices && !attempt.released && cluster.devices.hasShared;
+    }
     case 'group.created':
       for (const demand of event.data.bundles) nodes.learn(demand, 1);
       return false;
@@ -95,6 +98,7 @@ const UNEVENTFUL = new Set([
   'attempt.stopping',
   'attempt.lost',
   'attempt.found',
+  'tunnel.opened',
 ]);
 
 /** Folds the events into the cluster, and marks what the planner must read again. */

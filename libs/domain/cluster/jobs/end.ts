@@ -29,8 +29,20 @@ function killTimeOf({ cluster, nowMs }: Context, attempt: Attempt, stop: Stop): 
   return isOverdue ? attempt.placedAtMs : wantedMs;
 }
 
+/**
+ * A released attempt has nothing left to stop, and what it is storing may be a checkpoint. So it is left to finish,
+ * unless its job is cancelled by force or its node is dead as well.
+ */
+function* abandonIfDue(context: Context, attempt: Attempt, stop: Stop): Decision {
+  if (stop.reason === 'CANCELLED' && (stop.killAtMs !== undefined || attempt.lost)) {
+    const message = 'its output and results were not all stored';
+    yield* endAttempt(context, attempt, { reason: 'CANCELLED', message }, stop.causePosition);
+  }
+}
+
 /** Asking again can only bring the kill forward. */
 function* stopAttempt(context: Context, attempt: Attempt, stop: Stop): Decision {
+  if (attempt.released) return yield* abandonIfDue(context, attempt, stop);
   if (!isCleared(attempt))
     return yield* endAttempt(context, attempt, { reason: stop.reason }, stop.causePosition);
   const killAtMs = killTimeOf(context, attempt, stop);
@@ -56,6 +68,7 @@ export function* endAttempt(
   const { job, node, bundle, placed, placedAtMs } = attempt;
   const ran = isCleared(attempt) && ending.reason !== 'DECLINED';
   const judged = { task: placed.task, node: placed.node, ...ending };
+  const startedAtMs = ending.startedAtMs ?? attempt.startedAtMs;
   const judgement = job.spec.gang ? undefined : judge(context, job, judged, ran);
   yield {
     type: 'attempt.ended',
@@ -64,7 +77,8 @@ export function* endAttempt(
       ...placed,
       ...ending,
       message: judgement?.message ?? ending.message,
-      startedAtMs: ending.startedAtMs ?? attempt.startedAtMs,
+      startedAtMs,
+      endedAtMs: ending.endedAtMs ?? (startedAtMs === undefined ? undefined : attempt.released?.atMs),
       placedAtMs,
       causePosition,
       verdict: judgement?.verdict,

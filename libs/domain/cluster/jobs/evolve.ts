@@ -3,8 +3,9 @@ import { existing, weightOf, type Cluster } from '../cluster.js';
 import { isCleared, workerOf, type Job, type MemberEnding } from '../entities.js';
 import { timeOf, type Evolvers } from '../evolver.js';
 import { isFailure, noteFailure, noteStart, noteSuccess, trackDelays } from '../failures/record.js';
-import { holdAttempt, releaseAttempt, setLost } from '../holdings.js';
+import { holdAttempt, releaseAttempt, removeAttempt, setLost } from '../holdings.js';
 import { groupOf } from '../queue/pending.js';
+import { noteDelivery, settleResults } from './delivery.js';
 import { Tasks } from './tasks.js';
 import { decisiveEnding, isSuccess } from './verdict.js';
 
@@ -29,6 +30,8 @@ export function addJob(cluster: Cluster, { id, project, owner, spec, position, s
     streaks: undefined,
     cancelPosition: undefined,
     endings: undefined,
+    results: undefined,
+    delivery: undefined,
   };
   cluster.jobs.set(id, job);
   cluster.backlog.add(project, job.weightBytes);
@@ -57,7 +60,7 @@ function noteVerdict(
   if (verdict.notBeforeMs !== undefined) cluster.delayed.add(job);
 }
 
-export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
+export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang' | 'tunnel'> = {
   'job.submitted'(cluster, event) {
     const { job: id, project, owner, spec } = event.data;
     const { position } = event;
@@ -68,6 +71,7 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
     const job = existing(cluster.jobs, data.job);
     job.cancelPosition = position;
     job.tasks.cancelWaiting();
+    settleResults(job);
     trackDelays(cluster, job);
   },
   'job.ended'(cluster, { data }) {
@@ -108,20 +112,29 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
   },
   'attempt.found': (cluster, { data }) =>
     setLost(cluster, existing(cluster.attempts, data.attempt), undefined),
+  'attempt.released': (cluster, event) =>
+    releaseAttempt(cluster, existing(cluster.attempts, event.data.attempt), timeOf(event)),
   'attempt.ended'(cluster, event) {
     const { data } = event;
     const attempt = existing(cluster.attempts, data.attempt);
-    const { job } = attempt;
+    const { job, node } = attempt;
     const cleared = isCleared(attempt);
-    releaseAttempt(cluster, attempt);
+    removeAttempt(cluster, attempt);
+    noteDelivery(job, data);
+    if (data.results?.kept)
+      node.keepsResultsUntilMs = Math.max(
+        node.keepsResultsUntilMs ?? 0,
+        timeOf(event) + data.results.kept.forMs,
+      );
     if (data.startedAtMs !== undefined) noteStart(cluster, job, data.node);
-    if (isSuccess(data)) noteSuccess(cluster, job, attempt.node, event.position);
+    if (isSuccess(data)) noteSuccess(cluster, job, node, event.position);
     if (!data.verdict) {
       job.endings ??= [];
       job.endings.push({ ...failureOf(data), cleared, placedAtMs: data.placedAtMs });
       return;
     }
     job.tasks.settle(data.task, data.verdict, cleared && data.reason !== 'DECLINED');
+    if (job.results) settleResults(job, [data.task]);
     if (data.verdict.outcome === 'FAILED') job.failure ??= failureOf(data);
     noteVerdict(cluster, job, data, data.verdict, event);
   },
@@ -133,5 +146,7 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang'> = {
     job.tasks.settle(0, data.verdict, job.endings?.some(({ cleared }) => cleared) ?? false);
     job.endings = undefined;
     job.failure = data.failure;
+    settleResults(job);
   },
+  'tunnel.opened': () => undefined,
 };

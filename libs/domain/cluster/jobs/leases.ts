@@ -5,6 +5,9 @@
  * while its tasks run on. So a keeper pauses its task `leaseMs` after the last moment at which the ledger is known to
  * have had the node alive. That moment lies before the death, so `leaseMs` after the death the task is paused,
  * whatever became of its worker. Until then the attempt is lost: it stays live, and holds its task back.
+ *
+ * A released attempt cannot run any more, so for safety nothing need be waited for. But its exit code and the rest of
+ * its output and results are on the node. It is lost for as long, which gives its worker time to return with them.
  */
 import type { Evidence } from '#contracts';
 import { isDue, type Context, type Decision } from '../decision.js';
@@ -33,14 +36,24 @@ export function* giveUp(
       yield* endAttempt(context, attempt, { reason: 'NODE_LOST', evidence }, causePosition);
 }
 
-/** For attempts whose node has just died, with no evidence that they died with it. */
-export function* loseAttempts(context: Context, attempts: Attempt[], causePosition: number): Decision {
-  for (const attempt of attempts.filter(isLeased)) {
+/** Whether the attempt is waited for once its node has died. `evidence` shows that the node's processes are gone. */
+export function outlivesNode(attempt: Attempt, evidence: Evidence | undefined): boolean {
+  return isLeased(attempt) && (attempt.released ? attempt.job.cancelPosition === undefined : !evidence);
+}
+
+/** For attempts whose node has just died. */
+export function* loseAttempts(
+  context: Context,
+  attempts: Attempt[],
+  evidence: Evidence | undefined,
+  causePosition: number,
+): Decision {
+  for (const attempt of attempts.filter((it) => outlivesNode(it, evidence))) {
     const lapsesAtMs = context.nowMs + waitMsOf(attempt);
     yield { type: 'attempt.lost', data: { lapsesAtMs, ...referenceTo(attempt) } };
   }
-  const unleased = attempts.filter(({ lost }) => !lost);
-  yield* giveUp(context, unleased, undefined, causePosition);
+  const others = attempts.filter(({ lost }) => !lost);
+  yield* giveUp(context, others, evidence, causePosition);
 }
 
 /**

@@ -2,6 +2,7 @@ import type { AttemptReport, Ending, Evidence, Measurements, Pause } from '#cont
 import type { Context, Decision } from '../decision.js';
 import { isCleared, isLeased, referenceTo, type Attempt } from '../entities.js';
 import { reviewSuspects } from '../failures/quarantine.js';
+import { moveOffDraining } from '../groups/reschedule.js';
 import { endAttempt } from './end.js';
 import { isSuccess } from './verdict.js';
 
@@ -29,7 +30,7 @@ function* decline(
   evidence: Evidence | undefined,
 ): Decision {
   const { node } = attempt;
-  if (attempt.startedAtMs !== undefined) return;
+  if (attempt.startedAtMs !== undefined || attempt.released) return;
   const pause = { ...why, connection: node.registration.connection };
   const known = node.pause;
   const isNews =
@@ -46,20 +47,28 @@ function boundedStart({ placedAtMs }: Attempt, reportedMs: number, latestMs: num
   return Math.max(placedAtMs, Math.min(reportedMs, latestMs));
 }
 
-/** The duration is the worker's, from a monotonic clock. It cannot be longer than the attempt has been placed. */
+/** The duration is the worker's, from a monotonic clock. It cannot be longer than the attempt has held its resources. */
 function boundedTimes({ nowMs }: Context, attempt: Attempt, measured: Measurements): Measurements {
   const { startedAtMs: fromMs, endedAtMs: toMs } = measured;
   if (fromMs === undefined || toMs === undefined) return { startedAtMs: undefined, endedAtMs: undefined };
-  const ranMs = Math.max(0, Math.min(toMs - fromMs, nowMs - attempt.placedAtMs));
-  const startedAtMs = boundedStart(attempt, attempt.startedAtMs ?? fromMs, nowMs - ranMs);
+  const goneByMs = attempt.released?.atMs ?? nowMs;
+  const ranMs = Math.max(0, Math.min(toMs - fromMs, goneByMs - attempt.placedAtMs));
+  const startedAtMs = boundedStart(attempt, attempt.startedAtMs ?? fromMs, goneByMs - ranMs);
   return { startedAtMs, endedAtMs: startedAtMs + ranMs };
 }
 
 function* start(context: Context, attempt: Attempt, report: Report<'started'>): Decision {
-  if (!isCleared(attempt) || attempt.startedAtMs !== undefined) return;
+  if (!isCleared(attempt) || attempt.startedAtMs !== undefined || attempt.released) return;
   const startedAtMs = boundedStart(attempt, report.startedAtMs, context.nowMs);
   yield { type: 'attempt.started', data: { startedAtMs, ...referenceTo(attempt) } };
   if (attempt.job.streaks) yield* reviewSuspects(context, attempt.job);
+}
+
+function* release(context: Context, attempt: Attempt): Decision {
+  const { bundle } = attempt;
+  if (!isCleared(attempt) || attempt.released) return;
+  yield { type: 'attempt.released', data: referenceTo(attempt) };
+  if (bundle?.node?.drain) yield* moveOffDraining(context, bundle.group, bundle.node);
 }
 
 function* end(
@@ -102,6 +111,8 @@ export function* takeAttemptReport(
         'reported',
       );
     }
+    case 'released':
+      return yield* release(context, attempt);
     case 'ended':
       return yield* end(context, attempt, report);
   }

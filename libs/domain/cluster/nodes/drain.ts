@@ -22,7 +22,7 @@ export function* enforceDrain(context: Context, node: Node): Decision {
   // A job that asked for a longer grace period than the drain's gets it, or what the deadline leaves of it.
   const ownGraceMs = (job: Job): number => (job.spec.ownGrace ? graceOf(context.cluster.rules, job) : 0);
   const due = [...node.attempts].filter(
-    ({ job }) => context.nowMs >= killAtMs - Math.max(graceMs, ownGraceMs(job)),
+    ({ job, released }) => !released && context.nowMs >= killAtMs - Math.max(graceMs, ownGraceMs(job)),
   );
   yield* stopAttempts(context, due, { reason: 'DRAINED', killAtMs, causePosition });
   // The whole gang gets its signal together, so that it can write one checkpoint.

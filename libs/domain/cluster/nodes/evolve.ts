@@ -28,6 +28,8 @@ export function addNode(
     succeededAt: 0,
     used: nothingUsed(),
     attempts: new Set(),
+    released: 0,
+    keepsResultsUntilMs: undefined,
     bundles: new Set(),
   };
   cluster.nodes.set(name, node);

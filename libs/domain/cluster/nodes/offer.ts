@@ -55,6 +55,7 @@ export function stillHolds(node: Node, offer: NodeOffer): boolean {
   if (!covers(offer.resources, node.used)) return false;
   if (same(offer.slices, node.offer.slices)) return true;
   const [before, after] = [devicesOf(node.offer), devicesOf(offer)];
-  const holders = [...node.bundles, ...[...node.attempts].map(({ placed }) => placed)];
+  const running = [...node.attempts].filter(({ released }) => !released);
+  const holders = [...node.bundles, ...running.map(({ placed }) => placed)];
   return !holders.some(({ devices }) => devices?.some((grant) => isOfferedAnew(grant, before, after)));
 }

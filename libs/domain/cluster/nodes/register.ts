@@ -1,9 +1,9 @@
 import type { Checked } from '#contracts';
 import { reject, type Context, type Decision } from '../decision.js';
-import { isCleared, referenceTo, workerOf, type Attempt, type Node } from '../entities.js';
+import { isCleared, referenceTo, runningOn, workerOf, type Attempt, type Node } from '../entities.js';
 import { takeHealth } from '../failures/quarantine.js';
 import { groupsOn, moveOffLostDevices } from '../groups/reschedule.js';
-import { giveUp } from '../jobs/leases.js';
+import { giveUp, outlivesNode } from '../jobs/leases.js';
 import { drainSelf, nodeNamed } from './drain.js';
 import { checkOffer, same, stillHolds } from './offer.js';
 import { loseNode } from './reports.js';
@@ -65,6 +65,7 @@ function* reconcile(context: Context, attempts: Attempt[], hello: Hello, hasNewJ
   const held = new Set([...hello.active, ...hello.finished]);
   const mayHaveStarted = (attempt: Attempt): boolean =>
     attempt.startedAtMs !== undefined ||
+    !!attempt.released ||
     (isCleared(attempt) && (hasNewJournal || !!attempt.job.spec.atMostOnce));
   const gone = new Set(attempts.filter((attempt) => mayHaveStarted(attempt) && !held.has(attempt.id)));
   for (const attempt of attempts) {
@@ -88,13 +89,21 @@ export function* registerNode(context: Context, hello: Hello): Decision<string[]
 
   const attempts = known ? attemptsUnder(known, hello) : [];
   const shrunk = known && !stillHolds(known, offer);
-  if (shrunk && attempts.length < known.attempts.size)
+  if (shrunk && attempts.filter(({ released }) => !released).length < runningOn(known))
     reject('unavailable', `${name} offers too little for the tasks that it lost; they must first end`);
-  const wanted = new Set(shrunk ? [] : attempts.map(({ id }) => id));
+  // What is released holds nothing, so it fits any offer.
+  const staying = shrunk ? attempts.filter((attempt) => outlivesNode(attempt, 'worker-returned')) : attempts;
+  const wanted = new Set(staying.map(({ id }) => id));
   const stale = hello.active.filter((id) => !wanted.has(id));
   if (stale.length > 0) return stale;
   if (shrunk && known.life === 'alive') yield* loseNode(context, known, 'closed', 'worker-returned');
-  if (shrunk) yield* giveUp(context, attempts, 'worker-returned', cluster.position);
+  if (shrunk)
+    yield* giveUp(
+      context,
+      attempts.filter(({ id }) => !wanted.has(id)),
+      'worker-returned',
+      cluster.position,
+    );
 
   const hasNewJournal = known?.registration.journal !== journal;
   const news = same(known?.offer, offer) ? undefined : offer;
@@ -103,7 +112,7 @@ export function* registerNode(context: Context, hello: Hello): Decision<string[]
     data: { node: name, connection, gateway, journal, lock, generation, token, offer: news },
   };
   const node = nodeNamed(cluster, name);
-  if (!shrunk) yield* reconcile(context, attempts, hello, hasNewJournal);
+  yield* reconcile(context, staying, hello, hasNewJournal);
   if (news) for (const group of groupsOn(node)) yield* moveOffLostDevices(context, group, node);
   yield* takeHealth(node, hello.problem);
   if (hello.shuttingDown) yield* drainSelf(context, node, 'shutdown');

@@ -2,10 +2,10 @@ import type { EventData, Evidence, NodeReport, WorkerView } from '#contracts';
 import { afterKeepalive, type WorkerState } from '../../admission/index.js';
 import type { Cluster } from '../cluster.js';
 import type { Context, Decision } from '../decision.js';
-import type { Node } from '../entities.js';
+import { runningOn, type Node } from '../entities.js';
 import { takeHealth } from '../failures/quarantine.js';
 import { groupsOn, moveOffDead } from '../groups/reschedule.js';
-import { giveUp, loseAttempts } from '../jobs/leases.js';
+import { loseAttempts } from '../jobs/leases.js';
 import { takeAttemptReport, takeSilence } from '../jobs/reports.js';
 import { drainSelf } from './drain.js';
 
@@ -26,13 +26,13 @@ export function* loseNode(
   const causePosition = context.cluster.position;
   // Those that were lost already ran under an earlier worker, for which this one cannot speak.
   const attempts = [...node.attempts].filter(({ lost }) => !lost);
-  if (evidence) yield* giveUp(context, attempts, evidence, causePosition);
-  else yield* loseAttempts(context, attempts, causePosition);
+  yield* loseAttempts(context, attempts, evidence, causePosition);
   for (const group of groupsOn(node)) yield* moveOffDead(context, group, node);
 }
 
-export function workerStateOf({ offer, attempts, pause, withheldBytes }: Node): WorkerState {
-  return { admitsWhenIdle: offer.admitsWhenIdle === true, idle: attempts.size === 0, pause, withheldBytes };
+export function workerStateOf(node: Node): WorkerState {
+  const { offer, pause, withheldBytes } = node;
+  return { admitsWhenIdle: offer.admitsWhenIdle === true, idle: runningOn(node) === 0, pause, withheldBytes };
 }
 
 function* takeKeepalive(node: Node, view: WorkerView): Decision {

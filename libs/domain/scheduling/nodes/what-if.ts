@@ -7,6 +7,7 @@ import {
   type Group,
   type Job,
   type Node,
+  runningOn,
 } from '../../cluster/index.js';
 import {
   addTo,
@@ -41,7 +42,9 @@ function cleared(empty: NodeInfo, node: Node, now: NodeInfo, staying: Staying): 
     grants.push(...devices);
   };
   for (const bundle of node.bundles) if (staying.bundle(bundle)) keep(bundle.demand, bundle.devices);
-  const attempts = [...node.attempts].filter(({ placedAtMs }) => placedAtMs < staying.placedBeforeMs);
+  const attempts = [...node.attempts].filter(
+    ({ placedAtMs, released }) => !released && placedAtMs < staying.placedBeforeMs,
+  );
   for (const { bundle, placed } of attempts) if (!bundle) keep(placed.resources, placed.devices);
   // A placement takes the first of equal GPUs, which should be one that is free already.
   const freeNow = (index: number): number => now.gpus.find((gpu) => gpu.index === index)?.freeMillis ?? 0;
@@ -54,7 +57,7 @@ function cleared(empty: NodeInfo, node: Node, now: NodeInfo, staying: Staying): 
       .sort((a, b) => freeNow(b.index) - freeNow(a.index)),
     paused: false,
     // On a busy worker nobody knows how much of the memory in use will come back.
-    reportedBytes: node.attempts.size === 0 ? now.reportedBytes : undefined,
+    reportedBytes: runningOn(node) === 0 ? now.reportedBytes : undefined,
   };
 }
 
