@@ -1,0 +1,27 @@
+import { BerthError, LIMITS, type ByteAnswer } from '#contracts';
+
+const PARTS_IN_FLIGHT = 4;
+
+/** A stored file's bytes, in order. If they do not match the digest, it throws after the last. Needs Node. */
+export async function* readParts(
+  digest: string,
+  read: (part: number) => Promise<ByteAnswer<'file.read'>>,
+): AsyncGenerator<Uint8Array> {
+  // Not imported, so that a browser can still load the client. Web Crypto cannot hash a stream.
+  const hash = process.getBuiltinModule('node:crypto').createHash('sha256');
+  const asked = [read(0)];
+  let nextPart = 1;
+  for (let answer; (answer = await asked.shift());) {
+    const parts = Math.ceil(answer.result.totalBytes / LIMITS.blobBytes);
+    while (nextPart < parts && asked.length < PARTS_IN_FLIGHT) {
+      const later = read(nextPart++);
+      // It is awaited in its turn, unless an earlier part fails.
+      later.catch(() => {});
+      asked.push(later);
+    }
+    hash.update(answer.body);
+    yield answer.body;
+  }
+  if (hash.digest('hex') !== digest)
+    throw new BerthError('bad-reply', 'what arrived does not match its digest');
+}
