@@ -59,7 +59,7 @@ async function startPooler(mode: string, size: number) {
     findPostgres(),
     locate({
       program: 'pgbouncer',
-      debianPackage: 'pgbouncer',
+      package: 'pgbouncer',
       folders: (root) => [join(root, 'usr/sbin')],
       accepts: (version) => version.includes('PgBouncer'),
       need: 'PgBouncer',

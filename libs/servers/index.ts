@@ -1,5 +1,6 @@
 export * from './credentials.js';
-export { cacheFolder } from './install/debian.js';
+export { cacheFolder } from './install/cache.js';
+export { condaForge } from './install/conda-forge.js';
 export { type Installation, locate } from './install/locate.js';
 export * from './nats.js';
 export * from './ports.js';

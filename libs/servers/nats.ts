@@ -31,7 +31,7 @@ export function findNats(onDownload?: (name: string) => void): Promise<Installat
   return locate(
     {
       program: 'nats-server',
-      debianPackage: 'nats-server',
+      package: 'nats-server',
       folders: (root) => [join(root, 'usr/sbin'), join(root, 'usr/bin')],
       accepts: (version) => /v2\.(9|\d\d)\./.test(version),
       need: 'nats-server 2.9 or later',

@@ -50,7 +50,7 @@ function programFolders(root: string): string[] {
 export function findPostgresClient(program: 'pg_dump' | 'pg_restore', major: number): Promise<Installation> {
   return locate({
     program,
-    debianPackage: 'postgresql-client',
+    package: 'postgresql-client',
     folders: programFolders,
     accepts: (version) => version.includes(`(PostgreSQL) ${major}.`),
     need: `${program} ${major}`,
@@ -68,7 +68,7 @@ export async function findPostgres(
   const found = await locate(
     {
       program: 'postgres',
-      debianPackage: 'postgresql',
+      package: 'postgresql',
       folders: programFolders,
       accepts(version) {
         const major = Number(/\(PostgreSQL\) (\d+)/.exec(version)?.[1]);

@@ -16,7 +16,7 @@ const runs = (command: string): Promise<boolean> =>
 function fromDebian(): Promise<Installation> {
   return locate({
     program: PACKAGE,
-    debianPackage: PACKAGE,
+    package: PACKAGE,
     folders: (root) => [join(root, 'usr/lib/chromium')],
     accepts: (version) => /\d+\.\d+/.test(version),
     need: 'Chromium',

@@ -1,20 +1,11 @@
 import { existsSync } from 'node:fs';
-import { chmod, mkdir, mkdtemp, readdir, rename, rm, writeFile } from 'node:fs/promises';
-import { homedir } from 'node:os';
+import { mkdir, readdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { execute } from '../process/program.js';
+import type { PackageSource } from './cache.js';
 
 /** Postgres pulls these in for its JIT compiler and for Debian's cluster scripts; Berth uses neither. */
 const UNUSED_LIBRARIES = /llvm|libz3|perl|libc-l10n/;
-
-/** Root's is outside its home, because the account that runs Postgres must reach the programs. */
-export function cacheFolder(): string {
-  if (process.env.BERTH_CACHE_DIR) return process.env.BERTH_CACHE_DIR;
-  if (process.getuid?.() === 0) return '/var/cache/berth';
-  return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'berth');
-}
-
-export const hasApt = (): boolean => existsSync('/usr/bin/apt-get') && existsSync('/usr/bin/dpkg');
 
 const aptGet = (cwd: string, args: string[]): Promise<string> =>
   execute({ command: '/usr/bin/apt-get', args: ['-q', ...args], env: { LC_ALL: 'C' } }, { cwd });
@@ -41,22 +32,12 @@ async function freshLists(folder: string): Promise<string[]> {
   return options;
 }
 
-/** Unpacks a package into the cache: nothing is installed, and no service starts. */
-export async function unpackPackage(name: string): Promise<void> {
-  const cache = cacheFolder();
-  if (await mkdir(cache, { recursive: true })) await chmod(cache, 0o755);
-  const folder = await mkdtemp(join(cache, '.download-'));
-  try {
-    await download(folder, name, []).catch(async () => download(folder, name, await freshLists(folder)));
-    const root = join(folder, 'root');
-    for (const file of await readdir(folder))
+export const debian: PackageSource = {
+  isAvailable: () => existsSync('/usr/bin/apt-get') && existsSync('/usr/bin/dpkg'),
+  async unpack(name, root, scratch) {
+    await download(scratch, name, []).catch(async () => download(scratch, name, await freshLists(scratch)));
+    for (const file of await readdir(scratch))
       if (file.endsWith('.deb'))
-        await execute({ command: '/usr/bin/dpkg', args: ['-x', join(folder, file), root] });
-    await rename(root, join(cache, name)).catch((error: unknown) => {
-      // Whoever finishes first wins; the others use that copy.
-      if (!existsSync(join(cache, name))) throw error;
-    });
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
-}
+        await execute({ command: '/usr/bin/dpkg', args: ['-x', join(scratch, file), root] });
+  },
+};

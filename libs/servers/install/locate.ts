@@ -1,8 +1,9 @@
 import { existsSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { join } from 'node:path';
 import { BerthError } from '#contracts';
-import { execute, type Account } from '../process/program.js';
-import { cacheFolder, hasApt, unpackPackage } from './debian.js';
+import { execute, onPath, type Account } from '../process/program.js';
+import { cacheFolder, cachePackage, type PackageSource } from './cache.js';
+import { debian } from './debian.js';
 
 export interface Installation {
   command: string;
@@ -12,10 +13,14 @@ export interface Installation {
 
 export interface Wanted {
   program: string;
-  debianPackage: string;
+  package: string;
+  /** Debian, unless given. */
+  source?: PackageSource;
   /** Where a package puts the program, given the root that it was unpacked in. */
   folders(root: string): string[];
-  /** Whether `--version` printed one that will do. */
+  /** `--version`, unless given. */
+  versionArgs?: string[];
+  /** Whether it printed a version that will do. */
   accepts(version: string): boolean;
   /** For the message when none does. */
   need: string;
@@ -28,35 +33,36 @@ export const subfolders = (folder: string): string[] =>
   existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name)) : [];
 
 function candidates(wanted: Wanted): Installation[] {
-  const unpacked = join(cacheFolder(), wanted.debianPackage);
+  const unpacked = join(cacheFolder(), wanted.package);
   const libraries = ['usr/lib', 'lib']
     .flatMap((folder) => subfolders(join(unpacked, folder)))
     .filter((folder) => folder.includes('-linux-'))
     // Chromium needs a library that is found by its absolute path only once it is installed.
     .flatMap((folder) => [folder, join(folder, 'pulseaudio')].filter(existsSync));
-  const within = (folders: string[], env: Installation['env']): Installation[] =>
-    folders
+  const under = (root: string): string[] =>
+    wanted
+      .folders(root)
       .map((folder) => join(folder, wanted.program))
-      .filter((command) => existsSync(command))
-      .map((command) => ({ command: realpathSync(command), env }));
+      .filter(existsSync);
+  const runWith = (env: Installation['env'], commands: string[]): Installation[] =>
+    commands.map((command) => ({ command: realpathSync(command), env }));
   return [
-    ...within([...(process.env.PATH ?? '').split(delimiter).filter(Boolean), ...wanted.folders('/')], {}),
-    ...within(wanted.folders(unpacked), libraries.length ? { LD_LIBRARY_PATH: libraries.join(':') } : {}),
+    ...runWith({}, [...onPath(wanted.program), ...under('/')]),
+    ...runWith(libraries.length ? { LD_LIBRARY_PATH: libraries.join(':') } : {}, under(unpacked)),
   ];
 }
 
 async function firstThatRuns(wanted: Wanted): Promise<Installation | undefined> {
+  const { versionArgs: args = ['--version'], account } = wanted;
   for (const candidate of candidates(wanted)) {
-    const version = await execute({ ...candidate, args: ['--version'], account: wanted.account }).catch(
-      () => '',
-    );
+    const version = await execute({ ...candidate, args, account }).catch(() => '');
     if (wanted.accepts(version)) return candidate;
   }
   return undefined;
 }
 
 function installCommand(): string {
-  if (hasApt()) return 'sudo apt-get install postgresql nats-server';
+  if (debian.isAvailable()) return 'sudo apt-get install postgresql nats-server';
   const release = existsSync('/etc/os-release') ? readFileSync('/etc/os-release', 'utf8') : '';
   const known: [RegExp, string][] = [
     [/^ID(_LIKE)?=.*fedora/m, 'sudo dnf install postgresql-server nats-server'],
@@ -66,13 +72,14 @@ function installCommand(): string {
   return known.find(([system]) => system.test(release))?.[1] ?? 'brew install postgresql nats-server';
 }
 
-/** Finds a server's program, obtaining it first on Debian and Ubuntu when it is missing. */
+/** Finds a program, obtaining it first when it is missing and its source is available. */
 export async function locate(wanted: Wanted, onDownload?: (name: string) => void): Promise<Installation> {
+  const { source = debian } = wanted;
   let found = await firstThatRuns(wanted);
   let cause = '';
-  if (!found && hasApt()) {
-    onDownload?.(wanted.debianPackage);
-    await unpackPackage(wanted.debianPackage).catch((error: Error) => (cause = `${error.message}\n`));
+  if (!found && source.isAvailable()) {
+    onDownload?.(wanted.package);
+    await cachePackage(source, wanted.package).catch((error: Error) => (cause = `${error.message}\n`));
     found = await firstThatRuns(wanted);
   }
   if (found) return found;

@@ -1,6 +1,7 @@
 import { spawn, type SpawnOptions } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, openSync } from 'node:fs';
+import { closeSync, existsSync, openSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
 import { BerthError } from '#contracts';
 import { identify, type ProcessId } from './table.js';
 
@@ -27,6 +28,12 @@ export interface Program extends Invocation {
   prepare?(): Promise<void>;
   /** Rejects if the process says that it never will be. */
   isReady(): Promise<boolean>;
+}
+
+/** Each file of this name in a folder of PATH. */
+export function onPath(program: string): string[] {
+  const folders = (process.env.PATH ?? '').split(delimiter).filter(Boolean);
+  return folders.map((folder) => join(folder, program)).filter(existsSync);
 }
 
 type Stream = 'ignore' | 'pipe' | number;
