@@ -21,9 +21,11 @@ import {
   type NodeSummary,
   type QueryName,
   type Result,
-  type StoredLogChunk,
   type TokenSummary,
 } from '#contracts';
+import { patient, WAIT_MS, type FollowOptions } from './follow.js';
+import { writeInput, type InputSource } from './input.js';
+import { readOutput, type LogChunk, type LogOptions, type LogPage } from './output.js';
 import { digestOf, randomHex } from './secrets.js';
 import {
   SLOWEST_BYTES_PER_MS,
@@ -36,21 +38,6 @@ import {
 export interface CommandOptions extends CallOptions {
   /** Made for each call when absent. Give your own to make a command act once across your own restarts. */
   key?: string;
-}
-
-export interface FollowOptions extends CallOptions {
-  /** Keep waiting for more, through any outage. */
-  follow?: boolean;
-}
-
-/** Also how long a frozen server can hold up a wait before another is asked. */
-const WAIT_MS = 10_000;
-
-function patient(options: FollowOptions): CallOptions {
-  return {
-    signal: options.signal,
-    retryForMs: options.retryForMs ?? (options.follow ? Infinity : undefined),
-  };
 }
 
 export function hasEnded(job: Pick<JobSummary, 'state'>): boolean {
@@ -139,15 +126,22 @@ export class BerthClient {
     return this.pages('job.attempts', { job }, (page) => page.ended, options);
   }
 
-  /** A job's stored output; `data` is base64. When following, it ends with the job. */
-  async *logs(job: string, options: FollowOptions & { task?: number } = {}): AsyncGenerator<StoredLogChunk> {
-    const waitMs = options.follow ? WAIT_MS : undefined;
-    for (let after = 0; ;) {
-      const page = await this.query('job.logs', { job, task: options.task, after, waitMs }, patient(options));
-      yield* page.chunks;
-      if (page.done || (!options.follow && page.chunks.length === 0)) return;
-      after = page.next;
-    }
+  /** A job's output, in the order that it was stored. When following, it ends with the job. */
+  async *logs(job: string, options?: LogOptions): AsyncGenerator<LogChunk> {
+    for await (const { chunks } of this.logPages(job, options)) yield* chunks;
+  }
+
+  /** The same, a page at a time. The first comes without a wait, and any may be empty. */
+  logPages(job: string, options: LogOptions = {}): AsyncGenerator<LogPage> {
+    return readOutput(this, job, options);
+  }
+
+  /**
+   * Streams the standard input of a job that has `stdin`, as fast as its task reads and through any outage, and then
+   * ends it. Gives false if the job ended first. If the source throws, so does this, and the input stays open.
+   */
+  writeInput(job: string, source: InputSource, options: CallOptions = {}): Promise<boolean> {
+    return writeInput(this, job, source, options);
   }
 
   /**

@@ -13,4 +13,7 @@ export type {
   Result,
 } from '#contracts';
 export * from './client.js';
+export type { FollowOptions } from './follow.js';
+export type { InputSource } from './input.js';
+export { readPage, type LogChunk, type LogOptions, type LogPage } from './output.js';
 export type { ByteOptions, CallOptions, ClientOptions, Fetch, HttpRequest } from './transport.js';

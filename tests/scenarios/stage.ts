@@ -49,7 +49,7 @@ export class Stage {
   async linesOf(job: string): Promise<string[]> {
     expect(await this.client.wait(job)).toMatchObject({ state: 'SUCCEEDED' });
     let text = '';
-    for await (const { data } of this.client.logs(job)) text += Buffer.from(data, 'base64').toString();
+    for await (const { data } of this.client.logs(job)) text += Buffer.from(data).toString();
     return text.split('\n').slice(0, -1).sort();
   }
 

@@ -36,13 +36,17 @@ export async function runAttached(client: BerthClient, input: JobInput, prefix?:
   };
   process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
   onClosedPipe(cancel);
-  const submitted = submit(client, input);
+  const submitted = submit(client, { ...input, attached: true });
   id = await submitted;
 
   const interleaved = (input.array ?? input.gang ?? 1) > 1;
   const [job] = await Promise.all([
     watch(client, id, progress),
-    printLogs(client.logs(id, { follow: true }), { interleaved, prefix, makeRoom: () => progress.clear() }),
+    printLogs(client.logs(id, { follow: true, hold: true }), {
+      interleaved,
+      prefix,
+      makeRoom: () => progress.clear(),
+    }),
   ]);
   // A lone command that chose its own exit code has said all there is to say.
   const spoke = !interleaved && job.failure?.reason === 'EXITED' && !job.failure.signal;

@@ -6,7 +6,7 @@ const chunk = (task, bytes) => ({
   attempt: `a${task}`,
   task,
   stream: 'stdout',
-  data: Buffer.from(bytes).toString('base64'),
+  data: Buffer.from(bytes),
 });
 const textOf = (outputs) => Buffer.concat([...outputs].map(({ bytes }) => bytes)).toString();
 

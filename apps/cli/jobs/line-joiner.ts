@@ -1,7 +1,7 @@
-import type { StoredLogChunk } from '#contracts';
+import type { LogChunk } from '#client';
 
 export interface Output {
-  stream: StoredLogChunk['stream'];
+  stream: LogChunk['stream'];
   bytes: Buffer;
 }
 
@@ -24,9 +24,9 @@ export class LineJoiner {
 
   constructor(private readonly labelled: (stream: Output['stream']) => boolean) {}
 
-  *push({ attempt, stream, task, data }: StoredLogChunk): Generator<Output> {
+  *push({ attempt, stream, task, data }: LogChunk): Generator<Output> {
     const key = `${attempt} ${stream}`;
-    const bytes = Buffer.concat([this.take(key)?.bytes ?? Buffer.alloc(0), Buffer.from(data, 'base64')]);
+    const bytes = Buffer.concat([this.take(key)?.bytes ?? Buffer.alloc(0), Buffer.from(data)]);
     const end = bytes.lastIndexOf(NEWLINE) + 1;
     if (end > 0) yield this.lines({ stream, task, bytes: bytes.subarray(0, end) });
     if (end === bytes.length) return;

@@ -1,4 +1,4 @@
-import type { StoredLogChunk } from '#contracts';
+import type { LogChunk } from '#client';
 import { note, write } from '../output/print.js';
 import { LineJoiner, type Output } from './line-joiner.js';
 
@@ -12,7 +12,7 @@ export interface LogStyle {
 }
 
 /** One task's output byte for byte, or several tasks' as whole lines; each stream goes to ours of that name. */
-export async function printLogs(chunks: AsyncIterable<StoredLogChunk>, style: LogStyle): Promise<void> {
+export async function printLogs(chunks: AsyncIterable<LogChunk>, style: LogStyle): Promise<void> {
   const emit = async (outputs: Iterable<Output>): Promise<void> => {
     for (const { stream, bytes } of outputs) {
       style.makeRoom?.();
@@ -28,6 +28,6 @@ export async function printLogs(chunks: AsyncIterable<StoredLogChunk>, style: Lo
   for await (const { number, stream, data } of chunks) {
     if (number > latest) note(`attempt ${number}`);
     latest = Math.max(latest, number);
-    await emit([{ stream, bytes: Buffer.from(data, 'base64') }]);
+    await emit([{ stream, bytes: Buffer.from(data) }]);
   }
 }

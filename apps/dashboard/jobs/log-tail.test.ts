@@ -10,7 +10,7 @@ function tailOf(...chunks: [task: number, data: string | Buffer][]) {
       number: 1,
       index,
       stream: 'stdout',
-      data: Buffer.from(data).toString('base64'),
+      data: Buffer.from(data),
     });
   return tail;
 }

@@ -1,4 +1,4 @@
-import type { StoredLogChunk } from '#contracts';
+import type { LogChunk } from '#client';
 
 export const KEPT_LINES = 1000;
 const LINE_LENGTH = 2000;
@@ -9,7 +9,7 @@ const ESCAPES = /\x1b\[[\d;?]*[A-Za-z]/g;
 export interface Line {
   id: number;
   task: number;
-  stream: StoredLogChunk['stream'];
+  stream: LogChunk['stream'];
   text: string;
 }
 
@@ -29,14 +29,13 @@ export class LogTail {
     return this.count > this.lines.length;
   }
 
-  add({ attempt, task, stream, data }: StoredLogChunk): void {
+  add({ attempt, task, stream, data }: LogChunk): void {
     const key = `${attempt} ${stream}`;
     const { decoder = new TextDecoder(), line: unfinished } = this.open.get(key) ?? {};
     this.open.delete(key);
-    const binary = atob(data);
-    const bytes = new Uint8Array(binary.length).map((_, index) => binary.charCodeAt(index));
-    const parts = decoder.decode(bytes, { stream: true }).split('\n');
-    if (binary.endsWith('\n')) parts.pop();
+    const endsLine = data.at(-1) === 0x0a;
+    const parts = decoder.decode(data, { stream: true }).split('\n');
+    if (endsLine) parts.pop();
 
     let line = unfinished && unfinished.id >= (this.lines[0]?.id ?? 0) ? unfinished : undefined;
     for (const [index, part] of parts.entries()) {
@@ -45,7 +44,7 @@ export class LogTail {
       const rewritten = text.slice(text.lastIndexOf('\r', text.length - 3) + 1);
       line.text = rewritten.length > LINE_LENGTH ? `${rewritten.slice(0, LINE_LENGTH)}…` : rewritten;
     }
-    if (line && !binary.endsWith('\n')) this.open.set(key, { decoder, line });
+    if (line && !endsLine) this.open.set(key, { decoder, line });
     if (this.open.size > KEPT_LINES) this.open.delete(this.open.keys().next().value ?? '');
     this.lines = this.lines.slice(-KEPT_LINES);
   }

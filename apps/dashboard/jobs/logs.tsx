@@ -8,7 +8,7 @@ import { Panel } from '../parts/layout.js';
 import { Empty, Failed, Loading } from '../parts/states.js';
 import { KEPT_LINES, LogTail, shownText, type Line } from './log-tail.js';
 
-const WAIT_MS = 10_000;
+const TAIL_BYTES = 2 * 1024 * 1024;
 const SHOW_EVERY_MS = 250;
 const NEAR_END = 24;
 
@@ -25,16 +25,11 @@ async function* follow(
   signal: AbortSignal,
 ): AsyncGenerator<Output> {
   const tail = new LogTail();
-  for (let after = 0, waitMs = 0, done = false; !done; waitMs = WAIT_MS) {
-    const page = await client.query(
-      'job.logs',
-      { job, task, after, waitMs },
-      { signal, retryForMs: Infinity },
-    );
-    for (const chunk of page.chunks) tail.add(chunk);
-    ({ next: after, done } = page);
+  const options = { task, tail: KEPT_LINES, tailBytes: TAIL_BYTES, follow: true, signal };
+  for await (const { chunks, done } of client.logPages(job, options)) {
+    for (const chunk of chunks) tail.add(chunk);
     yield { lines: tail.lines, isCut: tail.isCut, done };
-    if (page.chunks.length < 2) await sleep(SHOW_EVERY_MS);
+    if (chunks.length < 2) await sleep(SHOW_EVERY_MS);
     await untilVisible();
   }
 }
