@@ -80,7 +80,7 @@ sub read_output {
   my ($self, $frames) = @_;
   my $total = 0;
   for my $stream (sort keys %{ $self->{outputs} }) {
-    my $count = sysread $self->{outputs}{$stream}, my $data, $READ_BYTES;
+    my $count = sysread($self->{outputs}{$stream}, my ($data), $READ_BYTES);
     next if !defined $count && Frames::would_block();
     # A terminal's end is the error EIO.
     if ($count) { $frames->add($stream, $data) }
