@@ -1,14 +1,15 @@
 import type { Assignment, AttemptReport } from '#contracts';
+import { causeOf } from './cause.js';
+import { Delivery } from './delivery.js';
 import { Execution } from './execution.js';
+import { launchOf } from './launch.js';
 import type { Leases } from './leases.js';
 import type { OutputUploader } from './output-uploader.js';
-import type { EndedReport, JournalEntry, Stop, WorkerPorts } from './ports.js';
-import type { WorkdirDownloader } from './workdir-downloader.js';
+import type { EndedEntry, EndedReport, JournalEntry, Stop, WorkerPorts } from './ports.js';
 
 export interface AttemptContext {
   ports: WorkerPorts;
   uploader: OutputUploader;
-  downloader: WorkdirDownloader;
   leases: Leases;
   /** Whether devices may still be in use by processes that the ledger has given up. */
   devicesBusy(): boolean;
@@ -17,6 +18,10 @@ export interface AttemptContext {
   report(report: AttemptReport): void;
   /** Its processes are gone, or it holds nothing any more. */
   progressed(attempt: Attempt): void;
+  /** Its processes are gone, and its output or results take a while. */
+  uploadsSlowly(attempt: Attempt): void;
+  /** Results are on their way. */
+  delivering(): void;
 }
 
 /** One attempt: admitted, then running, then uploading, then finished. Any step may be skipped, none repeated. */
@@ -26,14 +31,18 @@ export class Attempt {
   latest: AttemptReport | undefined;
   /** It may have had processes. */
   journaled = false;
+  /** The machine may hold downloads for it. */
+  fetched = false;
   leaseMs: number | undefined;
   private graceMs = 0;
   /** The stop that the worker's own drain has set for it. */
   private drainStop: Stop | undefined;
   private assignment: Assignment | undefined;
-  private awaitsWorkdir = false;
+  /** The cluster has listed it to this worker. Until then nothing is sent for it: the folder may be a copy. */
+  private desired = false;
+  private fetching: AbortController | undefined;
   private execution: Execution | undefined;
-  private result: EndedReport | undefined;
+  private delivery: Delivery | undefined;
 
   constructor(
     private readonly context: AttemptContext,
@@ -46,10 +55,15 @@ export class Attempt {
 
   /** Its processes were seen to end, and were not merely missed. */
   get isCompleted(): boolean {
-    return this.result !== undefined && this.result.reason !== 'LOST';
+    return this.delivery?.isCompleted ?? false;
+  }
+
+  get keepsResults(): boolean {
+    return this.assignment?.workdir !== undefined && this.assignment.collect?.length !== 0;
   }
 
   admit(assignment: Assignment): void {
+    this.desired = true;
     this.assignment = assignment;
     this.takeTerms(assignment);
     if (assignment.phase === 'admit') {
@@ -58,20 +72,15 @@ export class Attempt {
       if (assignment.task === 0) void this.offerPort();
       else this.report({ kind: 'admitted', attempt: this.id });
     }
-    if (!assignment.workdir) return this.startIfReady();
-    this.awaitsWorkdir = true;
+    if (!assignment.workdir && !assignment.environment) return this.startIfReady();
     if (assignment.phase === 'run') this.report({ kind: 'admitted', attempt: this.id });
-    this.context.downloader.acquire(assignment.workdir, this.id, (problem) => {
-      this.awaitsWorkdir = false;
-      if (problem === undefined) this.startIfReady();
-      else if (this.state === 'admitted') this.end('START_FAILED', problem);
-    });
+    void this.fetch(assignment);
   }
 
   /** Goes on from where an earlier worker left it. */
   recover(entry: JournalEntry): void {
     this.journaled = true;
-    if (entry.ended) return this.upload(entry.ended);
+    if (entry.ended) return this.upload({ ...entry, ended: entry.ended });
     this.takeTerms(entry);
     this.execute(entry);
   }
@@ -81,10 +90,15 @@ export class Attempt {
     const message = 'the worker may have started it before, and has no record of how it ended';
     const entry = this.emptyEntry({ kind: 'ended', attempt: this.id, reason: 'LOST', message });
     this.context.ports.journal.put(entry);
+    this.desired = true;
     this.recover(entry);
   }
 
   update(assignment: Assignment): void {
+    if (!this.desired) {
+      this.desired = true;
+      this.send();
+    }
     if (assignment.phase === 'stop') return this.stop(assignment.graceMs);
     this.assignment = assignment;
     this.takeTerms(assignment);
@@ -112,7 +126,7 @@ export class Attempt {
 
   startIfReady(): void {
     const { assignment, leaseMs, id: attempt } = this;
-    if (this.state !== 'admitted' || assignment?.phase !== 'run' || this.awaitsWorkdir) return;
+    if (this.state !== 'admitted' || assignment?.phase !== 'run' || this.fetching) return;
     if (assignment.devices?.length && this.context.devicesBusy()) return this.reportWaiting();
     if (leaseMs !== undefined && !this.context.leases.allowsStart(leaseMs)) return this.reportWaiting();
     const { host, journal } = this.context.ports;
@@ -126,10 +140,13 @@ export class Attempt {
     else this.declineUnjournaled();
   }
 
-  /** Reports the end once the output is stored, so that whoever sees the end can read all of it. */
+  /** Reports the end once output and results are stored, so that whoever sees the end can read all of them. */
   finishIfUploaded(): void {
-    if (this.state === 'uploading' && this.result && !this.context.uploader.isPending(this.id))
-      this.finish(this.result);
+    this.delivery?.finishIfStored();
+  }
+
+  release(): void {
+    this.report({ kind: 'released', attempt: this.id });
   }
 
   /** Ends it without starting it. */
@@ -145,7 +162,13 @@ export class Attempt {
 
   close(): void {
     this.state = 'finished';
-    if (this.assignment?.workdir) this.context.downloader.release(this.assignment.workdir, this.id);
+    this.stopTransfers();
+  }
+
+  stopTransfers(): void {
+    this.desired = false;
+    this.fetching?.abort();
+    this.delivery?.stop();
   }
 
   private takeTerms({ graceMs, leaseMs }: Pick<JournalEntry, 'graceMs' | 'leaseMs'>): void {
@@ -175,6 +198,20 @@ export class Attempt {
     this.finish({ kind: 'declined', attempt: this.id, reason: 'task-limit', idle });
   }
 
+  private async fetch(assignment: Assignment): Promise<void> {
+    const { machine, settings } = this.context.ports;
+    const { signal } = (this.fetching = new AbortController());
+    this.fetched = true;
+    try {
+      await machine.fetch(launchOf(assignment, settings), signal);
+    } catch (error) {
+      if (!signal.aborted) this.end('START_FAILED', causeOf(error));
+    }
+    if (signal.aborted) return;
+    this.fetching = undefined;
+    this.startIfReady();
+  }
+
   private async offerPort(): Promise<void> {
     const port = await this.context.ports.machine.freePort();
     if (this.state !== 'admitted') return;
@@ -188,18 +225,30 @@ export class Attempt {
     const leaseEndsAtMs = entry.leaseMs === undefined ? undefined : leases.confirmedAtMs + entry.leaseMs;
     this.execution = new Execution(ports, entry, assignment && { assignment, leaseEndsAtMs }, {
       started: (startedAtMs) => this.report({ kind: 'started', attempt: this.id, startedAtMs }),
-      output: () => this.context.uploader.poll(this.id),
-      ended: (result) => this.upload(result),
+      output: () => this.send(),
+      ended: (ended) => this.upload(ended),
     });
     if (this.drainStop) this.execution.stop(this.drainStop);
   }
 
-  private upload(result: EndedReport): void {
+  private upload(entry: EndedEntry): void {
+    const { context } = this;
     this.state = 'uploading';
     this.execution = undefined;
-    this.result = result;
-    this.context.uploader.poll(this.id);
-    if (this.state === 'uploading') this.context.progressed(this);
+    this.delivery = new Delivery(context.ports, context.uploader, entry, {
+      slow: () => context.uploadsSlowly(this),
+      progressed: () => context.delivering(),
+      delivered: (report) => this.finish(report),
+    });
+    // First, since one that was being killed is forgotten here.
+    context.progressed(this);
+    this.send();
+  }
+
+  private send(): void {
+    if (!this.desired) return;
+    if (this.delivery) this.delivery.begin();
+    else if (this.execution) this.context.uploader.poll(this.id);
   }
 
   private report(report: AttemptReport): void {

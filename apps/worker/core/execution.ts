@@ -1,6 +1,7 @@
 import { formatDuration, type Assignment } from '#contracts';
 import { launchOf } from './launch.js';
 import type {
+  EndedEntry,
   EndedReport,
   JournalEntry,
   ProcessEnd,
@@ -17,8 +18,8 @@ const LEAST_RENEWAL_SHARE = 1 / 16;
 interface ExecutionListener {
   started(startedAtMs: number): void;
   output(): void;
-  /** The report is in the journal. */
-  ended(report: EndedReport): void;
+  /** The entry is in the journal. */
+  ended(entry: EndedEntry): void;
 }
 
 /** An attempt while it has processes. The machine keeps its deadlines, and this hands them over. */
@@ -75,7 +76,8 @@ export class Execution {
     }
     if (end.reason === 'TIMEOUT' && timeoutMs !== undefined)
       report.message = `ran past its timeout of ${formatDuration(timeoutMs)}`;
-    this.ports.journal.put({ ...this.entry, ended: report });
-    this.listener.ended(report);
+    const entry = { ...this.entry, ended: report };
+    this.ports.journal.put(entry);
+    this.listener.ended(entry);
   }
 }

@@ -1,7 +1,12 @@
 import {
   type Assignment,
   type AttemptReport,
+  type ByteInput,
   type GatewayMessage,
+  NO_BYTES,
+  type Results,
+  type Tunnel,
+  workerByteOperations,
   type WorkerMessage,
   workerMessage,
 } from '#contracts';
@@ -37,6 +42,34 @@ export interface FakeProcess extends ProcessListener {
   leaseEnds: number[];
   stops: Stop[];
   unread: OutputChunk[];
+  /** The last chunk that was let go of. */
+  released?: number;
+  /** Writes a chunk of each size. */
+  write(...sizes: number[]): void;
+}
+
+/** A call that waits for the test to answer it. */
+export interface FakeCall<T> {
+  signal: AbortSignal | undefined;
+  resolve(value: T): void;
+  reject(error: Error): void;
+}
+
+export type FakeStage = FakeCall<object> & ByteInput<'output.stage'> & { body: Uint8Array };
+export type FakeAppend = FakeCall<{ deferred: string[] }> & ByteInput<'output.append'> & { body: Uint8Array };
+
+function pending<T>(signal: AbortSignal | undefined, keep: (call: FakeCall<T>) => unknown): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(new Error('aborted'));
+    const settling =
+      <V>(settle: (value: V) => void) =>
+      (value: V) => {
+        signal?.removeEventListener('abort', abort);
+        settle(value);
+      };
+    signal?.addEventListener('abort', abort);
+    keep({ signal, resolve: settling(resolve), reject: settling(reject) });
+  });
 }
 
 /** A worker whose gateway and machine a test plays by hand, under fake timers. */
@@ -46,7 +79,13 @@ export class FakePorts {
   readonly dials: { url: string; listener: GatewaySocketListener; closed: boolean }[] = [];
   readonly launches: Launch[] = [];
   readonly processes = new Map<string, FakeProcess>();
-  readonly archiveBytes = new Map<string, number>();
+  readonly stages: FakeStage[] = [];
+  readonly appends: FakeAppend[] = [];
+  readonly fetches = new Map<string, FakeCall<void>>();
+  /** The attempts that have a folder to collect. */
+  readonly folders = new Set<string>();
+  readonly collections = new Map<string, FakeCall<Results | undefined> & { progressed(): void }>();
+  readonly tunnels: Tunnel[] = [];
   freeBytes = 1000 * 2 ** 20;
   private sent: WorkerMessage[] = [];
   private position = 0;
@@ -76,10 +115,7 @@ export class FakePorts {
         };
       },
       machine: this.machine(),
-      archives: {
-        write: (digest, { offset, data }) => this.archiveBytes.set(digest, offset + data.length),
-        remove: (digest) => this.archiveBytes.delete(digest),
-      },
+      bytes: (name, input, options) => this.call(name, input, options),
     });
     this.left = this.worker.run();
   }
@@ -114,24 +150,55 @@ export class FakePorts {
     return this.take('reports').flatMap(({ reports }) => reports);
   }
 
+  private async call(
+    name: keyof typeof workerByteOperations,
+    input: unknown,
+    { body = NO_BYTES, signal }: { body?: Uint8Array; signal?: AbortSignal } = {},
+  ): Promise<{ result: never; body: Uint8Array }> {
+    const { 'output.stage': stage, 'output.append': append } = workerByteOperations;
+    const result = await pending<object>(signal, (call) =>
+      name === 'output.stage'
+        ? this.stages.push({ ...call, ...stage.input.parse(input), body })
+        : this.appends.push({ ...call, ...append.input.parse(input), body }),
+    );
+    return { result: result as never, body: NO_BYTES };
+  }
+
   private machine(): WorkerPorts['machine'] {
     const follow = (attempt: string, listener: ProcessListener, leaseEndsAtMs?: number): TaskProcess => {
       const leaseEnds = leaseEndsAtMs === undefined ? [] : [leaseEndsAtMs];
       const stops: Stop[] = [];
-      this.processes.set(attempt, { ...listener, leaseEnds, stops, unread: [] });
+      const unread: OutputChunk[] = [];
+      let written = 0;
+      const write = (...sizes: number[]): void => {
+        for (const size of sizes)
+          unread.push({ index: written, stream: 'stdout', data: new Uint8Array(size).fill(written++) });
+        listener.output();
+      };
+      this.processes.set(attempt, { ...listener, leaseEnds, stops, unread, write });
       return { renew: (endsAtMs) => leaseEnds.push(endsAtMs), stop: (stop) => stops.push(stop) };
     };
     return {
       uptimeMs: () => performance.now(),
       freeBytes: () => this.freeBytes,
       freePort: () => Promise.resolve(4242),
+      fetch: ({ attempt }, signal) => pending(signal, (call) => this.fetches.set(attempt, call)),
       start: (launch, { leaseEndsAtMs }, listener) => {
+        if (launch.workdir) this.folders.add(launch.attempt);
         this.launches.push(launch);
         return follow(launch.attempt, listener, leaseEndsAtMs);
       },
       adopt: ({ attempt }, listener) => follow(attempt, listener),
       readOutput: (attempt) => this.processes.get(attempt)?.unread.shift(),
-      discard: (attempt) => this.processes.delete(attempt),
+      releaseOutput: (attempt, released) => Object.assign(this.processes.get(attempt) ?? {}, { released }),
+      collect: (attempt, signal, progressed) =>
+        this.folders.has(attempt)
+          ? pending(signal, (call) => this.collections.set(attempt, { ...call, progressed }))
+          : undefined,
+      openTunnel: (tunnel) => this.tunnels.push(tunnel),
+      discard: (attempt) => {
+        for (const each of [this.processes, this.fetches, this.folders]) each.delete(attempt);
+      },
     };
   }
 }

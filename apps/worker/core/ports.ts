@@ -49,7 +49,11 @@ export interface JournalEntry {
   leaseMs?: number;
   startedAtMs: number;
   ended?: EndedReport;
+  /** `ended` has its results, if there are any. */
+  collected?: boolean;
 }
+
+export type EndedEntry = JournalEntry & { ended: EndedReport };
 
 /** What survives the worker's process. No call throws. */
 export interface Journal {
@@ -151,10 +155,17 @@ export interface Machine {
   readOutput(attempt: string): OutputChunk | undefined;
   /** The cluster has this chunk and all before it. A task that has too many others waits. */
   releaseOutput(attempt: string, index: number): void;
-  /** Stores what an ended attempt left in its shipped folder, through any outage. Nothing if it has no such folder. */
-  collect(attempt: string, signal: AbortSignal): Promise<Results | undefined> | undefined;
+  /**
+   * Stores what an ended attempt left in its shipped folder, through any outage. Nothing if it has no such folder.
+   * `progressed` is called about every second, unless it waits on an outage.
+   */
+  collect(
+    attempt: string,
+    signal: AbortSignal,
+    progressed: () => void,
+  ): Promise<Results | undefined> | undefined;
   openTunnel(tunnel: Tunnel): void;
-  /** Deletes all that an ended attempt left behind. */
+  /** Deletes all that was fetched for an attempt, and all that it left behind. */
   discard(attempt: string): void;
 }
 

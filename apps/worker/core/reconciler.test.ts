@@ -1,5 +1,4 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { KEEPALIVE_MS } from '#contracts';
 import { assigned, FakePorts } from './fake-ports.js';
 
 let fake: FakePorts;
@@ -169,54 +168,47 @@ describe('a restarted worker', () => {
   });
 });
 
-describe('output', () => {
-  const indexes = () => fake.take('log').map(({ index }) => index);
+describe('what an attempt starts from', () => {
+  const digest = 'd'.repeat(64);
 
-  it('goes a window at a time, again if unacknowledged, and all before the end is reported', async () => {
-    fake.change([assigned('a')]);
-    of('a').unread.push(...Array(10).fill({ stream: 'stdout', data: 'eA==' }));
-    exit('a');
-    expect(indexes()).toEqual([0, 1, 2, 3, 4, 5, 6, 7]);
-    fake.say({ type: 'logged', attempt: 'a', index: 6 });
-    expect(indexes()).toEqual([8, 9]);
-    await reconnect(assigned('a'));
-    expect(indexes()).toEqual([7, 8, 9]);
-    await pass(2 * KEEPALIVE_MS);
-    expect(indexes()).toEqual([7, 8, 9]);
-    expect([fake.reports(), fake.take('view').at(-1)!.holding]).toEqual([[], 1]);
-    fake.say({ type: 'logged', attempt: 'a', index: 9 });
+  it('is fetched only where there is any, and by a gang before it is cleared', async () => {
+    const member = assigned('member', { workdir: digest, gang: true, phase: 'admit', task: 1 });
+    fake.change([assigned('plain'), assigned('exported', { environment: digest }), member]);
     await pass();
-    expect(fake.reports()).toMatchObject([{ kind: 'ended' }]);
+    expect([[...fake.fetches.keys()], started()]).toEqual([['exported', 'member'], ['plain']]);
+    expect(fake.reports()).toMatchObject([{ kind: 'admitted' }, { kind: 'admitted' }]);
+    for (const { resolve } of fake.fetches.values()) resolve();
+    await pass();
+    expect(started()).toEqual(['plain', 'exported']);
+    fake.change([{ ...member, phase: 'run' }]);
+    expect(started()).toEqual(['plain', 'exported', 'member']);
   });
 
-  it('that floods does not hold back the output of another task', () => {
-    fake.change([assigned('flood'), assigned('quiet')]);
-    for (const [attempt, count] of [
-      ['flood', 1000],
-      ['quiet', 1],
-    ] as const) {
-      of(attempt).unread.push(...Array(count).fill({ stream: 'stdout', data: 'eA==' }));
-      of(attempt).output();
-    }
-    expect(fake.take('log').map(({ attempt }) => attempt)).toEqual([...Array(8).fill('flood'), 'quiet']);
+  it('fails the start with the cause, cut to what a report may hold', async () => {
+    fake.change([assigned('a', { workdir: digest })]);
+    fake.fetches.get('a')!.reject(new Error(`gone: x${'😀'.repeat(2000)}`));
+    await pass(1);
+    expect(fake.reports().at(-1)).toMatchObject({
+      reason: 'START_FAILED',
+      message: expect.stringMatching(/^gone: x😀/),
+    });
+  });
+
+  it('is given up on a stop or a removal, and discarded though it never started', async () => {
+    const [stopped, removed] = ['stopped', 'removed'].map((id) => assigned(id, { workdir: digest }));
+    fake.change([stopped!, removed!]);
+    const signals = [...fake.fetches.values()].map(({ signal }) => signal!);
+    fake.change([{ ...stopped!, phase: 'stop' }], ['removed']);
+    await pass(1);
+    expect(signals.map(({ aborted }) => aborted)).toEqual([true, true]);
+    expect(fake.reports().filter(({ kind }) => kind === 'ended')).toMatchObject([{ reason: 'STOPPED' }]);
+    fake.change([], ['stopped']);
+    expect([fake.fetches.size, started()]).toEqual([0, []]);
   });
 });
 
-describe('a workdir', () => {
-  it('is fetched once for all its attempts, across a lost connection, and dropped when unused', async () => {
-    const digest = 'd'.repeat(64);
-    const desired = ['a', 'b'].map((id) => assigned(id, { workdir: digest }));
-    const part = { type: 'fetched', attempt: 'a', digest, data: 'eA==', totalBytes: 2 } as const;
-    fake.change(desired);
-    await pass();
-    expect(fake.reports()).toMatchObject([{ kind: 'admitted' }, { kind: 'admitted' }]);
-    for (let repeats = 0; repeats < 2; repeats++) fake.say({ ...part, offset: 0 });
-    await reconnect(...desired);
-    expect([fake.take('fetch').map(({ offset }) => offset), started()]).toEqual([[0, 1, 1], []]);
-    fake.say({ ...part, offset: 1 });
-    expect(started()).toEqual(['a', 'b']);
-    started().forEach(exit);
-    await pass(60_000);
-    expect(fake.archiveBytes.size).toBe(0);
-  });
+it('hands a tunnel to the machine', () => {
+  const tunnel = { tunnel: 't', attempt: 'a', kind: 'forward', port: 8888 } as const;
+  fake.say({ type: 'tunnel', ...tunnel });
+  expect(fake.tunnels).toMatchObject([tunnel]);
 });

@@ -4,13 +4,19 @@ import { Attempt, type AttemptContext } from './attempt.js';
 
 /** A ledger restored from a backup can list an attempt that this worker has run and forgotten. */
 const REMEMBERED = 1024;
+/** A release lets new work in while the old is still on disk, so without a bound a slow upload would fill the disk. */
+const MOST_RELEASED = 16;
 
 /** Brings what the worker holds in line with its desired state. */
 export class Reconciler {
   shuttingDown = false;
   private readonly known = new Map<string, Attempt>();
-  /** Admitted, running or still uploading. */
+  /** Admitted, running, or uploading and not released. */
   private readonly held = new Set<Attempt>();
+  /** Those of them that wait their turn to be released. */
+  private readonly releasable = new Set<Attempt>();
+  /** Uploading, and holding nothing. */
+  private readonly released = new Set<Attempt>();
   /** No longer desired, and being killed. */
   private readonly dying = new Set<Attempt>();
   private readonly forgotten = new Set<string>();
@@ -19,7 +25,7 @@ export class Reconciler {
   private readonly context: AttemptContext;
 
   constructor(
-    shared: Pick<AttemptContext, 'ports' | 'uploader' | 'downloader' | 'leases' | 'report'>,
+    shared: Pick<AttemptContext, 'ports' | 'uploader' | 'leases' | 'report' | 'delivering'>,
     private readonly changed: (holdingChanged: boolean) => void,
   ) {
     this.context = {
@@ -27,6 +33,10 @@ export class Reconciler {
       devicesBusy: () => this.dying.size > 0,
       holding: () => this.holding,
       progressed: (attempt) => this.progressed(attempt),
+      uploadsSlowly: (attempt) => {
+        this.releasable.add(attempt);
+        this.releaseMore();
+      },
     };
   }
 
@@ -40,6 +50,10 @@ export class Reconciler {
 
   get anyRunning(): boolean {
     return this.all().some(({ state }) => state === 'running');
+  }
+
+  get anyUploading(): boolean {
+    return this.all().some(({ state }) => state === 'uploading');
   }
 
   get shortestLeaseMs(): number {
@@ -139,18 +153,36 @@ export class Reconciler {
   private progressed(attempt: Attempt): void {
     if (this.dying.has(attempt)) return this.forget(attempt);
     if (attempt.state !== 'finished') return this.changed(false);
-    const wasHeld = this.held.delete(attempt);
+    const wasHeld = this.letGo(attempt);
     this.changed(wasHeld && attempt.latest?.kind !== 'declined');
+  }
+
+  /** Whether it was held. */
+  private letGo(attempt: Attempt): boolean {
+    this.releasable.delete(attempt);
+    if (this.released.delete(attempt)) this.releaseMore();
+    return this.held.delete(attempt);
+  }
+
+  private releaseMore(): void {
+    for (const attempt of this.releasable) {
+      if (this.released.size >= MOST_RELEASED) return;
+      this.releasable.delete(attempt);
+      this.held.delete(attempt);
+      this.released.add(attempt);
+      attempt.release();
+      this.changed(true);
+    }
   }
 
   private forget(attempt: Attempt): void {
     const { ports, uploader } = this.context;
     attempt.close();
     this.known.delete(attempt.id);
-    const wasHeld = this.held.delete(attempt);
+    const wasHeld = this.letGo(attempt);
+    uploader.drop(attempt.id);
+    if (attempt.journaled || attempt.fetched) ports.machine.discard(attempt.id);
     if (attempt.journaled) {
-      uploader.drop(attempt.id);
-      ports.machine.discard(attempt.id);
       ports.journal.remove(attempt.id);
       this.remember(attempt.id);
     }

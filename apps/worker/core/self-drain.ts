@@ -4,9 +4,11 @@ import type { Machine } from './ports.js';
 import type { Reconciler } from './reconciler.js';
 
 const LONGEST_GRACE_MS = 10_000;
-/** How long results may take to reach the ledger. After that they wait in the journal for the next start. */
-const DELIVERY_MS = 30_000;
-const DELIVERY_AFTER_DEADLINE_MS = 2000;
+/** How long delivery may make no progress. After that, what is left waits in the folder for the next start. */
+const PATIENCE_MS = 30_000;
+const PATIENCE_AFTER_DEADLINE_MS = 2000;
+/** The part of a preemption's notice that is kept for storing results, since the machine will not wait. */
+const RESULTS_SHARE = 1 / 4;
 
 export type SelfDrainReason = 'shutdown' | 'preemption';
 
@@ -16,6 +18,7 @@ export class SelfDrain {
   private deadlineAtMs = Infinity;
   private readonly timers: Cancel[] = [];
   private delivering = false;
+  private progressedAtMs = -Infinity;
 
   constructor(
     private readonly clock: Clock,
@@ -25,6 +28,10 @@ export class SelfDrain {
     private readonly leave: () => void,
   ) {}
 
+  get isPreempted(): boolean {
+    return this.reason === 'preemption';
+  }
+
   /** A later call can only bring the deadline forward. */
   begin(reason: SelfDrainReason, deadlineMs?: number, graceMs?: number): void {
     this.reconciler.shuttingDown = true;
@@ -33,14 +40,27 @@ export class SelfDrain {
       this.deadlineAtMs = this.clock.elapsedMs() + deadlineMs;
       const grace = graceMs ?? Math.min(LONGEST_GRACE_MS, deadlineMs / 2);
       const killAtMs = this.machine.uptimeMs() + deadlineMs;
-      for (const attempt of this.reconciler.all()) attempt.stopBy(killAtMs, grace);
+      const resultsMs = reason === 'preemption' ? Math.floor(deadlineMs * RESULTS_SHARE) : 0;
+      for (const attempt of this.reconciler.all())
+        attempt.stopBy(killAtMs - (attempt.keepsResults ? resultsMs : 0), grace);
       this.timers.push(
         this.clock.after(deadlineMs - grace, () => this.endUnstarted()),
-        this.clock.after(deadlineMs + DELIVERY_AFTER_DEADLINE_MS, this.leave),
+        this.clock.after(deadlineMs, () => this.leaveOnceStalled(PATIENCE_AFTER_DEADLINE_MS)),
       );
     }
     this.announce();
     this.check();
+  }
+
+  /** Stops every task, and leaves soon after whatever is still on its way. */
+  hurry(graceMs: number): void {
+    this.timers.push(this.clock.after(graceMs + PATIENCE_AFTER_DEADLINE_MS, this.leave));
+    this.begin('shutdown', graceMs, graceMs);
+  }
+
+  /** Output or results have moved. */
+  progressed(): void {
+    this.progressedAtMs = this.clock.elapsedMs();
   }
 
   announce(): void {
@@ -56,12 +76,21 @@ export class SelfDrain {
     if (left.length === 0) this.timers.push(this.clock.after(0, () => this.leaveIfEmpty()));
     if (this.delivering || left.some(({ isActive }) => isActive)) return;
     this.delivering = true;
-    this.timers.push(this.clock.after(DELIVERY_MS, this.leave));
+    this.leaveOnceStalled(PATIENCE_MS);
   }
 
   stop(): void {
     this.reason = undefined;
     for (const cancel of this.timers) cancel();
+  }
+
+  private leaveOnceStalled(patienceMs: number, waitMs = patienceMs): void {
+    const check = (): void => {
+      const leftMs = this.progressedAtMs + patienceMs - this.clock.elapsedMs();
+      if (leftMs >= 1) this.leaveOnceStalled(patienceMs, leftMs);
+      else this.leave();
+    };
+    this.timers.push(this.clock.after(waitMs, check));
   }
 
   private endUnstarted(): void {

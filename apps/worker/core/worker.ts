@@ -13,7 +13,6 @@ import type { WorkerPorts } from './ports.js';
 import { Reconciler } from './reconciler.js';
 import { Reporter } from './reporter.js';
 import { SelfDrain, type SelfDrainReason } from './self-drain.js';
-import { WorkdirDownloader } from './workdir-downloader.js';
 
 const STOP_GRACE_MS = 2000;
 /** Longer than the cluster takes to give up a silent node. */
@@ -29,7 +28,6 @@ export class Worker {
   private readonly connection: Connection;
   private readonly reporter: Reporter;
   private readonly uploader: OutputUploader;
-  private readonly downloader: WorkdirDownloader;
   private readonly reconciler: Reconciler;
   private readonly selfDrain: SelfDrain;
   private readonly leases: Leases;
@@ -46,11 +44,11 @@ export class Worker {
   private resolveRun: ((failure?: BerthError) => void) | undefined;
 
   constructor(private readonly ports: WorkerPorts) {
-    const { host, machine, archives } = ports;
+    const { host, machine } = ports;
     const connection = new Connection(ports, {
       opened: () => this.sayHello(),
       message: (message) => this.receive(message),
-      tick: () => this.tick(),
+      tick: () => this.reporter.sendView(),
       unreadable: (cause) => this.drainUnreadable(cause),
     });
     this.connection = connection;
@@ -68,17 +66,17 @@ export class Worker {
       sendView: () => this.reporter.sendView(),
     });
     this.health = ports.health && new HealthMonitor(host.clock, connection, ports.health);
-    this.uploader = new OutputUploader(machine, connection, (id) =>
-      this.reconciler.get(id)?.finishIfUploaded(),
-    );
-    this.downloader = new WorkdirDownloader(host.clock, archives, connection);
+    this.uploader = new OutputUploader(ports, {
+      stored: () => this.selfDrain.progressed(),
+      caughtUp: (id) => this.reconciler.get(id)?.finishIfUploaded(),
+    });
     this.reconciler = new Reconciler(
       {
         ports,
         uploader: this.uploader,
-        downloader: this.downloader,
         leases: this.leases,
         report: (report) => this.reporter.report(report),
+        delivering: () => this.selfDrain.progressed(),
       },
       (holdingChanged) => this.attemptsChanged(holdingChanged),
     );
@@ -112,7 +110,7 @@ export class Worker {
 
   /** Stops its tasks now, and leaves. */
   stop(): void {
-    if (this.resolveRun) this.selfDrain.begin('shutdown', STOP_GRACE_MS, STOP_GRACE_MS);
+    if (this.resolveRun) this.selfDrain.hurry(STOP_GRACE_MS);
   }
 
   private dial(): void {
@@ -154,8 +152,6 @@ export class Worker {
         this.wasWelcomed = true;
         this.selfDrain.announce();
         this.health?.resume();
-        this.uploader.resume();
-        this.downloader.resume();
         reconciler.replace(message.attempts, message.later ?? [], this.helloSentAtMs);
         return this.reporter.resume(reconciler.all().flatMap(({ latest }) => latest ?? []));
       case 'change':
@@ -175,10 +171,8 @@ export class Worker {
         return this.ports.host.log.warn({ cause: message.message }, 'the gateway could not read a message');
       case 'probe':
         return this.reporter.sendView();
-      case 'logged':
-        return this.uploader.acknowledge(message.attempt, message.index);
-      case 'fetched':
-        return this.downloader.receive(message);
+      case 'tunnel':
+        return this.ports.machine.openTunnel(message);
       case 'heard':
         if (connection.welcomed && message.confirmedAtMs !== undefined)
           reconciler.confirm(message.confirmedAtMs);
@@ -191,12 +185,6 @@ export class Worker {
     if (!journal.fromAnotherBoot || this.wasWelcomed) return false;
     this.nameTakenAtMs ??= host.clock.elapsedMs();
     return host.clock.elapsedMs() - this.nameTakenAtMs < EARLIER_LIFE_MS;
-  }
-
-  private tick(): void {
-    this.reporter.sendView();
-    this.uploader.tick();
-    this.downloader.tick();
   }
 
   private attemptsChanged(holdingChanged: boolean): void {
@@ -223,8 +211,11 @@ export class Worker {
     this.reporter.stop();
     this.leases.stop();
     this.health?.stop();
-    // The ledger takes a goodbye as proof that every process is gone.
-    if (!this.reconciler.anyRunning) this.connection.send({ type: 'goodbye' });
+    this.uploader.stop();
+    for (const attempt of this.reconciler.all()) attempt.stopTransfers();
+    // The ledger takes a goodbye as proof that every process is gone, and gives up what the next start could deliver.
+    const mayDeliverLater = this.reconciler.anyUploading && !this.selfDrain.isPreempted;
+    if (!this.reconciler.anyRunning && !mayDeliverLater) this.connection.send({ type: 'goodbye' });
     this.connection.close();
     this.selfDrain.stop();
     this.resolveRun?.(failure);

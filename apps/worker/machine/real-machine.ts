@@ -1,6 +1,8 @@
 import { join } from 'node:path';
 import getPort from 'get-port';
+import type { Results, Tunnel } from '#contracts';
 import { type Cgroup, freeMemoryBytes } from '#domain/admission';
+import type { Host } from '#runtime';
 import type {
   JournalEntry,
   Launch,
@@ -10,14 +12,21 @@ import type {
   TaskProcess,
   Terms,
 } from '../core/index.js';
-import type { TaskEnvironment } from './environment.js';
+import type { ByteLink } from './byte-link.js';
+import { fetchExported, type TaskEnvironment } from './environment.js';
+import { feedInput } from './input.js';
 import type { Survivor } from './keeper/keeper.js';
 import { ProcessTree, type TreeContext } from './process-tree.js';
 import { readText } from './read-text.js';
 import type { TaskUsers } from './task-user.js';
+import { serveTunnel } from './tunnels.js';
 import type { Workdirs } from './workdirs.js';
 
+const PROGRESS_MS = 500;
+
 export interface MachineParts extends TreeContext {
+  host: Host;
+  link: ByteLink;
   /** The worker's own, whose limit bounds what is free. */
   cgroup?: Cgroup;
   workdirs: Workdirs;
@@ -28,6 +37,10 @@ export interface MachineParts extends TreeContext {
 }
 
 export class RealMachine implements Machine {
+  private readonly trees = new Map<string, ProcessTree>();
+  /** Submitters' environments, from their download to the start. They never touch the disk. */
+  private readonly exported = new Map<string, Record<string, string>>();
+
   constructor(private readonly parts: MachineParts) {}
 
   uptimeMs(): number {
@@ -42,16 +55,30 @@ export class RealMachine implements Machine {
     return getPort().catch(() => undefined);
   }
 
+  async fetch(launch: Launch, signal: AbortSignal): Promise<void> {
+    const { link, workdirs } = this.parts;
+    const [exported] = await Promise.all([
+      fetchExported(link.call, launch, signal),
+      launch.workdir && workdirs.fetch(launch, signal),
+    ]);
+    if (exported && !signal.aborted) this.exported.set(launch.attempt, exported);
+  }
+
   start(launch: Launch, terms: Terms, listener: ProcessListener): TaskProcess {
     const tree = new ProcessTree(this.parts, launch.attempt, launch.memoryBytes, terms, listener);
+    this.trees.set(launch.attempt, tree);
     this.launch(launch, tree).catch((error: Error) => tree.failToStart(error.message));
     return tree;
   }
 
   adopt(entry: JournalEntry, listener: ProcessListener): TaskProcess {
     const tree = new ProcessTree(this.parts, entry.attempt, entry.memoryBytes, entry, listener);
+    this.trees.set(entry.attempt, tree);
     // The listener is not called before this has returned.
-    queueMicrotask(() => tree.adopt(entry, this.parts.survivors.get(entry.attempt)));
+    queueMicrotask(() => {
+      tree.adopt(entry, this.parts.survivors.get(entry.attempt));
+      this.feed(entry.attempt, tree);
+    });
     return tree;
   }
 
@@ -59,18 +86,52 @@ export class RealMachine implements Machine {
     return this.parts.spool.read(attempt);
   }
 
+  releaseOutput(attempt: string, index: number): void {
+    this.parts.spool.release(attempt, index);
+  }
+
+  collect(
+    attempt: string,
+    signal: AbortSignal,
+    progressed: () => void,
+  ): Promise<Results | undefined> | undefined {
+    const { link, workdirs } = this.parts;
+    const results = workdirs.collect(attempt, signal);
+    if (!results) return undefined;
+    // Packing a large folder sends nothing for a while, and is progress all the same.
+    const timer = setInterval(() => link.isStalled || progressed(), PROGRESS_MS).unref();
+    return results.finally(() => clearInterval(timer));
+  }
+
+  openTunnel(tunnel: Tunnel): void {
+    const { link, host } = this.parts;
+    serveTunnel(link.call, tunnel, this.trees.get(tunnel.attempt), host.log);
+  }
+
   discard(attempt: string): void {
+    this.trees.delete(attempt);
+    this.exported.delete(attempt);
     this.parts.spool.discard(attempt);
     this.parts.workdirs.discard(attempt);
   }
 
   private async launch(launch: Launch, tree: ProcessTree): Promise<void> {
     const { users, workdirs, environment } = this.parts;
-    const { attempt, command, workdir } = launch;
+    const { attempt, command, workdir, outputFiles, stdin, pty } = launch;
+    const exported = this.exported.get(attempt);
+    this.exported.delete(attempt);
     const user = users.of(launch.project);
     const cwd = workdir
-      ? join(await workdirs.unpack(workdir, attempt, user), launch.cwd ?? '.')
+      ? join(await workdirs.unpack(launch, user), launch.cwd ?? '.')
       : (launch.cwd ?? environment.defaultCwd(user));
-    tree.start({ command, cwd, user, env: environment.of(launch, user, cwd) });
+    const port = launch.port ? await this.freePort() : undefined;
+    if (launch.port && port === undefined) throw new Error('the node has no free port for it');
+    const env = environment.of(launch, { user, cwd, exported, port });
+    tree.start({ command, cwd, user, env, outputFiles, stdin, pty, port });
+    if (stdin) this.feed(attempt, tree);
+  }
+
+  private feed(attempt: string, tree: ProcessTree): void {
+    void feedInput(this.parts.host, this.parts.link.call, attempt, tree);
   }
 }

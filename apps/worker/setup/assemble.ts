@@ -3,8 +3,9 @@ import { homedir, hostname } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { BerthError, name, parse } from '#contracts';
 import type { Host } from '#runtime';
-import { Worker } from '../core/index.js';
+import { Worker, type WorkerPorts } from '../core/index.js';
 import { bootClock } from '../machine/boot-clock.js';
+import { ByteLink } from '../machine/byte-link.js';
 import { TaskEnvironment } from '../machine/environment.js';
 import { FileJournal } from '../machine/file-journal.js';
 import { claimFolder } from '../machine/folder.js';
@@ -42,7 +43,9 @@ export async function assemble(
   const urls = gatewayUrls(options.join, options.allowPlaintext);
   const users = resolveTaskUsers(options.user, options.projectUser ?? {}, perl);
   const token = readToken(options.tokenFile, users.all);
-  const sockets = webSocketDialer(options.caFile === undefined ? undefined : readAuthority(options.caFile));
+  const ca = options.caFile === undefined ? undefined : readAuthority(options.caFile);
+  const sockets = webSocketDialer(ca);
+  const link = new ByteLink(host, { urls, token, ca });
   const declared = await readSlices(options.devices, node);
 
   const dir =
@@ -64,12 +67,12 @@ export async function assemble(
   const offer = await offerOf(options, { node, address, cgroup, declared, keeperPids }, log);
 
   const keepers = new KeeperPool(keeperFolder);
-  const workdirs = new Workdirs(folder, log, journaled);
+  const workdirs = new Workdirs({ folder, log, journaled, bytes: link.call, keepMs: options.keepResults });
   const spool = new Spool(folder.spool, journaled);
   const secretsDir = resolve(options.secretsDir ?? join(dir, 'secrets'));
   const environment = new TaskEnvironment({ secretsDir, passEnv: options.passEnv, users });
   const machine = new RealMachine({
-    ...{ lock: folder.lock, uptimeMs, orphanMs: options.orphanTimeout, survivors },
+    ...{ host, link, lock: folder.lock, uptimeMs, orphanMs: options.orphanTimeout, survivors },
     ...{ journal, cgroup, cgroups, keepers, spool, workdirs, environment, users },
   });
   const { healthCommand: line, healthInterval: intervalMs, healthTimeout: timeoutMs } = options;
@@ -82,8 +85,12 @@ export async function assemble(
     'starting',
   );
   const settings = { node, token, urls, offer, lock: folder.lock };
+  const dial: WorkerPorts['dial'] = (url, listener) => {
+    link.prefer(url);
+    return sockets.dial(url, listener);
+  };
   return {
-    worker: new Worker({ host, settings, dial: sockets.dial, journal, machine, archives: workdirs, health }),
+    worker: new Worker({ host, settings, dial, journal, machine, bytes: link.call, health }),
     async close() {
       health?.kill();
       journal.close();

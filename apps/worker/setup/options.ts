@@ -68,6 +68,7 @@ const schema = z.object({
   preemptionDeadline: durationMs,
   orphanTimeout: durationMs.optional(),
   unheardTimeout: durationMs,
+  keepResults: positiveDurationMs,
   healthCommand: text(8192).min(1).optional(),
   healthInterval: positiveDurationMs,
   healthTimeout: positiveDurationMs,
@@ -136,6 +137,11 @@ export function workerCommand(): Command {
       '--unheard-timeout <duration>',
       'how long a task stays paused, with its lease lapsed, before it is killed',
       '24h',
+    )
+    .option(
+      '--keep-results <duration>',
+      "how long a task's folder stays on this machine when its results cannot be stored",
+      '7d',
     )
     .option('--health-command <line>', 'a line for /bin/sh; while it fails, the node is quarantined')
     .option('--health-interval <duration>', 'the pause between runs of the health command', '1m')
