@@ -70,9 +70,12 @@ export class LedgerView {
     }
   }
 
+  /** A node is idle from when it is empty and keeps no results. That may lie ahead. */
   idleMs(node: string): number {
-    const nowMs = this.ports.host.clock.elapsedMs();
-    return nowMs - (this.emptySinceMs.get(node) ?? nowMs);
+    const { clock } = this.ports.host;
+    const nowMs = clock.elapsedMs();
+    const sinceKeepingMs = clock.now() - (this.cluster.nodes.get(node)?.keepsResultsUntilMs ?? -Infinity);
+    return Math.min(nowMs - (this.emptySinceMs.get(node) ?? nowMs), sinceKeepingMs);
   }
 
   private follow(): LedgerProgress {

@@ -64,8 +64,9 @@ export class InstanceReconciler {
   }
 
   private stepOf(instance: Instance): InstanceStep {
-    const node = nodeFactsOf(this.view.cluster, instance, this.listings.isGone(instance));
-    return nextStep(this.writer.fleet, instance, node, this.ports.host.clock.now());
+    const nowMs = this.ports.host.clock.now();
+    const node = nodeFactsOf(this.view.cluster, instance, this.listings.isGone(instance), nowMs);
+    return nextStep(this.writer.fleet, instance, node, nowMs);
   }
 
   /** Tries until the action is done, or is no longer the one that is due. */

@@ -20,7 +20,8 @@ export async function state(flags: SourceFlags & { at?: Moment }): Promise<void>
   const { cluster, time } = await stateAt(await sourceOf(flags), flags.at);
   const report = reportState(cluster);
   if (flags.json) return printJson({ time, ...report });
-  const { nodes, jobs, groups } = report;
+  const { nodes, jobs, attempts, groups } = report;
+  const released = attempts.filter((attempt) => attempt.released);
   const sections = [
     time ? `At position ${report.position}, ${time}` : 'Before the first event',
     !isDeepStrictEqual(report.rules, DEFAULT_RULES) && formatRules(report.rules),
@@ -39,6 +40,13 @@ export async function state(flags: SourceFlags & { at?: Moment }): Promise<void>
         RUNNING: (job) => job.tasks.running,
         WAITING: (job) => job.tasks.waiting,
         COMMAND: (job) => job.commandLine,
+      })),
+    released.length > 0 &&
+      (await formatTable(released, {
+        'RELEASED ATTEMPT': (attempt) => attempt.attempt,
+        JOB: (attempt) => attempt.job,
+        TASK: (attempt) => attempt.task,
+        NODE: (attempt) => attempt.node,
       })),
     groups.length > 0 &&
       (await formatTable(groups, {
@@ -64,7 +72,7 @@ const holderColumns: Columns<Holder> = {
   TASK: (holder) => holder.task,
   GROUP: (holder) => holder.group,
   BUNDLE: (holder) => holder.bundle,
-  RESOURCES: (holder) => formatDemand(holder.resources),
+  RESOURCES: (holder) => (holder.released ? 'none (released)' : formatDemand(holder.resources)),
   DEVICES: (holder) => holder.devices.map(formatGrant).join(', '),
 };
 

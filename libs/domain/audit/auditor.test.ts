@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { GENESIS, GPU_DRIVER, gpuSlice } from '#contracts';
 import { expect, it } from 'vitest';
+import { openTunnel } from '../cluster/index.js';
 import { TestLedger } from '../testing/index.js';
 import { Auditor } from './auditor.js';
 
@@ -154,6 +155,72 @@ it.each([
   const given = leased();
   expect(audit(given.events).violations).toEqual([]);
   const { position } = tamper(given);
+  expect(audit(given.events).violations[0]).toEqual({ position, message: expect.stringContaining(message) });
+});
+
+/** A lawful ledger in which half of a node and its GPU pass on at a release, and half of it after the end. */
+function released() {
+  const ledger = new TestLedger();
+  ledger.join('a', { gpus: ['A100'] });
+  const job = ledger.submit({ array: 4, cpu: 2 });
+  const [[first], [second]] = [ledger.start(job, 'a'), ledger.start(job, 'a')];
+  ledger.decide((context) => openTunnel(context, ledger.cluster.jobs.get(job), { task: 0, kind: 'exec' }));
+  ledger.release(first);
+  const [third] = ledger.start(job, 'a');
+  ledger.end(first, { exitCode: 0, results: { kept: { path: '/kept', forMs: 1000, cause: 'too large' } } });
+  ledger.end(second);
+  const [fourth] = ledger.start(job, 'a');
+  ledger.end(third);
+  ledger.release(fourth);
+  ledger.lose('a');
+  ledger.cancel(job);
+  ledger.wait(1000);
+  ledger.drain('a', { reason: 'idle' });
+  const of = (type) => ledger.events.filter((event) => event.type === type);
+  const placed = of('attempt.placed');
+  for (const at of [0, 2]) set(placed[at], { devices: [grant('gpu-0')] });
+  const insertAfter = ({ position }, event) => {
+    ledger.events.splice(position, 0, structuredClone(event));
+    return ledger.events[position];
+  };
+  return { events: ledger.events, placed, releases: of('attempt.released'), of, insertAfter };
+}
+
+it.each([
+  ['is given 6 cores of 4', ({ events, releases }) => drop(events, releases[0])],
+  [
+    'is given 5 cores of 4',
+    ({ placed }) => set(placed[3], { resources: { cpuMillis: 3000, memoryBytes: 0 } }),
+  ],
+  ['is given out more than once', ({ placed }) => set(placed[3], { devices: [grant('gpu-0')] })],
+  ['is placed while it is live', ({ placed }) => set(placed[2], { task: 0 })],
+  [
+    'attempt.released follows the release',
+    ({ releases, insertAfter }) => insertAfter(releases[0], releases[0]),
+  ],
+  ['is not live', ({ of, releases, insertAfter }) => insertAfter(of('attempt.ended')[0], releases[0])],
+  ['is not live', ({ of, insertAfter }) => insertAfter(of('attempt.ended')[0], of('tunnel.opened')[0])],
+  [
+    'tunnel.opened follows the release',
+    ({ of, releases, insertAfter }) => insertAfter(releases[0], of('tunnel.opened')[0]),
+  ],
+  ['as another than was placed', ({ of }) => set(of('tunnel.opened')[0], { node: 'b' })],
+  [
+    'is released while it may still run',
+    ({ events, of, releases, insertAfter }) => {
+      const late = insertAfter(of('node.died')[0], releases[1]);
+      drop(events, releases[1]);
+      return late;
+    },
+  ],
+  [
+    'while it keeps results',
+    ({ of }) => Object.assign(of('node.draining')[0], { time: of('node.died')[0].time }),
+  ],
+])('keeps its own books of releases and tunnels: %s, case %#', (message, tamper) => {
+  const given = released();
+  expect(audit(given.events).violations).toEqual([]);
+  const position = given.events.indexOf(tamper(given)) + 1;
   expect(audit(given.events).violations[0]).toEqual({ position, message: expect.stringContaining(message) });
 });
 

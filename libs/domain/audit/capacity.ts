@@ -9,6 +9,7 @@ interface Allocation {
   devices: readonly DeviceGrant[];
   /** For an attempt that runs inside one. */
   bundle?: Bundle;
+  isReleased?: boolean;
 }
 
 interface Bundle extends Allocation {
@@ -35,6 +36,7 @@ export class CapacityCheck extends Check {
     this.inventory.see(event);
     const { type, data } = event;
     if (type === 'attempt.placed') this.placeAttempt(data);
+    else if (type === 'attempt.released') this.releaseAttempt(data.attempt);
     else if (type === 'attempt.ended') this.endAttempt(data.attempt);
     else if (type === 'group.created')
       this.groups.set(data.group, { demands: data.bundles, placed: new Map() });
@@ -63,11 +65,24 @@ export class CapacityCheck extends Check {
     if (excess) this.report(`bundle ${index} of ${group} is given ${excess}`);
   }
 
+  private releaseAttempt(id: string): void {
+    const attempt = this.attempts.get(id);
+    if (!attempt || attempt.isReleased) return;
+    attempt.isReleased = true;
+    attempt.node.released++;
+    this.free(attempt);
+  }
+
   private endAttempt(id: string): void {
     const attempt = this.attempts.get(id);
     if (!attempt) return;
     this.attempts.delete(id);
     attempt.node.attempts--;
+    if (attempt.isReleased) attempt.node.released--;
+    else this.free(attempt);
+  }
+
+  private free(attempt: Allocation): void {
     attempt.bundle?.attempts.delete(attempt);
     this.count(attempt, -1);
   }

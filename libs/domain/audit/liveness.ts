@@ -7,7 +7,8 @@ function hasRoom(node: AuditedNode, demand: Demand): boolean {
     node.dead ||
     node.draining ||
     node.quarantined ||
-    node.attempts >= Math.min(node.offer.maxTasks, LIMITS.attemptsPerNode)
+    node.attempts - node.released >= node.offer.maxTasks ||
+    node.attempts >= LIMITS.attemptsPerNode
   )
     return false;
   if (demand.memoryBytes >= (node.withheldBytes ?? Infinity)) return false;
@@ -27,7 +28,7 @@ function hasRoom(node: AuditedNode, demand: Demand): boolean {
  * Only tasks whose fit the ledger alone decides are judged: no gang, group, device or memory that a view could veto.
  */
 export function unsettled(nodes: AuditedNode[], waiting: [string, AuditedJob][]): string[] {
-  const paused = nodes.filter((node) => node.paused && node.attempts === 0);
+  const paused = nodes.filter((node) => node.paused && node.attempts === node.released);
   const found = paused.map(({ name }) => `node ${name} is idle and paused`);
   for (const [id, job] of waiting) {
     const { spec } = job;

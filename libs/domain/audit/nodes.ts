@@ -39,9 +39,12 @@ export class AuditedNode {
   readonly quarantines = new Set<string>();
   readonly used = new ResourceUse();
   attempts = 0;
+  /** Those of the attempts that hold nothing any more. */
+  released = 0;
   /** Those of the attempts that outlast its death. */
   readonly lost = new Set<string>();
   bundles = 0;
+  keepsResultsUntilMs = 0;
 
   constructor(
     readonly name: string,
@@ -64,15 +67,16 @@ export class AuditedNode {
   }
 }
 
-/** Nothing is placed on a node that is dead, draining, quarantined or paused, and none is taken out as idle while it holds work. */
+/** Nothing is placed on a node that is dead, draining, quarantined or paused, and none is taken out as idle while it holds work or keeps results. */
 export class NodeCheck extends Check {
   readonly byName = new Map<string, AuditedNode>();
 
-  see({ type, data }: LedgerEvent): void {
+  see({ type, data, time }: LedgerEvent): void {
     if (type === 'node.registered') return this.register(data);
     if (type === 'attempt.lost') this.byName.get(data.node)?.lost.add(data.attempt);
     else if (type === 'attempt.found' || type === 'attempt.ended')
       this.byName.get(data.node)?.lost.delete(data.attempt);
+    if (type === 'attempt.ended') this.noteKept(data, time);
     if (!type.startsWith('node.') || !('node' in data)) return;
     const node = this.byName.get(data.node);
     if (!node) return;
@@ -89,6 +93,8 @@ export class NodeCheck extends Check {
     const isTakenAsIdle = type === 'node.retired' || (type === 'node.draining' && data.reason === 'idle');
     if (isTakenAsIdle && node.holdsWork)
       this.report(`node ${node.name} is taken out as idle while it holds work`);
+    if (type === 'node.draining' && isTakenAsIdle && Date.parse(time) < node.keepsResultsUntilMs)
+      this.report(`node ${node.name} is taken out as idle while it keeps results`);
   }
 
   /** The node that `what` is placed on. */
@@ -102,6 +108,12 @@ export class NodeCheck extends Check {
   checkCapacity({ name, used, offer }: AuditedNode): void {
     const excess = used.excess(offer.resources);
     if (excess) this.report(`node ${name} is given ${excess}`);
+  }
+
+  private noteKept({ node: name, results }: EventData<'attempt.ended'>, time: string): void {
+    const node = this.byName.get(name);
+    if (node && results?.kept)
+      node.keepsResultsUntilMs = Math.max(node.keepsResultsUntilMs, Date.parse(time) + results.kept.forMs);
   }
 
   private register({ node: name, offer }: EventData<'node.registered'>): void {

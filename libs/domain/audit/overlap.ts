@@ -40,6 +40,7 @@ export class OverlapCheck extends Check {
       if (type === 'attempt.cleared') lease.isCleared = true;
       else if (type === 'attempt.lost') lease.lostAtMs = Date.parse(time);
       else if (type === 'attempt.found') this.find(lease, data);
+      else if (type === 'attempt.released') this.release(lease, data);
       else if (type === 'attempt.ended') this.end(lease, data, time);
     }
   }
@@ -60,6 +61,14 @@ export class OverlapCheck extends Check {
     else if (worker !== lease.worker)
       this.report(`attempt ${attempt} is found by another worker than it ran under`);
     lease.lostAtMs = undefined;
+  }
+
+  /** A release is its own worker's word that its processes are gone, so any end may follow. */
+  private release(lease: Lease, { attempt, node }: EventData<'attempt.released'>): void {
+    const { worker, death } = this.nodes.get(node) ?? {};
+    if (worker !== lease.worker || death)
+      this.report(`attempt ${attempt} is released while it may still run`);
+    this.leases.delete(attempt);
   }
 
   private end(lease: Lease, ended: EventData<'attempt.ended'>, time: string): void {

@@ -1,4 +1,4 @@
-import type { EventData, LedgerEvent } from '#contracts';
+import type { EventData, EventType, LedgerEvent } from '#contracts';
 import { Check } from './check.js';
 import type { AuditedNode, NodeCheck } from './nodes.js';
 
@@ -6,6 +6,13 @@ import type { AuditedNode, NodeCheck } from './nodes.js';
 const STATE = { waiting: 0, live: 1, unsettled: 2, SUCCEEDED: 3, FAILED: 4, CANCELLED: 5 };
 const STATE_NAMES = ['waiting', 'live', 'over, with its gang unsettled', 'SUCCEEDED', 'FAILED', 'CANCELLED'];
 const STATE_AFTER = { ...STATE, REQUEUED: STATE.waiting };
+
+const NEED_PROCESSES = new Set<EventType>([
+  'attempt.started',
+  'attempt.stopping',
+  'attempt.released',
+  'tunnel.opened',
+]);
 
 export interface AuditedJob {
   spec: EventData<'job.submitted'>['spec'];
@@ -20,10 +27,11 @@ export function isKeptOff({ owner, excluded }: AuditedJob, node: AuditedNode): b
   return node.isClosedTo(owner) || !!excluded?.has(node.name);
 }
 
-/** A task has at most one live attempt, and one final outcome. */
+/** A task has at most one live attempt, and one final outcome. A released attempt has no processes to act on. */
 export class TaskCheck extends Check {
   private readonly jobs = new Map<string, AuditedJob>();
   private readonly live = new Map<string, EventData<'attempt.placed'>>();
+  private readonly released = new Set<string>();
 
   constructor(
     report: (message: string) => void,
@@ -55,7 +63,17 @@ export class TaskCheck extends Check {
         this.report(`gang ${data.job} is settled before all its members have ended`);
       job.tasks?.fill(STATE_AFTER[data.verdict.outcome]);
     } else if (type === 'job.ended') this.endJob(job, data);
-    else if (!this.live.has(data.attempt)) this.report(`attempt ${data.attempt} is not live`);
+    else this.followAttempt(type, data);
+  }
+
+  private followAttempt(type: EventType, { attempt, job, node }: EventData<'attempt.released'>): void {
+    const placed = this.live.get(attempt);
+    if (!placed) return this.report(`attempt ${attempt} is not live`);
+    if (placed.job !== job || placed.node !== node)
+      this.report(`${type} names attempt ${attempt} as another than was placed`);
+    if (this.released.has(attempt) && NEED_PROCESSES.has(type))
+      this.report(`${type} follows the release of attempt ${attempt}`);
+    if (type === 'attempt.released') this.released.add(attempt);
   }
 
   private place(job: AuditedJob, placed: EventData<'attempt.placed'>): void {
@@ -85,6 +103,7 @@ export class TaskCheck extends Check {
     if (placed.job !== ended.job || placed.task !== ended.task || placed.node !== ended.node)
       this.report(`attempt ${ended.attempt} ends as another than was placed`);
     this.live.delete(ended.attempt);
+    this.released.delete(ended.attempt);
     tasks[placed.task] = ended.verdict ? STATE_AFTER[ended.verdict.outcome] : STATE.unsettled;
   }
 

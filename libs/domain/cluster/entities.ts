@@ -166,6 +166,15 @@ export function isEmpty(node: Node): boolean {
   return node.attempts.size === 0 && node.bundles.size === 0;
 }
 
+export function keepsResults({ keepsResultsUntilMs = 0 }: Node, nowMs: number): boolean {
+  return nowMs < keepsResultsUntilMs;
+}
+
+/** Whether nothing is lost if the machine goes. */
+export function isIdle(node: Node, nowMs: number): boolean {
+  return isEmpty(node) && !keepsResults(node, nowMs);
+}
+
 /** How many of the node's attempts hold resources and a task slot. */
 export function runningOn(node: Node): number {
   return node.attempts.size - node.released;

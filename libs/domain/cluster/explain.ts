@@ -79,15 +79,20 @@ export function tellEnded(ended: EndedAttemptSummary): string {
   return `${titleOf(ended)} ${fateOf(ended)}: ${figures.filter(Boolean).join(', ')}.${verdict ? sequelOf(verdict) : ''}`;
 }
 
-function tellLost({ node, stopping }: LiveAttemptSummary, leftMs: number): string {
+function tellLost({ node, stopping, released }: LiveAttemptSummary, leftMs: number): string {
   const when = leftMs >= 1000 ? `, in ${formatDuration(leftMs - (leftMs % 1000))} at the earliest` : '';
+  const wayOut = `If the machine is gone, "berth retire ${node}" ends the wait.`;
+  if (released)
+    return `is over, but the node died before its output and results were stored: they arrive if the worker returns, and otherwise it is given up${when}. ${wayOut}`;
   const outlook = `it ${stopping ? 'is stopped' : 'goes on'} if the worker returns, and is given up once its lease has lapsed${when}`;
-  return `may still run, though the node is dead: ${outlook}. If the machine is gone, "berth retire ${node}" ends the wait.`;
+  return `may still run, though the node is dead: ${outlook}. ${wayOut}`;
 }
 
 export function tellAttempt(attempt: LiveAttemptSummary, nowMs: number): string {
   if (attempt.lapsesAtMs !== undefined)
     return `${titleOf(attempt)} ${tellLost(attempt, attempt.lapsesAtMs - nowMs)}`;
+  if (attempt.released)
+    return `${titleOf(attempt)} is over and holds nothing, but is still storing its output or results.`;
   if (attempt.stopping) return `${titleOf(attempt)} is being stopped (${attempt.stopping}).`;
   return `${titleOf(attempt)} is ${attempt.startedAtMs === undefined ? 'starting' : 'running'}.`;
 }

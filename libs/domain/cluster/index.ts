@@ -5,6 +5,7 @@ export * from './entities.js';
 export { evolve } from './evolve.js';
 export { timeOf } from './evolver.js';
 export * from './explain.js';
+export * from './explain-delivery.js';
 export { avoidedBy, probationFor } from './failures/record.js';
 export { createGroup, removeGroup } from './groups/commands.js';
 export * from './housekeeping.js';

@@ -39,12 +39,13 @@ const JOBS = [
   { atMostOnce: true, retries: 0 },
   { claims: ['x'] },
 ];
+const stored = { digest: 'a'.repeat(64), files: 1, bytes: 10 };
 const ENDINGS = [
-  { exitCode: 0 },
-  { exitCode: 1 },
-  { exitCode: 1 },
+  { exitCode: 0, outputBytes: 5 },
+  { exitCode: 1, results: { stored } },
+  { exitCode: 1, results: { kept: { path: '/kept', forMs: 1000, cause: 'too large' } } },
   { reason: 'OOM' },
-  { reason: 'STOPPED' },
+  { reason: 'STOPPED', results: { stored } },
   { reason: 'LOST' },
 ];
 
@@ -88,6 +89,12 @@ const moves = [
       ledger.report({ kind: 'started', attempt: id, startedAtMs: ledger.nowMs });
     }
   }),
+  (ledger, _, { attempt }) => attempt && ledger.release(attempt.id),
+  (ledger, _, { attempt }) =>
+    attempt &&
+    ledger.decide((context) =>
+      domain.openTunnel(context, attempt.job, { task: attempt.placed.task, kind: 'exec' }),
+    ),
   ...Array(5).fill((ledger, n, { attempt }) => attempt && ledger.end(attempt.id, pick(ENDINGS, n))),
   (ledger, n, { attempt }) =>
     attempt &&
@@ -180,5 +187,5 @@ it('keeps every chunk within a message, however scattered the outcomes of an arr
 });
 
 it('refuses a snapshot of another version', () => {
-  expect(() => restoreCluster(['[["head",1,7,"l1-t"]]'])).toThrow('the snapshot has version 1, not 3');
+  expect(() => restoreCluster(['[["head",1,7,"l1-t"]]'])).toThrow('the snapshot has version 1, not 4');
 });

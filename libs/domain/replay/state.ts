@@ -9,7 +9,7 @@ import type {
 } from '#contracts';
 import { describeGroup, summarizeAttempt, summarizeJob, summarizeNode } from '../cluster/index.js';
 import type { Cluster, Node } from '../cluster/index.js';
-import { resourcesOf } from '../fit/index.js';
+import { nothingUsed, resourcesOf } from '../fit/index.js';
 
 export interface StateReport {
   position: number;
@@ -53,6 +53,8 @@ export interface Holder {
   bundle?: number;
   resources: Resources;
   devices: DeviceGrant[];
+  /** It holds nothing any more, and is storing its output or results. */
+  released?: true;
 }
 
 /** Every bundle and attempt on the node, or those that hold some of one of its GPUs. */
@@ -61,9 +63,12 @@ export function holdersOf(node: Node, gpuIndex?: number): Holder[] {
     const { owner, project, name } = group;
     return { kind: 'bundle', owner, project, group: name, bundle, resources: resourcesOf(demand), devices };
   });
-  const attempts = [...node.attempts].map(({ job: { owner }, placed }): Holder => {
+  const attempts = [...node.attempts].map(({ job: { owner }, placed, released }): Holder => {
     const { project, job, task, attempt, group, bundle, resources, devices = [] } = placed;
-    return { kind: 'attempt', owner, project, job, task, attempt, group, bundle, resources, devices };
+    const held = released
+      ? { resources: nothingUsed(), devices: [], released: true as const }
+      : { resources, devices };
+    return { kind: 'attempt', owner, project, job, task, attempt, group, bundle, ...held };
   });
   return [...bundles, ...attempts].filter(
     ({ devices }) => gpuIndex === undefined || devices.some((grant) => grant.gpuIndex === gpuIndex),

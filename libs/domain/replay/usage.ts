@@ -62,9 +62,14 @@ export class UsageMeter {
 
   /** By name. What is still held counts until `nowMs`. */
   finish(nowMs: number): [string, Usage][] {
-    for (const { placed, job, placedAtMs, startedAtMs } of this.cluster.attempts.values())
+    for (const { placed, job, placedAtMs, startedAtMs, released } of this.cluster.attempts.values())
       if (startedAtMs !== undefined)
-        this.add('attempt', { ...placed, owner: job.owner }, Math.max(placedAtMs, startedAtMs), nowMs);
+        this.add(
+          'attempt',
+          { ...placed, owner: job.owner },
+          Math.max(placedAtMs, startedAtMs),
+          released?.atMs ?? nowMs,
+        );
     for (const bundle of this.reservations.keys()) this.endReservation(bundle, nowMs);
     return [...this.totals].sort(([a], [b]) => (a < b ? -1 : 1));
   }

@@ -1,6 +1,6 @@
 // What an instance needs next, from its request to its end, and what follows when a step fails.
 import type { Drain, NodeState, ScalingFact } from '#contracts';
-import { isEmpty, nodeStateOf, type Cluster } from '../cluster/index.js';
+import { isIdle, nodeStateOf, type Cluster } from '../cluster/index.js';
 import { about, type Fleet, type Instance } from './fleet.js';
 
 const LAUNCH_TRIES = 3;
@@ -12,6 +12,7 @@ const LONGEST_PAUSE_MS = 600_000;
 export interface NodeFacts {
   state: NodeState;
   drain?: Drain;
+  /** Attempts, bundles, or results that it keeps. */
   holdsWork: boolean;
   /** Its provider has given its word that the machine has ended. */
   gone?: boolean;
@@ -22,7 +23,7 @@ export type InstanceStep =
   | { do: 'record'; fact: ScalingFact }
   | { do: 'launch' }
   | { do: 'drain' }
-  /** Its node is dead, and its tasks may still run. Ask the provider about the machine, and wait. */
+  /** Its node is dead, and its tasks may still run or it keeps results. Ask the provider about the machine, and wait. */
   | { do: 'inquire' }
   /** Retire the node and revoke its token. Only that leads to `instance.terminating`. */
   | { do: 'dismiss'; reason: string; machineGone?: boolean }
@@ -30,9 +31,14 @@ export type InstanceStep =
 
 const WAIT: InstanceStep = { do: 'wait' };
 
-export function nodeFactsOf(cluster: Cluster, { id }: Instance, gone: boolean): NodeFacts | undefined {
+export function nodeFactsOf(
+  cluster: Cluster,
+  { id }: Instance,
+  gone: boolean,
+  nowMs: number,
+): NodeFacts | undefined {
   const node = cluster.nodes.get(id);
-  return node && { state: nodeStateOf(node), drain: node.drain, holdsWork: !isEmpty(node), gone };
+  return node && { state: nodeStateOf(node), drain: node.drain, holdsWork: !isIdle(node, nowMs), gone };
 }
 
 function doubled(firstMs: number, times: number): number {

@@ -8,6 +8,7 @@ export function scaleDown(
   fleet: Fleet,
   /** Nodes that pending work counts on, such as the early ones of a gang. */
   needed: ReadonlySet<string>,
+  /** Negative while the node keeps results. */
   idleMs: (node: string) => number,
 ): { facts: ScalingFact[]; waitMs: number } {
   const serving = [...fleet.instances.values()].filter((instance) => isServing(cluster, instance));

@@ -18,6 +18,25 @@ const claim = (count: number) => [
 ];
 
 describe('tasks', () => {
+  it.each([
+    ['cores', { cpu: 4 }, {}],
+    ['a GPU', { gpu: 1 }, { gpus: ['A100'] }],
+    ['a claimed device', { claims: claim(1) }, { gpus: ['A100'] }],
+    ['a task slot', {}, { maxTasks: 1 }],
+    ['a share of a bundle', { group: 'g' }, {}],
+  ])('get %s at the release of an attempt, and no more at its end', (_, demand, shape) => {
+    rig.join('a', shape);
+    if ('group' in demand) rig.createGroup({ name: 'g', bundles: [{ cpu: 1 }] });
+    const job = rig.submit({ array: 3, ...demand });
+    rig.run();
+    const [first] = rig.attemptsOf(job);
+    rig.release(first!.id);
+    expect(rig.run()).toBe(1);
+    rig.end(first!.id);
+    expect(rig.run()).toBe(0);
+    expect(rig.attemptsOf(job)).toHaveLength(1);
+  });
+
   it('go by priority and then by age, across shapes', () => {
     const jobs = [{ cpu: 1 }, { cpu: 0.9 }, { cpu: 0.8, priority: 5 }, { cpu: 1 }].map((job) =>
       rig.submit(job),

@@ -228,6 +228,10 @@ export class TestLedger {
     });
   }
 
+  release(attempt: string): void {
+    this.report({ kind: 'released', attempt });
+  }
+
   /** With code 0, unless the ending says otherwise. */
   end(attempt: string, ending: Partial<Extract<AttemptReport, { kind: 'ended' }>> = { exitCode: 0 }): void {
     this.report({ kind: 'ended', attempt, reason: 'EXITED', ...ending });

@@ -5,9 +5,12 @@ import {
   summarizeGroup,
   summarizeJob,
   tellAttempt,
+  tellDelivery,
   tellEnded,
+  tellGaps,
   tellGroup,
   tellJob,
+  tellUnstored,
 } from '#domain/cluster';
 import type { Call, Handlers } from '../call.js';
 import { liveGroup } from './groups.js';
@@ -15,6 +18,8 @@ import { liveJob } from './jobs.js';
 import { first } from '../paging.js';
 
 const SHOWN_ATTEMPTS = 10;
+/** How far back the attempts whose output or results were not stored are looked for. */
+const SEARCHED_ATTEMPTS = 1000;
 const PROSPECTS = {
   fits: 'It fits, and is about to be placed',
   wait: 'It must wait',
@@ -37,13 +42,21 @@ async function explainWait(call: Call, explanation: Explanation, name: string): 
 }
 
 async function explainJob(call: Call, job: JobSummary, live: string[]): Promise<Explanation> {
-  const ended = await call.term.readModel.attempts({
-    key: job.id,
-    before: call.position + 1,
-    order: 'newest',
-    limit: SHOWN_ATTEMPTS + 1,
-  });
-  const details = [...ended.slice(0, SHOWN_ATTEMPTS).reverse().map(tellEnded), ...live];
+  const { readModel, ports } = call.term;
+  const { keptTasks, lostResultTasks, lostOutputBytes } = job.delivery ?? {};
+  const limit = keptTasks || lostResultTasks || lostOutputBytes ? SEARCHED_ATTEMPTS : SHOWN_ATTEMPTS + 1;
+  const [ended, gaps] = await Promise.all([
+    readModel.attempts({ key: job.id, before: call.position + 1, order: 'newest', limit }),
+    ports.stored.gaps(job.id),
+  ]);
+  const unstored = ended.flatMap((attempt) => tellUnstored(attempt, ports.host.clock.now()));
+  const details = [
+    ...ended.slice(0, SHOWN_ATTEMPTS).reverse().map(tellEnded),
+    ...live,
+    ...tellGaps(gaps, SHOWN_ATTEMPTS),
+    ...unstored.slice(0, SHOWN_ATTEMPTS).reverse(),
+    ...tellDelivery(job),
+  ];
   if (ended.length > SHOWN_ATTEMPTS) details.unshift('Earlier attempts are left out.');
   const explanation: Explanation = { kind: 'job', state: job.state, summary: tellJob(job), details };
   return job.tasks.waiting > 0 ? explainWait(call, explanation, job.id) : explanation;

@@ -36,8 +36,8 @@ function doesWellElsewhere({ strikes: all, attemptsByOwner }: Cluster, strikes: 
   const beforeMs = strikes.at(-1)?.placedAtMs ?? 0;
   for (const owner of new Set(strikes.map((strike) => strike.owner))) {
     if ((all.byOwner.get(owner)?.succeededAt ?? 0) > sincePosition) return true;
-    for (const { node, startedAtMs = Infinity, lost } of attemptsByOwner.get(owner) ?? [])
-      if (startedAtMs < beforeMs && !lost && all.of(owner, node.name).length === 0) return true;
+    for (const { node, startedAtMs = Infinity, lost, released } of attemptsByOwner.get(owner) ?? [])
+      if (startedAtMs < beforeMs && !lost && !released && all.of(owner, node.name).length === 0) return true;
   }
   return false;
 }
@@ -131,7 +131,8 @@ export function* enforceQuarantines({ cluster, nowMs }: Context, node: Node): De
   if (!due) return;
   const probe = due.probe && cluster.attempts.get(due.probe.attempt);
   if (due.probation) yield* lift(node, due, 'expired');
-  else if (probe?.startedAtMs !== undefined && !probe.lost) yield* passProbe(node, probe.id);
+  else if (probe?.startedAtMs !== undefined && !probe.lost && !probe.released)
+    yield* passProbe(node, probe.id);
   else {
     const { reason, owner } = due;
     yield { type: 'node.probation', data: { node: node.name, reason, owner, untilMs: nowMs + PROBATION_MS } };

@@ -1,7 +1,7 @@
 import { didYouMean, type Checked, type Drain, type DrainReason } from '#contracts';
 import type { Cluster } from '../cluster.js';
 import { reject, type Context, type Decision } from '../decision.js';
-import { isEmpty, type Job, type Node } from '../entities.js';
+import { isEmpty, keepsResults, type Job, type Node } from '../entities.js';
 import { liftQuarantines } from '../failures/quarantine.js';
 import { groupsOn, moveOffDraining } from '../groups/reschedule.js';
 import { graceOf, stopAttempts } from '../jobs/end.js';
@@ -58,11 +58,18 @@ function sooner(node: Node, terms: Omit<Drain, 'reason'>): Omit<Drain, 'reason'>
   return { deadlineAtMs: node.drain.deadlineAtMs, graceMs: node.drain.graceMs };
 }
 
+function refuseIfKeeping({ nowMs }: Context, node: Node): void {
+  if (!keepsResults(node, nowMs)) return;
+  const until = new Date(node.keepsResultsUntilMs ?? nowMs).toISOString();
+  reject('node-busy', `${node.name} keeps results that could not be stored, until ${until}`);
+}
+
 export function* drainNode(context: Context, command: Checked<'node.drain'>): Decision {
   const node = nodeNamed(context.cluster, command.node);
   if (node.life === 'retired') reject('node-retired', `${node.name} is retired`);
   if (command.reason === 'idle') {
     if (!isEmpty(node)) reject('node-busy', `${node.name} holds work`);
+    refuseIfKeeping(context, node);
     if (node.drain && node.drain.reason !== 'idle')
       reject('node-draining', `${node.name} is already draining for ${node.drain.reason}`);
   }
@@ -96,8 +103,8 @@ export function* undrainNode({ cluster }: Context, name: string, only?: DrainRea
 }
 
 /**
- * Whoever retires a dead node vouches that nothing runs there, unless they do so only `ifEmpty`. Its tokens go with
- * it, so that it stays out after its name is forgotten.
+ * Whoever retires a dead node vouches that nothing runs there, and gives up the results that it keeps, unless they
+ * do so only `ifEmpty`. Its tokens go with it, so that it stays out after its name is forgotten.
  */
 export function* retireNode(context: Context, name: string, ifEmpty = false): Decision {
   const { cluster } = context;
@@ -106,6 +113,7 @@ export function* retireNode(context: Context, name: string, ifEmpty = false): De
   if (node.life === 'alive' && !node.drain) reject('node-busy', `${name} takes work; drain it first`);
   if (!isEmpty(node) && node.life === 'alive') reject('node-busy', `${name} still holds work`);
   if (!isEmpty(node) && ifEmpty) reject('node-busy', `${name} is dead, but its tasks may still run`);
+  if (ifEmpty) refuseIfKeeping(context, node);
   for (const attempt of node.attempts)
     yield* giveUp(context, [attempt], 'retired', attempt.lost?.position ?? 0);
   yield { type: 'node.retired', data: { node: name } };

@@ -79,7 +79,11 @@ export function pendingOf(cluster: Cluster, owner: Job | Group): Pending[] {
 /** What would wait if these nodes were lost. Of a gang, only the members on them would need new room. */
 export function pendingWithout(cluster: Cluster, owner: Job | Group, lost: ReadonlySet<string>): Pending[] {
   if (!isJob(owner)) return pendingOfGroup(cluster, owner, lost);
-  const attempts = owner.cancelPosition === undefined ? [...owner.attempts] : [];
+  // One that was released unasked has most likely finished.
+  const attempts =
+    owner.cancelPosition === undefined
+      ? [...owner.attempts].filter(({ released, stopping }) => !released || stopping)
+      : [];
   const demands = attempts.flatMap(({ node, placed }) =>
     lost.has(node.name) ? owner.tasks.demandOf(placed.task) : [],
   );

@@ -9,7 +9,7 @@
  * the plan is made again with every gang and group on its own. Nothing is kept from one plan to the next but a
  * cache, so a new leader plans as the old one would have.
  */
-import { nodeInfoOf, nodeStateOf, type Pending } from '../../cluster/index.js';
+import { nodeInfoOf, nodeStateOf, runningOn, type Pending } from '../../cluster/index.js';
 import {
   demandKey,
   nodeList,
@@ -190,7 +190,7 @@ function presentNodes({ cluster, fleet }: ScalingContext): NodeInfo[] {
     .filter((node) => nodeStateOf(node) === 'ALIVE' && !fleet.instances.get(node.name)?.drain)
     .map((node) => ({
       ...nodeInfoOf(cluster.devices, node),
-      paused: node.pause?.reason === 'load' && node.attempts.size > 0,
+      paused: node.pause?.reason === 'load' && runningOn(node) > 0,
     }));
 }
 
