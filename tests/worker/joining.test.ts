@@ -1,5 +1,4 @@
 import { execFileSync } from 'node:child_process';
-import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -22,10 +21,7 @@ function write(name: string, text: string, mode = 0o644) {
 
 function ship(files: Record<string, string>) {
   for (const [name, text] of Object.entries(files)) write(`project/${name}`, text, 0o755);
-  const archive = execFileSync('tar', ['-czC', join(gateway.dir, 'project'), '.']);
-  const digest = createHash('sha256').update(archive).digest('hex');
-  gateway.archives.set(digest, archive);
-  return digest;
+  return gateway.bytes.addFile(execFileSync('tar', ['-czC', join(gateway.dir, 'project'), '.']));
 }
 
 describe('the offer', () => {
@@ -158,7 +154,7 @@ describe('a shipped folder', () => {
       });
     await until(() => readdirSync(join(gateway.dir, 'worker/work')).length === 0);
 
-    gateway.archives.set('a'.repeat(64), gateway.archives.get(workdir)!);
+    gateway.bytes.files.set('a'.repeat(64), gateway.bytes.files.get(workdir)!);
     expect((await gateway.run(['true'], { workdir: 'a'.repeat(64) })).message).toContain(
       'does not match its digest',
     );

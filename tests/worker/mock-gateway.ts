@@ -10,7 +10,7 @@ import {
   rmSync,
   writeFileSync,
 } from 'node:fs';
-import { createServer } from 'node:http';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { createServer as createTlsServer, type ServerOptions } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { tmpdir, uptime } from 'node:os';
@@ -22,14 +22,14 @@ import {
   type AttemptReport,
   type GatewayMessage,
   type Hello,
-  type LogChunk,
+  type OutputStream,
   type WorkerMessage,
   workerMessage,
 } from '#contracts';
+import { MockBytes } from './mock-bytes.js';
 
 export const WORKER_MAIN = join(import.meta.dirname, '../../dist/apps/worker/main.js');
 const PATIENCE_MS = Number(process.env.BERTH_TEST_PATIENCE_MS ?? 60_000);
-const FETCH_BYTES = 4096;
 
 export type Task = Partial<Assignment> & { memoryBytes?: number };
 export type Outcome = Extract<AttemptReport, { kind: 'ended' }> & { stdout: string; stderr: string };
@@ -101,7 +101,6 @@ export const uptimeMs = (): number => Math.round(uptime() * 1000);
 export class MockGateway {
   readonly dir = mkdtempSync(join(tmpdir(), 'berth-worker-'));
   readonly messages: WorkerMessage[] = [];
-  readonly archives = new Map<string, Buffer>();
   readonly reports = new Map<string, AttemptReport>();
   /** While set, every connection is cut at once. */
   down = false;
@@ -113,7 +112,7 @@ export class MockGateway {
   stdout = '';
   stderr = '';
   private readonly desired = new Map<string, Assignment>();
-  private readonly chunks = new Map<string, LogChunk[]>();
+  readonly bytes = new MockBytes(this.desired);
   private readonly server;
   private socket: WebSocket | undefined;
   private position = 0;
@@ -122,6 +121,10 @@ export class MockGateway {
     chmodSync(this.dir, 0o755);
     writeFileSync(join(this.dir, 'token'), 'worker-token\n', { mode: 0o600 });
     this.server = (tls ? createTlsServer(tls) : createServer()).listen(0, '127.0.0.1');
+    this.server.on('request', (request: IncomingMessage, response: ServerResponse) => {
+      if (this.down) request.destroy();
+      else void this.bytes.serve(request, response);
+    });
     new WebSocketServer({ server: this.server }).on('connection', (socket) => {
       socket.on('error', () => undefined);
       if (this.down) return socket.terminate();
@@ -211,9 +214,8 @@ export class MockGateway {
     if (this.desired.delete(attempt)) this.change([], [attempt]);
   }
 
-  output(attempt: string, stream: LogChunk['stream'] = 'stdout'): string {
-    const chunks = this.chunks.get(attempt)?.filter((chunk) => chunk.stream === stream) ?? [];
-    return Buffer.concat(chunks.map(({ data }) => Buffer.from(data, 'base64'))).toString();
+  output(attempt: string, stream: OutputStream = 'stdout'): string {
+    return this.bytes.output(attempt, stream).toString();
   }
 
   async outcome(attempt: string): Promise<Outcome> {
@@ -245,7 +247,7 @@ export class MockGateway {
   }
 
   private receive(socket: WebSocket, message: WorkerMessage): void {
-    if (message.type !== 'log') this.messages.push(message);
+    this.messages.push(message);
     if (message.type === 'hello') {
       this.socket = socket;
       this.send({
@@ -261,18 +263,6 @@ export class MockGateway {
         this.reports.set(report.attempt, report);
         if (report.kind === 'ended' || report.kind === 'declined') this.remove(report.attempt);
       }
-    } else if (message.type === 'log') {
-      const chunks = this.chunks.get(message.attempt) ?? [];
-      this.chunks.set(message.attempt, chunks);
-      // Output that comes after the end is of no use to whoever waited for the end.
-      if (this.reports.get(message.attempt)?.kind !== 'ended') chunks[message.index] ??= message;
-      this.send({ type: 'logged', attempt: message.attempt, index: message.index });
-    } else if (message.type === 'fetch') {
-      const { attempt, offset } = message;
-      const digest = this.desired.get(attempt)?.workdir ?? '';
-      const archive = this.archives.get(digest);
-      const data = archive?.toString('base64', offset, offset + FETCH_BYTES) ?? '';
-      this.send({ type: 'fetched', attempt, digest, offset, data, totalBytes: archive?.length });
     }
   }
 }

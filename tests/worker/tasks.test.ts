@@ -2,7 +2,6 @@ import { randomInt } from 'node:crypto';
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { LIMITS } from '#contracts';
 import { MockGateway, processesWith, until } from './mock-gateway.js';
 
 const MIB = 2 ** 20;
@@ -194,18 +193,6 @@ describe('sampled memory', () => {
 });
 
 describe('output', () => {
-  it('is whole up to the limit', async () => {
-    const { stdout, stderr } = await gateway.run(sh(`yes | head -c ${LIMITS.logBytes}`));
-    expect([stdout.length, stderr]).toEqual([LIMITS.logBytes, '']);
-  });
-
-  it('keeps its head and tail past the limit, and says how much is missing', async () => {
-    const { stdout, stderr } = await gateway.run(sh(`echo first; yes | head -c ${100 * MIB}; echo last`));
-    expect([stdout.slice(0, 6), stdout.slice(-5)]).toEqual(['first\n', 'last\n']);
-    expect(stdout.length + stderr.length).toBeLessThanOrEqual(LIMITS.logBytes);
-    expect(stderr).toContain(`[berth: ${100 * MIB + 11 - stdout.length} bytes of output omitted]`);
-  });
-
   it('keeps each stream in order when they alternate', async () => {
     const { stdout, stderr } = await gateway.run(sh('for i in $(seq 3000); do echo $i; echo $i >&2; done'));
     const lines = Array.from({ length: 3000 }, (_, index) => `${index + 1}\n`).join('');

@@ -126,7 +126,7 @@ export class RealMachine implements Machine {
       : (launch.cwd ?? environment.defaultCwd(user));
     const port = launch.port ? await this.freePort() : undefined;
     if (launch.port && port === undefined) throw new Error('the node has no free port for it');
-    const env = environment.of(launch, { user, cwd, exported, port });
+    const env = await environment.of(launch, { user, cwd, exported, port });
     tree.start({ command, cwd, user, env, outputFiles, stdin, pty, port });
     if (stdin) this.feed(attempt, tree);
   }
