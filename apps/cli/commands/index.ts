@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { register as apply } from './apply.js';
+import { register as attach } from './attach.js';
 import { register as audit } from './audit.js';
 import { register as cancel } from './cancel.js';
 import { register as dashboard } from './dashboard.js';
@@ -9,6 +10,8 @@ import { register as down } from './down.js';
 import { register as devices } from './devices.js';
 import { register as drain } from './drain.js';
 import { register as events } from './events.js';
+import { register as exec } from './exec.js';
+import { register as forward } from './forward.js';
 import { register as group } from './group.js';
 import { register as jobs } from './jobs.js';
 import { register as logs } from './logs.js';
@@ -39,6 +42,9 @@ export const registrations: ((program: Command) => void)[] = [
   wait,
   cancel,
   logs,
+  attach,
+  exec,
+  forward,
   jobs,
   why,
   apply,

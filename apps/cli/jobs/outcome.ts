@@ -4,8 +4,8 @@ import { EXIT } from '../output/errors.js';
 
 /** As `timeout` and shells have them. */
 const TIMED_OUT = 124;
-const CANNOT_EXECUTE = 126;
-const NOT_FOUND = 127;
+export const CANNOT_EXECUTE = 126;
+export const NOT_FOUND = 127;
 
 export function signalExitCode(signal: string): number {
   return 128 + (own<number>(constants.signals, signal) ?? 0);

@@ -27,9 +27,16 @@ export function print(text: string): Promise<void> {
   return write(process.stdout, plainLines(text));
 }
 
+let noteLineEnd = '\n';
+
+/** A terminal in raw mode does not return to the left margin by itself. */
+export function endNotesWith(lineEnd: '\n' | '\r\n'): void {
+  noteLineEnd = lineEnd;
+}
+
 /** A remark on standard error, which scripts do not read. */
 export function note(text: string): void {
-  process.stderr.write(plainLines(`berth: ${text}`));
+  process.stderr.write(plainLines(`berth: ${text}`).replaceAll('\n', noteLineEnd));
 }
 
 export function printJson(value: unknown): Promise<void> {

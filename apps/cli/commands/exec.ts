@@ -1,0 +1,39 @@
+import { isatty } from 'node:tty';
+import type { Command } from 'commander';
+import { BerthError } from '#contracts';
+import { connect } from '../connect.js';
+import { count, jobId } from '../flags.js';
+import { examples } from '../help.js';
+import { exec } from '../tunnels/exec.js';
+
+export function register(program: Command): void {
+  program
+    .command('exec')
+    .summary('Run a command beside a running task')
+    .description(
+      'Run a command beside a running task, in its limits, folder and environment, and exit with its code. ' +
+        'If you leave, the command is hung up and the task goes on.',
+    )
+    .usage('[options] <id> -- <command...>')
+    .argument('<id>', 'a job id', jobId)
+    .argument('<command...>', 'the program and its arguments')
+    .option('--task <index>', 'which task of several, counted from 0', count)
+    .option('--pty', 'give it a terminal (default: when all three of our streams are one)')
+    .option('--no-pty', 'never do that')
+    .option('--no-stdin', 'give it empty input, and leave ours unread')
+    .addHelpText(
+      'after',
+      examples(
+        'berth exec $id -- bash',
+        'berth exec $id --task 3 -- nvidia-smi',
+        'berth exec $id -- tar c checkpoints > checkpoints.tar',
+      ),
+    )
+    .action(
+      async (job: string, command: string[], flags: { task?: number; pty?: boolean; stdin: boolean }) => {
+        if (command[0] === '') throw new BerthError('invalid', 'command: must name a program');
+        const { task, stdin, pty = stdin && [0, 1, 2].every(isatty) } = flags;
+        process.exitCode = await exec(await connect(), { job, task, command, pty, stdin });
+      },
+    );
+}

@@ -1,0 +1,28 @@
+import type { Command } from 'commander';
+import { connect } from '../connect.js';
+import { count, jobId } from '../flags.js';
+import { examples } from '../help.js';
+import { forward, parsePorts } from '../tunnels/forward.js';
+
+export function register(program: Command): void {
+  program
+    .command('forward')
+    .summary("Reach a running task's port from here")
+    .description(
+      "Listen on loopback, print the address, and carry each connection to a port on a running task's node, until the job ends.",
+    )
+    .argument('<id>', 'a job id', jobId)
+    .argument(
+      '[ports]',
+      'LOCAL:REMOTE, or one port for both. LOCAL may be 0, for any free port. REMOTE may be "task", for the port that "run --port" gave the task (default: 0:task)',
+    )
+    .option('--task <index>', 'which task of several, counted from 0', count)
+    .addHelpText(
+      'after',
+      examples('berth forward $id 8888:task', 'berth forward $id 6006', 'berth forward $id --task 0 0:8080'),
+    )
+    .action(async (job: string, typed: string | undefined, { task }: { task?: number }) => {
+      const ports = parsePorts(typed);
+      await forward(await connect(), { job, task, ...ports });
+    });
+}

@@ -1,0 +1,44 @@
+import { hasEnded, type BerthClient, type LogChunk, type LogPage } from '#client';
+import { BerthError } from '#contracts';
+import { describeOutcome, exitCodeOf } from '../jobs/outcome.js';
+import { printLogs } from '../jobs/print-logs.js';
+import { ProgressLine } from '../jobs/progress-line.js';
+import { watch } from '../jobs/watch.js';
+import { note } from '../output/print.js';
+import { holdTerminal } from './terminal.js';
+
+const RECENT = { tail: 200, tailBytes: 128 * 1024 };
+
+/** What a terminal answers: its kind, its cursor, its size, its modes, its colours and its capabilities. */
+const QUERIES =
+  // eslint-disable-next-line no-control-regex
+  /\x1b\[(?:[>=]?0?c|\??\d+n|\??\d+\$p|>0?q|\?u|\?\d+m|(?:1[1345689]|2[01])t)|\x1b\][\d;]+(?:[a-z]*;)?\?(?:\x07|\x1b\\)|\x1bP[+$]q[^\x1b]*\x1b\\/g;
+
+/** Old output, without the questions in it. A terminal would answer them again, and the task would get that as keys. */
+export function withoutQueries(output: Uint8Array): Buffer {
+  return Buffer.from(Buffer.from(output).toString('latin1').replace(QUERIES, ''), 'latin1');
+}
+
+/** Takes the terminal of a job that has one, and gives the job's exit code. */
+export async function reattach(client: BerthClient, id: string): Promise<number> {
+  const known = await client.query('job.get', { job: id });
+  if (!known.spec.pty)
+    throw new BerthError(
+      'no-terminal',
+      `${id} was not run with --pty; "berth logs --follow ${id}" shows its output, and "berth exec ${id} -- bash" opens a shell beside it`,
+    );
+  const terminal = hasEnded(known) ? undefined : holdTerminal(client, id, { passesEnd: false });
+  async function* chunks(): AsyncGenerator<LogChunk> {
+    let isOld = true;
+    for await (const page of client.logPages(id, { ...RECENT, follow: true }) as AsyncIterable<LogPage>) {
+      for (const chunk of page.chunks) yield isOld ? { ...chunk, data: withoutQueries(chunk.data) } : chunk;
+      isOld = false;
+    }
+  }
+  const [job] = await Promise.all([
+    watch(client, id, new ProgressLine()),
+    printLogs(chunks(), { interleaved: false }),
+  ]).finally(() => terminal?.release());
+  if (job.state !== 'SUCCEEDED') note(describeOutcome(job));
+  return exitCodeOf(job);
+}
