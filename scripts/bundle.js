@@ -22,11 +22,20 @@ const keepLocations = {
   },
 };
 
+/** The front of gcs takes a few plain modules from libraries whose others would bring Nest and TypeORM with them. */
+const dropUnused = {
+  name: 'drop-unused',
+  transform: {
+    filter: { id: /\/dist\/libs\/(bus|event-store|service)\// },
+    handler: () => ({ moduleSideEffects: false }),
+  },
+};
+
 await build({
   configFile: false,
   root,
   logLevel: 'error',
-  plugins: [keepLocations],
+  plugins: [keepLocations, dropUnused],
   ssr: { noExternal: true },
   build: {
     ssr: true,
@@ -35,7 +44,10 @@ await build({
     reportCompressedSize: false,
     license: { fileName: 'licenses.md' },
     rolldownOptions: {
-      input: Object.fromEntries(PROGRAMS.map((name) => [name, join(root, `dist/apps/${name}/main.js`)])),
+      input: {
+        ...Object.fromEntries(PROGRAMS.map((name) => [name, join(root, `dist/apps/${name}/main.js`)])),
+        'gcs-front': join(root, 'dist/apps/gcs/front/main.js'),
+      },
       external: (id) => OPTIONAL.has(id),
       output: {
         chunkFileNames: '[name]-[hash].js',

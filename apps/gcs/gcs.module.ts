@@ -1,11 +1,5 @@
-import {
-  Inject,
-  Module,
-  type BeforeApplicationShutdown,
-  type OnApplicationBootstrap,
-  type OnModuleInit,
-} from '@nestjs/common';
-import { HttpAdapterHost } from '@nestjs/core';
+import type { AddressInfo } from 'node:net';
+import { Inject, Module, type BeforeApplicationShutdown, type OnModuleInit } from '@nestjs/common';
 import { Bus } from '#bus';
 import type { EventStore, GcsLink, Host } from '#runtime';
 import {
@@ -18,37 +12,37 @@ import {
   MetricsModule,
   Readiness,
   SETTINGS,
+  type ListenOptions,
 } from '#service';
 import { busAdviser } from './adviser.js';
 import { BusController } from './api/bus.controller.js';
 import { DashboardController } from './api/dashboard.controller.js';
 import { Dispatcher } from './api/dispatcher.js';
-import { HttpController } from './api/http.controller.js';
-import { WorkdirController } from './api/workdir.controller.js';
-import { Gcs, type Adviser, type LogStore, type RetentionStore, type WorkdirStore } from './core/index.js';
+import { FrontThread } from './api/front-thread.js';
+import { Gcs, type Adviser, type RetentionStore, type StoredIndex } from './core/index.js';
 import { LeaderDuties } from './leader-duties.js';
 import type { Settings } from './settings.js';
-import { EVENT_STORE, LOG_STORE, RETENTION_STORE, StorageModule, WORKDIR_STORE } from './storage.module.js';
+import { EVENT_STORE, RETENTION_STORE, StorageModule, STORED_INDEX } from './storage.module.js';
 
 const ADVISER = Symbol('adviser');
 const LEADER_TIMEOUT_MS = 1000;
 
 @Module({
   imports: [BusModule, HealthModule, MetricsModule, StorageModule],
-  controllers: [BusController, DashboardController, HttpController, WorkdirController],
+  controllers: [BusController, DashboardController],
   providers: [
     Dispatcher,
+    FrontThread,
     LeaderDuties,
     { provide: ADVISER, inject: [Bus], useFactory: busAdviser },
     {
       provide: Gcs,
-      inject: [HOST, SETTINGS, EVENT_STORE, LOG_STORE, WORKDIR_STORE, RETENTION_STORE, ADVISER, LeaderDuties],
+      inject: [HOST, SETTINGS, EVENT_STORE, STORED_INDEX, RETENTION_STORE, ADVISER, LeaderDuties],
       useFactory: (
         host: Host,
         settings: Settings,
         store: EventStore,
-        logs: LogStore,
-        workdirs: WorkdirStore,
+        stored: StoredIndex,
         retention: RetentionStore,
         advise: Adviser,
         duties: LeaderDuties,
@@ -70,8 +64,7 @@ const LEADER_TIMEOUT_MS = 1000;
             snapshotEvery: settings.BERTH_SNAPSHOT_EVERY,
           },
           store,
-          logs,
-          workdirs,
+          stored,
           retention,
           advise,
           termBegan: (head, ended) => duties.begin(head, ended),
@@ -79,13 +72,13 @@ const LEADER_TIMEOUT_MS = 1000;
     },
   ],
 })
-export class GcsModule implements OnModuleInit, OnApplicationBootstrap, BeforeApplicationShutdown {
+export class GcsModule implements OnModuleInit, BeforeApplicationShutdown {
   constructor(
     @Inject(Gcs) private readonly core: Gcs,
     @Inject(Dispatcher) private readonly dispatcher: Dispatcher,
     @Inject(LeaderDuties) private readonly duties: LeaderDuties,
     @Inject(GCS_LINK) private readonly leader: GcsLink,
-    @Inject(HttpAdapterHost) private readonly http: HttpAdapterHost,
+    @Inject(FrontThread) private readonly front: FrontThread,
     @Inject(Readiness) private readonly readiness: Readiness,
     @Inject(Metrics) private readonly metrics: Metrics,
   ) {}
@@ -124,13 +117,16 @@ export class GcsModule implements OnModuleInit, OnApplicationBootstrap, BeforeAp
     metrics.counter('berth_gcs_refusals_total', 'Requests refused.', () => totals.refusals);
   }
 
-  onApplicationBootstrap(): void {
+  async listen(options: ListenOptions): Promise<AddressInfo> {
     // A process that cannot have its port must not take the lease first.
-    this.http.listen$.subscribe(() => this.core.start());
+    const address = await this.front.listen(options);
+    this.core.start();
+    return address;
   }
 
-  beforeApplicationShutdown(): Promise<void> {
-    return this.core.stop();
+  async beforeApplicationShutdown(): Promise<void> {
+    await this.core.stop();
+    await this.front.close();
   }
 
   private reachesLeader(): Promise<boolean> {

@@ -12,11 +12,12 @@ import {
 import type { Cursor } from '#contracts';
 import type { EventStore, Head } from '#runtime';
 import { SETTINGS } from '#service';
+import { FrontThread } from './api/front-thread.js';
 import { Gcs, type TermObserver } from './core/index.js';
 import type { Settings } from './settings.js';
 import { EVENT_STORE } from './storage.module.js';
 
-/** What only the leader does on the bus: it answers requests, keeps the streams and relays the ledger. */
+/** What only the leader does: it answers requests on the bus, has the front serve bytes, keeps the streams and relays the ledger. */
 @Injectable()
 export class LeaderDuties {
   private relay: Relay | undefined;
@@ -24,6 +25,7 @@ export class LeaderDuties {
   constructor(
     @Inject(Bus) private readonly bus: Bus,
     @Inject(RequestServer) private readonly requests: RequestServer,
+    @Inject(FrontThread) private readonly front: FrontThread,
     @Inject(EVENT_STORE) private readonly store: EventStore,
     @Inject(SETTINGS) private readonly settings: Settings,
     @Inject(ModuleRef) private readonly module: ModuleRef,
@@ -36,11 +38,18 @@ export class LeaderDuties {
   begin(head: Head, ended: AbortSignal): TermObserver {
     const { bus, store } = this;
     this.requests.lead(ended);
+    this.front.lead(head.position, ended);
     for (const cancel of [announceLeader(bus), keepStream(bus, 'views'), serveTeamConsumers(bus)])
       ended.addEventListener('abort', cancel);
     const diverged = (after: Cursor): Promise<void> => this.reportDivergence(after);
-    this.relay = new Relay(bus, { ...LEDGER_PUBLICATION, store, diverged }, head.position, ended);
-    return this.relay;
+    const relay = new Relay(bus, { ...LEDGER_PUBLICATION, store, diverged }, head.position, ended);
+    this.relay = relay;
+    return {
+      committed: (entries, events) => {
+        this.front.committed(events);
+        relay.committed(entries);
+      },
+    };
   }
 
   /** The stream can be the only witness of a restore. Asking as a follower would has gcs record it. */

@@ -18,6 +18,8 @@ const ladder = z
     'must be sizes that rise, such as 8Gi,16Gi,64Gi',
   );
 
+const streamLimit = bytes.refine((amount) => amount >= 2 ** 20, 'must be at least 1Mi');
+
 export const gcsSettings = serviceSettings
   .extend({
     ...databaseSettings.shape,
@@ -50,11 +52,43 @@ export const gcsSettings = serviceSettings
     BERTH_REQUESTS_PER_SECOND: wholeNumber(1, 1e9)
       .optional()
       .describe('The rate that each token is held to. Default: 10000.'),
+    BERTH_OUTPUT_LIMIT: streamLimit
+      .prefault('1Gi')
+      .describe(
+        'How much of each stream of an attempt is stored: half from its start, and half from its end.',
+      ),
+    BERTH_INPUT_LIMIT: streamLimit
+      .prefault('16Gi')
+      .describe(
+        "How much of a job's standard input is kept for a rerun. Longer input can be read only once.",
+      ),
+    BERTH_RESULTS_LIMIT: bytes
+      .prefault('4Gi')
+      .describe(
+        'The largest results of one task that are stored, compressed. Larger ones stay on their node.',
+      ),
+    BERTH_S3_URL: z
+      .string()
+      .regex(/^s3:\/\/[^/]/, 'must be like s3://bucket or s3://bucket/prefix')
+      .optional()
+      .describe(
+        'Where output, input, folders and results are stored, as `s3://bucket/prefix`. Default: in the database.',
+      ),
+    BERTH_S3_ENDPOINT: z
+      .url({ protocol: /^https?$/, error: 'must be like https://host:port' })
+      .optional()
+      .describe("The address of an S3-compatible service. Default: Amazon's."),
+    BERTH_S3_REGION: z.string().optional().describe("The bucket's region. Default: us-east-1."),
+    BERTH_S3_ACCESS_KEY: secret(
+      z.string().optional(),
+      "The access key's id. Default: as AWS tools find theirs, such as the machine's role.",
+    ),
+    BERTH_S3_SECRET_KEY: secret(z.string().optional(), "That key's secret."),
     BERTH_RETENTION: positiveDurationMs
       .refine((amount) => amount >= 1000, 'must be at least 1s')
       .optional()
       .describe(
-        "How long an ended job's output and shipped folder are kept, such as `30d`. Default: for ever.",
+        "How long an ended job's output, results and shipped folder are kept, such as `30d`. Default: for ever.",
       ),
     BERTH_SNAPSHOT_EVERY: wholeNumber(1, 1e9)
       .optional()
@@ -63,5 +97,16 @@ export const gcsSettings = serviceSettings
   .refine((settings) => settings.BERTH_ADMIN_TOKEN !== settings.BERTH_SERVICE_TOKEN, {
     path: ['BERTH_ADMIN_TOKEN'],
     message: 'must differ from BERTH_SERVICE_TOKEN',
-  });
+  })
+  .refine((settings) => !settings.BERTH_S3_ACCESS_KEY === !settings.BERTH_S3_SECRET_KEY, {
+    path: ['BERTH_S3_SECRET_KEY'],
+    message: 'must be given together with BERTH_S3_ACCESS_KEY',
+  })
+  .refine(
+    (settings) => settings.BERTH_S3_URL || !(settings.BERTH_S3_ENDPOINT ?? settings.BERTH_S3_ACCESS_KEY),
+    {
+      path: ['BERTH_S3_URL'],
+      message: 'is required with the other S3 settings',
+    },
+  );
 export type Settings = z.output<typeof gcsSettings>;

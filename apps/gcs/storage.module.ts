@@ -3,16 +3,12 @@ import { Database, PostgresEventStore } from '#event-store';
 import type { Host } from '#runtime';
 import { HOST, SETTINGS } from '#service';
 import type { Settings } from './settings.js';
-import {
-  gcsDatabase,
-  PostgresLogStore,
-  PostgresRetentionStore,
-  PostgresWorkdirStore,
-} from './storage/index.js';
+import { gcsDatabase } from './storage/index.js';
+import { PostgresRetentionStore } from './storage/retention-store.js';
+import { PostgresStoredIndex } from './storage/stored-index.js';
 
 export const EVENT_STORE = Symbol('event store');
-export const LOG_STORE = Symbol('log store');
-export const WORKDIR_STORE = Symbol('workdir store');
+export const STORED_INDEX = Symbol('stored index');
 export const RETENTION_STORE = Symbol('retention store');
 
 function inDatabase(token: symbol, Store: new (database: Database) => object): Provider {
@@ -28,11 +24,10 @@ function inDatabase(token: symbol, Store: new (database: Database) => object): P
         gcsDatabase({ url, ca, log }),
     },
     inDatabase(EVENT_STORE, PostgresEventStore),
-    inDatabase(LOG_STORE, PostgresLogStore),
-    inDatabase(WORKDIR_STORE, PostgresWorkdirStore),
+    inDatabase(STORED_INDEX, PostgresStoredIndex),
     inDatabase(RETENTION_STORE, PostgresRetentionStore),
   ],
-  exports: [EVENT_STORE, LOG_STORE, WORKDIR_STORE, RETENTION_STORE],
+  exports: [EVENT_STORE, STORED_INDEX, RETENTION_STORE],
 })
 export class StorageModule implements OnApplicationShutdown {
   constructor(@Inject(Database) private readonly database: Database) {}

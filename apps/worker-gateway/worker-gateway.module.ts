@@ -7,9 +7,9 @@ import {
   type OnModuleInit,
 } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
-import { Bus } from '#bus';
+import { Bus, type NatsGcsLink } from '#bus';
 import { SUBJECTS, subjectToken } from '#contracts';
-import type { Cancel, GcsLink, Host } from '#runtime';
+import type { Cancel, Host } from '#runtime';
 import {
   BusModule,
   GCS_LINK,
@@ -22,6 +22,7 @@ import {
   Readiness,
   SETTINGS,
 } from '#service';
+import { BytesController } from './bytes.controller.js';
 import { Gateway } from './core/index.js';
 import { ALIVE_SUBJECT, PeersController } from './peers.controller.js';
 import type { Settings } from './settings.js';
@@ -29,12 +30,12 @@ import { serveWorkers } from './worker-sockets.js';
 
 @Module({
   imports: [BusModule, HealthModule, LedgerFeedModule, MetricsModule],
-  controllers: [PeersController],
+  controllers: [BytesController, PeersController],
   providers: [
     {
       provide: Gateway,
       inject: [HOST, SETTINGS, GCS_LINK, LedgerFeed, Bus],
-      useFactory: (host: Host, settings: Settings, gcs: GcsLink, feed: LedgerFeed, bus: Bus) =>
+      useFactory: (host: Host, settings: Settings, gcs: NatsGcsLink, feed: LedgerFeed, bus: Bus) =>
         new Gateway({
           host,
           settings: {
@@ -43,6 +44,7 @@ import { serveWorkers } from './worker-sockets.js';
             ackTimeoutMs: settings.BERTH_ACK_TIMEOUT,
           },
           gcs,
+          bytes: (name, request, body) => gcs.bytes(name, request, body),
           follow: (listener) => feed.follow(listener),
           publishView: (view) => bus.notify(`${SUBJECTS.views}.${subjectToken(view.node)}`, view),
           announce: (gateway) => bus.notify(ALIVE_SUBJECT, { gateway }),

@@ -1,7 +1,7 @@
-import { ErrorCode, headers, type NatsError } from 'nats';
+import { ErrorCode, headers, type Msg, type NatsError } from 'nats';
 import { BerthError, SUBJECTS } from '#contracts';
 import type { Bus } from './bus.js';
-import { decode, encode, roomBytes } from './payload.js';
+import { decode, encode, roomBytes, type Payload } from './payload.js';
 
 export function isInternal(subject: string): boolean {
   return subject.startsWith(`${SUBJECTS.internal}.`);
@@ -15,11 +15,14 @@ export async function ask(bus: Bus, subject: string, body: unknown, timeoutMs: n
     payload.headers = headers();
     payload.headers.set('Accept-Encoding', 'gzip');
   }
-  const answer = await connection
+  return decode(await request(bus, subject, payload, timeoutMs), true);
+}
+
+export async function request(bus: Bus, subject: string, payload: Payload, timeoutMs: number): Promise<Msg> {
+  return bus.connection
     .request(subject, payload.data, { timeout: timeoutMs, headers: payload.headers })
     .catch((error: NatsError) => {
       const cause = error.code === ErrorCode.NoResponders ? 'nobody is serving it' : error.message;
       throw new BerthError('unavailable', `no answer to ${subject}: ${cause}`);
     });
-  return decode(answer, true);
 }

@@ -1,3 +1,4 @@
+export * from './answer.js';
 export { ask } from './ask.js';
 export * from './bus.js';
 export * from './cloud-events.js';

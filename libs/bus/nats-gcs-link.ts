@@ -1,8 +1,13 @@
 import {
   BerthError,
+  decodePacket,
+  encodePacket,
   LIMITS,
   SUBJECTS,
   subjectOf,
+  type ByteAnswer,
+  type ByteName,
+  type ByteRequest,
   type Input,
   type OperationName,
   type Reply,
@@ -10,7 +15,7 @@ import {
   type Result,
 } from '#contracts';
 import type { Answer, Cancel, GcsLink } from '#runtime';
-import { ask } from './ask.js';
+import { ask, request } from './ask.js';
 import type { Bus } from './bus.js';
 
 const TIMEOUT_MS = 10_000;
@@ -47,17 +52,33 @@ export class NatsGcsLink implements GcsLink {
   }
 
   /** Passes on a request as it is, with its own token. */
-  send(name: OperationName, request: Request, timeoutMs = TIMEOUT_MS + waitOf(request)): Promise<Reply> {
+  send(name: OperationName, passed: Request, timeoutMs = TIMEOUT_MS + waitOf(passed)): Promise<Reply> {
+    return this.untilTakeover(ask(this.bus, subjectOf(name), passed, timeoutMs) as Promise<Reply>);
+  }
+
+  /** Without a token of its own, the request goes as this service's. */
+  async bytes<N extends ByteName>(
+    name: N,
+    passed: Omit<ByteRequest, 'token'> & { token?: string },
+    body: Uint8Array,
+  ): Promise<ByteAnswer<N>> {
+    const data = encodePacket({ token: this.caller.token, ...passed }, body);
+    const asking = request(this.bus, `${SUBJECTS.bytes}.${name}`, { data }, TIMEOUT_MS + waitOf(passed));
+    const answer = decodePacket((await this.untilTakeover(asking)).data);
+    const reply = answer.json as Reply<ByteAnswer<N>['result']>;
+    if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
+    return { result: reply.result, body: answer.body };
+  }
+
+  private untilTakeover<T>(answer: Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
       this.inFlight.add(reject);
-      void ask(this.bus, subjectOf(name), request, timeoutMs)
-        .then((reply) => resolve(reply as Reply), reject)
-        .finally(() => this.inFlight.delete(reject));
+      void answer.then(resolve, reject).finally(() => this.inFlight.delete(reject));
     });
   }
 }
 
-function waitOf(request: Request): number {
-  const waitMs = (request.input as { waitMs?: unknown } | null | undefined)?.waitMs;
+function waitOf({ input }: Pick<Request, 'input'>): number {
+  const waitMs = (input as { waitMs?: unknown } | null | undefined)?.waitMs;
   return typeof waitMs === 'number' ? Math.max(0, Math.min(waitMs, LIMITS.waitMs)) : 0;
 }

@@ -83,6 +83,8 @@ export const scaleStatus = z.strictObject({
       providerId: z.string().optional(),
       pricePerHour: z.number(),
       requestedAtMs: instantMs,
+      /** Until then its node has the only copy of some results, so it is not idle. */
+      keepsResultsUntilMs: instantMs.optional(),
     }),
   ),
   /** Absent while there is no node type: the autoscaler then does not look at the queue. */

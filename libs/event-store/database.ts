@@ -1,53 +1,46 @@
 import pg from 'pg';
 import { DataSource, MigrationExecutor, type EntityManager, type MigrationInterface } from 'typeorm';
 import type { PostgresDriver } from 'typeorm/driver/postgres/PostgresDriver.js';
-import { BerthError } from '#contracts';
 import type { Log } from '#runtime';
-import { Connection, settingsFor } from './connection.js';
-import { routesOf, type DatabaseAddress } from './database-url.js';
+import { settingsFor } from './connection.js';
+import type { DatabaseAddress } from './database-url.js';
 import { ENTITIES } from './entities.js';
 import { CreateEventStore } from './migrations/create-event-store.js';
-import { Primary } from './primary.js';
+import { DatabaseServer } from './server.js';
 
 /** The key of the advisory lock: "berth" in ASCII. */
 const MIGRATION_LOCK = 0x6265727468;
 const URGENT = { connections: 3, timeoutMs: 5000 };
 const ORDINARY = { connections: 6, timeoutMs: 20_000 };
-/** SQLSTATEs of bad data, a broken constraint and bad syntax. Sending such a statement again mends nothing. */
-const FAULT_OF_STATEMENT = /^(22|23|42601)/;
 
 export interface DatabaseOptions extends DatabaseAddress {
   log?: Log;
-  /** The service's own tables, beside those of the event store. */
-  entities?: (new () => object)[];
+  /** For the service's own tables, beside those of the event store. */
   migrations?: (new () => MigrationInterface)[];
 }
 
 /** A service's database. It connects and migrates at first use, and again at the next if that failed. */
 export class Database {
-  private readonly primary: Primary;
+  private readonly server: DatabaseServer;
   /** Apart from the rest, so that no crowd of readers delays a commit or a lease. */
   private readonly writers: pg.Pool;
   private opening: Promise<DataSource> | undefined;
   private opened = false;
-  private fsync = true;
 
   constructor(private readonly options: DatabaseOptions) {
-    this.primary = new Primary(routesOf(options));
-    this.writers = new pg.Pool(this.poolConfig(URGENT));
-    // The pool drops an idle connection that breaks; the next query reports what is wrong.
-    this.writers.on('error', () => undefined);
+    this.server = new DatabaseServer(options, options.log);
+    this.writers = this.server.pool(URGENT);
   }
 
   /** For statements on the head row, and those that a commit waits for. */
   async urgent<Row extends object>(query: pg.QueryConfig): Promise<pg.QueryResult<Row>> {
     if (!this.opened) await this.source();
-    return this.run<Row>(this.writers, query);
+    return this.server.run<Row>(this.writers, query);
   }
 
   async query<Row extends object>(text: string, values: unknown[]): Promise<Row[]> {
     const pool = ((await this.source()).driver as PostgresDriver).master as pg.Pool;
-    return (await this.run<Row>(pool, { text, values })).rows;
+    return (await this.server.run<Row>(pool, { text, values })).rows;
   }
 
   async transaction<T>(work: (manager: EntityManager) => Promise<T>): Promise<T> {
@@ -59,50 +52,6 @@ export class Database {
     await Promise.all([this.writers.end(), source?.destroy()]);
   }
 
-  private async run<Row extends object>(pool: pg.Pool, query: pg.QueryConfig): Promise<pg.QueryResult<Row>> {
-    let connection: (Connection & pg.PoolClient) | undefined;
-    let usable = false;
-    try {
-      connection = (await pool.connect()) as Connection & pg.PoolClient;
-      if (connection.isInspectionDue) this.noteFsync((await connection.inspect()).fsync);
-      usable = true;
-      const result = await connection.run<Row>(query);
-      connection.release();
-      return result;
-    } catch (error) {
-      connection?.release(true);
-      // Another host may have taken over. This call fails all the same, and does not wait for the search.
-      if (!usable && !pool.ending) this.primary.find().catch(() => undefined);
-      if (error instanceof pg.DatabaseError && FAULT_OF_STATEMENT.test(error.code ?? ''))
-        throw new BerthError('internal', `the database refused a statement: ${error.message}`);
-      throw error;
-    }
-  }
-
-  private noteFsync(fsync: boolean): void {
-    if (this.fsync && !fsync)
-      this.options.log?.error(
-        {},
-        'Postgres has fsync=off, which Berth cannot override: if its machine crashes or loses power, acknowledged ' +
-          'commands can be lost and the database corrupted; set fsync=on in postgresql.conf',
-      );
-    this.fsync = fsync;
-  }
-
-  private poolConfig({ connections, timeoutMs }: typeof URGENT): pg.PoolConfig {
-    const { primary } = this;
-    return {
-      max: connections,
-      idleTimeoutMillis: 60_000,
-      connectionTimeoutMillis: 5000,
-      Client: class extends Connection {
-        constructor() {
-          super(primary.route, timeoutMs);
-        }
-      },
-    };
-  }
-
   private source(): Promise<DataSource> {
     this.opening ??= this.open().catch((error: unknown) => {
       this.opening = undefined;
@@ -112,15 +61,15 @@ export class Database {
   }
 
   private async open(): Promise<DataSource> {
-    await this.primary.find();
+    await this.server.primary.find();
     const source = await new DataSource({
       type: 'postgres',
       driver: pg,
-      entities: [...ENTITIES, ...(this.options.entities ?? [])],
+      entities: ENTITIES,
       migrations: [CreateEventStore, ...(this.options.migrations ?? [])],
       installExtensions: false,
       poolErrorHandler: () => undefined,
-      extra: this.poolConfig(ORDINARY),
+      extra: this.server.poolConfig(ORDINARY),
     }).initialize();
     try {
       await migrate(source);

@@ -1,3 +1,4 @@
 export { bigintArray, textArray } from './binary-arrays.js';
 export * from './database.js';
 export * from './postgres-event-store.js';
+export * from './server.js';

@@ -1,7 +1,7 @@
 import { Inject, Module, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
 import { Bus, NatsGcsLink, RequestServer, StreamServer } from '#bus';
 import { BerthError } from '#contracts';
-import type { Host } from '#runtime';
+import { busOf } from './bus-of.js';
 import { HealthModule, Readiness } from './health.module.js';
 import { HOST, SERVICE_NAME, SETTINGS } from './host.module.js';
 import { Metrics, MetricsModule } from './metrics.module.js';
@@ -14,19 +14,7 @@ export const GCS_LINK = Symbol('gcs link');
 @Module({
   imports: [HealthModule, MetricsModule],
   providers: [
-    {
-      provide: Bus,
-      inject: [HOST, SERVICE_NAME, SETTINGS],
-      useFactory: (host: Host, name: ServiceName, settings: ServiceSettings) =>
-        new Bus(host, {
-          name,
-          urls: settings.BERTH_NATS_URL,
-          user: settings.BERTH_NATS_USER,
-          password: settings.BERTH_NATS_PASSWORD,
-          ca: settings.BERTH_TLS_CA,
-          replicas: settings.BERTH_NATS_REPLICAS,
-        }),
-    },
+    { provide: Bus, inject: [HOST, SERVICE_NAME, SETTINGS], useFactory: busOf },
     {
       provide: GCS_LINK,
       inject: [Bus, SERVICE_NAME, SETTINGS],

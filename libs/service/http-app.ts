@@ -11,10 +11,8 @@ import type { FastifyReply } from 'fastify';
 import type { Logger } from 'pino';
 import { refusal } from '#bus';
 import { BerthError } from '#contracts';
+import { RECEIVE_TIMEOUT_MS, refusalHeaders } from './http-request.js';
 import { nestLogger } from './logs.js';
-
-/** Long enough to upload a shipped folder over a slow line. */
-const RECEIVE_TIMEOUT_MS = 10 * 60_000;
 
 /** Whatever goes wrong, the answer is a `Reply`. */
 @Catch()
@@ -27,9 +25,7 @@ class RefusalFilter implements ExceptionFilter {
 
   refuse(error: unknown, response: FastifyReply): void {
     const known = error instanceof BerthError ? error : this.translate(error);
-    if (known.code === 'unauthenticated') response.header('WWW-Authenticate', 'Bearer');
-    if (known.retryable) response.header('Retry-After', '1');
-    void response.status(known.httpStatus).send(refusal(known));
+    void response.status(known.httpStatus).headers(refusalHeaders(known)).send(refusal(known));
   }
 
   private translate(err: unknown): BerthError {

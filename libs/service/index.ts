@@ -1,7 +1,10 @@
 export * from './bus.module.js';
+export * from './bus-of.js';
 export * from './health.module.js';
 export { HOST, SETTINGS } from './host.module.js';
+export * from './http-request.js';
 export * from './ledger-feed.module.js';
+export { createLog } from './logs.js';
 export * from './metrics.module.js';
 export * from './run-service.js';
 export * from './service-settings.js';

@@ -1,4 +1,6 @@
 import 'reflect-metadata';
+import type { Server } from 'node:http';
+import { isIPv6, type AddressInfo } from 'node:net';
 import type { INestApplication, Type } from '@nestjs/common';
 import type { Logger } from 'pino';
 import type { z } from 'zod';
@@ -12,6 +14,18 @@ import { DEFAULT_PORTS, type ServiceName, type ServiceSettings } from './service
 import { readSettings } from './settings.js';
 
 const STOP_TIMEOUT_MS = 8000;
+
+export interface ListenOptions {
+  host: string;
+  port: number;
+  tls: { cert: string; key: string } | undefined;
+}
+
+/** Starts the application and opens its port. */
+type Listen = (app: INestApplication, options: ListenOptions) => Promise<AddressInfo>;
+
+const listenItself: Listen = async (app, { host, port }) =>
+  ((await app.listen(port, host)) as Server).address() as AddressInfo;
 
 /**
  * Runs this process as a service, until SIGTERM or SIGINT. Exits with 2 on bad settings.
@@ -28,6 +42,7 @@ export async function runService(
   name: ServiceName,
   schema: z.ZodObject & z.ZodType<ServiceSettings>,
   module: Type,
+  listen = listenItself,
 ): Promise<void> {
   const log = createLog(name);
   const die = (err: unknown): never => {
@@ -36,7 +51,7 @@ export async function runService(
   };
   process.on('uncaughtException', die);
   try {
-    const app = await start(name, readSettings(schema, process.env), module, log);
+    const app = await start(name, readSettings(schema, process.env), module, listen, log);
     // Nest's `enableShutdownHooks` would wait for ever on a hook that hangs.
     let stopping = false;
     const onSignal = (): void => {
@@ -56,6 +71,7 @@ async function start(
   name: ServiceName,
   settings: ServiceSettings,
   module: Type,
+  listen: Listen,
   log: Logger,
 ): Promise<INestApplication> {
   log.level = settings.BERTH_LOG_LEVEL;
@@ -63,8 +79,12 @@ async function start(
   const app = await createHttpApp({ module, imports: [HostModule.forRoot(name, settings, log)] }, log, tls);
   app.connectMicroservice({ strategy: app.get(RequestServer) });
   app.connectMicroservice({ strategy: app.get(StreamServer) });
-  await app.listen(settings.BERTH_PORT ?? DEFAULT_PORTS[name], settings.BERTH_HOST);
+  const wanted = { host: settings.BERTH_HOST, port: settings.BERTH_PORT ?? DEFAULT_PORTS[name], tls };
+  const { address, port } = await listen(app, wanted);
   await app.startAllMicroservices();
-  log.info({ url: (await app.getUrl()).replace(/^https?/, tls ? 'https' : 'http') }, 'listening');
+  log.info(
+    { url: `${tls ? 'https' : 'http'}://${isIPv6(address) ? `[${address}]` : address}:${port}` },
+    'listening',
+  );
   return app;
 }

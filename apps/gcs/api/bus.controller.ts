@@ -1,7 +1,7 @@
 import { Controller, Inject } from '@nestjs/common';
 import { Ctx, Payload } from '@nestjs/microservices';
 import { OnRequest, refusal } from '#bus';
-import { internal, SUBJECTS, type Reply } from '#contracts';
+import { internal, subjectOf, SUBJECTS, type Reply } from '#contracts';
 import { Dispatcher, operationOf, type Family } from './dispatcher.js';
 
 const route = { whileLeading: true };
@@ -16,8 +16,9 @@ export class BusController {
   }
 
   @OnRequest([`${SUBJECTS.queries}.>`], route)
-  query(@Payload() request: unknown, @Ctx() subject: string): Promise<Reply> | Reply {
-    return this.handle('queries', subject, request);
+  query(@Payload() request: unknown, @Ctx() subject: string): Promise<Reply> | Reply | undefined {
+    // The front hears that one too, and answers it.
+    return subject === subjectOf('job.logs') ? undefined : this.handle('queries', subject, request);
   }
 
   /** By name, since the other services answer under the same prefix. */

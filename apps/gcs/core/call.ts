@@ -14,6 +14,9 @@ import type { PendingDecision } from './ledger/decision-queue.js';
 import type { Topic } from './ledger/waiters.js';
 import type { Term } from './term.js';
 
+/** `job.logs` carries bytes, so the front serves it. */
+export type CoreOperation = Exclude<OperationName, 'job.logs'>;
+
 export type Handlers<Names extends OperationName> = {
   [N in Names]: (input: Checked<N>, call: Call) => Promise<Result<N>>;
 };

@@ -34,8 +34,7 @@ async function start(handler: (call: Call) => Promise<unknown>) {
     host: { clock: systemClock, log, randomId },
     settings: { adminToken: TOKEN, serviceToken: 'service-token' },
     store,
-    logs: {},
-    workdirs: {},
+    stored: {},
     termBegan: () => ({ committed: () => undefined }),
   });
   gcs.start();

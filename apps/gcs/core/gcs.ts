@@ -3,14 +3,13 @@ import {
   operations,
   parse,
   request as requestSchema,
-  type OperationName,
   type Reply,
   type Request,
 } from '#contracts';
 import { Leadership, sleep, type Head } from '#runtime';
 import { Authenticator, mayCall, type Caller } from './access/caller.js';
 import { RateLimiter } from './access/rate-limiter.js';
-import { Call } from './call.js';
+import { Call, type CoreOperation } from './call.js';
 import { handlers } from './handlers/index.js';
 import { INTERNAL_ERROR, refusal } from './ledger/pending-commit.js';
 import { markStoreFailures, StoreFailure } from './ledger/store-failure.js';
@@ -65,7 +64,7 @@ export class Gcs {
   }
 
   /** Never throws. */
-  async handle(name: OperationName, request: unknown): Promise<Reply> {
+  async handle(name: CoreOperation, request: unknown): Promise<Reply> {
     if (!this.term) return NOT_LEADING;
     try {
       return await this.dispatch(this.term, name, request);
@@ -83,7 +82,7 @@ export class Gcs {
 
   private async dispatch(
     term: Term,
-    name: OperationName,
+    name: CoreOperation,
     body: unknown,
     giveUpAtMs?: number,
   ): Promise<Reply> {
@@ -113,7 +112,7 @@ export class Gcs {
     return undefined;
   }
 
-  private async serve(call: Call, name: OperationName, request: Request, allowed: boolean): Promise<Reply> {
+  private async serve(call: Call, name: CoreOperation, request: Request, allowed: boolean): Promise<Reply> {
     if (!allowed) {
       // This state may be a deposed leader's, so even the refusal comes from a turn, which throws it.
       await call.confirmLead();

@@ -1,2 +1,3 @@
+export type { CoreOperation } from './call.js';
 export { Gcs } from './gcs.js';
 export type * from './ports.js';

@@ -1,38 +1,33 @@
-import type { AdviceName, Input, LedgerEntry, LedgerEvent, Result, StoredLogChunk } from '#contracts';
+import type { AdviceName, Input, LedgerEntry, LedgerEvent, OutputStream, Result } from '#contracts';
 import type { EventStore, Head, Host } from '#runtime';
 
-/** Task output. The core has one `append` in flight at a time, so cursors become visible in order. */
-export interface LogStore {
-  /** Stores the chunks in order. One with the `attempt` and `index` of a stored chunk is skipped. */
-  append(chunks: (StoredLogChunk & { job: string })[]): Promise<void>;
-  /** Up to about `maxBytes` of a job's chunks after a cursor. `next` is the last one's cursor, or else `after`. */
-  read(filter: {
-    job: string;
-    task?: number;
-    after: number;
-    maxBytes: number;
-  }): Promise<{ chunks: StoredLogChunk[]; next: number }>;
+/** What the limit on stored output has cut from one stream. */
+export interface OutputGap {
+  task: number;
+  number: number;
+  stream: OutputStream;
+  offset: number;
+  bytes: number;
 }
 
-/** Shipped folders, by the SHA-256 of their bytes. */
-export interface WorkdirStore {
-  /** Asking counts as a use, which keeps the folder from being pruned. */
-  has(digest: string): Promise<boolean>;
-  /** At most 256 KiB from `offset`, in base64. Without `totalBytes` there is no such folder. */
-  read(digest: string, offset: number): Promise<Result<'workdir.read'>>;
+/** What is known of the stored bytes, which themselves never come here. */
+export interface StoredIndex {
+  /** By one of `fileKeys`. Asking counts as a use, which keeps the file from being pruned. */
+  hasFile(key: string): Promise<boolean>;
+  /** The first few. */
+  gaps(job: string): Promise<OutputGap[]>;
 }
 
 /** Each `prune…` deletes one bounded batch, and says whether it found anything. */
 export interface RetentionStore {
-  /** No job that ended at or before this position has output left. */
+  /** No job that ended at or before this position has output or results left. */
   position(): Promise<number>;
   advance(position: number): Promise<void>;
-  pruneOutput(jobs: string[]): Promise<boolean>;
-  /** True from the moment that any of the job's output is deleted. */
-  isPruned(job: string): Promise<boolean>;
+  pruneJobs(jobs: string[]): Promise<boolean>;
   /** Counts as a use of each. */
-  keepWorkdirs(digests: string[]): Promise<void>;
-  pruneWorkdirs(unusedForMs: number): Promise<boolean>;
+  keepFiles(keys: string[]): Promise<void>;
+  /** Shipped folders and environments. */
+  pruneFiles(unusedForMs: number): Promise<boolean>;
 }
 
 /** Asks the scheduler or the autoscaler. Resolves to nothing when none answers soon. */
@@ -65,7 +60,7 @@ export interface GcsSettings {
   retryBackoffMs?: number;
   /** For each token. Default: 10,000. */
   requestsPerSecond?: number;
-  /** How long an ended job's output and shipped folder are kept. Default: for ever. */
+  /** How long an ended job's output, results and shipped folder are kept. Default: for ever. */
   retentionMs?: number;
 }
 
@@ -73,8 +68,7 @@ export interface GcsPorts {
   host: Host;
   settings: GcsSettings;
   store: EventStore;
-  logs: LogStore;
-  workdirs: WorkdirStore;
+  stored: StoredIndex;
   retention?: RetentionStore;
   advise: Adviser;
   /** Start relaying and answering on the bus; stop both when `ended` fires. */

@@ -1,4 +1,4 @@
-import { ledgerFormat, LIMITS } from '#contracts';
+import { fileKeys, ledgerFormat, LIMITS } from '#contracts';
 import { timeOf, type Cluster } from '#domain/cluster';
 import { runUntil, sleep } from '#runtime';
 import type { GcsPorts, RetentionStore } from './ports.js';
@@ -7,10 +7,10 @@ const SWEEP_EVERY_MS = 60_000;
 const BETWEEN_BATCHES_MS = 20;
 /** After this many a sweep ends, and the next one goes on from there. */
 const BATCHES_PER_SWEEP = 2000;
-/** However short the retention, a folder must last from its upload to the submission that names it. */
-const LEAST_WORKDIR_AGE_MS = 3_600_000;
+/** However short the retention, a file must last from its upload to the submission that names it. */
+const LEAST_FILE_AGE_MS = 3_600_000;
 
-/** Deletes the output and shipped folders of jobs that ended long enough ago. */
+/** Deletes the output, results, shipped folders and environments of jobs that ended long enough ago. */
 export class Pruner {
   constructor(
     private readonly ports: Pick<GcsPorts, 'host' | 'store'>,
@@ -30,11 +30,15 @@ export class Pruner {
   }
 
   private async sweep(): Promise<void> {
-    const inUse = new Set([...this.cluster.jobs.values()].flatMap(({ spec }) => spec.workdir ?? []));
-    await this.retention.keepWorkdirs([...inUse]);
-    const unusedForMs = Math.max(this.retentionMs, LEAST_WORKDIR_AGE_MS);
-    await this.inBatches(() => this.retention.pruneWorkdirs(unusedForMs));
-    await this.inBatches(() => this.pruneOutput());
+    const inUse = new Set<string>();
+    for (const { owner, spec } of this.cluster.jobs.values()) {
+      if (spec.workdir) inUse.add(fileKeys.workdir(spec.workdir));
+      if (spec.environment) inUse.add(fileKeys.environment(owner, spec.environment));
+    }
+    await this.retention.keepFiles([...inUse]);
+    const unusedForMs = Math.max(this.retentionMs, LEAST_FILE_AGE_MS);
+    await this.inBatches(() => this.retention.pruneFiles(unusedForMs));
+    await this.inBatches(() => this.pruneJobs());
   }
 
   private async inBatches(batch: () => Promise<boolean>): Promise<void> {
@@ -46,7 +50,7 @@ export class Pruner {
   }
 
   /** The ledger lists jobs in the order that they ended, so no sweep looks at what an earlier one has passed. */
-  private async pruneOutput(): Promise<boolean> {
+  private async pruneJobs(): Promise<boolean> {
     const { store, host } = this.ports;
     const entries = await store.read(await this.retention.position(), { maxBytes: LIMITS.pageBytes });
     const ended: string[] = [];
@@ -58,7 +62,7 @@ export class Pruner {
       passed = event.position;
     }
     if (passed === undefined) return false;
-    if (!(await this.retention.pruneOutput(ended))) await this.retention.advance(passed);
+    if (!(await this.retention.pruneJobs(ended))) await this.retention.advance(passed);
     return passed === entries.at(-1)?.position || ended.length > 0;
   }
 }

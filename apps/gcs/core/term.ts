@@ -1,4 +1,3 @@
-import pLimit from 'p-limit';
 import { LIMITS, type Rules } from '#contracts';
 import {
   DEFAULT_RULES,
@@ -44,8 +43,6 @@ export class Term {
   readonly writer: Writer;
   readonly pages: EventPages;
   readonly readModel: ReadModel;
-  /** One at a time, so that a reader's cursor never passes a chunk of output that is not yet visible. */
-  readonly logWrites = pLimit(1);
   readonly overview: Overview;
   /** The furthest position that this term has recorded as lost in a restore. */
   lostPosition = 0;

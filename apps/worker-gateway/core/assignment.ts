@@ -1,5 +1,5 @@
 import type { Assignment, Rules } from '#contracts';
-import { graceOf, isCleared, type Attempt } from '#domain/cluster';
+import { graceOf, isCleared, resultsOf, type Attempt } from '#domain/cluster';
 
 /** Field by field, so that what the ledger gains does not reach workers by accident. */
 export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Assignment {
@@ -22,6 +22,14 @@ export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Ass
     env: spec.env,
     cwd: spec.cwd,
     workdir: spec.workdir,
+    toolchain: spec.toolchain,
+    environment: spec.environment,
+    results: resultsOf(attempt.job, placed.task),
+    collect: spec.collect,
+    output: spec.output,
+    stdin: spec.stdin,
+    pty: spec.pty && { columns: spec.pty.columns, rows: spec.pty.rows },
+    port: spec.port,
     secrets: spec.secrets,
     timeoutMs: spec.timeoutMs,
     leaseMs: attempt.leaseMs,
@@ -31,10 +39,4 @@ export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Ass
     gang: spec.gang !== undefined,
     leader: leader && { address: leader.address, port: leader.port },
   };
-}
-
-/** A worker of protocol 1 refuses the fields that it does not know. */
-export function forProtocol1(assignment: Assignment): Assignment {
-  const devices = assignment.devices?.map((device) => ({ ...device, gpuUuid: undefined }));
-  return { ...assignment, devices, leaseMs: undefined };
 }

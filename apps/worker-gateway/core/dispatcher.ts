@@ -43,6 +43,7 @@ export class Dispatcher implements LedgerListener {
         const changed = changedAttempts.get(connection) ?? new Set();
         changedAttempts.set(connection, changed);
         if ('attempt' in event.data && ASSIGNMENT_EVENTS.has(event.type)) changed.add(event.data.attempt);
+        if (event.type === 'tunnel.opened') connection.openTunnel(event.data);
         // gcs sees no views, so a pause for a missed admission deadline cannot say which one was the last.
         if (event.type === 'node.paused' && event.data.viewVersion === 0)
           connection.outdatedView = connection.view;

@@ -1,12 +1,13 @@
-import type { AttemptReport, Checked, LogChunk, NodeReport, WorkerMessage, WorkerView } from '#contracts';
+import type { AttemptReport, LogChunk, NodeReport, WorkerMessage, WorkerView } from '#contracts';
 import { afterKeepalive } from '#domain/admission';
 import { workerStateOf } from '#domain/cluster';
 import { BatchQueue } from './batch-queue.js';
 import type { NodeConnection } from './node-connection.js';
 import type { GatewayPorts } from './ports.js';
+import { appendLogs, fetchWorkdir, withLostResults, type LogOf } from './protocol-1.js';
 
 /** The most that a report or a chunk takes as JSON, without its node's name and its text. */
-const OVERHEAD_BYTES = 400;
+const OVERHEAD_BYTES = 700;
 const ESCAPED_CHARACTER_BYTES = 6;
 const FETCH_BYTES = 512 * 1024;
 /** Far more than a worker that waits for acknowledgements has outstanding. */
@@ -22,14 +23,14 @@ function differs(before: WorkerView, after: WorkerView): boolean {
   return Math.abs(is - was) > Math.max(was, is) / 32;
 }
 
-/** Passes on what registered workers say: reports and output to gcs, views to the bus. */
+/** Passes on what registered workers say: reports to gcs, views to the bus. */
 export class Forwarder {
   private readonly reports: BatchQueue<NodeReport>;
-  private readonly logs: BatchQueue<Checked<'logs.append'>['chunks'][number]>;
+  private readonly logs: BatchQueue<LogOf>;
 
   constructor(private readonly ports: GatewayPorts) {
     this.reports = new BatchQueue(ports.host, (reports) => ports.gcs.call('node.report', { reports }));
-    this.logs = new BatchQueue(ports.host, (chunks) => ports.gcs.call('logs.append', { chunks }));
+    this.logs = new BatchQueue(ports.host, (logs) => appendLogs(ports, logs));
   }
 
   stop(): void {
@@ -92,33 +93,33 @@ export class Forwarder {
     this.ports.publishView({ ...view, ...connection.from });
   }
 
-  private forwardReport(connection: NodeConnection, report: AttemptReport): void {
-    if (!connection.noteReport(report)) return;
+  forwardReport(connection: NodeConnection, said: AttemptReport): void {
+    const job = connection.attempt(said.attempt)?.job;
+    if (!job || !connection.noteReport(said)) return;
+    const report = connection.protocol === 1 ? withLostResults(said, job) : said;
     const viewVersion = connection.view?.version ?? 0;
     const item = { kind: 'attempt', ...connection.from, viewVersion, report } as const;
-    const textLength = report.kind === 'ended' ? (report.message?.length ?? 0) : 0;
-    const textBytes = item.node.length + ESCAPED_CHARACTER_BYTES * textLength;
+    const { message = '', results = '' } = report.kind === 'ended' ? report : {};
+    const textBytes = item.node.length + Buffer.byteLength(JSON.stringify([message, results]));
     this.enqueue(connection, this.reports, item, textBytes, () => connection.noteAccepted(report));
   }
 
   private forwardLog(connection: NodeConnection, { attempt, index, stream, data }: LogChunk): void {
     const acknowledge = (): void => connection.peer.send({ type: 'logged', attempt, index });
-    const placed = connection.attempt(attempt)?.placed;
-    if (!placed) return acknowledge();
-    const chunk = { job: placed.job, task: placed.task, number: placed.number, attempt, index, stream, data };
-    this.enqueue(connection, this.logs, chunk, data.length, acknowledge);
+    const of = connection.attempt(attempt);
+    if (!of) return acknowledge();
+    this.enqueue(connection, this.logs, { of, attempt, index, stream, data }, data.length, acknowledge);
   }
 
   /** A worker that gets no answer asks again. */
   private async fetch(connection: NodeConnection, attempt: string, offset: number): Promise<void> {
-    const digest = connection.attempt(attempt)?.job.spec.workdir;
+    const of = connection.attempt(attempt);
+    const digest = of?.job.spec.workdir;
     if (!digest || connection.backlogBytes + FETCH_BYTES > MAX_BACKLOG_BYTES / 2) return;
     connection.backlogBytes += FETCH_BYTES;
-    const answer = await this.ports.gcs.call('workdir.read', { digest, offset }).catch(() => undefined);
+    const answer = await fetchWorkdir(this.ports, of, digest, offset);
     connection.backlogBytes -= FETCH_BYTES;
-    if (!answer) return;
-    const { data, totalBytes } = answer.result;
-    connection.peer.send({ type: 'fetched', attempt, digest, offset, data, totalBytes });
+    if (answer) connection.peer.send(answer);
   }
 
   private report(connection: NodeConnection, report: NodeReport): void {

@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { repeat, type Cancel, type LedgerProgress } from '#runtime';
+import { ByteRelay } from './byte-relay.js';
 import { Dispatcher } from './dispatcher.js';
 import { Forwarder } from './forwarder.js';
 import { CHECK_MS, HealthMonitor, type DeadNode } from './health.js';
@@ -16,8 +17,10 @@ const DEATHS_PER_CALL = 200;
 /**
  * Stands between workers and the ledger. A `Session` registers each socket as a `NodeConnection`. The `Dispatcher`
  * sends the ledger's changes down, the `Forwarder` passes reports up, and the `HealthMonitor` finds dead nodes.
+ * Bytes pass beside the socket, through the `ByteRelay`.
  */
 export class Gateway {
+  readonly bytes: ByteRelay;
   private readonly id: string;
   private readonly timeouts: Required<GatewaySettings>;
   private readonly forwarder: Forwarder;
@@ -37,6 +40,7 @@ export class Gateway {
     this.health = new HealthMonitor(ports.host.clock, this.id, this.timeouts);
     const ledgerClock = new LedgerClock(ports.host.clock, () => this.context?.progress.currentAtMs);
     this.dispatcher = new Dispatcher(this.health, this.forwarder, ledgerClock);
+    this.bytes = new ByteRelay(ports, this.dispatcher);
   }
 
   get ready(): boolean {

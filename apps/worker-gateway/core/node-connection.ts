@@ -1,9 +1,10 @@
 import { omitRepeatedCommands } from '#contracts';
-import type { Assignment, AttemptReport, GatewayMessage, WorkerView } from '#contracts';
+import type { Assignment, AttemptReport, GatewayMessage, Tunnel, WorkerView } from '#contracts';
 import { isCleared, type Attempt, type Cluster, type Node } from '#domain/cluster';
 import type { Host, LedgerProgress } from '#runtime';
-import { assignmentOf, forProtocol1 } from './assignment.js';
+import { assignmentOf } from './assignment.js';
 import type { LedgerClock } from './ledger-clock.js';
+import { forProtocol1, refusalUnderProtocol1 } from './protocol-1.js';
 
 /** About this much of the desired state is sent, and then no more until it has left. So a node can hold any amount. */
 const PAGE_BYTES = 2 ** 20;
@@ -13,6 +14,7 @@ interface ConnectionContext {
   host: Pick<Host, 'clock'>;
   progress: Pick<LedgerProgress, 'cursor' | 'currentAtMs'>;
   dispatcher: { cluster: Cluster; clock: LedgerClock };
+  forwarder: { forwardReport(connection: NodeConnection, report: AttemptReport): void };
 }
 
 export interface Peer {
@@ -46,7 +48,7 @@ export class NodeConnection {
     readonly peer: Peer,
     readonly node: Node,
     readonly id: string,
-    private readonly protocol: number,
+    readonly protocol: number,
   ) {}
 
   get from(): { node: string; connection: string } {
@@ -91,6 +93,10 @@ export class NodeConnection {
     this.peer.send({ type: 'heard', confirmedAtMs: sentAtMs - staleMs });
   }
 
+  openTunnel({ tunnel, attempt, kind, port }: Tunnel): void {
+    if (this.protocol > 1) this.peer.send({ type: 'tunnel', tunnel, attempt, kind, port });
+  }
+
   /** True if it is news for gcs: not a repeat, and not about an attempt that the worker was told to forget. */
   noteReport({ attempt, kind }: AttemptReport): boolean {
     this.unansweredSinceMs.delete(attempt);
@@ -125,7 +131,9 @@ export class NodeConnection {
 
   private desire(attempt: Attempt): void {
     if (!this.desired.has(attempt.id)) this.desired.set(attempt.id, { attempt, reported: [] });
-    this.unsent.add(attempt);
+    const refusal = this.protocol === 1 && refusalUnderProtocol1(attempt);
+    if (refusal) this.context.forwarder.forwardReport(this, refusal);
+    else this.unsent.add(attempt);
   }
 
   /** Whether it was desired. */
@@ -149,9 +157,10 @@ export class NodeConnection {
       this.unsent.delete(attempt);
       if (this.awaitsAnswer(attempt)) this.unansweredSinceMs.set(attempt.id, host.clock.elapsedMs());
       const assignment = assignmentOf(attempt, dispatcher.cluster.rules, dispatcher.clock.now());
-      page.push(this.protocol === 1 ? forProtocol1(assignment) : assignment);
+      page.push(assignment);
     }
-    return omitRepeatedCommands(page);
+    const abridged = omitRepeatedCommands(page);
+    return this.protocol === 1 ? abridged.map(forProtocol1) : abridged;
   }
 
   private sendPage(message: GatewayMessage): void {

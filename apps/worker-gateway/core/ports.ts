@@ -1,4 +1,4 @@
-import type { NodeView } from '#contracts';
+import type { ByteAnswer, ByteRequest, NodeView, WorkerByteName } from '#contracts';
 import type { GcsLink, Host, LedgerListener, LedgerProgress } from '#runtime';
 
 /** One worker's WebSocket, as the core drives it. */
@@ -29,6 +29,12 @@ export interface GatewayPorts {
   host: Host;
   settings: GatewaySettings;
   gcs: GcsLink;
+  /** One try, at the leading gcs. */
+  bytes<N extends WorkerByteName>(
+    name: N,
+    request: Omit<ByteRequest, 'token'>,
+    body: Uint8Array,
+  ): Promise<ByteAnswer<N>>;
   /** Starts feeding the listener from the ledger. */
   follow(listener: LedgerListener): LedgerProgress;
   /** Best effort, to the last-value-per-node stream. Never throws. */

@@ -1,26 +1,12 @@
 import { EventPattern, MessagePattern, type MessageHandler } from '@nestjs/microservices';
-import type { Msg } from 'nats';
 import type { z } from 'zod';
-import {
-  advice,
-  BerthError,
-  formatBytes,
-  LIMITS,
-  parse,
-  subjectOf,
-  type AdviceName,
-  type Reply,
-} from '#contracts';
+import { advice, parse, subjectOf, type AdviceName } from '#contracts';
 import type { Cancel } from '#runtime';
-import { isInternal } from '../ask.js';
+import { serveRequests } from '../answer.js';
 import type { Bus } from '../bus.js';
-import { decode, encode, roomBytes } from '../payload.js';
 import { BusServer } from './bus-server.js';
 
 const TRANSPORT = Symbol('request');
-
-/** A client's inbox, or what the server puts in its place between accounts. */
-const REPLY_SUBJECT = /^(_INBOX|_R_)\./;
 
 interface Route {
   /** Checks the body before the method sees it. */
@@ -45,11 +31,6 @@ export function OnNotice(subject: string, body: z.ZodType): MethodDecorator {
   return EventPattern<string>(subject, TRANSPORT, { body });
 }
 
-export function refusal(error: unknown): Reply {
-  const known = error instanceof BerthError ? error : new BerthError('internal', 'the request failed');
-  return { ok: false, error: known.toJSON() };
-}
-
 /** Request and reply in plain JSON. Nest's own NATS transport wraps both in an envelope of its own. */
 export class RequestServer extends BusServer {
   constructor(bus: Bus) {
@@ -72,31 +53,12 @@ export class RequestServer extends BusServer {
   }
 
   private serve(subject: string, handler: MessageHandler, queue?: string): Cancel {
-    return this.bus.subscribe(subject, (message) => void this.answer(message, handler), queue);
-  }
-
-  private async answer(message: Msg, handler: MessageHandler): Promise<void> {
-    // The sender chooses the reply subject, and we may publish where it may not.
-    if (message.reply && !REPLY_SUBJECT.test(message.reply)) return;
-    const internal = isInternal(message.subject);
-    try {
-      if (!internal && message.data.length > LIMITS.requestBytes)
-        throw new BerthError('too-large', `a request may hold at most ${formatBytes(LIMITS.requestBytes)}`);
-      const { body: schema } = routeOf(handler);
-      const body = decode(message, internal);
-      const answer = await this.invoke(handler, schema ? parse(schema, body) : body, message.subject);
-      if (!handler.isEventHandler)
-        this.reply(message, answer, internal || message.headers?.get('Accept-Encoding') === 'gzip');
-    } catch (error) {
-      this.reply(message, refusal(error), false);
-    }
-  }
-
-  private reply(message: Msg, answer: unknown, mayCompress: boolean): void {
-    if (!message.reply || !this.bus.connected) return;
-    const { connection } = this.bus;
-    const { data, headers } = encode(answer, roomBytes(connection), mayCompress);
-    connection.publish(message.reply, data, { headers });
+    const { body: schema } = routeOf(handler);
+    const handle = async (body: unknown, actual: string): Promise<unknown> => {
+      const answer = await this.invoke(handler, schema ? parse(schema, body) : body, actual);
+      return handler.isEventHandler ? undefined : answer;
+    };
+    return serveRequests(this.bus, subject, handle, queue);
   }
 }
 

@@ -7,7 +7,7 @@ import { z } from 'zod';
 import { BerthError } from '../errors.js';
 import { LIMITS } from '../limits.js';
 import { count, id, instantMs, sha256 } from '../names.js';
-import { parseJson } from '../parse.js';
+import { didYouMean, parseJson } from '../parse.js';
 import { nothing, operation, waitMs } from './operation.js';
 
 export const BYTES_PATH = '/v1/bytes';
@@ -119,8 +119,7 @@ export const workerByteOperations = {
   'output.append': operation(
     'service',
     'Makes chunks readable. The body has the bytes of those that are not staged. An attempt may have one of these in ' +
-      'flight. Nothing was taken of the `deferred` attempts, whose reader lags; the chunks of one that is no longer ' +
-      'live are dropped.',
+      'flight. Nothing was taken of the `deferred` attempts, whose reader lags or which are not known to be live.',
     z.object({ chunks: z.array(chunkHeader.extend({ staged: z.boolean().optional() })).max(1000) }),
     z.object({ deferred: z.array(id) }),
   ),
@@ -164,6 +163,14 @@ export type ByteName = keyof Catalogue;
 export type ByteInput<N extends ByteName> = z.input<Catalogue[N]['input']>;
 export type CheckedByteInput<N extends ByteName> = z.output<Catalogue[N]['input']>;
 
+/** Throws unless the catalogue has an operation of this name. */
+export function byteOperationOf<C extends object>(catalogue: C, name: string): keyof C {
+  if (Object.hasOwn(catalogue, name)) return name as keyof C;
+  const typed = JSON.stringify(name.slice(0, 80));
+  const hint = didYouMean(name, Object.keys(catalogue));
+  throw new BerthError('unknown-operation', `no operation on bytes is named ${typed}${hint}`);
+}
+
 export interface ByteAnswer<N extends ByteName> {
   result: z.output<Catalogue[N]['result']>;
   body: Uint8Array;
@@ -196,6 +203,13 @@ export interface ByteRequest {
   input: unknown;
   worker?: { node: string; attempts: Record<string, AttemptFacts> };
 }
+
+/** Shipped folders are known by their digest alone. The others are reached only through their owner or job. */
+export const fileKeys = {
+  workdir: (digest: string): string => digest,
+  environment: (owner: string, digest: string): string => `environment/${owner}/${digest}`,
+  results: (job: string, task: number, digest: string): string => `results/${job}/${task}/${digest}`,
+};
 
 export interface Packet {
   json: unknown;

@@ -80,6 +80,8 @@ export const nodeSummary = z.strictObject({
   drain: drain.optional(),
   pause: pause.optional(),
   withheldBytes: count.optional(),
+  /** Until then it has the only copy of some task's results, and is not idle. */
+  keepsResultsUntilMs: instantMs.optional(),
   /** With only those strikes that are of the caller's projects. */
   quarantines: z.array(quarantineState).optional(),
 });

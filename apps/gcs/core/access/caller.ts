@@ -97,6 +97,20 @@ export function projectFor(caller: Caller, asked: string | undefined): string {
     : reject('invalid', `project: is required; this token is for ${allowed}`);
 }
 
+/** For what reaches into a job's processes: its input, its terminal and its tunnels. */
+export function requireOwner(
+  { actor, role, session }: Pick<Caller, 'actor'> & { role: string; session?: string },
+  { id, owner }: { id: string; owner: string },
+  what: string,
+): void {
+  const mayRunCode = !session && (role === 'administrator' || (role === 'submitter' && actor === owner));
+  if (!mayRunCode)
+    reject(
+      'forbidden',
+      `${what} of ${id} is only for the token of its owner, ${owner}, or of an administrator`,
+    );
+}
+
 export function requireAdministrator(caller: Caller, what: string): void {
   if (caller.role !== 'administrator') lacksRole(caller, what, 'administrator');
 }

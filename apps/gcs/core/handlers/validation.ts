@@ -1,4 +1,4 @@
-import type { DemandRequest, DeviceClaim, JobRequest } from '#contracts';
+import { fileKeys, type DemandRequest, type DeviceClaim, type JobRequest } from '#contracts';
 import { reject, type Cluster } from '#domain/cluster';
 import { selectorProblems } from '#domain/devices/allocator';
 import { projectFor, requireAdministrator, sees, type Caller } from '../access/caller.js';
@@ -30,8 +30,11 @@ export function checkDemands(caller: Caller, demands: readonly DemandRequest[], 
 
 export async function checkJob({ caller, term }: Call, { spec }: JobRequest, prefix = ''): Promise<void> {
   checkDemands(caller, [spec.demand], prefix);
-  if (spec.workdir && !(await term.ports.workdirs.has(spec.workdir)))
+  const { stored } = term.ports;
+  if (spec.workdir && !(await stored.hasFile(fileKeys.workdir(spec.workdir))))
     reject('unknown-workdir', `${prefix}workdir: no folder with this digest was uploaded`);
+  if (spec.environment && !(await stored.hasFile(fileKeys.environment(caller.actor, spec.environment))))
+    reject('unknown-environment', `${prefix}environment: ${caller.actor} has stored none with this digest`);
 }
 
 /** A job inside a group is in that group's project, unless it says otherwise. */

@@ -22,12 +22,11 @@ function marked<Store extends object>(store: Store): Store {
 
 /** The same ports, with stores that reject with a `StoreFailure`. */
 export function markStoreFailures(ports: GcsPorts): GcsPorts {
-  const { store, logs, workdirs, retention } = ports;
+  const { store, stored, retention } = ports;
   return {
     ...ports,
     store: marked(store),
-    logs: marked(logs),
-    workdirs: marked(workdirs),
+    stored: marked(stored),
     retention: retention && marked(retention),
   };
 }

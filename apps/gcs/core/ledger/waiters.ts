@@ -3,7 +3,7 @@ import type { Cancel, Clock } from '#runtime';
 
 const MAX_WAITERS = 50_000;
 
-export type Topic = 'events' | 'types' | `${'job' | 'group' | 'node'} ${string}`;
+export type Topic = 'events' | 'types' | `${'job' | 'group' | 'node' | 'input' | 'tunnel'} ${string}`;
 
 interface Waiter {
   isReady(): boolean;
@@ -16,6 +16,7 @@ export class Waiters {
   private readonly touched = new Set<Topic>();
   private count = 0;
   private bundlesFreed = false;
+  private closed = false;
 
   constructor(private readonly clock: Clock) {}
 
@@ -42,13 +43,33 @@ export class Waiters {
     return leave;
   }
 
-  /** The next touch of the topic, or the end of the wait. */
-  next(topic: Topic, waitMs: number): { arrived: Promise<void>; cancel: Cancel } {
-    let wake = (): void => undefined;
-    const arrived = new Promise<void>((resolve) => {
-      wake = resolve;
-    });
-    return { arrived, cancel: this.add(topic, waitMs, () => true, wake) };
+  /** Looks, and again after each touch of the topic, until it sees what is awaited or the wait is over. */
+  async poll<T>(
+    topic: Topic,
+    waitMs = 0,
+    look: () => T | Promise<T>,
+    isAwaited: (seen: T) => boolean,
+  ): Promise<T> {
+    const untilMs = this.clock.elapsedMs() + waitMs;
+    for (let leftMs = waitMs; leftMs > 0 && !this.closed; leftMs = untilMs - this.clock.elapsedMs()) {
+      // Listening starts before the look, so that a touch between the two is not slept through.
+      let wake = (): void => undefined;
+      const touched = new Promise<void>((resolve) => (wake = resolve));
+      const cancel = this.add(topic, leftMs, () => true, wake);
+      try {
+        const seen = await look();
+        if (isAwaited(seen)) return seen;
+        await touched;
+      } finally {
+        cancel();
+      }
+    }
+    return look();
+  }
+
+  wake(topic: Topic): void {
+    this.touch(topic);
+    this.wakeTouched();
   }
 
   touch(topic: Topic): void {
@@ -75,7 +96,9 @@ export class Waiters {
     this.touched.clear();
   }
 
+  /** For good: no poll waits any more. */
   wakeAll(): void {
+    this.closed = true;
     for (const waiters of this.byTopic.values()) for (const waiter of waiters) waiter.wake();
   }
 }

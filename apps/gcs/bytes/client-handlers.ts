@@ -1,0 +1,93 @@
+import { createHash } from 'node:crypto';
+import { BerthError, fileKeys, LIMITS, type Checked, type ClientByteName, type Result } from '#contracts';
+import { requireOwner } from '../core/access/caller.js';
+import type { OutputFilter } from '../storage/output-store.js';
+import { resultOf } from './access.js';
+import { tunnelHandlers, type ByteContext, type ByteHandlers } from './context.js';
+import type { OutputPage } from './output.js';
+
+/** Three full chunks, and room for their headers. */
+const PAGE_BYTES = LIMITS.packetBodyBytes + 1024;
+
+export interface ClientCall extends ByteContext {
+  token: string;
+  body: Uint8Array;
+}
+
+export function requireSubmitter({ role, session }: Result<'whoami'>, what: string): void {
+  if (session || !['submitter', 'administrator'].includes(role))
+    throw new BerthError('forbidden', `only a submitter's or an administrator's token may ${what}`);
+}
+
+async function hold({ access, token, output }: ClientCall, id: string, after: number): Promise<void> {
+  const { caller, job } = await access.to(id, token);
+  requireOwner(caller, job, 'a hold on the output');
+  if (job.live && job.attached) output.hold(id, after);
+}
+
+function readOutput({ access, token, output }: ClientCall, filter: OutputFilter): Promise<OutputPage> {
+  return output.read(filter, async () => {
+    const { caller, job } = await access.to(filter.job, token);
+    // It shows what was typed.
+    if (job.pty) requireOwner({ ...caller, session: undefined }, job, 'the terminal');
+    return job.live;
+  });
+}
+
+/** `output.read` in JSON, for clients that send nothing else. */
+export async function readLogs(input: Checked<'job.logs'>, call: ClientCall): Promise<Result<'job.logs'>> {
+  const page = await readOutput(call, { ...input, maxBytes: LIMITS.pageBytes + 1024 });
+  const chunks = page.chunks.map(({ attempt, index, task, number, stream, offset, data }) => {
+    return { attempt, index, task, number, stream, offset, data: Buffer.from(data).toString('base64') };
+  });
+  return { ...page, chunks };
+}
+
+export const clientHandlers: ByteHandlers<ClientByteName, ClientCall> = {
+  async 'output.read'(input, call) {
+    if (input.hold) await hold(call, input.job, input.after);
+    const page = await readOutput(call, { ...input, maxBytes: PAGE_BYTES });
+    const body = Buffer.concat(page.chunks.map(({ data }) => data));
+    return { result: { ...page, chunks: page.chunks.map(({ data, ...header }) => header) }, body };
+  },
+
+  async 'output.hold'({ job, after }, call) {
+    await hold(call, job, after);
+    return { result: {} };
+  },
+
+  async 'input.write'(request, { access, token, input, body }) {
+    const offset = await input.write(request, body, async () => {
+      const { caller, job } = await access.to(request.job, token);
+      requireOwner(caller, job, 'the standard input');
+      if (!job.stdin) throw new BerthError('invalid', `job: ${job.id} was submitted without stdin`);
+      if (!job.live) throw new BerthError('job-ended', `${job.id} has ended`);
+    });
+    return { result: { offset } };
+  },
+
+  async 'environment.put'(_input, { whoami, token, files, body }) {
+    const caller = resultOf(await whoami(token));
+    requireSubmitter(caller, 'store an environment');
+    const digest = createHash('sha256').update(body).digest('hex');
+    await files.put(fileKeys.environment(caller.actor, digest), digest, [body]);
+    return { result: { digest } };
+  },
+
+  async 'results.read'({ job, task, digest, part }, { access, token, files }) {
+    await access.to(job, token);
+    const file = await files.read(fileKeys.results(job, task, digest), part);
+    if (!file)
+      throw new BerthError(
+        'results-pruned',
+        `the cluster does not have these results of ${job}: they were pruned, or a later attempt has replaced them`,
+      );
+    return { result: { digest, totalBytes: file.totalBytes }, body: file.data };
+  },
+
+  ...tunnelHandlers<ClientCall>('client', async ({ job: id, actor }, { access, token }) => {
+    const { caller, job } = await access.to(id, token);
+    requireOwner(caller, job, 'a tunnel to a task');
+    return caller.actor === actor;
+  }),
+};

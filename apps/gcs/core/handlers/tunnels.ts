@@ -1,0 +1,16 @@
+import { openTunnel, reject } from '#domain/cluster';
+import { requireOwner } from '../access/caller.js';
+import type { Handlers } from '../call.js';
+import { endedJob, liveJob } from './jobs.js';
+
+export const tunnelHandlers: Handlers<'tunnel.open'> = {
+  async 'tunnel.open'({ job: id, ...request }, call) {
+    const opened = await call.decide(function* (context) {
+      const job = liveJob(call, context.cluster, id);
+      if (!job) return null;
+      requireOwner(call.caller, job, 'a tunnel to a task');
+      return yield* openTunnel(context, job, request);
+    });
+    return opened ?? reject('job-ended', `${id} has ended: it is ${(await endedJob(call, id)).state}`);
+  },
+};

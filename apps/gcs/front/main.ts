@@ -1,0 +1,60 @@
+import { parentPort, workerData, type MessagePort } from 'node:worker_threads';
+import { DatabaseServer } from '#event-store';
+import { randomId, systemClock } from '#runtime';
+import { busOf, createLog } from '#service';
+import type { Settings } from '../settings.js';
+import {
+  PostgresBlobStore,
+  withCache,
+  withEarlier,
+  type BlobStore,
+  type Sql,
+} from '../storage/blob-store.js';
+import { linkThreads, type CoreCalls, type FrontCalls } from './calls.js';
+import { Front } from './front.js';
+
+const POOL = { connections: 6, timeoutMs: 20_000 };
+
+async function openBlobStore(sql: Sql, settings: Settings): Promise<BlobStore> {
+  const postgres = new PostgresBlobStore(sql);
+  const { BERTH_S3_URL: url, BERTH_S3_ENDPOINT: endpoint, BERTH_S3_REGION: region } = settings;
+  if (url === undefined) return postgres;
+  const { BERTH_S3_ACCESS_KEY: accessKeyId, BERTH_S3_SECRET_KEY: secretAccessKey } = settings;
+  const credentials = accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey } : undefined;
+  const { S3BlobStore } = await import('../storage/s3-blob-store.js');
+  return withEarlier(new S3BlobStore({ url, endpoint, region, credentials }), postgres);
+}
+
+const settings = workerData as Settings;
+const log = createLog('gcs');
+log.level = settings.BERTH_LOG_LEVEL;
+const host = { clock: systemClock, log, randomId };
+const server = new DatabaseServer({ url: settings.BERTH_DATABASE_URL, ca: settings.BERTH_TLS_CA });
+const pool = server.pool(POOL);
+const sql: Sql = {
+  query: async <Row extends object>(text: string, values: unknown[]) =>
+    (await server.run<Row>(pool, { text, values })).rows,
+};
+const blobs = withCache(await openBlobStore(sql, settings));
+const bus = busOf(host, 'gcs-front', settings);
+bus.start();
+
+const core = linkThreads<CoreCalls, FrontCalls>(parentPort as MessagePort, {
+  listen: (options) => front.listen(options),
+  termBegan: (position) => front.termBegan(position),
+  committed: (news) => front.committed(news),
+  termEnded: () => front.termEnded(),
+  async close() {
+    front.close();
+    await Promise.all([bus.close(), pool.end()]);
+  },
+});
+const limits = {
+  outputBytes: settings.BERTH_OUTPUT_LIMIT,
+  inputBytes: settings.BERTH_INPUT_LIMIT,
+  resultsBytes: settings.BERTH_RESULTS_LIMIT,
+};
+const front: Front = new Front(
+  { host, sql, blobs, core, limits, serviceToken: settings.BERTH_SERVICE_TOKEN },
+  bus,
+);

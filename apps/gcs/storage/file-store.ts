@@ -1,0 +1,145 @@
+import { createHash, randomUUID } from 'node:crypto';
+import { BerthError, LIMITS, NO_BYTES } from '#contracts';
+import { blobId, type BlobStore, type Sql } from './blob-store.js';
+
+const { blobBytes } = LIMITS;
+
+/** Whose results a file is. */
+export interface Origin {
+  job: string;
+  task: number;
+  number: number;
+}
+
+/** Deletes the files that a condition selects. The statement gives one row for each. */
+export function deleteFilesSql(condition: string): string {
+  return `WITH gone AS (DELETE FROM files WHERE ${condition} RETURNING blob, bytes), unused AS (
+      INSERT INTO unused_blobs SELECT blob, generate_series(0, (bytes - 1) / ${blobBytes}) FROM gone ON CONFLICT DO NOTHING
+    ) SELECT FROM gone`;
+}
+
+/** Asking counts as a use, which keeps the file from being pruned. */
+export async function hasFile(sql: Sql, key: string): Promise<boolean> {
+  return (await sql.query('UPDATE files SET used_at = now() WHERE key = $1 RETURNING key', [key])).length > 0;
+}
+
+/**
+ * Shipped folders, environments and results. While its parts arrive, a file has the key `upload/<blob>` and the size
+ * that they reach, so that an upload which breaks off can be deleted like any other file.
+ */
+export class FileStore {
+  constructor(
+    private readonly sql: Sql,
+    private readonly blobs: BlobStore,
+  ) {}
+
+  /** Nothing if there is no such file. Past its end, no bytes. */
+  async read(key: string, part: number): Promise<{ data: Uint8Array; totalBytes: number } | undefined> {
+    const found = 'SELECT blob, bytes FROM files WHERE key = $1';
+    const [file] = await this.sql.query<{ blob: string; bytes: number }>(found, [key]);
+    if (!file) return undefined;
+    const data = part * blobBytes < file.bytes ? await this.blobs.get({ id: file.blob, part }) : NO_BYTES;
+    if (!data) throw new BerthError('blob-missing', "the cluster's blob store lacks a part of the file");
+    return { data, totalBytes: file.bytes };
+  }
+
+  /** All or nothing. Throws `invalid` unless the body has the digest. */
+  async put(
+    key: string,
+    digest: string,
+    body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+  ): Promise<void> {
+    const known = await hasFile(this.sql, key);
+    const blob = randomUUID();
+    const hash = createHash('sha256');
+    let [part, totalBytes] = [0, 0];
+    try {
+      for await (const data of inParts(body)) {
+        hash.update(data);
+        totalBytes += data.length;
+        if (!known) await this.putBlob(blob, part++, data);
+      }
+      const found = hash.digest('hex');
+      if (found !== digest) throw new BerthError('invalid', `digest: the body's SHA-256 is ${found}`);
+    } catch (error) {
+      if (error instanceof BerthError) await this.discard(blob);
+      throw error;
+    }
+    if (!known) await this.finish(blob, key, totalBytes);
+  }
+
+  putResults(attempt: string, origin: Origin, part: number, data: Uint8Array): Promise<void> {
+    return this.putBlob(blobId(`results/${attempt}`), part, data, origin);
+  }
+
+  /** Deletes what the task's earlier attempts stored, but for `startedFrom`: the ledger may yet give this one up. */
+  async commitResults(
+    attempt: string,
+    { job, task, number }: Origin,
+    { key, totalBytes, startedFrom }: { key: string; totalBytes: number; startedFrom?: string },
+  ): Promise<void> {
+    await this.finish(blobId(`results/${attempt}`), key, totalBytes);
+    const superseded = 'job = $1 AND task = $2 AND number < $3 AND key <> ALL ($4)';
+    await this.sql.query(deleteFilesSql(superseded), [job, task, number, [key, startedFrom ?? key]]);
+  }
+
+  /** The jobs that have an unfinished upload of results. Any other upload is deleted once it is a day old. */
+  async sweepUploads(): Promise<string[]> {
+    const unfinished = "key LIKE 'upload/%'";
+    await this.sql.query(
+      deleteFilesSql(`${unfinished} AND job IS NULL AND used_at < now() - interval '1 day'`),
+      [],
+    );
+    const jobs = `SELECT DISTINCT job FROM files WHERE ${unfinished} AND job IS NOT NULL`;
+    return (await this.sql.query<{ job: string }>(jobs, [])).map(({ job }) => job);
+  }
+
+  async deleteUploads(jobs: string[]): Promise<void> {
+    await this.sql.query(deleteFilesSql("key LIKE 'upload/%' AND job = ANY ($1)"), [jobs]);
+  }
+
+  /** A part of a file that is finished is a late repeat, and changes nothing. */
+  private async putBlob(blob: string, part: number, data: Uint8Array, origin?: Origin): Promise<void> {
+    const unfinished = await this.sql.query(
+      `INSERT INTO files AS file (key, blob, bytes, job, task, number) VALUES ($1, $2, $3, $4, $5, $6)
+       ON CONFLICT (blob) DO UPDATE SET bytes = greatest(file.bytes, excluded.bytes) WHERE file.key = excluded.key
+       RETURNING key`,
+      [`upload/${blob}`, blob, part * blobBytes + data.length, origin?.job, origin?.task, origin?.number],
+    );
+    if (unfinished.length > 0) await this.blobs.put({ id: blob, part }, data);
+  }
+
+  /** If the key is taken, that file has the same bytes. */
+  private async finish(blob: string, key: string, totalBytes: number): Promise<void> {
+    await this.sql.query(
+      `UPDATE files SET key = $2, bytes = $3, used_at = now()
+       WHERE key = $1 AND bytes >= $3 AND NOT EXISTS (SELECT FROM files WHERE key = $2)`,
+      [`upload/${blob}`, key, totalBytes],
+    );
+    if (!(await hasFile(this.sql, key)))
+      throw new BerthError('invalid', 'the cluster does not have all parts of the file');
+    await this.discard(blob);
+  }
+
+  private async discard(blob: string): Promise<void> {
+    await this.sql.query(deleteFilesSql('key = $1'), [`upload/${blob}`]);
+  }
+}
+
+/** At least one, even of nothing. */
+async function* inParts(body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let part = Buffer.allocUnsafe(blobBytes);
+  let filled = 0;
+  for await (const piece of body)
+    for (let rest = piece; rest.length > 0;) {
+      if (filled === blobBytes) {
+        yield part;
+        [part, filled] = [Buffer.allocUnsafe(blobBytes), 0];
+      }
+      const fitting = rest.subarray(0, blobBytes - filled);
+      part.set(fitting, filled);
+      filled += fitting.length;
+      rest = rest.subarray(fitting.length);
+    }
+  yield part.subarray(0, filled);
+}

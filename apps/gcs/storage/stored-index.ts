@@ -1,0 +1,21 @@
+import type { OutputGap, StoredIndex } from '../core/index.js';
+import type { Sql } from './blob-store.js';
+import { hasFile } from './file-store.js';
+
+const SHOWN_GAPS = 10;
+
+export class PostgresStoredIndex implements StoredIndex {
+  constructor(private readonly sql: Sql) {}
+
+  hasFile(key: string): Promise<boolean> {
+    return hasFile(this.sql, key);
+  }
+
+  gaps(job: string): Promise<OutputGap[]> {
+    return this.sql.query(
+      `SELECT task, number, stream, start AS "offset", bytes FROM output_gaps
+       WHERE job = $1 ORDER BY task, number, stream DESC LIMIT $2`,
+      [job, SHOWN_GAPS],
+    );
+  }
+}
