@@ -18,6 +18,7 @@ export interface WorkerFolder {
   spool: string;
   keepers: string;
   archives: string;
+  workdirRecords: string;
   work: string;
 }
 
@@ -47,6 +48,7 @@ export function claimFolder(dir: string, perl: string, machineId?: string): Work
     spool: join(state, 'spool'),
     keepers: join(state, 'keepers'),
     archives: join(state, 'archives'),
+    workdirRecords: join(state, 'workdirs'),
     work: join(path, 'work'),
   };
   orInvalid(() => mkdirSync(path, { recursive: true }) && chmodSync(path, 0o711));
@@ -55,7 +57,7 @@ export function claimFolder(dir: string, perl: string, machineId?: string): Work
   const lock = sha256Hex([machineId ?? BOOT_ID, realpathSync(path), dev, ino].join('\0')).slice(0, 32);
   const wasUsed = [paths.startCount, paths.spool, paths.work].some((each) => existsSync(each));
   orInvalid(() => {
-    for (const each of [paths.spool, paths.keepers, paths.archives, paths.work])
+    for (const each of [paths.spool, paths.keepers, paths.archives, paths.workdirRecords, paths.work])
       mkdirSync(each, { recursive: true, mode: 0o700 });
     chmodSync(state, 0o700);
     chmodSync(paths.work, 0o711);

@@ -1,0 +1,39 @@
+import { createHash } from 'node:crypto';
+import { constants } from 'node:zlib';
+import { inPieces, writeArchive, type ArchiveEntry } from '#client/node';
+import { formatBytes, LIMITS, type ByteCall, type Results, type WorkerByteName } from '#contracts';
+
+const PARTS_IN_FLIGHT = 4;
+
+/** Stores changes as an attempt's results. Throws, with the cause, if the cluster does not take them. */
+export async function uploadResults(
+  bytes: ByteCall<WorkerByteName>,
+  attempt: string,
+  changes: ArchiveEntry[],
+  signal: AbortSignal,
+): Promise<NonNullable<Results['stored']>> {
+  const files = changes.filter(({ kind }) => kind === 'file' || kind === 'link').length;
+  const sizeBytes = changes.reduce((sum, entry) => sum + (entry.kind === 'file' ? entry.sizeBytes : 0), 0);
+  const { maxBytes } = (await bytes('results.limit', { attempt }, { signal })).result;
+  if (sizeBytes > maxBytes)
+    throw new Error(
+      `they are ${formatBytes(sizeBytes)}, over the cluster's limit of ${formatBytes(maxBytes)}`,
+    );
+
+  const hash = createHash('sha256');
+  const inFlight: Promise<unknown>[] = [];
+  let [part, totalBytes] = [0, 0];
+  // Weights and other dense data gain nothing from a slower level.
+  for await (const body of inPieces(writeArchive(changes, constants.Z_BEST_SPEED), LIMITS.blobBytes)) {
+    hash.update(body);
+    totalBytes += body.length;
+    const put = bytes('results.put', { attempt, part: part++ }, { body, signal });
+    // It is awaited in its turn, unless an earlier part fails.
+    put.catch(() => {});
+    if (inFlight.push(put) === PARTS_IN_FLIGHT) await inFlight.shift();
+  }
+  await Promise.all(inFlight);
+  const digest = hash.digest('hex');
+  await bytes('results.commit', { attempt, digest, totalBytes }, { signal });
+  return { digest, files, bytes: sizeBytes };
+}
