@@ -1,11 +1,11 @@
-import { BerthError, LIMITS, type ByteAnswer } from '#contracts';
+import { BerthError, LIMITS } from '#contracts';
 
 const PARTS_IN_FLIGHT = 4;
 
 /** A stored file's bytes, in order. If they do not match the digest, it throws after the last. Needs Node. */
 export async function* readParts(
   digest: string,
-  read: (part: number) => Promise<ByteAnswer<'file.read'>>,
+  read: (part: number) => Promise<{ result: { totalBytes: number }; body: Uint8Array }>,
 ): AsyncGenerator<Uint8Array> {
   // Not imported, so that a browser can still load the client. Web Crypto cannot hash a stream.
   const hash = process.getBuiltinModule('node:crypto').createHash('sha256');

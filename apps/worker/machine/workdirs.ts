@@ -31,7 +31,7 @@ interface Workdir {
   record: WorkdirRecord;
   /** One step at a time: an attempt can be stopped while it is being unpacked, or given up while it is collected. */
   busy: Promise<unknown>;
-  /** Fires when the attempt is discarded. */
+  /** Fires when the attempt is discarded, or the worker stops. */
   over: AbortController;
 }
 
@@ -114,7 +114,7 @@ export class Workdirs {
     if (!workdir || !collects(workdir.record)) return undefined;
     return this.step(workdir, async () => {
       if (workdir.record.outcome) return workdir.record.outcome.results;
-      const stop = this.signalOf(workdir.over.signal, signal);
+      const stop = AbortSignal.any([workdir.over.signal, signal]);
       const results = await this.store(workdir, stop).catch((error: unknown) =>
         this.notStored(attempt, error),
       );
@@ -147,6 +147,7 @@ export class Workdirs {
   async close(): Promise<void> {
     clearInterval(this.expiryTimer);
     this.closed.abort();
+    for (const { over } of this.workdirs.values()) over.abort();
     await Promise.all([
       this.archives.close(),
       this.sweep,
@@ -174,7 +175,7 @@ export class Workdirs {
   private async unpackAfresh(workdir: Workdir, launch: Launch, user: TaskUser | undefined): Promise<void> {
     const { attempt, record, over } = workdir;
     const partial = this.pathOf(attempt, PARTIAL);
-    const shipped = await unpack(await this.download(launch), partial, user, this.signalOf(over.signal));
+    const shipped = await unpack(await this.download(launch), partial, user, over.signal);
     if (collects(record)) await this.records.writeShipped(attempt, shipped);
     this.records.write(attempt, record);
     await rename(partial, this.pathOf(attempt));
@@ -288,10 +289,6 @@ export class Workdirs {
     const done = workdir.busy.then(work);
     workdir.busy = done.catch(() => {});
     return done;
-  }
-
-  private signalOf(...signals: AbortSignal[]): AbortSignal {
-    return AbortSignal.any([this.closed.signal, ...signals]);
   }
 
   private pathOf(attempt: string, prefix = WHOLE): string {
