@@ -78,11 +78,26 @@ describe('a command', () => {
 
   it('is refused here when it is too large to send', async () => {
     const { client, requests } = await serve(ok({ job: 'j' }));
-    const sized = (bytes) => ({ shell: 'x'.repeat(bytes - '{"shell":""}'.length) });
+    const sized = (bytes) => ({ cwd: '/', shell: 'x'.repeat(bytes - '{"cwd":"/","shell":""}'.length) });
     await client.submit(sized(LIMITS.requestBytes));
     await expect(client.submit(sized(LIMITS.requestBytes + 1))).rejects.toMatchObject({ code: 'too-large' });
     expect(requests).toHaveLength(1);
   });
+});
+
+it("submits in the caller's folder and with its toolchain, unless a folder is named", async () => {
+  const { client, requests } = await serve(ok({ job: 'j' }));
+  const named = [
+    { ...job, cwd: '/srv' },
+    { ...job, workdir: 'digest' },
+  ];
+  for (const each of [job, ...named]) await client.submit(each);
+  await client.command('job.submit', job);
+  expect(requests.map(({ body }) => body)).toEqual([
+    { ...job, cwd: process.cwd(), toolchain: expect.objectContaining({ PATH: process.env.PATH }) },
+    ...named,
+    job,
+  ]);
 });
 
 describe('a wait', () => {

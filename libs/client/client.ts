@@ -27,6 +27,7 @@ import { patient, WAIT_MS, type FollowOptions } from './follow.js';
 import { writeInput, type InputSource } from './input.js';
 import { readOutput, type LogChunk, type LogOptions, type LogPage } from './output.js';
 import { digestOf, randomHex } from './secrets.js';
+import { toolchainOf } from './toolchain.js';
 import {
   SLOWEST_BYTES_PER_MS,
   Transport,
@@ -42,6 +43,13 @@ export interface CommandOptions extends CallOptions {
 
 export function hasEnded(job: Pick<JobSummary, 'state'>): boolean {
   return job.state !== 'PENDING' && job.state !== 'RUNNING';
+}
+
+function inCallersFolder(job: JobInput): JobInput {
+  // A bundler may stand in a `process` of its own, which has no version of Node.
+  const { process } = globalThis as { process?: Partial<NodeJS.Process> };
+  if (!process?.versions?.node || job.cwd !== undefined || job.workdir !== undefined) return job;
+  return { ...job, cwd: process.cwd?.(), toolchain: job.toolchain ?? toolchainOf(process.env ?? {}) };
 }
 
 /** Berth's HTTP API, for Node and browsers. A refusal is thrown as a `BerthError`. */
@@ -74,9 +82,9 @@ export class BerthClient {
     return this.transport.bytes(name, input, options);
   }
 
-  /** Queues a job, and gives its id. */
+  /** Queues a job, and gives its id. In Node, one that names no folder runs in the caller's, with its toolchain. */
   async submit(job: JobInput, options?: CommandOptions): Promise<string> {
-    return (await this.command('job.submit', job, options)).job;
+    return (await this.command('job.submit', inCallersFolder(job), options)).job;
   }
 
   /** The job once it has ended, through any outage. */

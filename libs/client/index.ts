@@ -18,3 +18,4 @@ export type { InputSource } from './input.js';
 export { readPage, type LogChunk, type LogOptions, type LogPage } from './output.js';
 export type { ByteOptions, CallOptions, ClientOptions, Fetch, HttpRequest } from './transport.js';
 export * from './results.js';
+export * from './toolchain.js';

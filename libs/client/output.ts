@@ -6,6 +6,8 @@ export interface LogOptions extends FollowOptions {
   task?: number;
   /** Which of a task's attempts, from 1. */
   attempt?: number;
+  /** Start after the chunk that has this `cursor`. */
+  after?: number;
   /** Start with the last so many lines, counted over both streams and all tasks. */
   tail?: number;
   /** With `tail`: look no further back than about so many bytes, however long the lines are. */
@@ -68,7 +70,7 @@ class GapFinder {
 export async function* readOutput(
   server: ByteServer,
   job: string,
-  { task, attempt, tail: lines, tailBytes, hold, ...options }: LogOptions,
+  { task, attempt, after = 0, tail: lines, tailBytes, hold, ...options }: LogOptions,
 ): AsyncGenerator<LogPage> {
   const leaving = new AbortController();
   const leave = (): void => leaving.abort(options.signal?.reason);
@@ -78,7 +80,6 @@ export async function* readOutput(
   const read = (input: Omit<ByteInput<'output.read'>, 'job'>): Promise<LogPage> =>
     readPage(server, { job, task, number: attempt, ...input }, call);
 
-  let after = 0;
   // A hold that lapses shows as a gap, so a failure to renew it needs no report of its own.
   const renew = (): unknown =>
     server
@@ -88,8 +89,8 @@ export async function* readOutput(
   try {
     const tail =
       lines === undefined ? undefined : await findTail((before) => read({ before }), lines, tailBytes);
-    const gaps = new GapFinder(!tail);
-    after = tail?.after ?? 0;
+    after = Math.max(after, tail?.after ?? 0);
+    const gaps = new GapFinder(after === 0 && !tail);
     for (let coming: Promise<LogPage> | undefined = read({ after, hold }); coming;) {
       const page: LogPage = await coming;
       const isLast = page.done || (!options.follow && page.chunks.length === 0);
