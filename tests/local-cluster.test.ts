@@ -32,7 +32,9 @@ describe('berth up', { timeout: 300_000 }, () => {
     const box = ownSandbox();
     const up = () =>
       box
-        .spawn(['up', '--detach', '--workers', '2', '--cpu', '2'], { env: { BERTH_LOG_LEVEL: 'warn' } })
+        .spawn(['up', '--detach', '--workers', '2', '--cpu', '2', '--gpus', '2'], {
+          env: { BERTH_LOG_LEVEL: 'warn' },
+        })
         .output();
 
     await Promise.all([up(), up()]);
@@ -69,7 +71,12 @@ describe('berth up', { timeout: 300_000 }, () => {
 
     expect(box.pid('gcs')).toBe(gcs);
     expect(await box.json('nodes')).toMatchObject([
-      { name: 'local-1', state: 'ALIVE', capacity: { cpuMillis: 3000 } },
+      {
+        name: 'local-1',
+        state: 'ALIVE',
+        capacity: { cpuMillis: 3000 },
+        gpus: [{ model: 'stand-in' }, { model: 'stand-in' }],
+      },
       { name: 'local-2', state: 'DEAD' },
     ]);
   });

@@ -18,6 +18,8 @@ const TEXT_FIELDS = new Set([
   'labels',
   'parameters',
   'gpuModel',
+  'collect',
+  'output',
 ]);
 
 /** In `command: [sleep, 10]` and `env: {VERSION: 1.10}` people mean the text as they typed it. */
@@ -28,6 +30,8 @@ function keepTypedText(document: Document): void {
       if (map.has('apiVersion')) return String(map.get('kind')).endsWith('List') ? undefined : visit.SKIP;
       for (const { key, value } of map.items) {
         if (!isScalar(key) || !TEXT_FIELDS.has(String(key.value))) continue;
+        // `collect: false` is a switch.
+        if (key.value === 'collect' && isScalar(value) && typeof value.value === 'boolean') continue;
         const parts = isMap(value)
           ? value.items.map((pair) => pair.value)
           : isSeq(value)

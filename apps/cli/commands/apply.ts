@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { Input } from '#contracts';
 import { connect } from '../connect.js';
+import { exportEnvironment } from '../export-environment.js';
 import { repeated } from '../flags.js';
 import { examples } from '../help.js';
 import { counted } from '../output/format.js';
@@ -19,7 +20,9 @@ async function apply(flags: { file: string[]; dryRun?: boolean; json?: boolean }
 
   const client = await connect();
   const digests = new Map<string, string>();
-  for (const { folder, value } of loaded) {
+  let environment: string | undefined;
+  for (const { folder, exportEnv, value } of loaded) {
+    if (exportEnv) value.environment = environment ??= await exportEnvironment(client);
     if (folder === undefined) continue;
     if (!digests.has(folder)) digests.set(folder, await shipFolder(client, folder));
     value.workdir = digests.get(folder);

@@ -1,4 +1,4 @@
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { bundleOf } from './bundle-flag.js';
 import { jobOf } from './job-flags.js';
 import { exitCodeOf } from './outcome.js';
@@ -8,6 +8,20 @@ it('runs a job where it was submitted, unless it brings its folder', () => {
   expect(jobOf(['ls'], { cwd: 'sub' }).cwd).toBe(`${process.cwd()}/sub`);
   expect(jobOf(['ls'], { workdir: '.' }).cwd).toBeUndefined();
   expect(jobOf(['ls'], { workdir: '.', cwd: 'sub' }).cwd).toBe('sub');
+});
+
+it("gives the submitter's toolchain to a job that runs in a folder of the node, and nothing else", () => {
+  onTestFinished(() => void vi.unstubAllEnvs());
+  vi.stubEnv('VIRTUAL_ENV', '/venv').stubEnv('HF_TOKEN', 'hunter2').stubEnv('TERM', 'screen');
+  const toolchain = { PATH: process.env.PATH, VIRTUAL_ENV: '/venv' };
+
+  expect(jobOf(['ls'], {}).toolchain).toMatchObject(toolchain);
+  expect(jobOf(['ls'], { cwd: '/data' }).toolchain).toMatchObject(toolchain);
+  expect(jobOf(['ls'], { workdir: '.', toolchain: true }).toolchain).toMatchObject(toolchain);
+  expect(jobOf(['ls'], { workdir: '.' }).toolchain).toBeUndefined();
+  expect(jobOf(['ls'], { toolchain: false }).toolchain).toBeUndefined();
+  expect(jobOf(['ls'], { toolchain: false, pty: true }).toolchain).toMatchObject({ TERM: 'screen' });
+  expect(JSON.stringify(jobOf(['ls'], { exportEnv: true }))).not.toMatch(/hunter2|screen/);
 });
 
 it('passes on only the variables that are named', () => {

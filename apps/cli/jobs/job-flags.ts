@@ -1,14 +1,22 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { BerthError, jobInput, own, type JobInput } from '#contracts';
+import { toolchainOf } from '#client';
+import { BerthError, jobFields, jobInput, own, type JobInput } from '#contracts';
 import { checkFlags, count, listed, repeated, splitPair, wholeNumber } from '../flags.js';
 
-export type JobFlags = Omit<JobInput, 'command' | 'shell' | 'env' | 'resources' | 'secrets' | 'claims'> & {
+type Respelled = 'command' | 'shell' | 'env' | 'resources' | 'secrets' | 'claims' | 'toolchain' | 'pty';
+
+export type JobFlags = Omit<JobInput, Respelled> & {
   shell?: string | true;
   env?: string[];
   resource?: string[];
   secret?: string[];
   claim?: string[];
+  toolchain?: boolean;
+  pty?: JobInput['pty'] | boolean;
+  exportEnv?: boolean;
+  defaults?: string | false;
+  unset?: string[];
 };
 
 export function addJobFlags(command: Command): Command {
@@ -41,8 +49,19 @@ export function addJobFlags(command: Command): Command {
       repeated,
     )
     .option('--secret <name>', 'a variable whose value the worker supplies (repeatable)', listed)
+    .option('--toolchain', 'pass on your PATH, virtualenv and library paths (default: without a workdir)')
+    .option('--no-toolchain', "use only the worker's")
+    .option('--export-env', 'pass on your whole environment, which stays out of the ledger')
+    .option('--port', 'give each task a free port, in BERTH_TASK_PORT')
+    .option('--output <pattern>', 'also write the output to files on the node, such as logs/{job}-{task}.log')
     .option('--cwd <path>', 'where it runs (default: this folder, or the top of the workdir)')
-    .option('--workdir <folder>', 'ship a folder to the workers, without what .gitignore leaves out')
+    .option('--workdir <folder>', 'ship a folder to the workers, without what git would ignore')
+    .option(
+      '--collect <glob>',
+      'keep only these results of the workdir (repeatable; default: all that is new or changed)',
+      (glob: string, earlier?: string[] | false) => repeated(glob, earlier || []),
+    )
+    .option('--no-collect', 'keep no results')
     .option('--timeout <duration>', 'stop an attempt after this long, such as 90s or 1h30m')
     .option('--grace <duration>', 'between SIGTERM and SIGKILL (default: 10s)')
     .option(
@@ -62,15 +81,37 @@ export function addJobFlags(command: Command): Command {
     .optionsGroup('Options:')
     .option('--name <name>', 'a name to show in lists')
     .option('--project <project>', 'the project that the job belongs to')
-    .option('--priority <n>', 'higher goes first (default: 0)', wholeNumber);
+    .option('--priority <n>', 'higher goes first (default: 0)', wholeNumber)
+    .option('--defaults <file>', 'take default flags from this file (default: the nearest berth.toml)')
+    .option('--no-defaults', 'read no berth.toml')
+    .option('--unset <key>', 'leave out one default of berth.toml (repeatable)', listed);
 }
 
-function variable(typed: string): [string, string] {
-  if (typed.includes('=')) return splitPair('--env', typed);
-  const value = own(process.env, typed);
-  if (value === undefined)
-    throw new BerthError('invalid', `--env: ${typed} is not set here; give it a value, as in ${typed}=1`);
-  return [typed, value];
+/** Reads `NAME=value`, or a bare `NAME` that stands for the submitter's value. `field` names the list in errors. */
+export function variablesOf(field: string, list: string[]): Record<string, string> {
+  return Object.fromEntries(
+    list.map((typed) => {
+      if (typed.includes('=')) return splitPair(field, typed);
+      const value = own(process.env, typed);
+      if (value !== undefined) return [typed, value];
+      throw new BerthError(
+        'invalid',
+        `${field}: ${typed} is not set here; give it a value, as in ${typed}=1`,
+      );
+    }),
+  );
+}
+
+/** Nodes that have the submitter's folder most likely have the submitter's programs too. */
+export function toolchainFor(job: { toolchain?: boolean; workdir?: unknown }): JobInput['toolchain'] {
+  return (job.toolchain ?? job.workdir === undefined) ? toolchainOf(process.env) : undefined;
+}
+
+function terminalVariables(): Record<string, string> {
+  return variablesOf(
+    '--pty',
+    ['TERM', 'COLORTERM'].filter((name) => process.env[name]),
+  );
 }
 
 /** A job runs where it was submitted, unless it brings its own folder. */
@@ -81,22 +122,29 @@ export function cwdOf(job: { cwd?: string; workdir?: unknown }): string | undefi
 /** Stands for a folder's digest while a job is checked, so that a mistake is told before a long upload. */
 export const PENDING_DIGEST = '0'.repeat(64);
 
-export function jobOf(
-  words: string[],
-  { shell, env, resource, secret, claim, ...flags }: JobFlags,
-): JobInput {
-  const line = typeof shell === 'string' ? [shell, ...words] : words;
-  if (line.length === 0)
-    throw new BerthError('invalid', 'no command is given, as in: berth run -- echo hello');
-  const job: JobInput = {
-    ...flags,
-    ...(shell === undefined ? { command: line } : { shell: line.join(' ') }),
+/** The fields that flags stand for, unchecked and without a command. */
+export function fieldsOf({ env, resource, secret, claim, pty, ...flags }: JobFlags): JobInput {
+  const fields = Object.entries(flags).filter(([name]) => name in jobFields.shape && name !== 'shell');
+  return {
+    ...Object.fromEntries(fields),
     cwd: cwdOf(flags),
     workdir: flags.workdir === undefined ? undefined : PENDING_DIGEST,
-    env: env && Object.fromEntries(env.map(variable)),
+    pty: typeof pty === 'object' ? pty : undefined,
+    toolchain: pty ? { ...toolchainFor(flags), ...terminalVariables() } : toolchainFor(flags),
+    env: env && variablesOf('--env', env),
     resources: resource && Object.fromEntries(resource.map((pair) => splitPair('--resource', pair))),
     secrets: secret,
     claims: claim,
+  };
+}
+
+export function jobOf(words: string[], { shell, ...flags }: JobFlags): JobInput {
+  const line = typeof shell === 'string' ? [shell, ...words] : words;
+  if (line.length === 0)
+    throw new BerthError('invalid', 'no command is given, as in: berth run -- echo hello');
+  const job = {
+    ...fieldsOf(flags),
+    ...(shell === undefined ? { command: line } : { shell: line.join(' ') }),
   };
   const names = { command: 'the command', resources: '--resource', secrets: '--secret', claims: '--claim' };
   checkFlags(jobInput, job, names);

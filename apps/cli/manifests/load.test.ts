@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
+import { toolchainOf } from '#client';
 import { BerthError, LIMITS } from '#contracts';
 import { checkAsCluster, loadManifests, withOrigins } from './load.js';
 import { readObjects } from '#manifests';
@@ -15,7 +16,12 @@ function load(text) {
   return loadManifests([file]);
 }
 const values = async (text) => (await load(text)).map(({ value }) => value);
-const job = { kind: 'Job', command: ['sleep', '10'], cwd: process.cwd() };
+const job = {
+  kind: 'Job',
+  command: ['sleep', '10'],
+  cwd: process.cwd(),
+  toolchain: toolchainOf(process.env),
+};
 const JOB = '{kind: Job, command: [sleep, 10]}';
 
 describe('a file of two jobs', () => {
@@ -35,6 +41,46 @@ describe('a file of two jobs', () => {
 it('keeps arguments and variables as they were typed', async () => {
   const [{ command, env }] = await values('{kind: Job, command: [true, 007], env: {V: 1.10, N: 1e3}}');
   expect({ command, env }).toEqual({ command: ['true', '007'], env: { V: '1.10', N: '1e3' } });
+});
+
+it('takes variables as a list, as the flags do', async () => {
+  const [{ env }] = await values('{kind: Job, shell: env, env: [PATH, A=1, "B=c=d, e"]}');
+  expect(env).toEqual({ PATH: process.env.PATH, A: '1', B: 'c=d, e' });
+});
+
+it.each([
+  ['cwd: /data', true],
+  ['toolchain: false', false],
+  ['workdir: .', false],
+  ['workdir: ., toolchain: true', true],
+])("with %s, gives the submitter's PATH: %s", async (fields, given) => {
+  const [{ toolchain }] = await values(`{kind: Job, shell: env, ${fields}}`);
+  expect(toolchain?.PATH).toBe(given ? process.env.PATH : undefined);
+});
+
+it.each([
+  ['false', []],
+  ['true', undefined],
+  ['"out/**"', ['out/**']],
+  ['[2024, a.pt]', ['2024', 'a.pt']],
+])('reads collect: %s', async (typed, collect) => {
+  const fields = `workdir: ., collect: ${typed}, exportEnv: true, port: true, output: "{job}.log"`;
+  const [{ checked, exportEnv }] = await load(`{kind: Job, shell: env, ${fields}}`);
+  expect(checked.job.spec).toMatchObject({ collect, port: true, output: '{job}.log' });
+  expect(exportEnv).toBe(true);
+});
+
+it.each([
+  ['stdin: true', 'stdin: needs someone attached'],
+  ['pty: true', 'pty: needs someone attached'],
+  ['attached: true', 'attached: needs someone attached'],
+  ['export-env: true', 'did you mean "exportEnv"?'],
+  ['exportEnv: all', 'exportEnv: expected true or false'],
+  ['env: [NOT_SET_ANYWHERE]', 'env: NOT_SET_ANYWHERE is not set here'],
+  ['env: [A: 1]', 'env[0]: expected NAME or NAME=VALUE'],
+  ['environment: {A: 1}', 'set variables with "env"'],
+])('refuses a job with %s', async (field, message) => {
+  await expect(load(`{kind: Job, shell: env, ${field}}`)).rejects.toThrow(message);
 });
 
 const DRA = 'apiVersion: resource.k8s.io/v1';

@@ -1,4 +1,3 @@
-import { dirname, resolve } from 'node:path';
 import {
   BerthError,
   DRA_API_VERSION,
@@ -7,15 +6,12 @@ import {
   manifestObject,
   type ManifestObject,
   objectKind,
-  sha256,
 } from '#contracts';
 import { parseObject, readObjects, readText, type SourcedObject } from '#manifests';
 import { choice } from '../flags.js';
-import { cwdOf, PENDING_DIGEST } from '../jobs/job-flags.js';
+import { completeJob, type LocalParts } from './complete-job.js';
 
-export interface LoadedObject extends SourcedObject {
-  /** A folder to ship, whose digest is to become the job's `workdir`. */
-  folder?: string;
+export interface LoadedObject extends SourcedObject, LocalParts {
   checked: ManifestObject;
 }
 
@@ -48,18 +44,9 @@ function complete({ value, origin }: SourcedObject, path: string): LoadedObject 
   if (typeof value.kind !== 'string')
     throw new BerthError('invalid', `kind: is required; one of ${KINDS.join(', ')}`);
   checkNotForeign(value);
-  const object: Omit<LoadedObject, 'checked'> = {
-    origin,
-    value: { ...value, kind: choice('kind', value.kind, KINDS) },
-  };
-  const { kind, cwd, workdir } = object.value;
-  if (kind === 'Job' && (cwd === undefined || typeof cwd === 'string'))
-    object.value.cwd = cwdOf({ cwd, workdir });
-  if (kind === 'Job' && typeof workdir === 'string' && workdir && !sha256.safeParse(workdir).success) {
-    object.folder = resolve(dirname(path), workdir);
-    object.value.workdir = PENDING_DIGEST;
-  }
-  return { ...object, checked: parseObject(manifestObject, object.value) };
+  const object = { ...value, kind: choice('kind', value.kind, KINDS) };
+  const parts = object.kind === 'Job' ? completeJob(object, path) : {};
+  return { origin, value: object, ...parts, checked: parseObject(manifestObject, object) };
 }
 
 function refuseAny(problems: string[]): void {

@@ -1,3 +1,4 @@
+import { THREAD_COUNTS } from '#client';
 import { type Assignment, type DeviceGrant, fillOutputPattern, hardwareOf, type NodeOffer } from '#contracts';
 import type { Launch, WorkerSettings } from './ports.js';
 
@@ -51,10 +52,40 @@ function outputFilesOf({ output, job, task, number, node }: Assignment): Launch[
   return { stdout: fileOf('stdout'), stderr: fileOf('stderr') };
 }
 
+/** A word of a command or of its shell line, such as `.venv/bin/torchrun`. */
+const TORCHRUN = /\btorchrun\b|\btorch\.distributed\.(run|launch)\b/;
+const TORCHRUN_PROCESSES = /--nproc[-_]per[-_]node[= ](\S+)/;
+/** NumExpr prints an error for more. */
+const MAX_NUMEXPR_THREADS = 64;
+
+/** A task with several GPUs nearly always runs a process on each, and those share its cores. */
+function threadsOf({ command, env, leader }: Assignment, cpus: number, gpuCount: number): number {
+  const asked =
+    TORCHRUN_PROCESSES.exec(command.join(' '))?.[1] ?? (leader ? undefined : env?.PET_NPROC_PER_NODE);
+  // torchrun also takes `auto`, `cpu` and `gpu`. At worst that is a process for each core.
+  const processes = asked === undefined ? gpuCount || 1 : Number(asked) || gpuCount || cpus;
+  return Math.max(1, Math.floor(cpus / processes));
+}
+
+function defaultsOf(assignment: Assignment, cpus: number, gpuCount: number): Record<string, string> {
+  const { command, leader, pty } = assignment;
+  const threads = threadsOf(assignment, cpus, gpuCount);
+  const mayRunTorchrun = gpuCount > 0 || command.some((word) => TORCHRUN.test(word));
+  return {
+    ...Object.fromEntries(THREAD_COUNTS.map((name) => [name, String(threads)])),
+    NUMEXPR_NUM_THREADS: String(Math.min(threads, MAX_NUMEXPR_THREADS)),
+    PYTHONUNBUFFERED: '1',
+    ...(pty && { TERM: 'xterm-256color' }),
+    ...(!leader && mayRunTorchrun && { PET_NPROC_PER_NODE: String(Math.max(1, gpuCount)) }),
+  };
+}
+
 export function launchOf(assignment: Assignment, { node, offer }: WorkerSettings): Launch {
   const { attempt, project, command, env, secrets, cwd, workdir, devices = [] } = assignment;
   const gpus = visibleGpus(devices, offer);
-  const { memoryBytes } = assignment.resources;
+  const { cpuMillis, memoryBytes } = assignment.resources;
+  const cpus = Math.max(1, Math.floor(cpuMillis / 1000));
+  const defaultEnv = defaultsOf(assignment, cpus, gpus.length);
   const fixedEnv = {
     BERTH_JOB_ID: assignment.job,
     BERTH_PROJECT: project,
@@ -62,6 +93,7 @@ export function launchOf(assignment: Assignment, { node, offer }: WorkerSettings
     BERTH_TASK_COUNT: String(assignment.tasks),
     BERTH_ATTEMPT: String(assignment.number),
     BERTH_NODE: node,
+    BERTH_CPUS: String(cpus),
     BERTH_MEMORY_BYTES: String(memoryBytes),
     BERTH_DEVICES: devices.map(({ driver, pool, device }) => `${driver}/${pool}/${device}`).join(','),
     CUDA_VISIBLE_DEVICES: gpus.join(','),
@@ -71,7 +103,7 @@ export function launchOf(assignment: Assignment, { node, offer }: WorkerSettings
   const { environment, toolchain, results, collect, stdin, pty, port } = assignment;
   return {
     ...{ attempt, project, command, cwd, memoryBytes },
-    ...{ environment, toolchain, env, secrets, fixedEnv },
+    ...{ defaultEnv, environment, toolchain, env, secrets, fixedEnv },
     ...{ workdir, results, collect },
     ...{ outputFiles: outputFilesOf(assignment), stdin, pty, port },
   };

@@ -1,12 +1,95 @@
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { constants, existsSync, readFileSync, statSync } from 'node:fs';
+import { access, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { LIMITS } from '#contracts';
+import getPort from 'get-port';
+import { SEARCH_PATHS } from '#client';
+import { type ByteCall, LIMITS, type WorkerByteName } from '#contracts';
 import type { Launch } from '../core/index.js';
-import { canRead, type TaskUser, type TaskUsers } from './task-user.js';
+import { canEnter, canRead, type TaskUser, type TaskUsers } from './task-user.js';
 
 const KEPT = /^(PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|LD_LIBRARY_PATH)$/;
 const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
+
+/** Of an exported environment, these describe the submitter's machine, account or login, and would mislead a task. */
+const MACHINE_BOUND = new RegExp(
+  `^(${[
+    'BERTH_.*|PET_.*|(CUDA|NVIDIA|ROCR|HIP)_VISIBLE_DEVICES',
+    'HOSTNAME|HOST|USER|LOGNAME|MAIL|PWD|OLDPWD|SHLVL|_',
+    'SSH_(AUTH_SOCK|AGENT_PID|CLIENT|CONNECTION|TTY)|TMUX|TMUX_PANE|STY|COLUMNS|LINES',
+    'DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|DBUS_SESSION_BUS_ADDRESS|XDG_SESSION_.*',
+  ].join('|')})$`,
+  's',
+);
+/** These are kept only where the task can write to that folder. */
+const WRITTEN_FOLDERS = ['HOME', 'TMPDIR', 'TMP', 'TEMP', 'XDG_RUNTIME_DIR'];
+/** These libraries obey OMP_NUM_THREADS only while their own variable is not set. */
+const OPENMP_FOLLOWERS = ['MKL_NUM_THREADS', 'OPENBLAS_NUM_THREADS', 'NUMEXPR_NUM_THREADS'];
+
+type Variables = Record<string, string>;
+
+/** The submitter's whole environment, if the job carries it. It is stored as `env -0` prints it. */
+export async function fetchExported(
+  bytes: ByteCall<WorkerByteName>,
+  { attempt, environment }: Launch,
+  signal: AbortSignal,
+): Promise<Variables | undefined> {
+  if (environment === undefined) return undefined;
+  const parts: Uint8Array[] = [];
+  for (let partCount = 1; parts.length < partCount;) {
+    const input = { attempt, kind: 'environment', part: parts.length } as const;
+    const { result, body } = await bytes('file.read', input, { signal });
+    partCount = Math.ceil(result.totalBytes / LIMITS.blobBytes);
+    parts.push(body);
+  }
+  const entries = Buffer.concat(parts).toString().split('\0').filter(Boolean);
+  return Object.fromEntries(
+    entries.map((entry, index) => {
+      const at = entry.indexOf('=');
+      if (at < 1) throw new Error(`entry ${index + 1} of the exported environment is not NAME=VALUE`);
+      return [entry.slice(0, at), entry.slice(at + 1)];
+    }),
+  );
+}
+
+async function canWriteTo(folder: string, user: TaskUser | undefined): Promise<boolean> {
+  try {
+    const { uid, gid, mode } = await stat(`${folder}/`);
+    if (!user) return await access(folder, constants.W_OK).then(() => true);
+    const writable = uid === user.uid || !!(mode & (user.groups.includes(gid) ? 0o020 : 0o002));
+    return writable && canEnter(user, folder);
+  } catch {
+    return false;
+  }
+}
+
+async function usableHere(exported: Variables, user: TaskUser | undefined): Promise<Variables> {
+  const usable = Object.fromEntries(Object.entries(exported).filter(([name]) => !MACHINE_BOUND.test(name)));
+  for (const name of WRITTEN_FOLDERS) {
+    const folder = usable[name];
+    if (!folder?.startsWith('/') || !(await canWriteTo(folder, user))) delete usable[name];
+  }
+  return usable;
+}
+
+/** The submitter's variables over the node's, except that search paths are joined. */
+function overlay(node: Variables, submitter: Variables): Variables {
+  const joined = { ...node, ...submitter };
+  for (const name of SEARCH_PATHS) {
+    // An empty list must add no empty entry, which would stand for the current folder.
+    const folders = [submitter[name], node[name]].flatMap((list) => (list ? list.split(':') : []));
+    if (name in submitter) joined[name] = [...new Set(folders)].join(':');
+  }
+  return joined;
+}
+
+/** What is known of a task only once it is about to start. */
+export interface TaskPlace {
+  user: TaskUser | undefined;
+  cwd: string;
+  exported?: Variables;
+  port?: number;
+}
 
 export interface EnvironmentSettings {
   /** Holds `<project>/<NAME>`. */
@@ -32,15 +115,35 @@ export class TaskEnvironment {
     return existsSync(home) ? home : '/';
   }
 
-  /** Throws if a secret cannot be had. */
-  of(
-    { env, secrets = [], project, fixedEnv }: Launch,
-    user: TaskUser | undefined,
-    cwd: string,
-  ): Record<string, string> {
-    const resolved = Object.fromEntries(secrets.map((name) => [name, this.secret(project, name)]));
+  /**
+   * Each source overrides those before it: Berth's defaults, the worker, the exported environment, the toolchain,
+   * `env`, secrets, and Berth's fixed variables. Rejects if a secret cannot be had.
+   */
+  async of(launch: Launch, { user, cwd, exported, port }: TaskPlace): Promise<Variables> {
+    const { toolchain, env, secrets = [], project, fixedEnv } = launch;
     const identity = user && { HOME: user.home, USER: user.name, LOGNAME: user.name };
-    return { ...this.base, ...identity, ...env, ...resolved, PWD: cwd, ...fixedEnv };
+    const submitter = { ...(exported && (await usableHere(exported, user))), ...toolchain };
+    const chosen = {
+      ...overlay({ ...this.base, ...identity }, submitter),
+      ...env,
+      ...Object.fromEntries(secrets.map((name) => [name, this.secret(project, name)])),
+    };
+    return {
+      ...(await this.defaults(launch, chosen)),
+      ...chosen,
+      PWD: cwd,
+      ...(port !== undefined && { BERTH_TASK_PORT: String(port) }),
+      ...fixedEnv,
+    };
+  }
+
+  private async defaults({ defaultEnv, command }: Launch, chosen: Variables): Promise<Variables> {
+    const defaults = { ...defaultEnv };
+    if ('OMP_NUM_THREADS' in chosen || command.some((word) => word.includes('OMP_NUM_THREADS=')))
+      for (const name of OPENMP_FOLLOWERS) delete defaults[name];
+    // Left to itself, every torchrun on a node listens on port 29500.
+    if ('PET_NPROC_PER_NODE' in defaults) defaults.PET_MASTER_PORT = String(await getPort());
+    return defaults;
   }
 
   private secret(project: string, name: string): string {

@@ -1,0 +1,48 @@
+import { dirname, resolve } from 'node:path';
+import { z } from 'zod';
+import { BerthError, didYouMean, jobFields, parse, sha256 } from '#contracts';
+import { cwdOf, PENDING_DIGEST, toolchainFor, variablesOf } from '../jobs/job-flags.js';
+
+/** What is uploaded before a job is applied. */
+export interface LocalParts {
+  /** A folder to ship, whose digest is to become the job's `workdir`. */
+  folder?: string;
+  exportEnv?: boolean;
+}
+
+const ATTACHED_ONLY = ['stdin', 'pty', 'attached'];
+
+/** The spellings that a file has and the API lacks. */
+const localFields = z.object({
+  exportEnv: z.boolean('expected true or false').optional(),
+  env: z.array(z.string('expected NAME or NAME=VALUE')).optional(),
+});
+
+function checkFields(job: Record<string, unknown>): void {
+  for (const field of Object.keys(job)) {
+    if (ATTACHED_ONLY.includes(field))
+      throw new BerthError('invalid', `${field}: needs someone attached to the job; use "berth run"`);
+    const meant = field === 'exportEnv' || field in jobFields.shape ? '' : didYouMean(field, ['exportEnv']);
+    if (meant) throw new BerthError('invalid', `unknown field ${JSON.stringify(field)}${meant}`);
+  }
+  if (job.environment !== undefined && !sha256.safeParse(job.environment).success)
+    throw new BerthError('invalid', 'environment: is a digest that Berth fills in; set variables with "env"');
+}
+
+/** Turns a job of the file at `path` into the API's, in place, with what only the submitting machine knows. */
+export function completeJob(job: Record<string, unknown>, path: string): LocalParts {
+  checkFields(job);
+  const { cwd, workdir, toolchain, collect } = job;
+  const listed = Array.isArray(job.env) ? job.env : undefined;
+  const { exportEnv, env } = parse(localFields, { exportEnv: job.exportEnv, env: listed });
+  delete job.exportEnv;
+  if (env) job.env = variablesOf('env', env);
+  if (cwd === undefined || typeof cwd === 'string') job.cwd = cwdOf({ cwd, workdir });
+  if (toolchain === undefined || typeof toolchain === 'boolean')
+    job.toolchain = toolchainFor({ toolchain, workdir });
+  if (typeof collect === 'string') job.collect = [collect];
+  if (collect === true) delete job.collect;
+  if (typeof workdir !== 'string' || !workdir || sha256.safeParse(workdir).success) return { exportEnv };
+  job.workdir = PENDING_DIGEST;
+  return { exportEnv, folder: resolve(dirname(path), workdir) };
+}
