@@ -1,137 +1,34 @@
-// The keeper on its own: each test plays the worker, with an encoder that shares no code with the real one.
-import { spawn, spawnSync } from 'node:child_process';
-import { once } from 'node:events';
+// The keeper on its own: its processes, deadlines and protocol.
+import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
-import { connect, type Socket } from 'node:net';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
-import { afterEach, beforeEach, describe, expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { recorder, stateOf, until, uptimeMs } from './mock-gateway.js';
+import {
+  at,
+  busyKeeper,
+  dir,
+  type Fields,
+  frame,
+  gate,
+  isRoot,
+  isRunning,
+  KILL,
+  NOBODY,
+  openGate,
+  sh,
+  SOURCE,
+  spooled,
+  startKeeper,
+  storedResult,
+  TERMINATE,
+  useKeepers,
+  VERSION,
+  withLength,
+  type Worker,
+} from './mock-worker.js';
 
-const SOURCE = join(import.meta.dirname, '../../apps/worker/keeper');
-const isRoot = process.getuid?.() === 0;
-const NOBODY = 65534;
-const VERSION = 2;
-const NEVER = 1e14;
-const TERMINATE = { kind: 'stop', termAtMs: 0, killAtMs: NEVER };
-const KILL = { kind: 'stop', termAtMs: 0, killAtMs: 0 };
-
-type Fields = Record<string, string | number | (string | number)[]>;
-type Message = { kind: string } & Record<string, unknown>;
-
-let dir: string;
-let cleanups: (() => unknown)[];
-beforeEach(() => {
-  dir = fs.mkdtempSync(join(tmpdir(), 'berth-keeper-'));
-  fs.chmodSync(dir, 0o755);
-  cleanups = [];
-});
-afterEach(async () => {
-  for (const cleanup of cleanups) await cleanup();
-  fs.rmSync(dir, { recursive: true });
-});
-
-const at = (name: string) => join(dir, name);
-const sh = (line: string) => ['sh', '-c', line];
-const gate = (name: string) => `until [ -e ${at(name)} ]; do sleep 0.02; done`;
-const openGate = (name: string) => fs.writeFileSync(at(name), '');
-const isRunning = (pid: unknown) => fs.existsSync(`/proc/${Number(pid)}`);
-const storedResult = (attempt: string) => JSON.parse(fs.readFileSync(at(`${attempt}.end`), 'utf8'));
-
-function withLength(data: Buffer) {
-  const length = Buffer.alloc(4);
-  length.writeUInt32BE(data.length);
-  return Buffer.concat([length, data]);
-}
-
-function frame(fields: Fields) {
-  const texts = Object.entries(fields).flatMap(([name, value]) => [
-    name,
-    Array.isArray(value) ? value.map((item) => `${item}\0`).join('') : String(value),
-  ]);
-  return withLength(Buffer.concat(texts.map((text) => withLength(Buffer.from(text)))));
-}
-
-function spooled(attempt: string) {
-  const streams = ['', ''];
-  const path = at(`${attempt}.out`);
-  let rest = fs.existsSync(path) ? fs.readFileSync(path) : Buffer.alloc(0);
-  while (rest.length > 0) {
-    const end = 5 + rest.readUInt32BE(1);
-    streams[rest[0]! - 1] += rest.toString('utf8', 5, end);
-    rest = rest.subarray(end);
-  }
-  return { stdout: streams[0]!, stderr: streams[1]! };
-}
-
-class Worker {
-  readonly heard: Message[] = [];
-  readonly closed: Promise<unknown>;
-
-  constructor(readonly socket: Socket) {
-    createInterface(socket)
-      .on('line', (line) => this.heard.push(JSON.parse(line)))
-      .on('error', () => undefined);
-    this.closed = new Promise((resolve) => socket.on('close', resolve));
-  }
-
-  send(fields: Fields) {
-    this.socket.write(frame(fields));
-    return this;
-  }
-
-  hello(fields: Fields = {}) {
-    return this.send({ kind: 'hello', version: VERSION, ...fields });
-  }
-
-  run(attempt: string, command: string[], fields: Fields = {}) {
-    const env = [`PATH=${process.env.PATH}`];
-    return this.send({ kind: 'run', attempt, spoolPrefix: at(attempt), cwd: '/', command, env, ...fields });
-  }
-
-  /** Takes the first message of this kind. */
-  async next(kind: string) {
-    const message = await until(() => this.heard.find((each) => each.kind === kind));
-    this.heard.splice(this.heard.indexOf(message), 1);
-    return message;
-  }
-}
-
-function startKeeper(changes: Fields = {}, program = SOURCE) {
-  const settings = {
-    ...{ folder: dir, lock: 'test', socketFolder: dir, unheardMs: 600_000 },
-    ...{ outputBytes: 100_000, tailBytes: 10_000, chunkBytes: 4096, ...changes },
-  };
-  const args = Object.entries(settings).map(([name, value]) => `${name}=${value}`);
-  const child = spawn('perl', [join(program, 'main.pl'), ...args], {
-    stdio: ['ignore', 'ignore', 'pipe', 'pipe', 'pipe'],
-  });
-  const keeper = {
-    child,
-    stderr: '',
-    worker: new Worker(child.stdio[3] as Socket),
-    exitCode: once(child, 'close').then(([code]) => code),
-    socketPath: join(String(settings.socketFolder), `${child.pid}.sock`),
-    reconnect: () => new Worker(connect(keeper.socketPath)),
-  };
-  child.stdio[4]!.on('error', () => undefined);
-  child.stderr!.on('data', (data) => (keeper.stderr += data));
-  cleanups.push(() => {
-    child.kill();
-    return keeper.exitCode;
-  });
-  return keeper;
-}
-
-/** Its task has printed `up`, and goes on with the line. */
-async function busyKeeper(line: string, fields: Fields = {}, settings: Fields = {}) {
-  const keeper = startKeeper(settings);
-  keeper.worker.hello().run('a1', sh(`echo up; ${line}`), fields);
-  const { pid } = await keeper.worker.next('started');
-  await keeper.worker.next('output');
-  return Object.assign(keeper, { leader: pid });
-}
+useKeepers();
 
 describe('a keeper', () => {
   it('states its version, runs one task after another, and leaves nothing when it is retired', async () => {
@@ -144,13 +41,13 @@ describe('a keeper', () => {
       memo: '',
     });
     worker.run('a1', sh('echo out; echo err >&2; exit 3'));
-    expect(await worker.next('ended')).toMatchObject({ status: 3 << 8, outputBytes: 18, abandoned: false });
+    expect(await worker.next('ended')).toMatchObject({ status: 3 << 8, outputBytes: 8, abandoned: false });
     expect(spooled('a1')).toEqual({ stdout: 'out\n', stderr: 'err\n' });
     worker.run('a2', sh('kill -USR2 $$'));
     expect(await worker.next('ended')).toMatchObject({ status: 12, outputBytes: 0 });
     worker.send({ kind: 'retire' });
     expect(await keeper.exitCode).toBe(0);
-    expect(fs.readdirSync(dir).sort()).toEqual(['a1.out']);
+    expect(fs.readdirSync(dir).sort()).toEqual(['a1.0.segment']);
     expect([keeper.stderr, worker.heard.filter(({ kind }) => kind === 'log')]).toEqual(['', []]);
   });
 
@@ -190,16 +87,6 @@ describe('a keeper', () => {
     await worker.run('b', ['no-such-program']).next('failed');
     expect(await descriptors()).toEqual(before);
     expect(spooled('a9').stdout).toBe('0\n1\n2\n');
-  });
-
-  it('keeps the head and the tail of too much output', async () => {
-    const { worker } = startKeeper();
-    await worker.hello().run('a1', ['seq', '100000']).next('ended');
-    const whole = spawnSync('seq', ['100000'], { encoding: 'utf8' }).stdout;
-    const { stdout, stderr } = spooled('a1');
-    expect(stdout).toBe(whole.slice(0, 90_000) + whole.slice(90_000 - stdout.length));
-    expect(stdout.length + stderr.length).toBeLessThanOrEqual(100_000);
-    expect(stderr).toContain(`[berth: ${whole.length - stdout.length} bytes of output omitted]`);
   });
 
   it('takes a request that arrives in pieces, and is larger than one read', async () => {
@@ -493,7 +380,7 @@ describe('the protocol', () => {
     worker.hello().run('a1', ['echo', 'lost'], { spoolPrefix: at('absent/a1') });
     expect(await worker.next('ended')).toMatchObject({ status: 0, unstoredBytes: 5 });
     expect(await worker.next('log')).toMatchObject({
-      text: `attempt a1: cannot write output to ${at('absent/a1.out')}: No such file or directory`,
+      text: `attempt a1: cannot write output to ${at('absent/a1.0.segment')}: No such file or directory`,
     });
   });
 });

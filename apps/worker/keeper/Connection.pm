@@ -14,6 +14,8 @@ sub new {
   return bless { socket => $socket, received => '', unsent => '' }, $class;
 }
 
+sub handle { return $_[0]{socket} }
+
 sub descriptors {
   my ($self) = @_;
   return fileno $self->{socket};

@@ -19,6 +19,7 @@ use Alarm;
 use Connection;
 use Listener;
 use Protocol;
+use Relays;
 use System;
 use Task;
 
@@ -33,6 +34,7 @@ my %HANDLERS = (
   run => \&on_run,
   renew => \&on_renew,
   stop => \&on_stop,
+  input => \&on_input,
   retire => \&on_retire,
 );
 
@@ -43,6 +45,7 @@ sub new {
     folder_inode => System::inode_of($settings->{folder}),
     alarm => undef,
     listener => undef,
+    relays => undef,
     connection => undef,
     # The worker on the connection speaks this keeper's version.
     greeted => 0,
@@ -58,7 +61,7 @@ sub new {
     # Of a task that ended with no worker there.
     output => undef,
     announced_start => 0,
-    announced_bytes => 0,
+    announced_changes => 0,
     announced_enforcement => undef,
     warnings => 0,
     store_has_failed => 0,
@@ -78,9 +81,10 @@ sub run {
   };
   if (!$succeeded) {
     warn "the keeper failed: $@";
-    $self->{task}->kill_children if $self->{task};
+    $self->{task}->tree->kill_members if $self->{task} && $self->{task}->tree;
   }
   $self->{listener}->remove if $self->{listener};
+  $self->{relays}->listener->remove if $self->{relays};
   return $succeeded ? 0 : 1;
 }
 
@@ -100,6 +104,7 @@ sub prepare {
   System::open_tripwire();
   $self->{alarm} = Alarm->new;
   $self->{listener} = Listener->new($self->{settings}{socketFolder}, "$$.sock");
+  $self->{relays} = Relays->new($self->{settings}{socketFolder});
   return;
 }
 
@@ -116,13 +121,15 @@ sub turn {
   my ($task, $connection) = @$self{qw(task connection)};
   # An earlier worker's requests are read to their end before the next worker is let in.
   my $listener = $self->{greeted} ? undef : $self->{listener};
-  my @to_read = map { $_ ? $_->descriptors : () } $task, $connection, $listener;
+  my @to_read = map { $_ ? $_->descriptors : () } $task, $connection, $listener, $self->{relays};
   my @to_write = $connection && $connection->is_backed_up ? $connection->descriptors : ();
+  push @to_write, $task->descriptors_to_write if $task;
   my $ready = System::wait_for(\@to_read, \@to_write, $self->wait_ms);
   # After a signal, requests may be waiting too. They go first, so that a renewal in time prevents a pause.
   $ready = System::wait_for(\@to_read, [], 0) if $task && !length $ready;
   $self->serve_connection($ready) if $connection;
   $self->advance_task($ready) if $task;
+  $self->{relays}->advance($ready, $self->{task}) if length $ready;
   return if $self->{greeted};
   my $socket = $listener && $listener->accept_if($ready);
   $self->connect_to($socket) if $socket;
@@ -134,7 +141,7 @@ sub turn {
 sub wait_ms {
   my ($self) = @_;
   my ($task, $now_ms) = ($self->{task}, System::now_ms());
-  return 0 if $self->{leaving_because} && $task && !$task->must_kill;
+  return 0 if $self->{leaving_because} && $task && !$task->is_being_killed;
   my $at_ms = $now_ms + ($self->{greeted} ? $MAX_WAIT_MS : $LOCK_CHECK_MS);
   $at_ms = Deadlines::earliest($at_ms, $task->next_at_ms($now_ms)) if $task;
   $self->{alarm}->ring_by($now_ms, $at_ms);
@@ -154,20 +161,21 @@ sub announce_progress {
   my $task = $self->{task};
   if ($task->has_started && !$self->{announced_start}) {
     $self->{announced_start} = 1;
-    $self->tell_worker(Protocol::started($task->leader));
+    $self->tell_worker(Protocol::started($task->tree->leader));
   }
   my $deadlines = $task->deadlines;
-  my @enforced = ($deadlines->is_paused, $deadlines->earlier_pauses_ms, $deadlines->stopped_for);
+  my @enforced = ($deadlines->is_paused, $deadlines->earlier_pauses_ms, $task->stopped_for);
   my $line = (grep { $_ } @enforced) ? Protocol::enforced(@enforced) : undef;
   if (defined $line && $line ne ($self->{announced_enforcement} // '')) {
     $self->{announced_enforcement} = $line;
     $self->tell_worker($line);
   }
-  my $stored_bytes = $task->stored_bytes;
-  if ($stored_bytes > $self->{announced_bytes} && $self->worker_is_reading) {
-    $self->{announced_bytes} = $stored_bytes;
+  my $changes = $task->output ? $task->output->changes : 0;
+  if ($changes > $self->{announced_changes} && $self->worker_is_reading) {
+    $self->{announced_changes} = $changes;
     $self->tell_worker(Protocol::output());
   }
+  $self->tell_worker(Protocol::input($_)) for $task->input ? $task->input->demand : ();
   return;
 }
 
@@ -222,7 +230,7 @@ sub restore_files {
   my ($self) = @_;
   my $output = $self->{task} ? $self->{task}->output : $self->{output};
   $output->restore if $output;
-  $self->{listener}->restore;
+  $_->restore for $self->{listener}, $self->{relays}->listener;
   return;
 }
 
@@ -269,7 +277,11 @@ sub on_hello {
   return $self->refuse("it speaks version $theirs of the protocol, and this keeper version $ours")
     if $theirs ne $ours;
   $self->restore_files;
-  @$self{qw(greeted announced_start announced_bytes announced_enforcement)} = (1, 0, 0, undef);
+  @$self{qw(greeted announced_start announced_changes announced_enforcement)} = (1, 0, 0, undef);
+  if (my $task = $self->{task}) {
+    if ($task->input) { $task->input->ask_again }
+    else { $self->tell_worker(Protocol::input(undef)) }
+  }
   $self->tell_worker($self->{result}) if defined $self->{result};
   return;
 }
@@ -281,13 +293,13 @@ sub on_run {
   @$self{qw(attempt spool_prefix orphan_ms)} = @$request{qw(attempt spoolPrefix orphanMs)};
   $self->{memo} = $request->{memo} // '';
   @$self{qw(result output announced_enforcement)} = ();
-  @$self{qw(announced_start announced_bytes warnings store_has_failed)} = (0, 0, 0, 0);
+  @$self{qw(announced_start announced_changes warnings store_has_failed)} = (0, 0, 0, 0);
   $self->{task} = Task->new($request, $self->{settings});
   my $result = $self->{task}->start;
   return $result ? $self->report($result) : $self->announce_progress;
 }
 
-# The task's result may have crossed either of these.
+# The task's result may have crossed any of these.
 sub on_renew {
   my ($self, $message) = @_;
   $self->{task}->deadlines->renew($message->{leaseEndsAtMs}) if $self->{task};
@@ -297,6 +309,13 @@ sub on_renew {
 sub on_stop {
   my ($self, $message) = @_;
   $self->{task}->deadlines->stop(@$message{qw(termAtMs killAtMs)}) if $self->{task};
+  return;
+}
+
+sub on_input {
+  my ($self, $message) = @_;
+  my $input = $self->{task} && $self->{task}->input;
+  $input->add(@$message{qw(offset data end)}) if $input;
   return;
 }
 

@@ -1,11 +1,11 @@
-# The Unix socket on which a restarted worker reaches a keeper.
+# A Unix socket on which a worker reaches a keeper.
 package Listener;
 
 use strict;
 use warnings;
 use System;
 
-my $BACKLOG = 4;
+my $BACKLOG = 128;
 
 sub new {
   my ($class, $folder, $name) = @_;

@@ -1,151 +1,189 @@
-# Writes a task's output to its spool file.
+# Reads what a task prints, and hands it to the spool and to the task's own output files.
 #
-# The file is a series of records, each of which becomes one log chunk: the stream (one byte: 1 or 2), the
-# length (four bytes, big-endian) and the data. The head of the output goes to the file as it comes. The rest
-# passes through a bounded tail in memory, and so does all that a full disk refuses. The tail is written last.
+# Reads are gathered into pieces, each of which becomes one record. A full piece is stored at once. The others are
+# stored, and the worker is woken, at most once in $FLUSH_MS, though at once after a quiet time.
+#
+# While the spool or the files can take no more, nothing is read, and so the task blocks. On a full disk that lasts
+# only while the worker can still free room. After that, what does not fit is counted and dropped.
 package Output;
 
 use strict;
 use warnings;
+use Spool;
 use System;
 
-my $STDERR = 2;
 my $FLUSH_MS = 50;
-# Of the tail, this much is left for the lines that say what is missing.
-my $NOTICE_BYTES = 512;
+# Too short to be felt at a keyboard. Without it, a flood would be cut into the few bytes of each read.
+my $TERMINAL_FLUSH_MS = 2;
+my $BLOCKED_POLL_MS = 50;
+my $RESTORE_MS = 1000;
 my $MAX_ORDERED_PIECES = 16;
+# A read of this much shows that a pipe of the usual size was nearly full.
+my $BUSY_PIPE_BYTES = 32 * 1024;
+# More than a terminal holds.
+my $LEAST_FINAL_BYTES = 128 * 1024;
 
+# `sources` are the descriptors of standard output and, unless that is a terminal, of standard error.
 sub new {
-  my ($class, $path, $limits) = @_;
+  my ($class, $sources, $files, $request, $settings) = @_;
   return bless {
-    path => $path,
-    limits => $limits,
-    head_room_bytes => $limits->{outputBytes} - $limits->{tailBytes},
-    # Lists of pieces, each of which is [stream, data].
-    pending => [],
-    tail => [],
-    tail_bytes => 0,
-    stored_bytes => 0,
-    omitted_bytes => 0,
+    sources => [map { { stream => $_ + 1, descriptor => $sources->[$_], offset => 0 } } 0 .. $#$sources],
+    files => $files,
+    spool => Spool->new($request->{spoolPrefix}, $settings),
+    chunk_bytes => $settings->{chunkBytes},
+    flush_ms => defined $request->{pty} ? $TERMINAL_FLUSH_MS : $FLUSH_MS,
+    pieces => [],
+    flush_at_ms => 0,
+    flushed_changes => 0,
+    written_bytes => 0,
+    unstored_bytes => 0,
   }, $class;
 }
 
-sub stored_bytes { return $_[0]{stored_bytes} }
-sub has_pending { return @{ $_[0]{pending} } > 0 }
+# Rises when the worker is to be woken.
+sub changes { return $_[0]{flushed_changes} }
+sub restore { return $_[0]{spool}->restore }
 
-sub add {
-  my ($self, $stream, $data) = @_;
-  if ($self->{head_room_bytes} > 0) {
-    my $head = substr $data, 0, $self->{head_room_bytes}, '';
-    $self->{head_room_bytes} -= length $head;
-    $self->append_piece($self->{pending}, $stream, $head);
-    $self->flush if !$self->{head_room_bytes} || @{ $self->{pending} } > 2 * $MAX_ORDERED_PIECES;
-  }
-  $self->add_to_tail($stream, $data) if length $data;
+sub is_blocked {
+  my ($self) = @_;
+  return $self->{waits_for_worker} || ($self->{files} && $self->{files}->is_backed_up);
+}
+
+sub descriptors {
+  my ($self) = @_;
+  my @sources = $self->is_blocked ? () : map { $_->{descriptor} } @{ $self->{sources} };
+  return (@sources, $self->{files} ? $self->{files}->descriptors : ());
+}
+
+sub descriptors_to_write { return $_[0]{files} ? $_[0]{files}->descriptors_to_write : () }
+
+sub next_at_ms {
+  my ($self, $now_ms) = @_;
+  return $now_ms + $BLOCKED_POLL_MS if $self->{waits_for_worker};
+  return $self->has_news ? $self->{flush_at_ms} : ();
+}
+
+sub has_news {
+  my ($self) = @_;
+  return @{ $self->{pieces} } || $self->{spool}->changes > $self->{flushed_changes};
+}
+
+sub advance {
+  my ($self, $ready, $now_ms) = @_;
+  $self->read_from($_) for grep { vec $ready, $_->{descriptor}, 1 } @{ $self->{sources} };
+  $self->{files}->advance($ready) if $self->{files};
+  my ($spool, $pieces) = @$self{qw(spool pieces)};
+  my $is_due = $now_ms >= $self->{flush_at_ms} && $self->has_news;
+  my $count = @$pieces;
+  $count-- while !$is_due && $count && length $pieces->[$count - 1]{data} < $self->{chunk_bytes};
+  $self->store($count) if $count;
+  @$self{qw(flush_at_ms flushed_changes)} = ($now_ms + $self->{flush_ms}, $spool->changes) if $is_due;
+  $self->{waits_for_worker} = $self->{waits_for_room} || $spool->is_backed_up;
+  $self->restore_now_and_then($now_ms) if $self->{waits_for_worker};
   return;
 }
 
-sub flush_if_due {
-  my ($self) = @_;
-  return if !$self->has_pending;
-  my $now_ms = System::now_ms();
-  return if defined $self->{flushed_at_ms} && $now_ms - $self->{flushed_at_ms} < $FLUSH_MS;
-  $self->{flushed_at_ms} = $now_ms;
-  return $self->flush;
+# The worker cannot release what it cannot find.
+sub restore_now_and_then {
+  my ($self, $now_ms) = @_;
+  return if $now_ms < ($self->{restore_at_ms} // 0);
+  $self->{restore_at_ms} = $now_ms + $RESTORE_MS;
+  return $self->restore;
 }
 
-# Returns how many bytes the disk would not take.
-sub finish {
-  my ($self) = @_;
-  $self->flush;
-  my ($omitted_bytes, $unstored_bytes) = ($self->{omitted_bytes}, 0);
-  if ($omitted_bytes && !$self->store($STDERR, "[berth: $omitted_bytes bytes of output omitted]\n")) {
-    $unstored_bytes = $omitted_bytes;
+# Returns how many bytes it has read.
+sub read_from {
+  my ($self, $source) = @_;
+  my $count = POSIX::read($source->{descriptor}, my $data, $self->{chunk_bytes});
+  if (!defined $count) {
+    # Ctrl-C empties a terminal, also between the wait and the read.
+    return 0 if $! == POSIX::EAGAIN || $! == POSIX::EINTR;
+    die "cannot read the task's output: $!\n";
   }
-  for my $piece (@{ $self->{tail} }) {
-    $unstored_bytes += length $piece->[1] if $unstored_bytes || !$self->store(@$piece);
-  }
-  return $unstored_bytes;
-}
-
-sub flush {
-  my ($self) = @_;
-  for my $piece (splice @{ $self->{pending} }) {
-    next if !@{ $self->{tail} } && $self->store(@$piece);
-    $self->{head_room_bytes} = 0;
-    $self->add_to_tail(@$piece);
-  }
-  return;
+  return 0 if $count == 0;
+  # Only now, since the kernel limits how much all of a user's pipes may hold.
+  System::enlarge_pipe($source->{descriptor}, $self->{chunk_bytes})
+    if $count >= $BUSY_PIPE_BYTES && !$source->{is_enlarged}++;
+  $self->{written_bytes} += $count;
+  $self->{files}->add($source->{stream}, $data) if $self->{files};
+  $self->gather($source, $data);
+  $source->{offset} += $count;
+  return $count;
 }
 
 # Small writes share a record. Streams that alternate fast are ordered only roughly, as two pipes are anyway.
-sub append_piece {
-  my ($self, $pieces, $stream, $data) = @_;
-  my $last = $pieces->[-1];
-  $last = $pieces->[-2] if $last && $last->[0] != $stream && @$pieces >= $MAX_ORDERED_PIECES;
-  if ($last && $last->[0] == $stream && length($last->[1]) + length($data) <= $self->{limits}{chunkBytes}) {
-    $last->[1] .= $data;
-  } else {
-    push @$pieces, [$stream, $data];
+sub gather {
+  my ($self, $source, $data) = @_;
+  my ($pieces, $stream, $taken) = ($self->{pieces}, $source->{stream}, 0);
+  my @open = @$pieces >= $MAX_ORDERED_PIECES ? reverse @$pieces : $pieces->[-1] // ();
+  if (my ($last) = grep { $_->{stream} == $stream } @open) {
+    $taken = $self->{chunk_bytes} - length $last->{data};
+    $last->{data} .= substr $data, 0, $taken;
+    return if $taken >= length $data;
   }
+  my $offset = $source->{offset} + $taken;
+  push @$pieces, { stream => $stream, offset => $offset, at_ms => System::wall_ms(), data => substr $data, $taken };
   return;
 }
 
-sub add_to_tail {
-  my ($self, $stream, $data) = @_;
-  my ($tail, $limit_bytes) = ($self->{tail}, $self->{limits}{tailBytes});
-  $self->append_piece($tail, $stream, $data);
-  $self->{tail_bytes} += length $data;
-  if (!$self->{omitted_bytes}) {
-    return if $self->{tail_bytes} <= $limit_bytes;
-    $self->store($STDERR, "\n[berth: too much output; its end follows when the task ends]\n");
-  }
-  my $kept_bytes = $limit_bytes - $NOTICE_BYTES;
-  while ($self->{tail_bytes} > $kept_bytes) {
-    my $cut_bytes = length substr $tail->[0][1], 0, $self->{tail_bytes} - $kept_bytes, '';
-    shift @$tail if !length $tail->[0][1];
-    $self->{tail_bytes} -= $cut_bytes;
-    $self->{omitted_bytes} += $cut_bytes;
-  }
-  return;
-}
-
-# Returns whether the whole record is in the file. If not, none of it is.
+# Stores the first so many pieces, unless the disk is full and will not stay so.
 sub store {
-  my ($self, $stream, $data) = @_;
-  if (!$self->{file}) {
-    open my $file, '+>>', $self->{path} or return $self->failed("$!");
-    $self->{file} = $file;
+  my ($self, $count) = @_;
+  my ($spool, $pieces) = @$self{qw(spool pieces)};
+  my $refusals = 0;
+  while ($count > 0) {
+    my $piece = $pieces->[0];
+    my $stored_bytes = $spool->store($piece);
+    if ($stored_bytes < length $piece->{data}) {
+      substr $piece->{data}, 0, $stored_bytes, '';
+      $piece->{offset} += $stored_bytes;
+      return $self->{waits_for_room} = 1 if $spool->can_free_room;
+      # Room may have been freed between the refusal and the look.
+      $refusals = $stored_bytes ? 0 : $refusals + 1;
+      next if $refusals < 2;
+      $self->{unstored_bytes} += length $piece->{data};
+    }
+    shift @$pieces;
+    $count--;
   }
-  my $record = pack 'C N/a', $stream, $data;
-  my $count = syswrite $self->{file}, $record;
-  return $self->failed("$!") if !defined $count;
-  if ($count < length $record) {
-    truncate $self->{file}, $self->{stored_bytes} or warn "cannot truncate $self->{path}: $!\n";
-    return $self->failed('the disk is full');
-  }
-  $self->{stored_bytes} += $count;
-  return 1;
+  return $self->{waits_for_room} = 0;
 }
 
-# Writes the file again if it was deleted or replaced, and its folder is there.
-sub restore {
+# For when the task's processes are gone: takes all that they left in the pipes, whatever the backlog.
+sub drain {
   my ($self) = @_;
-  my ($old, $path) = @$self{qw(file path)};
-  return if !$old || System::inode_of($path) eq System::inode_of($old);
-  open my $new, '+>>', "$path.new" or return;
-  my $records = '';
-  truncate($new, 0) && sysseek($old, 0, 0) && sysread($old, $records, $self->{stored_bytes});
-  return unlink "$path.new" if (syswrite($new, $records) // 0) < $self->{stored_bytes};
-  $self->{file} = $new if rename "$path.new", $path;
+  for my $source (@{ $self->{sources} }) {
+    my ($descriptor, $read_bytes) = ($source->{descriptor}, 0);
+    while (length System::wait_for([$descriptor], [], 0)) {
+      # Bounded, as a process outside the tree may have been handed a pipe.
+      last if $read_bytes >= $LEAST_FINAL_BYTES && $read_bytes >= System::pipe_bytes($descriptor);
+      $read_bytes += $self->read_from($source) || last;
+    }
+  }
+  $self->{sources} = [];
+  $self->{files}->end if $self->{files};
+  $self->store(scalar @{ $self->{pieces} });
   return;
 }
 
-sub failed {
-  my ($self, $cause) = @_;
-  warn "cannot write output to $self->{path}: $cause\n" if !$self->{has_warned};
-  $self->{has_warned} = 1;
-  return 0;
+sub is_flushed {
+  my ($self) = @_;
+  return !@{ $self->{pieces} } && (!$self->{files} || $self->{files}->is_finished);
+}
+
+# After `drain`, drops what is still waiting.
+sub give_up {
+  my ($self) = @_;
+  $self->{unstored_bytes} += length $_->{data} for splice @{ $self->{pieces} };
+  $self->{waits_for_room} = 0;
+  return;
+}
+
+# For the task's result.
+sub totals {
+  my ($self) = @_;
+  my @unwritten = $self->{files} ? (unwritten => scalar $self->{files}->unwritten) : ();
+  return (output_bytes => $self->{written_bytes}, unstored_bytes => $self->{unstored_bytes}, @unwritten);
 }
 
 1;

@@ -19,10 +19,15 @@ our $VERSION = 2;
 my %REQUIRED_FIELDS = (
   hello => [qw(version)],
   # Also cgroup, uid, groups, timeoutMs, graceMs, leaseEndsAtMs, orphanMs, and `memo`, which `hello` repeats.
+  # Also stdin; pty, which lists columns and rows; and stdoutFile with stderrFile.
   # `env` lists changes since the last run: NAME=value, or NAME to remove it.
   run => [qw(attempt spoolPrefix cwd command env)],
   renew => [qw(leaseEndsAtMs)],
   stop => [qw(termAtMs killAtMs)],
+  # Also `end`.
+  input => [qw(offset data)],
+  # On a connection of its own: see Relays.pm.
+  relay => [qw(attempt relay)],
 );
 
 # Dies if the frame is not a message.
@@ -34,7 +39,7 @@ sub decode {
   my $kind = $message{kind} // die "kind: is required\n";
   for my $name (@{ $REQUIRED_FIELDS{$kind} // [] }) {
     die "$kind.$name: is required\n" if !defined $message{$name};
-    next if substr($name, -4) ne 'AtMs';
+    next if substr($name, -4) ne 'AtMs' && $name ne 'offset';
     die "$kind.$name: is not a number\n" if $message{$name} !~ /^-?\d+(?:\.\d+)?\z/;
   }
   return \%message;
@@ -74,8 +79,14 @@ sub stop_field {
   return $stopped_for ? qq(,"stoppedFor":"$stopped_for") : '';
 }
 
-# The spool file has grown.
+# The spool has grown.
 sub output { return '{"kind":"output"}' }
+
+# Where the input that the keeper has room for starts. Without an offset, the task takes no more.
+sub input {
+  my ($offset) = @_;
+  return defined $offset ? sprintf '{"kind":"input","offset":%.0f}', $offset : '{"kind":"input"}';
+}
 
 sub log_line {
   my ($text) = @_;
@@ -85,13 +96,23 @@ sub log_line {
 # Also the contents of the spool's `.end` file.
 sub result {
   my ($result) = @_;
-  return sprintf '{"kind":"failed","step":"%s","errno":%d}', @$result{qw(step errno)} if $result->{step};
+  if ($result->{step}) {
+    my $path = defined $result->{path} ? ',"path":' . quoted($result->{path}) : '';
+    return sprintf '{"kind":"failed","step":"%s","errno":%d%s}', @$result{qw(step errno)}, $path;
+  }
   return sprintf
     '{"kind":"ended","status":%d,"cpuMs":%.0f,'
-    . '"outputBytes":%d,"unstoredBytes":%.0f,"ranMs":%.0f,"pausedMs":%.0f,"abandoned":%s%s%s}',
+    . '"outputBytes":%.0f,"unstoredBytes":%.0f,"ranMs":%.0f,"pausedMs":%.0f,"abandoned":%s%s%s%s}',
     @$result{qw(status cpu_ms output_bytes unstored_bytes ran_ms paused_ms)},
     $result->{abandoned} ? 'true' : 'false', $result->{unheard} ? ',"unheard":true' : '',
-    stop_field($result->{stopped_for});
+    stop_field($result->{stopped_for}), $result->{unwritten} ? unwritten_field($result->{unwritten}) : '';
+}
+
+# What the task's own output files lack.
+sub unwritten_field {
+  my ($unwritten) = @_;
+  return sprintf ',"unwritten":{"bytes":%.0f,"errno":%d,"path":%s}', @$unwritten{qw(bytes errno)},
+    quoted($unwritten->{path});
 }
 
 1;

@@ -8,12 +8,12 @@ use warnings;
 use Config ();
 
 my %GENERIC = (
-  clock_gettime => 113, getxattr => 8, pidfd_open => 434, pipe2 => 59, prctl => 167,
+  clock_gettime => 113, dup3 => 24, fcntl => 25, getxattr => 8, pidfd_open => 434, pipe2 => 59, prctl => 167,
   timer_create => 107, timer_settime => 110, wait4 => 260,
 );
 my %BY_ARCHITECTURE = (
   x86_64 => {
-    clock_gettime => 228, getxattr => 191, pidfd_open => 434, pipe2 => 293, prctl => 157,
+    clock_gettime => 228, dup3 => 292, fcntl => 72, getxattr => 191, pidfd_open => 434, pipe2 => 293, prctl => 157,
     timer_create => 222, timer_settime => 223, wait4 => 61,
   },
   aarch64 => \%GENERIC,

@@ -17,11 +17,14 @@ our $IS_SUBREAPER = defined $SYSCALL;
 # These are the same on every architecture that has numbers.
 my $PR_SET_PDEATHSIG = 1;
 my $PR_SET_CHILD_SUBREAPER = 36;
+my $CLOCK_REALTIME = 0;
 my $CLOCK_BOOTTIME = 7;
 my $TIMER_ABSTIME = 1;
 my $SIGEVENT_BYTES = 64;
 my $F_SETOWN = 8;
 my $F_SETSIG = 10;
+my $F_SETPIPE_SZ = 1031;
+my $F_GETPIPE_SZ = 1032;
 my $O_ASYNC = 0x2000;
 my $O_CLOEXEC = 0x80000;
 my $RUSAGE_BYTES = 144;
@@ -40,13 +43,19 @@ my $timespec = pack 'q2', 0, 0;
 
 # Since the boot, with the time that the machine was suspended. The worker counts on the same clock.
 sub now_ms {
-  return (POSIX::times())[0] * $MS_PER_TICK if !$SYSCALL;
-  syscall($SYSCALL->{clock_gettime}, $CLOCK_BOOTTIME, $timespec) == 0 or die "cannot read the clock: $!\n";
+  return $SYSCALL ? clock_ms($CLOCK_BOOTTIME) : (POSIX::times())[0] * $MS_PER_TICK;
+}
+
+sub wall_ms { return $SYSCALL ? int clock_ms($CLOCK_REALTIME) : time * 1000 }
+
+sub clock_ms {
+  my ($clock) = @_;
+  syscall($SYSCALL->{clock_gettime}, $clock, $timespec) == 0 or die "cannot read the clock: $!\n";
   my ($seconds, $nanoseconds) = unpack 'q2', $timespec;
   return $seconds * 1000 + $nanoseconds / 1e6;
 }
 
-# Returns the id of a timer on that clock, or nothing. No child inherits it.
+# Returns the id of a timer on the clock of `now_ms`, or nothing. No child inherits it.
 sub create_timer {
   my ($signal) = @_;
   my ($event, $id) = (pack("a$SIGEVENT_BYTES", pack 'q i', 0, $signal), pack 'i', 0);
@@ -84,6 +93,19 @@ sub open_pipe {
   return (fileno $read_end, fileno $write_end);
 }
 
+# The kernel may refuse, which only costs speed.
+sub enlarge_pipe {
+  my ($descriptor, $bytes) = @_;
+  syscall($SYSCALL->{fcntl}, $descriptor + 0, $F_SETPIPE_SZ, $bytes + 0) if $SYSCALL && pipe_bytes($descriptor) < $bytes;
+  return;
+}
+
+# How much it can hold, which its task may have changed. Negative if that is not known.
+sub pipe_bytes {
+  my ($descriptor) = @_;
+  return $SYSCALL ? syscall($SYSCALL->{fcntl}, $descriptor + 0, $F_GETPIPE_SZ, 0) : -1;
+}
+
 sub close_descriptors {
   for my $descriptor (@_) {
     my $closed = $SYSCALL ? POSIX::close($descriptor) : close delete $pipe_handles{$descriptor};
@@ -104,6 +126,18 @@ sub close_descriptors_above {
   # The listing's own descriptor is among them, and is closed already.
   POSIX::close($_) for grep { $_ > $last } numbered_entries('/dev/fd');
   return;
+}
+
+# In a child that does not exec. They become /dev/null and are not closed, since Perl still counts them as open,
+# and would never close a later file that had one of their numbers. Returns whether it succeeded.
+sub blank_descriptors_except {
+  my %is_kept = map { $_ => 1 } @_;
+  my $null = POSIX::open('/dev/null', Fcntl::O_RDWR) // return 0;
+  for my $descriptor (grep { !$is_kept{$_} && $_ != $null } numbered_entries('/dev/fd')) {
+    if ($SYSCALL && $descriptor > 2) { syscall($SYSCALL->{dup3}, $null + 0, $descriptor + 0, $O_CLOEXEC) >= 0 or return 0 }
+    else { POSIX::dup2($null, $descriptor) or return 0 }
+  }
+  return POSIX::close($null);
 }
 
 sub write_file {
@@ -205,10 +239,19 @@ sub state_of {
   return read_file("/proc/$pid/stat") =~ /^.*\) (\S)/s ? $1 : '';
 }
 
-sub has_stop_pending {
+# Undefined if the process is gone.
+sub session_of {
   my ($pid) = @_;
-  my ($low_signals) = read_file("/proc/$pid/status") =~ /^ShdPnd:\s*\w*(\w{8})$/m or return 0;
-  return hex($low_signals) & (1 << (POSIX::SIGSTOP() - 1));
+  return read_file("/proc/$pid/stat") =~ /^.*\) \S \d+ \d+ (\d+)/s ? $1 : undef;
+}
+
+sub has_stop_pending { return lists_signal($_[0], 'ShdPnd', POSIX::SIGSTOP()) }
+sub ignores { return lists_signal($_[0], 'SigIgn', $_[1]) }
+
+sub lists_signal {
+  my ($pid, $field, $signal) = @_;
+  my ($low_signals) = read_file("/proc/$pid/status") =~ /^$field:\s*\w*(\w{8})$/m or return 0;
+  return hex($low_signals) & (1 << ($signal - 1));
 }
 
 # The device and inode of a path or a handle, or an empty string.

@@ -1,7 +1,8 @@
-# The processes of one attempt, from the fork until the last of them is reaped.
+# One attempt, from the fork until the last of its processes is reaped and all its output is in the spool.
 #
-# The leader is the process that runs the command. Its exit status is the task's, and when it exits, all that it
-# left running is killed. The keeper is a subreaper, so it has a child for as long as it has any descendant.
+# When the leader exits, what it left running has a short time to finish, and is then killed. Once only helpers are
+# left the task is over: the pipes are drained, the relays have a moment to tell their clients, and the output has
+# until the task would have been killed to reach the disk.
 #
 # After a fork, each page that the keeper touches costs it again, and that is much of what a short task costs.
 # So what only longer tasks need (Deadlines, an Output, a SIGCHLD handler, a report of the start) is put off
@@ -10,34 +11,46 @@ package Task;
 
 use strict;
 use warnings;
+use Child;
 use Deadlines;
+use Leftovers;
 use Output;
+use OutputFiles;
 use Pause;
 use Protocol;
+use Streams;
 use System;
+use Tree;
 
 # A task that ends sooner than this wakes the keeper and the worker once each, since its start goes unreported.
 my $QUIET_MS = 20;
 my $KILL_AGAIN_MS = 10;
 my $POLL_MS = 50;
-my $MAX_REAPS_PER_TURN = 1000;
-my $MAX_FINAL_READS = 64;
+my $FAREWELL_MS = 250;
+# How long the output of a killed task may still take.
+my $LAST_FLUSH_MS = 2000;
 my $FAILURE_BYTES = 64;
 
 sub new {
   my ($class, $request, $settings) = @_;
-  return bless { request => $request, settings => $settings, owned => [], cpu_us => 0 }, $class;
+  return bless { request => $request, settings => $settings, streams => Streams->new, owned => [] }, $class;
 }
 
-sub leader { return $_[0]{leader} }
-sub has_started { return $_[0]{started} }
+sub request { return $_[0]{request} }
+sub tree { return $_[0]{tree} }
+sub input { return $_[0]{streams}->input }
 sub output { return $_[0]{output} }
-sub stored_bytes { return $_[0]{output} ? $_[0]{output}->stored_bytes : 0 }
+sub terminal { return $_[0]{streams}->terminal }
+sub has_started { return $_[0]{started} }
+sub is_paused { return !!$_[0]{pause} }
+sub is_ending { return $_[0]{killing} || defined $_[0]{tree}->status }
+sub is_being_killed { return $_[0]{killing} }
+sub stopped_for { return $_[0]{stopped_for} }
 
 # Returns the result if the task cannot be started, or is over within $QUIET_MS.
 sub start {
   my ($self) = @_;
-  my ($request, $owned) = @$self{qw(request owned)};
+  my ($request, $streams) = @$self{qw(request streams)};
   my @command = Protocol::items($request->{command});
   # The keeper's own environment is the task's.
   for my $change (Protocol::items($request->{env})) {
@@ -49,41 +62,48 @@ sub start {
   my $lease_ends_at_ms = $request->{leaseEndsAtMs};
   return { step => 'lease', errno => 0 }
     if defined $lease_ends_at_ms && $self->{started_at_ms} >= $lease_ends_at_ms;
-  for (1 .. 3) {
-    my @ends = System::open_pipe() or return $self->fail_to_fork;
-    push @$owned, @ends;
-  }
-  my ($stdout, $stdout_end, $stderr, $stderr_end, $failure, $failure_end) = @$owned;
-  @$self{qw(pipes failure_pipe)} = ([$stdout, $stderr], $failure);
-  if (defined $request->{uid}) {
-    # Only their owner can open them again as /dev/stdout and /dev/stderr.
-    chown($request->{uid}, -1, "/dev/fd/$stdout", "/dev/fd/$stderr") == 2
-      or warn "cannot give the task its pipes: $!\n";
-  }
+  if (my $step = $streams->create($request)) { return $self->fail($step) }
+  my ($failure, $failure_end) = @{ $self->{owned} } = System::open_pipe() or return $self->fail('fork');
+  my $files;
+  $files = OutputFiles->start($request) // return $self->fail('fork') if defined $request->{stdoutFile};
 
   my $keeper = $$;
-  my $pid = fork // return $self->fail_to_fork;
+  my $pid = fork // return $self->fail('fork', $files);
   if ($pid == 0) {
-    my $step = become_task($request, \@command, $stdout_end, $stderr_end, $keeper);
+    my $step = Child::become_task($request, $keeper, $request->{cgroup}) // $streams->take;
+    $step //= $files->await_opening if $files;
+    $step //= Child::run_program(\@command);
     my $text = "$step " . ($! + 0);
     POSIX::write($failure_end, $text, length $text);
     POSIX::_exit(127);
   }
-  # The other write ends stay open, so that a task's exit wakes the keeper once and not three times.
-  @$owned = ($stdout, $stdout_end, $stderr, $stderr_end, $failure);
   System::close_descriptors($failure_end);
+  $streams->hand_over;
   my $exit = System::open_exit_descriptor($pid);
-  @$self{qw(leader exit_descriptor)} = ($pid, $exit);
-  if (defined $exit) { push @$owned, $exit }
-  else { $self->wake_on_any_exit }
-  return $self->advance(System::wait_for([$stdout, $stderr, $exit // ()], [], $QUIET_MS));
+  @$self{qw(tree failure_pipe exit_descriptor owned)} = (Tree->new($pid), $failure, $exit, [$failure, $exit // ()]);
+  $self->wake_on_any_exit if !defined $exit;
+  if ($files) {
+    $self->{tree}->add_helper($files->pid, 'writer');
+    $self->open_output($files);
+  }
+  my $quiet_ms = $request->{stdin} ? 0 : $QUIET_MS;
+  return $self->advance(System::wait_for([@{ $streams->sources }, $exit // ()], [], $quiet_ms));
 }
 
-sub fail_to_fork {
-  my ($self) = @_;
-  my $failure = { step => 'fork', errno => $! + 0 };
-  System::close_descriptors(@{ $self->{owned} });
+sub fail {
+  my ($self, $step, $files) = @_;
+  my $failure = { step => $step, errno => $! + 0 };
+  waitpid $files->pid, 0 if $files && kill KILL => $files->pid;
+  $self->release;
   return $failure;
+}
+
+sub release {
+  my ($self) = @_;
+  $self->{streams}->release;
+  System::close_descriptors(@{ $self->{owned} });
+  $SIG{CHLD} = 'DEFAULT' if $self->{handles_sigchld};
+  return;
 }
 
 # A handled signal ends the keeper's wait.
@@ -94,32 +114,26 @@ sub wake_on_any_exit {
   return;
 }
 
-# In the child. Returns only if it fails: the step, with the cause in $!.
-sub become_task {
-  my ($request, $command, $stdout, $stderr, $keeper) = @_;
-  # The caller reports a failure, and a child must not write to the worker.
-  no warnings qw(exec newline);
-  POSIX::setsid() > 0 or return 'fork';
-  POSIX::dup2($stdout, 1) && POSIX::dup2($stderr, 2) or return 'fork';
-  if (defined $request->{cgroup}) {
-    System::write_file("$request->{cgroup}/cgroup.procs", $$) or return 'cgroup';
-  }
-  if (defined $request->{uid}) {
-    System::become_user($request->{uid}, Protocol::items($request->{groups})) or return 'user';
-  }
-  System::die_with_keeper($keeper) or return 'fork';
-  chdir $request->{cwd} or return 'folder';
-  exec { $command->[0] } @$command;
-  my ($program, $errno) = ($command->[0], $! + 0);
-  # A folder on PATH that is closed to the user would make every missing program look forbidden.
-  my $missing = $program !~ m{/} && !grep { -e "$_/$program" } split /:/, $ENV{PATH} // '';
-  $! = $missing ? POSIX::ENOENT : $errno;
-  return 'program';
+sub open_output {
+  my ($self, $files) = @_;
+  return $self->{output} = Output->new($self->{streams}->sources, $files, @$self{qw(request settings)});
+}
+
+# Those to watch for the first output.
+sub silent_sources {
+  my ($self) = @_;
+  return $self->{output} || $self->{over_at_ms} ? () : @{ $self->{streams}->sources };
 }
 
 sub descriptors {
   my ($self) = @_;
-  return (@{ $self->{pipes} }, grep { defined } @$self{qw(exit_descriptor failure_pipe)});
+  my @output = $self->{output} ? $self->{output}->descriptors : $self->silent_sources;
+  return (@output, grep { defined } @$self{qw(exit_descriptor failure_pipe)});
+}
+
+sub descriptors_to_write {
+  my ($self) = @_;
+  return map { $_ ? $_->descriptors_to_write : () } $self->input, $self->{output};
 }
 
 sub deadlines {
@@ -130,48 +144,73 @@ sub deadlines {
 # When `advance` is due, if no descriptor is ready before.
 sub next_at_ms {
   my ($self, $now_ms) = @_;
-  return $now_ms + $KILL_AGAIN_MS if $self->must_kill;
-  my @next = $self->deadlines->next_at_ms;
+  my @next = $self->{output} ? $self->{output}->next_at_ms($now_ms) : ();
+  return Deadlines::earliest(@next, $now_ms + ($self->{is_held_up} ? $POLL_MS : $KILL_AGAIN_MS)) if $self->must_kill;
+  push @next, $self->deadlines->next_at_ms;
   push @next, $now_ms + $self->{pause}->wait_ms if $self->{pause};
-  my $must_poll = !defined $self->{exit_descriptor} || ($self->{output} && $self->{output}->has_pending);
+  push @next, $self->{leftovers}->next_at_ms if $self->{leftovers};
+  my $must_poll = !defined $self->{exit_descriptor} || ($self->{terminated} && $self->terminal);
   return Deadlines::earliest(@next, $must_poll ? $now_ms + $POLL_MS : ());
 }
 
-# Does what has become possible. Returns the result once no process is left.
+# Does what has become possible. Returns the result once no process is left, and no output.
 sub advance {
   my ($self, $ready) = @_;
-  if (!$self->reap) {
-    my $result = $self->finish;
-    System::close_descriptors(@{ $self->{owned} });
-    $SIG{CHLD} = 'DEFAULT' if $self->{handles_sigchld};
-    return $result;
-  }
+  my $tree = $self->{tree};
+  my $has_children = $tree->reap;
+  $self->wind_up if !$self->{over_at_ms} && !($has_children && $tree->has_life);
+  return $self->finish if !$has_children && (!$self->{output} || $self->{output}->is_flushed);
+
+  my $now_ms = System::now_ms();
   $self->wake_on_any_exit if !$self->{handles_sigchld};
+  $self->{exit_descriptor} = undef if defined $tree->status;
   $self->check_start if $self->{failure_pipe} && length System::wait_for([$self->{failure_pipe}], [], 0);
-  $self->enforce_deadlines if !$self->must_kill;
-  $self->kill_children if $self->must_kill;
-  $self->read_output($ready);
-  $self->{output}->flush_if_due if $self->{output};
+  $self->move_bytes($ready, $now_ms);
+  $self->enforce_deadlines($now_ms) if !$self->{killing};
+  $self->time_leftovers($now_ms) if defined $tree->status && !$self->{stopping} && !$self->must_kill;
+  $tree->kill_members($self->is_paused) if $self->must_kill;
+  $self->dismiss_helpers($now_ms) if $self->{over_at_ms};
+  return !$has_children && $self->{output}->is_flushed ? $self->finish : undef;
+}
+
+sub move_bytes {
+  my ($self, $ready, $now_ms) = @_;
+  $self->input->advance if $self->input;
+  $self->open_output if grep { vec $ready, $_, 1 } $self->silent_sources;
+  my $output = $self->{output} or return;
+  $output->advance($ready, $now_ms);
+  $self->{is_held_up} = $self->{over_at_ms} ? !$output->is_flushed : $output->is_blocked;
   return;
 }
 
-sub enforce_deadlines {
+# Whether the task has done its work, so that nothing that befalls its leftovers is held against it.
+sub has_finished {
   my ($self) = @_;
-  my ($deadlines, $now_ms) = ($self->deadlines, System::now_ms());
+  return defined $self->{tree}->status && !$self->{is_held_up};
+}
+
+sub enforce_deadlines {
+  my ($self, $now_ms) = @_;
+  my $deadlines = $self->deadlines;
   $deadlines->advance($now_ms);
-  $self->expect_stop if $deadlines->stopped_for;
+  if ($deadlines->stopped_for && !$self->{stopped_for}) {
+    return $self->{killing} = 1 if $self->has_finished && !$self->{stopping};
+    @$self{qw(stopped_for stopping leftovers)} = ($deadlines->stopped_for, 1, undef);
+  }
   if ($deadlines->must_kill($now_ms)) {
     $self->{killing} = 1;
   } elsif ($deadlines->is_unheard($now_ms)) {
-    $self->{unheard} = 1;
     $self->abandon("it was paused for $self->{settings}{unheardMs} ms");
+    $self->{unheard} = defined $self->{abandoned_because};
+  } elsif ($self->must_kill) {
+    return;
   } elsif ($deadlines->is_paused) {
     warn "paused the task: its lease has lapsed\n" if !$self->{pause};
-    ($self->{pause} //= Pause->new($self->{request}{cgroup}, $self->{leader}))->hold;
+    ($self->{pause} //= Pause->new($self->{request}{cgroup}, $self->{tree}->leader))->hold;
   } else {
     $self->resume if $self->{pause};
     # Until exec the leader has the keeper's signal handlers, and would swallow SIGTERM.
-    $self->terminate if $deadlines->stopped_for && $self->{started} && !$self->{terminated};
+    $self->terminate if $self->{stopped_for} && $self->{started};
   }
   return;
 }
@@ -185,59 +224,37 @@ sub resume {
 
 sub terminate {
   my ($self) = @_;
-  $self->{terminated} = 1;
-  my @descendants = System::descendants();
-  # Those that are not found have exited in the meantime.
-  kill TERM => @descendants ? @descendants : -$self->{leader};
+  $self->{tree}->terminate if !$self->{terminated}++;
+  $self->terminal->hang_up_shell if $self->terminal;
   return;
 }
 
 # While the task is being stopped, its processes get the grace period even if the leader has exited.
 sub expect_stop {
   my ($self) = @_;
-  $self->{stopping} = 1;
+  @$self{qw(stopping leftovers)} = (1, undef);
   return;
 }
 
 # Has the task killed, though no worker asked for that.
 sub abandon {
   my ($self, $cause) = @_;
+  $self->{abandoned_because} //= $cause if !$self->has_finished;
   $self->{killing} = 1;
-  $self->{abandoned_because} = $cause if !defined $self->{status};
   return;
 }
 
 sub must_kill {
   my ($self) = @_;
-  return $self->{killing} || (defined $self->{status} && !$self->{stopping});
+  return $self->{killing} || $self->{leftovers_are_due} || $self->{over_at_ms};
 }
 
-# A child's id cannot be reused before it is reaped, so this never hits a stranger. Its own children then
-# become the keeper's, and go in the next turn.
-sub kill_children {
-  my ($self) = @_;
-  # The kernel continues a stopped process group that loses its parent, so those of a paused task go first.
-  kill KILL => reverse System::descendants() if $self->{pause};
-  for my $pid (System::children()) {
-    my $group = getpgrp $pid;
-    kill KILL => $pid, $group > 1 && $group != getpgrp() ? -$group : ();
-  }
-  kill KILL => -$self->{leader} if $self->{leader} && !$System::IS_SUBREAPER;
+sub time_leftovers {
+  my ($self, $now_ms) = @_;
+  my $leftovers = $self->{leftovers} //= Leftovers->new($now_ms);
+  my $is_held_up = $self->{is_held_up} || $self->is_paused;
+  $self->{leftovers_are_due} = $leftovers->have_had_their_time($self->{tree}, $now_ms, $is_held_up);
   return;
-}
-
-# Returns whether any child is left.
-sub reap {
-  my ($self) = @_;
-  for (1 .. $MAX_REAPS_PER_TURN) {
-    my ($pid, $status, $cpu_us) = System::reap_child();
-    return $pid == 0 if $pid <= 0;
-    $self->{cpu_us} += $cpu_us;
-    next if $pid != $self->{leader} || defined $self->{status};
-    $self->{status} = $status;
-    $self->{exit_descriptor} = undef;
-  }
-  return 1;
 }
 
 # exec closes the failure pipe. Otherwise the child writes the step that failed, and its errno.
@@ -247,50 +264,54 @@ sub check_start {
   POSIX::read($pipe, my $text, $FAILURE_BYTES) or die "cannot learn whether the task started: $!\n";
   if (length $text) {
     my ($step, $errno) = split ' ', $text;
-    $self->{failure} = { step => $step, errno => $errno };
+    my @file = $step =~ /File\z/ ? (step => 'output', path => $self->{request}{$step}) : ();
+    @$self{qw(failure killing)} = ({ step => $step, errno => $errno, @file }, 1);
     return;
   }
   $self->{started} = 1;
-  System::kill_group_with_keeper($self->{leader}) if !defined $self->{status};
+  System::kill_group_with_keeper($self->{tree}->leader) if !defined $self->{tree}->status;
   return;
 }
 
-sub read_output {
-  my ($self, $ready) = @_;
-  for my $stream (1, 2) {
-    my $pipe = $self->{pipes}[$stream - 1];
-    next if !vec $ready, $pipe, 1;
-    POSIX::read($pipe, my $data, $self->{settings}{chunkBytes}) or die "cannot read the task's output: $!\n";
-    $self->{output} //= Output->new("$self->{request}{spoolPrefix}.out", $self->{settings});
-    $self->{output}->add($stream, $data);
-  }
+sub wind_up {
+  my ($self) = @_;
+  $self->{over_at_ms} = System::now_ms();
+  $self->{tree}->kill_members if !$System::IS_SUBREAPER;
+  $self->open_output if !$self->{output} && length System::wait_for($self->{streams}->sources, [], 0);
+  $self->{output}->drain if $self->{output};
+  return;
+}
+
+sub dismiss_helpers {
+  my ($self, $now_ms) = @_;
+  my $tree = $self->{tree};
+  $tree->kill_commands;
+  my $is_late = $self->is_paused || $now_ms >= $self->{over_at_ms} + $FAREWELL_MS;
+  kill KILL => $tree->helpers('terminal', $is_late ? 'exec' : ());
+  # A pause may have stopped it.
+  kill CONT => $tree->helpers('writer');
+  return if !$self->{killing} || $now_ms < ($self->{give_up_at_ms} //= $now_ms + $LAST_FLUSH_MS);
+  kill KILL => $tree->helpers('writer');
+  $self->{output}->give_up if $self->{output};
   return;
 }
 
 sub finish {
   my ($self) = @_;
   $self->check_start if $self->{failure_pipe};
+  $self->release;
   return $self->{failure} if $self->{failure};
-  $self->kill_children if !$System::IS_SUBREAPER;
-  # Bounded, as a process outside the tree may have been handed a pipe.
-  for (1 .. $MAX_FINAL_READS) {
-    my $ready = System::wait_for($self->{pipes}, [], 0);
-    last if !length $ready;
-    $self->read_output($ready);
-  }
   warn "killed the task: $self->{abandoned_because}\n" if $self->{abandoned_because};
-  my ($output, $deadlines, $now_ms) = (@$self{qw(output deadlines)}, System::now_ms());
-  my $unstored_bytes = $output ? $output->finish : 0;
+  my ($tree, $output, $deadlines, $now_ms) = (@$self{qw(tree output deadlines)}, System::now_ms());
   return {
-    status => $self->{status},
-    cpu_ms => $self->{cpu_us} / 1000,
-    output_bytes => $output ? $output->stored_bytes : 0,
-    unstored_bytes => $unstored_bytes,
+    status => $tree->status,
+    cpu_ms => $tree->cpu_ms,
+    $output ? $output->totals : (output_bytes => 0, unstored_bytes => 0),
     abandoned => defined $self->{abandoned_because},
     unheard => $self->{unheard},
     ran_ms => $now_ms - $self->{started_at_ms},
     paused_ms => $deadlines ? $deadlines->paused_ms($now_ms) : 0,
-    stopped_for => $deadlines && $deadlines->stopped_for,
+    stopped_for => $self->{stopped_for},
   };
 }
 

@@ -4,11 +4,11 @@
 # leave their parent, and loses the exit code and the output pipes when the worker dies. A keeper is small,
 # is a subreaper, and outlives the worker. It needs only perl-base, which every Debian and Ubuntu has.
 #
-# Usage: perl main.pl folder=PATH lock=ID socketFolder=PATH unheardMs=N outputBytes=N tailBytes=N chunkBytes=N
+# Usage: perl main.pl folder=PATH lock=ID socketFolder=PATH unheardMs=N chunkBytes=N segmentBytes=N backlogBytes=N
 #
 # Descriptor 3 is a socket to the worker that started it. Keeper.pm is the loop, Protocol.pm the messages,
-# Task.pm the processes, Deadlines.pm when they may run and Output.pm what they print. All are loaded here, so
-# the files may then go.
+# Task.pm one attempt, Tree.pm its processes, Deadlines.pm when they may run, Output.pm what they print and
+# Relays.pm what runs beside them. All are loaded here, so the files may then go.
 use strict;
 use warnings;
 
@@ -16,7 +16,7 @@ BEGIN { unshift @INC, __FILE__ =~ m{^(.*)/} ? $1 : '.' }
 use Keeper;
 
 my %settings = map { /^(\w+)=(.*)\z/s ? ($1, $2) : die "$_: expected NAME=VALUE\n" } @ARGV;
-for my $name (qw(folder lock socketFolder unheardMs outputBytes tailBytes chunkBytes)) {
+for my $name (qw(folder lock socketFolder unheardMs chunkBytes segmentBytes backlogBytes)) {
   die "$name: is required\n" if !defined $settings{$name};
 }
 

@@ -2,7 +2,6 @@ import { z } from 'zod';
 import { attemptReport, BerthError, count, id } from '#contracts';
 import type { JournalEntry } from '../core/index.js';
 
-/** Covers the spool files too. */
 export const VERSION = 1;
 
 const processIdentity = z.object({ pid: z.int().positive(), ticks: count, boot: z.string() });
@@ -26,6 +25,10 @@ const processNote = z.object({
   peakBytes: count.optional(),
   /** The peak at which the worker killed it. */
   oomBytes: count.optional(),
+  /** Why the worker killed it as a start that failed. */
+  failure: z.string().optional(),
+  /** The free port that it was given. */
+  port: count.optional(),
 });
 export type ProcessNote = z.infer<typeof processNote>;
 
@@ -40,7 +43,7 @@ const journalEntry = z.object({
 }) satisfies z.ZodType<JournalEntry>;
 
 /** What a keeper holds for the next worker, whose journal may be gone. */
-export const memo = z.object({ entry: journalEntry, launched });
+export const memo = z.object({ entry: journalEntry, launched, port: count.optional() });
 export type Memo = z.infer<typeof memo>;
 
 const header = z.object({

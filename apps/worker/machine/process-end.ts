@@ -3,14 +3,23 @@ import { getSystemErrorMap } from 'node:util';
 import { formatBytes } from '#contracts';
 import type { ProcessEnd } from '../core/index.js';
 import type { CgroupUsage } from './attempt-cgroups.js';
+import type { StopCause } from './journal-format.js';
 import type { KeeperResult } from './keeper/protocol.js';
 
 const MESSAGE_LENGTH = 2000;
 const SHOWN_LENGTH = 500;
 
+type Ended = Extract<KeeperResult, { kind: 'ended' }>;
+type Failed = Extract<KeeperResult, { kind: 'failed' }>;
+
+const cleaned = (message: string): string =>
+  message.slice(0, MESSAGE_LENGTH).replace(/\0|\p{Surrogate}/gu, '?');
+
+const quoted = (text: string | undefined): string | undefined =>
+  text && JSON.stringify(text.slice(0, SHOWN_LENGTH));
+
 export function startFailure(message: string): ProcessEnd {
-  const cleaned = message.slice(0, MESSAGE_LENGTH).replace(/\0|\p{Surrogate}/gu, '?');
-  return { reason: 'START_FAILED', message: cleaned };
+  return { reason: 'START_FAILED', message: cleaned(message) };
 }
 
 /** What was to be run. An adopted attempt does not know. */
@@ -19,22 +28,23 @@ export interface Invocation {
   cwd?: string;
 }
 
-function describeFailure(
-  step: Exclude<Extract<KeeperResult, { kind: 'failed' }>['step'], 'lease'>,
-  errno: number,
-  invocation: Invocation,
-): string {
-  const quoted = (text: string | undefined): string | undefined =>
-    text && JSON.stringify(text.slice(0, SHOWN_LENGTH));
+function describeErrno(errno: number): string {
+  const [code = 'errno', cause = errno] = getSystemErrorMap().get(-errno) ?? [];
+  return `${cause} (${code})`;
+}
+
+function failedStart({ step, errno, path }: Failed, invocation: Invocation): ProcessEnd {
+  if (step === 'lease') return { reason: 'LOST', message: 'its lease lapsed before it started' };
   const action = {
     fork: 'make a process',
     cgroup: "enter the attempt's cgroup",
     user: 'become the task user',
     folder: `enter the folder ${quoted(invocation.cwd) ?? 'of the job'}`,
+    terminal: 'open a terminal',
+    output: `open the output file ${quoted(path) ?? 'of the job'}`,
     program: `run ${quoted(invocation.program) ?? 'the program'}`,
   }[step];
-  const [code = 'errno', cause = errno] = getSystemErrorMap().get(-errno) ?? [];
-  return `cannot ${action}: ${cause} (${code})`;
+  return startFailure(`cannot ${action}: ${describeErrno(errno)}`);
 }
 
 function exitOf(status: number): Pick<ProcessEnd, 'exitCode' | 'signal'> {
@@ -45,27 +55,62 @@ function exitOf(status: number): Pick<ProcessEnd, 'exitCode' | 'signal'> {
   };
 }
 
-/** Puts together what the keeper saw, if it lived to tell, and what a cgroup or the samples show. */
+/** What the worker did to a task. */
+export interface Intervention {
+  stoppedFor?: StopCause;
+  /** It killed it because it could not renew its lease. */
+  abandoned?: boolean;
+  /** Why it killed it as a start that failed. */
+  failure?: string;
+}
+
+function causeOf(
+  result: Ended | undefined,
+  usage: CgroupUsage,
+  { failure, abandoned }: Intervention,
+): Pick<ProcessEnd, 'reason' | 'message'> {
+  if (failure !== undefined) return { reason: 'START_FAILED', message: failure };
+  if (abandoned) return { reason: 'LOST', message: 'its keeper could not be reached to renew its lease' };
+  if (usage.oomKilled && result?.status !== 0) return { reason: 'OOM' };
+  if (result?.unheard)
+    return { reason: 'LOST', message: "it stayed paused for the worker's --unheard-timeout" };
+  if (!result || result.abandoned) return { reason: 'LOST', message: 'the worker died under it' };
+  return { reason: 'EXITED' };
+}
+
+function describeLosses({ unstoredBytes, unwritten }: Ended): string[] {
+  const loss = (bytes: number, where: string): string =>
+    `${formatBytes(bytes)} of output could not be written to ${where}`;
+  const losses = unstoredBytes > 0 ? [loss(unstoredBytes, "the node's disk")] : [];
+  if (!unwritten) return losses;
+  const cause = unwritten.errno === 0 ? 'the writing did not finish' : describeErrno(unwritten.errno);
+  return [...losses, loss(unwritten.bytes, `${quoted(unwritten.path)}: ${cause}`)];
+}
+
+function outputOf(result: Ended): Pick<ProcessEnd, 'outputBytes' | 'lostOutputBytes'> {
+  const { outputBytes, unstoredBytes, unwritten, ranMs } = result;
+  // Release 0.1.0 did not count what a task wrote.
+  if (ranMs === undefined) return { lostOutputBytes: unstoredBytes || undefined };
+  const lostBytes = Math.min(outputBytes, unstoredBytes + (unwritten?.bytes ?? 0));
+  return { outputBytes: outputBytes || undefined, lostOutputBytes: lostBytes || undefined };
+}
+
+/** Puts together what the keeper saw, if it lived to tell, what a cgroup or the samples show, and what the worker did. */
 export function processEnd(
   result: KeeperResult | undefined,
   usage: CgroupUsage,
   invocation: Invocation,
+  intervention: Intervention,
 ): ProcessEnd {
-  if (result?.kind === 'failed')
-    return result.step === 'lease'
-      ? { reason: 'LOST', message: 'its lease lapsed before it started' }
-      : startFailure(describeFailure(result.step, result.errno, invocation));
-  const measured = {
-    ...(result && exitOf(result.status)),
+  if (result?.kind === 'failed') return failedStart(result, invocation);
+  const { reason, message } = causeOf(result, usage, intervention);
+  const messages = [...(message === undefined ? [] : [message]), ...(result ? describeLosses(result) : [])];
+  return {
+    reason: intervention.stoppedFor ?? reason,
+    ...(messages.length > 0 && { message: cleaned(messages.join('; ')) }),
+    ...(result && { ...exitOf(result.status), ...outputOf(result) }),
     cpuMs: usage.cpuMs ?? result?.cpuMs,
     peakMemoryBytes: usage.peakBytes,
+    pausedMs: result?.pausedMs || undefined,
   };
-  if (usage.oomKilled && result?.status !== 0) return { reason: 'OOM', ...measured };
-  if (result?.unheard)
-    return { reason: 'LOST', ...measured, message: "it stayed paused for the worker's --unheard-timeout" };
-  if (!result || result.abandoned)
-    return { reason: 'LOST', ...measured, message: 'the worker died under it' };
-  if (result.unstoredBytes === 0) return { reason: 'EXITED', ...measured };
-  const message = `${formatBytes(result.unstoredBytes)} of output could not be written to the node's disk`;
-  return { reason: 'EXITED', ...measured, message };
 }

@@ -1,32 +1,29 @@
-import type { JournalEntry, ProcessEnd, ProcessListener, Stop, TaskProcess, Terms } from '../core/index.js';
+import type { Duplex } from 'node:stream';
+import type {
+  JournalEntry,
+  Launch,
+  ProcessEnd,
+  ProcessListener,
+  Stop,
+  TaskProcess,
+  Terms,
+} from '../core/index.js';
 import type { AttemptCgroups } from './attempt-cgroups.js';
 import type { FileJournal } from './file-journal.js';
 import type { Memo, StopCause } from './journal-format.js';
+import { InputDemand } from './keeper/input-demand.js';
 import type { Keeper, KeeperListener, Survivor } from './keeper/keeper.js';
 import type { KeeperPool } from './keeper/pool.js';
-import type { KeeperResult } from './keeper/protocol.js';
+import type { KeeperResult, RelayKind } from './keeper/protocol.js';
 import { LastResort } from './last-resort.js';
-import { MemorySampler } from './memory/sampler.js';
-import { TreeGauge } from './memory/tree-gauge.js';
 import { type Invocation, processEnd, startFailure } from './process-end.js';
-import {
-  BOOT_ID,
-  descendantsOf,
-  groupLeadersAmong,
-  identify,
-  isAlive,
-  killOrphans,
-  MARKER_VARIABLE,
-  markerOf,
-  signalAll,
-} from './processes.js';
+import { BOOT_ID, MARKER_VARIABLE, markerOf } from './processes.js';
 import type { Spool } from './spool.js';
 import type { TaskUser } from './task-user.js';
+import { TreeMembers } from './tree-members.js';
+import { TreeUsage } from './tree-usage.js';
 
 const DEFAULT_ORPHAN_MS = 15_000;
-const NOTE_PEAK_MS = 1000;
-/** A peak that has risen by less is not worth a line in the journal. */
-const NOTED_RISE = 1.02;
 
 export interface TreeContext {
   /** The folder's. */
@@ -40,11 +37,13 @@ export interface TreeContext {
   cgroups?: AttemptCgroups;
 }
 
-export interface TaskCommand {
+export interface TaskCommand extends Pick<Launch, 'outputFiles' | 'stdin' | 'pty'> {
   command: string[];
   cwd: string;
   user: TaskUser | undefined;
   env: Record<string, string>;
+  /** The free port that it was given. */
+  port?: number;
 }
 
 /** The processes of one attempt: all that descend from its keeper. */
@@ -57,10 +56,12 @@ export class ProcessTree implements TaskProcess {
   /** The worker killed it because it could not renew its lease. */
   private abandoned = false;
   private invocation: Invocation = {};
-  private leaderPid: number | undefined;
-  /** Where no cgroup measures it. */
-  private sampler: MemorySampler | undefined;
-  private peakTimer: NodeJS.Timeout | undefined;
+  private readonly members: TreeMembers;
+  private readonly usage: TreeUsage;
+  private readonly input = new InputDemand();
+  /** Few tasks need it, so it is made on first use. */
+  private ending: AbortController | undefined;
+  private readonly startWaiters: (() => void)[] = [];
 
   constructor(
     private readonly context: TreeContext,
@@ -69,6 +70,12 @@ export class ProcessTree implements TaskProcess {
     private readonly terms: Terms,
     private readonly listener: ProcessListener,
   ) {
+    this.members = new TreeMembers(context, attempt, () => this.keeper);
+    this.usage = new TreeUsage(context, attempt, {
+      memoryBytes,
+      members: () => this.members.list(),
+      kill: () => this.killNow(),
+    });
     this.lastResort = new LastResort(
       {
         uptimeMs: context.uptimeMs,
@@ -79,17 +86,51 @@ export class ProcessTree implements TaskProcess {
     );
   }
 
+  /** Fires when the tree is gone. */
+  get ended(): AbortSignal {
+    this.ending ??= new AbortController();
+    if (this.state === 'ended') this.ending.abort();
+    return this.ending.signal;
+  }
+
+  /** The free port that the task was given. */
+  get port(): number | undefined {
+    return this.context.journal.noteOf(this.attempt).port;
+  }
+
   start(task: TaskCommand): void {
+    if (this.state === 'ended') return;
     try {
       this.handOver(task);
     } catch (error) {
-      this.failToStart((error as Error).message);
+      this.endUnstarted(startFailure((error as Error).message));
     }
   }
 
-  /** It never got as far as a keeper. */
-  failToStart(message: string): void {
-    this.endUnstarted(startFailure(message));
+  /** Kills it if it runs. It ends as `START_FAILED`, with this message. */
+  fail(message: string): void {
+    if (this.state === 'ended') return;
+    if (!this.keeper) return this.endUnstarted(startFailure(message));
+    this.context.journal.note(this.attempt, { failure: message });
+    this.killNow();
+  }
+
+  /** Once the keeper has room, the offset that it wants next. Nothing if the task takes no more input. */
+  inputWanted(): Promise<number | undefined> {
+    return this.input.next();
+  }
+
+  /** Answers `inputWanted`, with at most one packet's body. */
+  writeInput(offset: number, data: Uint8Array, end: boolean): void {
+    if (this.input.take()) this.keeper?.writeInput(offset, data, end);
+  }
+
+  /** A stream to a relay beside the task, once that has started. Rejects with the cause. */
+  async connect(kind: RelayKind): Promise<Duplex> {
+    if (this.state === 'starting') await new Promise<void>((resolve) => this.startWaiters.push(resolve));
+    if (this.state === 'ended' || !this.keeper) throw new Error('the task has ended');
+    if (!this.keeper.isReachable) throw new Error("the task's keeper cannot be reached");
+    return this.keeper.openRelay(this.attempt, kind);
   }
 
   /** Takes over from an earlier worker. */
@@ -105,6 +146,8 @@ export class ProcessTree implements TaskProcess {
     if (!note.launched) journal.note(this.attempt, { launched });
     this.keeper = keepers.adopt(survivor, listener);
     this.lastResort.watch(launched.uptimeMs);
+    if (note.failure !== undefined) this.killNow();
+    if (!survivor.talks) this.input.want(undefined);
     if (survivor.talks) this.repeatStop();
     else if (entry.leaseMs !== undefined) this.abandon();
     else if (note.stopping) this.stop({ termAtMs: uptimeMs(), killAtMs: uptimeMs() + entry.graceMs });
@@ -131,31 +174,28 @@ export class ProcessTree implements TaskProcess {
   private handOver(task: TaskCommand): void {
     const { attempt, terms, lastResort } = this;
     const { journal, keepers, spool, cgroups, lock, orphanMs } = this.context;
-    const { command, cwd, user, env } = task;
+    const { command, cwd, user, env, outputFiles, stdin, pty, port } = task;
     const { timeoutMs, graceMs, leaseMs } = terms;
     const leaseEndsAtMs = leaseMs === undefined ? undefined : lastResort.leaseEndsAtMs;
     const launched = { atMs: Date.now(), uptimeMs: this.context.uptimeMs() };
     if (launched.uptimeMs >= lastResort.stop.termAtMs) return this.endUnstarted({ reason: 'STOPPED' });
     this.held = launched.uptimeMs >= (leaseEndsAtMs ?? Infinity) ? task : undefined;
     if (this.held) return;
-    const cgroup = cgroups?.create(attempt, this.memoryBytes);
+    const { memoryBytes } = this;
+    const cgroup = cgroups?.create(attempt, memoryBytes);
     this.keeper = keepers.take();
     this.invocation = { program: command[0], cwd };
-    journal.note(attempt, { keeper: this.keeper.identity, launched });
-    const { memoryBytes } = this;
+    if (!stdin) this.input.want(undefined);
+    journal.note(attempt, { keeper: this.keeper.identity, launched, port });
     const entry = { attempt, memoryBytes, graceMs, timeoutMs, leaseMs, startedAtMs: launched.atMs };
-    const memo: Memo = { entry, launched };
+    const memo: Memo = { entry, launched, port };
     this.keeper.run(
       {
-        ...{
-          attempt,
-          spoolPrefix: spool.prefixOf(attempt),
-          cgroup,
-          cwd,
-          command,
-          memo: JSON.stringify(memo),
-        },
+        ...{ attempt, spoolPrefix: spool.prefixOf(attempt), memo: JSON.stringify(memo) },
+        ...{ cgroup, cwd, command },
         ...(user && { uid: user.uid, groups: [user.gid, ...user.groups] }),
+        ...(outputFiles && { stdoutFile: outputFiles.stdout, stderrFile: outputFiles.stderr }),
+        ...{ stdin: stdin ? 1 : undefined, pty: pty && [pty.columns, pty.rows] },
         ...{ timeoutMs, graceMs, leaseEndsAtMs },
         orphanMs: orphanMs ?? (leaseMs === undefined ? DEFAULT_ORPHAN_MS : undefined),
       },
@@ -180,7 +220,7 @@ export class ProcessTree implements TaskProcess {
     const { keepers, spool } = this.context;
     return {
       started: (leaderPid) => {
-        this.leaderPid = leaderPid;
+        this.members.leaderPid = leaderPid;
         if (this.state === 'starting') this.started(!!this.context.cgroups);
       },
       enforced: (enforced) => {
@@ -191,11 +231,12 @@ export class ProcessTree implements TaskProcess {
         spool.expect(this.attempt);
         this.listener.output();
       },
+      inputWanted: (offset) => this.input.want(offset),
       ended: (result) => {
         const { keeper } = this;
         if (result.kind === 'ended' && result.outputBytes > 0) spool.expect(this.attempt);
         if (task && result.kind === 'failed' && result.step === 'lease') return this.takeBack(task);
-        this.ended(result);
+        this.finish(result);
         if (keeper) keepers.give(keeper);
       },
       gone: () => void this.endWithoutKeeper(),
@@ -213,11 +254,8 @@ export class ProcessTree implements TaskProcess {
 
   private started(isMeasuredByCgroup: boolean): void {
     this.state = 'running';
-    if (!isMeasuredByCgroup)
-      this.sampler = new MemorySampler(new TreeGauge(() => this.members()), this.memoryBytes, () =>
-        this.killForMemory(),
-      );
-    this.peakTimer = setInterval(() => this.notePeak(), NOTE_PEAK_MS).unref();
+    this.usage.watch(isMeasuredByCgroup);
+    for (const resolve of this.startWaiters.splice(0)) resolve();
     this.listener.started(this.context.journal.noteOf(this.attempt).launched?.atMs);
   }
 
@@ -228,27 +266,17 @@ export class ProcessTree implements TaskProcess {
     queueMicrotask(() => this.listener.ended(end));
   }
 
-  private ended(result: KeeperResult | undefined, storedAtMs?: number): void {
-    const { cgroups, journal } = this.context;
-    const { oomBytes, peakBytes: notedBytes = 0, stopping, launched } = journal.noteOf(this.attempt);
-    const sampled = { oomKilled: oomBytes !== undefined, peakBytes: oomBytes ?? this.sampler?.peakBytes };
-    this.close();
-    const usage = cgroups?.finish(this.attempt);
-    const peakBytes = Math.max(usage?.peakBytes ?? 0, sampled.peakBytes ?? 0, notedBytes) || undefined;
-    const oomKilled = sampled.oomKilled || !!usage?.oomKilled;
-    const end = processEnd(result, { ...usage, oomKilled, peakBytes }, this.invocation);
-    if (end.reason === 'START_FAILED') return this.listener.ended(end);
+  private finish(result: KeeperResult | undefined, storedAtMs?: number): void {
+    const { stopping, launched, failure } = this.context.journal.noteOf(this.attempt);
     const told = result?.kind === 'ended' ? result : undefined;
     // The worker's own kills reach the keeper as stops.
-    const stoppedFor = stopping ?? (sampled.oomKilled || this.abandoned ? undefined : told?.stoppedFor);
-    if (this.abandoned) end.message = 'its keeper could not be reached to renew its lease';
-    this.listener.ended({
-      ...end,
-      reason: stoppedFor ?? (this.abandoned ? 'LOST' : end.reason),
-      startedAtMs: launched?.atMs,
-      ranMs: told?.ranMs ?? this.estimateRanMs(storedAtMs),
-      pausedMs: told?.pausedMs || undefined,
-    });
+    const stoppedFor = stopping ?? (this.wasKilledByWorker() ? undefined : told?.stoppedFor);
+    this.close();
+    const intervention = { stoppedFor, abandoned: this.abandoned, failure };
+    const end = processEnd(result, this.usage.finish(), this.invocation, intervention);
+    if (result?.kind === 'failed') return this.listener.ended(end);
+    const ranMs = told?.ranMs ?? this.estimateRanMs(storedAtMs);
+    this.listener.ended({ ...end, startedAtMs: launched?.atMs, ranMs });
   }
 
   /** For a keeper that did not live to tell, or one of release 0.1.0, whose result has only its file's time. */
@@ -263,64 +291,29 @@ export class ProcessTree implements TaskProcess {
 
   /** With the result that the keeper left in the spool, or else as lost, once nothing of it is running. */
   private async endWithoutKeeper(): Promise<void> {
-    const { cgroups, journal, spool, lock } = this.context;
+    const { spool } = this.context;
     spool.expect(this.attempt);
     const stored = spool.resultOf(this.attempt);
-    if (stored) return this.ended(stored.result, stored.atMs);
+    if (stored) return this.finish(stored.result, stored.atMs);
     this.close();
-    cgroups?.kill(this.attempt);
-    const { keeper, leader, groupLeaders = [] } = journal.noteOf(this.attempt);
-    // Release 0.1.0 marked tasks with the journal's id.
-    const markers = [lock, ...(keeper ? [journal.id] : [])].map((owner) => markerOf(owner, this.attempt));
-    await killOrphans(markers, leader ? [leader, ...groupLeaders] : groupLeaders);
-    this.ended(undefined);
+    await this.members.killOrphans();
+    this.finish(undefined);
   }
 
-  private members(): number[] {
-    const keeper = this.keeper?.identity;
-    // Without /proc, the leader's process group is all that can be found.
-    if (!keeper) return this.leaderPid === undefined ? [] : [-this.leaderPid];
-    const members = isAlive(keeper) ? descendantsOf([keeper.pid]) : [];
-    this.noteLeaders(members);
-    return members;
-  }
-
-  /** Should the keeper be killed, these find even the processes that have cleared their environment. */
-  private noteLeaders(members: number[]): void {
-    const { journal } = this.context;
-    const { leader, groupLeaders: noted = [] } = journal.noteOf(this.attempt);
-    if (!leader && this.leaderPid !== undefined && members.includes(this.leaderPid))
-      journal.note(this.attempt, { leader: identify(this.leaderPid) });
-    const groupLeaders = groupLeadersAmong(members.filter((pid) => pid !== this.leaderPid));
-    if (groupLeaders.some(({ pid }) => !noted.some((each) => each.pid === pid)))
-      journal.note(this.attempt, { groupLeaders });
-  }
-
-  /** For the next worker, whose samples start afresh. */
-  private notePeak(): void {
-    const { journal, cgroups } = this.context;
-    const peakBytes = this.sampler?.peakBytes ?? cgroups?.peakBytesOf(this.attempt) ?? 0;
-    if (peakBytes > (journal.noteOf(this.attempt).peakBytes ?? 0) * NOTED_RISE)
-      journal.note(this.attempt, { peakBytes });
+  private wasKilledByWorker(): boolean {
+    const { oomBytes, failure } = this.context.journal.noteOf(this.attempt);
+    return this.abandoned || oomBytes !== undefined || failure !== undefined;
   }
 
   private noteStopping(stopping: StopCause | undefined): void {
     const { journal } = this.context;
-    const note = journal.noteOf(this.attempt);
-    if (stopping && !note.stopping && note.oomBytes === undefined && !this.abandoned)
+    if (stopping && !journal.noteOf(this.attempt).stopping && !this.wasKilledByWorker())
       journal.note(this.attempt, { stopping });
   }
 
   private signalDirectly(signal: NodeJS.Signals, cause?: StopCause): void {
-    const members = this.members();
-    if (members.length > 0) this.noteStopping(cause);
-    // Or else the keeper kills the rest as soon as the leader exits, with no grace period.
-    if (signal === 'SIGTERM' && members.length > 0) this.keeper?.signal('SIGUSR1');
-    if (signal === 'SIGKILL') this.context.cgroups?.kill(this.attempt);
-    // Parents stop first, and go on or die last, as under a keeper. One that ran meanwhile would see its children die.
-    if (signal === 'SIGKILL') signalAll(members, 'SIGSTOP');
-    signalAll(signal === 'SIGCONT' || signal === 'SIGKILL' ? members.reverse() : members, signal);
-    this.keeper?.signal('SIGCONT');
+    if (this.members.list().length > 0) this.noteStopping(cause);
+    this.members.signal(signal);
   }
 
   private killNow(): void {
@@ -328,14 +321,9 @@ export class ProcessTree implements TaskProcess {
     this.stop({ termAtMs: nowMs, killAtMs: nowMs });
   }
 
-  private killForMemory(): void {
-    this.context.journal.note(this.attempt, { oomBytes: this.sampler?.peakBytes });
-    this.killNow();
-  }
-
   private abandon(): void {
     // A keeper that has only just finished cannot be reached either.
-    if (this.members().length === 0) return;
+    if (this.members.list().length === 0) return;
     this.abandoned = true;
     this.killNow();
   }
@@ -343,8 +331,10 @@ export class ProcessTree implements TaskProcess {
   private close(): void {
     this.state = 'ended';
     this.held = undefined;
-    this.sampler?.stop();
-    clearInterval(this.peakTimer);
+    this.usage.stop();
     this.lastResort.close();
+    this.input.want(undefined);
+    for (const resolve of this.startWaiters.splice(0)) resolve();
+    this.ending?.abort();
   }
 }

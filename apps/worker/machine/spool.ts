@@ -1,19 +1,13 @@
-import { closeSync, openSync, readdirSync, readSync, statSync, unlinkSync } from 'node:fs';
-import { join, parse } from 'node:path';
-import { id, LIMITS } from '#contracts';
+import { existsSync, readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { id } from '#contracts';
 import type { OutputChunk } from '../core/index.js';
 import { decodeLine, type KeeperResult } from './keeper/protocol.js';
 import { readText } from './read-text.js';
+import { removeFile, SegmentReader, SingleFileReader, type SpoolReader } from './spool-reader.js';
 
-const HEADER_BYTES = 5;
-
-function unlink(path: string): void {
-  try {
-    unlinkSync(path);
-  } catch {
-    // Most attempts leave only one of their files, or none.
-  }
-}
+/** The attempt, and for a segment its first index. */
+const FILE_NAME = /^([^.]+)\.(?:out|end|(\d+)\.segment)$/;
 
 /** What a keeper left when it had no worker to tell. */
 function storedResult(path: string): { result: KeeperResult; atMs?: number } | undefined {
@@ -27,7 +21,7 @@ function storedResult(path: string): { result: KeeperResult; atMs?: number } | u
 export function spooledAttempts(
   folder: string,
 ): { attempt: string; hasResult: boolean; startedAtMs?: number }[] {
-  const names = new Set(readdirSync(folder).flatMap((file) => /^(.*)\.(?:out|end)$/.exec(file)?.[1] ?? []));
+  const names = new Set(readdirSync(folder).flatMap((file) => FILE_NAME.exec(file)?.[1] ?? []));
   return [...names]
     .filter((name) => id.safeParse(name).success)
     .map((attempt) => {
@@ -39,18 +33,20 @@ export function spooledAttempts(
 
 /** Reads the files that keepers write. */
 export class Spool {
-  /** How far each attempt's output has been read. An attempt that is not here has no files. */
-  private readonly offsets = new Map<string, number>();
-  private readonly record = Buffer.alloc(HEADER_BYTES + LIMITS.logChunkBytes);
+  /** An attempt that is in neither of these has no files. */
+  private readonly readers = new Map<string, SpoolReader>();
+  /** An earlier worker's attempts, until their first file shows which release writes it. */
+  private readonly undecided: Set<string>;
 
   /** Deletes the files of all but the journal's attempts. */
   constructor(
     private readonly folder: string,
     journaled: string[],
   ) {
-    for (const attempt of journaled) this.expect(attempt);
+    this.undecided = new Set(journaled);
     const kept = new Set(journaled.map(encodeURIComponent));
-    for (const file of readdirSync(folder)) if (!kept.has(parse(file).name)) unlink(join(folder, file));
+    for (const file of readdirSync(folder))
+      if (!kept.has(file.split('.')[0] ?? '')) removeFile(join(folder, file));
   }
 
   prefixOf(attempt: string): string {
@@ -59,21 +55,18 @@ export class Spool {
 
   /** A keeper may have written files for it. */
   expect(attempt: string): void {
-    if (!this.offsets.has(attempt)) this.offsets.set(attempt, 0);
+    if (!this.readers.has(attempt) && !this.undecided.has(attempt))
+      this.readers.set(attempt, new SegmentReader(this.prefixOf(attempt), () => this.segmentsOf(attempt)));
   }
 
+  /** The next chunk, if there is one yet. */
   read(attempt: string): OutputChunk | undefined {
-    const offset = this.offsets.get(attempt);
-    if (offset === undefined) return undefined;
-    const count = this.readAt(attempt, offset);
-    const end = HEADER_BYTES + this.record.readUInt32BE(1);
-    // A record that is still being written is read once it is whole.
-    if (count < end || end === HEADER_BYTES) return undefined;
-    this.offsets.set(attempt, offset + end);
-    return {
-      stream: this.record[0] === 1 ? 'stdout' : 'stderr',
-      data: this.record.toString('base64', HEADER_BYTES, end),
-    };
+    return this.readerOf(attempt)?.read();
+  }
+
+  /** The cluster has this chunk and all before it. */
+  release(attempt: string, index: number): void {
+    this.readers.get(attempt)?.release(index);
   }
 
   resultOf(attempt: string): ReturnType<typeof storedResult> {
@@ -81,19 +74,35 @@ export class Spool {
   }
 
   discard(attempt: string): void {
-    if (this.offsets.delete(attempt))
-      for (const kind of ['out', 'end']) unlink(`${this.prefixOf(attempt)}.${kind}`);
+    this.readerOf(attempt)?.discard();
+    if (this.readers.delete(attempt) || this.undecided.delete(attempt))
+      removeFile(`${this.prefixOf(attempt)}.end`);
   }
 
-  private readAt(attempt: string, offset: number): number {
-    let descriptor: number | undefined;
+  private readerOf(attempt: string): SpoolReader | undefined {
+    const reader = this.undecided.has(attempt) ? this.findReader(attempt) : undefined;
+    if (!reader) return this.readers.get(attempt);
+    this.undecided.delete(attempt);
+    this.readers.set(attempt, reader);
+    return reader;
+  }
+
+  private findReader(attempt: string): SpoolReader | undefined {
+    const prefix = this.prefixOf(attempt);
+    if (existsSync(`${prefix}.out`)) return new SingleFileReader(`${prefix}.out`);
+    const found = this.segmentsOf(attempt);
+    return found.length > 0 ? new SegmentReader(prefix, () => this.segmentsOf(attempt), found) : undefined;
+  }
+
+  /** Their first indexes, in order. */
+  private segmentsOf(attempt: string): number[] {
+    const name = encodeURIComponent(attempt);
     try {
-      descriptor = openSync(`${this.prefixOf(attempt)}.out`, 'r');
-      return readSync(descriptor, this.record, 0, this.record.length, offset);
+      const files = readdirSync(this.folder).filter((file) => file.startsWith(`${name}.`));
+      const firsts = files.flatMap((file) => FILE_NAME.exec(file)?.[2] ?? []);
+      return firsts.map(Number).sort((one, other) => one - other);
     } catch {
-      return 0;
-    } finally {
-      if (descriptor !== undefined) closeSync(descriptor);
+      return [];
     }
   }
 }

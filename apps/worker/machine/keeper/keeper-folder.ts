@@ -9,8 +9,12 @@ import { allProcesses, type ProcessIdentity } from '../processes.js';
 import { readText } from '../read-text.js';
 import { PERL_FOLDER } from '../perl.js';
 
-/** What is kept of the end of output that passes the limit. */
-const TAIL_BYTES = 2 ** 20;
+const SPOOL_LIMITS = {
+  chunkBytes: LIMITS.blobBytes,
+  segmentBytes: 8 * 2 ** 20,
+  /** A task waits while this much of its output is not released. */
+  backlogBytes: 256 * 2 ** 20,
+};
 const PROCESS_TITLE = 'berth-keeper';
 
 export interface KeeperSettings {
@@ -39,8 +43,8 @@ function runsAsThisUser(pid: number): boolean {
 }
 
 /**
- * What keepers have in a worker's folder: their program, and for each one `<pid>.sock`, on which it listens,
- * and `<pid>.log`, which is its standard error.
+ * What keepers have in a worker's folder: their program, and for each one `<pid>.sock` and `<pid>.relay`, on which
+ * it listens, and `<pid>.log`, which is its standard error.
  */
 export class KeeperFolder {
   private readonly path: string;
@@ -80,13 +84,12 @@ export class KeeperFolder {
   /** Its descriptor 3 is a socket. It has no `pid` if it could not be made. */
   spawn(): ChildProcess {
     const { perl, folder, unheardMs } = this.settings;
-    const limits = { outputBytes: LIMITS.logBytes, tailBytes: TAIL_BYTES, chunkBytes: LIMITS.logChunkBytes };
     const settings = Object.entries({
       folder: folder.path,
       lock: folder.lock,
       socketFolder: this.path,
       unheardMs,
-      ...limits,
+      ...SPOOL_LIMITS,
     });
     const newLog = join(this.path, 'new.log');
     const stderr = this.tryTo("open a keeper's log", () => fs.openSync(newLog, 'a', 0o600));
@@ -109,11 +112,12 @@ export class KeeperFolder {
   }
 
   /** Undefined if the folder cannot be opened. */
-  connect(pid: number): Socket | undefined {
+  connect(pid: number, socket: 'sock' | 'relay' = 'sock'): Socket | undefined {
     const folder = this.tryTo("open the keepers' folder", () => fs.openSync(this.path, 'r'));
     if (folder === undefined) return undefined;
     // A socket's address holds 108 bytes at most, and the folder's path may be longer.
-    return connect(`/proc/self/fd/${folder}/${pid}.sock`).on('close', () => fs.closeSync(folder));
+    const path = `/proc/self/fd/${folder}/${pid}.${socket}`;
+    return connect({ path, allowHalfOpen: socket === 'relay' }).on('close', () => fs.closeSync(folder));
   }
 
   logLine(pid: number, text: string): void {
@@ -131,8 +135,8 @@ export class KeeperFolder {
   /** For a keeper that has exited. */
   clear(pid: number): void {
     this.forwardLog(pid);
-    for (const path of [this.logOf(pid), join(this.path, `${pid}.sock`)])
-      this.tryTo("remove a keeper's file", () => fs.rmSync(path, { force: true }));
+    for (const name of [`${pid}.log`, `${pid}.sock`, `${pid}.relay`])
+      this.tryTo("remove a keeper's file", () => fs.rmSync(join(this.path, name), { force: true }));
   }
 
   private logOf(pid: number): string {

@@ -1,4 +1,5 @@
 import { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Stop } from '../../core/index.js';
 import { identify, isAlive, type ProcessIdentity, signalAll } from '../processes.js';
@@ -12,8 +13,10 @@ import {
   type KeeperMessage,
   type KeeperRequest,
   type KeeperResult,
+  type RelayKind,
   type RunRequest,
 } from './protocol.js';
+import { openRelay } from './relay.js';
 
 const POLL_MS = 100;
 /** A keeper whose socket was deleted makes a new one within a second. */
@@ -30,8 +33,10 @@ export interface Survivor {
 export interface KeeperListener {
   started(leaderPid: number): void;
   enforced(enforced: Enforced): void;
-  /** The spool file may have grown. */
+  /** The spool may have grown. */
   output(): void;
+  /** Where the input that it has room for starts. Nothing if it takes no more. */
+  inputWanted(offset: number | undefined): void;
   ended(result: KeeperResult): void;
   /** No result will come from the keeper, but it may have left one in the spool. */
   gone(): void;
@@ -156,6 +161,17 @@ export class Keeper {
     this.signal('SIGCONT');
   }
 
+  writeInput(offset: number, data: Uint8Array, end: boolean): void {
+    this.send({ kind: 'input', offset, data, end: end ? 1 : undefined });
+  }
+
+  /** Rejects with the cause. */
+  openRelay(attempt: string, kind: RelayKind): Promise<Duplex> {
+    // A task can stop its parent.
+    this.signal('SIGCONT');
+    return openRelay(this.folder.connect(this.pid, 'relay'), attempt, kind);
+  }
+
   /** Signals the keeper itself. */
   signal(signal: 'SIGCONT' | 'SIGUSR1'): void {
     if (this.identity ? isAlive(this.identity) : this.isReachable) signalAll([this.pid], signal);
@@ -197,6 +213,8 @@ export class Keeper {
         return this.listener?.started(message.pid);
       case 'output':
         return this.listener?.output();
+      case 'input':
+        return this.listener?.inputWanted(message.offset);
       case 'log':
         return this.folder.logLine(this.pid, message.text);
       case 'ended':

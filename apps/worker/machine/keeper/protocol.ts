@@ -16,6 +16,13 @@ export type RunRequest = {
   command: string[];
   /** Changes since the keeper's last run: `NAME=value` sets a variable, and `NAME` removes one. */
   env: string[];
+  /** Files that get the output too, from `cwd`. */
+  stdoutFile?: string;
+  stderrFile?: string;
+  /** Its standard input comes by `input` messages. */
+  stdin?: 1;
+  /** Its terminal's columns and rows. */
+  pty?: number[];
   timeoutMs?: number;
   graceMs: number;
   leaseEndsAtMs?: number;
@@ -30,21 +37,25 @@ export type KeeperRequest =
   | ({ kind: 'run' } & RunRequest)
   | { kind: 'renew'; leaseEndsAtMs: number }
   | { kind: 'stop'; termAtMs: number; killAtMs: number }
+  | { kind: 'input'; offset: number; data: Uint8Array; end?: 1 }
   | { kind: 'retire' };
 
-type Fields = Record<string, string | number | string[] | number[] | undefined>;
+export type RelayKind = 'terminal' | 'exec';
+
+type Fields = Record<string, string | number | Uint8Array | string[] | number[] | undefined>;
 
 export function encodeFrame(fields: Fields): Buffer {
-  const texts: string[] = [];
+  const texts: (string | Uint8Array)[] = [];
   for (const [name, value] of Object.entries(fields)) {
     if (Array.isArray(value)) texts.push(name, value.map((item) => `${item}\0`).join(''));
-    else if (value !== undefined) texts.push(name, String(value));
+    else if (value !== undefined) texts.push(name, value instanceof Uint8Array ? value : String(value));
   }
   const bodyBytes = texts.reduce((sum, text) => sum + LENGTH_BYTES + Buffer.byteLength(text), 0);
   const frame = Buffer.allocUnsafe(LENGTH_BYTES + bodyBytes);
   let offset = frame.writeUInt32BE(bodyBytes);
   for (const text of texts) {
-    const bytes = frame.write(text, offset + LENGTH_BYTES);
+    if (typeof text !== 'string') frame.set(text, offset + LENGTH_BYTES);
+    const bytes = typeof text === 'string' ? frame.write(text, offset + LENGTH_BYTES) : text.length;
     offset = frame.writeUInt32BE(bytes, offset) + bytes;
   }
   return frame;
@@ -61,19 +72,26 @@ const keeperMessage = z.discriminatedUnion('kind', [
   enforced.extend({ kind: z.literal('enforced') }),
   z.object({ kind: z.literal('started'), pid: z.int() }),
   z.object({ kind: z.literal('output') }),
+  /** Without an offset, the task takes no more. */
+  z.object({ kind: z.literal('input'), offset: z.int().optional() }),
   z.object({ kind: z.literal('log'), text: z.string() }),
   z.object({
     kind: z.literal('failed'),
-    step: z.enum(['lease', 'fork', 'cgroup', 'user', 'folder', 'program']),
+    step: z.enum(['lease', 'fork', 'cgroup', 'user', 'folder', 'terminal', 'output', 'program']),
     errno: z.int(),
+    /** Of the output file that cannot be opened. */
+    path: z.string().optional(),
   }),
   z.object({
     kind: z.literal('ended'),
     /** As wait(2) gives it. */
     status: z.int(),
     cpuMs: z.int(),
+    /** All that the task wrote. Release 0.1.0 gave the size of its spool file instead. */
     outputBytes: z.int(),
+    /** How much of that is not in the spool, and how much is not in the task's own output files. */
     unstoredBytes: z.int(),
+    unwritten: z.object({ bytes: z.int(), path: z.string(), errno: z.int() }).optional(),
     /** The keeper killed the task, for want of a worker or because it was itself told to go. */
     abandoned: z.boolean(),
     /** It did so because the task had been paused for too long. */

@@ -1,0 +1,86 @@
+# Starts relays: helpers that join the task, and serve `berth exec` or the keys for its terminal.
+#
+# The worker connects to `<socketFolder>/<pid>.relay`, and sends one frame of the kind `relay`. The answer is one
+# line: the cause of a refusal, or else empty, and all that follows is between Relay.pm and its client.
+package Relays;
+
+use strict;
+use warnings;
+use Child;
+use Connection;
+use Listener;
+use Protocol;
+use Relay;
+use System;
+
+my $MAX_RELAYS = 32;
+my %ACTIONS = (
+  fork => 'make a process',
+  cgroup => "enter the attempt's cgroup",
+  user => 'become the task user',
+  folder => "enter the task's folder",
+);
+
+sub new {
+  my ($class, $folder) = @_;
+  # `callers` have connected, and not yet said what they want.
+  return bless { listener => Listener->new($folder, "$$.relay"), callers => [] }, $class;
+}
+
+sub listener { return $_[0]{listener} }
+
+sub descriptors {
+  my ($self) = @_;
+  my $callers = $self->{callers};
+  return map { $_->descriptors } @$callers, @$callers < $MAX_RELAYS ? $self->{listener} : ();
+}
+
+# `task` is the one that runs, if any.
+sub advance {
+  my ($self, $ready, $task) = @_;
+  my $callers = $self->{callers};
+  @$callers = grep { is_unanswered($_, $ready, $task) } @$callers if @$callers;
+  my $socket = $self->{listener}->accept_if($ready);
+  push @$callers, Connection->new($socket) if $socket;
+  return;
+}
+
+sub is_unanswered {
+  my ($caller, $ready, $task) = @_;
+  my $frames = $caller->exchange($ready) or return 0;
+  return 1 if !@$frames;
+  my $message = eval { Protocol::decode($frames->[0]) };
+  my $cause = $message ? refusal($message, $task) // start($caller, $message->{relay}, $task) : $@ =~ s/\n\z//r;
+  $caller->send_line($cause) if defined $cause;
+  return 0;
+}
+
+sub refusal {
+  my ($message, $task) = @_;
+  return 'kind: expected relay' if $message->{kind} ne 'relay';
+  return 'relay: expected exec or terminal' if $message->{relay} !~ /^(?:exec|terminal)\z/;
+  return 'the task has ended' if !$task || $task->request->{attempt} ne $message->{attempt} || $task->is_ending;
+  return 'the task is paused, since its node has lost touch with the cluster' if $task->is_paused;
+  return 'the task has no terminal' if $message->{relay} eq 'terminal' && !$task->terminal;
+  my @relays = $task->tree->helpers(qw(exec terminal));
+  return "the task has $MAX_RELAYS commands and terminals attached, which is the most" if @relays >= $MAX_RELAYS;
+  return;
+}
+
+# Returns the cause if it cannot.
+sub start {
+  my ($caller, $kind, $task) = @_;
+  my ($socket, $request) = ($caller->handle, $task->request);
+  my @terminal = $kind eq 'terminal' ? $task->terminal->relay_handles : ();
+  my $pid = Child::start_helper('berth-relay', [$socket, @terminal], sub {
+    my ($keeper) = @_;
+    my $step = Child::become_task($request, $keeper, $request->{cgroup});
+    $caller->send_line(defined $step ? "cannot $ACTIONS{$step}: $!" : '');
+    Relay::serve($socket, $kind, @terminal) if !defined $step;
+    return !defined $step;
+  }) // return "cannot $ACTIONS{fork}: $!";
+  $task->tree->add_helper($pid, $kind);
+  return;
+}
+
+1;
