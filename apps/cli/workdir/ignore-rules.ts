@@ -1,6 +1,8 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
-import { dirname, join, relative } from 'node:path';
+import { homedir } from 'node:os';
+import { dirname, join, relative, resolve } from 'node:path';
 import ignore, { type Ignore } from 'ignore';
+import { bytesOfPath, pathOfBytes } from '#client/node';
 
 interface Layer {
   folder: string;
@@ -9,25 +11,46 @@ interface Layer {
 
 const noPatterns = (): Ignore => ignore({ ignorecase: false, allowRelativePaths: true });
 
-function layerOf(folder: string, file: string): Layer[] {
-  if (!existsSync(file) || !statSync(file).isFile()) return [];
-  return [{ folder, patterns: noPatterns().add(readFileSync(file, 'utf8')) }];
+function textOf(file: string): string | undefined {
+  const path = bytesOfPath(file);
+  if (!existsSync(path) || !statSync(path).isFile()) return undefined;
+  // Line by line, so that a name in Latin-1 is spelled as it is in a path.
+  const lines = readFileSync(path, 'latin1').split('\n');
+  return lines.map((line) => pathOfBytes(Buffer.from(line, 'latin1'))).join('\n');
 }
 
-/** The .gitignore files that bear on one folder, innermost first. */
+function layerOf(folder: string, file: string): Layer[] {
+  const text = textOf(file);
+  return text === undefined ? [] : [{ folder, patterns: noPatterns().add(text) }];
+}
+
+/** The nearest folder, from this one up, that has a `.git`. */
+export function repositoryOf(folder: string): string | undefined {
+  if (existsSync(bytesOfPath(folder, '.git'))) return folder;
+  return folder === dirname(folder) ? undefined : repositoryOf(dirname(folder));
+}
+
+/** In a worktree or submodule, `.git` is a file that names a folder, which may name a further one. */
+function excludeFileOf(root: string): string {
+  const own = resolve(root, textOf(join(root, '.git'))?.replace('gitdir:', '').trim() ?? '.git');
+  return resolve(own, textOf(join(own, 'commondir'))?.trim() ?? '.', 'info/exclude');
+}
+
+const usualGlobalFile = (): string =>
+  join(process.env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'git/ignore');
+
+/** The ignore files that bear on one folder, innermost first. They serve where git cannot be asked. */
 export class IgnoreRules {
   private constructor(private readonly layers: Layer[]) {}
 
   /** Inside a repository, the files of the folders above count too: that is where `.env` is usually listed. */
-  static of(folder: string): IgnoreRules {
+  static of(folder: string, globalFile = usualGlobalFile()): IgnoreRules {
+    const root = repositoryOf(folder);
+    if (root === undefined) return new IgnoreRules([]).enter(folder);
     const chain = [folder];
-    for (let top = folder; !existsSync(join(top, '.git')); top = dirname(top)) {
-      if (top === dirname(top)) return new IgnoreRules([]).enter(folder);
-      chain.unshift(dirname(top));
-    }
-    const [root = folder] = chain;
-    const excluded = new IgnoreRules(layerOf(root, join(root, '.git/info/exclude')));
-    return chain.reduce((rules, step) => rules.enter(step), excluded);
+    for (let step = folder; step !== root; step = dirname(step)) chain.unshift(dirname(step));
+    const layers = [excludeFileOf(root), resolve(root, globalFile)].flatMap((file) => layerOf(root, file));
+    return chain.reduce((rules, step) => rules.enter(step), new IgnoreRules(layers));
   }
 
   ignores(path: string, isFolder: boolean): boolean {

@@ -1,0 +1,26 @@
+import type { Command } from 'commander';
+import { BerthError } from '#contracts';
+import { connect } from '../connect.js';
+import { count, jobId } from '../flags.js';
+import { examples } from '../help.js';
+import { fetchResults, type FetchFlags } from '../workdir/fetch-results.js';
+
+export function register(program: Command): void {
+  program
+    .command('fetch')
+    .summary("Bring back a job's results")
+    .description(
+      'Bring back what a job made or changed in its shipped folder: for one task at the same relative paths, and for ' +
+        'several under their indexes. It exits with 0 only if nothing is left elsewhere and no more can come.',
+    )
+    .argument('<id>', 'a job id', jobId)
+    .option('--into <dir>', 'the folder to put them in', '.')
+    .option('--task <index>', 'only this task, counted from 0, with no folder for its index', count)
+    .option('--force', 'replace files that differ, which otherwise refuse the whole fetch')
+    .option('--list', 'only print their sizes and names')
+    .addHelpText('after', examples('berth fetch $id', 'berth fetch --task 17 --into best $id'))
+    .action(async (job: string, flags: FetchFlags) => {
+      if (flags.into === '') throw new BerthError('invalid', '--into: is empty');
+      process.exitCode = await fetchResults(await connect(), job, flags);
+    });
+}
