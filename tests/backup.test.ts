@@ -13,7 +13,7 @@ const restoreRecord = async (cluster: TestCluster) =>
 
 async function outputOf({ client }: TestCluster, job: string) {
   let output = '';
-  for await (const { data } of client.logs(job)) output += atob(data);
+  for await (const { data } of client.logs(job)) output += Buffer.from(data);
   return output;
 }
 

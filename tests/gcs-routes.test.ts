@@ -5,14 +5,35 @@ import { connect } from 'nats';
 import pg from 'pg';
 import { afterAll, beforeEach, describe, expect, it } from 'vitest';
 import { WebSocket } from 'ws';
-import { LIMITS, WORKER_PATH } from '#contracts';
+import { BerthClient } from '#client';
+import { BYTES_PATH, encodePacket, LIMITS, WORKER_PATH } from '#contracts';
 import { until } from '#testing';
+import { asWorker } from './as-worker.js';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster({ workers: 0, replicas: { gcs: 2, scheduler: 0, autoscaler: 0 } });
+const cluster = await sharedCluster({
+  workers: 0,
+  replicas: { gcs: 2, scheduler: 0, autoscaler: 0 },
+  env: { BERTH_OUTPUT_LIMIT: '1Mi', BERTH_INPUT_LIMIT: '1Mi', BERTH_RESULTS_LIMIT: '1Mi' },
+});
 const { token, serviceToken, ports } = cluster.record;
 const nats = await connect(cluster.natsOptions);
-afterAll(() => nats.close());
+const database = new pg.Client(cluster.databaseUrl());
+await database.connect();
+afterAll(() => Promise.all([nats.close(), database.end()]));
+
+const { client } = cluster;
+const { blobBytes } = LIMITS;
+const submit = (fields = {}) => client.submit({ command: ['true'], ...fields });
+const sha256 = (data: Uint8Array) => createHash('sha256').update(data).digest('hex');
+const countOf = async (rows: string, ...values: unknown[]) =>
+  (await database.query(`SELECT FROM ${rows}`, values)).rowCount;
+
+/** Once those that are unused have been deleted. */
+async function storedBlobs() {
+  await until(async () => (await countOf('unused_blobs')) === 0);
+  return countOf('blobs');
+}
 
 const urlOf = (name: string, path: string) => `http://127.0.0.1:${ports[name]}${path}`;
 const metricsOf = async (name: string) => (await fetch(urlOf(name, '/metrics'))).text();
@@ -82,10 +103,26 @@ describe.each([
       404,
       'unknown-operation',
     ],
+    ['a packet that is cut short', `${BYTES_PATH}/output.read`, '{}', {}, 400, 'invalid'],
+    ["a worker's bytes", `${BYTES_PATH}/output.append`, encodePacket({}), {}, 404, 'unknown-operation'],
     ['an unknown route', '/v1/internal/ledger.snapshot', '{}', {}, 404, 'unknown-route'],
     ['a malformed path', '/v1/queries/%zz', '{}', {}, 400, 'invalid'],
   ])('refuses %s', async (_, path, body, headers, status, code) => {
     expect(await post(path, body, headers)).toMatchObject({ status, ok: false, error: { code } });
+  });
+
+  it('serves bytes, also as JSON', async () => {
+    const job = await submit();
+    const data = randomBytes(100_000);
+    await asWorker(cluster, nats, { job }).write([data]);
+    const direct = new BerthClient({ url: urlOf((await roles())[role], ''), token });
+    expect(data.equals((await direct.bytes('output.read', { job })).body)).toBe(true);
+    const { chunks } = await direct.query('job.logs', { job });
+    expect(chunks.map(({ index, offset }) => [index, offset])).toEqual([
+      [0, 0],
+      [1, LIMITS.logChunkBytes],
+    ]);
+    expect(Buffer.concat(chunks.map((chunk) => Buffer.from(chunk.data, 'base64'))).equals(data)).toBe(true);
   });
 
   it('refuses a body of unstated length once it passes the limit', async () => {
@@ -119,22 +156,144 @@ describe('gcs on NATS', () => {
       error: { code: 'unknown-operation', message: expect.stringContaining('did you mean "job.submit"') },
     });
   });
+});
 
-  it('stores output once, and pages it back in order', async () => {
-    const job = await cluster.client.submit({ command: ['true'] });
-    const chunks = Array.from({ length: 9 }, (_, index) => ({
-      ...{ attempt: 'a', index, task: 0, number: 1, stream: 'stdout' },
-      data: randomBytes(LIMITS.logChunkBytes).toString('base64'),
-    }));
-    for (const sent of [chunks.slice(0, 5), chunks.slice(3)])
-      await overNats('berth.internal.logs.append', {
-        token: serviceToken,
-        input: { chunks: sent.map((chunk) => ({ ...chunk, job })) },
-      });
+describe('output', () => {
+  async function stored(job: string, after = 0) {
+    const chunks = [];
+    for (
+      let page;
+      (page = await client.bytes('output.read', { job, after })).result.chunks.length > 0;
+      after = page.result.next
+    )
+      chunks.push(...page.result.chunks);
+    return chunks;
+  }
+  const blob = Buffer.alloc(blobBytes, 'x');
+
+  it('is stored once, and paged forwards and backwards', async () => {
+    const job = await submit();
+    const pieces = [1, blobBytes, 5000, blobBytes, 0, blobBytes, 7, blobBytes].map((bytes) =>
+      randomBytes(bytes),
+    );
+    const worker = asWorker(cluster, nats, { job });
+    await worker.write(pieces.slice(0, 5));
+    Object.assign(worker.written, { index: 3, stdout: blobBytes + 5001 });
+    await worker.write(pieces.slice(3, 7));
+    await worker.call('output.stage', { index: 7 }, pieces[7]);
+    const staged = {
+      attempt: worker.attempt,
+      index: 7,
+      stream: 'stderr',
+      offset: 0,
+      bytes: blobBytes,
+      staged: true,
+    };
+    const stranger = { ...staged, attempt: 'unknown' };
+    expect(await worker.call('output.append', { chunks: [staged, stranger] })).toMatchObject({
+      deferred: ['unknown'],
+    });
+
     const read = [];
-    for await (const chunk of cluster.client.logs(job)) read.push(chunk);
-    expect(read).toEqual(chunks);
+    for await (const { data } of client.logs(job)) read.push(data);
+    expect(Buffer.concat(read).equals(Buffer.concat(pieces))).toBe(true);
+    const last = await client.bytes('output.read', { job, before: Number.MAX_SAFE_INTEGER });
+    expect(last.result.chunks.map(({ index }) => index)).toEqual([3, 4, 5, 6, 7]);
+    const earlier = await client.bytes('output.read', { job, before: last.result.chunks[0].cursor });
+    expect(earlier.result.chunks.map(({ index }) => index)).toEqual([0, 1, 2]);
   });
+
+  it('loses its middle past the limit, a stream at a time, and why says so', async () => {
+    const [job, blobsBefore] = [await submit(), await storedBlobs()];
+    const worker = asWorker(cluster, nats, { job });
+    for (let count = 0; count < 10; count++) {
+      await worker.write([blob]);
+      await worker.write([Buffer.from('e')], 'stderr');
+    }
+    const chunks = await stored(job);
+    const offsetsOf = (name: string) =>
+      chunks.filter(({ stream }) => stream === name).map(({ offset }) => offset);
+    expect(offsetsOf('stdout')).toEqual([0, 1, 8, 9].map((place) => place * blobBytes));
+    expect(offsetsOf('stderr')).toHaveLength(10);
+    expect(await storedBlobs()).toBe(blobsBefore + 4);
+    expect((await client.query('why', { of: job })).details.join()).toMatch(/1\.5 ?Mi.*BERTH_OUTPUT_LIMIT/);
+  });
+
+  it('is not cut before an attached reader has it, and its writer waits', async () => {
+    const job = await submit({ attached: true });
+    const worker = asWorker(cluster, nats, { job, attached: true });
+    while (await worker.write([blob])) expect(worker.written.stdout).toBeLessThan(2 * 2 ** 20);
+    const held = await stored(job);
+    expect(held.map(({ offset }) => offset)).toEqual([0, 1, 2, 3, 4].map((place) => place * blobBytes));
+
+    await client.bytes('output.hold', { job, after: held[4].cursor });
+    expect(await worker.write([blob])).toBe(true);
+    expect((await stored(job)).map(({ index }) => index)).toEqual([0, 1, 4, 5]);
+  });
+});
+
+describe('input', () => {
+  const write = async (job: string, offset: number, body: Uint8Array, end = false) =>
+    (await client.bytes('input.write', { job, offset, end }, { body })).result.offset;
+
+  it('is stored once however it is repeated, is read again from the start, and goes with its job', async () => {
+    const [job, blobsBefore] = [await submit({ stdin: true }), await storedBlobs()];
+    const { call } = asWorker(cluster, nats, { job });
+    const data = randomBytes(600_000);
+    const waiting = call('input.read', { offset: 0, waitMs: 30_000 });
+    expect(await write(job, 0, data.subarray(0, 10))).toBe(10);
+    expect(await waiting).toEqual({ ended: false, body: data.subarray(0, 10) });
+    await expect(write(job, 11, data)).rejects.toThrow('offset: the cluster has only 10 bytes');
+    for (const _ of [1, 2]) expect(await write(job, 5, data.subarray(5), true)).toBe(data.length);
+
+    for (const offset of [300_000, 0]) {
+      const { ended, body } = await call('input.read', { offset });
+      expect([ended, body.equals(data.subarray(offset))]).toEqual([true, true]);
+    }
+    await client.command('job.cancel', { job });
+    await expect(write(job, 0, data)).rejects.toMatchObject({ code: 'job-ended' });
+    await until(async () => (await countOf('input_chunks WHERE job = $1', job)) === 0);
+    expect(await storedBlobs()).toBe(blobsBefore);
+  });
+
+  it('runs only a little ahead of the task, and past the limit cannot be read again', async () => {
+    const job = await submit({ stdin: true });
+    const { call } = asWorker(cluster, nats, { job });
+    const data = Buffer.alloc(LIMITS.packetBodyBytes);
+    let offset = 0;
+    while ((await write(job, offset, data)) > offset)
+      expect((offset += data.length)).toBeLessThan(8 * 2 ** 20);
+
+    await call('input.read', { offset: 3 * data.length });
+    expect(await write(job, offset, data)).toBe(offset + data.length);
+    await expect(call('input.read', { offset: 0 })).rejects.toMatchObject({ code: 'input-dropped' });
+    await client.command('job.cancel', { job });
+    await until(async () => (await countOf('input_chunks WHERE job = $1', job)) === 0);
+  });
+});
+
+it("keeps a task's latest results and those that they started from, up to the limit", async () => {
+  const job = await submit();
+  const digests: string[] = [];
+  const read = (digest: string) => client.bytes('results.read', { job, task: 0, digest, part: 1 });
+  for (const number of [1, 2, 3]) {
+    const { call } = asWorker(cluster, nats, { job, number, results: digests.at(-1) });
+    const data = randomBytes(blobBytes + number);
+    const file = { digest: sha256(data), totalBytes: data.length };
+    await call('results.put', { part: 0 }, data.subarray(0, blobBytes));
+    await expect(call('results.commit', file)).rejects.toThrow('does not have all parts');
+    await expect(call('results.put', { part: 4 }, data.subarray(-1))).rejects.toMatchObject({
+      code: 'too-large',
+    });
+    for (const _ of [1, 2]) {
+      await call('results.put', { part: 1 }, data.subarray(blobBytes));
+      await call('results.commit', file);
+    }
+    expect(data.subarray(blobBytes).equals((await read(file.digest)).body)).toBe(true);
+    digests.push(file.digest);
+  }
+  await expect(read(digests[0])).rejects.toMatchObject({ code: 'results-pruned' });
+  expect((await read(digests[1])).body).toHaveLength(2);
 });
 
 describe('a shipped folder', () => {
@@ -142,43 +301,34 @@ describe('a shipped folder', () => {
   let digest: string;
   beforeEach(() => {
     archive = randomBytes(600_000);
-    digest = createHash('sha256').update(archive).digest('hex');
+    digest = sha256(archive);
   });
-
-  async function storedParts() {
-    const database = new pg.Client(cluster.databaseUrl());
-    await database.connect();
-    return (await database.query('SELECT FROM workdir_parts').finally(() => database.end())).rowCount;
-  }
 
   const put = (body: Buffer, bearer = token) =>
     http('gcs', `/v1/workdirs/${digest}`, body, {
       method: 'PUT',
       headers: { authorization: `Bearer ${bearer}` },
     });
-  const read = async (offset: number) =>
-    (await overNats('berth.internal.workdir.read', { token: serviceToken, input: { digest, offset } }))
-      .result;
+  const read = (part: number) =>
+    asWorker(cluster, nats, { job: 'j', workdir: digest }).call('file.read', { kind: 'workdir', part });
 
   it('leaves nothing behind when it is refused', async () => {
     const reader = await cluster.client.createToken({ name: 'reader', role: 'reader', projects: ['a'] });
-    const partsBefore = await storedParts();
+    const blobsBefore = await storedBlobs();
     expect(await put(archive, 'wrong')).toMatchObject({ status: 401 });
     expect(await put(archive, reader.secret)).toMatchObject({ status: 403 });
     expect(await put(archive.subarray(1))).toMatchObject({ status: 400 });
     expect(await put(Buffer.alloc(LIMITS.workdirBytes + 1))).toMatchObject({ status: 413 });
-    expect(await read(0)).toEqual({ data: '' });
-    expect(await storedParts()).toBe(partsBefore);
+    await expect(read(0)).rejects.toMatchObject({ code: 'unknown-file' });
+    expect(await storedBlobs()).toBe(blobsBefore);
   });
 
-  it('is read back from any offset, however often it was sent', async () => {
+  it('is read back whole, however often it was sent', async () => {
     for (const answer of [...(await Promise.all([put(archive), put(archive)])), await put(archive)])
       expect(answer).toMatchObject({ ok: true });
-    let rest = Buffer.alloc(0);
-    while (7 + rest.length < archive.length)
-      rest = Buffer.concat([rest, Buffer.from((await read(7 + rest.length)).data!, 'base64')]);
-    expect(rest.equals(archive.subarray(7))).toBe(true);
-    expect(await read(archive.length)).toEqual({ data: '', totalBytes: archive.length });
+    const parts = await Promise.all([0, 1, 2, 3].map(read));
+    expect(Buffer.concat(parts.map(({ body }) => body)).equals(archive)).toBe(true);
+    expect(parts[3]).toEqual({ body: Buffer.alloc(0), digest, totalBytes: archive.length });
   });
 });
 

@@ -3,6 +3,7 @@ import { userInfo } from 'node:os';
 import { connect } from 'nats';
 import { afterAll, describe, expect, it } from 'vitest';
 import { parseAllDocuments } from 'yaml';
+import { BerthClient } from '#client';
 import { familyOf, operations, pathOf, subjectOf } from '#contracts';
 import { REPOSITORY, until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
@@ -58,6 +59,7 @@ describe('each role against each operation', async () => {
     ...reader,
     'job.submit',
     'job.cancel',
+    'tunnel.open',
     'group.create',
     'group.remove',
     'apply',
@@ -137,13 +139,64 @@ describe('another project', async () => {
   const ended = await theirs.submit({ command: ['echo', 'private'] });
   const live = await theirs.submit({ command: ['sleep', '600'], claims: ['their-link'] });
   await until(async () => (await theirs.query('job.get', { job: ended })).state === 'SUCCEEDED');
-  await until(async () => (await theirs.query('job.get', { job: live })).state === 'RUNNING');
+  await cluster.event('attempt.started', { job: live });
+
+  it("cannot name an environment that is another's", async () => {
+    const { digest } = (await theirs.bytes('environment.put', {}, { body: Buffer.from('secret') })).result;
+    expect(await codeOf(ours.submit({ command: ['env'], environment: digest }))).toBe('unknown-environment');
+    expect(await codeOf(ours.submit({ command: ['ls'], workdir: digest }))).toBe('unknown-workdir');
+  });
+
+  it("keeps a job's input, terminal and tunnels from all but its owner and administrators", async () => {
+    const colleague = cluster.clientOf(
+      await tokenFor('colleague', { role: 'submitter', projects: ['theirs'] }),
+    );
+    const browser = cluster.clientOf((await theirs.query('session.create', { kind: 'browser' })).secret);
+    const waiting = { command: ['cat'], cpu: 1000 };
+    const piped = await theirs.submit({ ...waiting, stdin: true });
+    const typed = await theirs.submit({ ...waiting, pty: { columns: 80, rows: 24 } });
+    const { tunnel } = await theirs.command('tunnel.open', { job: live, kind: 'forward', port: 1 });
+    const tries = (client) =>
+      Promise.all(
+        [
+          client.bytes('input.write', { job: piped, offset: 0 }),
+          client.command('tunnel.open', { job: live, kind: 'exec' }),
+          client.bytes('output.read', { job: typed }),
+          client.query('job.logs', { job: typed }),
+          client.bytes('tunnel.read', { tunnel, channel: 9, offset: 0 }),
+        ].map(codeOf),
+      );
+    expect(await tries(theirs)).toEqual(['ok', 'ok', 'ok', 'ok', 'ok']);
+    expect(await tries(admin)).toEqual(['ok', 'ok', 'ok', 'ok', 'unknown-tunnel']);
+    expect(await tries(colleague)).toEqual(Array(5).fill('forbidden'));
+    expect(await tries(browser)).toEqual(['forbidden', 'forbidden', 'ok', 'ok', 'forbidden']);
+  });
+
+  it("is not reached by another node's worker", async () => {
+    const { attempt } = (await cluster.event('attempt.placed', { job: live })).data;
+    const url = record.gatewayUrl.replace('ws', 'http');
+    for (const token of [await tokenFor('elsewhere', { role: 'worker', node: 'elsewhere' }), record.token]) {
+      const gateway = new BerthClient({ url, token, retryForMs: 0 });
+      await expect(gateway.bytes('input.read', { attempt, offset: 0 })).rejects.toThrow(
+        /knows no (attempt|worker)/,
+      );
+    }
+  });
 
   it.each(Object.entries({ live, ended }))('has a job, %s, that looks like none', async (_, job) => {
     for (const name of ['job.get', 'job.attempts', 'job.logs']) {
       expect(await codeOf(theirs.query(name, { job }))).toBe('ok');
       expect(await codeOf(ours.query(name, { job }))).toBe('unknown-job');
     }
+    expect(await codeOf(theirs.bytes('output.read', { job }))).toBe('ok');
+    for (const [name, input] of Object.entries({
+      'output.read': {},
+      'output.hold': { after: 0 },
+      'input.write': { offset: 0 },
+      'results.read': { task: 0, digest: '0'.repeat(64), part: 0 },
+    }))
+      expect(await codeOf(ours.bytes(name, { job, ...input })), name).toBe('unknown-job');
+    expect(await codeOf(ours.command('tunnel.open', { job, kind: 'exec' }))).toBe('unknown-job');
     expect(await codeOf(ours.query('why', { of: job }))).toBe('unknown-job');
     expect(await codeOf(ours.command('job.cancel', { job }))).toBe('unknown-job');
   });

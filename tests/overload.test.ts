@@ -16,6 +16,7 @@ const cluster = await sharedCluster({
   env: {
     BERTH_REQUESTS_PER_SECOND: String(RATE),
     BERTH_BACKLOG_LIMIT: '2Mi',
+    BERTH_OUTPUT_LIMIT: '4Mi',
     BERTH_SNAPSHOT_EVERY: '1000',
     BERTH_ADMIT_WITHIN: '2m',
     BERTH_ACK_TIMEOUT: '2m',
@@ -38,7 +39,7 @@ const run = async (job) => client.wait(await client.submit(job));
 
 async function outputOf(job: string) {
   let output = '';
-  for await (const { data } of client.logs(job)) output += atob(data);
+  for await (const { data } of client.logs(job)) output += Buffer.from(data);
   return output;
 }
 
@@ -64,9 +65,9 @@ describe('overload', () => {
     ).toBe('SUCCEEDED');
   });
 
-  it('keeps the ends of gigabytes of output, and serves others while its readers do not read', async () => {
+  it('keeps the ends of far too much output, and serves others while its readers do not read', async () => {
     const loud = await client.submit({
-      shell: 'dd if=/dev/zero bs=1048576 count=2048 2>/dev/null; echo end',
+      shell: 'dd if=/dev/zero bs=1048576 count=64 2>/dev/null; echo end',
     });
     expect((await run({ command: ['true'] })).state).toBe('SUCCEEDED');
     expect((await client.wait(loud)).state).toBe('SUCCEEDED');
@@ -87,7 +88,7 @@ describe('overload', () => {
     );
 
     const output = await outputOf(loud);
-    expect(output.length).toBeLessThan(LIMITS.logBytes + 1000);
+    expect(output.length).toBeLessThanOrEqual(4 * 2 ** 20);
     expect(output.slice(-4)).toBe('end\n');
     expect(await outputOf((await run({ command: ['echo', 'heard'] })).id)).toBe('heard\n');
   });

@@ -3,6 +3,7 @@ import { connect } from 'nats';
 import pg from 'pg';
 import { afterAll, expect, it } from 'vitest';
 import { until } from '#testing';
+import { asWorker } from './as-worker.js';
 import { sharedCluster } from './use-cluster.js';
 
 const cluster = await sharedCluster({
@@ -16,23 +17,31 @@ const database = new pg.Client(cluster.databaseUrl());
 await database.connect();
 afterAll(() => Promise.all([nats.close(), database.end()]));
 
+const UNNAMED_BLOBS = 'SELECT count(*) FROM blobs WHERE id NOT IN (SELECT blob FROM files)';
 const column = async (text: string) => (await database.query({ text, rowMode: 'array' })).rows.flat();
 
 async function jobWithOutput(length: number, workdir?: string) {
   const job = await client.submit({ command: ['true'], workdir });
-  const chunk = { job, attempt: job, task: 0, number: 1, stream: 'stdout', data: btoa('x') };
-  const input = { chunks: Array.from({ length }, (_, index) => ({ ...chunk, index })) };
-  const request = JSON.stringify({ token: cluster.record.serviceToken, input });
-  const answer = await nats.request('berth.internal.logs.append', request, { timeout: 30_000 });
-  expect(answer.json()).toMatchObject({ ok: true });
+  const worker = asWorker(cluster, nats, { job });
+  for (let left = length; left > 0; left -= 1000)
+    await worker.write(Array(Math.min(left, 1000)).fill(Buffer.from('x')));
   return job;
 }
 
-it("prunes an ended job's output, over several batches, says so, and leaves a live job's", async () => {
+it("prunes an ended job's output and results, over several batches, says so, and leaves a live job's", async () => {
   const [live, ended, silent] = [await jobWithOutput(3), await jobWithOutput(2500), await jobWithOutput(0)];
+  const worker = asWorker(cluster, nats, { job: ended, task: 1 });
+  const results = { job: ended, task: 1, digest: '0'.repeat(64), part: 0 };
+  await worker.write([randomBytes(100_000)]);
+  await worker.call('results.put', results, randomBytes(1));
+  await worker.call('results.commit', { ...results, totalBytes: 1 });
+  await client.bytes('results.read', results);
   for (const job of [silent, ended]) await client.command('job.cancel', { job });
-  await until(async () => (await column('SELECT count(*) FROM log_chunks'))[0] === '3');
+  await until(async () => (await column('SELECT count(*) FROM output_chunks'))[0] === '3');
+  await until(async () => (await column('SELECT key FROM files WHERE job IS NOT NULL')).length === 0);
 
+  await until(async () => (await column(UNNAMED_BLOBS))[0] === '0');
+  await expect(client.bytes('results.read', results)).rejects.toMatchObject({ code: 'results-pruned' });
   expect(await cluster.berth('logs', ended)).toMatchObject({
     code: 1,
     stdout: '',
@@ -50,11 +59,11 @@ it('prunes a folder that no live job names and nobody has just uploaded', async 
   await client.command('job.cancel', { job: await jobWithOutput(0, spent) });
 
   // Aged until it goes, since a sweep that still saw its job may mark it as used once more.
-  const age = `UPDATE workdirs SET used_at = now() - interval '2 hours' WHERE digest = $1`;
+  const age = `UPDATE files SET used_at = now() - interval '2 hours' WHERE key = $1`;
   await until(async () => (await database.query(age, [spent])).rowCount === 0);
 
-  expect(await column('SELECT digest FROM workdirs ORDER BY used_at')).toEqual([fresh, held]);
-  expect(await column('SELECT count(DISTINCT upload) FROM workdir_parts')).toEqual(['2']);
+  expect(await column('SELECT key FROM files WHERE job IS NULL ORDER BY used_at')).toEqual([fresh, held]);
+  await until(async () => (await column(UNNAMED_BLOBS))[0] === '0');
   await expect(jobWithOutput(0, spent)).rejects.toMatchObject({ code: 'unknown-workdir' });
   await jobWithOutput(0, await client.uploadWorkdir(archives[1]));
 });

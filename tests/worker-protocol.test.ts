@@ -106,6 +106,8 @@ it('sends a worker of protocol 1 only what the strict schema of that release acc
   const job = await client.submit({
     command: ['true'],
     env: { A: 'b' },
+    toolchain: { PATH: '/bin' },
+    collect: ['out'],
     workdir: await client.uploadWorkdir(new Uint8Array(gzipSync(Buffer.alloc(1024)))),
     cwd: 'sub',
     secrets: ['KEY'],
@@ -135,6 +137,10 @@ it('sends a worker of protocol 1 only what the strict schema of that release acc
     reports: members.map((attempt) => ({ kind: 'ended', attempt, reason: 'STOPPED' })),
   });
   await client.wait(job);
+  const piped = await client.wait(
+    await client.submit({ command: ['cat'], stdin: true, selector: on('older') }),
+  );
+  expect(piped.failure?.message).toMatch(/too old to give it standard input/);
   await until(() => worker.probes > 0);
   await next('heard');
 
@@ -148,7 +154,7 @@ it('sends a worker of protocol 1 only what the strict schema of that release acc
     expect(released.safeParse({ ...frame, novelty: 1 }).success).toBe(false);
   }
   expect(new Set(frames.map(({ type }) => type))).toEqual(
-    new Set(gatewayMessage.options.map(({ shape }) => shape.type.value)),
+    new Set(gatewayMessage.options.map(({ shape }) => shape.type.value).filter((type) => type !== 'tunnel')),
   );
 });
 

@@ -26,6 +26,8 @@ export const LIMITS = {
   blobBytes: 256 * KIB,
   /** The body of one packet, which with its JSON stays under `requestBytes`. */
   packetBodyBytes: 768 * KIB,
+  /** One chunk of output where it travels in JSON. */
+  logChunkBytes: 64 * KIB,
   /** Open at once in one tunnel. */
   tunnelChannels: 256,
   /** One message from a worker. */

@@ -9,6 +9,7 @@
 import { z } from 'zod';
 import { resourceSlice } from './devices/index.js';
 import { BerthError } from './errors.js';
+import { LIMITS } from './limits.js';
 import { count, dictionary, id, instantMs, labelKey, labels, name, sha256, text } from './names.js';
 import { parse, parseJson } from './parse.js';
 import { MAX_BYTES, MAX_DURATION_MS, MAX_MILLIS } from './quantity.js';
@@ -149,7 +150,7 @@ const logChunk = z.object({
   /** Numbers the attempt's chunks from 0. A chunk that is sent again is stored once. */
   index: count.max(2 ** 31 - 1),
   stream: z.enum(['stdout', 'stderr']),
-  data: z.base64().max(Math.ceil(2 ** 16 / 3) * 4),
+  data: z.base64().max(Math.ceil(LIMITS.logChunkBytes / 3) * 4),
 });
 export type LogChunk = z.infer<typeof logChunk>;
 

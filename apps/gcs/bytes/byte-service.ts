@@ -1,3 +1,4 @@
+import type { z } from 'zod';
 import {
   BerthError,
   byteOperationOf,
@@ -19,7 +20,7 @@ import { collectBlobs, type BlobStore, type Sql } from '../storage/blob-store.js
 import { FileStore } from '../storage/file-store.js';
 import { InputStore } from '../storage/input-store.js';
 import { OutputStore } from '../storage/output-store.js';
-import { Access, type JobAccess } from './access.js';
+import { Access, resultOf, type JobAccess } from './access.js';
 import { clientHandlers, readLogs } from './client-handlers.js';
 import type { ByteContext } from './context.js';
 import { Input } from './input.js';
@@ -121,10 +122,9 @@ export class ByteService {
       : [clientByteOperations, clientHandlers];
     const name = byteOperationOf(catalogue, typed);
     const call = { ...this.context, token, worker, body };
-    const answer = await this.guard(
-      name,
-      (handlers[name] as Handler)(parse(catalogue[name].input, input), call),
-    );
+    const { input: schema } = catalogue[name];
+    const checked = worker ? parse(schema, input) : await this.check(token, schema, input);
+    const answer = await this.guard(name, (handlers[name] as Handler)(checked, call));
     return { body: NO_BYTES, ...answer } as ByteAnswer<ByteName>;
   }
 
@@ -132,8 +132,19 @@ export class ByteService {
     const { token, input = {} } = parse(envelope, request);
     if (!token) throw new BerthError('unauthenticated', 'token: is required');
     const call = { ...this.context, token, body: NO_BYTES };
-    const result = await this.guard('job.logs', readLogs(parse(operations['job.logs'].input, input), call));
+    const checked = await this.check(token, operations['job.logs'].input, input);
+    const result = await this.guard('job.logs', readLogs(checked, call));
     return { ok: true, position: this.position, result };
+  }
+
+  /** A caller who is not let in hears that first, as from any other operation. */
+  private async check<S extends z.ZodType>(token: string, schema: S, input: unknown): Promise<z.output<S>> {
+    try {
+      return parse(schema, input);
+    } catch (error) {
+      resultOf(await this.context.whoami(token));
+      throw error;
+    }
   }
 
   private guard<T>(operation: string, work: Promise<T>): Promise<T> {

@@ -1,13 +1,15 @@
 import { createHash } from 'node:crypto';
 import { BerthError, fileKeys, LIMITS, type Checked, type ClientByteName, type Result } from '#contracts';
 import { requireOwner } from '../core/access/caller.js';
-import type { OutputFilter } from '../storage/output-store.js';
+import type { OutputFilter, ReadChunk } from '../storage/output-store.js';
 import { resultOf } from './access.js';
 import { tunnelHandlers, type ByteContext, type ByteHandlers } from './context.js';
 import type { OutputPage } from './output.js';
 
 /** Three full chunks, and room for their headers. */
 const PAGE_BYTES = LIMITS.packetBodyBytes + 1024;
+
+type LogChunk = Result<'job.logs'>['chunks'][number];
 
 export interface ClientCall extends ByteContext {
   token: string;
@@ -34,13 +36,22 @@ function readOutput({ access, token, output }: ClientCall, filter: OutputFilter)
   });
 }
 
-/** `output.read` in JSON, for clients that send nothing else. */
+/** A chunk in JSON is smaller, so each stored one has a run of indexes for its pieces. Those of release 0.1.0 fit. */
+function* inJson({ attempt, index, task, number, stream, offset, data }: ReadChunk): Generator<LogChunk> {
+  const { blobBytes, logChunkBytes } = LIMITS;
+  const first = offset === undefined ? index : index * (blobBytes / logChunkBytes);
+  for (let from = 0; from < data.length; from += logChunkBytes)
+    yield {
+      ...{ attempt, index: first + from / logChunkBytes, task, number, stream },
+      offset: offset === undefined ? undefined : offset + from,
+      data: Buffer.from(data.subarray(from, from + logChunkBytes)).toString('base64'),
+    };
+}
+
+/** `output.read` for clients that speak only JSON. */
 export async function readLogs(input: Checked<'job.logs'>, call: ClientCall): Promise<Result<'job.logs'>> {
   const page = await readOutput(call, { ...input, maxBytes: LIMITS.pageBytes + 1024 });
-  const chunks = page.chunks.map(({ attempt, index, task, number, stream, offset, data }) => {
-    return { attempt, index, task, number, stream, offset, data: Buffer.from(data).toString('base64') };
-  });
-  return { ...page, chunks };
+  return { ...page, chunks: page.chunks.flatMap((chunk) => [...inJson(chunk)]) };
 }
 
 export const clientHandlers: ByteHandlers<ClientByteName, ClientCall> = {

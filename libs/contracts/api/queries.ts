@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { jobState } from '../job.js';
 import { cursor, ledgerEntry, snapshotHeader } from '../ledger.js';
+import { LIMITS } from '../limits.js';
 import { count, id, instantMs, name, projectName, sha256, text } from '../names.js';
 import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { outputStream } from './bytes.js';
@@ -25,7 +26,7 @@ const logChunk = z.object({
   attempt: id,
   index: count.max(2 ** 31 - 1),
   stream: outputStream,
-  data: z.base64(),
+  data: z.base64().max(Math.ceil(LIMITS.logChunkBytes / 3) * 4),
   task: count,
   number: count,
   /** How much the attempt had written to this stream before. A jump shows a gap. */
@@ -82,7 +83,7 @@ export const queries = {
   ),
   'job.logs': operation(
     'reader',
-    "A job's output after a cursor. Can wait for more. `done` means that the job has ended and nothing is left.",
+    "A job's output after a cursor, in base64. Can wait for more. `done` means that the job has ended and nothing is left.",
     z.strictObject({ job: id, task: count.optional(), after: count.default(0), waitMs }),
     z.strictObject({ chunks: z.array(logChunk), next: count, done: z.boolean() }),
   ),

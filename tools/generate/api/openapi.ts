@@ -1,5 +1,13 @@
-import { familyOf, formatBytes, formatDuration, LIMITS, pathOf } from '#contracts';
-import { definitionName, INPUT_SUFFIX, publicOperations, refTo, successOf, type Schema } from './schemas.js';
+import { BYTES_PATH, familyOf, formatBytes, formatDuration, LIMITS, pathOf } from '#contracts';
+import {
+  byteOperations,
+  definitionName,
+  INPUT_SUFFIX,
+  publicOperations,
+  refTo,
+  successOf,
+  type Schema,
+} from './schemas.js';
 
 const json = (schema: Schema): object => ({ content: { 'application/json': { schema } } });
 const refused = { $ref: '#/components/responses/Refusal' };
@@ -23,6 +31,28 @@ const upload = {
     responses: { 200: { description: 'Stored.', ...json(successOf({ type: 'object' })) }, default: refused },
   },
 };
+
+/** OpenAPI cannot describe a packet, so the schema of its JSON is named beside it. */
+function packet(definition: string): object {
+  return {
+    description: `A packet: the length of its JSON in four bytes, big-endian; that JSON, a ${definition}; and then any bytes.`,
+    content: { 'application/octet-stream': { 'x-json-schema': refTo(definition) } },
+  };
+}
+
+const bytePaths = byteOperations.map(([name, { summary, access }]) => [
+  `${BYTES_PATH}/${name}`,
+  {
+    post: {
+      operationId: definitionName(name, ''),
+      tags: ['bytes'],
+      summary,
+      description: `Needs the role ${access}.`,
+      requestBody: { required: true, ...packet(definitionName(name, INPUT_SUFFIX)) },
+      responses: { 200: packet(definitionName(name, 'Result')), default: refused },
+    },
+  },
+]);
 
 export function openApi(): object {
   const paths = publicOperations.map(([name, { summary, access }]) => [
@@ -52,7 +82,7 @@ export function openApi(): object {
       description: 'The commands and queries of a Berth cluster, over HTTP.',
     },
     security: [{ token: [] }],
-    paths: { ...Object.fromEntries(paths), '/v1/workdirs/{digest}': upload },
+    paths: { ...Object.fromEntries([...paths, ...bytePaths]), '/v1/workdirs/{digest}': upload },
     components: {
       securitySchemes: { token: { type: 'http', scheme: 'bearer' } },
       parameters: {

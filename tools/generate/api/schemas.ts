@@ -17,6 +17,8 @@ const SHARED: Record<string, z.ZodType> = {
   JobSpec: contracts.jobSpec,
   TaskCounts: contracts.taskCounts,
   Failure: contracts.failure,
+  Results: contracts.results,
+  Delivery: contracts.delivery,
   LiveAttempt: contracts.liveAttemptSummary,
   Drain: contracts.drain,
   Pause: contracts.pause,
@@ -25,6 +27,8 @@ const SHARED: Record<string, z.ZodType> = {
   LedgerEntry: contracts.ledgerEntry,
 };
 const SHARED_INPUTS = { DeviceClaim: contracts.deviceClaim, ResourceSlice: contracts.resourceSlice };
+
+export const byteOperations = Object.entries<contracts.Operation>(contracts.clientByteOperations);
 
 export const publicOperations = Object.entries({ ...contracts.commands, ...contracts.queries }) as [
   contracts.CommandName | contracts.QueryName,
@@ -77,13 +81,14 @@ export function definitions(): Record<string, Schema> {
   const named = (schemas: [string, z.ZodType][], suffix: string): [string, z.ZodType][] =>
     schemas.map(([name, schema]) => [definitionName(name, suffix), schema]);
   const { cloudEvent, errorBody, eventData, eventEnvelope, nodeView, scalingEventData } = contracts;
+  const all = [...publicOperations, ...byteOperations];
   const inputs = named(
-    publicOperations.map(([name, { input }]) => [name, input]),
+    all.map(([name, { input }]) => [name, input]),
     INPUT_SUFFIX,
   );
   const outputs = [
     ...named(
-      publicOperations.map(([name, { result }]) => [name, result]),
+      all.map(([name, { result }]) => [name, result]),
       'Result',
     ),
     ...named(Object.entries({ ...eventData, ...scalingEventData }), 'Data'),

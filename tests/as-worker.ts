@@ -1,0 +1,41 @@
+import type { NatsConnection } from 'nats';
+import { BerthError, decodePacket, encodePacket, SUBJECTS, type AttemptFacts } from '#contracts';
+import type { TestCluster } from '#testing';
+
+/** Sends gcs the bytes of an attempt that no worker runs, and vouches for it as a gateway would. */
+export function asWorker(
+  cluster: TestCluster,
+  nats: NatsConnection,
+  given: Partial<AttemptFacts> & { job: string },
+) {
+  const facts = { task: 0, number: 1, owner: 'admin', ...given };
+  const attempt = `${facts.job}-${facts.task}-${facts.number}`;
+  const written = { index: 0, stdout: 0, stderr: 0 };
+
+  async function call(name: string, input: object, ...body: Uint8Array[]) {
+    const worker = { node: 'n', attempts: { [attempt]: facts } };
+    const request = encodePacket(
+      { token: cluster.record.serviceToken, input: { attempt, ...input }, worker },
+      ...body,
+    );
+    const answer = decodePacket(
+      (await nats.request(`${SUBJECTS.bytes}.${name}`, request, { timeout: 60_000 })).data,
+    );
+    const { error, result } = answer.json as { error?: BerthError; result: Record<string, never> };
+    if (error) throw new BerthError(error.code, error.message);
+    return { ...result, body: Buffer.from(answer.body) };
+  }
+
+  /** Gives false, and counts nothing as written, if the chunks are deferred. */
+  async function write(pieces: Uint8Array[], stream: 'stdout' | 'stderr' = 'stdout') {
+    let { index, [stream]: offset } = written;
+    const chunks = pieces.map(({ length: bytes }) => {
+      return { attempt, index: index++, stream, bytes, offset: (offset += bytes) - bytes, atMs: 1 };
+    });
+    const { deferred } = await call('output.append', { chunks }, ...pieces);
+    if (deferred.length === 0) Object.assign(written, { index, [stream]: offset });
+    return deferred.length === 0;
+  }
+
+  return { attempt, written, call, write };
+}

@@ -1,0 +1,73 @@
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { ListObjectsV2Command, S3Client } from '@aws-sdk/client-s3';
+import pg from 'pg';
+import { expect, it, onTestFinished } from 'vitest';
+import { until } from '#testing';
+import { hasS3Server, startS3Server } from '#testing/s3-server';
+import { ownCluster } from './use-cluster.js';
+
+const NUMBERS = Array.from({ length: 100_000 }, (_, index) => `${index + 1}\n`).join('');
+
+it.skipIf(!(await hasS3Server()))(
+  'moves to S3 for all kinds of bytes, and still reads what Postgres has',
+  async () => {
+    const [cluster, s3] = await Promise.all([ownCluster({ replicas: { autoscaler: 0 } }), startS3Server()]);
+    const credentials = { accessKeyId: s3.accessKey, secretAccessKey: s3.secretKey };
+    const bucket = new S3Client({ endpoint: s3.url, region: 'us-east-1', forcePathStyle: true, credentials });
+    const database = new pg.Client(cluster.databaseUrl());
+    await database.connect();
+    onTestFinished(() => void Promise.all([bucket.destroy(), database.end()]));
+    onTestFinished(() => s3.close());
+    const inPostgres = async () => (await database.query('SELECT FROM blobs')).rowCount;
+    const inS3 = async () =>
+      (await bucket.send(new ListObjectsV2Command({ Bucket: s3.bucket }))).Contents ?? [];
+    const restartWith = async (env: object) => {
+      await cluster.change({
+        adjust: (program) =>
+          program.name === 'gcs' ? { ...program, env: { ...program.env, ...env } } : program,
+      });
+      await cluster.restart('gcs');
+    };
+
+    const { client } = cluster;
+    const earlier = await client.submit({ command: ['seq', '100000'] });
+    await client.wait(earlier);
+    const blobsBefore = await inPostgres();
+    expect(blobsBefore).toBeGreaterThan(0);
+    const env = {
+      BERTH_S3_URL: `s3://${s3.bucket}/site/a`,
+      BERTH_S3_ENDPOINT: s3.url,
+      BERTH_S3_ACCESS_KEY: s3.accessKey,
+      BERTH_S3_SECRET_KEY: s3.secretKey,
+    };
+    await restartWith(env);
+
+    mkdirSync(cluster.at('shipped'));
+    writeFileSync(cluster.at('shipped/run.sh'), 'tee copy');
+    const job = await cluster.output(
+      'run',
+      '--detach',
+      '--workdir',
+      'shipped',
+      '--export-env',
+      '--shell',
+      'seq 100000 | sh run.sh',
+    );
+    const piped = await client.submit({ command: ['cat'], stdin: true });
+    await client.writeInput(piped, [Buffer.from(NUMBERS)]);
+    await Promise.all([client.wait(job), client.wait(piped)]);
+
+    // So that nothing comes from memory.
+    await cluster.restart('gcs');
+    for (const each of [earlier, job, piped])
+      expect((await cluster.berth('logs', each)).stdout === NUMBERS).toBe(true);
+    await cluster.output('fetch', job, '--into', 'back');
+    expect(readFileSync(cluster.at('back/copy'), 'utf8') === NUMBERS).toBe(true);
+    expect(await inPostgres()).toBe(blobsBefore);
+    expect((await inS3()).filter(({ Key }) => !Key?.startsWith('site/a/'))).toEqual([]);
+
+    await database.query(`UPDATE files SET used_at = now() - interval '2 hours'`);
+    await restartWith({ ...env, BERTH_RETENTION: '1s' });
+    await until(async () => (await inS3()).length + (await inPostgres()) === 0);
+  },
+);
