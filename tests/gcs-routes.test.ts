@@ -198,9 +198,9 @@ describe('output', () => {
     for await (const { data } of client.logs(job)) read.push(data);
     expect(Buffer.concat(read).equals(Buffer.concat(pieces))).toBe(true);
     const last = await client.bytes('output.read', { job, before: Number.MAX_SAFE_INTEGER });
-    expect(last.result.chunks.map(({ index }) => index)).toEqual([3, 4, 5, 6, 7]);
+    expect(last.result.chunks.map(({ index }) => index)).toEqual([2, 3, 4, 5, 6, 7]);
     const earlier = await client.bytes('output.read', { job, before: last.result.chunks[0].cursor });
-    expect(earlier.result.chunks.map(({ index }) => index)).toEqual([0, 1, 2]);
+    expect(earlier.result.chunks.map(({ index }) => index)).toEqual([0, 1]);
   });
 
   it('loses its middle past the limit, a stream at a time, and why says so', async () => {

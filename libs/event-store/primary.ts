@@ -25,6 +25,10 @@ export class Primary {
 
   constructor(private readonly hosts: Route[][]) {}
 
+  get isFound(): boolean {
+    return this.found !== undefined;
+  }
+
   get route(): Route {
     if (!this.found) throw new Error('no database server has been found yet');
     return this.found;

@@ -48,6 +48,7 @@ export class DatabaseServer {
     let connection: (Connection & pg.PoolClient) | undefined;
     let usable = false;
     try {
+      if (!this.primary.isFound) await this.primary.find();
       connection = (await pool.connect()) as Connection & pg.PoolClient;
       if (connection.isInspectionDue) this.noteFsync((await connection.inspect()).fsync);
       usable = true;

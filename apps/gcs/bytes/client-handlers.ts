@@ -6,8 +6,8 @@ import { resultOf } from './access.js';
 import { tunnelHandlers, type ByteContext, type ByteHandlers } from './context.js';
 import type { OutputPage } from './output.js';
 
-/** Three full chunks, and room for their headers. */
-const PAGE_BYTES = LIMITS.packetBodyBytes + 1024;
+/** Three full chunks, and room for small ones and for headers. */
+const PAGE_BYTES = LIMITS.packetBodyBytes + 16 * 1024;
 
 type LogChunk = Result<'job.logs'>['chunks'][number];
 

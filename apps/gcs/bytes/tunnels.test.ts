@@ -58,7 +58,8 @@ describe('a tunnel', () => {
     expect(await client.read(0)).toEqual(['last', false]);
     await expect(client.read(4, PATIENTLY)).rejects.toMatchObject({ code: 'tunnel-closed' });
     await expect(client.write(0, 'x')).rejects.toMatchObject({ code: 'tunnel-closed' });
-    client.close(0);
+    for (const _ of [1, 2]) client.close(0);
+    await expect(client.read(4)).rejects.toMatchObject({ code: 'tunnel-closed' });
     expect(tunnel.channels.size).toBe(0);
   });
 

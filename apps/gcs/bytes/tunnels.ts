@@ -11,6 +11,7 @@ const PIPE_BYTES = 2 ** 20;
 /** Once all pipes together hold this much, each holds only a little. */
 const ALL_PIPES_BYTES = 128 * 2 ** 20;
 const CROWDED_PIPE_BYTES = 16 * 1024;
+const REMEMBERED_CHANNELS = 4096;
 const SILENCE_MS = 120_000;
 /** A worker can hear of a tunnel a moment before this thread does. */
 const NEWS_MS = 1000;
@@ -58,6 +59,8 @@ type Channel = Record<Side, Pipe>;
 
 export interface Tunnel extends OpenedTunnel {
   channels: Map<number, Channel>;
+  /** The latest channels that both sides have closed. A late request must not bring one back. */
+  freed: Set<number>;
   heardAtMs: Record<Side, number>;
   left: Set<Side>;
 }
@@ -76,7 +79,13 @@ export class Tunnels {
   opened(opened: OpenedTunnel): void {
     const nowMs = this.clock.elapsedMs();
     const heardAtMs = { client: nowMs, worker: nowMs };
-    this.byId.set(opened.tunnel, { ...opened, channels: new Map(), heardAtMs, left: new Set() });
+    this.byId.set(opened.tunnel, {
+      ...opened,
+      channels: new Map(),
+      freed: new Set(),
+      heardAtMs,
+      left: new Set(),
+    });
     this.waiters.wake(`tunnel ${opened.tunnel}`);
   }
 
@@ -145,13 +154,13 @@ export class Tunnels {
   /** Without a number, leaves the whole tunnel. */
   close(tunnel: Tunnel, side: Side, number?: number): void {
     if (number === undefined) tunnel.left.add(side);
-    else this.channelOf(tunnel, number)[side].left = true;
+    else if (!tunnel.freed.has(number)) this.channelOf(tunnel, number)[side].left = true;
     for (const [each, channel] of tunnel.channels) {
       if (number !== undefined && each !== number) continue;
       this.wake(tunnel, each, 'client');
       this.wake(tunnel, each, 'worker');
       const hasLeft = (one: Side): boolean => channel[one].left || tunnel.left.has(one);
-      if (hasLeft('client') && hasLeft('worker')) tunnel.channels.delete(each);
+      if (hasLeft('client') && hasLeft('worker')) free(tunnel, each);
     }
     if (tunnel.left.size === 2) this.byId.delete(tunnel.tunnel);
   }
@@ -168,9 +177,10 @@ export class Tunnels {
     }
   }
 
-  private channelOf({ channels }: Tunnel, number: number): Channel {
+  private channelOf({ channels, freed }: Tunnel, number: number): Channel {
     const known = channels.get(number);
     if (known) return known;
+    if (freed.has(number)) throw closed();
     if (channels.size >= LIMITS.tunnelChannels)
       throw new BerthError(
         'too-large',
@@ -188,6 +198,12 @@ export class Tunnels {
 
 const topicOf = ({ tunnel }: Tunnel, number: number, side: Side): `tunnel ${string}` =>
   `tunnel ${tunnel} ${number} ${side}`;
+
+function free({ channels, freed }: Tunnel, number: number): void {
+  channels.delete(number);
+  const [oldest = number] = freed.add(number);
+  if (freed.size > REMEMBERED_CHANNELS) freed.delete(oldest);
+}
 
 function isDeserted({ left }: Tunnel, { client, worker }: Channel): boolean {
   return left.size > 0 || client.left || worker.left;
