@@ -1,34 +1,87 @@
 import type { Command } from 'commander';
-import { BerthError } from '#contracts';
+import { hasEnded, type BerthClient } from '#client';
+import { BerthError, type JobSummary } from '#contracts';
 import { connect } from '../connect.js';
 import { count, jobId } from '../flags.js';
 import { examples } from '../help.js';
 import { printLogs } from '../jobs/print-logs.js';
+import { counted, formatExactBytes } from '../output/format.js';
+import { note } from '../output/print.js';
+
+interface LogsFlags {
+  follow?: boolean;
+  task?: number;
+  attempt?: number;
+  tail?: number;
+  timestamps?: boolean;
+  prefix?: boolean;
+}
+
+/** Reading the attempts of a larger job takes longer than its logs are worth, unless output is known to be lost. */
+const MAX_SEARCHED_TASKS = 1000;
+
+/** Says what never reached the cluster. No jump in offsets shows that at the end of a stream. */
+async function tellLosses(client: BerthClient, id: string, flags: LogsFlags): Promise<void> {
+  const { tasks, delivery } = await client.query('job.get', { job: id });
+  if (tasks.total > MAX_SEARCHED_TASKS && !delivery?.lostOutputBytes) return;
+  for await (const { task, number, node, reason, lostOutputBytes, outputBytes } of client.endedAttempts(id)) {
+    if (task !== (flags.task ?? task) || number !== (flags.attempt ?? number)) continue;
+    const whose = `task ${task}, attempt ${number}`;
+    if (lostOutputBytes)
+      note(`${node} could not keep ${formatExactBytes(lostOutputBytes)} of the output of ${whose}`);
+    else if (reason === 'NODE_LOST' && outputBytes === undefined)
+      note(`${whose} was lost with ${node}, so the end of its output may be missing`);
+  }
+}
+
+function checkChoice({ id, tasks }: JobSummary, { task, attempt }: LogsFlags): void {
+  if (task !== undefined && task >= tasks.total)
+    throw new BerthError('invalid', `--task: the last task of ${id} is ${tasks.total - 1}`);
+  if (attempt === 0) throw new BerthError('invalid', '--attempt: attempts are counted from 1');
+}
+
+async function checkAttempt(
+  client: BerthClient,
+  job: JobSummary,
+  { task, attempt = 0, follow }: LogsFlags,
+): Promise<void> {
+  if (attempt < 2 || job.tasks.total > MAX_SEARCHED_TASKS || (follow && !hasEnded(job))) return;
+  let last = 0;
+  const takeIn = (one: { task: number; number: number }): void => {
+    if (one.task === (task ?? one.task)) last = Math.max(last, one.number);
+  };
+  (await client.query('job.attempts', { job: job.id, limit: MAX_SEARCHED_TASKS })).live.forEach(takeIn);
+  for await (const ended of client.endedAttempts(job.id)) takeIn(ended);
+  const whose = task === undefined ? job.id : `task ${task} of ${job.id}`;
+  if (attempt > last)
+    throw new BerthError('invalid', `--attempt: ${whose} has had ${counted(last, 'attempt')}`);
+}
 
 export function register(program: Command): void {
   program
     .command('logs')
     .summary("Print a job's output")
-    .description("Print a job's output: its standard output to ours, and its standard error to ours.")
+    .description(
+      "Print a job's output: its standard output to ours, and its standard error to ours. Standard error also says what is missing.",
+    )
     .argument('<id>', 'a job id', jobId)
     .option('-f, --follow', 'keep printing until the job ends')
     .option('--task <index>', 'only this task, counted from 0', count)
+    .option('--attempt <number>', 'only this attempt of each task, counted from 1', count)
+    .option('-n, --tail <lines>', 'start with the last so many lines', count)
+    .option('-t, --timestamps', 'start each line with the time that it was written, in UTC')
     .option('--prefix', "start each line with its task's index (default: for several tasks on a terminal)")
     .option('--no-prefix', 'never do that')
-    .addHelpText('after', examples('berth logs --follow $id', 'berth logs --task 17 $id > frame-17.log'))
-    .action(
-      async (
-        job: string,
-        { follow, task, prefix }: { follow?: boolean; task?: number; prefix?: boolean },
-      ) => {
-        const client = await connect();
-        const { total } = (await client.query('job.get', { job })).tasks;
-        if (task !== undefined && task >= total)
-          throw new BerthError('invalid', `--task: the last task of ${job} is ${total - 1}`);
-        await printLogs(client.logs(job, { follow, task }), {
-          interleaved: total > 1 && task === undefined,
-          prefix,
-        });
-      },
-    );
+    .addHelpText(
+      'after',
+      examples('berth logs --follow --tail 20 $id', 'berth logs --task 17 --attempt 2 $id > frame-17.log'),
+    )
+    .action(async (id: string, flags: LogsFlags) => {
+      const client = await connect();
+      const job = await client.query('job.get', { job: id });
+      checkChoice(job, flags);
+      await checkAttempt(client, job, flags);
+      await printLogs(client, job, flags);
+      await tellLosses(client, id, flags);
+    });
 }

@@ -1,14 +1,19 @@
 import type { Command } from 'commander';
-import { hasEnded } from '#client';
+import { hasEnded, type BerthClient } from '#client';
 import type { JobDetail } from '#contracts';
 import { connect } from '../connect.js';
 import { jobIds } from '../flags.js';
 import { examples } from '../help.js';
 import { describeOutcome } from '../jobs/outcome.js';
-import { ProgressLine } from '../jobs/progress-line.js';
 import { watch } from '../jobs/watch.js';
 import { EXIT } from '../output/errors.js';
 import { print, printJson } from '../output/print.js';
+import { Screen } from '../output/screen.js';
+
+function waitFor(client: BerthClient, id: string): Promise<JobDetail> {
+  const screen = new Screen();
+  return watch(client, id, screen).finally(() => screen.close());
+}
 
 export function register(program: Command): void {
   program
@@ -24,7 +29,7 @@ export function register(program: Command): void {
       const jobs: JobDetail[] = [];
       for (const job of ids) jobs.push(await client.query('job.get', { job }, { retryForMs: Infinity }));
       for (const [index, known] of jobs.entries()) {
-        const job = hasEnded(known) ? known : await watch(client, known.id, new ProgressLine());
+        const job = hasEnded(known) ? known : await waitFor(client, known.id);
         jobs[index] = job;
         if (!flags.json) await print(describeOutcome(job));
       }

@@ -1,61 +1,193 @@
-import type { BerthClient } from '#client';
-import type { JobInput } from '#contracts';
-import { onClosedPipe, report } from '../output/errors.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { readPage, type BerthClient } from '#client';
+import type { JobDetail, JobInput } from '#contracts';
+import { EXIT, onFailedWrite, report } from '../output/errors.js';
 import { note } from '../output/print.js';
-import { describeOutcome, exitCodeOf, signalExitCode } from './outcome.js';
-import { printLogs } from './print-logs.js';
-import { ProgressLine } from './progress-line.js';
+import { canRedraw, Screen } from '../output/screen.js';
+import { holdTerminal } from '../tunnels/terminal.js';
+import { reportResults } from '../workdir/report-results.js';
+import { AttemptFeed } from './attempt-feed.js';
+import { Allowance } from './backlog.js';
+import { InputSender } from './input/input-sender.js';
+import type { InputKind } from './input/source.js';
+import { describeOutcome, describeShortfall, exitCodeOf, signalExitCode } from './outcome.js';
+import { OutputPrinter } from './output-printer.js';
+import { RerunAnnouncer } from './reruns/announcer.js';
+import type { ReadAttempt } from './reruns/earlier-output.js';
+import { Repeats } from './reruns/repeats.js';
 import { submit } from './submit.js';
 import { watch } from './watch.js';
 
 /** npm passes on a Ctrl-C that its child also got from the terminal, so one press can arrive twice. */
 const ECHO_MS = 300;
+/** How long a terminal goes on showing a job that Ctrl-C has ended. A flood can be minutes ahead of it. */
+const LAST_OUTPUT_MS = 2000;
+/** How long a hang-up waits to settle the input. */
+const LEAVE_MS = 10_000;
 
-/** Runs a job as if it were a local process, and gives its exit code. */
-export async function runAttached(client: BerthClient, input: JobInput, prefix?: boolean): Promise<number> {
-  const progress = new ProgressLine();
-  let interrupted: { signal: string; atMs: number } | undefined;
-  let id: string | undefined = undefined;
-  let cancelled = false;
+export interface AttachOptions {
+  prefix?: boolean;
+  /** What our standard input is, if the job is to read it. */
+  input?: InputKind;
+}
 
-  // Listening starts before the submission, so that no Ctrl-C leaves a job behind that nobody knows of.
-  const cancel = async (retryForMs?: number): Promise<void> => {
-    await client.command('job.cancel', { job: await submitted }, { retryForMs });
-    cancelled = true;
-  };
-  const interrupt = (signal: string): void => {
-    progress.clear();
-    if (!interrupted) {
-      interrupted = { signal, atMs: performance.now() };
-      note(`cancelling ${id ?? 'the job'}; press Ctrl-C again to leave without waiting`);
-      cancel(Infinity).catch((error) => id && report(error));
-    } else if (performance.now() - interrupted.atMs > ECHO_MS) {
-      if (!cancelled) note(`the cancel has not reached the cluster; ${id ?? 'the job'} may still run`);
+/** Runs a job as if it were a local process. */
+export class AttachedRun {
+  private readonly screen = new Screen();
+  private readonly leaving = new AbortController();
+  private readonly total: number;
+  private submitted?: Promise<string>;
+  private id?: string;
+  private sender?: InputSender;
+  private interrupted?: { signal: string; atMs: number };
+  private isCancelled = false;
+  /** Why the user does not have everything, whatever the job's outcome. */
+  private readonly shortfalls: string[] = [];
+
+  constructor(
+    private readonly client: BerthClient,
+    private readonly job: JobInput,
+    private readonly options: AttachOptions,
+  ) {
+    this.total = job.array ?? job.gang ?? 1;
+  }
+
+  /** Gives the exit code. */
+  async run(): Promise<number> {
+    // Listening starts before the submission, so that no Ctrl-C leaves a job behind that nobody knows of.
+    process.on('SIGINT', this.interrupt).on('SIGTERM', this.interrupt).once('SIGHUP', this.hangUp);
+    onFailedWrite((stream) => {
+      this.screen.abandon();
+      return process[stream].isTTY ? this.leaveRunning() : this.cancel();
+    });
+    let terminal: { release(): void } | undefined;
+    let ended: JobDetail;
+    try {
+      const stdin = this.options.input !== undefined;
+      this.id = await (this.submitted = submit(this.client, { ...this.job, attached: true, stdin }));
+      if (this.job.pty) terminal = holdTerminal(this.client, this.id);
+      this.sendInput(this.id);
+      ended = await this.follow(this.id);
+      for (const line of this.verdictOn(ended)) note(line);
+      if (!(await reportResults(this.client, ended))) this.shortfalls.push('some of its results are lost');
+      for (const shortfall of this.shortfalls) note(`${this.id}: ${shortfall}`);
+    } catch (error) {
+      if (this.id) await this.leaveRunning();
+      throw error;
+    } finally {
+      this.leaving.abort();
+      this.sender?.stop();
+      await this.screen.close();
+      terminal?.release();
+      process.off('SIGINT', this.interrupt).off('SIGTERM', this.interrupt).off('SIGHUP', this.hangUp);
+    }
+    if (this.interrupted && (ended.state === 'CANCELLED' || this.shortfalls.length > 0))
+      return signalExitCode(this.interrupted.signal);
+    return exitCodeOf(ended) || (this.shortfalls.length > 0 ? EXIT.failure : 0);
+  }
+
+  private sendInput(id: string): void {
+    if (!this.options.input) return;
+    this.sender = new InputSender(this.client, id, this.options.input);
+    // An end of input would let the task take a part for the whole.
+    this.sender.done.catch((error: Error) => {
+      this.shortfalls.push(`standard input was not delivered: ${error.message}`);
+      this.cancel(Infinity).catch(report);
+    });
+  }
+
+  /** Prints all of the job's output, and gives the job once it has ended. */
+  private async follow(id: string): Promise<JobDetail> {
+    const { client, screen, total } = this;
+    const { signal } = this.leaving;
+    const read: ReadAttempt = async ({ task, number }, after) =>
+      (await readPage(client, { job: id, task, number, after }, { follow: true, signal })).chunks;
+    const allowance = new Allowance();
+    const announcer = new RerunAnnouncer({ id, total });
+    const feed: AttemptFeed = new AttemptFeed(client, id, {
+      onRerun: (attempt) => announcer.announce(attempt),
+      onLastAttempt: (attempt) => printer.noteLastAttempt(attempt),
+    });
+    const style = {
+      interleaved: total > 1,
+      prefix: this.options.prefix,
+      follow: true,
+      repeats: this.job.pty ? undefined : new Repeats({ id, total }, read, allowance),
+      // The announcement comes before the output, except where one poll for each of many tasks would slow it.
+      onRerun: () => (total > 1 ? undefined : feed.catchUp()),
+    };
+    const printer = new OutputPrinter(screen, style, allowance);
+
+    const printing = printer.print(client.logPages(id, { follow: true, hold: true, signal }));
+    const watching = watch(client, id, screen, signal).then(async (job) => {
+      await feed.catchUp();
+      return job;
+    });
+    const [job, isPrinted] = await feed.followDuring(
+      Promise.all([
+        watching,
+        Promise.race([printing.then(() => true), watching.then(() => this.impatience())]),
+      ]),
+    );
+    announcer.tellRest();
+    if (isPrinted) await printer.finish();
+    else this.leaving.abort();
+    const shortfall = isPrinted
+      ? describeShortfall(job, printer)
+      : `"berth logs ${id}" has the rest of its output`;
+    if (shortfall) this.shortfalls.push(shortfall);
+    return job;
+  }
+
+  /** Resolves once the user has interrupted, and a terminal has had its time. */
+  private async impatience(): Promise<false> {
+    do await sleep(LAST_OUTPUT_MS, undefined, { ref: false });
+    while (!this.interrupted || !process.stdout.isTTY);
+    return false;
+  }
+
+  private *verdictOn(job: JobDetail): Generator<string> {
+    const { state, failure } = job;
+    const { command } = this.job;
+    // A lone command that chose its own exit code has said all there is to say.
+    const spoke = this.total === 1 && failure?.reason === 'EXITED' && !failure.signal;
+    if (state === 'SUCCEEDED' ? this.total > 1 && canRedraw('stderr') : !spoke) yield describeOutcome(job);
+    if (failure?.reason === 'START_FAILED' && command?.length === 1 && command[0]?.includes(' '))
+      yield 'to run a line through a shell, add --shell';
+  }
+
+  private async cancel(retryForMs?: number): Promise<void> {
+    await this.client.command('job.cancel', { job: (await this.submitted) ?? '' }, { retryForMs });
+    this.isCancelled = true;
+  }
+
+  /** The job goes on without us, unless it would wait for ever for the rest of its data. */
+  private async leaveRunning(): Promise<void> {
+    const settle = async (): Promise<void> => {
+      await this.submitted;
+      const hasEnded = this.sender?.end().catch(() => false) ?? true;
+      if (!(await Promise.race([hasEnded, sleep(LEAVE_MS, false, { ref: false })])))
+        await this.cancel(LEAVE_MS);
+    };
+    await settle().catch(() => undefined);
+  }
+
+  private readonly interrupt = (signal: string): void => {
+    const name = this.id ?? 'the job';
+    if (!this.interrupted) {
+      this.interrupted = { signal, atMs: performance.now() };
+      note(`cancelling ${name}; press Ctrl-C again to leave without waiting`);
+      this.cancel(Infinity).catch((error) => this.id && report(error));
+    } else if (performance.now() - this.interrupted.atMs > ECHO_MS) {
+      if (!this.isCancelled) note(`the cancel has not reached the cluster; ${name} may still run`);
       process.exit(signalExitCode(signal));
     }
   };
-  process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
-  onClosedPipe(cancel);
-  const submitted = submit(client, { ...input, attached: true });
-  id = await submitted;
 
-  const interleaved = (input.array ?? input.gang ?? 1) > 1;
-  const [job] = await Promise.all([
-    watch(client, id, progress),
-    printLogs(client.logs(id, { follow: true, hold: true }), {
-      interleaved,
-      prefix,
-      makeRoom: () => progress.clear(),
-    }),
-  ]);
-  // A lone command that chose its own exit code has said all there is to say.
-  const spoke = !interleaved && job.failure?.reason === 'EXITED' && !job.failure.signal;
-  if (job.state === 'SUCCEEDED' ? interleaved && progress.enabled : !spoke) note(describeOutcome(job));
-  if (
-    job.failure?.reason === 'START_FAILED' &&
-    input.command?.length === 1 &&
-    input.command[0]?.includes(' ')
-  )
-    note('to run a line through a shell, add --shell');
-  return interrupted && job.state === 'CANCELLED' ? signalExitCode(interrupted.signal) : exitCodeOf(job);
+  private readonly hangUp = (): void => {
+    // The shell and the kernel may each send one.
+    const ignore = (): void => undefined;
+    process.on('SIGHUP', ignore);
+    void this.leaveRunning().then(() => process.off('SIGHUP', ignore).kill(process.pid, 'SIGHUP'));
+  };
 }

@@ -1,6 +1,7 @@
 import { constants } from 'node:os';
-import { own, type Failure, type JobSummary } from '#contracts';
+import { own, type Ending, type JobSummary } from '#contracts';
 import { EXIT } from '../output/errors.js';
+import { formatExactBytes } from '../output/format.js';
 
 /** As `timeout` and shells have them. */
 const TIMED_OUT = 124;
@@ -23,7 +24,7 @@ export function exitCodeOf({ state, failure }: JobSummary): number {
   return failure.signal ? signalExitCode(failure.signal) : (failure.exitCode ?? 0) & 255 || EXIT.failure;
 }
 
-function causeOf({ reason, signal, exitCode }: Failure): string {
+export function causeOf({ reason, signal, exitCode }: Ending): string {
   switch (reason) {
     case 'EXITED':
       return signal ? `was killed by ${signal}` : `exited with code ${exitCode}`;
@@ -35,9 +36,19 @@ function causeOf({ reason, signal, exitCode }: Failure): string {
       return 'could not start';
     case 'NODE_LOST':
       return 'was lost';
+    case 'DRAINED':
+      return 'was stopped by a drain';
+    case 'GROUP_MOVED':
+      return 'was stopped to move its group';
+    case 'GANG_STOPPED':
+      return 'was stopped with its gang';
     default:
       return `was stopped (${reason})`;
   }
+}
+
+export function describeEnding(ending: Ending & { node: string }): string {
+  return `${causeOf(ending)} on ${ending.node}${ending.message ? `: ${ending.message}` : ''}`;
 }
 
 export function describeOutcome({ id, state, tasks, failure }: JobSummary): string {
@@ -45,6 +56,23 @@ export function describeOutcome({ id, state, tasks, failure }: JobSummary): stri
   if (state !== 'FAILED' || !failure) return outcome;
   const subject =
     tasks.total > 1 ? `${tasks.failed} of ${tasks.total} tasks failed; task ${failure.task}` : 'it';
-  const message = failure.message ? `: ${failure.message}` : '';
-  return `${outcome}: ${subject} ${causeOf(failure)} on ${failure.node}${message}`;
+  return `${outcome}: ${subject} ${describeEnding(failure)}`;
+}
+
+/** Why the output that an attached run received is not all that its job wrote, if it is not. */
+export function describeShortfall(
+  { delivery = {} }: Pick<JobSummary, 'delivery'>,
+  { receivedBytes, missingBytes }: { receivedBytes: number; missingBytes: number },
+): string | undefined {
+  const { outputBytes = 0, lostOutputBytes = 0 } = delivery;
+  const bytes = Math.max(missingBytes, lostOutputBytes, outputBytes - receivedBytes);
+  if (bytes === 0) return undefined;
+  const causes = [
+    lostOutputBytes > 0 && 'a node could not keep it',
+    bytes > lostOutputBytes &&
+      (missingBytes > lostOutputBytes
+        ? "it was cut at the cluster's limit before it was read"
+        : 'the cluster does not have it'),
+  ];
+  return `its output is incomplete, by ${formatExactBytes(bytes)}: ${causes.filter(Boolean).join(', or ')}`;
 }

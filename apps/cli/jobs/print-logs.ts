@@ -1,33 +1,31 @@
-import type { LogChunk } from '#client';
-import { note, write } from '../output/print.js';
-import { LineJoiner, type Output } from './line-joiner.js';
+import type { BerthClient, LogOptions } from '#client';
+import type { JobSummary } from '#contracts';
+import { note } from '../output/print.js';
+import { Screen } from '../output/screen.js';
+import { AttemptFeed } from './attempt-feed.js';
+import { OutputPrinter, type OutputStyle } from './output-printer.js';
 
-export interface LogStyle {
-  /** Whether the chunks come from more than one task. */
-  interleaved: boolean;
-  /** Start each line with its task's index. By default only a terminal gets that. */
-  prefix?: boolean;
-  /** Called before anything is written. */
-  makeRoom?: () => void;
-}
-
-/** One task's output byte for byte, or several tasks' as whole lines; each stream goes to ours of that name. */
-export async function printLogs(chunks: AsyncIterable<LogChunk>, style: LogStyle): Promise<void> {
-  const emit = async (outputs: Iterable<Output>): Promise<void> => {
-    for (const { stream, bytes } of outputs) {
-      style.makeRoom?.();
-      await write(process[stream], bytes);
-    }
-  };
-  if (style.interleaved || style.prefix) {
-    const joiner = new LineJoiner((stream) => style.prefix ?? process[stream].isTTY);
-    for await (const chunk of chunks) await emit(joiner.push(chunk));
-    return emit(joiner.flush());
-  }
-  let latest = 1;
-  for await (const { number, stream, data } of chunks) {
-    if (number > latest) note(`attempt ${number}`);
-    latest = Math.max(latest, number);
-    await emit([{ stream, bytes: Buffer.from(data) }]);
+/** Prints a job's stored output, with every attempt in turn. */
+export async function printLogs(
+  client: BerthClient,
+  { id, tasks }: JobSummary,
+  { prefix, timestamps, ...options }: LogOptions & Pick<OutputStyle, 'prefix' | 'timestamps'>,
+): Promise<void> {
+  const interleaved = tasks.total > 1 && options.task === undefined;
+  const screen = new Screen();
+  const printer = new OutputPrinter(screen, {
+    interleaved,
+    prefix,
+    timestamps,
+    follow: options.follow,
+    onRerun: ({ number }) => (interleaved || options.attempt ? undefined : note(`attempt ${number}`)),
+  });
+  const feed = new AttemptFeed(client, id, { onLastAttempt: (attempt) => printer.noteLastAttempt(attempt) });
+  try {
+    const printing = printer.print(client.logPages(id, options));
+    await (interleaved && options.follow ? feed.followDuring(printing) : printing);
+    await printer.finish();
+  } finally {
+    await screen.close();
   }
 }

@@ -1,7 +1,8 @@
 import { hasEnded, type BerthClient } from '#client';
 import { BerthError, formatLost, type JobDetail } from '#contracts';
 import { note } from '../output/print.js';
-import type { ProgressLine } from './progress-line.js';
+import { canRedraw, type Screen } from '../output/screen.js';
+import { formatProgress } from './progress.js';
 
 /** A job that starts within this time needs no explanation. */
 export const MOMENT_MS = 2000;
@@ -20,26 +21,29 @@ export async function whyWaiting(client: BerthClient, of: string): Promise<strin
 }
 
 /** Waits for a job to end, showing its progress, the loss of any task, and why it waits whenever none of it runs. */
-export async function watch(client: BerthClient, id: string, progress: ProgressLine): Promise<JobDetail> {
+export async function watch(
+  client: BerthClient,
+  id: string,
+  screen: Screen,
+  signal?: AbortSignal,
+): Promise<JobDetail> {
   let explainAtMs = performance.now() + MOMENT_MS;
   let told: string | undefined;
   let waitMs = FRAME_MS;
   let toldLost = 0;
   for (let finished = 0; ;) {
-    const job = await client.query('job.get', { job: id, waitMs }, { retryForMs: Infinity });
+    const job = await client.query('job.get', { job: id, waitMs }, { retryForMs: Infinity, signal });
     if (hasEnded(job)) {
-      progress.clear();
+      screen.show('job', []);
       return job;
     }
     const { lost = 0 } = job;
-    if (lost > toldLost) {
-      progress.clear();
-      note(`${id}: ${formatLost(lost)}`);
-    }
+    if (lost > toldLost) note(`${id}: ${formatLost(lost)}`);
     toldLost = lost;
     const { total, running, waiting } = job.tasks;
-    progress.show(job.tasks);
-    waitMs = progress.enabled && total > 1 ? FRAME_MS : MOMENT_MS;
+    const showsProgress = total > 1 && canRedraw('stderr');
+    if (showsProgress) screen.show('job', [formatProgress(job.tasks)]);
+    waitMs = showsProgress ? FRAME_MS : MOMENT_MS;
     if (running > 0 || total - waiting > finished) explainAtMs = performance.now() + 2 * MOMENT_MS;
     finished = total - waiting - running;
     if (performance.now() < explainAtMs) continue;
@@ -47,7 +51,6 @@ export async function watch(client: BerthClient, id: string, progress: ProgressL
     explainAtMs = performance.now() + (reason ? EXPLAIN_INTERVAL_MS : MOMENT_MS);
     if (!reason || reason === told) continue;
     told = reason;
-    progress.clear();
     note(`${id} is waiting: ${reason}`);
   }
 }

@@ -1,4 +1,5 @@
-import { note } from './print.js';
+import type { OutputStream } from '#contracts';
+import { divertNotes, note } from './print.js';
 
 export const EXIT = {
   /** The command was refused, or what it waited for did not succeed. */
@@ -18,24 +19,30 @@ export function report(thrown: unknown): void {
   process.exitCode = error.code === 'invalid' ? EXIT.usage : EXIT.failure;
 }
 
-let lastAct: (() => Promise<unknown>) | undefined;
+type LastAct = (stream: OutputStream) => Promise<unknown>;
 
-/** What to do before exiting when the reader of the output goes away. */
-export function onClosedPipe(act: () => Promise<unknown>): void {
+let lastAct: LastAct | undefined;
+let isExiting = false;
+
+/** What to do before exiting when our output can no longer be written. */
+export function onFailedWrite(act: LastAct): void {
   lastAct = act;
 }
 
 /** `berth events | head` ends without a word, and with the code of a program that SIGPIPE ended. */
+export function exitAfterFailedWrite(stream: OutputStream, error: NodeJS.ErrnoException): void {
+  if (isExiting) return;
+  isExiting = true;
+  const exit = (): never => process.exit(error.code === 'EPIPE' ? 141 : EXIT.failure);
+  const acting = lastAct?.(stream);
+  divertNotes(undefined);
+  if (error.code !== 'EPIPE' && stream === 'stdout')
+    note(`cannot write to standard output: ${error.message}`);
+  if (acting) acting.then(exit, exit);
+  else exit();
+}
+
 export function exitOnClosedPipe(): void {
-  let exiting = false;
-  for (const stream of [process.stdout, process.stderr]) {
-    stream.on('error', (error: NodeJS.ErrnoException) => {
-      if (exiting) return;
-      exiting = true;
-      report(error);
-      const exit = (): never => process.exit(error.code === 'EPIPE' ? 141 : EXIT.failure);
-      if (lastAct && error.code === 'EPIPE') lastAct().then(exit, exit);
-      else exit();
-    });
-  }
+  for (const stream of ['stdout', 'stderr'] as const)
+    process[stream].on('error', (error: Error) => exitAfterFailedWrite(stream, error));
 }

@@ -1,7 +1,11 @@
-import { formatDuration, type Drain } from '#contracts';
+import { formatBytes, formatDuration, type Drain } from '#contracts';
 
 export function counted(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+}
+
+export function formatExactBytes(bytes: number): string {
+  return bytes < 1024 ? counted(bytes, 'byte') : `${bytes} bytes (${formatBytes(bytes)})`;
 }
 
 export function ago(instantMs: number): string {

@@ -34,9 +34,18 @@ export function endNotesWith(lineEnd: '\n' | '\r\n'): void {
   noteLineEnd = lineEnd;
 }
 
+let noteSink: ((text: string) => void) | undefined;
+
+/** Hands notes to whatever has taken over standard error, or takes them back. */
+export function divertNotes(sink: typeof noteSink): void {
+  noteSink = sink;
+}
+
 /** A remark on standard error, which scripts do not read. */
 export function note(text: string): void {
-  process.stderr.write(plainLines(`berth: ${text}`).replaceAll('\n', noteLineEnd));
+  const lines = plainLines(`berth: ${text}`).replaceAll('\n', noteLineEnd);
+  if (noteSink) noteSink(lines);
+  else process.stderr.write(lines);
 }
 
 export function printJson(value: unknown): Promise<void> {

@@ -6,7 +6,7 @@ import { fields, frame, MAX_FRAME_BODY_BYTES, readFrames, RELAY } from '#client/
 import { BerthError, formatBytes, type JobDetail } from '#contracts';
 import { CANNOT_EXECUTE, NOT_FOUND, signalExitCode } from '../jobs/outcome.js';
 import { MOMENT_MS, whyWaiting } from '../jobs/watch.js';
-import { EXIT, onClosedPipe, report } from '../output/errors.js';
+import { EXIT, onFailedWrite, report } from '../output/errors.js';
 import { note, write } from '../output/print.js';
 import { InputWindow } from './input-window.js';
 import { CTRL_D, Keyboard, sendSizes, terminalSize } from './keyboard.js';
@@ -73,7 +73,7 @@ class RemoteCommand {
     if (this.request.pty) sendSizes(this.relay);
     process.on('SIGHUP', (signal) => this.leave(signalExitCode(signal)));
     for (const signal of FORWARDED_SIGNALS) process.on(signal, this.forward);
-    onClosedPipe(() => this.tunnel.close());
+    onFailedWrite(() => this.tunnel.close());
     try {
       return await this.printOutput();
     } catch (error) {

@@ -1,10 +1,10 @@
-import { hasEnded, type BerthClient, type LogChunk, type LogPage } from '#client';
+import { hasEnded, type BerthClient, type LogPage } from '#client';
 import { BerthError } from '#contracts';
 import { describeOutcome, exitCodeOf } from '../jobs/outcome.js';
-import { printLogs } from '../jobs/print-logs.js';
-import { ProgressLine } from '../jobs/progress-line.js';
+import { OutputPrinter } from '../jobs/output-printer.js';
 import { watch } from '../jobs/watch.js';
 import { note } from '../output/print.js';
+import { Screen } from '../output/screen.js';
 import { holdTerminal } from './terminal.js';
 
 const RECENT = { tail: 200, tailBytes: 128 * 1024 };
@@ -28,17 +28,23 @@ export async function reattach(client: BerthClient, id: string): Promise<number>
       `${id} was not run with --pty; "berth logs --follow ${id}" shows its output, and "berth exec ${id} -- bash" opens a shell beside it`,
     );
   const terminal = hasEnded(known) ? undefined : holdTerminal(client, id, { passesEnd: false });
-  async function* chunks(): AsyncGenerator<LogChunk> {
+  async function* pages(): AsyncGenerator<LogPage> {
     let isOld = true;
-    for await (const page of client.logPages(id, { ...RECENT, follow: true }) as AsyncIterable<LogPage>) {
-      for (const chunk of page.chunks) yield isOld ? { ...chunk, data: withoutQueries(chunk.data) } : chunk;
+    for await (const page of client.logPages(id, { ...RECENT, follow: true })) {
+      if (isOld) for (const chunk of page.chunks) chunk.data = withoutQueries(chunk.data);
       isOld = false;
+      yield page;
     }
   }
-  const [job] = await Promise.all([
-    watch(client, id, new ProgressLine()),
-    printLogs(chunks(), { interleaved: false }),
-  ]).finally(() => terminal?.release());
+  const screen = new Screen();
+  const printer = new OutputPrinter(screen, {
+    interleaved: false,
+    onRerun: ({ number }) => note(`attempt ${number}`),
+  });
+  const [job] = await Promise.all([watch(client, id, screen), printer.print(pages())]).finally(async () => {
+    await screen.close();
+    terminal?.release();
+  });
   if (job.state !== 'SUCCEEDED') note(describeOutcome(job));
   return exitCodeOf(job);
 }

@@ -1,0 +1,39 @@
+import { formatBytes, type EndedAttempt } from '#contracts';
+import { counted } from '../../output/format.js';
+import { note } from '../../output/print.js';
+import { causeOf, describeEnding } from '../outcome.js';
+
+/** After so many, the reruns of several tasks are only counted. */
+const TOLD_ONE_BY_ONE = 10;
+const COUNT_INTERVAL_MS = 30_000;
+
+/** Says on standard error which tasks run again, and why. */
+export class RerunAnnouncer {
+  private told = 0;
+  private readonly untold = new Map<string, number>();
+  private timer?: NodeJS.Timeout;
+
+  constructor(private readonly job: { id: string; total: number }) {}
+
+  announce(attempt: EndedAttempt): void {
+    const { id, total } = this.job;
+    const { task, number, verdict } = attempt;
+    if (total > 1 && this.told++ >= TOLD_ONE_BY_ONE) {
+      const cause = causeOf(attempt);
+      this.untold.set(cause, (this.untold.get(cause) ?? 0) + 1);
+      this.timer ??= setTimeout(() => this.tellRest(), COUNT_INTERVAL_MS).unref();
+      return;
+    }
+    const subject = `attempt ${number}${total > 1 ? ` of task ${task}` : ''}`;
+    const memory = verdict?.memoryBytes === undefined ? '' : ` with ${formatBytes(verdict.memoryBytes)}`;
+    note(`${id}: ${subject} ${describeEnding(attempt)}; ${verdict ? 'it' : 'the gang'} runs again${memory}`);
+  }
+
+  tellRest(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    for (const [cause, amount] of this.untold)
+      note(`${this.job.id}: ${counted(amount, 'more rerun')}, where the attempt before ${cause}`);
+    this.untold.clear();
+  }
+}
