@@ -54,15 +54,15 @@ function refusal(heading: string, names: string[], advice: string): BerthError {
 
 async function bringBack(entries: Entries, { into, force }: FetchFlags): Promise<void> {
   const destination = new Destination(into);
+  const total = { files: 0, bytes: 0, deleted: 0 };
   try {
-    const total = { files: 0, bytes: 0, deleted: 0 };
     for await (const [entry, under] of entries) {
       await destination.add(entry, under);
       if (entry.kind === 'deleted') total.deleted++;
       else if (entry.kind !== 'folder') total.files++;
       if (entry.kind === 'file') total.bytes += entry.sizeBytes;
     }
-    const { obstacles, differing, equalFiles } = destination;
+    const { obstacles, differing } = destination;
     if (obstacles.length > 0)
       throw refusal('not even --force replaces these', obstacles, 'Name another folder with --into.');
     if (differing.length > 0 && !force)
@@ -72,22 +72,23 @@ async function bringBack(entries: Entries, { into, force }: FetchFlags): Promise
         'Replace them with --force, or name another folder with --into.',
       );
     destination.apply();
-    const remarks = [
-      equalFiles && `${equalFiles} already there`,
-      differing.length && `${differing.length} replaced`,
-    ];
-    await print(
-      [`fetched ${describeFiles(total.files, total.bytes)} into ${into}`, ...remarks.filter(Boolean)].join(
-        ', ',
-      ),
-    );
-    if (total.deleted > 0)
-      note(
-        `the job also deleted ${counted(total.deleted, 'shipped path')}, which --list names; fetch deletes nothing`,
-      );
   } finally {
     destination.close();
   }
+  const { differing, equalFiles } = destination;
+  const remarks = [
+    equalFiles && `${equalFiles} already there`,
+    differing.length && `${differing.length} replaced`,
+  ];
+  await print(
+    [`fetched ${describeFiles(total.files, total.bytes)} into ${into}`, ...remarks.filter(Boolean)].join(
+      ', ',
+    ),
+  );
+  if (total.deleted > 0)
+    note(
+      `the job also deleted ${counted(total.deleted, 'shipped path')}, which --list names; fetch deletes nothing`,
+    );
 }
 
 /** A signal ends the work, and not the process, so that nothing half done stays behind. Gives that signal. */

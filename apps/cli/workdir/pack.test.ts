@@ -172,6 +172,11 @@ it('leaves out what nested .gitignore files list, outside a repository', async (
   ]);
 });
 
+it('says so when everything is ignored', async () => {
+  expect(await shipped(folderOf({ '.gitignore': '*', app: '' }))).toEqual([]);
+  expect(warnings).toEqual([expect.stringContaining('starts in an empty folder')]);
+});
+
 it('keeps a link as a link', async () => {
   const folder = folderOf({ 'data/x': '' });
   symlinkSync('data', join(folder, 'link'));

@@ -1,4 +1,4 @@
-import { closeSync, openSync, readlinkSync, readSync, statSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readlinkSync, readSync, statSync } from 'node:fs';
 import {
   byPath,
   bytesOfPath,
@@ -77,6 +77,9 @@ export async function packFolder(
     if (unpackedBytes > limits.workdirUnpackedBytes)
       throw tooLarge(folder, `${formatBytes(limits.workdirUnpackedBytes)} unpacked`, listed);
   }
+
+  if (listed.length === 0 && readdirSync(folder).some((name) => name !== '.git'))
+    warn(`all that is in ${folder} is ignored, so the job starts in an empty folder`);
 
   const parts: Buffer[] = [];
   let packedBytes = 0;

@@ -312,9 +312,9 @@ describe('keeping a folder', () => {
   it.each([
     [
       'results over the limit',
-      'head -c 2048 /dev/zero > x',
+      'mkdir .venv; head -c 2048 /dev/zero > .venv/x; touch y',
       {},
-      "they are 2Ki, over the cluster's limit of 1Ki",
+      "they are 2Ki, over the cluster's limit of 1Ki; the largest is .venv, with 2Ki",
     ],
     [
       'a path that is too long',
@@ -356,6 +356,13 @@ describe('keeping a folder', () => {
     for (const { attempt } of [idle, busy]) workdirs.discard(attempt);
     await keeping(busy.attempt);
     await vi.waitFor(() => expect(readdirSync(folder.work)).toEqual([`attempt-${busy.attempt}`]));
+  });
+
+  it('follows an attempt that was given up with its results stored, but its end not reported', async () => {
+    const { attempt, collect } = await run(ship(), 'echo > x');
+    await collect();
+    workdirs.discard(attempt, false);
+    await keeping(attempt);
   });
 
   it("hands it to the task's next attempt, unless newer results were stored", async () => {

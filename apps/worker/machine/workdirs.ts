@@ -124,7 +124,8 @@ export class Workdirs {
     });
   }
 
-  discard(attempt: string): void {
+  /** Results that were stored are of no use unless the attempt's end was `reported`, since only that names them. */
+  discard(attempt: string, reported = true): void {
     this.archives.release(attempt);
     const workdir = this.workdirs.get(attempt);
     if (!workdir || workdir.over.signal.aborted) return;
@@ -132,7 +133,8 @@ export class Workdirs {
     if (workdir.record.keptUntilMs !== undefined) return;
     void this.step(workdir, async () => {
       const { outcome } = workdir.record;
-      const keep = outcome ? !!outcome.results?.kept : await this.holdsResults(workdir);
+      const settled = outcome && (reported || !outcome.results?.stored);
+      const keep = settled ? !!outcome.results?.kept : await this.holdsResults(workdir);
       if (!keep) return this.remove(workdir);
       const keptUntilMs = Date.now() + (outcome?.results?.kept?.forMs ?? this.parts.keepMs);
       this.update(workdir, { keptUntilMs });

@@ -1,9 +1,20 @@
 import { createHash } from 'node:crypto';
 import { constants } from 'node:zlib';
-import { inPieces, writeArchive, type ArchiveEntry } from '#client/node';
+import { inPieces, spellPath, writeArchive, type ArchiveEntry } from '#client/node';
 import { formatBytes, LIMITS, type ByteCall, type Results, type WorkerByteName } from '#contracts';
 
 const PARTS_IN_FLIGHT = 4;
+
+/** Of the names at the top of the folder, where a virtual environment or a cache shows as one. */
+function largestOf(changes: ArchiveEntry[]): string {
+  const sizes = new Map<string, number>();
+  for (const entry of changes) {
+    const [top = ''] = entry.path.split('/');
+    if (entry.kind === 'file') sizes.set(top, (sizes.get(top) ?? 0) + entry.sizeBytes);
+  }
+  const [name, sizeBytes] = [...sizes].reduce((largest, each) => (each[1] > largest[1] ? each : largest));
+  return `${spellPath(name)}, with ${formatBytes(sizeBytes)}`;
+}
 
 /** Stores changes as an attempt's results. Throws, with the cause, if the cluster does not take them. */
 export async function uploadResults(
@@ -15,10 +26,10 @@ export async function uploadResults(
   const files = changes.filter(({ kind }) => kind === 'file' || kind === 'link').length;
   const sizeBytes = changes.reduce((sum, entry) => sum + (entry.kind === 'file' ? entry.sizeBytes : 0), 0);
   const { maxBytes } = (await bytes('results.limit', { attempt }, { signal })).result;
-  if (sizeBytes > maxBytes)
-    throw new Error(
-      `they are ${formatBytes(sizeBytes)}, over the cluster's limit of ${formatBytes(maxBytes)}`,
-    );
+  if (sizeBytes > maxBytes) {
+    const sizes = `${formatBytes(sizeBytes)}, over the cluster's limit of ${formatBytes(maxBytes)}`;
+    throw new Error(`they are ${sizes}; the largest is ${largestOf(changes)}`);
+  }
 
   const hash = createHash('sha256');
   const inFlight: Promise<unknown>[] = [];
