@@ -13,7 +13,7 @@ export function register(program: Command): void {
         'Type ~. at the start of a line to leave it running.',
     )
     .argument('<id>', 'a job id', jobId)
-    .addHelpText('after', examples('berth attach $(berth run --detach --pty -- bash)'))
+    .addHelpText('after', examples('berth attach $id'))
     .action(async (job: string) => {
       process.exitCode = await reattach(await connect(), job);
     });

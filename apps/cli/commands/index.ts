@@ -11,6 +11,7 @@ import { register as devices } from './devices.js';
 import { register as drain } from './drain.js';
 import { register as events } from './events.js';
 import { register as exec } from './exec.js';
+import { register as fetch } from './fetch.js';
 import { register as forward } from './forward.js';
 import { register as group } from './group.js';
 import { register as jobs } from './jobs.js';
@@ -42,6 +43,7 @@ export const registrations: ((program: Command) => void)[] = [
   wait,
   cancel,
   logs,
+  fetch,
   attach,
   exec,
   forward,

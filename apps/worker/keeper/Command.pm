@@ -3,6 +3,7 @@ package Command;
 
 use strict;
 use warnings;
+use Child;
 use Frames;
 use Pty;
 use System;
@@ -53,16 +54,10 @@ sub open_pipes {
 # In the child. Returns only if it fails: the step, with the cause in $!.
 sub become_command {
   my ($words, @ends) = @_;
-  no warnings qw(exec newline);
   POSIX::setsid() > 0 or return 'fork';
   if (@ends == 1) { Pty::take(@ends) or return 'terminal' }
   else { POSIX::dup2(fileno $ends[$_], $_) or return 'fork' for 0 .. 2 }
-  exec { $words->[0] } @$words;
-  my ($program, $errno) = ($words->[0], $! + 0);
-  # A folder on PATH that is closed to the user would make every missing program look forbidden.
-  my $missing = $program !~ m{/} && !grep { -e "$_/$program" } split /:/, $ENV{PATH} // '';
-  $! = $missing ? POSIX::ENOENT : $errno;
-  return 'program';
+  return Child::run_program($words);
 }
 
 sub master { return $_[0]{master} }
