@@ -65,17 +65,38 @@ export function segmentsOf(attempt: string) {
   return names.sort((one, other) => one.localeCompare(other, 'en', { numeric: true }));
 }
 
-export function spooled(attempt: string) {
-  const streams = ['', ''];
-  for (const name of segmentsOf(attempt)) {
-    let rest = fs.readFileSync(at(name));
-    while (rest.length > HEADER_BYTES) {
-      const end = HEADER_BYTES + rest.readUInt32BE(1);
-      streams[rest[0]! - 1] += rest.toString('utf8', HEADER_BYTES, end);
-      rest = rest.subarray(end);
-    }
+function recordsIn(name: string) {
+  const records = [];
+  for (let rest = fs.readFileSync(at(name)); rest.length > HEADER_BYTES;) {
+    const end = HEADER_BYTES + rest.readUInt32BE(1);
+    const [index, offset, atMs] = [rest.readUInt32BE(5), rest.readDoubleBE(9), rest.readDoubleBE(17)];
+    records.push({ stream: rest[0], index, offset, atMs, text: rest.toString('latin1', HEADER_BYTES, end) });
+    rest = rest.subarray(end);
   }
-  return { stdout: streams[0]!, stderr: streams[1]! };
+  return records;
+}
+
+export type SpoolRecord = ReturnType<typeof recordsIn>[number];
+export const recordsOf = (attempt: string) => segmentsOf(attempt).flatMap(recordsIn);
+
+export function textOf(records: SpoolRecord[]) {
+  const of = (stream: number) =>
+    records.flatMap((each) => (each.stream === stream ? each.text : [])).join('');
+  return { stdout: of(1), stderr: of(2) };
+}
+
+export const spooled = (attempt: string) => textOf(recordsOf(attempt));
+
+/** Takes the records of every complete segment, and releases it. */
+export function releaseSegments(attempt: string) {
+  return segmentsOf(attempt)
+    .slice(0, -1)
+    .flatMap((name) => {
+      const records = recordsIn(name);
+      fs.truncateSync(at(name));
+      fs.rmSync(at(name));
+      return records;
+    });
 }
 
 export class Worker {
@@ -126,6 +147,13 @@ export function startKeeper(changes: Fields = {}, program = SOURCE) {
     worker: new Worker(child.stdio[3] as Socket),
     exitCode: once(child, 'close').then(([code]) => code),
     socketPath: join(String(settings.socketFolder), `${child.pid}.sock`),
+    /** Gives the keeper's answer: the cause of a refusal, or else nothing. */
+    async relay(relay: string, attempt = 'a1') {
+      const socket = connect(keeper.socketPath.replace(/sock$/, 'relay'));
+      cleanups.push(() => socket.destroy());
+      socket.write(frame({ kind: 'relay', attempt, relay }));
+      return String(await once(socket, 'data')).trimEnd();
+    },
     reconnect: () => new Worker(connect(keeper.socketPath)),
   };
   child.stdio[4]!.on('error', () => undefined);
