@@ -35,13 +35,14 @@ function goDown() {
 }
 
 describe('output', () => {
-  const data = randomBytes(20 * MIB);
+  const data = randomBytes(10 * MIB);
   beforeAll(() => writeFileSync(at('data'), data));
 
   it('is whole after the worker is killed in the middle of it', async () => {
-    bytes.deferredPast.set('large', MIB);
+    // Far enough for the start of the spool to be deleted.
+    bytes.deferredPast.set('large', 9 * MIB);
     gateway.put(sh(`cat ${at('data')}; ${gate('large')}; cat ${at('data')}`), { attempt: 'large' });
-    await until(() => bytes.output('large', 'stdout').length >= MIB);
+    await until(() => bytes.output('large', 'stdout').length >= 9 * MIB);
     await restart();
     bytes.deferredPast.clear();
     openGate('large');

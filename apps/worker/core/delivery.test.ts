@@ -121,17 +121,17 @@ describe('results', () => {
     expect(fake.reports()).toMatchObject([{ exitCode: 0, results }]);
   });
 
-  it.each([results, undefined])('are not collected twice: %j', async (collected) => {
+  it('are not collected twice', async () => {
     await startInFolder('a');
     of('a').write(5);
     exit('a');
-    fake.collections.get('a')!.resolve(collected);
+    fake.collections.get('a')!.resolve(results);
     await pass();
     restart();
     fake.welcome(assigned('a', { workdir }));
     await pass();
     expect(fake.collections.size).toBe(0);
-    expect(fake.reports().map((report) => report.kind === 'ended' && report.results)).toEqual([collected]);
+    expect(fake.reports()).toMatchObject([{ exitCode: 0, results }]);
   });
 
   it('are given up with an attempt that is removed', async () => {
@@ -183,9 +183,7 @@ describe('a worker that shuts down', () => {
     expect(hasLeft).toBe(false);
     await passConnected(1);
     expect([hasLeft, signal!.aborted]).toEqual([true, true]);
-    expect(fake.journal.entries().map(({ ended, collected }) => [ended!.results, collected])).toEqual([
-      [undefined, undefined],
-    ]);
+    expect(fake.journal.entries().map(({ ended }) => ended!.results)).toEqual([undefined]);
   });
 
   it("keeps a quarter of a preemption's notice for results, and says goodbye in any case", async () => {

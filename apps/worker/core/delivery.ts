@@ -35,7 +35,7 @@ export class Delivery {
   begin(): void {
     if (this.state !== 'waiting') return;
     this.state = 'sending';
-    if (!this.entry.collected) this.collect();
+    if (!this.entry.ended.results) this.collect();
     this.uploader.poll(this.entry.attempt);
     if (this.isSending) this.cancelSlow = this.ports.host.clock.after(SLOW_MS, () => this.listener.slow());
   }
@@ -72,8 +72,10 @@ export class Delivery {
   private collected(results: Results | undefined): void {
     if (!this.isSending) return;
     this.collecting = undefined;
-    this.entry = { ...this.entry, ended: { ...this.entry.ended, results }, collected: true };
-    this.ports.journal.put(this.entry);
+    if (results) {
+      this.entry = { ...this.entry, ended: { ...this.entry.ended, results } };
+      this.ports.journal.put(this.entry);
+    }
     this.listener.progressed();
     this.finishIfStored();
   }

@@ -49,8 +49,6 @@ export interface JournalEntry {
   leaseMs?: number;
   startedAtMs: number;
   ended?: EndedReport;
-  /** `ended` has its results, if there are any. */
-  collected?: boolean;
 }
 
 export type EndedEntry = JournalEntry & { ended: EndedReport };
@@ -157,7 +155,7 @@ export interface Machine {
   releaseOutput(attempt: string, index: number): void;
   /**
    * Stores what an ended attempt left in its shipped folder, through any outage. Nothing if it has no such folder.
-   * `progressed` is called about every second, unless it waits on an outage.
+   * Asked again, it gives the same answer. It calls `progressed` every second, unless it waits on an outage.
    */
   collect(
     attempt: string,

@@ -67,7 +67,7 @@ export class RealMachine implements Machine {
   start(launch: Launch, terms: Terms, listener: ProcessListener): TaskProcess {
     const tree = new ProcessTree(this.parts, launch.attempt, launch.memoryBytes, terms, listener);
     this.trees.set(launch.attempt, tree);
-    this.launch(launch, tree).catch((error: Error) => tree.failToStart(error.message));
+    this.launch(launch, tree).catch((error: Error) => tree.fail(error.message));
     return tree;
   }
 
