@@ -4,6 +4,7 @@ import { medians, rounded, type Figures } from './figures.js';
 import { measurePeers } from './peers.js';
 import { Rig, type Scenario } from './rig.js';
 import { groups, spread } from './scenarios/groups.js';
+import { output } from './scenarios/output.js';
 import { claims, placements, scale } from './scenarios/placements.js';
 import { loss, restart } from './scenarios/recovery.js';
 import { cold, idle } from './scenarios/rest.js';
@@ -17,6 +18,7 @@ const SCENARIOS: Record<string, Scenario> = {
   claims,
   lifecycles,
   processes,
+  output,
   cold,
   loss,
   idle,

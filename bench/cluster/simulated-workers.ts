@@ -90,7 +90,7 @@ export class SimulatedWorkers {
         settings,
         journal: new MemoryJournal(randomId(16)),
         machine: this.machine,
-        archives: { write: ignore, remove: ignore },
+        bytes: () => Promise.reject(new Error('a simulated task has no bytes')),
         dial: (url, listener) => {
           const socket = this.closed ? { send: ignore, close: ignore } : dial(url, listener);
           this.sockets.add(socket);
@@ -106,7 +106,11 @@ export class SimulatedWorkers {
     uptimeMs: () => performance.now(),
     freeBytes: () => 64 * GIB,
     freePort: () => Promise.resolve(29_500),
+    fetch: () => Promise.resolve(),
     readOutput: ignore,
+    releaseOutput: ignore,
+    collect: ignore,
+    openTunnel: ignore,
     discard: ignore,
     adopt: () => ({ renew: ignore, stop: ignore }),
     start: ({ command }, _terms, listener) => {

@@ -44,6 +44,7 @@ export class History {
     await this.objects();
     await this.instances();
     await this.endedJobs();
+    await this.storedBytes();
     await this.brokenNode();
     await this.lostAttempt();
     await this.pausedGang();
@@ -160,6 +161,18 @@ export class History {
     const result = await release.clientOf(token).command('job.submit', input, { key: 'nightly-1' });
     expected.repeats.push({ token, command: 'job.submit', input, key: 'nightly-1', result });
     for (const job of [...jobs, result.job]) await client.wait(job);
+  }
+
+  /** Output in blobs, results that take a while to store, and a tunnel. */
+  async storedBytes() {
+    const { release, client } = this;
+    const line = `seq 100000; echo made > result; ${release.gate('reached')}`;
+    const job = await this.ship('with results', 'local-1', `${line}; seq 300000 > large`);
+    await release.event('attempt.started', { job });
+    await release.output('exec', job, '--', 'true');
+    release.open('reached');
+    await client.wait(job);
+    await release.event('attempt.released', { job });
   }
 
   /** One node lacks a secret, and is closed to the owner of the jobs that need it. */
@@ -313,6 +326,23 @@ export class History {
     const pair = { gang: 2, strategy: 'STRICT_SPREAD', selector: on('local-1', 'local-3') };
     const gang = await this.submit('waiting gang', '', 'echo rank $BERTH_RANK', pair);
     this.expectEnd('a waiting gang', gang, succeeded, 'rank 0\nrank 1\n');
+    const environment = await release.output(
+      ...[
+        'run',
+        '--detach',
+        '--export-env',
+        '--cwd',
+        '/',
+        '--selector',
+        on('local-3'),
+        '--shell',
+        'echo ran',
+      ],
+    );
+    this.expectEnd('a waiting job with an environment', environment, succeeded, 'ran\n');
+    const piped = await this.submit('waiting with input', 'local-3', 'cat', { stdin: true });
+    await client.writeInput(piped, [EVERY_BYTE]);
+    this.expectEnd('a waiting job with input', piped, succeeded, EVERY_BYTE);
     const shipped = await this.ship('waiting with a folder', 'local-3', './run.sh');
     this.expectEnd('a waiting job with a shipped folder', shipped, succeeded, SHIPPED_OUTPUT);
   }
