@@ -79,6 +79,7 @@ it.each([
 it.each([
   ['cpu = 1\nmemory = 4Gi', /line 2: .*text needs quotes/],
   ['cpu = 1\ncpu = 2', /line 2: .*redefine/],
+  ['# old Mac\rcpu =\u00a01', /line 2: .*no-break space/],
   ['memroy = "4Gi"', 'unknown key "memroy"; did you mean "memory"?'],
   ['[run]\ncpu = 1', 'at the top of the file'],
   ['gpu_memory = 40', 'gpu_memory: is under a megabyte'],
@@ -109,4 +110,10 @@ it("passes over another user's file, and says so", () => {
 
   expect(findDefaults(join(top, 'src'), 54_322)).toBeUndefined();
   expect(stderr).toHaveBeenCalledWith(expect.stringContaining(`ignoring ${file}`));
+});
+
+it('finds nothing, and does not fail, where a folder cannot be searched', () => {
+  rmSync(file, { force: true });
+  writeFileSync(join(top, 'plain'), '');
+  expect(findDefaults(join(top, 'plain', 'x'.repeat(300)))).toBeUndefined();
 });

@@ -90,17 +90,20 @@ function valueOf(command: Command, key: string, value: unknown, option: Option):
   return parsed;
 }
 
+function adviceFor(line: string): string {
+  if (line.includes('\u00a0')) return '; it has a no-break space, so type it again';
+  return /^\s*[\w.-]+\s*=\s*[^\s"'[{]/.test(line) ? '; text needs quotes, as in memory = "4Gi"' : '';
+}
+
 function parseToml(text: string): Record<string, unknown> {
+  const lines = text.split(/\r\n?|\n/);
   try {
-    return parse(text, { integersAsBigInt: true });
+    return parse(lines.join('\n'), { integersAsBigInt: true });
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
     const [cause = ''] = error.message.replace('Invalid TOML document: ', '').split('\n');
-    const line = text.split(/\r?\n/)[error.line - 1] ?? '';
-    const isUnquoted = /^\s*[\w.-]+\s*=\s*[^\s"'[{]/.test(line) && !cause.includes('redefine');
-    throw invalid(
-      `line ${error.line}: ${cause}${isUnquoted ? '; text needs quotes, as in memory = "4Gi"' : ''}`,
-    );
+    const advice = cause.includes('redefine') ? '' : adviceFor(lines[error.line - 1] ?? '');
+    throw invalid(`line ${error.line}: ${cause}${advice}`);
   }
 }
 
