@@ -52,6 +52,7 @@ it.each([
   ['lease = "1m"', '--allow-overlap', { allowOverlap: true }],
   ['gang = 2\ndetach = true', '--pty', { pty: true }],
   ['gpu-model = "A100"\ngpu-memory = "40Gi"', '--gpu 0', { gpu: '0' }],
+  ['pty = true', '--no-stdin', { stdin: false }],
   ['gpu = 0', '--gpu-model L4', { gpuModel: ['L4'] }],
   ['memory = "1Gi"\nmax-memory = "2Gi"', '--memory 4Gi', { memory: '4Gi' }],
   ['memory = "1Gi"\nmax-memory = "2Gi"', '--memory 0', { memory: '0' }],

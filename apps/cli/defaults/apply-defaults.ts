@@ -40,6 +40,7 @@ const OVERRULED: Rule[] = [
     [a, (typed) => !!typed[b]],
     [b, (typed) => !!typed[a]],
   ]),
+  ['pty', (typed) => typed.stdin === false || !process.stdin.isTTY],
   ['gpuModel', hasNoGpu],
   ['gpuMemory', hasNoGpu],
   ['gpu', (typed, defaults) => hasNoGpu(defaults) && !!(typed.gpuModel ?? typed.gpuMemory)],
