@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { readPage, type BerthClient } from '#client';
+import { readPage, type BerthClient, type LogPage } from '#client';
 import type { JobDetail, JobInput } from '#contracts';
 import { EXIT, onFailedWrite, report } from '../output/errors.js';
 import { note } from '../output/print.js';
@@ -20,10 +20,11 @@ import { watch } from './watch.js';
 
 /** npm passes on a Ctrl-C that its child also got from the terminal, so one press can arrive twice. */
 const ECHO_MS = 300;
-/** How long a terminal goes on showing a job that Ctrl-C has ended. A flood can be minutes ahead of it. */
-const LAST_OUTPUT_MS = 2000;
+/** How much more a terminal shows after Ctrl-C. A flood can be minutes ahead of it. */
+const LAST_OUTPUT_BYTES = 512 * 1024;
 /** How long a hang-up waits to settle the input. */
 const LEAVE_MS = 10_000;
+const LEAVE_HINT = 'press Ctrl-C again to leave without waiting';
 
 export interface AttachOptions {
   prefix?: boolean;
@@ -41,6 +42,7 @@ export class AttachedRun {
   private sender?: InputSender;
   private interrupted?: { signal: string; atMs: number };
   private isCancelled = false;
+  private hasLeftOutput = false;
   /** Why the user does not have everything, whatever the job's outcome. */
   private readonly shortfalls: string[] = [];
 
@@ -81,7 +83,7 @@ export class AttachedRun {
       terminal?.release();
       process.off('SIGINT', this.interrupt).off('SIGTERM', this.interrupt).off('SIGHUP', this.hangUp);
     }
-    if (this.interrupted && (ended.state === 'CANCELLED' || this.shortfalls.length > 0))
+    if (this.interrupted && (ended.state === 'CANCELLED' || this.hasLeftOutput))
       return signalExitCode(this.interrupted.signal);
     return exitCodeOf(ended) || (this.shortfalls.length > 0 ? EXIT.failure : 0);
   }
@@ -118,32 +120,31 @@ export class AttachedRun {
     };
     const printer = new OutputPrinter(screen, style, allowance);
 
-    const printing = printer.print(client.logPages(id, { follow: true, hold: true, signal }));
+    const pages = this.untilUnwanted(id, client.logPages(id, { follow: true, hold: true, signal }));
     const watching = watch(client, id, screen, signal).then(async (job) => {
       await feed.catchUp();
       return job;
     });
-    const [job, isPrinted] = await feed.followDuring(
-      Promise.all([
-        watching,
-        Promise.race([printing.then(() => true), watching.then(() => this.impatience())]),
-      ]),
-    );
+    const [job] = await feed.followDuring(Promise.all([watching, printer.print(pages)]));
     announcer.tellRest();
-    if (isPrinted) await printer.finish();
-    else this.leaving.abort();
-    const shortfall = isPrinted
-      ? describeShortfall(job, printer)
-      : `"berth logs ${id}" has the rest of its output`;
+    if (this.hasLeftOutput) return job;
+    await printer.finish();
+    const shortfall = describeShortfall(job, printer);
     if (shortfall) this.shortfalls.push(shortfall);
     return job;
   }
 
-  /** Resolves once the user has interrupted, and a terminal has had its time. */
-  private async impatience(): Promise<false> {
-    do await sleep(LAST_OUTPUT_MS, undefined, { ref: false });
-    while (!this.interrupted || !process.stdout.isTTY);
-    return false;
+  private async *untilUnwanted(id: string, pages: AsyncIterable<LogPage>): AsyncGenerator<LogPage> {
+    let leftBytes = LAST_OUTPUT_BYTES;
+    for await (const page of pages) {
+      if (this.interrupted && process.stdout.isTTY)
+        for (const { data } of page.chunks) leftBytes -= data.length;
+      if (leftBytes < 0) {
+        this.hasLeftOutput = true;
+        return note(`"berth logs ${id}" has the rest; ${LEAVE_HINT}`);
+      }
+      yield page;
+    }
   }
 
   private *verdictOn(job: JobDetail): Generator<string> {
@@ -176,7 +177,7 @@ export class AttachedRun {
     const name = this.id ?? 'the job';
     if (!this.interrupted) {
       this.interrupted = { signal, atMs: performance.now() };
-      note(`cancelling ${name}; press Ctrl-C again to leave without waiting`);
+      note(`cancelling ${name}; ${LEAVE_HINT}`);
       this.cancel(Infinity).catch((error) => this.id && report(error));
     } else if (performance.now() - this.interrupted.atMs > ECHO_MS) {
       if (!this.isCancelled) note(`the cancel has not reached the cluster; ${name} may still run`);

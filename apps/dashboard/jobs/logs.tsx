@@ -3,7 +3,6 @@ import type { BerthClient } from '#client';
 import type { JobSummary } from '#contracts';
 import { useConnection } from '../live/connection.js';
 import { sleep, untilVisible } from '../live/time.js';
-import { formatCount } from '../parts/format.js';
 import { Panel } from '../parts/layout.js';
 import { Empty, Failed, Loading } from '../parts/states.js';
 import { KEPT_LINES, LogTail, shownText, type Line } from './log-tail.js';
@@ -25,9 +24,10 @@ async function* follow(
   signal: AbortSignal,
 ): AsyncGenerator<Output> {
   const tail = new LogTail();
-  const options = { task, tail: KEPT_LINES, tailBytes: TAIL_BYTES, follow: true, signal };
+  // One line more than is kept shows that there are more.
+  const options = { task, tail: KEPT_LINES + 1, tailBytes: TAIL_BYTES, follow: true, signal };
   for await (const { chunks, done } of client.logPages(job, options)) {
-    for (const chunk of chunks) tail.add(chunk);
+    tail.add(chunks);
     yield { lines: tail.lines, isCut: tail.isCut, done };
     if (chunks.length < 2) await sleep(SHOW_EVERY_MS);
     await untilVisible();
@@ -51,11 +51,9 @@ function Lines({ output, byTask }: { output: Output; byTask: boolean }): ReactNo
         (isAtEnd.current = scrollHeight - scrollTop - clientHeight < NEAR_END)
       }
     >
-      {output.isCut && (
-        <div className="muted">Only the last {formatCount(KEPT_LINES)} lines; "berth logs" has all.</div>
-      )}
+      {output.isCut && <div className="remark">Only the end is shown; "berth logs" prints the rest.</div>}
       {output.lines.map((line) => (
-        <div key={line.id} className={line.stream} data-task={byTask ? line.task : undefined}>
+        <div key={line.id} className={line.kind} data-task={byTask ? line.task : undefined}>
           {shownText(line)}
         </div>
       ))}
