@@ -123,10 +123,10 @@ describe('the folder', () => {
       const chatty = await running(`${gate('full')}; seq 100000; exit 5`);
       spawnSync('dd', ['if=/dev/zero', `of=${filler}`]);
       writeFileSync(at('full'), '');
-      expect(await gateway.outcome(chatty)).toMatchObject({
-        exitCode: 5,
-        message: expect.stringContaining('could not be written'),
-      });
+      const { exitCode, stdout, outputBytes, lostOutputBytes } = await gateway.outcome(chatty);
+      expect([exitCode, outputBytes]).toEqual([5, 'up\n'.length + execFileSync('seq', ['100000']).length]);
+      expect(lostOutputBytes).toBeGreaterThan(0);
+      expect(stdout.length + lostOutputBytes!).toBe(outputBytes);
 
       const outcomes = [];
       while (outcomes.length < 100 && outcomes.at(-1) !== 'declined') {

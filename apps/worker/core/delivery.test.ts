@@ -98,6 +98,8 @@ describe('results', () => {
       fake.collections.get('a')!.resolve(results);
       await pass();
       expect(fake.reports()).toMatchObject([{ kind: 'released' }, { reason, results }]);
+      fake.change([], ['a']);
+      expect([fake.folders.size, fake.unreported]).toEqual([0, []]);
     },
   );
 
@@ -144,6 +146,7 @@ describe('results', () => {
       ['uploading', true],
     ]);
     expect([fake.reports(), fake.journal.entries(), fake.folders.size]).toEqual([[], [], 0]);
+    expect(fake.unreported).toEqual(['uploading', 'running']);
   });
 });
 

@@ -85,6 +85,8 @@ export class FakePorts {
   /** The attempts that have a folder to collect. */
   readonly folders = new Set<string>();
   readonly collections = new Map<string, FakeCall<Results | undefined> & { progressed(): void }>();
+  /** The attempts that were discarded without a report of their end. */
+  readonly unreported: string[] = [];
   readonly tunnels: Tunnel[] = [];
   freeBytes = 1000 * 2 ** 20;
   private sent: WorkerMessage[] = [];
@@ -196,7 +198,8 @@ export class FakePorts {
           ? pending(signal, (call) => this.collections.set(attempt, { ...call, progressed }))
           : undefined,
       openTunnel: (tunnel) => this.tunnels.push(tunnel),
-      discard: (attempt) => {
+      discard: (attempt, reported) => {
+        if (!reported) this.unreported.push(attempt);
         for (const each of [this.processes, this.fetches, this.folders]) each.delete(attempt);
       },
     };

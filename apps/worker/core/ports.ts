@@ -163,8 +163,8 @@ export interface Machine {
     progressed: () => void,
   ): Promise<Results | undefined> | undefined;
   openTunnel(tunnel: Tunnel): void;
-  /** Deletes all that was fetched for an attempt, and all that it left behind. */
-  discard(attempt: string): void;
+  /** Deletes all that was fetched for an attempt, and all that it left behind but results that were not `reported`. */
+  discard(attempt: string, reported: boolean): void;
 }
 
 export interface HealthCheck {

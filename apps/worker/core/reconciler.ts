@@ -177,11 +177,12 @@ export class Reconciler {
 
   private forget(attempt: Attempt): void {
     const { ports, uploader } = this.context;
+    const reported = attempt.state === 'finished';
     attempt.close();
     this.known.delete(attempt.id);
     const wasHeld = this.letGo(attempt);
     uploader.drop(attempt.id);
-    if (attempt.journaled || attempt.fetched) ports.machine.discard(attempt.id);
+    if (attempt.journaled || attempt.fetched) ports.machine.discard(attempt.id, reported);
     if (attempt.journaled) {
       ports.journal.remove(attempt.id);
       this.remember(attempt.id);

@@ -108,11 +108,11 @@ export class RealMachine implements Machine {
     serveTunnel(link.call, tunnel, this.trees.get(tunnel.attempt), host.log);
   }
 
-  discard(attempt: string): void {
+  discard(attempt: string, reported: boolean): void {
     this.trees.delete(attempt);
     this.exported.delete(attempt);
     this.parts.spool.discard(attempt);
-    this.parts.workdirs.discard(attempt);
+    this.parts.workdirs.discard(attempt, reported);
   }
 
   private async launch(launch: Launch, tree: ProcessTree): Promise<void> {
