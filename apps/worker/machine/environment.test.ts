@@ -121,6 +121,7 @@ describe('an exported environment', () => {
       'PET_NNODES',
       'CUDA_VISIBLE_DEVICES',
       'BERTH_URL',
+      'LOCAL_BERTH_CLUSTER',
     ];
     const env = await environmentOf(
       {},

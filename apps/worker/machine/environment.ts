@@ -14,7 +14,7 @@ const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/b
 /** Of an exported environment, these describe the submitter's machine, account or login, and would mislead a task. */
 const MACHINE_BOUND = new RegExp(
   `^(${[
-    'BERTH_.*|PET_.*|(CUDA|NVIDIA|ROCR|HIP)_VISIBLE_DEVICES',
+    'BERTH_.*|LOCAL_BERTH_CLUSTER|PET_.*|(CUDA|NVIDIA|ROCR|HIP)_VISIBLE_DEVICES',
     'HOSTNAME|HOST|USER|LOGNAME|MAIL|PWD|OLDPWD|SHLVL|_',
     'SSH_(AUTH_SOCK|AGENT_PID|CLIENT|CONNECTION|TTY)|TMUX|TMUX_PANE|STY|COLUMNS|LINES',
     'DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|DBUS_SESSION_BUS_ADDRESS|XDG_SESSION_.*',
