@@ -120,11 +120,13 @@ describe('the folder', () => {
       const mount = `mount -t tmpfs -o size=256k tmpfs ${at('worker')} && exec "$@"`;
       await gateway.start([], {}, ['unshare', '-m', 'sh', '-c', mount, 'sh']);
       const filler = `/proc/${gateway.worker!.pid}/root${at('worker/filler')}`;
-      const chatty = await running(`${gate('full')}; seq 100000; exit 5`);
+      // It has printed nothing yet, so no upload can free room for it.
+      const chatty = gateway.put(sh(`${gate('full')}; seq 100000; exit 5`));
+      await until(() => gateway.reports.get(chatty));
       spawnSync('dd', ['if=/dev/zero', `of=${filler}`]);
       writeFileSync(at('full'), '');
       const { exitCode, stdout, outputBytes, lostOutputBytes } = await gateway.outcome(chatty);
-      expect([exitCode, outputBytes]).toEqual([5, 'up\n'.length + execFileSync('seq', ['100000']).length]);
+      expect([exitCode, outputBytes]).toEqual([5, execFileSync('seq', ['100000']).length]);
       expect(lostOutputBytes).toBeGreaterThan(0);
       expect(stdout.length + lostOutputBytes!).toBe(outputBytes);
 
