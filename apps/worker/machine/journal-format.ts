@@ -40,7 +40,6 @@ const journalEntry = z.object({
   leaseMs: count.optional(),
   startedAtMs: count,
   ended: attemptReport.options[3].optional(),
-  collected: z.boolean().optional(),
 }) satisfies z.ZodType<JournalEntry>;
 
 /** What a keeper holds for the next worker, whose journal may be gone. */
