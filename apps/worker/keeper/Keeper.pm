@@ -121,7 +121,8 @@ sub turn {
   my ($task, $connection) = @$self{qw(task connection)};
   # An earlier worker's requests are read to their end before the next worker is let in.
   my $listener = $self->{greeted} ? undef : $self->{listener};
-  my @to_read = map { $_ ? $_->descriptors : () } $task, $connection, $listener, $self->{relays};
+  my $relays = $task && $self->{relays};
+  my @to_read = map { $_ ? $_->descriptors : () } $task, $connection, $listener, $relays;
   my @to_write = $connection && $connection->is_backed_up ? $connection->descriptors : ();
   push @to_write, $task->descriptors_to_write if $task;
   my $ready = System::wait_for(\@to_read, \@to_write, $self->wait_ms);
@@ -129,7 +130,7 @@ sub turn {
   $ready = System::wait_for(\@to_read, [], 0) if $task && !length $ready;
   $self->serve_connection($ready) if $connection;
   $self->advance_task($ready) if $task;
-  $self->{relays}->advance($ready, $self->{task}) if length $ready;
+  $relays->advance($ready, $self->{task}) if $relays;
   return if $self->{greeted};
   my $socket = $listener && $listener->accept_if($ready);
   $self->connect_to($socket) if $socket;

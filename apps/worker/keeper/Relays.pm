@@ -1,7 +1,8 @@
 # Starts relays: helpers that join the task, and serve `berth exec` or the keys for its terminal.
 #
 # The worker connects to `<socketFolder>/<pid>.relay`, and sends one frame of the kind `relay`. The answer is one
-# line: the cause of a refusal, or else empty, and all that follows is between Relay.pm and its client.
+# line: the cause of a refusal, or else empty, and all that follows is between Relay.pm and its client. A keeper
+# with no task does not answer.
 package Relays;
 
 use strict;
@@ -10,7 +11,6 @@ use Child;
 use Connection;
 use Listener;
 use Protocol;
-use Relay;
 use System;
 
 my $MAX_RELAYS = 32;
@@ -74,6 +74,7 @@ sub start {
   my @terminal = $kind eq 'terminal' ? $task->terminal->relay_handles : ();
   my $pid = Child::start_helper('berth-relay', [$socket, @terminal], sub {
     my ($keeper) = @_;
+    require Relay;
     my $step = Child::become_task($request, $keeper, $request->{cgroup});
     $caller->send_line(defined $step ? "cannot $ACTIONS{$step}: $!" : '');
     Relay::serve($socket, $kind, @terminal) if !defined $step;

@@ -3,12 +3,10 @@ package Streams;
 
 use strict;
 use warnings;
-use Input;
 use Protocol;
 use System;
-use Terminal;
 
-sub new { return bless { owned => [] }, $_[0] }
+sub new { return bless {}, $_[0] }
 
 sub input { return $_[0]{input} }
 sub terminal { return $_[0]{terminal} }
@@ -16,22 +14,25 @@ sub terminal { return $_[0]{terminal} }
 # The descriptors from which its output is read.
 sub sources { return $_[0]{sources} }
 
-# Returns the step that failed, if any, with the cause in $!.
+# Adds the descriptors that the caller must close to `owned`. Returns the step that failed, if any, with the cause
+# in $!.
 sub create {
-  my ($self, $request) = @_;
+  my ($self, $request, $owned) = @_;
   if (defined $request->{pty}) {
+    require Terminal;
     $self->{terminal} = Terminal->create(Protocol::items($request->{pty}), $request->{uid}) or return 'terminal';
     $self->{sources} = [$self->{terminal}->descriptor];
     return;
   }
   # The write ends stay open here too, so that a task's exit wakes the keeper once and not three times.
-  my $owned = $self->{owned};
   for (1 .. 2) {
     my @ends = System::open_pipe() or return 'fork';
     push @$owned, @ends;
+    push @{ $self->{sources} }, $ends[0];
+    push @{ $self->{write_ends} }, $ends[1];
   }
-  $self->{sources} = [@$owned[0, 2]];
   if ($request->{stdin}) {
+    require Input;
     (@$self{qw(input stdin)} = Input->create) or return 'fork';
   }
   return if !defined $request->{uid};
@@ -46,19 +47,14 @@ sub take {
   my ($self) = @_;
   return $self->{terminal}->take ? undef : 'terminal' if $self->{terminal};
   return 'fork' if $self->{stdin} && !POSIX::dup2(fileno $self->{stdin}, 0);
-  return POSIX::dup2($self->{owned}[1], 1) && POSIX::dup2($self->{owned}[3], 2) ? undef : 'fork';
+  my ($stdout, $stderr) = @{ $self->{write_ends} };
+  return POSIX::dup2($stdout, 1) && POSIX::dup2($stderr, 2) ? undef : 'fork';
 }
 
 # In the keeper, after the fork. It can then tell when the task has closed its input.
 sub hand_over {
   my ($self) = @_;
   delete $self->{stdin};
-  return;
-}
-
-sub release {
-  my ($self) = @_;
-  System::close_descriptors(@{ $self->{owned} });
   return;
 }
 

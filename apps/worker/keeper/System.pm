@@ -43,16 +43,16 @@ my $timespec = pack 'q2', 0, 0;
 
 # Since the boot, with the time that the machine was suspended. The worker counts on the same clock.
 sub now_ms {
-  return $SYSCALL ? clock_ms($CLOCK_BOOTTIME) : (POSIX::times())[0] * $MS_PER_TICK;
-}
-
-sub wall_ms { return $SYSCALL ? int clock_ms($CLOCK_REALTIME) : time * 1000 }
-
-sub clock_ms {
-  my ($clock) = @_;
-  syscall($SYSCALL->{clock_gettime}, $clock, $timespec) == 0 or die "cannot read the clock: $!\n";
+  return (POSIX::times())[0] * $MS_PER_TICK if !$SYSCALL;
+  syscall($SYSCALL->{clock_gettime}, $CLOCK_BOOTTIME, $timespec) == 0 or die "cannot read the clock: $!\n";
   my ($seconds, $nanoseconds) = unpack 'q2', $timespec;
   return $seconds * 1000 + $nanoseconds / 1e6;
+}
+
+sub wall_ms {
+  return time * 1000 if !$SYSCALL || syscall($SYSCALL->{clock_gettime}, $CLOCK_REALTIME, $timespec) != 0;
+  my ($seconds, $nanoseconds) = unpack 'q2', $timespec;
+  return $seconds * 1000 + int($nanoseconds / 1e6);
 }
 
 # Returns the id of a timer on the clock of `now_ms`, or nothing. No child inherits it.
@@ -96,7 +96,8 @@ sub open_pipe {
 # The kernel may refuse, which only costs speed.
 sub enlarge_pipe {
   my ($descriptor, $bytes) = @_;
-  syscall($SYSCALL->{fcntl}, $descriptor + 0, $F_SETPIPE_SZ, $bytes + 0) if $SYSCALL && pipe_bytes($descriptor) < $bytes;
+  return if !$SYSCALL || pipe_bytes($descriptor) >= $bytes;
+  syscall($SYSCALL->{fcntl}, $descriptor + 0, $F_SETPIPE_SZ, $bytes + 0);
   return;
 }
 
@@ -134,8 +135,10 @@ sub blank_descriptors_except {
   my %is_kept = map { $_ => 1 } @_;
   my $null = POSIX::open('/dev/null', Fcntl::O_RDWR) // return 0;
   for my $descriptor (grep { !$is_kept{$_} && $_ != $null } numbered_entries('/dev/fd')) {
-    if ($SYSCALL && $descriptor > 2) { syscall($SYSCALL->{dup3}, $null + 0, $descriptor + 0, $O_CLOEXEC) >= 0 or return 0 }
-    else { POSIX::dup2($null, $descriptor) or return 0 }
+    my $is_private = $SYSCALL && $descriptor > 2;
+    my $copy = $is_private ? syscall($SYSCALL->{dup3}, $null + 0, $descriptor + 0, $O_CLOEXEC)
+      : POSIX::dup2($null, $descriptor);
+    return 0 if ($copy // -1) < 0;
   }
   return POSIX::close($null);
 }

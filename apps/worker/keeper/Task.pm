@@ -13,10 +13,6 @@ use strict;
 use warnings;
 use Child;
 use Deadlines;
-use Leftovers;
-use Output;
-use OutputFiles;
-use Pause;
 use Protocol;
 use Streams;
 use System;
@@ -50,7 +46,7 @@ sub stopped_for { return $_[0]{stopped_for} }
 # Returns the result if the task cannot be started, or is over within $QUIET_MS.
 sub start {
   my ($self) = @_;
-  my ($request, $streams) = @$self{qw(request streams)};
+  my ($request, $streams, $owned) = @$self{qw(request streams owned)};
   my @command = Protocol::items($request->{command});
   # The keeper's own environment is the task's.
   for my $change (Protocol::items($request->{env})) {
@@ -62,12 +58,16 @@ sub start {
   my $lease_ends_at_ms = $request->{leaseEndsAtMs};
   return { step => 'lease', errno => 0 }
     if defined $lease_ends_at_ms && $self->{started_at_ms} >= $lease_ends_at_ms;
-  if (my $step = $streams->create($request)) { return $self->fail($step) }
-  my ($failure, $failure_end) = @{ $self->{owned} } = System::open_pipe() or return $self->fail('fork');
+  if (my $step = $streams->create($request, $owned)) { return $self->fail($step) }
+  my ($failure, $failure_end) = System::open_pipe() or return $self->fail('fork');
+  push @$owned, $failure, $failure_end;
   my $files;
-  $files = OutputFiles->start($request) // return $self->fail('fork') if defined $request->{stdoutFile};
+  if (defined $request->{stdoutFile}) {
+    require OutputFiles;
+    $files = OutputFiles->start($request) // return $self->fail('fork');
+  }
 
-  my $keeper = $$;
+  my ($keeper, $sources) = ($$, $streams->sources);
   my $pid = fork // return $self->fail('fork', $files);
   if ($pid == 0) {
     my $step = Child::become_task($request, $keeper, $request->{cgroup}) // $streams->take;
@@ -77,17 +77,17 @@ sub start {
     POSIX::write($failure_end, $text, length $text);
     POSIX::_exit(127);
   }
-  System::close_descriptors($failure_end);
-  $streams->hand_over;
+  System::close_descriptors(pop @$owned);
+  $streams->hand_over if $request->{stdin};
   my $exit = System::open_exit_descriptor($pid);
-  @$self{qw(tree failure_pipe exit_descriptor owned)} = (Tree->new($pid), $failure, $exit, [$failure, $exit // ()]);
-  $self->wake_on_any_exit if !defined $exit;
+  @$self{qw(tree failure_pipe exit_descriptor)} = (Tree->new($pid), $failure, $exit);
+  if (defined $exit) { push @$owned, $exit }
+  else { $self->wake_on_any_exit }
   if ($files) {
     $self->{tree}->add_helper($files->pid, 'writer');
     $self->open_output($files);
   }
-  my $quiet_ms = $request->{stdin} ? 0 : $QUIET_MS;
-  return $self->advance(System::wait_for([@{ $streams->sources }, $exit // ()], [], $quiet_ms));
+  return $self->advance(System::wait_for([@$sources, $exit // ()], [], $request->{stdin} ? 0 : $QUIET_MS));
 }
 
 sub fail {
@@ -100,7 +100,6 @@ sub fail {
 
 sub release {
   my ($self) = @_;
-  $self->{streams}->release;
   System::close_descriptors(@{ $self->{owned} });
   $SIG{CHLD} = 'DEFAULT' if $self->{handles_sigchld};
   return;
@@ -116,13 +115,14 @@ sub wake_on_any_exit {
 
 sub open_output {
   my ($self, $files) = @_;
+  require Output;
   return $self->{output} = Output->new($self->{streams}->sources, $files, @$self{qw(request settings)});
 }
 
 # Those to watch for the first output.
 sub silent_sources {
   my ($self) = @_;
-  return $self->{output} || $self->{over_at_ms} ? () : @{ $self->{streams}->sources };
+  return $self->{output} || $self->{is_over} ? () : @{ $self->{streams}->sources };
 }
 
 sub descriptors {
@@ -158,7 +158,7 @@ sub advance {
   my ($self, $ready) = @_;
   my $tree = $self->{tree};
   my $has_children = $tree->reap;
-  $self->wind_up if !$self->{over_at_ms} && !($has_children && $tree->has_life);
+  $self->wind_up if !$self->{is_over} && !($has_children && $tree->has_life);
   return $self->finish if !$has_children && (!$self->{output} || $self->{output}->is_flushed);
 
   my $now_ms = System::now_ms();
@@ -169,7 +169,7 @@ sub advance {
   $self->enforce_deadlines($now_ms) if !$self->{killing};
   $self->time_leftovers($now_ms) if defined $tree->status && !$self->{stopping} && !$self->must_kill;
   $tree->kill_members($self->is_paused) if $self->must_kill;
-  $self->dismiss_helpers($now_ms) if $self->{over_at_ms};
+  $self->dismiss_helpers($now_ms) if $self->{is_over};
   return !$has_children && $self->{output}->is_flushed ? $self->finish : undef;
 }
 
@@ -179,7 +179,7 @@ sub move_bytes {
   $self->open_output if grep { vec $ready, $_, 1 } $self->silent_sources;
   my $output = $self->{output} or return;
   $output->advance($ready, $now_ms);
-  $self->{is_held_up} = $self->{over_at_ms} ? !$output->is_flushed : $output->is_blocked;
+  $self->{is_held_up} = $self->{is_over} ? !$output->is_flushed : $output->is_blocked;
   return;
 }
 
@@ -205,6 +205,7 @@ sub enforce_deadlines {
   } elsif ($self->must_kill) {
     return;
   } elsif ($deadlines->is_paused) {
+    require Pause;
     warn "paused the task: its lease has lapsed\n" if !$self->{pause};
     ($self->{pause} //= Pause->new($self->{request}{cgroup}, $self->{tree}->leader))->hold;
   } else {
@@ -246,11 +247,12 @@ sub abandon {
 
 sub must_kill {
   my ($self) = @_;
-  return $self->{killing} || $self->{leftovers_are_due} || $self->{over_at_ms};
+  return $self->{killing} || $self->{leftovers_are_due} || $self->{is_over};
 }
 
 sub time_leftovers {
   my ($self, $now_ms) = @_;
+  require Leftovers;
   my $leftovers = $self->{leftovers} //= Leftovers->new($now_ms);
   my $is_held_up = $self->{is_held_up} || $self->is_paused;
   $self->{leftovers_are_due} = $leftovers->have_had_their_time($self->{tree}, $now_ms, $is_held_up);
@@ -275,7 +277,7 @@ sub check_start {
 
 sub wind_up {
   my ($self) = @_;
-  $self->{over_at_ms} = System::now_ms();
+  $self->{is_over} = 1;
   $self->{tree}->kill_members if !$System::IS_SUBREAPER;
   $self->open_output if !$self->{output} && length System::wait_for($self->{streams}->sources, [], 0);
   $self->{output}->drain if $self->{output};
@@ -286,7 +288,7 @@ sub dismiss_helpers {
   my ($self, $now_ms) = @_;
   my $tree = $self->{tree};
   $tree->kill_commands;
-  my $is_late = $self->is_paused || $now_ms >= $self->{over_at_ms} + $FAREWELL_MS;
+  my $is_late = $self->is_paused || $now_ms >= ($self->{farewell_at_ms} //= $now_ms + $FAREWELL_MS);
   kill KILL => $tree->helpers('terminal', $is_late ? 'exec' : ());
   # A pause may have stopped it.
   kill CONT => $tree->helpers('writer');

@@ -8,11 +8,23 @@
 #
 # Descriptor 3 is a socket to the worker that started it. Keeper.pm is the loop, Protocol.pm the messages,
 # Task.pm one attempt, Tree.pm its processes, Deadlines.pm when they may run, Output.pm what they print and
-# Relays.pm what runs beside them. All are loaded here, so the files may then go.
+# Relays.pm what runs beside them.
 use strict;
 use warnings;
 
-BEGIN { unshift @INC, __FILE__ =~ m{^(.*)/} ? $1 : '.' }
+# Compiled code takes memory in every keeper, and makes each fork dearer, so what few tasks need is compiled on first
+# use. All of it is read now, since the files may go, or become those of another release.
+BEGIN {
+  my $folder = __FILE__ =~ m{^(.*)/} ? $1 : '.';
+  opendir my $listing, $folder or die "cannot list $folder: $!\n";
+  my %sources;
+  for my $name (grep { /\.pm\z/ } readdir $listing) {
+    open my $file, '<', "$folder/$name" or die "cannot read $folder/$name: $!\n";
+    $sources{$name} = qq(#line 1 "$name"\n);
+    sysread $file, $sources{$name}, -s $file, length $sources{$name};
+  }
+  unshift @INC, sub { return exists $sources{ $_[1] } ? \delete $sources{ $_[1] } : () };
+}
 use Keeper;
 
 my %settings = map { /^(\w+)=(.*)\z/s ? ($1, $2) : die "$_: expected NAME=VALUE\n" } @ARGV;

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Duplex } from 'node:stream';
 import type {
   JournalEntry,
@@ -88,7 +89,11 @@ export class ProcessTree implements TaskProcess {
 
   /** Fires when the tree is gone. */
   get ended(): AbortSignal {
-    this.ending ??= new AbortController();
+    if (!this.ending) {
+      this.ending = new AbortController();
+      // Each of the task's tunnels listens.
+      setMaxListeners(0, this.ending.signal);
+    }
     if (this.state === 'ended') this.ending.abort();
     return this.ending.signal;
   }
@@ -130,7 +135,7 @@ export class ProcessTree implements TaskProcess {
     if (this.state === 'starting') await new Promise<void>((resolve) => this.startWaiters.push(resolve));
     if (this.state === 'ended' || !this.keeper) throw new Error('the task has ended');
     if (!this.keeper.isReachable) throw new Error("the task's keeper cannot be reached");
-    return this.keeper.openRelay(this.attempt, kind);
+    return this.keeper.openRelay(this.attempt, kind, this.ended);
   }
 
   /** Takes over from an earlier worker. */

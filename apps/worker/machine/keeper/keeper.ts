@@ -166,10 +166,10 @@ export class Keeper {
   }
 
   /** Rejects with the cause. */
-  openRelay(attempt: string, kind: RelayKind): Promise<Duplex> {
+  openRelay(attempt: string, kind: RelayKind, ended: AbortSignal): Promise<Duplex> {
     // A task can stop its parent.
     this.signal('SIGCONT');
-    return openRelay(this.folder.connect(this.pid, 'relay'), attempt, kind);
+    return openRelay(this.folder.connect(this.pid, 'relay'), attempt, kind, ended);
   }
 
   /** Signals the keeper itself. */
