@@ -42,6 +42,9 @@ export default defineConfig({
           include: ['tests/**/*.test.ts'],
           testTimeout: 120_000,
           hookTimeout: 120_000,
+          // Every start of Node would parse these, and only the test of packaging leaves the machine.
+          env: { NODE_EXTRA_CA_CERTS: '' },
+          provide: { extraCertificates: process.env.NODE_EXTRA_CA_CERTS ?? '' },
           globalSetup: 'scripts/test-setup.js',
           server: { deps: { external: [/\/dist\//] } },
         },

@@ -1,13 +1,23 @@
-// Joins each program's compiled modules into one file. Node spends most of a start finding and reading
-// the thousand small files of Nest, TypeORM and zod.
+// Joins each program's compiled modules into a few chunks. Node spends most of a start finding, reading and
+// compiling the thousand small files of Nest, TypeORM and zod. The chunks are CommonJS, because only that can
+// start from V8's code cache on Node 20: see load-chunk.js.
+import { execFileSync } from 'node:child_process';
+import { copyFileSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { build } from 'vite';
+import { build, parseSync } from 'vite';
+import { SMALL_HEAP } from '../dist/libs/local-cluster/layout.js';
 
 const PROGRAMS = ['gcs', 'scheduler', 'worker-gateway', 'autoscaler', 'worker', 'cli'];
 /** What libraries load only when it is installed or asked for. */
 const OPTIONAL = new Set(['@grpc/proto-loader', 'bufferutil', 'utf-8-validate', 'pg-native']);
 const root = join(import.meta.dirname, '..');
 const outDir = join(root, 'dist/programs');
+
+const input = {
+  ...Object.fromEntries(PROGRAMS.map((name) => [name, join(root, `dist/apps/${name}/main.js`)])),
+  'gcs-front': join(root, 'dist/apps/gcs/front/main.js'),
+  supervisor: join(root, 'dist/libs/local-cluster/supervisor-main.js'),
+};
 
 /** Berth's modules find other programs and files from where they were compiled to. */
 const keepLocations = {
@@ -31,11 +41,34 @@ const dropUnused = {
   },
 };
 
-await build({
+/** What follows an entry's imports becomes the function `main`, so that it may await, and loading it runs nothing. */
+const exportMain = {
+  name: 'export-main',
+  transform: {
+    filter: { id: /\/dist\/(apps|libs)\/.*main\.js$/ },
+    handler(code, file) {
+      if (!Object.values(input).includes(file)) return null;
+      const bodyAt = parseSync(file, code).module.staticImports.at(-1)?.end ?? 0;
+      return `${code.slice(0, bodyAt)}\nexport async function main() {${code.slice(bodyAt)}\n}`;
+    },
+  },
+};
+
+/** `import()` becomes `__import()`, which the loader supplies. */
+const importThroughLoader = {
+  name: 'import-through-loader',
+  renderChunk(code, { fileName }) {
+    if (!code.includes('import(')) return null;
+    const places = parseSync(fileName, code).module.dynamicImports.map(({ start }) => start);
+    return places.sort((a, b) => b - a).reduce((text, at) => `${text.slice(0, at)}__${text.slice(at)}`, code);
+  },
+};
+
+const { output } = await build({
   configFile: false,
   root,
   logLevel: 'error',
-  plugins: [keepLocations, dropUnused],
+  plugins: [keepLocations, dropUnused, exportMain, importThroughLoader],
   ssr: { noExternal: true },
   build: {
     ssr: true,
@@ -44,16 +77,30 @@ await build({
     reportCompressedSize: false,
     license: { fileName: 'licenses.md' },
     rolldownOptions: {
-      input: {
-        ...Object.fromEntries(PROGRAMS.map((name) => [name, join(root, `dist/apps/${name}/main.js`)])),
-        'gcs-front': join(root, 'dist/apps/gcs/front/main.js'),
-      },
+      input,
+      preserveEntrySignatures: 'allow-extension',
       external: (id) => OPTIONAL.has(id),
       output: {
-        chunkFileNames: '[name]-[hash].js',
+        format: 'cjs',
+        strict: true,
+        entryFileNames: '[name]-[hash].cjs',
+        chunkFileNames: '[name]-[hash].cjs',
+        // One other character in a chunk doubles the memory that its text takes, and slows reading it.
+        minify: { compress: false, mangle: false, codegen: { removeWhitespace: false, asciiOnly: true } },
         keepNames: true,
         comments: { legal: true, jsdoc: false },
       },
     },
   },
 });
+
+copyFileSync(join(root, 'scripts/load-chunk.js'), join(outDir, 'load-chunk.js'));
+for (const { name, fileName } of output.filter(({ isEntry }) => isEntry))
+  writeFileSync(
+    join(outDir, `${name}.js`),
+    `import { loadChunk } from './load-chunk.js';\n\nawait loadChunk('${fileName}').main();\n`,
+  );
+
+const saving = ['--input-type=module', '--eval', `(await import('./load-chunk.js')).saveCodeCache()`];
+for (const flags of [[], [SMALL_HEAP]])
+  execFileSync(process.execPath, [...flags, ...saving], { cwd: outDir });

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
 import { relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, inject, it } from 'vitest';
 import { cacheFolder, findNats, findPostgres } from '#servers';
 import { REPOSITORY, RunningCommand, type CommandOptions, type Sandbox } from '#testing';
 import { ownSandbox } from './use-cluster.js';
@@ -32,7 +32,11 @@ async function installAndUse(box: Sandbox, source: string) {
   const cwd = box.at('project');
   mkdirSync(cwd);
   writeFileSync(box.at('project/package.json'), '{}');
-  await run(cwd, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', source);
+  const env = { NODE_EXTRA_CA_CERTS: inject('extraCertificates') };
+  await new RunningCommand(['npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', source], {
+    cwd,
+    env,
+  }).output();
   writeFileSync(box.at('project/use.mts'), TYPED_USE);
   await run(cwd, `${REPOSITORY}node_modules/.bin/tsc`, ...TYPE_CHECK, 'use.mts');
   const user = await asOrdinaryUser(box);

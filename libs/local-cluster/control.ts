@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
 import { BerthError } from '#contracts';
 import {
   findNats,
@@ -16,11 +15,10 @@ import {
   type ProcessId,
 } from '#servers';
 import type { ClusterFolder, ClusterRequest, RunningProcess } from './folder.js';
-import { SMALL_HEAP } from './layout.js';
+import { mainOf, SMALL_HEAP } from './layout.js';
 import { LocalCluster, READY_TIMEOUT_MS } from './local-cluster.js';
 import { lockHolder } from './lock.js';
 
-const SUPERVISOR_MAIN = fileURLToPath(new URL('supervisor-main.js', import.meta.url));
 const SUPERVISOR_TRIES = 5;
 /** Longer than an orderly stop can take. A supervisor that is still there then is killed. */
 const SUPERVISOR_GRACE_MS = 70_000;
@@ -48,7 +46,7 @@ export function isUp(folder: ClusterFolder): boolean {
 function startSupervisor(folder: ClusterFolder): Promise<ProcessId | undefined> {
   rotateLog(folder.logFile('supervisor'));
   const env = { BERTH_CACHE_DIR: process.env.BERTH_CACHE_DIR };
-  const args = [SMALL_HEAP, SUPERVISOR_MAIN, folder.path];
+  const args = [SMALL_HEAP, mainOf('supervisor'), folder.path];
   return launch({ command: process.execPath, args, env }, folder.logFile('supervisor'));
 }
 

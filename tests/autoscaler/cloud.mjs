@@ -4,7 +4,7 @@ import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import { fileURLToPath } from 'node:url';
 
-const WORKER = fileURLToPath(new URL('../../dist/apps/worker/main.js', import.meta.url));
+const WORKER = fileURLToPath(new URL('../../dist/programs/worker.js', import.meta.url));
 const call = process.argv[2];
 const input = JSON.parse(fs.readFileSync(0, 'utf8'));
 const machine = `machines/${input.instance}`;

@@ -28,7 +28,7 @@ import {
 } from '#contracts';
 import { MockBytes } from './mock-bytes.js';
 
-export const WORKER_MAIN = join(import.meta.dirname, '../../dist/apps/worker/main.js');
+export const WORKER_MAIN = join(import.meta.dirname, '../../dist/programs/worker.js');
 const PATIENCE_MS = Number(process.env.BERTH_TEST_PATIENCE_MS ?? 60_000);
 
 export type Task = Partial<Assignment> & { memoryBytes?: number };
