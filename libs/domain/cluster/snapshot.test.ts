@@ -112,6 +112,8 @@ const moves = [
       ledger.end(ledger.place(job, 'a')[0], { reason: 'START_FAILED' });
       if (ledger.cluster.jobs.has(job)) ledger.start(job, 'b');
     }
+    // Long enough for the quarantine and the exclusions to run out.
+    if (n % 6 === 0) ledger.wait(600_000);
   },
   (ledger, n) =>
     ledger.say(node(n), { kind: 'keepalive', view: { version: 2, holding: 0, freeBytes: n * 2 ** 24 } }),

@@ -3,6 +3,7 @@ import type { MachineObserver, Task } from '../cluster/machine.js';
 import { scriptOf } from '../cluster/script.js';
 import type { World } from '../world/world.js';
 import { taskOf, type CopyCheck } from './copies.js';
+import type { DeliveryCheck } from './delivery.js';
 import type { Witness } from './witness.js';
 
 /** The hardware that a device stands for. The FPGA is offered whole and as its two halves. */
@@ -24,12 +25,14 @@ export class TaskCheck implements MachineObserver {
     private readonly world: World,
     private readonly witness: Witness,
     private readonly copies: CopyCheck,
+    private readonly delivery: DeliveryCheck,
   ) {}
 
   started(task: Task): void {
     const { attempt, fixedEnv } = task.launch;
     this.world.note(task.machine.name, `starts ${attempt} on [${fixedEnv.BERTH_DEVICES}]`);
     this.copies.started(task);
+    this.delivery.started(task);
     const usedMillis = new Map<string, number>();
     for (const { launch, script } of task.machine.live) {
       for (const part of launch.fixedEnv.BERTH_DEVICES?.split(',').filter(Boolean).flatMap(partsOf) ?? []) {

@@ -1,8 +1,8 @@
+import type { ByteCall, WorkerByteName } from '#contracts';
 import type {
   JournalEntry,
   Launch,
   Machine,
-  OutputChunk,
   ProcessEnd,
   ProcessListener,
   Stop,
@@ -12,8 +12,7 @@ import type {
 import type { Process } from '../world/process.js';
 import type { World } from '../world/world.js';
 import { scriptOf, type Script } from './script.js';
-
-const OUTPUT: OutputChunk = { stream: 'stdout', data: 'aGkK' };
+import { TaskFiles } from './task-files.js';
 
 /** As the worker's `--unheard-timeout`. */
 const UNHEARD_MS = 24 * 3600_000;
@@ -59,6 +58,7 @@ export interface MachineObserver {
 export class SimulatedMachine {
   /** Until a worker discards them. */
   readonly tasks = new Map<string, Task>();
+  files: TaskFiles;
   /** Until then, something that is not Berth's takes nearly all memory. */
   crowdedUntilMs = 0;
   /** How long a signal may take to end a process. Inside a device's driver even SIGKILL can take seconds. */
@@ -78,6 +78,7 @@ export class SimulatedMachine {
     private readonly observer: MachineObserver,
   ) {
     this.lock = world.random.id(12);
+    this.files = new TaskFiles(world);
   }
 
   get defect(): Defect | undefined {
@@ -112,9 +113,9 @@ export class SimulatedMachine {
     this.tasks.clear();
   }
 
-  portFor(worker: Process): Machine {
-    const read = new Set<string>();
+  portFor(worker: Process, bytes: ByteCall<WorkerByteName>): Machine {
     return {
+      ...this.files.portOn(bytes),
       uptimeMs: () => this.world.nowMs,
       freeBytes: () =>
         this.world.nowMs < this.crowdedUntilMs
@@ -123,15 +124,12 @@ export class SimulatedMachine {
       freePort: () => new Promise((resolve) => worker.after(1, () => resolve(4242))),
       start: (launch, terms, listener) => this.follow(worker, this.start(launch, terms), listener),
       adopt: (entry, listener) => this.adopt(worker, entry, listener),
-      readOutput: (attempt) => {
-        if (read.has(attempt) || !this.tasks.get(attempt)?.script.prints) return undefined;
-        read.add(attempt);
-        return OUTPUT;
-      },
+      openTunnel: ({ tunnel }) => this.world.fail(`${worker.name} is sent ${tunnel}, which nobody opened`),
       discard: (attempt) => {
         const task = this.tasks.get(attempt);
         if (task && !task.end) this.world.fail(`${worker.name} forgot ${attempt}, whose process lives`);
         this.tasks.delete(attempt);
+        this.files.delete(attempt);
       },
     };
   }
@@ -149,6 +147,8 @@ export class SimulatedMachine {
     if (defect === 'cannot-start')
       this.end(task, { reason: 'START_FAILED', message: 'the program is missing' });
     else {
+      this.files.create(launch);
+      this.files.write(launch.attempt, script.prints?.slice(0, 1) ?? []);
       this.observer.started(task);
       this.enforce(task);
     }
@@ -250,6 +250,7 @@ export class SimulatedMachine {
     const pausedMs = task.pausedMs + nowMs - (task.pausedAtMs ?? nowMs) || undefined;
     task.end = { ...end, reason: task.stoppedFor ?? end.reason, ranMs: nowMs - task.startedAtMs, pausedMs };
     task.runs = false;
+    this.files.write(task.launch.attempt, task.script.prints?.slice(1) ?? []);
     this.observer.ended(task);
     task.tell?.();
   }

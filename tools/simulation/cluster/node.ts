@@ -4,9 +4,11 @@ import type { Process } from '../world/process.js';
 import { Program } from '../world/program.js';
 import type { Sockets } from '../world/sockets.js';
 import type { World } from '../world/world.js';
+import type { ByteService } from './byte-service.js';
 import { DiskJournal } from './journal.js';
 import { SimulatedMachine, type MachineObserver } from './machine.js';
 import { GATEWAYS, HEALTH_INTERVAL_MS, KEEPALIVE_MS } from './settings.js';
+import { TaskFiles } from './task-files.js';
 
 /** A machine, its disk, and the worker that runs there. */
 export class SimulatedNode {
@@ -17,7 +19,7 @@ export class SimulatedNode {
 
   constructor(
     private readonly world: World,
-    private readonly sockets: Sockets,
+    private readonly network: { sockets: Sockets; bytes: ByteService },
     private readonly observer: MachineObserver,
     private readonly settings: { node: string; token: string; offer: NodeOffer },
     address = settings.node,
@@ -39,6 +41,7 @@ export class SimulatedNode {
   replace(downMs: number): void {
     this.powerOff(downMs);
     this.journal = new DiskJournal(this.world, this.machine);
+    this.machine.files = new TaskFiles(this.world);
   }
 
   suspend(forMs: number): void {
@@ -48,10 +51,10 @@ export class SimulatedNode {
 
   /** Another machine boots from a copy of its disk. */
   clone(): SimulatedNode {
-    const { world, sockets, observer, settings } = this;
+    const { world, network, observer, settings } = this;
     const clone = new SimulatedNode(
       world,
-      sockets,
+      network,
       observer,
       settings,
       `${settings.node}-${world.random.id(4)}`,
@@ -60,6 +63,7 @@ export class SimulatedNode {
       incomplete: true,
       fromAnotherBoot: true,
     });
+    clone.machine.files.copyFrom(this.machine.files);
     return clone;
   }
 
@@ -98,14 +102,15 @@ export class SimulatedNode {
 
   private boot(process: Process): () => Promise<unknown> {
     const { machine, journal } = this;
+    const bytes = this.network.bytes.callFor(process);
     journal.recover();
     const worker = (this.worker = new Worker({
       host: process.host,
       settings: { ...this.settings, lock: machine.lock, urls: GATEWAYS, keepaliveMs: KEEPALIVE_MS },
-      dial: (url, listener) => this.sockets.dial(process, url, listener),
+      dial: (url, listener) => this.network.sockets.dial(process, url, listener),
       journal,
-      machine: machine.portFor(process),
-      archives: { write: () => undefined, remove: () => undefined },
+      machine: machine.portFor(process, bytes),
+      bytes,
       health: {
         intervalMs: HEALTH_INTERVAL_MS,
         run: () => Promise.resolve(machine.defect === 'unhealthy' ? 'exited with 1' : undefined),

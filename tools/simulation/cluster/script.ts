@@ -7,7 +7,8 @@ export interface Script {
   /** Of each GPU that it is given. Default: all of it. */
   shareMillis?: number;
   ignoresTerm?: boolean;
-  prints?: boolean;
+  /** The sizes of its chunks of output. It writes the first as it starts, and the others as it ends. */
+  prints?: number[];
 }
 
 /** Longer than anyone waits. Only a cancel ends such a task. */

@@ -43,12 +43,7 @@ export class Services {
       host: process.host,
       settings: { ...GCS_SETTINGS, ...settings },
       store: this.ledger.storeFor(process),
-      // Output is acknowledged as the database allows, and not kept.
-      logs: {
-        append: () => this.ledger.call(process, () => undefined),
-        read: ({ after }) => Promise.resolve({ chunks: [], next: after }),
-      },
-      workdirs: { has: () => Promise.resolve(false), read: () => Promise.resolve({ data: '' }) },
+      stored: { hasFile: () => Promise.resolve(true), gaps: () => Promise.resolve([]) },
       advise: () => Promise.resolve(undefined),
       termBegan: (_head, ended) => {
         this.requests.serve({ process, handle }, ended);

@@ -5,12 +5,14 @@ import type { Gateway } from '../../../apps/worker-gateway/core/index.js';
 import { BrokenNodeCheck } from '../checks/broken-nodes.js';
 import { InstanceCheck } from '../checks/instances.js';
 import { CopyCheck } from '../checks/copies.js';
+import { DeliveryCheck } from '../checks/delivery.js';
 import { ReplyCheck } from '../checks/replies.js';
 import { TaskCheck } from '../checks/tasks.js';
 import { Witness } from '../checks/witness.js';
 import type { Process } from '../world/process.js';
 import { Program } from '../world/program.js';
 import type { World } from '../world/world.js';
+import { ByteService } from './byte-service.js';
 import { Client } from './client.js';
 import { Cloud } from './cloud.js';
 import { SimulatedNode } from './node.js';
@@ -21,6 +23,8 @@ import { GATEWAYS } from './settings.js';
 export class SimulatedCluster {
   readonly services: Services;
   readonly witness: Witness;
+  readonly bytes: ByteService;
+  readonly delivery: DeliveryCheck;
   readonly replies: ReplyCheck;
   readonly tasks: TaskCheck;
   readonly copies: CopyCheck;
@@ -44,7 +48,9 @@ export class SimulatedCluster {
     this.witness = new Witness(world, services.ledger);
     this.replies = new ReplyCheck(world, this.witness);
     this.copies = new CopyCheck(world, this.witness);
-    this.tasks = new TaskCheck(world, this.witness, this.copies);
+    this.bytes = new ByteService(world, this.witness);
+    this.delivery = new DeliveryCheck(world, this.witness, this.bytes);
+    this.tasks = new TaskCheck(world, this.witness, this.copies, this.delivery);
     new BrokenNodeCheck(world, this.witness, () => this.ownNodes);
     this.instances = new InstanceCheck(world, this.witness, services.fleet);
     this.cloud = new Cloud(world, this.instances, (name, token, offer) => this.boot(name, token, offer));
@@ -83,7 +89,8 @@ export class SimulatedCluster {
   }
 
   private boot(node: string, token: string, offer: NodeOffer): SimulatedNode {
-    return new SimulatedNode(this.world, this.services.sockets, this.tasks, { node, token, offer });
+    const network = { sockets: this.services.sockets, bytes: this.bytes };
+    return new SimulatedNode(this.world, network, this.tasks, { node, token, offer });
   }
 
   private run(names: string[], start: (process: Process) => { stop(): unknown }): void {

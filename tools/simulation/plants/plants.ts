@@ -80,6 +80,21 @@ export const PLANTS: Record<string, Plant> = {
       put: 'false',
     },
   ],
+  'end-before-upload': [
+    {
+      module: 'apps/worker/core/delivery.js',
+      find: 'this.uploader.isPending(this.entry.attempt)',
+      put: 'false',
+    },
+    {
+      module: 'apps/worker/core/delivery.js',
+      find: 'this.uploader.poll(this.entry.attempt);',
+      put: 'this.finishIfStored();',
+    },
+  ],
+  'results-forgotten': [
+    { module: 'libs/domain/cluster/jobs/delivery.js', find: '?? earlier?.stored', put: '' },
+  ],
   // The fence is a condition of the appending statement, so it is the store that loses it.
   'no-fence': [
     {

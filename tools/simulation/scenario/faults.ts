@@ -135,6 +135,7 @@ export const LASTING_FAULTS: Record<string, Fault> = {
   }),
   'gateway loses the bus': aGateway(cutOff('bus')),
   'database is down': aDatabase(cutOff('store')),
+  'bytes cannot be stored': harming(({ bytes }) => [bytes], named)(cutOff('store')),
   'every service is down': ({ programs }, forMs) => {
     for (const program of programs) program.crash(forMs);
     return 'all';

@@ -5,6 +5,10 @@ import { GIB } from './site.js';
 
 export type Shape = Omit<JobInput, 'command'> & { script?: Partial<Script> };
 
+/** Too large to travel inside an append. */
+const STAGED_BYTES = 33 * 1024;
+const FOLDER = 'f'.repeat(64);
+
 /** Each fits the site once no node is drained, whatever groups there are. */
 const SHAPES: [(random: Random) => Shape, ...((random: Random) => Shape)[]] = [
   (random) => ({ cpu: random.between(1, 4), priority: random.between(0, 2) }),
@@ -45,12 +49,13 @@ export function randomJob(random: Random, { script, ...shape } = random.pick(SHA
   const command = commandOf({
     runMs: random.pick([20, 600, 2000, 5000]),
     ignoresTerm: random.chance(0.3),
-    prints: random.chance(0.3),
+    prints: random.pick([undefined, undefined, [20], [20, STAGED_BYTES, 20, 20]]),
     ...script,
   });
   const lease = random.pick<Shape>([{}, {}, {}, { lease: '2s' }, { lease: '4s' }, { allowOverlap: true }]);
   const retries = shape.atMostOnce ? 0 : random.pick([0, 2]);
-  return { command, grace: '1s', retries, ...lease, ...shape };
+  const workdir = random.chance(0.3) ? FOLDER : undefined;
+  return { command, workdir, grace: '1s', retries, ...lease, ...shape };
 }
 
 /** For a fault to aim at: it puts a long task with this lease on most nodes. */
