@@ -5,6 +5,10 @@ import type { Program } from '#servers';
 const PROGRAM = 'chaos-task';
 const LINES_PER_SECOND = 20;
 const BROKEN_EXIT_CODE = 7;
+const LAST_LINES = 10_000;
+
+/** What a task that runs to its end has written. Most of it comes just before it exits. */
+export const OUTPUT = `working\n${Array.from({ length: LAST_LINES }, (_, line) => `${line + 1}\n`).join('')}`;
 
 export type Condition = 'sound' | 'cannot-start' | 'failing';
 
@@ -21,6 +25,7 @@ echo "{\"kind\":\"start\",$run}" >>"$traces"
 const WORK = String.raw`echo working
 perl -e '$| = 1; for (1 .. shift) { print "$ARGV[0]\n"; select undef, undef, undef, ${1 / LINES_PER_SECOND}; last if -e $ARGV[1] }' \
   "$lines" "{\"kind\":\"alive\",$run}" "$finish" >>"$traces"
+seq ${LAST_LINES}
 leave "$code"
 `;
 

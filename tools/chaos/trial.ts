@@ -14,6 +14,7 @@ import { History } from './history.js';
 import { Injector, type Stage } from './injector.js';
 import { Ledger } from './ledger.js';
 import { Network } from './network.js';
+import { judgeOutput } from './output.js';
 import { CLIENTS, KINDS, LEASE_MS, WORKERS } from './plan.js';
 import { Tasks } from './tasks.js';
 import { TraceFile } from './trace-file.js';
@@ -64,7 +65,9 @@ async function play(stage: Stage, extent: Extent): Promise<void> {
   const ledger = await new Backups(cluster).ledger();
   writeFileSync(join(scratch, 'history.json'), JSON.stringify({ ...history, ledger }));
   const verdict = judge({ ...history, lines: traces.read() }, ledger);
-  history.problems.push(...verdict.problems);
+  const final = new Ledger(ledger);
+  const replaced = history.restores.map((restore) => new Ledger(restore.replaced));
+  history.problems.push(...verdict.problems, ...(await judgeOutput(cluster.client, final, replaced)));
   const total = [...counts.values()].reduce((sum, one) => sum + one, 0);
   console.log(`
 faults: ${total} (${KINDS.map((kind) => `${kind} ${counts.get(kind) ?? 'unavailable'}`).join(', ')})
@@ -73,7 +76,7 @@ commands acknowledged: ${verdict.acknowledged}
 task runs: ${verdict.runs}
   of them repeated because a restore took the first away: ${verdict.rerunsAfterRestores}
 clones that became their node: ${clones.joined}
-${countsOf(new Ledger(ledger))}`);
+${countsOf(final)}`);
 }
 
 /** One whole run. Gives what was wrong; the logs are then in `scratch`. */

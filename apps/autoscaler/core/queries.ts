@@ -1,5 +1,6 @@
 // What the leader answers on the bus. Each answer waits for a commit, so that a deposed leader gives none.
 import { LIMITS, type Checked, type Result, type ScaleStatus, type WaitingWork } from '#contracts';
+import { keepsResults } from '#domain/cluster';
 import {
   about,
   countWaiting,
@@ -80,7 +81,17 @@ async function status(sources: QuerySources): Promise<ScaleStatus> {
     types: typesOf(sources),
     instances: instances.slice(0, SHOWN_INSTANCES).map((instance) => {
       const { state, providerId, spec, requestedAtMs } = instance;
-      return { ...about(instance), state, providerId, pricePerHour: spec.pricePerHour, requestedAtMs };
+      const node = view.cluster.nodes.get(instance.id);
+      const keepsResultsUntilMs =
+        node && keepsResults(node, ports.host.clock.now()) ? node.keepsResultsUntilMs : undefined;
+      return {
+        ...about(instance),
+        state,
+        providerId,
+        pricePerHour: spec.pricePerHour,
+        requestedAtMs,
+        keepsResultsUntilMs,
+      };
     }),
     demand: demandOf(sources),
     decisions: [...writer.fleet.decisions],

@@ -31,6 +31,13 @@ function remaining({ attempts, holders, bundles, reservations }: NodeDetail): st
   ].join(' and ');
 }
 
+function noteKeptResults({ name, keepsResultsUntilMs = 0 }: NodeDetail): void {
+  if (keepsResultsUntilMs > Date.now())
+    note(
+      `${name} keeps the only copy of some results on its disk, until ${new Date(keepsResultsUntilMs).toISOString()}`,
+    );
+}
+
 /** Returns only when it is safe to switch the machine off: it is empty, and nothing more can be placed on it. */
 async function waitUntilEmpty(client: BerthClient, name: string): Promise<void> {
   let told = '';
@@ -41,10 +48,17 @@ async function waitUntilEmpty(client: BerthClient, name: string): Promise<void> 
     const left = remaining(node);
     if (!left && node.state === 'DEAD')
       note(`${name} is dead; it will still be draining if its worker returns`);
-    if (!left) return;
+    if (!left) return noteKeptResults(node);
     const deadline =
       node.drain.deadlineAtMs === undefined ? '' : `; the deadline is ${formatDeadline(node.drain)}`;
-    const news = node.lost ? `${left}; ${formatLost(node.lost)}` : left;
+    const storing = node.holders.filter(({ released }) => released).length;
+    const news = [
+      left,
+      storing && `${storing} still storing output or results`,
+      node.lost && formatLost(node.lost),
+    ]
+      .filter(Boolean)
+      .join('; ');
     if (news !== told) note(`${name} still holds ${news}${deadline}`);
     told = news;
   }

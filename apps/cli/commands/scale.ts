@@ -41,6 +41,7 @@ async function show({ costPerHour, types, instances, demand, decisions }: ScaleS
       STATE: (instance) => instance.state,
       'PROVIDER ID': (instance) => instance.providerId,
       REQUESTED: (instance) => new Date(instance.requestedAtMs).toISOString(),
+      'KEEPS RESULTS UNTIL': ({ keepsResultsUntilMs: untilMs }) => untilMs && new Date(untilMs).toISOString(),
     },
   );
   await section('Demand', demand?.work ?? [], {

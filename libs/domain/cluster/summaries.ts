@@ -89,6 +89,7 @@ export function summarizeNode(cluster: Cluster, node: Node, isShown: IsShown = (
     drain: drain && { reason: drain.reason, deadlineAtMs: drain.deadlineAtMs, graceMs: drain.graceMs },
     pause,
     withheldBytes,
+    keepsResultsUntilMs: node.keepsResultsUntilMs,
     quarantines: quarantines.length > 0 ? quarantines.map((it) => shownPartOf(it, isShown)) : undefined,
   };
 }
