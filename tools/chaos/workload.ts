@@ -173,6 +173,6 @@ export class Workload {
     const key = request.headers['idempotency-key'];
     const reply = JSON.parse(text) as Reply;
     if (key && reply.ok) this.positions.set(key, reply.position);
-    return { status: response.status, text: () => Promise.resolve(text) };
+    return new Response(text, { status: response.status });
   };
 }

@@ -20,7 +20,7 @@ export function tellGaps(gaps: readonly OutputGap[], limit: number): string[] {
     const cut = `bytes ${offset} to ${offset + bytes - 1} (${formatBytes(bytes)})`;
     return `Task ${task}, attempt ${number}: ${cut} of its ${STREAMS[stream]} are not stored.`;
   });
-  const more = gaps.length > limit ? `${counted(gaps.length - limit, 'more gap')} left out. ` : '';
+  const more = gaps.length > limit ? 'More gaps are left out. ' : '';
   return [
     ...shown,
     `${more}Past the setting BERTH_OUTPUT_LIMIT of gcs, only a stream's start and end are stored.`,

@@ -2,7 +2,7 @@ import { BerthError, type LedgerEntry, type NodeView, type Request, type Result 
 import { allocate } from '#domain/devices/allocator';
 import { Follower, type GcsLink, type LedgerListener, type LedgerProgress } from '#runtime';
 import { Autoscaler, type Provider } from '../../../apps/autoscaler/core/index.js';
-import { Gcs, type GcsSettings } from '../../../apps/gcs/core/index.js';
+import { Gcs, type CoreOperation, type GcsSettings } from '../../../apps/gcs/core/index.js';
 import { Scheduler } from '../../../apps/scheduler/core/index.js';
 import { Gateway } from '../../../apps/worker-gateway/core/index.js';
 import { Requests, Subject, type Responder } from '../world/bus.js';
@@ -38,7 +38,7 @@ export class Services {
     watch: (handle: Responder['handle']) => Responder['handle'],
     settings?: Partial<GcsSettings>,
   ): Gcs {
-    const handle = watch((name, request) => gcs.handle(name, request));
+    const handle = watch((name, request) => gcs.handle(name as CoreOperation, request));
     const gcs: Gcs = new Gcs({
       host: process.host,
       settings: { ...GCS_SETTINGS, ...settings },
@@ -73,6 +73,7 @@ export class Services {
     const gateway = new Gateway({
       ...this.portsOf(process, 'worker-gateway'),
       settings: GATEWAY_SETTINGS,
+      bytes: (name) => Promise.reject(new BerthError('invalid', `${name} is not simulated in a gateway`)),
       publishView: (view) => {
         this.latestViews.set(view.node, view);
         this.views.publish(process, view);

@@ -113,6 +113,6 @@ it('tells which bytes the limit has cut', () => {
   expect(tellGaps([], 1)).toEqual([]);
   expect(tellGaps([gap, gap], 1)).toEqual([
     'Task 2, attempt 1: bytes 1024 to 3071 (2Ki) of its standard error are not stored.',
-    expect.stringMatching(/^1 more gap .*BERTH_OUTPUT_LIMIT/),
+    expect.stringMatching(/^More gaps .*BERTH_OUTPUT_LIMIT/),
   ]);
 });
