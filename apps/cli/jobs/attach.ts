@@ -4,7 +4,7 @@ import type { JobDetail, JobInput } from '#contracts';
 import { EXIT, onFailedWrite, report } from '../output/errors.js';
 import { note } from '../output/print.js';
 import { canRedraw, Screen } from '../output/screen.js';
-import { holdTerminal } from '../tunnels/terminal.js';
+import { holdTerminal, type HeldTerminal } from '../tunnels/terminal.js';
 import { reportResults } from '../workdir/report-results.js';
 import { AttemptFeed } from './attempt-feed.js';
 import { Allowance } from './backlog.js';
@@ -40,6 +40,7 @@ export class AttachedRun {
   private submitted?: Promise<string>;
   private id?: string;
   private sender?: InputSender;
+  private terminal?: HeldTerminal;
   private interrupted?: { signal: string; atMs: number };
   private isCancelled = false;
   private hasLeftOutput = false;
@@ -62,12 +63,11 @@ export class AttachedRun {
       this.screen.abandon();
       return process[stream].isTTY ? this.leaveRunning() : this.cancel();
     });
-    let terminal: { release(): void } | undefined;
     let ended: JobDetail;
     try {
       const stdin = this.options.input !== undefined;
       this.id = await (this.submitted = submit(this.client, { ...this.job, attached: true, stdin }));
-      if (this.job.pty) terminal = holdTerminal(this.client, this.id);
+      if (this.job.pty) this.terminal = holdTerminal(this.client, this.id);
       this.sendInput(this.id);
       ended = await this.follow(this.id);
       for (const line of this.verdictOn(ended)) note(line);
@@ -80,7 +80,7 @@ export class AttachedRun {
       this.leaving.abort();
       this.sender?.stop();
       await this.screen.close();
-      terminal?.release();
+      this.terminal?.release();
       process.off('SIGINT', this.interrupt).off('SIGTERM', this.interrupt).off('SIGHUP', this.hangUp);
     }
     if (this.interrupted && (ended.state === 'CANCELLED' || this.hasLeftOutput))
@@ -120,7 +120,10 @@ export class AttachedRun {
     };
     const printer = new OutputPrinter(screen, style, allowance);
 
-    const pages = this.untilUnwanted(id, client.logPages(id, { follow: true, hold: true, signal }));
+    const reading = { follow: true, hold: true, signal };
+    // What the user has asked not to see is not missing.
+    const shown = this.terminal?.output.pages(reading, (bytes) => (printer.receivedBytes += bytes));
+    const pages = this.untilUnwanted(id, shown ?? client.logPages(id, reading));
     const watching = watch(client, id, screen, signal).then(async (job) => {
       await feed.catchUp();
       return job;

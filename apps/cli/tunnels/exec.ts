@@ -7,7 +7,8 @@ import { BerthError, formatBytes, type JobDetail } from '#contracts';
 import { CANNOT_EXECUTE, NOT_FOUND, signalExitCode } from '../jobs/outcome.js';
 import { MOMENT_MS, whyWaiting } from '../jobs/watch.js';
 import { EXIT, onFailedWrite, report } from '../output/errors.js';
-import { note, write } from '../output/print.js';
+import { note } from '../output/print.js';
+import { Screen } from '../output/screen.js';
 import { InputWindow } from './input-window.js';
 import { CTRL_D, Keyboard, sendSizes, terminalSize } from './keyboard.js';
 import { isLost, openTunnel, reopenAfterMs, type Tunnel } from './tunnel.js';
@@ -57,6 +58,7 @@ async function connect(client: BerthClient, { job, task }: ExecRequest): Promise
 /** One command, from its start frame on. It is never started again: a second run could do harm. */
 class RemoteCommand {
   private readonly input = new InputWindow(process.stdin);
+  private readonly screen = new Screen();
   private keyboard?: Keyboard;
   private interruptsAtMs: number[] = [];
   private isLeaving = false;
@@ -71,7 +73,7 @@ class RemoteCommand {
     this.input.sendTo(this.relay);
     this.readInput();
     if (this.request.pty) sendSizes(this.relay);
-    process.on('SIGHUP', (signal) => this.leave(signalExitCode(signal)));
+    process.on('SIGHUP', this.hangUp);
     for (const signal of FORWARDED_SIGNALS) process.on(signal, this.forward);
     onFailedWrite(() => this.tunnel.close());
     try {
@@ -82,6 +84,7 @@ class RemoteCommand {
       if (!isLost(error)) throw error;
       throw new BerthError(error.code, `lost the command, whose output may be incomplete: ${error.message}`);
     } finally {
+      await this.screen.close();
       this.keyboard?.release();
       if (this.request.stdin) process.stdin.destroy();
       await this.tunnel.close();
@@ -107,8 +110,8 @@ class RemoteCommand {
 
   private async printOutput(): Promise<number> {
     for await (const { kind, body } of readFrames(this.relay)) {
-      if (kind === RELAY.stdout) await write(process.stdout, body);
-      else if (kind === RELAY.stderr) await write(process.stderr, body);
+      if (kind === RELAY.stdout) await this.screen.write('stdout', [body]);
+      else if (kind === RELAY.stderr) await this.screen.write('stderr', [body]);
       else if (kind === RELAY.taken) this.input.taken(Number(body.toString()));
       else if (kind === RELAY.exit) return exitCodeOf(Number(body.toString()));
       else if (kind === RELAY.failed) return this.explainFailure(body.toString());
@@ -141,6 +144,13 @@ class RemoteCommand {
     this.keyboard?.abandon();
     note('hung up the command');
     this.leave(EXIT.failure);
+  };
+
+  /** Dies of the signal, as Node crashes if it exits in the ordinary way from a terminal that has hung up. */
+  private readonly hangUp = (): void => {
+    this.isLeaving = true;
+    this.keyboard?.abandon();
+    void this.tunnel.close().then(() => process.off('SIGHUP', this.hangUp).kill(process.pid, 'SIGHUP'));
   };
 
   private leave(exitCode: number): void {

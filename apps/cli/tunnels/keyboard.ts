@@ -54,7 +54,7 @@ export class EscapeFilter {
 export interface KeyboardListener {
   keys(keys: Buffer): void;
   /** What to type for the end of input that is not a terminal. */
-  end(keys: Buffer): void;
+  end?(keys: Buffer): void;
   escape(): void;
   error(error: Error): void;
 }
@@ -109,7 +109,7 @@ export class Keyboard {
   /** A terminal ends when its window closes or its connection drops, and that must not log the task's shell out. */
   private readonly finish = (): void => {
     // In the middle of a line, the first only hands over that line.
-    if (!process.stdin.isTTY) this.listener.end(Buffer.from(CTRL_D.repeat(this.isLineOpen ? 2 : 1)));
+    if (!process.stdin.isTTY) this.listener.end?.(Buffer.from(CTRL_D.repeat(this.isLineOpen ? 2 : 1)));
   };
 
   private readonly fail = (error: Error): void => {

@@ -27,10 +27,11 @@ export async function reattach(client: BerthClient, id: string): Promise<number>
       'no-terminal',
       `${id} was not run with --pty; "berth logs --follow ${id}" shows its output, and "berth exec ${id} -- bash" opens a shell beside it`,
     );
-  const terminal = hasEnded(known) ? undefined : holdTerminal(client, id, { passesEnd: false });
+  const terminal = hasEnded(known) ? undefined : holdTerminal(client, id);
   async function* pages(): AsyncGenerator<LogPage> {
     let isOld = true;
-    for await (const page of client.logPages(id, { ...RECENT, follow: true })) {
+    const options = { ...RECENT, follow: true };
+    for await (const page of terminal?.output.pages(options) ?? client.logPages(id, options)) {
       if (isOld) for (const chunk of page.chunks) chunk.data = withoutQueries(chunk.data);
       isOld = false;
       yield page;

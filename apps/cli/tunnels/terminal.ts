@@ -3,13 +3,13 @@ import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BerthClient } from '#client';
 import { fields, frame, readFrames, RELAY } from '#client/node';
-import { BerthError } from '#contracts';
-import { signalExitCode } from '../jobs/outcome.js';
+import { BerthError, type JobSummary } from '#contracts';
 import { EXIT, report } from '../output/errors.js';
 import { note } from '../output/print.js';
 import { InputWindow } from './input-window.js';
 import { Keyboard, sendSizes, terminalSize } from './keyboard.js';
-import { isLost, openTunnel, reopenAfterMs, type Tunnel } from './tunnel.js';
+import { TerminalOutput } from './terminal-output.js';
+import { isLost, openTunnel, reopenAfterMs, type OpenOptions, type Tunnel } from './tunnel.js';
 
 export { terminalSize };
 
@@ -24,12 +24,9 @@ const QUIET_FAILURES = 3;
 /** Node restores the terminal by itself only for SIGINT and SIGTERM. */
 const FATAL_SIGNALS = ['SIGHUP', 'SIGQUIT', 'SIGUSR2', 'SIGALRM'] as const;
 
-function exitFor(signal: string): void {
-  process.exit(signalExitCode(signal));
-}
-
 /** Sends our keys and our size to the terminal of whichever attempt of a job runs. */
-class HeldTerminal {
+export class HeldTerminal {
+  readonly output: TerminalOutput;
   private readonly name = randomUUID();
   private readonly input = new InputWindow(process.stdin);
   private readonly released = new AbortController();
@@ -42,34 +39,38 @@ class HeldTerminal {
   constructor(
     private readonly client: BerthClient,
     private readonly job: string,
-    passesEnd: boolean,
   ) {
+    this.output = new TerminalOutput(client, job);
     this.keyboard = new Keyboard({
       keys: (keys) => this.type(keys),
-      end: (keys) => passesEnd && this.input.add(keys),
       escape: () => void this.leave(),
       error: (error) => this.fail(error),
     });
-    for (const signal of FATAL_SIGNALS) process.on(signal, exitFor);
+    for (const signal of FATAL_SIGNALS) process.on(signal, this.die);
     this.follow().catch((error: unknown) => this.fail(error));
   }
 
   release(): void {
     this.released.abort();
     this.keyboard.release();
-    for (const signal of FATAL_SIGNALS) process.off(signal, exitFor);
+    for (const signal of FATAL_SIGNALS) process.off(signal, this.die);
     void this.tunnel?.close();
   }
 
   private type(keys: Buffer): void {
-    if (!this.relay && process.stdin.isTTY && keys.includes(CTRL_C))
-      this.interruptedAtMs ??= performance.now();
     this.input.add(keys);
+    if (!process.stdin.isTTY || !keys.includes(CTRL_C)) return;
+    if (!this.relay) this.interruptedAtMs ??= performance.now();
+    if (process.stdout.isTTY) this.output.interrupt();
   }
 
   private async follow(): Promise<void> {
     const { signal } = this.released;
-    const options = { signal, retryForMs: Infinity, onWait: () => this.interruptIfAsked() };
+    const options: OpenOptions = {
+      signal,
+      retryForMs: Infinity,
+      onWait: (_, job) => this.interruptIfAsked(job),
+    };
     for (let failures = 0; ; failures++) {
       const tunnel = await openTunnel(this.client, { job: this.job, kind: 'terminal' }, options);
       this.tunnel = tunnel;
@@ -105,8 +106,9 @@ class HeldTerminal {
     }
   }
 
-  /** With no task to take it, Ctrl-C does what it does without a terminal. */
-  private interruptIfAsked(): void {
+  /** With no task to take it, Ctrl-C does what it does without a terminal. One that is out of contact may come back. */
+  private interruptIfAsked({ lost }: JobSummary): void {
+    if (lost) this.interruptedAtMs = undefined;
     if (this.interruptedAtMs === undefined || performance.now() - this.interruptedAtMs < START_NEWS_MS)
       return;
     this.release();
@@ -123,6 +125,13 @@ class HeldTerminal {
     process.exit(EXIT.failure);
   }
 
+  /** Of the signal itself, as Node crashes if it exits in the ordinary way from a terminal that has hung up. */
+  private readonly die = (signal: NodeJS.Signals): void => {
+    this.keyboard.abandon();
+    this.release();
+    process.kill(process.pid, signal);
+  };
+
   private fail(error: unknown): void {
     if (this.released.signal.aborted) return;
     if (error instanceof BerthError && error.code === 'job-ended') return this.release();
@@ -132,14 +141,7 @@ class HeldTerminal {
   }
 }
 
-/**
- * Makes our terminal the job's, until `release`. It exits the process on the escape, and if the cluster refuses it.
- * `passesEnd` is whether the end of piped input is typed as Ctrl-D.
- */
-export function holdTerminal(
-  client: BerthClient,
-  job: string,
-  { passesEnd = true } = {},
-): { release(): void } {
-  return new HeldTerminal(client, job, passesEnd);
+/** Makes our terminal the job's, until `release`. It exits the process on the escape, and if the cluster refuses it. */
+export function holdTerminal(client: BerthClient, job: string): HeldTerminal {
+  return new HeldTerminal(client, job);
 }
