@@ -5,6 +5,7 @@ import {
   giveUp,
   hasEnded,
   nextStep,
+  nodeFactsOf,
   reconcileListing,
   restoreFleet,
   snapshotFleet,
@@ -29,6 +30,23 @@ const lost = { state: 'DEAD', holdsWork: true };
 const drained = (reason, holdsWork = false) => ({ state: 'DRAINING', drain: { reason }, holdsWork });
 const IDLE = ['draining', { cause: 'idle', reason: 'idle' }];
 const NOTICE = ['draining', { cause: 'notice', reason: 'notice', deadlineAtMs: 2e6 }];
+
+it('ends no machine that has the only copy of some results, alive or dead, until their time is over', () => {
+  const { pool, instance, happen, step } = requested();
+  const next = () => step(nodeFactsOf(pool.cluster, instance, false, pool.nowMs));
+  pool.boot(instance);
+  const [attempt] = pool.start(pool.submit(), instance.id);
+  pool.release(attempt);
+  pool.drain(instance.id, { reason: 'preemption', deadline: '1h' });
+  happen(...NOTICE);
+  expect(next()).toBe('wait');
+  pool.end(attempt, { exitCode: 0, results: { kept: { path: '/kept', forMs: 1000, cause: 'too large' } } });
+  expect(next()).toBe('wait');
+  pool.cutOff(instance.id);
+  expect(next()).toBe('inquire');
+  pool.wait(1000);
+  expect(next()).toBe('dismiss');
+});
 
 describe('the next step', () => {
   it.each([

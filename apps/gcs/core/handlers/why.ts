@@ -18,6 +18,7 @@ import { liveJob } from './jobs.js';
 import { first } from '../paging.js';
 
 const SHOWN_ATTEMPTS = 10;
+const SHOWN_GAPS = 5;
 /** How far back the attempts whose output or results were not stored are looked for. */
 const SEARCHED_ATTEMPTS = 1000;
 const PROSPECTS = {
@@ -53,7 +54,7 @@ async function explainJob(call: Call, job: JobSummary, live: string[]): Promise<
   const details = [
     ...ended.slice(0, SHOWN_ATTEMPTS).reverse().map(tellEnded),
     ...live,
-    ...tellGaps(gaps, SHOWN_ATTEMPTS),
+    ...tellGaps(gaps, SHOWN_GAPS),
     ...unstored.slice(0, SHOWN_ATTEMPTS).reverse(),
     ...tellDelivery(job),
   ];
