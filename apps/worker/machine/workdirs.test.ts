@@ -223,6 +223,21 @@ describe('collecting', () => {
     expect(await namesIn(await (await run(ship(SHIPPED), script, { collect })).collect())).toEqual(names);
   });
 
+  it('takes a name with brackets for itself too', async () => {
+    const names = ['a (1).png', 'b[0]'];
+    const { collect } = await run(ship(), `touch '${names.join("' '")}' other`, { collect: names });
+    expect(await namesIn(await collect())).toEqual(names);
+  });
+
+  it('carries many small files among large ones', async () => {
+    const [workdir, describeAll] = [ship(), 'find . -type f | sort | xargs cksum'];
+    const script = 'mkdir 2x; for n in $(seq 70); do seq $n > $n; seq $n > 2x/$n; done; seq 99999 > 3x';
+    const first = await run(workdir, `${script}; ${describeAll}`);
+    const { stored } = await first.collect();
+    expect(stored.files).toBe(141);
+    expect((await run(workdir, describeAll, { results: stored.digest })).output).toBe(first.output);
+  });
+
   it('deletes the folder of a job that collects nothing', async () => {
     const { attempt, collect } = await run(ship(), 'echo > x', { collect: [] });
     expect(collect()).toBeUndefined();

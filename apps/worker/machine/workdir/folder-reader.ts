@@ -20,7 +20,7 @@ function unreadable(path: string, error: unknown): Error {
 }
 
 /**
- * Reads a task's folder, one call at a time, and nothing outside it.
+ * Reads a task's folder, and nothing outside it. Calls may overlap only within the folder of the last that finished.
  *
  * The worker may be root, and the folder's owner may have other tasks that swap a folder for a link after any check. So
  * each step of a path is opened on its own, without following links, from the descriptor of the step before. Node lacks

@@ -14,7 +14,11 @@ function compile(glob: string): RegExp[] {
   if (trimmed === '' || trimmed === '.') return [/^/];
   const anchored = trimmed.includes('/') ? trimmed.replace(/^(\.?\/)+/, '') : `**/${trimmed}`;
   const options = { dot: true, nonegate: true, posix: true, flags: 's' };
-  return [anchored, `${anchored}/**`].map((pattern) => picomatch.makeRe(pattern, options));
+  // A name such as `plot (1).png` also stands for itself.
+  const literal = anchored.replace(/[()[\]{}|+@!]/g, '\\$&');
+  return [...new Set([anchored, literal])]
+    .flatMap((pattern) => [pattern, `${pattern}/**`])
+    .map((pattern) => picomatch.makeRe(pattern, options));
 }
 
 /** Which paths a job's `collect` globs ask for. */

@@ -4,6 +4,7 @@ import { chmod, lchown, link, lstat, lutimes, mkdir, open, rm, symlink } from 'n
 import { bytesOfPath, parentOf, readArchive, spellPath, type ArchiveEntry } from '#client/node';
 import { formatBytes, LIMITS } from '#contracts';
 import type { Shipped, ShippedEntry } from './records.js';
+import { allSettled, fitsBatch, inMemory, isSmall, type FileEntry } from './small-files.js';
 
 interface Owner {
   uid: number;
@@ -24,6 +25,7 @@ const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoExc
 class FolderWriter {
   /** The last folder that passed that check. */
   private checked = '';
+  private readonly batch: FileEntry[] = [];
   private readonly folderTimesMs = new Map<string, number>();
 
   constructor(
@@ -34,8 +36,10 @@ class FolderWriter {
   /** Notes in `made` what it makes. A later entry replaces an earlier one. */
   async write(entry: ArchiveEntry, made: Shipped): Promise<void> {
     const { path } = entry;
+    if (!fitsBatch(this.batch, entry)) await this.flush(made);
     await this.enter(parentOf(path), made);
     if (entry.kind === 'deleted') await this.remove(path);
+    else if (entry.kind === 'file' && isSmall(entry)) this.batch.push(await inMemory(entry));
     else if (entry.kind === 'file') made.set(path, await this.writeFile(entry));
     else if (entry.kind === 'link') made.set(path, await this.writeLink(entry));
     else if (entry.kind === 'hard-link') made.set(path, await this.writeHardLink(entry, made));
@@ -43,6 +47,13 @@ class FolderWriter {
       made.set(path, await this.writeFolder(path, folderMode(entry.mode)));
       this.folderTimesMs.set(path, entry.mtimeMs);
     }
+  }
+
+  /** Writes the small files that wait. */
+  async flush(made: Shipped): Promise<void> {
+    await allSettled(
+      this.batch.splice(0).map(async (file) => made.set(file.path, await this.writeFile(file))),
+    );
   }
 
   /** Comes last, since making a file dates its folder. */
@@ -75,7 +86,7 @@ class FolderWriter {
     return { kind: 'folder', mode };
   }
 
-  private async writeFile({ path, mode, mtimeMs, sizeBytes, content }: Entry<'file'>): Promise<ShippedEntry> {
+  private async writeFile({ path, mode, mtimeMs, sizeBytes, content }: FileEntry): Promise<ShippedEntry> {
     const file = await this.replace(path, (at) => open(at, 'wx'));
     try {
       const hash = createHash('sha256');
@@ -149,10 +160,12 @@ export async function unpack(
       throw new Error(`it has more than ${LIMITS.workdirEntries} files`);
     await writer.write(entry, shipped);
   }
+  await writer.flush(shipped);
   const overlaid: Shipped = new Map();
   if (archives.results !== undefined)
     for await (const entry of readArchive(createReadStream(archives.results, { signal })))
       await writer.write(entry, overlaid);
+  await writer.flush(overlaid);
   await writer.dateFolders();
 
   // The top goes last: until then no task can reach in and swap a folder for a link.

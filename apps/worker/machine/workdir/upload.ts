@@ -2,8 +2,24 @@ import { createHash } from 'node:crypto';
 import { constants } from 'node:zlib';
 import { inPieces, spellPath, writeArchive, type ArchiveEntry } from '#client/node';
 import { formatBytes, LIMITS, type ByteCall, type Results, type WorkerByteName } from '#contracts';
+import { allSettled, fitsBatch, inMemory, isSmall, type FileEntry } from './small-files.js';
 
 const PARTS_IN_FLIGHT = 4;
+
+/** The first goes alone, and so opens the folder for the others. */
+async function readBatch([first, ...others]: FileEntry[]): Promise<FileEntry[]> {
+  return first ? [await inMemory(first), ...(await allSettled(others.map(inMemory)))] : [];
+}
+
+async function* readAhead(changes: ArchiveEntry[]): AsyncGenerator<ArchiveEntry> {
+  const batch: FileEntry[] = [];
+  for (const entry of changes) {
+    if (!fitsBatch(batch, entry)) yield* await readBatch(batch.splice(0));
+    if (entry.kind === 'file' && isSmall(entry)) batch.push(entry);
+    else yield entry;
+  }
+  yield* await readBatch(batch);
+}
 
 /** Of the names at the top of the folder, where a virtual environment or a cache shows as one. */
 function largestOf(changes: ArchiveEntry[]): string {
@@ -35,7 +51,10 @@ export async function uploadResults(
   const inFlight: Promise<unknown>[] = [];
   let [part, totalBytes] = [0, 0];
   // Weights and other dense data gain nothing from a slower level.
-  for await (const body of inPieces(writeArchive(changes, constants.Z_BEST_SPEED), LIMITS.blobBytes)) {
+  for await (const body of inPieces(
+    writeArchive(readAhead(changes), constants.Z_BEST_SPEED),
+    LIMITS.blobBytes,
+  )) {
     hash.update(body);
     totalBytes += body.length;
     const put = bytes('results.put', { attempt, part: part++ }, { body, signal });
