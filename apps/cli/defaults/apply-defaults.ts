@@ -62,10 +62,15 @@ const subjectOf = (entry: string): string => /^[^\s=!]*/.exec(entry)?.[0] ?? ent
 const termsOf = (selector: RunFlags['selector'] = []): string[] =>
   selectorInput.safeParse(selector).data?.map(formatSelectorTerm) ?? [selector].flat();
 
+function omit(flags: RunFlags, names: string[]): RunFlags {
+  return Object.fromEntries(Object.entries(flags).filter(([name]) => !names.includes(name)));
+}
+
 function without(defaults: RunFlags, rules: Rule[], flags: RunFlags): RunFlags {
-  const kept = { ...defaults };
-  for (const [name, applies] of rules) if (applies(flags, defaults)) delete kept[name];
-  return kept;
+  return omit(
+    defaults,
+    rules.filter(([, applies]) => applies(flags, defaults)).map(([name]) => name),
+  );
 }
 
 /** The entries of a default that those typed say nothing about. */
@@ -161,8 +166,7 @@ export async function applyDefaults(command: Command, path: string): Promise<voi
   const flags = within(path, () => {
     const { flags: all, keys } = readDefaults(command, text);
     check(all, keys);
-    const file = Object.entries(all).filter(([name]) => !unset.includes(name));
-    return combine(Object.fromEntries(file), typed, dirname(path));
+    return combine(omit(all, unset), typed, dirname(path));
   });
   for (const [name, value] of Object.entries(flags))
     if (value !== undefined || name in typed)

@@ -1,7 +1,7 @@
 import { constants, existsSync, readFileSync, statSync } from 'node:fs';
 import { access, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { join } from 'node:path';
+import { isAbsolute, join } from 'node:path';
 import getPort from 'get-port';
 import { SEARCH_PATHS } from '#client';
 import { type ByteCall, LIMITS, type WorkerByteName } from '#contracts';
@@ -53,6 +53,7 @@ export async function fetchExported(
 }
 
 async function canWriteTo(folder: string, user: TaskUser | undefined): Promise<boolean> {
+  if (!isAbsolute(folder)) return false;
   try {
     const { uid, gid, mode } = await stat(`${folder}/`);
     if (!user) return await access(folder, constants.W_OK).then(() => true);
@@ -64,12 +65,12 @@ async function canWriteTo(folder: string, user: TaskUser | undefined): Promise<b
 }
 
 async function usableHere(exported: Variables, user: TaskUser | undefined): Promise<Variables> {
-  const usable = Object.fromEntries(Object.entries(exported).filter(([name]) => !MACHINE_BOUND.test(name)));
-  for (const name of WRITTEN_FOLDERS) {
-    const folder = usable[name];
-    if (!folder?.startsWith('/') || !(await canWriteTo(folder, user))) delete usable[name];
+  const usable: [string, string][] = [];
+  for (const [name, value] of Object.entries(exported)) {
+    if (MACHINE_BOUND.test(name)) continue;
+    if (!WRITTEN_FOLDERS.includes(name) || (await canWriteTo(value, user))) usable.push([name, value]);
   }
-  return usable;
+  return Object.fromEntries(usable);
 }
 
 /** The submitter's variables over the node's, except that search paths are joined. */
@@ -138,9 +139,11 @@ export class TaskEnvironment {
   }
 
   private async defaults({ defaultEnv, command }: Launch, chosen: Variables): Promise<Variables> {
-    const defaults = { ...defaultEnv };
-    if ('OMP_NUM_THREADS' in chosen || command.some((word) => word.includes('OMP_NUM_THREADS=')))
-      for (const name of OPENMP_FOLLOWERS) delete defaults[name];
+    const setsOpenMp =
+      'OMP_NUM_THREADS' in chosen || command.some((word) => word.includes('OMP_NUM_THREADS='));
+    const defaults = Object.fromEntries(
+      Object.entries(defaultEnv ?? {}).filter(([name]) => !(setsOpenMp && OPENMP_FOLLOWERS.includes(name))),
+    );
     // Left to itself, every torchrun on a node listens on port 29500.
     if ('PET_NPROC_PER_NODE' in defaults) defaults.PET_MASTER_PORT = String(await getPort());
     return defaults;
