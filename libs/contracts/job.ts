@@ -87,6 +87,12 @@ export const lease = durationMs.refine(
   `must be from ${formatDuration(LIMITS.shortestLeaseMs)} to ${formatDuration(LIMITS.longestLeaseMs)}`,
 );
 
+/** One that can never match would cost a long job its results. */
+const collectGlob = text(4096).refine(
+  (glob) => !/^!?([/~]|$)|(^!?|\/)\.\.(\/|$)/.test(glob),
+  'must be a path inside the shipped folder, from its top',
+);
+
 export const jobFields = z.strictObject({
   command: z
     .array(argument, 'expected a list of arguments; to run a line through a shell, use "shell"')
@@ -101,7 +107,7 @@ export const jobFields = z.strictObject({
   workdir: sha256.optional(),
   toolchain: dictionary(variableName, argument).optional(),
   environment: sha256.optional(),
-  collect: z.union([z.literal(false), z.array(text(4096).min(1)).max(LIMITS.entries)]).optional(),
+  collect: z.union([z.literal(false), z.array(collectGlob).max(LIMITS.entries)]).optional(),
   output: outputPattern.optional(),
   attached: z.boolean().optional(),
   stdin: z.boolean().optional(),

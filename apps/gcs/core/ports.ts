@@ -1,14 +1,6 @@
-import type { AdviceName, Input, LedgerEntry, LedgerEvent, OutputStream, Result } from '#contracts';
+import type { AdviceName, Input, LedgerEntry, LedgerEvent, Result } from '#contracts';
+import type { OutputGap } from '#domain/cluster';
 import type { EventStore, Head, Host } from '#runtime';
-
-/** What the limit on stored output has cut from one stream. */
-export interface OutputGap {
-  task: number;
-  number: number;
-  stream: OutputStream;
-  offset: number;
-  bytes: number;
-}
 
 /** What is known of the stored bytes, which themselves never come here. */
 export interface StoredIndex {

@@ -1,4 +1,5 @@
-import type { OutputGap, StoredIndex } from '../core/index.js';
+import type { OutputGap } from '#domain/cluster';
+import type { StoredIndex } from '../core/index.js';
 import type { Sql } from './blob-store.js';
 import { hasFile } from './file-store.js';
 
