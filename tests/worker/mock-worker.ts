@@ -1,5 +1,5 @@
 // Plays the worker to a real keeper, with an encoder that shares no code with the real one.
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import { connect, type Socket } from 'node:net';
@@ -25,7 +25,7 @@ export let dir: string;
 let cleanups: (() => unknown)[];
 
 /** Gives each test of the file a folder, and ends the keepers that it started. */
-export function useKeepers() {
+export function useKeepers(): void {
   beforeEach(() => {
     dir = fs.mkdtempSync(join(tmpdir(), 'berth-keeper-'));
     fs.chmodSync(dir, 0o755);
@@ -37,20 +37,21 @@ export function useKeepers() {
   });
 }
 
-export const at = (name: string) => join(dir, name);
-export const sh = (line: string) => ['sh', '-c', line];
-export const gate = (name: string) => `until [ -e ${at(name)} ]; do sleep 0.02; done`;
-export const openGate = (name: string) => fs.writeFileSync(at(name), '');
-export const isRunning = (pid: unknown) => fs.existsSync(`/proc/${Number(pid)}`);
-export const storedResult = (attempt: string) => JSON.parse(fs.readFileSync(at(`${attempt}.end`), 'utf8'));
+export const at = (name: string): string => join(dir, name);
+export const sh = (line: string): string[] => ['sh', '-c', line];
+export const gate = (name: string): string => `until [ -e ${at(name)} ]; do sleep 0.02; done`;
+export const openGate = (name: string): void => fs.writeFileSync(at(name), '');
+export const isRunning = (pid: unknown): boolean => fs.existsSync(`/proc/${Number(pid)}`);
+export const storedResult = (attempt: string): unknown =>
+  JSON.parse(fs.readFileSync(at(`${attempt}.end`), 'utf8'));
 
-export function withLength(data: Buffer) {
+export function withLength(data: Buffer): Buffer {
   const length = Buffer.alloc(4);
   length.writeUInt32BE(data.length);
   return Buffer.concat([length, data]);
 }
 
-export function frame(fields: Fields) {
+export function frame(fields: Fields): Buffer {
   const texts = Object.entries(fields).flatMap(([name, value]) => [
     name,
     Array.isArray(value) ? value.map((item) => `${item}\0`).join('') : String(value),
@@ -58,14 +59,24 @@ export function frame(fields: Fields) {
   return withLength(Buffer.concat(texts.map((text) => withLength(Buffer.from(text)))));
 }
 
-export function segmentsOf(attempt: string) {
+export function segmentsOf(attempt: string): string[] {
   const names = fs
     .readdirSync(dir)
     .filter((name) => name.startsWith(`${attempt}.`) && name.endsWith('.segment'));
   return names.sort((one, other) => one.localeCompare(other, 'en', { numeric: true }));
 }
 
-function recordsIn(name: string) {
+export interface SpoolRecord {
+  stream?: number;
+  index: number;
+  offset: number;
+  atMs: number;
+  text: string;
+}
+
+type Printed = Record<'stdout' | 'stderr', string>;
+
+function recordsIn(name: string): SpoolRecord[] {
   const records = [];
   for (let rest = fs.readFileSync(at(name)); rest.length > HEADER_BYTES;) {
     const end = HEADER_BYTES + rest.readUInt32BE(1);
@@ -76,19 +87,18 @@ function recordsIn(name: string) {
   return records;
 }
 
-export type SpoolRecord = ReturnType<typeof recordsIn>[number];
-export const recordsOf = (attempt: string) => segmentsOf(attempt).flatMap(recordsIn);
+export const recordsOf = (attempt: string): SpoolRecord[] => segmentsOf(attempt).flatMap(recordsIn);
 
-export function textOf(records: SpoolRecord[]) {
-  const of = (stream: number) =>
+export function textOf(records: SpoolRecord[]): Printed {
+  const of = (stream: number): string =>
     records.flatMap((each) => (each.stream === stream ? each.text : [])).join('');
   return { stdout: of(1), stderr: of(2) };
 }
 
-export const spooled = (attempt: string) => textOf(recordsOf(attempt));
+export const spooled = (attempt: string): Printed => textOf(recordsOf(attempt));
 
 /** Takes the records of every complete segment, and releases it. */
-export function releaseSegments(attempt: string) {
+export function releaseSegments(attempt: string): SpoolRecord[] {
   return segmentsOf(attempt)
     .slice(0, -1)
     .flatMap((name) => {
@@ -110,29 +120,40 @@ export class Worker {
     this.closed = new Promise((resolve) => socket.on('close', resolve));
   }
 
-  send(fields: Fields) {
+  send(fields: Fields): this {
     this.socket.write(frame(fields));
     return this;
   }
 
-  hello(fields: Fields = {}) {
+  hello(fields: Fields = {}): this {
     return this.send({ kind: 'hello', version: VERSION, ...fields });
   }
 
-  run(attempt: string, command: string[], fields: Fields = {}) {
+  run(attempt: string, command: string[], fields: Fields = {}): this {
     const env = [`PATH=${process.env.PATH}`];
     return this.send({ kind: 'run', attempt, spoolPrefix: at(attempt), cwd: '/', command, env, ...fields });
   }
 
   /** Takes the first message of this kind. */
-  async next(kind: string) {
+  async next(kind: string): Promise<Message> {
     const message = await until(() => this.heard.find((each) => each.kind === kind));
     this.heard.splice(this.heard.indexOf(message), 1);
     return message;
   }
 }
 
-export function startKeeper(changes: Fields = {}, program = SOURCE) {
+interface StartedKeeper {
+  child: ChildProcess;
+  stderr: string;
+  worker: Worker;
+  exitCode: Promise<unknown>;
+  socketPath: string;
+  /** Gives the keeper's answer: the cause of a refusal, or else nothing. */
+  relay(kind: string, attempt?: string): Promise<string>;
+  reconnect(): Worker;
+}
+
+export function startKeeper(changes: Fields = {}, program = SOURCE): StartedKeeper {
   const settings = {
     ...{ folder: dir, lock: 'test', socketFolder: dir, unheardMs: 600_000 },
     ...{ chunkBytes: 65_536, segmentBytes: 2 ** 20, backlogBytes: 2 ** 25, ...changes },
@@ -141,14 +162,13 @@ export function startKeeper(changes: Fields = {}, program = SOURCE) {
   const child = spawn('perl', [join(program, 'main.pl'), ...args], {
     stdio: ['ignore', 'ignore', 'pipe', 'pipe', 'pipe'],
   });
-  const keeper = {
+  const keeper: StartedKeeper = {
     child,
     stderr: '',
     worker: new Worker(child.stdio[3] as Socket),
     exitCode: once(child, 'close').then(([code]) => code),
     socketPath: join(String(settings.socketFolder), `${child.pid}.sock`),
-    /** Gives the keeper's answer: the cause of a refusal, or else nothing. */
-    async relay(relay: string, attempt = 'a1') {
+    async relay(relay, attempt = 'a1') {
       const socket = connect(keeper.socketPath.replace(/sock$/, 'relay'));
       cleanups.push(() => socket.destroy());
       socket.write(frame({ kind: 'relay', attempt, relay }));
@@ -156,8 +176,8 @@ export function startKeeper(changes: Fields = {}, program = SOURCE) {
     },
     reconnect: () => new Worker(connect(keeper.socketPath)),
   };
-  child.stdio[4]!.on('error', () => undefined);
-  child.stderr!.on('data', (data) => (keeper.stderr += data));
+  child.stdio[4]?.on('error', () => undefined);
+  child.stderr?.on('data', (data) => (keeper.stderr += data));
   cleanups.push(() => {
     child.kill();
     return keeper.exitCode;
@@ -166,7 +186,11 @@ export function startKeeper(changes: Fields = {}, program = SOURCE) {
 }
 
 /** Its task has printed `up`, and goes on with the line. */
-export async function busyKeeper(line: string, fields: Fields = {}, settings: Fields = {}) {
+export async function busyKeeper(
+  line: string,
+  fields: Fields = {},
+  settings: Fields = {},
+): Promise<StartedKeeper & { leader: unknown }> {
   const keeper = startKeeper(settings);
   keeper.worker.hello().run('a1', sh(`echo up; ${line}`), fields);
   const { pid } = await keeper.worker.next('started');

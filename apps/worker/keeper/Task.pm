@@ -11,9 +11,8 @@ package Task;
 
 use strict;
 use warnings;
-use Child;
 use Deadlines;
-use Protocol;
+use Leader;
 use Streams;
 use System;
 use Tree;
@@ -25,7 +24,6 @@ my $POLL_MS = 50;
 my $FAREWELL_MS = 250;
 # How long the output of a killed task may still take.
 my $LAST_FLUSH_MS = 2000;
-my $FAILURE_BYTES = 64;
 
 sub new {
   my ($class, $request, $settings) = @_;
@@ -47,13 +45,7 @@ sub stopped_for { return $_[0]{stopped_for} }
 sub start {
   my ($self) = @_;
   my ($request, $streams, $owned) = @$self{qw(request streams owned)};
-  my @command = Protocol::items($request->{command});
-  # The keeper's own environment is the task's.
-  for my $change (Protocol::items($request->{env})) {
-    my ($name, $value) = split /=/, $change, 2;
-    if (defined $value) { $ENV{$name} = $value }
-    else { delete $ENV{$name} }
-  }
+  Leader::apply_environment($request);
   $self->{started_at_ms} = System::now_ms();
   my $lease_ends_at_ms = $request->{leaseEndsAtMs};
   return { step => 'lease', errno => 0 }
@@ -67,16 +59,8 @@ sub start {
     $files = OutputFiles->start($request) // return $self->fail('fork');
   }
 
-  my ($keeper, $sources) = ($$, $streams->sources);
-  my $pid = fork // return $self->fail('fork', $files);
-  if ($pid == 0) {
-    my $step = Child::become_task($request, $keeper, $request->{cgroup}) // $streams->take;
-    $step //= $files->await_opening if $files;
-    $step //= Child::run_program(\@command);
-    my $text = "$step " . ($! + 0);
-    POSIX::write($failure_end, $text, length $text);
-    POSIX::_exit(127);
-  }
+  my $sources = $streams->sources;
+  my $pid = Leader::start($request, $streams, $files, $failure_end) // return $self->fail('fork', $files);
   System::close_descriptors(pop @$owned);
   $streams->hand_over if $request->{stdin};
   my $exit = System::open_exit_descriptor($pid);
@@ -259,17 +243,10 @@ sub time_leftovers {
   return;
 }
 
-# exec closes the failure pipe. Otherwise the child writes the step that failed, and its errno.
 sub check_start {
   my ($self) = @_;
-  my $pipe = delete $self->{failure_pipe};
-  POSIX::read($pipe, my $text, $FAILURE_BYTES) or die "cannot learn whether the task started: $!\n";
-  if (length $text) {
-    my ($step, $errno) = split ' ', $text;
-    my @file = $step =~ /File\z/ ? (step => 'output', path => $self->{request}{$step}) : ();
-    @$self{qw(failure killing)} = ({ step => $step, errno => $errno, @file }, 1);
-    return;
-  }
+  $self->{failure} = Leader::failure_in(delete $self->{failure_pipe}, $self->{request});
+  return $self->{killing} = 1 if $self->{failure};
   $self->{started} = 1;
   System::kill_group_with_keeper($self->{tree}->leader) if !defined $self->{tree}->status;
   return;
