@@ -28,14 +28,16 @@ it('keeps every promise on the fixed seeds, and replays one exactly', { timeout:
 // The number is where to begin.
 it.each([
   ['no-drain-recheck', /is placed on node \S+, which is draining/, 1],
-  ['rescheduling-not-stored', /group \S+ is not whole/, 25],
-  ['pause-never-lifted', /node \S+ is idle and paused/, 1],
+  ['rescheduling-not-stored', /group \S+ is not whole/, 27],
+  ['pause-never-lifted', /node \S+ is idle and paused/, 5],
   ['reply-before-commit', /which is not committed/, 1],
-  ['no-fence', /repeated or out of order|is stale/, 1],
-  ['no-keeper-lease', SEEN_BY_TASKS, 1],
-  ['lease-not-awaited', SEEN_BY_TASKS, 38],
+  ['no-fence', /repeated or out of order|is stale/, 2],
+  ['no-keeper-lease', SEEN_BY_TASKS, 5],
+  ['lease-not-awaited', SEEN_BY_TASKS, 54],
   ['stale-renewal', SEEN_BY_TASKS, 11],
-  ['known-by-journal', SEEN_BY_TASKS, 1],
+  ['known-by-journal', SEEN_BY_TASKS, 2],
+  ['end-before-upload', /ends before its output is stored/, 3],
+  ['results-forgotten', /starts from the results undefined/, 2],
 ])('catches the planted fault %s', { timeout: TIMEOUT_MS }, async (plant, complaint, from) => {
   const { code, output } = await simulate('--plant', plant, '--from', String(from), '--seeds', '300');
   expect(output).toMatch(complaint);
