@@ -29,7 +29,7 @@ it.skipIf(!(await hasS3Server()))(
       await cluster.restart('gcs');
     };
 
-    const { client } = cluster;
+    const { client, record } = cluster;
     const earlier = await client.submit({ command: ['seq', '100000'] });
     await client.wait(earlier);
     const blobsBefore = await inPostgres();
@@ -40,6 +40,18 @@ it.skipIf(!(await hasS3Server()))(
       BERTH_S3_ACCESS_KEY: s3.accessKey,
       BERTH_S3_SECRET_KEY: s3.secretKey,
     };
+    const misconfigured = {
+      ...{ ...env, BERTH_S3_SECRET_KEY: 'wrong', BERTH_PORT: '0', BERTH_DATABASE_URL: cluster.databaseUrl() },
+      ...{
+        BERTH_NATS_URL: record.natsUrl,
+        BERTH_SERVICE_TOKEN: record.serviceToken,
+        BERTH_ADMIN_TOKEN: record.token,
+      },
+    };
+    expect(await cluster.spawn(['service', 'gcs'], { env: misconfigured }).done).toMatchObject({
+      code: 2,
+      stdout: expect.stringContaining('BERTH_S3_URL: the bucket cannot be used: SignatureDoesNotMatch'),
+    });
     await restartWith(env);
 
     mkdirSync(cluster.at('shipped'));

@@ -64,9 +64,7 @@ export const gcsSettings = serviceSettings
       ),
     BERTH_RESULTS_LIMIT: bytes
       .prefault('4Gi')
-      .describe(
-        'The largest results of one task that are stored, compressed. Larger ones stay on their node.',
-      ),
+      .describe('The largest results of one task that are stored. Larger ones stay on their node.'),
     BERTH_S3_URL: z
       .string()
       .regex(/^s3:\/\/[^/]/, 'must be like s3://bucket or s3://bucket/prefix')

@@ -4,7 +4,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { HttpAdapterHost, ModuleRef } from '@nestjs/core';
 import type { FastifyAdapter } from '@nestjs/platform-fastify';
 import type { BirpcReturn } from 'birpc';
-import type { LedgerEvent } from '#contracts';
+import { BerthError, type LedgerEvent } from '#contracts';
 import { SETTINGS, type ListenOptions } from '#service';
 import type { LedgerNews } from '../bytes/byte-service.js';
 import {
@@ -40,7 +40,9 @@ export class FrontThread {
     });
   }
 
-  listen(options: ListenOptions): Promise<AddressInfo> {
+  async listen(options: ListenOptions): Promise<AddressInfo> {
+    const refusal = await this.front.s3Refusal();
+    if (refusal) throw new BerthError('invalid', `BERTH_S3_URL: the bucket cannot be used: ${refusal}`);
     return this.front.listen(options);
   }
 

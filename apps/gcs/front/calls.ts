@@ -35,6 +35,7 @@ export interface CoreCalls extends CoreQuestions {
 
 /** Served by the front. */
 export interface FrontCalls {
+  s3Refusal(): Promise<string | undefined>;
   listen(options: ListenOptions): Promise<AddressInfo>;
   termBegan(position: number): void;
   committed(news: LedgerNews): void;

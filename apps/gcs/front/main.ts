@@ -3,26 +3,21 @@ import { DatabaseServer } from '#event-store';
 import { randomId, systemClock } from '#runtime';
 import { busOf, createLog } from '#service';
 import type { Settings } from '../settings.js';
-import {
-  PostgresBlobStore,
-  withCache,
-  withEarlier,
-  type BlobStore,
-  type Sql,
-} from '../storage/blob-store.js';
+import { PostgresBlobStore, withCache, withEarlier, type Sql } from '../storage/blob-store.js';
+import type { S3BlobStore } from '../storage/s3-blob-store.js';
 import { linkThreads, type CoreCalls, type FrontCalls } from './calls.js';
 import { Front } from './front.js';
 
 const POOL = { connections: 6, timeoutMs: 20_000 };
 
-async function openBlobStore(sql: Sql, settings: Settings): Promise<BlobStore> {
-  const postgres = new PostgresBlobStore(sql);
+/** The client is large, so it is loaded only where it is used. */
+async function openS3(settings: Settings): Promise<S3BlobStore | undefined> {
   const { BERTH_S3_URL: url, BERTH_S3_ENDPOINT: endpoint, BERTH_S3_REGION: region } = settings;
-  if (url === undefined) return postgres;
+  if (url === undefined) return undefined;
   const { BERTH_S3_ACCESS_KEY: accessKeyId, BERTH_S3_SECRET_KEY: secretAccessKey } = settings;
   const credentials = accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey } : undefined;
   const { S3BlobStore } = await import('../storage/s3-blob-store.js');
-  return withEarlier(new S3BlobStore({ url, endpoint, region, credentials }), postgres);
+  return new S3BlobStore({ url, endpoint, region, credentials });
 }
 
 const settings = workerData as Settings;
@@ -35,11 +30,13 @@ const sql: Sql = {
   query: async <Row extends object>(text: string, values: unknown[]) =>
     (await server.run<Row>(pool, { text, values })).rows,
 };
-const blobs = withCache(await openBlobStore(sql, settings));
+const [postgres, s3] = [new PostgresBlobStore(sql), await openS3(settings)];
+const blobs = withCache(s3 ? withEarlier(s3, postgres) : postgres);
 const bus = busOf(host, 'gcs-front', settings);
 bus.start();
 
 const core = linkThreads<CoreCalls, FrontCalls>(parentPort as MessagePort, {
+  s3Refusal: async () => s3?.refusal(),
   listen: (options) => front.listen(options),
   termBegan: (position) => front.termBegan(position),
   committed: (news) => front.committed(news),

@@ -1,14 +1,18 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   DeleteObjectCommand,
   GetObjectCommand,
   NoSuchKey,
   PutObjectCommand,
   S3Client,
+  S3ServiceException,
 } from '@aws-sdk/client-s3';
 import pLimit from 'p-limit';
-import { blobName, type BlobKey, type BlobStore } from './blob-store.js';
+import { blobId, blobName, type BlobKey, type BlobStore } from './blob-store.js';
 
 const TIMEOUT_MS = 20_000;
+const CHECK_MS = 3000;
 const DELETES_AT_ONCE = 8;
 
 export interface S3Settings {
@@ -39,6 +43,24 @@ export class S3BlobStore implements BlobStore {
       requestChecksumCalculation: 'WHEN_REQUIRED',
       responseChecksumValidation: 'WHEN_REQUIRED',
     });
+  }
+
+  /** Tries each call once. Gives why the settings can never work; a service that is merely away may come back. */
+  async refusal(): Promise<string | undefined> {
+    const key = { id: blobId(randomUUID()), part: 0 };
+    const tries = async (): Promise<undefined> => {
+      await this.put(key, new Uint8Array(1));
+      await this.delete([key]);
+      await this.get(key);
+    };
+    const cause = tries().catch((error: Error) => {
+      const isFinal =
+        error instanceof S3ServiceException
+          ? error.$fault === 'client'
+          : error.name === 'CredentialsProviderError';
+      return isFinal ? `${error.name}: ${error.message}` : undefined;
+    });
+    return Promise.race([cause, sleep(CHECK_MS, undefined)]);
   }
 
   async put(key: BlobKey, data: Uint8Array): Promise<void> {
