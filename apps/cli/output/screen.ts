@@ -91,7 +91,7 @@ export class Screen {
       this.unwrittenNotes.push(text);
       void this.write('stderr', this.takeNotes());
     });
-    process.on('exit', this.abandon);
+    process.prependListener('exit', this.abandon);
   }
 
   /** How many live lines of tasks there is room for. */
