@@ -58,6 +58,27 @@ it.runIf(existsSync('/dev/full'))('fails and cancels a run whose output cannot b
   expect((await client.wait((await named('full')).id)).state).toBe('CANCELLED');
 });
 
+it.runIf(existsSync('/dev/full'))(
+  'fails a run whose node could not keep its output, with the cause',
+  async () => {
+    expect(await cluster.berth('run', '--output', '/dev/full', 'echo', 'a')).toEqual({
+      code: 1,
+      stdout: 'a\n',
+      stderr: expect.stringMatching(/incomplete, by 2 bytes: local-1 could not keep .*\/dev\/full/),
+    });
+  },
+);
+
+it('delivers the data of a task that is killed for memory once, and announces its rerun', async () => {
+  const script =
+    '$| = 1; print "a\\nb"; $ENV{BERTH_ATTEMPT} > 1 or vec($x, 64e6, 8) = 1, sleep 600; print "c\\n"';
+  expect(await cluster.berth('run', '--memory', '32Mi', 'perl', '-e', script)).toEqual({
+    code: 0,
+    stdout: 'a\nbc\n',
+    stderr: expect.stringMatching(/^berth: \S+ attempt 1 was killed for memory .* it runs again with \S+\n$/),
+  });
+});
+
 describe('standard input', () => {
   it('streams through a task, and is read again by a rerun that delivers nothing twice', async () => {
     const task = '[ $BERTH_ATTEMPT = 2 ] && exec cat; head -c 2000003; exit 9';
@@ -110,7 +131,9 @@ it('shows a rerun that resumes at once, says so, and keeps each attempt for logs
   open('resumed');
   expect(await run.done).toMatchObject({
     code: 0,
-    stderr: expect.stringMatching(/runs again\n.*attempt 2 differs from attempt 1 after 6 bytes.*\n$/),
+    stderr: expect.stringMatching(
+      /runs again\n.*attempt 2 differs from attempt 1, so standard output mixes.*\n$/,
+    ),
   });
   const { id } = await named('resumes');
   const [all, second, third] = await Promise.all(

@@ -4,8 +4,9 @@ import { BerthError, type JobSummary } from '#contracts';
 import { connect } from '../connect.js';
 import { count, jobId } from '../flags.js';
 import { examples } from '../help.js';
+import { describeLoss } from '../jobs/outcome.js';
 import { printLogs } from '../jobs/print-logs.js';
-import { counted, formatExactBytes } from '../output/format.js';
+import { counted } from '../output/format.js';
 import { note } from '../output/print.js';
 
 interface LogsFlags {
@@ -24,13 +25,14 @@ const MAX_SEARCHED_TASKS = 1000;
 async function tellLosses(client: BerthClient, id: string, flags: LogsFlags): Promise<void> {
   const { tasks, delivery } = await client.query('job.get', { job: id });
   if (tasks.total > MAX_SEARCHED_TASKS && !delivery?.lostOutputBytes) return;
-  for await (const { task, number, node, reason, lostOutputBytes, outputBytes } of client.endedAttempts(id)) {
+  for await (const attempt of client.endedAttempts(id)) {
+    const { task, number, node, reason, lostOutputBytes, outputBytes } = attempt;
     if (task !== (flags.task ?? task) || number !== (flags.attempt ?? number)) continue;
-    const whose = `task ${task}, attempt ${number}`;
-    if (lostOutputBytes)
-      note(`${node} could not keep ${formatExactBytes(lostOutputBytes)} of the output of ${whose}`);
+    if (lostOutputBytes) note(describeLoss(attempt));
     else if (reason === 'NODE_LOST' && outputBytes === undefined)
-      note(`${whose} was lost with ${node}, so the end of its output may be missing`);
+      note(
+        `attempt ${number} of task ${task} was lost with ${node}, so the end of its output may be missing`,
+      );
   }
 }
 

@@ -117,6 +117,7 @@ export class AttachedRun {
       repeats: this.job.pty ? undefined : new Repeats({ id, total }, read, allowance),
       // The announcement comes before the output, except where one poll for each of many tasks would slow it.
       onRerun: () => (total > 1 ? undefined : feed.catchUp()),
+      findLastAttempts: () => feed.catchUp(),
     };
     const printer = new OutputPrinter(screen, style, allowance);
 
@@ -132,7 +133,7 @@ export class AttachedRun {
     announcer.tellRest();
     if (this.hasLeftOutput) return job;
     await printer.finish();
-    const shortfall = describeShortfall(job, printer);
+    const shortfall = describeShortfall(job, printer, feed.firstLoss);
     if (shortfall) this.shortfalls.push(shortfall);
     return job;
   }

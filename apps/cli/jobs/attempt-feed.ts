@@ -2,6 +2,7 @@ import type { BerthClient } from '#client';
 import type { EndedAttemptSummary } from '#contracts';
 
 const POLL_MS = 1000;
+const PAGE_ATTEMPTS = 500;
 
 export interface AttemptListener {
   /** Of an attempt that is followed by another. Of a gang, only of the one that caused that. */
@@ -20,6 +21,8 @@ function rankOf({ reason }: EndedAttemptSummary): number {
 
 /** Tells of a job's attempts as they end, each once. */
 export class AttemptFeed {
+  /** The first attempt whose node could not keep all its output. */
+  firstLoss?: EndedAttemptSummary;
   private after?: number;
   private latest = Promise.resolve();
   private readonly leaving = new AbortController();
@@ -58,7 +61,7 @@ export class AttemptFeed {
     for (;;) {
       const { ended, live, next } = await this.client.query(
         'job.attempts',
-        { job: this.job, after: this.after },
+        { job: this.job, after: this.after, limit: PAGE_ATTEMPTS },
         options,
       );
       for (const attempt of ended) this.takeIn(attempt);
@@ -69,6 +72,7 @@ export class AttemptFeed {
 
   private takeIn(attempt: EndedAttemptSummary): void {
     const { verdict, reason, number } = attempt;
+    if (attempt.lostOutputBytes) this.firstLoss ??= attempt;
     if (verdict && verdict.outcome !== 'REQUEUED') return this.listener.onLastAttempt?.(attempt);
     // It never started, and is not counted.
     if (reason === 'DECLINED') return;

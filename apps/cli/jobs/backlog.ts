@@ -10,7 +10,15 @@ const SMALL_BYTES = 8 * 1024;
 
 /** The memory that several backlogs share. */
 export class Allowance {
-  constructor(public leftBytes = 32 * 1024 * 1024) {}
+  leftBytes: number;
+
+  constructor(private readonly totalBytes = 32 * 1024 * 1024) {
+    this.leftBytes = totalBytes;
+  }
+
+  get isLow(): boolean {
+    return this.leftBytes < this.totalBytes / 2;
+  }
 }
 
 function openNamelessFile(): number {

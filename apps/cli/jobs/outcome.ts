@@ -1,5 +1,5 @@
 import { constants } from 'node:os';
-import { own, type Ending, type JobSummary } from '#contracts';
+import { own, type EndedAttempt, type Ending, type JobSummary } from '#contracts';
 import { EXIT } from '../output/errors.js';
 import { formatExactBytes } from '../output/format.js';
 
@@ -59,20 +59,23 @@ export function describeOutcome({ id, state, tasks, failure }: JobSummary): stri
   return `${outcome}: ${subject} ${describeEnding(failure)}`;
 }
 
+/** For an attempt that has `lostOutputBytes`. */
+export function describeLoss({ node, task, number, lostOutputBytes = 0, message }: EndedAttempt): string {
+  const what = `${formatExactBytes(lostOutputBytes)} of the output of task ${task}, attempt ${number}`;
+  return `${node} could not keep ${what}${message ? `: ${message}` : ''}`;
+}
+
 /** Why the output that an attached run received is not all that its job wrote, if it is not. */
 export function describeShortfall(
   { delivery = {} }: Pick<JobSummary, 'delivery'>,
   { receivedBytes, missingBytes }: { receivedBytes: number; missingBytes: number },
+  firstLoss?: EndedAttempt,
 ): string | undefined {
   const { outputBytes = 0, lostOutputBytes = 0 } = delivery;
   const bytes = Math.max(missingBytes, lostOutputBytes, outputBytes - receivedBytes);
   if (bytes === 0) return undefined;
-  const causes = [
-    lostOutputBytes > 0 && 'a node could not keep it',
-    bytes > lostOutputBytes &&
-      (missingBytes > lostOutputBytes
-        ? "it was cut at the cluster's limit before it was read"
-        : 'the cluster does not have it'),
-  ];
-  return `its output is incomplete, by ${formatExactBytes(bytes)}: ${causes.filter(Boolean).join(', or ')}`;
+  const causes = firstLoss ? [describeLoss(firstLoss)] : [];
+  if (missingBytes > lostOutputBytes) causes.push("some was cut at the cluster's limit before it was read");
+  else if (bytes > lostOutputBytes || !firstLoss) causes.push('some never reached the cluster');
+  return `its output is incomplete, by ${formatExactBytes(bytes)}: ${causes.join('; ')}`;
 }

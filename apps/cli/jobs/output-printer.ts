@@ -21,6 +21,8 @@ export interface OutputStyle {
   repeats?: Repeats;
   /** Awaited before the first output of a task's later attempt. */
   onRerun?: (chunk: LogChunk) => Promise<void> | void;
+  /** Awaited when unfinished lines pile up, to learn through `noteLastAttempt` which of them are complete. */
+  findLastAttempts?: () => Promise<void>;
 }
 
 type LastAttempt = Pick<EndedAttempt, 'task' | 'number'> & { bytes: number };
@@ -45,7 +47,7 @@ export class OutputPrinter {
   constructor(
     private readonly screen: Screen,
     private readonly style: OutputStyle,
-    allowance = new Allowance(),
+    private readonly allowance = new Allowance(),
   ) {
     const joinerOf = (stream: OutputStream): LineJoiner =>
       new LineJoiner(style.interleaved ? (canRedraw(stream) ? 'terminal' : 'pipe') : 'single', allowance);
@@ -65,6 +67,7 @@ export class OutputPrinter {
         if (step) coming = iterator.next();
         // Its failure is thrown when it is awaited.
         coming.catch(() => undefined);
+        if (step && this.style.interleaved && this.allowance.isLow) await this.style.findLastAttempts?.();
         for (const attempt of this.complete) await this.endTask(attempt);
         if (!ticks || performance.now() < tickAtMs) continue;
         tickAtMs = performance.now() + TICK_MS / 2;
@@ -110,12 +113,12 @@ export class OutputPrinter {
 
   private write(
     from: Pick<LogChunk, 'task' | 'stream' | 'atMs'>,
-    { pieces, differs }: Unrepeated,
+    { pieces, differsFrom }: Unrepeated,
   ): Promise<void> {
     const joiner = this.joiners[from.stream];
     const label = this.labelOf(from);
     function* joined(): Generator<Buffer> {
-      let startsLine = differs !== undefined;
+      let startsLine = differsFrom !== undefined;
       for (const piece of pieces) {
         if (piece.length === 0) continue;
         if (startsLine) yield* joiner.endLine(from.task);

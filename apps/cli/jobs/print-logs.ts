@@ -18,9 +18,12 @@ export async function printLogs(
     prefix,
     timestamps,
     follow: options.follow,
+    findLastAttempts: () => feed.catchUp(),
     onRerun: ({ number }) => (interleaved || options.attempt ? undefined : note(`attempt ${number}`)),
   });
-  const feed = new AttemptFeed(client, id, { onLastAttempt: (attempt) => printer.noteLastAttempt(attempt) });
+  const feed: AttemptFeed = new AttemptFeed(client, id, {
+    onLastAttempt: (attempt) => printer.noteLastAttempt(attempt),
+  });
   try {
     const printing = printer.print(client.logPages(id, options));
     await (interleaved && options.follow ? feed.followDuring(printing) : printing);

@@ -11,7 +11,7 @@ const GLANCE_MS = 20;
 const MOMENT_MS = 1000;
 const LONGEST_WAIT_MS = 10_000;
 
-const ADVICE = 'give the data as a file, or add --no-stdin to leave it unread';
+const ADVICE = 'name a file in the command, or add --no-stdin to leave it unread';
 
 /** Standard input that no task can be given. Data on it is refused, since dropping it would pass for success. */
 export class UnwantedInput {

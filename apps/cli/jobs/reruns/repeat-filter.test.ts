@@ -16,7 +16,7 @@ async function delivered(
   const pages = new KeptPages(read, pageBytes);
   const filters = { stdout: new RepeatFilter(pages, allowance), stderr: new RepeatFilter(pages, allowance) };
   const textOf = (passed) =>
-    (passed?.differs ? '|' : '') + Buffer.concat([...(passed?.pieces ?? [])]).toString();
+    (passed?.differsFrom ? '|' : '') + Buffer.concat([...(passed?.pieces ?? [])]).toString();
   const all = [];
   for (const [index, text] of attempts.entries()) {
     const got = { stdout: '', stderr: '' };

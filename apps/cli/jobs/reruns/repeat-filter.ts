@@ -65,8 +65,8 @@ interface Comparison {
 export interface Unrepeated {
   /** Read these before the next chunk is passed. */
   pieces: Iterable<Buffer>;
-  /** Present when the pieces do not continue what was delivered, but start again from a line of it. */
-  differs?: { from: number; afterBytes: number };
+  /** That attempt's number, when the pieces do not continue what it delivered, but start again from a line of it. */
+  differsFrom?: number;
 }
 
 function* heldThen({ line, unchecked }: Comparison, rest: Buffer): Generator<Buffer> {
@@ -95,7 +95,7 @@ export class RepeatFilter {
       bytes = bytes.subarray(step.length);
       ({ isSame } = step);
     }
-    const unrepeated = comparison && !isSame ? this.differ(comparison, current.length, bytes) : undefined;
+    const unrepeated = comparison && !isSame ? this.differ(comparison, bytes) : undefined;
     if (comparison && isSame && current.length === comparison.earlier.length) this.stopComparing();
     current.length += chunk.missingBytes ?? 0;
     current.add(bytes);
@@ -106,11 +106,10 @@ export class RepeatFilter {
   end(number: number): Unrepeated | undefined {
     const { current, comparison } = this;
     if (!current) return undefined;
-    if (comparison && current.first.number === number)
-      return this.differ(comparison, current.length, Buffer.alloc(0));
+    if (comparison && current.first.number === number) return this.differ(comparison, Buffer.alloc(0));
     this.stopComparing();
     const from = (comparison?.earlier ?? current).first.number;
-    return from < number ? { pieces: [], differs: { from, afterBytes: 0 } } : undefined;
+    return from < number ? { pieces: [], differsFrom: from } : undefined;
   }
 
   /** Nothing for a straggler of an attempt that has been succeeded. */
@@ -165,12 +164,10 @@ export class RepeatFilter {
     line.add(same.subarray(start));
   }
 
-  private differ(comparison: Comparison, offset: number, rest: Buffer): Unrepeated {
-    const { earlier, stored, line, unchecked } = comparison;
-    stored.forget();
+  private differ(comparison: Comparison, rest: Buffer): Unrepeated {
+    comparison.stored.forget();
     this.comparison = undefined;
-    const afterBytes = unchecked.reduce((left, { length }) => left - length, offset - line.length);
-    return { pieces: heldThen(comparison, rest), differs: { from: earlier.first.number, afterBytes } };
+    return { pieces: heldThen(comparison, rest), differsFrom: comparison.earlier.first.number };
   }
 
   private stopComparing(): void {

@@ -48,13 +48,13 @@ export class Repeats {
 
   /** A person sees the seam on a terminal, and standard error is for people. */
   private told({ task, number }: Attempt, stream: OutputStream, unrepeated: Unrepeated): Unrepeated {
-    const { differs } = unrepeated;
-    if (!differs || stream !== 'stdout' || process.stdout.isTTY || this.mixed++ >= TOLD_ONE_BY_ONE)
+    const { differsFrom } = unrepeated;
+    if (!differsFrom || stream !== 'stdout' || process.stdout.isTTY || this.mixed++ >= TOLD_ONE_BY_ONE)
       return unrepeated;
     const { id, total } = this.job;
     const [whose, flag] = total > 1 ? [` of task ${task}`, ` --task ${task}`] : ['', ''];
     note(
-      `${id}: attempt ${number}${whose} differs from attempt ${differs.from} after ${counted(differs.afterBytes, 'byte')}, ` +
+      `${id}: attempt ${number}${whose} differs from attempt ${differsFrom}, ` +
         `so standard output mixes the two; "berth logs ${id}${flag} --attempt ${number}" prints it alone`,
     );
     return unrepeated;
