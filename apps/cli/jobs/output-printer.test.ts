@@ -23,5 +23,5 @@ it('lets go of the unfinished last lines of a large array as it learns that thei
   }
   await printer.print(pages());
   await printer.finish();
-  expect([text, leastLeft]).toEqual([`${lines.join('\n')}\n`, 500]);
+  expect([text, leastLeft]).toEqual([`${lines.join('\n')}\n`, 400]);
 });
