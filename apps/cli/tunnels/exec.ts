@@ -1,12 +1,13 @@
-import type { Duplex } from 'node:stream';
+import type { Duplex, Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { getSystemErrorMap } from 'node:util';
 import type { BerthClient } from '#client';
 import { fields, frame, MAX_FRAME_BODY_BYTES, readFrames, RELAY } from '#client/node';
 import { BerthError, formatBytes, type JobDetail } from '#contracts';
+import { kindOfInput, openInput } from '../jobs/input/source.js';
 import { CANNOT_EXECUTE, NOT_FOUND, signalExitCode } from '../jobs/outcome.js';
 import { MOMENT_MS, whyWaiting } from '../jobs/watch.js';
-import { EXIT, onFailedWrite, report } from '../output/errors.js';
+import { EXIT, onFailedWrite } from '../output/errors.js';
 import { note } from '../output/print.js';
 import { Screen } from '../output/screen.js';
 import { InputWindow } from './input-window.js';
@@ -26,6 +27,10 @@ const PATIENCE_MS = 15_000;
 const FORWARDED_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'] as const;
 /** The way out when a command ignores signals, or they cannot reach it. */
 const INSISTENCE = { signals: 3, withinMs: 2000 };
+const LOSSES: Record<string, string | undefined> = {
+  'unknown-tunnel': 'gcs has changed its leader, or has not heard from us for two minutes',
+  'tunnel-closed': 'its task has ended, or its worker has gone',
+};
 
 function startFrame({ command, pty }: ExecRequest): Buffer {
   const { columns, rows } = pty ? terminalSize() : { columns: 0, rows: 0 };
@@ -57,7 +62,8 @@ async function connect(client: BerthClient, { job, task }: ExecRequest): Promise
 
 /** One command, from its start frame on. It is never started again: a second run could do harm. */
 class RemoteCommand {
-  private readonly input = new InputWindow(process.stdin);
+  private readonly source?: Readable;
+  private readonly input: InputWindow;
   private readonly screen = new Screen();
   private keyboard?: Keyboard;
   private interruptsAtMs: number[] = [];
@@ -67,7 +73,11 @@ class RemoteCommand {
     private readonly tunnel: Tunnel,
     private readonly relay: Duplex,
     private readonly request: ExecRequest,
-  ) {}
+  ) {
+    const kind = request.stdin ? kindOfInput() : undefined;
+    this.source = kind && (request.pty ? process.stdin : openInput(kind));
+    this.input = new InputWindow(this.source);
+  }
 
   async run(): Promise<number> {
     this.input.sendTo(this.relay);
@@ -82,27 +92,29 @@ class RemoteCommand {
       this.keyboard?.abandon();
       if (this.isLeaving) return EXIT.failure;
       if (!isLost(error)) throw error;
-      throw new BerthError(error.code, `lost the command, whose output may be incomplete: ${error.message}`);
+      const cause = LOSSES[error.code] ?? error.message;
+      throw new BerthError(error.code, `lost the command, whose output may be incomplete: ${cause}`);
     } finally {
       await this.screen.close();
       this.keyboard?.release();
-      if (this.request.stdin) process.stdin.destroy();
+      this.source?.destroy();
       await this.tunnel.close();
     }
   }
 
   private readInput(): void {
-    const { pty, stdin } = this.request;
+    const { source, request } = this;
     const add = (data: Buffer): void => this.input.add(data);
     const error = (cause: Error): void => {
-      report(cause);
+      note(`cannot read standard input: ${cause.message}`);
       this.leave(EXIT.failure);
     };
-    if (pty && stdin) this.keyboard = new Keyboard({ keys: add, end: add, error, escape: this.escape });
-    else if (pty) add(Buffer.from(CTRL_D));
-    else if (!stdin) this.input.close();
+    if (request.pty && source)
+      this.keyboard = new Keyboard({ keys: add, end: add, error, escape: this.escape });
+    else if (request.pty) add(Buffer.from(CTRL_D));
+    else if (!source) this.input.close();
     else
-      process.stdin
+      source
         .on('data', add)
         .on('end', () => this.input.close())
         .on('error', error);

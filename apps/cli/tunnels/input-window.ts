@@ -15,7 +15,7 @@ export class InputWindow {
   private relay?: Writable;
   private end: 'open' | 'due' | 'sent' = 'open';
 
-  constructor(private readonly source: Pick<Readable, 'pause' | 'resume'>) {}
+  constructor(private readonly source?: Pick<Readable, 'pause' | 'resume'>) {}
 
   get isEmpty(): boolean {
     return this.kept.length === 0;
@@ -23,7 +23,7 @@ export class InputWindow {
 
   add(data: Buffer): void {
     this.kept = Buffer.concat([this.kept, data]);
-    if (this.kept.length >= INPUT_WINDOW_BYTES) this.source.pause();
+    if (this.kept.length >= INPUT_WINDOW_BYTES) this.source?.pause();
     this.send();
   }
 
@@ -45,8 +45,14 @@ export class InputWindow {
     this.offset = offset;
     this.kept = this.kept.subarray(bytes);
     this.sentBytes -= bytes;
-    if (wasFull && this.kept.length < INPUT_WINDOW_BYTES) this.source.resume();
+    if (wasFull && this.kept.length < INPUT_WINDOW_BYTES) this.source?.resume();
     this.send();
+  }
+
+  /** Gives up what the last relay was sent, whether or not it was taken. */
+  forgetSent(): void {
+    this.relay = undefined;
+    this.taken(this.offset + this.sentBytes);
   }
 
   private send(): void {

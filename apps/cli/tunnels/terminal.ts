@@ -33,6 +33,8 @@ export class HeldTerminal {
   private readonly keyboard: Keyboard;
   private tunnel?: Tunnel;
   private relay?: Duplex;
+  /** The last that was sent keys. */
+  private attempt?: string;
   /** When Ctrl-C was pressed, if no task has been reached since. */
   private interruptedAtMs?: number;
 
@@ -97,6 +99,9 @@ export class HeldTerminal {
     tunnel.stale.addEventListener('abort', () => relay.destroy(tunnel.stale.reason as Error));
     this.relay = relay;
     this.interruptedAtMs = undefined;
+    // An attempt can act on keys and end before it says that it has taken them. The next must not act on them again.
+    if (this.attempt !== tunnel.opened.attempt) this.input.forgetSent();
+    this.attempt = tunnel.opened.attempt;
     relay.write(frame(RELAY.start, fields(this.name, this.input.offset)));
     sendSizes(relay);
     this.input.sendTo(relay);
@@ -129,7 +134,7 @@ export class HeldTerminal {
   private readonly die = (signal: NodeJS.Signals): void => {
     this.keyboard.abandon();
     this.release();
-    process.kill(process.pid, signal);
+    void Promise.resolve(this.tunnel?.close()).then(() => process.kill(process.pid, signal));
   };
 
   private fail(error: unknown): void {

@@ -24,7 +24,7 @@ export class Tunnel {
 
   constructor(
     client: BerthClient,
-    private readonly opened: Result<'tunnel.open'>,
+    readonly opened: Result<'tunnel.open'>,
   ) {
     this.end = new TunnelEnd(
       (name, input, options) => client.bytes(name, input, { ...options, retryForMs: Infinity }),

@@ -65,6 +65,18 @@ it('sends the next relay only the input that the last did not take', async () =>
   expect([input.offset, (await sentTo(second)).join('')]).toEqual([2, 'rly late']);
 });
 
+it('sends another attempt only the input that no relay was sent', async () => {
+  const input = new InputWindow();
+  const [first, second] = [new PassThrough(), new PassThrough()];
+  input.sendTo(first);
+  input.add(Buffer.from('exit'));
+  first.destroy();
+  input.add(Buffer.from('later'));
+  input.forgetSent();
+  input.sendTo(second);
+  expect([input.offset, (await sentTo(second)).join('')]).toEqual([4, 'later']);
+});
+
 it('stays within its window, and ends only after the last byte', async () => {
   const source = new PassThrough().resume();
   const input = new InputWindow(source);

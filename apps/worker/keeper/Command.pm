@@ -11,6 +11,7 @@ use System;
 my $READ_BYTES = 64 * 1024;
 # Of a terminal once its command has exited, as what it left running may print for ever. A terminal holds 68 KiB.
 my $MAX_FINAL_BYTES = 128 * 1024;
+my $CLEANUP_MS = 5000;
 my $FAILURE_BYTES = 64;
 
 # Without columns it runs on pipes. Returns the command, or else nothing, the step that failed and its errno.
@@ -70,7 +71,7 @@ sub close_input {
   return;
 }
 
-# Adds a frame for each stream that has something. Returns how many bytes that was.
+# Adds a frame for each stream that has something, or without `$frames` drops it. Returns how many bytes that was.
 sub read_output {
   my ($self, $frames) = @_;
   my $total = 0;
@@ -78,8 +79,8 @@ sub read_output {
     my $count = sysread($self->{outputs}{$stream}, my ($data), $READ_BYTES);
     next if !defined $count && Frames::would_block();
     # A terminal's end is the error EIO.
-    if ($count) { $frames->add($stream, $data) }
-    else { delete $self->{outputs}{$stream} }
+    if (!$count) { delete $self->{outputs}{$stream} }
+    elsif ($frames) { $frames->add($stream, $data) }
     $total += $count // 0;
   }
   return $total;
@@ -106,10 +107,17 @@ sub signal {
   return;
 }
 
+# Its pipes are emptied for a while, or else the first word of its cleanup would kill it with SIGPIPE.
 sub hang_up {
   my ($self) = @_;
   $self->signal($_) for qw(HUP CONT);
-  delete @$self{qw(master input outputs)};
+  $self->close_input;
+  my $until_ms = System::now_ms() + $CLEANUP_MS;
+  while (!$self->{master} && $self->outputs && (my $left_ms = $until_ms - System::now_ms()) > 0) {
+    System::wait_for([map { fileno $_ } $self->outputs], [], $left_ms);
+    $self->read_output;
+  }
+  delete @$self{qw(master outputs)};
   return;
 }
 

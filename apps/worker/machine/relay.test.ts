@@ -65,10 +65,10 @@ describe('a command', () => {
     expect(relay.text(RELAY.stdout)).toMatch(/^30 100\r\nvt100\r\n1\r\n.*\n20000\r\n$/s);
   });
 
-  it('is hung up when its client leaves with output unread', async () => {
+  it('is hung up when its client leaves with output unread, and may print while it cleans up', async () => {
     const folder = mkdtempSync(join(tmpdir(), 'berth-relay-'));
     onTestFinished(() => rmSync(folder, { recursive: true }));
-    const relay = exec(`trap 'touch ${folder}/hung-up; exit' HUP; yes & wait`);
+    const relay = exec(`trap 'sleep 0.1; echo bye; touch ${folder}/hung-up; exit' HUP; yes & wait`);
     await relay.next(RELAY.stdout);
     relay.socket.destroy();
     await once(relay.child, 'exit');

@@ -6,6 +6,8 @@ import { LIMITS, type ByteCall } from '#contracts';
 export type TunnelCall = ByteCall<'tunnel.write' | 'tunnel.read' | 'tunnel.close'>;
 
 const WAIT_MS = 10_000;
+/** What a writer may have ahead of gcs, and so about the most that one round trip carries. */
+const WRITE_AHEAD_BYTES = 512 * 1024;
 /** gcs drops a tunnel that has fallen silent, so a close that cannot be told need not hold anyone up. */
 const CLOSE_MS = 2000;
 
@@ -22,7 +24,7 @@ class Channel extends Duplex {
     private readonly address: { tunnel: string; channel: number },
   ) {
     // A failure empties a stream's buffer, so reading ahead would lose what the other side sent before it left.
-    super({ readableHighWaterMark: 0, writableHighWaterMark: LIMITS.blobBytes });
+    super({ readableHighWaterMark: 0, writableHighWaterMark: WRITE_AHEAD_BYTES });
   }
 
   override _read(): void {
@@ -57,7 +59,7 @@ class Channel extends Duplex {
   private async send(data: Buffer): Promise<void> {
     const start = this.writeOffset;
     while (this.writeOffset < start + data.length) {
-      const body = data.subarray(this.writeOffset - start).subarray(0, LIMITS.blobBytes);
+      const body = data.subarray(this.writeOffset - start).subarray(0, LIMITS.packetBodyBytes);
       const input = { ...this.address, offset: this.writeOffset, waitMs: WAIT_MS };
       const { result } = await this.bytes('tunnel.write', input, { body, signal: this.left.signal });
       this.writeOffset = result.offset;
