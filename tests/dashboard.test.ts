@@ -89,6 +89,20 @@ it('says when there is nothing to show, and what went wrong', async () => {
   }
 });
 
+it('opens a long log at its end', async () => {
+  const job = await client.submit({ command: ['seq', '400000'] });
+  await client.wait(job);
+  await signIn(link);
+  await go(`jobs/${job}`);
+  await see('400000', page.getByRole('log'));
+  const lines = await page.getByRole('log').locator('div').allTextContents();
+  expect([lines.length, ...lines.slice(0, 2)]).toEqual([
+    1001,
+    expect.stringContaining('Only the end'),
+    '399001',
+  ]);
+});
+
 it('follows a job live, keeps its markup as text, and cancels it after asking', async () => {
   const markup = '<img src=x onerror="document.title=1"><b>bold</b>';
   await signIn(link);

@@ -1,6 +1,7 @@
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { describe, expect, it } from 'vitest';
+import { text } from 'node:stream/consumers';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { BERTH, RunningCommand, until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
 
@@ -92,6 +93,21 @@ describe('standard input', () => {
     const endless = shell('berth run -- head -1 < <(yes)');
     const silent = shell('mkfifo idle; berth run -- printf "Name? " <> idle');
     expect([await endless.output(), await silent.output()]).toEqual(['y\n', 'Name? ']);
+  });
+
+  it.runIf(process.platform === 'linux')('is read from a terminal only in the foreground', async () => {
+    // With job control, as in an interactive shell. A read in the background would take the first line, or be stopped.
+    const task = `touch started; ${gate('typed')}; echo seen; tr a-z A-Z`;
+    const line = `set -m; ${BERTH} run --shell '${task}' > shown & until [ -s shown ]; do sleep 0.05; done
+      read first; echo "shell read $first"; fg; echo "exit $?"`;
+    const env = { PATH: process.env.PATH, BERTH_DIR: cluster.folder.path, SHELL: '/bin/bash' };
+    const terminal = spawn('script', ['-qc', line, '/dev/null'], { env, cwd: cluster.dir });
+    onTestFinished(() => terminal.kill('SIGKILL'));
+    const screen = text(terminal.stdout);
+    await until(() => existsSync(cluster.at('started')));
+    terminal.stdin.write('one\ntwo\n\x04', () => open('typed'));
+    expect(await screen).toMatch(/shell read one[^]*exit 0/);
+    expect(readFileSync(cluster.at('shown'), 'utf8')).toBe('seen\nTWO\n');
   });
 
   it('is not read with --no-stdin', async () => {
