@@ -75,6 +75,7 @@ export class AttachedRun {
       for (const shortfall of this.shortfalls) note(`${this.id}: ${shortfall}`);
     } catch (error) {
       if (this.id) await this.leaveRunning();
+      if (this.id && !this.isCancelled) note(`cannot follow ${this.id}, which may still run`);
       throw error;
     } finally {
       this.leaving.abort();
@@ -181,6 +182,8 @@ export class AttachedRun {
     const name = this.id ?? 'the job';
     if (!this.interrupted) {
       this.interrupted = { signal, atMs: performance.now() };
+      // Ctrl-C also ends what feeds us, and the task must not take that for the end of its data.
+      this.sender?.stop();
       note(`cancelling ${name}; ${LEAVE_HINT}`);
       this.cancel(Infinity).catch((error) => this.id && report(error));
     } else if (performance.now() - this.interrupted.atMs > ECHO_MS) {

@@ -95,7 +95,7 @@ export class OutputPrinter {
   }
 
   private async printChunk(chunk: LogChunk): Promise<void> {
-    const { task, number, stream, data, missingBytes = 0 } = chunk;
+    const { task, number, data, missingBytes = 0 } = chunk;
     const { repeats, onRerun } = this.style;
     let reached = this.reached.get(task);
     if (!reached || number > reached.number) {
