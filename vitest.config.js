@@ -45,6 +45,8 @@ export default defineConfig({
           // Every start of Node would parse these, and only the test of packaging leaves the machine.
           env: { NODE_EXTRA_CA_CERTS: '' },
           provide: { extraCertificates: process.env.NODE_EXTRA_CA_CERTS ?? '' },
+          isolate: false,
+          setupFiles: 'tests/fresh-modules.ts',
           globalSetup: 'scripts/test-setup.js',
           server: { deps: { external: [/\/dist\//] } },
         },

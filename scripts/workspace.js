@@ -1,5 +1,6 @@
 // Asks npm to install and Nx to build. It has no dependencies, because it runs before anything is installed.
-import { spawnSync } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import fs from 'node:fs';
 import { join } from 'node:path';
 
@@ -50,10 +51,17 @@ function isWritable(path) {
   }
 }
 
+/** Nx would hand every task the secrets in the `.env` of a Compose deployment. */
+const toolEnvironment = () => ({ ...process.env, NX_LOAD_DOT_ENV_FILES: 'false' });
+
 function run(program, args, stdio) {
-  // Nx would hand every task the secrets in the `.env` of a Compose deployment.
-  const env = { ...process.env, NX_LOAD_DOT_ENV_FILES: 'false' };
-  return spawnSync(program, args, { cwd: root, env, stdio, encoding: 'utf8', maxBuffer: Infinity });
+  return spawnSync(program, args, {
+    cwd: root,
+    env: toolEnvironment(),
+    stdio,
+    encoding: 'utf8',
+    maxBuffer: Infinity,
+  });
 }
 
 function mustRun(program, args, stdio) {
@@ -63,9 +71,16 @@ function mustRun(program, args, stdio) {
   throw new Error(`"${program} ${args.join(' ')}" failed\n${details}`.trim());
 }
 
+export async function succeeds(program, args) {
+  const [code] = await once(
+    spawn(program, args, { cwd: root, env: toolEnvironment(), stdio: 'inherit' }),
+    'exit',
+  );
+  return code === 0;
+}
+
 /** Says whether it succeeded. */
-export const runTool = (name, args) =>
-  run(join(root, 'node_modules/.bin', name), args, 'inherit').status === 0;
+export const runTool = (name, args) => succeeds(join(root, 'node_modules/.bin', name), args);
 
 function install() {
   // A linked folder is looked after elsewhere, and `npm ci` would empty it.
@@ -111,11 +126,13 @@ function buildUnchecked(projects) {
   runTasks(['--targets=build', chosen, '--configuration=unchecked'], ['ignore', 'pipe', 'pipe']);
 }
 
-/** Builds and type-checks every project, and runs these other targets beside. */
-export function buildAll(...targets) {
+export const ensureInstalled = () => exclusively(install);
+
+/** Builds and type-checks every project. */
+export function buildAll() {
   exclusively(() => {
     install();
-    runTasks([`--targets=${['build', ...targets].join(',')}`], 'inherit');
+    runTasks(['--targets=build'], 'inherit');
   });
 }
 

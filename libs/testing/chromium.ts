@@ -34,7 +34,7 @@ async function fromPlaywright(): Promise<undefined> {
 const isUbuntu = (): boolean =>
   existsSync('/etc/os-release') && /^ID=ubuntu$/m.test(readFileSync('/etc/os-release', 'utf8'));
 
-async function findChromium(): Promise<Installation | undefined> {
+export async function findChromium(): Promise<Installation | undefined> {
   for (const command of ['/usr/bin/chromium', '/usr/bin/google-chrome'])
     if (await runs(command)) return { command, env: {} };
   return isUbuntu() ? fromPlaywright() : fromDebian();

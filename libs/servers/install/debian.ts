@@ -14,7 +14,9 @@ const aptGet = (cwd: string, args: string[]): Promise<string> =>
 async function download(folder: string, name: string, options: string[]): Promise<void> {
   const plan = await aptGet(folder, [...options, '--simulate', '--no-install-recommends', 'install', name]);
   const packages = [
-    ...plan.matchAll(/^Inst (lib\S+|postgresql-(?:client-)?\d+|chromium-common|fonts-\S+) /gm),
+    ...plan.matchAll(
+      /^Inst (lib\S+|postgresql-(?:client-)?\d+|python3[.\d]*(?:-minimal)?|chromium-common|fonts-\S+) /gm,
+    ),
   ]
     .map(([, found = '']) => found)
     .filter((found) => !UNUSED_LIBRARIES.test(found));
