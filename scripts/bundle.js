@@ -5,7 +5,7 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { build, parseSync } from 'vite';
-import { SMALL_HEAP } from '../dist/libs/local-cluster/layout.js';
+import { SMALL_HEAP } from '#local-cluster';
 
 const PROGRAMS = ['gcs', 'scheduler', 'worker-gateway', 'autoscaler', 'worker', 'cli'];
 /** What libraries load only when it is installed or asked for. */
