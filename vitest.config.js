@@ -33,6 +33,7 @@ export default defineConfig({
           include: ['{apps,libs,tools}/**/*.test.ts'],
           testTimeout: 60_000,
           isolate: false,
+          setupFiles: 'scripts/test-reset.js',
         },
       },
       {
@@ -46,7 +47,7 @@ export default defineConfig({
           env: { NODE_EXTRA_CA_CERTS: '' },
           provide: { extraCertificates: process.env.NODE_EXTRA_CA_CERTS ?? '' },
           isolate: false,
-          setupFiles: 'tests/fresh-modules.ts',
+          setupFiles: ['scripts/test-reset.js', 'tests/fresh-modules.ts'],
           globalSetup: 'scripts/test-setup.js',
           server: { deps: { external: [/\/dist\//] } },
         },

@@ -26,7 +26,10 @@ export function executorOf(work) {
     },
 
     async one(options, context) {
-      const args = options.__unparsed__ ?? [];
+      const { overrides } = Object.values(context.taskGraph.tasks).find(
+        ({ target }) => target.project === context.projectName && target.target === context.targetName,
+      );
+      const args = overrides.__overrides_unparsed__ ?? [];
       const [result] = await run(
         [{ name: context.projectName, needs: [], options: { ...options, args } }],
         context,
