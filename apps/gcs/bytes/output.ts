@@ -5,13 +5,20 @@
  * attached run must get every byte all the same, so its reader holds what it has yet to read. While that keeps a
  * stream above the limit, the attempt's chunks are deferred, which fills its spool and then blocks the task. A reader
  * that goes silent loses its hold, and if it comes back it sees the gap in the offsets.
+ *
+ * Chunks are also deferred for a reader that is fast and only a little behind. If it fell out of the cache it would
+ * slow down, and so never catch up.
  */
 import { BerthError, type OutputStream } from '#contracts';
 import type { Clock } from '#runtime';
 import type { Waiters } from '../core/ledger/waiters.js';
+import { CACHE_BYTES } from '../storage/blob-store.js';
 import type { OutputFilter, OutputRow, OutputStore, ReadChunk } from '../storage/output-store.js';
 
 const HOLD_MS = 60_000;
+const MOST_UNREAD_BYTES = CACHE_BYTES / 2;
+/** A reader that asks for pages less often than this would not gain from the cache. */
+const FAST_READER_MS = 50;
 const MAX_GATHERED_ROWS = 20_000;
 
 export interface OutputPage {
@@ -23,6 +30,13 @@ export interface OutputPage {
 /** `attached` is of its job. */
 export type NewChunk = OutputRow & { attached?: boolean };
 
+interface Hold {
+  after: number;
+  heardAtMs: number;
+  /** Roughly, since a request may be repeated. */
+  unreadBytes: number;
+}
+
 interface StreamEnd {
   attempt: string;
   stream: OutputStream;
@@ -33,7 +47,7 @@ interface StreamEnd {
 
 export class Output {
   /** By job. */
-  private readonly holds = new Map<string, { after: number; untilMs: number }>();
+  private readonly holds = new Map<string, Hold>();
   /** By job and then by attempt, the streams that could not be cut to the limit. */
   private readonly overLimit = new Map<string, Map<string, StreamEnd[]>>();
   private gathered: { rows: OutputRow[]; inserted: Promise<void> } | undefined;
@@ -51,26 +65,31 @@ export class Output {
     const deferred = new Set<string>();
     for (const [attempt, job] of new Map(chunks.map((chunk) => [chunk.attempt, chunk.job]))) {
       const streams = this.overLimit.get(job)?.get(attempt);
-      if (streams && !(await this.cutToLimit(streams))) deferred.add(attempt);
+      if (this.waitsForReader(job) || (streams && !(await this.cutToLimit(streams)))) deferred.add(attempt);
     }
     const taken = chunks.filter(({ attempt }) => !deferred.has(attempt));
     if (taken.length > 0)
       await this.insert(await Promise.all(taken.map((row) => this.store.stageIfLarge(row))));
-    for (const { job } of taken) this.waiters.wake(`job ${job}`);
+    for (const { job, bytes } of taken) {
+      const hold = this.holds.get(job);
+      if (hold) hold.unreadBytes += bytes;
+      this.waiters.wake(`job ${job}`);
+    }
     for (const streams of this.streamsPastLimit(taken)) await this.cutToLimit(streams);
     return [...deferred];
   }
 
   hold(job: string, after: number): void {
-    this.holds.set(job, { after, untilMs: this.clock.elapsedMs() + HOLD_MS });
+    this.holds.set(job, { unreadBytes: 0, ...this.holds.get(job), after, heardAtMs: this.clock.elapsedMs() });
   }
 
   /** A job ends only after its output is stored, so its end is looked up before its output. */
-  read(filter: OutputFilter & { waitMs?: number }, isLive: () => Promise<boolean>): Promise<OutputPage> {
+  read(filter: OutputFilter & { waitMs?: number; hold?: boolean }, isLive: () => Promise<boolean>): Promise<OutputPage> {
     const { job, after, before, waitMs } = filter;
     const look = async (): Promise<OutputPage> => {
       const live = await isLive();
       const chunks = await this.store.read(filter);
+      if (filter.hold) this.countAsRead(job, chunks);
       // Asked after the read, so that what a pruning has left so far never passes for the whole.
       if (!live && (await this.store.isPruned(job)))
         throw new BerthError(
@@ -88,6 +107,18 @@ export class Output {
     this.holds.delete(job);
     this.overLimit.delete(job);
     this.waiters.wake(`job ${job}`);
+  }
+
+  private countAsRead(job: string, chunks: ReadChunk[]): void {
+    const hold = this.holds.get(job);
+    if (!hold) return;
+    const leftBytes = chunks.reduce((left, { bytes }) => left - bytes, hold.unreadBytes);
+    hold.unreadBytes = chunks.length > 0 ? Math.max(0, leftBytes) : 0;
+  }
+
+  private waitsForReader(job: string): boolean {
+    const hold = this.holds.get(job);
+    return !!hold && hold.unreadBytes > MOST_UNREAD_BYTES && this.clock.elapsedMs() - hold.heardAtMs < FAST_READER_MS;
   }
 
   /** What arrives during one insert goes in the next, together. */
@@ -141,6 +172,6 @@ export class Output {
   private heldAfter({ job, attached }: StreamEnd): number {
     if (attached && !this.holds.has(job)) this.hold(job, 0);
     const hold = attached ? this.holds.get(job) : undefined;
-    return hold && hold.untilMs > this.clock.elapsedMs() ? hold.after : Number.MAX_SAFE_INTEGER;
+    return hold && this.clock.elapsedMs() - hold.heardAtMs < HOLD_MS ? hold.after : Number.MAX_SAFE_INTEGER;
   }
 }

@@ -5,6 +5,7 @@
  */
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import { LIMITS } from '#contracts';
 import type { Database } from '#event-store';
 
 export type Sql = Pick<Database, 'query'>;
@@ -22,7 +23,7 @@ export interface BlobStore {
   delete(keys: BlobKey[]): Promise<void>;
 }
 
-const CACHE_BYTES = 32 * 2 ** 20;
+export const CACHE_BYTES = 32 * 2 ** 20;
 const CACHE_MS = 10_000;
 const COLLECTED_AT_ONCE = 200;
 
@@ -73,21 +74,27 @@ export function withEarlier(present: BlobStore, earlier: BlobStore): BlobStore {
   };
 }
 
-/** A reader that keeps up with its writer is served from memory. */
+/**
+ * A reader that keeps up with its writer is served from memory, at a fraction of the cost. Blobs are copied in and
+ * out, so that the cache can use its memory again: what lives as long as they do takes a full collection to free.
+ */
 export function withCache(store: BlobStore): BlobStore {
+  let spare: ArrayBufferLike | undefined;
   const recent = new LRUCache<string, Uint8Array>({
-    maxSize: CACHE_BYTES,
-    // A slice keeps all of its packet.
-    sizeCalculation: ({ buffer }) => buffer.byteLength + 1,
+    max: CACHE_BYTES / LIMITS.blobBytes,
     ttl: CACHE_MS,
     ttlAutopurge: true,
+    dispose: ({ buffer }) => (spare = buffer),
   });
   return {
     async put(key, data) {
       await store.put(key, data);
-      recent.set(blobName(key), data);
+      const copy = new Uint8Array(spare ?? new ArrayBuffer(LIMITS.blobBytes), 0, data.length);
+      spare = undefined;
+      copy.set(data);
+      recent.set(blobName(key), copy);
     },
-    get: async (key) => recent.get(blobName(key)) ?? store.get(key),
+    get: async (key) => recent.get(blobName(key))?.slice() ?? store.get(key),
     delete: (keys) => store.delete(keys),
   };
 }
