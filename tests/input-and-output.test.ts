@@ -70,6 +70,14 @@ it.runIf(existsSync('/dev/full'))(
   },
 );
 
+it('has what Python printed before it was killed', async () => {
+  const script = 'import os; print("step 1"); os.kill(os.getpid(), 15)';
+  expect(await cluster.berth('run', 'python3', '-c', script)).toMatchObject({
+    code: 143,
+    stdout: 'step 1\n',
+  });
+});
+
 it('delivers the data of a task that is killed for memory once, and announces its rerun', async () => {
   const script =
     '$| = 1; print "a\\nb"; $ENV{BERTH_ATTEMPT} > 1 or vec($x, 64e6, 8) = 1, sleep 600; print "c\\n"';

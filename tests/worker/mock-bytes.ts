@@ -5,6 +5,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import {
   type Assignment,
   BerthError,
+  blobsOf,
   BYTES_PATH,
   type CheckedByteInput,
   decodePacket,
@@ -76,7 +77,8 @@ export class MockBytes {
 
   private readonly handlers: Handlers = {
     'output.stage': ({ attempt, index }, body) => {
-      this.staged.set(`${attempt} ${index}`, body);
+      for (const [place, data] of blobsOf(body).entries())
+        this.staged.set(`${attempt} ${index + place}`, data);
       return [{}];
     },
     'output.append': ({ chunks }, body) => {

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { notePassing } from '#client/node';
 import {
   BerthError,
   byteOperationOf,
@@ -125,6 +126,7 @@ export class ByteService {
     const { input: schema } = catalogue[name];
     const checked = worker ? parse(schema, input) : await this.check(token, schema, input);
     const answer = await this.guard(name, (handlers[name] as Handler)(checked, call));
+    notePassing(body.length + (answer.body?.length ?? 0));
     return { body: NO_BYTES, ...answer } as ByteAnswer<ByteName>;
   }
 

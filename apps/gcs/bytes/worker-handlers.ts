@@ -1,5 +1,6 @@
 import {
   BerthError,
+  blobsOf,
   fileKeys,
   formatBytes,
   LIMITS,
@@ -23,12 +24,6 @@ function factsOf({ worker }: WorkerCall, attempt: string): AttemptFacts {
   return facts;
 }
 
-function blobOf({ body }: WorkerCall): Uint8Array {
-  if (body.length > LIMITS.blobBytes)
-    throw new BerthError('invalid', `the body may hold at most ${formatBytes(LIMITS.blobBytes)}`);
-  return body;
-}
-
 function keyOf(kind: keyof typeof fileKeys, { job, task, owner }: AttemptFacts, digest: string): string {
   if (kind === 'workdir') return fileKeys.workdir(digest);
   return kind === 'results' ? fileKeys.results(job, task, digest) : fileKeys.environment(owner, digest);
@@ -37,7 +32,9 @@ function keyOf(kind: keyof typeof fileKeys, { job, task, owner }: AttemptFacts, 
 export const workerHandlers: ByteHandlers<WorkerByteName, WorkerCall> = {
   async 'output.stage'({ attempt, index }, call) {
     factsOf(call, attempt);
-    await call.outputStore.stage(attempt, index, blobOf(call));
+    await Promise.all(
+      blobsOf(call.body).map((data, place) => call.outputStore.stage(attempt, index + place, data)),
+    );
     return { result: {} };
   },
 
@@ -78,13 +75,15 @@ export const workerHandlers: ByteHandlers<WorkerByteName, WorkerCall> = {
   'results.limit': async (_input, { resultsLimitBytes }) => ({ result: { maxBytes: resultsLimitBytes } }),
 
   async 'results.put'({ attempt, part }, call) {
-    const { files, resultsLimitBytes } = call;
-    if (part * LIMITS.blobBytes + call.body.length > resultsLimitBytes)
+    const { files, resultsLimitBytes, body } = call;
+    if (body.length > LIMITS.blobBytes)
+      throw new BerthError('invalid', `a part may hold at most ${formatBytes(LIMITS.blobBytes)}`);
+    if (part * LIMITS.blobBytes + body.length > resultsLimitBytes)
       throw new BerthError(
         'too-large',
         `they are over the cluster's limit of ${formatBytes(resultsLimitBytes)}`,
       );
-    await files.putResults(attempt, factsOf(call, attempt), part, blobOf(call));
+    await files.putResults(attempt, factsOf(call, attempt), part, body);
     return { result: {} };
   },
 

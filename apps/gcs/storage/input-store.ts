@@ -1,4 +1,4 @@
-import { BerthError, LIMITS } from '#contracts';
+import { BerthError, blobsOf, LIMITS } from '#contracts';
 import { blobId, blobIdSql, type BlobStore, type Sql } from './blob-store.js';
 
 /** How far a job's input is stored. */
@@ -34,9 +34,7 @@ export class InputStore {
 
   /** Only one at a time for a job. */
   async append(job: string, at: InputEnd, data: Uint8Array, ended: boolean): Promise<InputEnd> {
-    const pieces = [];
-    for (let from = 0; from < data.length; from += LIMITS.blobBytes)
-      pieces.push(data.subarray(from, from + LIMITS.blobBytes));
+    const pieces = blobsOf(data);
     await Promise.all(
       pieces.map((piece, place) => this.blobs.put({ id: idOf(job), part: at.parts + place }, piece)),
     );

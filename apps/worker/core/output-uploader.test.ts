@@ -76,20 +76,33 @@ describe('small chunks', () => {
 });
 
 describe('large chunks', () => {
-  it('are staged several at once, also during an append, and appended in order', async () => {
-    start('a').write(LARGE, 5, ...times(20, LARGE));
-    expect([fake.stages.map(({ index }) => index), fake.appends]).toEqual([[0, 2, 3, 4, 5, 6, 7, 8], []]);
-    const [first, second] = fake.stages.splice(0, 2);
-    second!.resolve({});
+  it('are staged several at once, full ones together, also during an append, and appended in order', async () => {
+    const staging = () => fake.stages.map(({ index, body }) => [index, body.length / LARGE]);
+    start('a').write(LARGE, 5, LARGE, LARGE / 2, ...times(30, LARGE));
+    expect([staging(), fake.appends]).toEqual([
+      [
+        [0, 1],
+        [2, 1.5],
+        [4, 3],
+        [7, 3],
+        [10, 1],
+      ],
+      [],
+    ]);
+    const [first, ...others] = fake.stages.splice(0);
+    for (const { resolve } of others) resolve({});
+    await pass();
+    for (const { resolve } of fake.stages.splice(0)) resolve({});
     await pass();
     expect(fake.appends).toEqual([]);
     first!.resolve({});
     await pass();
-    expect(fake.appends.map(named)).toEqual([['a0 staged', 'a1', 'a2 staged']]);
-    expect([fake.appends[0]!.body.length, fake.stages.length]).toEqual([5, 8]);
+    const [append] = fake.appends;
+    expect(named(append!).slice(0, 3)).toEqual(['a0 staged', 'a1', 'a2 staged']);
+    expect(append!.body.length).toBe(5);
     for (const { resolve } of fake.stages.splice(0)) resolve({});
     await pass();
-    expect([fake.appends.length, fake.stages.length]).toEqual([1, 8]);
+    expect([fake.appends.length, fake.stages.length > 0]).toEqual([1, true]);
   });
 
   it('take a few megabytes of memory, however many attempts wait', () => {
@@ -170,7 +183,7 @@ it('gives up the output of a removed attempt, and its part of the window', async
   c.write(5);
   expect(fake.appends).toEqual([]);
   fake.change([], ['a', 'b']);
-  expect(fake.stages.splice(0).map(({ signal }) => signal!.aborted)).toEqual(Array(8).fill(true));
+  expect(fake.stages.splice(0).map(({ signal }) => signal!.aborted)).toEqual(Array(7).fill(true));
   await pass(10_000);
   expect([(await serve()).stages, c.released]).toEqual([[], 0]);
 });

@@ -9,13 +9,15 @@ const MIB = 2 ** 20;
 const INLINE_BYTES = 32 * KIB;
 /** Output in memory, for the whole worker and for one attempt. The rest waits on disk. */
 const WINDOW_BYTES = 4 * MIB;
-const WINDOW_BYTES_PER_ATTEMPT = 2 * MIB;
+const WINDOW_BYTES_PER_ATTEMPT = 3 * LIMITS.packetBodyBytes;
 /** How far an attempt's reading may run ahead of its appends, counting what is staged. */
 const AHEAD_BYTES = 8 * MIB;
 const AHEAD_CHUNKS = 128;
 const STAGES_IN_FLIGHT = 8;
+const CHUNKS_PER_STAGE = LIMITS.packetBodyBytes / LIMITS.blobBytes;
 /** Few, so that what is written meanwhile gathers into a batch. */
 const APPENDS_IN_FLIGHT = 2;
+const CHUNKS_GATHERED = 4 * CHUNKS_PER_STAGE;
 const CHUNKS_PER_APPEND = 1000;
 const DEFERRED_MS = 100;
 const REFUSED = {
@@ -31,6 +33,8 @@ interface Chunk {
   data: Uint8Array | undefined;
   route: 'inline' | 'to-stage' | 'staging' | 'staged';
 }
+
+const bodyOf = (chunks: Chunk[]): Uint8Array => Buffer.concat(chunks.flatMap(({ data }) => data ?? []));
 
 /** One attempt's output, from when it is read until it is appended. */
 class Upload {
@@ -54,15 +58,24 @@ class Upload {
     return aheadBytes < AHEAD_BYTES && chunks.length < AHEAD_CHUNKS;
   }
 
-  nextToStage(): Chunk | undefined {
-    if (this.paused && this.setback === 'refused') return undefined;
-    return this.chunks.find(({ route }) => route === 'to-stage');
+  /** As many as one request takes: neighbours, of which all but the last are full. */
+  nextToStage(): Chunk[] {
+    if (this.paused && this.setback === 'refused') return [];
+    const run: Chunk[] = [];
+    for (const chunk of this.chunks) {
+      if (chunk.route === 'to-stage') run.push(chunk);
+      const mayGoOn = chunk.route === 'to-stage' && chunk.header.bytes === LIMITS.blobBytes;
+      if (run.length === CHUNKS_PER_STAGE || (run.length > 0 && !mayGoOn)) break;
+    }
+    return run;
   }
 
   appendable(): Chunk[] {
     if (this.appending || this.paused) return [];
     const end = this.chunks.findIndex(({ route }) => route === 'to-stage' || route === 'staging');
     const ready = end === -1 ? this.chunks : this.chunks.slice(0, end);
+    // An append costs as much as a stage, so in a flood one names the chunks of several.
+    if (end !== -1 && end < CHUNKS_GATHERED && !this.setback) return [];
     // One header is enough to learn whether the reader still lags.
     return ready.slice(0, this.setback === 'deferred' ? 1 : undefined);
   }
@@ -176,24 +189,24 @@ export class OutputUploader {
     for (const upload of this.toStage) {
       if (this.stages >= STAGES_IN_FLIGHT) return;
       this.toStage.delete(upload);
-      const chunk = upload.nextToStage();
-      if (!chunk) continue;
+      const chunks = upload.nextToStage();
+      if (chunks.length === 0) continue;
       this.toStage.add(upload);
-      void this.stage(upload, chunk);
+      void this.stage(upload, chunks);
     }
   }
 
-  private async stage(upload: Upload, chunk: Chunk): Promise<void> {
+  private async stage(upload: Upload, chunks: Chunk[]): Promise<void> {
     const { signal } = (upload.staging ??= new AbortController());
-    const input = { attempt: upload.attempt, index: chunk.header.index };
-    chunk.route = 'staging';
+    const input = { attempt: upload.attempt, index: chunks[0]?.header.index ?? 0 };
+    for (const chunk of chunks) chunk.route = 'staging';
     this.stages++;
     try {
-      await this.ports.bytes('output.stage', input, { body: chunk.data, signal });
-      chunk.route = 'staged';
-      if (this.isCurrent(upload)) this.letGo(upload, chunk);
+      await this.ports.bytes('output.stage', input, { body: bodyOf(chunks), signal });
+      for (const chunk of chunks) chunk.route = 'staged';
+      if (this.isCurrent(upload)) for (const chunk of chunks) this.letGo(upload, chunk);
     } catch (error) {
-      chunk.route = 'to-stage';
+      for (const chunk of chunks) chunk.route = 'to-stage';
       this.refused(upload, error);
     }
     this.stages--;
@@ -231,7 +244,7 @@ export class OutputUploader {
     const chunks: ByteInput<'output.append'>['chunks'] = [...batch].flatMap(([{ attempt }, taken]) =>
       taken.map(({ header, data }) => ({ attempt, ...header, ...(!data && { staged: true }) })),
     );
-    const body = Buffer.concat([...batch.values()].flat().flatMap(({ data }) => data ?? []));
+    const body = bodyOf([...batch.values()].flat());
     for (const upload of uploads) upload.appending = true;
     this.appends++;
     try {

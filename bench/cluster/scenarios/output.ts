@@ -9,8 +9,12 @@ import type { Rig, Scenario } from '../rig.js';
 const MB = 1e6;
 /** Three times the default limit on stored output, so that most of it is cut behind the reader. */
 const OUTPUT_MB = 3000;
-const QUIET_PROBES = 200;
+const PROBED_MB = 600;
+const QUIET_PROBES = 150;
 const BETWEEN_PROBES_MS = 50;
+const NUMBERS = 'seq inf';
+/** About 25 MB/s. */
+const PACED = `${NUMBERS} | perl -e 'while (read STDIN, $_, ${MB}) { print; select undef, undef, undef, 0.032 }'`;
 
 /** From a submission until a worker has admitted its task, for one job after another. */
 async function placementsMs(rig: Rig, name: string, goesOn: (done: number) => boolean): Promise<Figures> {
@@ -24,13 +28,16 @@ async function placementsMs(rig: Rig, name: string, goesOn: (done: number) => bo
     ]);
     samples.push(performance.now() - startMs);
   }
-  return { [`${name}.p50.ms`]: percentile(samples, 0.5), [`${name}.p99.ms`]: percentile(samples, 0.99) };
+  return {
+    [`${name}.placement.p50.ms`]: percentile(samples, 0.5),
+    [`${name}.placement.p99.ms`]: percentile(samples, 0.99),
+  };
 }
 
 /** Gives the peak memory of `berth run`. */
-async function receiveOutput({ cluster }: Rig): Promise<number> {
-  const command = ['head', '-c', String(OUTPUT_MB * MB), '/dev/zero'];
-  const run = spawn(BERTH, ['run', '--selector', 'berth.dev/node=local-1', '--', ...command], {
+async function receive({ cluster }: Rig, source: string, megabytes: number): Promise<number> {
+  const line = `${source} | head -c ${megabytes * MB}`;
+  const run = spawn(BERTH, ['run', '--selector', 'berth.dev/node=local-1', '--shell', line], {
     env: { ...process.env, BERTH_DIR: cluster.folder.path },
     stdio: ['ignore', 'pipe', 'inherit'],
   });
@@ -40,27 +47,42 @@ async function receiveOutput({ cluster }: Rig): Promise<number> {
   const meter = setInterval(() => (peakMb = memoryMbOf(run.pid ?? 0, 'VmHWM') || peakMb), 200);
   const [[code], counted] = await Promise.all([once(run, 'exit'), counter.stdout.toArray()]);
   clearInterval(meter);
-  if (code !== 0 || Number(counted.join('')) !== OUTPUT_MB * MB)
+  if (code !== 0 || Number(counted.join('')) !== megabytes * MB)
     throw new Error(`berth run exited with ${code} after ${counted.join('').trim()} bytes`);
   return peakMb;
 }
 
+async function placementsBeside(rig: Rig, name: string, source: string): Promise<Figures> {
+  let flows = true;
+  const receiving = (): Promise<unknown> => receive(rig, source, PROBED_MB).finally(() => (flows = false));
+  const [rate, placements] = await Promise.all([
+    rig.rate(`${name}.mb`, PROBED_MB, receiving),
+    placementsMs(rig, name, () => flows),
+  ]);
+  return { ...rate, ...placements };
+}
+
 export const output: Scenario = {
-  summary: 'An attached run that prints 3 GB, and how long other jobs take to be placed meanwhile',
+  summary: 'An attached run that prints 3 GB; then how long other jobs take to be placed beside such a run',
   cluster: { workers: 1 },
   async run(rig) {
-    await rig.workers.grow(1, { cpu: 32 });
-    await placementsMs(rig, 'warm', (done) => done < QUIET_PROBES);
-    const quiet = await placementsMs(rig, 'output.placement.quiet', (done) => done < QUIET_PROBES);
-    let cliMb: number | undefined;
-    const [rate, busy] = await Promise.all([
-      rig.rate('output.mb', OUTPUT_MB, async () => (cliMb = await receiveOutput(rig))),
-      placementsMs(rig, 'output.placement.busy', () => cliMb === undefined),
-    ]);
+    let cliMb = 0;
+    const rate = await rig.rate(
+      'output.mb',
+      OUTPUT_MB,
+      async () => (cliMb = await receive(rig, NUMBERS, OUTPUT_MB)),
+    );
     const peaks = ['gcs', 'worker-gateway', 'local-1'].map((name) => [
       `output.${name}.peak.mb`,
       rig.memoryMb(name, 'VmHWM'),
     ]);
-    return { ...rate, ...quiet, ...busy, ...Object.fromEntries(peaks), 'output.cli.peak.mb': cliMb };
+    await rig.workers.grow(1, { cpu: 32 });
+    await placementsMs(rig, 'warm', (done) => done < QUIET_PROBES);
+    return {
+      ...{ ...rate, ...Object.fromEntries(peaks), 'output.cli.peak.mb': cliMb },
+      ...(await placementsMs(rig, 'output.quiet', (done) => done < QUIET_PROBES)),
+      ...(await placementsBeside(rig, 'output.paced', PACED)),
+      ...(await placementsBeside(rig, 'output.flood', NUMBERS)),
+    };
   },
 };

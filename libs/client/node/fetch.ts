@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Fetch } from '../transport.js';
+import { notePassing } from './flood.js';
 
 /** Node's own `fetch` cannot be given a certificate authority, and is slow to load. */
 export function nodeFetch(ca?: string | Buffer): Fetch {
@@ -16,6 +17,7 @@ export function nodeFetch(ca?: string | Buffer): Fetch {
       text: async () => (await read()).toString(),
       async arrayBuffer() {
         const bytes = await read();
+        notePassing(body.length + bytes.length);
         // A small buffer is a slice of a shared one.
         return bytes.length === bytes.buffer.byteLength ? bytes.buffer : new Uint8Array(bytes).buffer;
       },

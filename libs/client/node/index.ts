@@ -2,5 +2,6 @@
 export { Transport } from '../transport.js';
 export * from './archive/index.js';
 export * from './fetch.js';
+export * from './flood.js';
 export * from './frames.js';
 export * from './tunnel.js';

@@ -112,7 +112,7 @@ export const clientByteOperations = {
 export const workerByteOperations = {
   'output.stage': operation(
     'service',
-    "Stores a large chunk's bytes ahead of `output.append`. Several may be in flight.",
+    'Stores large chunks ahead of `output.append`: the `blobsOf` the body, from `index` on. Several may be in flight.',
     z.object({ attempt: id, index: ordinal }),
     nothing,
   ),
@@ -210,6 +210,13 @@ export const fileKeys = {
   environment: (owner: string, digest: string): string => `environment/${owner}/${digest}`,
   results: (job: string, task: number, digest: string): string => `results/${job}/${task}/${digest}`,
 };
+
+/** Cuts bytes into blobs, of which only the last may be short. */
+export function blobsOf(data: Uint8Array): Uint8Array[] {
+  const { blobBytes } = LIMITS;
+  const length = Math.ceil(data.length / blobBytes);
+  return Array.from({ length }, (_, place) => data.subarray(place * blobBytes, (place + 1) * blobBytes));
+}
 
 export interface Packet {
   json: unknown;

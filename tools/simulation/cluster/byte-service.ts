@@ -1,4 +1,11 @@
-import { BerthError, NO_BYTES, type ByteCall, type ByteInput, type WorkerByteName } from '#contracts';
+import {
+  BerthError,
+  blobsOf,
+  NO_BYTES,
+  type ByteCall,
+  type ByteInput,
+  type WorkerByteName,
+} from '#contracts';
 import type { Witness } from '../checks/witness.js';
 import type { Process } from '../world/process.js';
 import type { Medium, World } from '../world/world.js';
@@ -20,7 +27,8 @@ export class ByteService {
 
   private readonly handlers: Handlers = {
     'output.stage': ({ attempt, index }, body) => {
-      this.staged.set(`${attempt}/${index}`, body);
+      for (const [place, data] of blobsOf(body).entries())
+        this.staged.set(`${attempt}/${index + place}`, data);
       return {};
     },
     'output.append': (input, body) => this.append(input, body),

@@ -13,6 +13,11 @@ export class CreateBlobStore implements MigrationInterface {
       ALTER TABLE blobs RENAME start TO part;
       ALTER TABLE blobs DROP stored_at;
       UPDATE blobs SET part = part / 262144 WHERE part > 0;
+      -- Text then takes less of the disk, and of the log that the ledger shares. Postgres's other method is too slow.
+      DO $$ BEGIN
+        EXECUTE 'ALTER TABLE blobs ALTER data SET COMPRESSION lz4, ALTER data SET STORAGE EXTENDED';
+      EXCEPTION WHEN syntax_error OR feature_not_supported THEN NULL;
+      END $$;
       INSERT INTO unused_blobs SELECT id, part FROM blobs WHERE NOT EXISTS (SELECT FROM workdirs WHERE upload = id);
 
       ALTER TABLE workdirs RENAME TO files;
