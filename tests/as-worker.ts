@@ -2,17 +2,26 @@ import type { NatsConnection } from 'nats';
 import { BerthError, decodePacket, encodePacket, SUBJECTS, type AttemptFacts } from '#contracts';
 import type { TestCluster } from '#testing';
 
+interface StandInWorker {
+  attempt: string;
+  written: { index: number; stdout: number; stderr: number };
+  /** Gives the result's fields beside the body. */
+  call(name: string, input: object, ...body: Uint8Array[]): Promise<{ body: Buffer; deferred?: string[] }>;
+  /** Gives false, and counts nothing as written, if the chunks are deferred. */
+  write(pieces: Uint8Array[], stream?: 'stdout' | 'stderr'): Promise<boolean>;
+}
+
 /** Sends gcs the bytes of an attempt that no worker runs, and vouches for it as a gateway would. */
 export function asWorker(
   cluster: TestCluster,
   nats: NatsConnection,
   given: Partial<AttemptFacts> & { job: string },
-) {
+): StandInWorker {
   const facts = { task: 0, number: 1, owner: 'admin', ...given };
   const attempt = `${facts.job}-${facts.task}-${facts.number}`;
   const written = { index: 0, stdout: 0, stderr: 0 };
 
-  async function call(name: string, input: object, ...body: Uint8Array[]) {
+  const call: StandInWorker['call'] = async (name, input, ...body) => {
     const worker = { node: 'n', attempts: { [attempt]: facts } };
     const request = encodePacket(
       { token: cluster.record.serviceToken, input: { attempt, ...input }, worker },
@@ -24,18 +33,17 @@ export function asWorker(
     const { error, result } = answer.json as { error?: BerthError; result: Record<string, never> };
     if (error) throw new BerthError(error.code, error.message);
     return { ...result, body: Buffer.from(answer.body) };
-  }
+  };
 
-  /** Gives false, and counts nothing as written, if the chunks are deferred. */
-  async function write(pieces: Uint8Array[], stream: 'stdout' | 'stderr' = 'stdout') {
+  const write: StandInWorker['write'] = async (pieces, stream = 'stdout') => {
     let { index, [stream]: offset } = written;
     const chunks = pieces.map(({ length: bytes }) => {
       return { attempt, index: index++, stream, bytes, offset: (offset += bytes) - bytes, atMs: 1 };
     });
-    const { deferred } = await call('output.append', { chunks }, ...pieces);
+    const { deferred = [] } = await call('output.append', { chunks }, ...pieces);
     if (deferred.length === 0) Object.assign(written, { index, [stream]: offset });
     return deferred.length === 0;
-  }
+  };
 
   return { attempt, written, call, write };
 }

@@ -219,6 +219,17 @@ describe('output', () => {
     expect((await client.query('why', { of: job })).details.join()).toMatch(/1\.5 ?Mi.*BERTH_OUTPUT_LIMIT/);
   });
 
+  it('that was staged and never appended goes with its job', async () => {
+    const [job, blobsBefore] = [await submit(), await storedBlobs()];
+    const worker = asWorker(cluster, nats, { job });
+    await worker.write([blob]);
+    await worker.call('output.stage', { index: 1 }, blob, blob);
+    expect(await storedBlobs()).toBe(blobsBefore + 3);
+    await client.command('job.cancel', { job });
+    await until(async () => (await storedBlobs()) === blobsBefore + 1);
+    expect(await stored(job)).toHaveLength(1);
+  });
+
   it('is not cut before an attached reader has it, and its writer waits', async () => {
     const job = await submit({ attached: true });
     const worker = asWorker(cluster, nats, { job, attached: true });
@@ -244,7 +255,8 @@ describe('input', () => {
     expect(await write(job, 0, data.subarray(0, 10))).toBe(10);
     expect(await waiting).toEqual({ ended: false, body: data.subarray(0, 10) });
     await expect(write(job, 11, data)).rejects.toThrow('offset: the cluster has only 10 bytes');
-    for (const _ of [1, 2]) expect(await write(job, 5, data.subarray(5), true)).toBe(data.length);
+    for (let times = 0; times < 2; times++)
+      expect(await write(job, 5, data.subarray(5), true)).toBe(data.length);
 
     for (const offset of [300_000, 0]) {
       const { ended, body } = await call('input.read', { offset });
@@ -285,7 +297,7 @@ it("keeps a task's latest results and those that they started from, up to the li
     await expect(call('results.put', { part: 4 }, data.subarray(-1))).rejects.toMatchObject({
       code: 'too-large',
     });
-    for (const _ of [1, 2]) {
+    for (let times = 0; times < 2; times++) {
       await call('results.put', { part: 1 }, data.subarray(blobBytes));
       await call('results.commit', file);
     }

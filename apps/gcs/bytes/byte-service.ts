@@ -74,16 +74,14 @@ export class ByteService {
   ) {
     const { host, sql, blobs, core, limits } = ports;
     const waiters = new Waiters(host.clock);
-    const outputStore = new OutputStore(sql, blobs);
     this.waiters = waiters;
     this.inputStore = new InputStore(sql, blobs);
     this.serviceDigest = sha256Hex(ports.serviceToken);
     this.context = {
       access: new Access((token, job) => core.jobAccess(token, job)),
-      output: new Output(host.clock, outputStore, waiters, limits.outputBytes),
+      output: new Output(host.clock, new OutputStore(sql, blobs), waiters, limits.outputBytes),
       input: new Input(this.inputStore, waiters, limits.inputBytes),
       tunnels: new Tunnels(host.clock, waiters),
-      outputStore,
       files: new FileStore(sql, blobs),
       resultsLimitBytes: limits.resultsBytes,
       whoami: (token) => core.whoami(token),
@@ -106,7 +104,7 @@ export class ByteService {
     for (const tunnel of tunnels) this.context.tunnels.opened(tunnel);
     for (const job of endedJobs) {
       access.forget(job);
-      output.jobEnded(job);
+      void this.tidy(output.jobEnded(job));
       if (input.jobEnded(job)) void this.tidy(this.inputStore.drop(job));
     }
   }

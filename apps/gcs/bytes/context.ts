@@ -1,6 +1,5 @@
 import type { ByteAnswer, ByteName, CheckedByteInput, Reply, Result } from '#contracts';
 import type { FileStore } from '../storage/file-store.js';
-import type { OutputStore } from '../storage/output-store.js';
 import type { Access } from './access.js';
 import type { Input } from './input.js';
 import type { Output } from './output.js';
@@ -12,7 +11,6 @@ export interface ByteContext {
   output: Output;
   input: Input;
   tunnels: Tunnels;
-  outputStore: OutputStore;
   files: FileStore;
   resultsLimitBytes: number;
   whoami(token: string): Promise<Reply<Result<'whoami'>>>;

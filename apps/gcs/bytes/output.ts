@@ -50,6 +50,8 @@ export class Output {
   private readonly holds = new Map<string, Hold>();
   /** By job and then by attempt, the streams that could not be cut to the limit. */
   private readonly overLimit = new Map<string, Map<string, StreamEnd[]>>();
+  /** By job and then by attempt, the last index that is staged and not yet appended. */
+  private readonly staged = new Map<string, Map<string, number>>();
   private gathered: { rows: OutputRow[]; inserted: Promise<void> } | undefined;
   private lastInsert: Promise<unknown> = Promise.resolve();
 
@@ -59,6 +61,12 @@ export class Output {
     private readonly waiters: Waiters,
     private readonly limitBytes: number,
   ) {}
+
+  async stage(job: string, attempt: string, index: number, chunks: Uint8Array[]): Promise<void> {
+    const ofJob = this.staged.get(job) ?? new Map<string, number>();
+    this.staged.set(job, ofJob.set(attempt, Math.max(ofJob.get(attempt) ?? 0, index + chunks.length - 1)));
+    await Promise.all(chunks.map((data, place) => this.store.stage(attempt, index + place, data)));
+  }
 
   /** Gives the attempts that are deferred. */
   async append(chunks: NewChunk[]): Promise<string[]> {
@@ -70,7 +78,8 @@ export class Output {
     const taken = chunks.filter(({ attempt }) => !deferred.has(attempt));
     if (taken.length > 0)
       await this.insert(await Promise.all(taken.map((row) => this.store.stageIfLarge(row))));
-    for (const { job, bytes } of taken) {
+    for (const { job, attempt, index, bytes } of taken) {
+      if (this.staged.get(job)?.get(attempt) === index) this.staged.get(job)?.delete(attempt);
       const hold = this.holds.get(job);
       if (hold) hold.unreadBytes += bytes;
       this.waiters.wake(`job ${job}`);
@@ -84,7 +93,10 @@ export class Output {
   }
 
   /** A job ends only after its output is stored, so its end is looked up before its output. */
-  read(filter: OutputFilter & { waitMs?: number; hold?: boolean }, isLive: () => Promise<boolean>): Promise<OutputPage> {
+  read(
+    filter: OutputFilter & { waitMs?: number; hold?: boolean },
+    isLive: () => Promise<boolean>,
+  ): Promise<OutputPage> {
     const { job, after, before, waitMs } = filter;
     const look = async (): Promise<OutputPage> => {
       const live = await isLive();
@@ -103,10 +115,12 @@ export class Output {
     return this.waiters.poll(`job ${job}`, waitMs, look, isAwaited);
   }
 
-  jobEnded(job: string): void {
-    this.holds.delete(job);
-    this.overLimit.delete(job);
+  /** Deletes what its lost attempts had staged, which no row names. */
+  async jobEnded(job: string): Promise<void> {
+    const staged = this.staged.get(job) ?? [];
+    for (const byJob of [this.holds, this.overLimit, this.staged]) byJob.delete(job);
     this.waiters.wake(`job ${job}`);
+    for (const [attempt, lastIndex] of staged) await this.store.unstage(attempt, lastIndex);
   }
 
   private countAsRead(job: string, chunks: ReadChunk[]): void {
@@ -118,7 +132,11 @@ export class Output {
 
   private waitsForReader(job: string): boolean {
     const hold = this.holds.get(job);
-    return !!hold && hold.unreadBytes > MOST_UNREAD_BYTES && this.clock.elapsedMs() - hold.heardAtMs < FAST_READER_MS;
+    return (
+      !!hold &&
+      hold.unreadBytes > MOST_UNREAD_BYTES &&
+      this.clock.elapsedMs() - hold.heardAtMs < FAST_READER_MS
+    );
   }
 
   /** What arrives during one insert goes in the next, together. */

@@ -32,8 +32,8 @@ describe('a tunnel', () => {
     const waiting = worker.read(0, PATIENTLY);
     await client.write(0, 'ab');
     expect(await waiting).toEqual(['ab', false]);
-    for (const _ of [1, 2]) expect(await client.write(1, 'bcd', { end: true })).toBe(4);
-    for (const _ of [1, 2]) expect(await worker.read(2)).toEqual(['cd', true]);
+    for (let times = 0; times < 2; times++) expect(await client.write(1, 'bcd', { end: true })).toBe(4);
+    for (let times = 0; times < 2; times++) expect(await worker.read(2)).toEqual(['cd', true]);
     await expect(worker.read(1)).rejects.toThrow('offset: must be from 2 to 4');
     await expect(client.write(4, 'e')).rejects.toThrow('offset: the channel ends at 4');
     await worker.write(0, 'back');
@@ -58,7 +58,7 @@ describe('a tunnel', () => {
     expect(await client.read(0)).toEqual(['last', false]);
     await expect(client.read(4, PATIENTLY)).rejects.toMatchObject({ code: 'tunnel-closed' });
     await expect(client.write(0, 'x')).rejects.toMatchObject({ code: 'tunnel-closed' });
-    for (const _ of [1, 2]) client.close(0);
+    for (let times = 0; times < 2; times++) client.close(0);
     await expect(client.read(4)).rejects.toMatchObject({ code: 'tunnel-closed' });
     expect(tunnel.channels.size).toBe(0);
   });

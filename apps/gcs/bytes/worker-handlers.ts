@@ -31,10 +31,7 @@ function keyOf(kind: keyof typeof fileKeys, { job, task, owner }: AttemptFacts, 
 
 export const workerHandlers: ByteHandlers<WorkerByteName, WorkerCall> = {
   async 'output.stage'({ attempt, index }, call) {
-    factsOf(call, attempt);
-    await Promise.all(
-      blobsOf(call.body).map((data, place) => call.outputStore.stage(attempt, index + place, data)),
-    );
+    await call.output.stage(factsOf(call, attempt).job, attempt, index, blobsOf(call.body));
     return { result: {} };
   },
 

@@ -41,7 +41,7 @@ export class InputStore {
     const sizes = [...pieces.map(({ length }) => length), ...(ended ? [0] : [])];
     await this.sql.query(
       `INSERT INTO input_chunks SELECT $1, $2 + sum(bytes) OVER (ORDER BY place), $3 + place - 1, bytes
-       FROM unnest($4::integer[]) WITH ORDINALITY AS given (bytes, place)`,
+       FROM unnest($4::integer[]) WITH ORDINALITY AS given (bytes, place) ON CONFLICT DO NOTHING`,
       [job, at.offset, at.parts, sizes],
     );
     return { offset: at.offset + data.length, parts: at.parts + sizes.length, ended };

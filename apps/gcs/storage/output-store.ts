@@ -6,6 +6,8 @@ import { blobId, blobIdSql, type BlobKey, type BlobStore, type Sql } from './blo
 const INLINE_BYTES = 4096;
 /** The most that a chunk's header adds to a page. */
 const HEADER_BYTES = 250;
+/** More chunks than a worker stages ahead of its appends. */
+const MOST_STAGED = 1000;
 const ROWS_AT_ONCE = 1000;
 
 /** Without `data`, its bytes are in the blob store. */
@@ -53,6 +55,15 @@ export class OutputStore {
 
   stage(attempt: string, index: number, data: Uint8Array): Promise<void> {
     return this.blobs.put(keyOf(attempt, index), data);
+  }
+
+  /** Deletes the staged chunks up to an index that were never appended. */
+  async unstage(attempt: string, lastIndex: number): Promise<void> {
+    await this.sql.query(
+      `INSERT INTO unused_blobs SELECT $1, generate_series(greatest(max(index) + 1, $3 - ${MOST_STAGED}, 0), $3)
+       FROM output_chunks WHERE attempt = $2 ON CONFLICT DO NOTHING`,
+      [keyOf(attempt, 0).id, attempt, lastIndex],
+    );
   }
 
   /** Gives the row that `insert` is to have. */
