@@ -119,7 +119,7 @@ it("refuses a worker on a copy of a node's folder, and leaves the node's task al
   const copy = cluster.at('copy');
   cpSync(cluster.folder.at('workers', 'far'), copy, {
     recursive: true,
-    filter: (path) => !path.endsWith('.sock'),
+    filter: (path) => !/\.(sock|relay)$/.test(path),
   });
   const flags = ['--join', cluster.record.gatewayUrl, '--token-file', cluster.folder.at('tokens', 'far')];
   const user = process.getuid() === 0 ? ['--user', 'root'] : [];

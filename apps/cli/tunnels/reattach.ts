@@ -28,9 +28,11 @@ export async function reattach(client: BerthClient, id: string): Promise<number>
       `${id} was not run with --pty; "berth logs --follow ${id}" shows its output, and "berth exec ${id} -- bash" opens a shell beside it`,
     );
   const terminal = hasEnded(known) ? undefined : holdTerminal(client, id);
+  // If either half fails, the other must not keep the process alive.
+  const leaving = new AbortController();
   async function* pages(): AsyncGenerator<LogPage> {
     let isOld = true;
-    const options = { ...RECENT, follow: true };
+    const options = { ...RECENT, follow: true, signal: leaving.signal };
     for await (const page of terminal?.output.pages(options) ?? client.logPages(id, options)) {
       if (isOld) for (const chunk of page.chunks) chunk.data = withoutQueries(chunk.data);
       isOld = false;
@@ -42,7 +44,9 @@ export async function reattach(client: BerthClient, id: string): Promise<number>
     interleaved: false,
     onRerun: ({ number }) => note(`attempt ${number}`),
   });
-  const [job] = await Promise.all([watch(client, id, screen), printer.print(pages())]).finally(async () => {
+  const watching = watch(client, id, screen, leaving.signal);
+  const [job] = await Promise.all([watching, printer.print(pages())]).finally(async () => {
+    leaving.abort();
     await screen.close();
     terminal?.release();
   });

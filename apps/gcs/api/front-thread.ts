@@ -43,7 +43,9 @@ export class FrontThread {
   async listen(options: ListenOptions): Promise<AddressInfo> {
     const refusal = await this.front.s3Refusal();
     if (refusal) throw new BerthError('invalid', `BERTH_S3_URL: the bucket cannot be used: ${refusal}`);
-    return this.front.listen(options);
+    const outcome = await this.front.listen(options);
+    if ('message' in outcome) throw Object.assign(new Error(), outcome);
+    return outcome;
   }
 
   lead(position: number, ended: AbortSignal): void {

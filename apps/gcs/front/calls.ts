@@ -36,7 +36,7 @@ export interface CoreCalls extends CoreQuestions {
 /** Served by the front. */
 export interface FrontCalls {
   s3Refusal(): Promise<string | undefined>;
-  listen(options: ListenOptions): Promise<AddressInfo>;
+  listen(options: ListenOptions): Promise<AddressInfo | { code?: string; message: string }>;
   termBegan(position: number): void;
   committed(news: LedgerNews): void;
   termEnded(): void;

@@ -37,7 +37,8 @@ bus.start();
 
 const core = linkThreads<CoreCalls, FrontCalls>(parentPort as MessagePort, {
   s3Refusal: async () => s3?.refusal(),
-  listen: (options) => front.listen(options),
+  listen: (options) =>
+    front.listen(options).catch(({ code, message }: NodeJS.ErrnoException) => ({ code, message })),
   termBegan: (position) => front.termBegan(position),
   committed: (news) => front.committed(news),
   termEnded: () => front.termEnded(),
