@@ -130,13 +130,16 @@ it('sends a worker of protocol 1 only what the strict schema of that release acc
   worker.send({ type: 'fetch', attempt: members[0], offset: 0 });
   worker.send({ type: 'log', attempt: members[0], index: 0, stream: 'stdout', data: btoa('hi') });
   await Promise.all([next('fetched'), next('logged')]);
+  const notice = btoa('[berth: 77 bytes of output omitted]\n');
+  worker.send({ type: 'log', attempt: members[0], index: 1, stream: 'stderr', data: notice });
+  await next('logged');
   await client.command('job.cancel', { job });
   expect((await next('change')).put[0].phase).toBe('stop');
   worker.send({
     type: 'reports',
-    reports: members.map((attempt) => ({ kind: 'ended', attempt, reason: 'STOPPED' })),
+    reports: members.map((attempt) => ({ kind: 'ended', attempt, reason: 'STOPPED', startedAtMs: 1 })),
   });
-  await client.wait(job);
+  expect((await client.wait(job)).delivery).toEqual({ lostOutputBytes: 77, lostResultTasks: 2 });
   const piped = await client.wait(
     await client.submit({ command: ['cat'], stdin: true, selector: on('older') }),
   );

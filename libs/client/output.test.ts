@@ -30,7 +30,7 @@ function stored(written: [stream: string, text: string | number, task?: number][
     for await (const page of readOutput({ bytes }, 'j', options)) found.push(...page.chunks);
     return found;
   }
-  return { bytes, calls, read };
+  return { chunks, bytes, calls, read };
 }
 
 const textOf = (chunks) => chunks.map(({ data }) => Buffer.from(data, 'base64')).join('');
@@ -49,6 +49,17 @@ describe('reading output', () => {
     const chunks = await job.read();
     expect(textOf(chunks)).toBe('abcd');
     expect(chunks.map(({ missingBytes }) => missingBytes)).toEqual([undefined, undefined, 7, 2]);
+  });
+
+  it('sees no gap where offsets begin in the middle of an attempt', async () => {
+    const job = stored([
+      ['stdout', 'old'],
+      ['stdout', 'new'],
+      ['stdout', 5],
+      ['stdout', 'end'],
+    ]);
+    job.chunks[0].offset = undefined;
+    expect((await job.read()).map(({ missingBytes }) => missingBytes)).toEqual([undefined, undefined, 5]);
   });
 
   it('stays one page ahead of a slow reader, and renews its hold until that leaves', async () => {

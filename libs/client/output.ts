@@ -56,10 +56,12 @@ class GapFinder {
   constructor(private readonly fromStart: boolean) {}
 
   mark(chunk: LogChunk): void {
-    const { task, number, stream, offset, data } = chunk;
-    if (offset === undefined) return;
-    const start = this.fromStart ? 0 : offset;
+    const { task, number, stream, data } = chunk;
+    // Release 0.1.0 recorded no offsets, and a worker may be upgraded in the middle of an attempt.
+    const start = this.fromStart ? 0 : chunk.offset;
+    if (start === undefined) return;
     const expected = this.attempts[stream][task] === number ? (this.ends[stream][task] ?? start) : start;
+    const { offset = expected } = chunk;
     if (offset > expected) chunk.missingBytes = offset - expected;
     this.attempts[stream][task] = number;
     this.ends[stream][task] = offset + data.length;

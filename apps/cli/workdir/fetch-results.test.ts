@@ -76,7 +76,7 @@ it('puts files in place with their times, passes over equal ones, and deletes no
     await fetch([await stored({ gone: '-', empty: '/', 'o/m': 'model', l: '-> o/m', same: 'same' })]),
   ).toBe(0);
   expect(sh('ls -A; cat l gone; stat -c %Y o/m')).toBe('empty\ngone\nl\no\nsame\nmodelmine\n1700000000\n');
-  expect(said).toContain(`fetched 3 files (9B) into ${into}, 1 already there`);
+  expect(said).toContain(`fetched 3 files (9B) into ${into}, 1 of them already there`);
 });
 
 it('refuses the whole fetch with the names that differ, and replaces them on request', async () => {

@@ -77,7 +77,7 @@ async function bringBack(entries: Entries, { into, force }: FetchFlags): Promise
   }
   const { differing, equalFiles } = destination;
   const remarks = [
-    equalFiles && `${equalFiles} already there`,
+    equalFiles && `${equalFiles} of them already there`,
     differing.length && `${differing.length} replaced`,
   ];
   await print(

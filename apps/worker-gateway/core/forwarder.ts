@@ -4,7 +4,7 @@ import { workerStateOf } from '#domain/cluster';
 import { BatchQueue } from './batch-queue.js';
 import type { NodeConnection } from './node-connection.js';
 import type { GatewayPorts } from './ports.js';
-import { appendLogs, fetchWorkdir, withLostResults, type LogOf } from './protocol-1.js';
+import { appendLogs, fetchWorkdir, noteOmission, withLosses, type LogOf } from './protocol-1.js';
 
 /** The most that a report or a chunk takes as JSON, without its node's name and its text. */
 const OVERHEAD_BYTES = 700;
@@ -94,9 +94,9 @@ export class Forwarder {
   }
 
   forwardReport(connection: NodeConnection, said: AttemptReport): void {
-    const job = connection.attempt(said.attempt)?.job;
-    if (!job || !connection.noteReport(said)) return;
-    const report = connection.protocol === 1 ? withLostResults(said, job) : said;
+    const attempt = connection.attempt(said.attempt);
+    if (!attempt || !connection.noteReport(said)) return;
+    const report = connection.protocol === 1 ? withLosses(said, attempt) : said;
     const viewVersion = connection.view?.version ?? 0;
     const item = { kind: 'attempt', ...connection.from, viewVersion, report } as const;
     const { message = '', results = '' } = report.kind === 'ended' ? report : {};
@@ -108,7 +108,9 @@ export class Forwarder {
     const acknowledge = (): void => connection.peer.send({ type: 'logged', attempt, index });
     const of = connection.attempt(attempt);
     if (!of) return acknowledge();
-    this.enqueue(connection, this.logs, { of, attempt, index, stream, data }, data.length, acknowledge);
+    const log = { of, attempt, index, stream, data };
+    noteOmission(log);
+    this.enqueue(connection, this.logs, log, data.length, acknowledge);
   }
 
   /** A worker that gets no answer asks again. */

@@ -14,6 +14,9 @@ const NEEDS = {
   port: 'a port',
 } satisfies Partial<Record<keyof JobSpec, string>>;
 
+const MAX_NOTICE_LENGTH = 100;
+const omittedBytes = new WeakMap<Attempt, number>();
+
 export type LogOf = LogChunk & { of: Attempt };
 
 /** The end of an attempt that such a worker would run without something that it needs. */
@@ -30,10 +33,20 @@ export function forProtocol1({ toolchain, collect, leaseMs, ...assignment }: Ass
   return { ...assignment, devices, env };
 }
 
-export function withLostResults(report: AttemptReport, { spec }: Attempt['job']): AttemptReport {
-  const ran = report.kind === 'ended' && report.startedAtMs !== undefined;
-  if (!ran || !spec.workdir || spec.collect?.length === 0) return report;
-  return { ...report, results: { lost: 'its worker is too old to keep results' } };
+/** Such a worker cuts output past 16 MiB, and tells how much only in a chunk of its own. */
+export function noteOmission({ of, stream, data }: LogOf): void {
+  if (stream !== 'stderr' || data.length > MAX_NOTICE_LENGTH) return;
+  const [, bytes] = /^\[berth: (\d{1,15}) bytes of output omitted\]\n$/.exec(atob(data)) ?? [];
+  if (bytes) omittedBytes.set(of, Number(bytes));
+}
+
+/** Adds to an end what the worker has thrown away. */
+export function withLosses(report: AttemptReport, attempt: Attempt): AttemptReport {
+  if (report.kind !== 'ended' || report.startedAtMs === undefined) return report;
+  const { workdir, collect } = attempt.job.spec;
+  const results =
+    workdir && collect?.length !== 0 ? { lost: 'its worker is too old to keep results' } : undefined;
+  return { ...report, results, lostOutputBytes: omittedBytes.get(attempt) };
 }
 
 /** Gives up on none of them: without offsets, no chunk is deferred. */
