@@ -25,6 +25,9 @@ async function refusalOf(call: Promise<unknown>): Promise<BerthError | undefined
 
 /** Carries out the steps that call gcs or a provider, and records what came of them. Each is safe to repeat. */
 export class InstanceActions {
+  /** When this term first asked for each termination that is under way. */
+  private readonly firstAskedAtMs = new Map<string, number>();
+
   constructor(
     private readonly ports: AutoscalerPorts,
     private readonly writer: FleetWriter,
@@ -99,11 +102,20 @@ export class InstanceActions {
     const request = { instance: id, type: spec, providerId };
     try {
       // The answer may be as old as the call.
-      const askedAtMs = this.ports.host.clock.now();
+      const askedAtMs = this.ports.host.clock.elapsedMs();
+      const firstAtMs = this.firstAskedAtMs.get(id) ?? askedAtMs;
+      this.firstAskedAtMs.set(id, firstAtMs);
       const ended = await callProvider(this.ports, spec.provider, async (provider, abandoned) =>
-        hasEnded(instance, await provider.terminate(request, abandoned), provider.listLagMs, askedAtMs),
+        hasEnded(
+          instance,
+          await provider.terminate(request, abandoned),
+          provider.listLagMs,
+          askedAtMs - firstAtMs,
+        ),
       );
-      if (ended) this.writer.record('terminate', [{ type: 'instance.terminated', data: about(instance) }]);
+      if (!ended) return;
+      this.firstAskedAtMs.delete(id);
+      this.writer.record('terminate', [{ type: 'instance.terminated', data: about(instance) }]);
     } catch (error) {
       this.recordFailure(instance, 'terminate', error);
     }

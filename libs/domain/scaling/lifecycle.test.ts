@@ -158,10 +158,10 @@ describe('a termination', () => {
     ['is over at once if the launch was refused', [REFUSED], 'not-found', 0, true],
     ['unless an earlier launch may have gone through', [FAILED, REFUSED], 'not-found', 0, false],
   ])('%s', (_, history, answer, afterMs, expected) => {
-    const { pool, instance, happen } = requested();
+    const { instance, happen } = requested();
     for (const event of history) happen(...event);
     happen('terminating', { reason: 'idle' });
-    expect(hasEnded(instance, answer, 5000, pool.nowMs + afterMs)).toBe(expected);
+    expect(hasEnded(instance, answer, 5000, afterMs)).toBe(expected);
   });
 });
 

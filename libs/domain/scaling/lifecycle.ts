@@ -79,11 +79,19 @@ export function callFailed(
 /** What a provider says of a machine that it was told to end. */
 export type Termination = 'gone' | 'ending' | 'not-found';
 
-/** A provider that finds nothing may not have caught up with the launch yet, which came before `terminating`. */
-export function hasEnded(instance: Instance, answer: Termination, listLagMs: number, nowMs: number): boolean {
+/**
+ * A provider that finds nothing may not have caught up with the launch yet, which came before it was first asked to end
+ * the machine. `askingForMs` counts from then on a clock that cannot jump.
+ */
+export function hasEnded(
+  instance: Instance,
+  answer: Termination,
+  listLagMs: number,
+  askingForMs: number,
+): boolean {
   if (answer !== 'not-found') return answer === 'gone';
   const neverMade = instance.refused && instance.providerId === undefined;
-  return neverMade || nowMs >= instance.changedAtMs + listLagMs;
+  return neverMade || askingForMs >= listLagMs;
 }
 
 export function keep(instance: Instance, reason: string): ScalingFact {
