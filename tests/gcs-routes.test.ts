@@ -230,7 +230,7 @@ describe('output', () => {
     expect(await stored(job)).toHaveLength(1);
   });
 
-  it('is not cut before an attached reader has it, and its writer waits', async () => {
+  it('is not cut before an attached reader has it, and its writer waits unless the job is cancelled', async () => {
     const job = await submit({ attached: true });
     const worker = asWorker(cluster, nats, { job, attached: true });
     while (await worker.write([blob])) expect(worker.written.stdout).toBeLessThan(2 * 2 ** 20);
@@ -240,6 +240,11 @@ describe('output', () => {
     await client.bytes('output.hold', { job, after: held[4].cursor });
     expect(await worker.write([blob])).toBe(true);
     expect((await stored(job)).map(({ index }) => index)).toEqual([0, 1, 4, 5]);
+
+    while (await worker.write([blob])) expect(worker.written.stdout).toBeLessThan(4 * 2 ** 20);
+    const cancelled = asWorker(cluster, nats, { job, attached: false });
+    Object.assign(cancelled.written, worker.written);
+    expect(await cancelled.write([blob])).toBe(true);
   });
 });
 
@@ -336,8 +341,10 @@ describe('a shipped folder', () => {
   });
 
   it('is read back whole, however often it was sent', async () => {
-    for (const answer of [...(await Promise.all([put(archive), put(archive)])), await put(archive)])
-      expect(answer).toMatchObject({ ok: true });
+    const blobsBefore = await storedBlobs();
+    const together = await Promise.all(Array.from({ length: 8 }, () => put(archive)));
+    for (const answer of [...together, await put(archive)]) expect(answer).toMatchObject({ ok: true });
+    expect(await storedBlobs()).toBe(blobsBefore + 3);
     const parts = await Promise.all([0, 1, 2, 3].map(read));
     expect(Buffer.concat(parts.map(({ body }) => body)).equals(archive)).toBe(true);
     expect(parts[3]).toEqual({ body: Buffer.alloc(0), digest, totalBytes: archive.length });

@@ -71,8 +71,13 @@ export class Output {
   /** Gives the attempts that are deferred. */
   async append(chunks: NewChunk[]): Promise<string[]> {
     const deferred = new Set<string>();
-    for (const [attempt, job] of new Map(chunks.map((chunk) => [chunk.attempt, chunk.job]))) {
-      const streams = this.overLimit.get(job)?.get(attempt);
+    for (const { attempt, job, attached } of new Map(
+      chunks.map((chunk) => [chunk.attempt, chunk]),
+    ).values()) {
+      const streams = this.overLimit
+        .get(job)
+        ?.get(attempt)
+        ?.map((end) => ({ ...end, attached }));
       if (this.waitsForReader(job) || (streams && !(await this.cutToLimit(streams)))) deferred.add(attempt);
     }
     const taken = chunks.filter(({ attempt }) => !deferred.has(attempt));

@@ -11,11 +11,15 @@ export interface Origin {
   number: number;
 }
 
+function listUnused(files: string): string {
+  const parts = `generate_series(0, (bytes - 1) / ${blobBytes})`;
+  return `INSERT INTO unused_blobs SELECT blob, ${parts} FROM ${files} ON CONFLICT DO NOTHING`;
+}
+
 /** Deletes the files that a condition selects. The statement gives one row for each. */
 export function deleteFilesSql(condition: string): string {
-  return `WITH gone AS (DELETE FROM files WHERE ${condition} RETURNING blob, bytes), unused AS (
-      INSERT INTO unused_blobs SELECT blob, generate_series(0, (bytes - 1) / ${blobBytes}) FROM gone ON CONFLICT DO NOTHING
-    ) SELECT FROM gone`;
+  const gone = `DELETE FROM files WHERE ${condition} RETURNING blob, bytes`;
+  return `WITH gone AS (${gone}), unused AS (${listUnused('gone')}) SELECT FROM gone`;
 }
 
 /** Asking counts as a use, which keeps the file from being pruned. */
@@ -62,7 +66,7 @@ export class FileStore {
       const found = hash.digest('hex');
       if (found !== digest) throw new BerthError('invalid', `digest: the body's SHA-256 is ${found}`);
     } catch (error) {
-      if (error instanceof BerthError) await this.discard(blob);
+      if (error instanceof BerthError) await this.sql.query(deleteFilesSql('key = $1'), [`upload/${blob}`]);
       throw error;
     }
     if (!known) await this.finish(blob, key, totalBytes);
@@ -100,11 +104,15 @@ export class FileStore {
 
   /** A part of a file that is finished is a late repeat, and changes nothing. */
   private async putBlob(blob: string, part: number, data: Uint8Array, origin?: Origin): Promise<void> {
+    const key = `upload/${blob}`;
+    // Not one upsert: of two first parts at once, one would fail on whichever unique column it does not name.
+    await this.sql.query(
+      'INSERT INTO files (key, blob, bytes, job, task, number) VALUES ($1, $2, 0, $3, $4, $5) ON CONFLICT DO NOTHING',
+      [key, blob, origin?.job, origin?.task, origin?.number],
+    );
     const unfinished = await this.sql.query(
-      `INSERT INTO files AS file (key, blob, bytes, job, task, number) VALUES ($1, $2, $3, $4, $5, $6)
-       ON CONFLICT (blob) DO UPDATE SET bytes = greatest(file.bytes, excluded.bytes) WHERE file.key = excluded.key
-       RETURNING key`,
-      [`upload/${blob}`, blob, part * blobBytes + data.length, origin?.job, origin?.task, origin?.number],
+      'UPDATE files SET bytes = greatest(bytes, $2) WHERE key = $1 RETURNING key',
+      [key, part * blobBytes + data.length],
     );
     if (unfinished.length > 0) await this.blobs.put({ id: blob, part }, data);
   }
@@ -112,17 +120,14 @@ export class FileStore {
   /** If the key is taken, that file has the same bytes. */
   private async finish(blob: string, key: string, totalBytes: number): Promise<void> {
     await this.sql.query(
-      `UPDATE files SET key = $2, bytes = $3, used_at = now()
-       WHERE key = $1 AND bytes >= $3 AND NOT EXISTS (SELECT FROM files WHERE key = $2)`,
+      `WITH gone AS (DELETE FROM files WHERE key = $1 AND bytes >= $3 RETURNING *), named AS (
+         INSERT INTO files (key, blob, bytes, job, task, number) SELECT $2, blob, $3, job, task, number FROM gone
+         ON CONFLICT DO NOTHING RETURNING key
+       ) ${listUnused('gone WHERE NOT EXISTS (SELECT FROM named)')}`,
       [`upload/${blob}`, key, totalBytes],
     );
     if (!(await hasFile(this.sql, key)))
       throw new BerthError('invalid', 'the cluster does not have all parts of the file');
-    await this.discard(blob);
-  }
-
-  private async discard(blob: string): Promise<void> {
-    await this.sql.query(deleteFilesSql('key = $1'), [`upload/${blob}`]);
   }
 }
 

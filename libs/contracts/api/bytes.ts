@@ -189,7 +189,7 @@ export interface AttemptFacts {
   task: number;
   number: number;
   owner: string;
-  /** Its job's submitter waits for all the output, and has not cancelled it. */
+  /** Its job's submitter waits for all the output, and may keep it waiting. */
   attached?: boolean;
   workdir?: string;
   environment?: string;
