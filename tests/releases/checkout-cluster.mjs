@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
-import { BerthClient } from '#client';
+import { BerthClient, toolchainOf } from '#client';
 import { identify, kill, signal, terminate } from '#servers';
 import { Sandbox, until } from '#testing';
 
@@ -30,8 +30,11 @@ export class CheckoutCluster extends Sandbox {
     return new BerthClient({ url: this.record.httpUrl, token });
   }
 
+  /** A job records its submitter's toolchain, and a fixture must not name this machine's. */
   spawn(args, options) {
-    return super.spawn(args, { program: this.program, ...options });
+    const unset = Object.fromEntries(Object.keys(toolchainOf(process.env)).map((name) => [name, undefined]));
+    const env = args[0] === 'apply' ? { ...unset, PATH: `${dirname(process.execPath)}:/usr/bin:/bin` } : {};
+    return super.spawn(args, { program: this.program, env, ...options });
   }
 
   /** A query's result, or the code that it is refused with. */

@@ -326,20 +326,12 @@ export class History {
     const pair = { gang: 2, strategy: 'STRICT_SPREAD', selector: on('local-1', 'local-3') };
     const gang = await this.submit('waiting gang', '', 'echo rank $BERTH_RANK', pair);
     this.expectEnd('a waiting gang', gang, succeeded, 'rank 0\nrank 1\n');
-    const environment = await release.output(
-      ...[
-        'run',
-        '--detach',
-        '--export-env',
-        '--cwd',
-        '/',
-        '--selector',
-        on('local-3'),
-        '--shell',
-        'echo ran',
-      ],
-    );
-    this.expectEnd('a waiting job with an environment', environment, succeeded, 'ran\n');
+    const { digest } = (await client.bytes('environment.put', {}, { body: Buffer.from('WORD=kept\0') }))
+      .result;
+    const exported = await this.submit('waiting with an environment', 'local-3', 'echo $WORD', {
+      environment: digest,
+    });
+    this.expectEnd('a waiting job with an environment', exported, succeeded, 'kept\n');
     const piped = await this.submit('waiting with input', 'local-3', 'cat', { stdin: true });
     await client.writeInput(piped, [EVERY_BYTE]);
     this.expectEnd('a waiting job with input', piped, succeeded, EVERY_BYTE);
