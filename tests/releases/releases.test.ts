@@ -61,11 +61,12 @@ describe.each(Fixture.all())('what $version stored', (fixture) => {
 
   describe('once its workers are back and its drains are lifted', () => {
     const cluster = today();
-    // Later releases take the restored folders for copies, which get their nodes only once those have died.
+    // Later releases take the restored folders for copies, which get their nodes only once those have died. What is
+    // placed on one before then waits for its lease.
     const isPatient = fixture.version === '0.1.0';
     beforeAll(async () => {
       await fixture.restore(cluster);
-      await cluster.spawn(['up', '--detach'], { env: isPatient ? PATIENT : {} }).output();
+      await cluster.spawn(['up', '--detach'], { env: isPatient ? PATIENT : { BERTH_LEASE: '20s' } }).output();
       for (const [name, flags] of Object.entries(expected.workers)) cluster.startWorker(name, flags);
       for (const node of expected.drained) await cluster.client.command('node.undrain', { node });
     });
