@@ -28,12 +28,12 @@ it('keeps every promise on the fixed seeds, and replays one exactly', { timeout:
 // The number is where to begin.
 it.each([
   ['no-drain-recheck', /is placed on node \S+, which is draining/, 1],
-  ['rescheduling-not-stored', /group \S+ is not whole/, 27],
+  ['rescheduling-not-stored', /group \S+ is not whole/, 1],
   ['pause-never-lifted', /node \S+ is idle and paused/, 5],
   ['reply-before-commit', /which is not committed/, 1],
   ['no-fence', /repeated or out of order|is stale/, 2],
   ['no-keeper-lease', SEEN_BY_TASKS, 5],
-  ['lease-not-awaited', SEEN_BY_TASKS, 54],
+  ['lease-not-awaited', SEEN_BY_TASKS, 11],
   ['stale-renewal', SEEN_BY_TASKS, 11],
   ['known-by-journal', SEEN_BY_TASKS, 2],
   ['end-before-upload', /ends before its output is stored/, 3],

@@ -71,13 +71,12 @@ function defaultsOf(assignment: Assignment, cpus: number, gpuCount: number): Rec
   const { command, leader, pty } = assignment;
   const threads = threadsOf(assignment, cpus, gpuCount);
   const mayRunTorchrun = gpuCount > 0 || command.some((word) => TORCHRUN.test(word));
-  return {
-    ...Object.fromEntries(THREAD_COUNTS.map((name) => [name, String(threads)])),
-    NUMEXPR_NUM_THREADS: String(Math.min(threads, MAX_NUMEXPR_THREADS)),
-    PYTHONUNBUFFERED: '1',
-    ...(pty && { TERM: 'xterm-256color' }),
-    ...(!leader && mayRunTorchrun && { PET_NPROC_PER_NODE: String(Math.max(1, gpuCount)) }),
-  };
+  const defaults: Record<string, string> = { PYTHONUNBUFFERED: '1' };
+  for (const name of THREAD_COUNTS) defaults[name] = String(threads);
+  defaults.NUMEXPR_NUM_THREADS = String(Math.min(threads, MAX_NUMEXPR_THREADS));
+  if (pty) defaults.TERM = 'xterm-256color';
+  if (!leader && mayRunTorchrun) defaults.PET_NPROC_PER_NODE = String(Math.max(1, gpuCount));
+  return defaults;
 }
 
 export function launchOf(assignment: Assignment, { node, offer }: WorkerSettings): Launch {
@@ -102,9 +101,23 @@ export function launchOf(assignment: Assignment, { node, offer }: WorkerSettings
   };
   const { environment, toolchain, results, collect, stdin, pty, port } = assignment;
   return {
-    ...{ attempt, project, command, cwd, memoryBytes },
-    ...{ defaultEnv, environment, toolchain, env, secrets, fixedEnv },
-    ...{ workdir, results, collect },
-    ...{ outputFiles: outputFilesOf(assignment), stdin, pty, port },
+    attempt,
+    project,
+    command,
+    cwd,
+    memoryBytes,
+    defaultEnv,
+    environment,
+    toolchain,
+    env,
+    secrets,
+    fixedEnv,
+    workdir,
+    results,
+    collect,
+    outputFiles: outputFilesOf(assignment),
+    stdin,
+    pty,
+    port,
   };
 }
