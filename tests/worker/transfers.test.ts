@@ -130,7 +130,9 @@ describe('results', () => {
   it('past the limit stay on the node for --keep-results', async () => {
     bytes.resultsLimit = 1000;
     onTestFinished(() => void (bytes.resultsLimit = MIB));
-    const { results } = await gateway.run(sh('head -c 5000 /dev/urandom >model'), { workdir });
+    // A job of its own, since the next attempt of a task takes over the folder that was kept.
+    const options = { workdir, job: 'kept' };
+    const { results } = await gateway.run(sh('head -c 5000 /dev/urandom >model'), options);
     expect(results?.kept?.forMs).toBe(2 * 3600_000);
     await gateway.run(['true']);
     expect(readFileSync(`${results!.kept!.path}/model`)).toHaveLength(5000);
