@@ -110,7 +110,8 @@ sub signal {
 # Its pipes are emptied for a while, or else the first word of its cleanup would kill it with SIGPIPE.
 sub hang_up {
   my ($self) = @_;
-  $self->signal($_) for qw(HUP CONT);
+  # Closing a terminal has the kernel send both, and a second SIGHUP would kill a shell during its cleanup.
+  $self->signal($_) for $self->{master} ? () : qw(HUP CONT);
   $self->close_input;
   my $until_ms = System::now_ms() + $CLEANUP_MS;
   while (!$self->{master} && $self->outputs && (my $left_ms = $until_ms - System::now_ms()) > 0) {

@@ -75,6 +75,21 @@ describe('a command', () => {
     await expect.poll(() => readdirSync(folder), { timeout: 10_000 }).toEqual(['hung-up']);
   });
 
+  it('on a terminal is hung up only once, so that a shell runs its exit trap', async () => {
+    const folder = mkdtempSync(join(tmpdir(), 'berth-relay-'));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    // Two signals that come close together often count as one.
+    const shells = [...'abcdefgh'];
+    for (const name of shells) {
+      const relay = exec('exec env PS1=task: bash --norc --noediting', [100, 30]);
+      relay.send(RELAY.input, `trap 'touch ${folder}/${name}' EXIT; stty size\n`);
+      while (!/30 100\s+task:/.test(relay.text(RELAY.stdout))) await relay.next(RELAY.stdout);
+      relay.socket.destroy();
+      await once(relay.child, 'exit');
+    }
+    await expect.poll(() => readdirSync(folder).sort(), { timeout: 10_000 }).toEqual(shells);
+  });
+
   it.each([
     ['the start may come only once', RELAY.start, fields(0, 0, '', 'true')],
     ['size: expected columns and rows', RELAY.resize, fields('wide', 1)],
