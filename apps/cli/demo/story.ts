@@ -44,7 +44,7 @@ async function repair(stage: Stage, spare: ChildProcess): Promise<void> {
   );
   await stage.berth(`undrain ${drained?.name}`);
   const job = await stage.berth(
-    `run --detach --project ${PROJECT} --name replicas --group serving --array 3 --gpu 1 --shell`,
+    `run --detach --project ${PROJECT} --name replicas --group serving --array 3 --gpu 1 --allow-overlap --shell`,
     LINGER,
   );
   await stage.running(job, 3);
