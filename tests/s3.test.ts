@@ -2,7 +2,6 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { ListObjectsV2Command, S3Client } from '@aws-sdk/client-s3';
 import pg from 'pg';
 import { expect, it, onTestFinished } from 'vitest';
-import { until } from '#testing';
 import { hasS3Server, startS3Server } from '#testing/s3-server';
 import { ownCluster } from './use-cluster.js';
 
@@ -21,13 +20,11 @@ it.skipIf(!(await hasS3Server()))(
     const inPostgres = async () => (await database.query('SELECT FROM blobs')).rowCount;
     const inS3 = async () =>
       (await bucket.send(new ListObjectsV2Command({ Bucket: s3.bucket }))).Contents ?? [];
-    const restartWith = async (env: object) => {
-      await cluster.change({
+    const restartWith = (env: object) =>
+      cluster.change({
         adjust: (program) =>
           program.name === 'gcs' ? { ...program, env: { ...program.env, ...env } } : program,
       });
-      await cluster.restart('gcs');
-    };
 
     const { client, record } = cluster;
     const earlier = await client.submit({ command: ['seq', '100000'] });
@@ -80,6 +77,7 @@ it.skipIf(!(await hasS3Server()))(
 
     await database.query(`UPDATE files SET used_at = now() - interval '2 hours'`);
     await restartWith({ ...env, BERTH_RETENTION: '1s' });
-    await until(async () => (await inS3()).length + (await inPostgres()) === 0);
+    const left = async () => ({ inS3: await inS3(), inPostgres: await inPostgres() });
+    await expect.poll(left, { timeout: 60_000 }).toEqual({ inS3: [], inPostgres: 0 });
   },
 );

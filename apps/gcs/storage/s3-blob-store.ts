@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   DeleteObjectCommand,
@@ -14,6 +13,8 @@ import { blobId, blobName, type BlobKey, type BlobStore } from './blob-store.js'
 const TIMEOUT_MS = 20_000;
 const CHECK_MS = 3000;
 const DELETES_AT_ONCE = 8;
+/** No row names it, so it is always the same: if gcs stops in the middle of a check, the next check deletes it. */
+const CHECK_KEY: BlobKey = { id: blobId('check'), part: 0 };
 
 export interface S3Settings {
   /** `s3://bucket/prefix`. */
@@ -35,6 +36,8 @@ export class S3BlobStore implements BlobStore {
     const [bucket = '', ...prefix] = url.slice('s3://'.length).split('/').filter(Boolean);
     this.bucket = bucket;
     this.prefix = prefix;
+    // Its notice is about later versions than the pinned one, and would break into a log of JSON lines.
+    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
     this.client = new S3Client({
       ...{ endpoint, credentials, region: region ?? 'us-east-1' },
       forcePathStyle: endpoint !== undefined,
@@ -47,11 +50,10 @@ export class S3BlobStore implements BlobStore {
 
   /** Tries each call once. Gives why the settings can never work; a service that is merely away may come back. */
   async refusal(): Promise<string | undefined> {
-    const key = { id: blobId(randomUUID()), part: 0 };
     const tries = async (): Promise<undefined> => {
-      await this.put(key, new Uint8Array(1));
-      await this.delete([key]);
-      await this.get(key);
+      await this.put(CHECK_KEY, new Uint8Array(1));
+      await this.delete([CHECK_KEY]);
+      await this.get(CHECK_KEY);
     };
     const cause = tries().catch((error: Error) => {
       const isFinal =
