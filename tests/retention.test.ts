@@ -67,3 +67,21 @@ it('prunes a folder that no live job names and nobody has just uploaded', async 
   await expect(jobWithOutput(0, spent)).rejects.toMatchObject({ code: 'unknown-workdir' });
   await jobWithOutput(0, await client.uploadWorkdir(archives[1]));
 });
+
+it('deletes, as soon as it leads, the input of a job whose end the last leader did not outlive', async () => {
+  const [live, ended] = [
+    await client.submit({ command: ['cat'], stdin: true }),
+    await client.submit({ command: ['cat'], stdin: true }),
+  ];
+  const jobsWithInput = () => column('SELECT DISTINCT job FROM input_chunks');
+  await client.writeInput(live, [Buffer.from('x')]);
+  await client.command('job.cancel', { job: ended });
+  await database.query('INSERT INTO input_chunks VALUES ($1, 1, 0, 1)', [ended]);
+
+  await cluster.restart('gcs');
+
+  await until(async () => !(await jobsWithInput()).includes(ended));
+  expect(await jobsWithInput()).toEqual([live]);
+  await client.command('job.cancel', { job: live });
+  await until(async () => (await column(UNNAMED_BLOBS))[0] === '0');
+});

@@ -89,6 +89,7 @@ export class ByteService {
     const collect = (): Promise<void> => this.tidy(this.collect());
     const sweep = (): Promise<void> => this.tidy(this.sweep());
     this.timers = [repeat(host.clock, COLLECT_EVERY_MS, collect), repeat(host.clock, SWEEP_EVERY_MS, sweep)];
+    void sweep();
   }
 
   stop(): void {

@@ -75,9 +75,10 @@ export class Input {
     return this.byJob.delete(job);
   }
 
-  /** Those that may have input, here or in the store. */
+  /** Those that may have input. It takes on those of earlier terms, so that their input too goes when they end. */
   async jobs(): Promise<string[]> {
-    return [...this.byJob.keys(), ...(await this.store.jobs())];
+    for (const job of await this.store.jobs()) this.of(job);
+    return [...this.byJob.keys()];
   }
 
   private of(job: string): JobInput {
