@@ -1,3 +1,5 @@
+export { causeOf } from './cause.js';
 export { MemoryJournal } from './memory-journal.js';
 export type * from './ports.js';
+export { retryOfRefused } from './refusals.js';
 export { Worker } from './worker.js';

@@ -1,6 +1,7 @@
 import { LIMITS, type ByteInput } from '#contracts';
 import { Backoff } from '#runtime';
 import type { OutputChunk, WorkerPorts } from './ports.js';
+import { retryOfRefused } from './refusals.js';
 
 const KIB = 2 ** 10;
 const MIB = 2 ** 20;
@@ -20,12 +21,7 @@ const APPENDS_IN_FLIGHT = 2;
 const CHUNKS_GATHERED = 4 * CHUNKS_PER_STAGE;
 const CHUNKS_PER_APPEND = 1000;
 const DEFERRED_MS = 100;
-const REFUSED = {
-  delayMs: 100,
-  maxDelayMs: 5000,
-  quietFailures: 2,
-  warning: 'the cluster refuses output; trying again',
-};
+const REFUSED = retryOfRefused('output');
 
 interface Chunk {
   header: Omit<OutputChunk, 'data'> & { bytes: number };

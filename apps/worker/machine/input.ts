@@ -1,14 +1,10 @@
 import { BerthError, type ByteCall, type WorkerByteName } from '#contracts';
 import { retry, type Host } from '#runtime';
+import { retryOfRefused } from '../core/index.js';
 import type { ProcessTree } from './process-tree.js';
 
 const WAIT_MS = 20_000;
-const REFUSED = {
-  delayMs: 100,
-  maxDelayMs: 5000,
-  quietFailures: 2,
-  warning: "the cluster refuses a task's input; trying again",
-};
+const REFUSED = retryOfRefused("a task's input");
 
 export type InputReader = Pick<ProcessTree, 'inputWanted' | 'writeInput' | 'fail' | 'ended'>;
 

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { ArchiveEntry } from '#client/node';
 import { LIMITS, type ByteCall, type Results, type WorkerByteName } from '#contracts';
 import type { Log } from '#runtime';
-import type { Launch } from '../core/index.js';
+import { causeOf, type Launch } from '../core/index.js';
 import type { WorkerFolder } from './folder.js';
 import type { TaskUser } from './task-user.js';
 import { Archives } from './workdir/archives.js';
@@ -39,13 +39,8 @@ interface Workdir {
 const WHOLE = 'attempt-';
 const PARTIAL = 'partial-';
 const EXPIRY_CHECK_MS = { least: 100, most: 60_000 };
-const MAX_CAUSE_LENGTH = 512;
 
 const messageOf = (error: unknown): string => (error as Error).message;
-const causeOf = (error: unknown): string =>
-  messageOf(error)
-    .slice(0, MAX_CAUSE_LENGTH)
-    .replace(/\p{Surrogate}/gu, '?');
 const collects = ({ collect }: WorkdirRecord): boolean => collect?.length !== 0;
 
 /**
