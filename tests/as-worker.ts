@@ -20,9 +20,16 @@ export function asWorker(
   const facts = { task: 0, number: 1, owner: 'admin', ...given };
   const attempt = `${facts.job}-${facts.task}-${facts.number}`;
   const written = { index: 0, stdout: 0, stderr: 0 };
+  /** In place of its placement, the ledger gets another event that names it. */
+  const record = async (): Promise<number> => {
+    const job = await cluster.client.submit({ name: attempt, command: ['true'] });
+    return parseInt(job.slice(1));
+  };
+  let recorded: Promise<number> | undefined;
 
   const call: StandInWorker['call'] = async (name, input, ...body) => {
-    const worker = { node: 'n', attempts: { [attempt]: facts } };
+    const position = given.position ?? (await (recorded ??= record()));
+    const worker = { node: 'n', attempts: { [attempt]: { ...facts, position } } };
     const request = encodePacket(
       { token: cluster.record.serviceToken, input: { attempt, ...input }, worker },
       ...body,

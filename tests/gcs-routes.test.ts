@@ -313,6 +313,37 @@ it("keeps a task's latest results and those that they started from, up to the li
   expect((await read(digests[1])).body).toHaveLength(2);
 });
 
+it.each([
+  ['holds another event', 1],
+  ['is past its end', 1e9],
+])(
+  'takes nothing of an attempt that a restore has lost, whose place in the ledger %s',
+  async (_, position) => {
+    const job = await submit();
+    const commit = async ({ call }: ReturnType<typeof asWorker>) => {
+      const data = randomBytes(10);
+      await call('results.put', { part: 0 }, data);
+      await call('results.commit', { digest: sha256(data), totalBytes: data.length });
+      return sha256(data);
+    };
+    const [known, lost] = [
+      asWorker(cluster, nats, { job }),
+      asWorker(cluster, nats, { job, number: 2, position }),
+    ];
+    const digest = await commit(known);
+    await commit(lost);
+    expect((await client.bytes('results.read', { job, task: 0, digest, part: 0 })).body).toHaveLength(10);
+
+    const blobsBefore = await storedBlobs();
+    await Promise.all([
+      lost.write([Buffer.from('lost'), randomBytes(50_000)]),
+      known.write([Buffer.from('known')]),
+    ]);
+    expect(await cluster.output('logs', job)).toBe('known');
+    expect(await storedBlobs()).toBe(blobsBefore);
+  },
+);
+
 describe('a shipped folder', () => {
   let archive: Buffer;
   let digest: string;

@@ -48,6 +48,7 @@ export const workerHandlers: ByteHandlers<WorkerByteName, WorkerCall> = {
           job: facts.job,
           task: facts.task,
           number: facts.number,
+          position: facts.position,
           attached: facts.attached,
           data,
         });

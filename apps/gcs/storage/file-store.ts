@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { BerthError, LIMITS, NO_BYTES } from '#contracts';
 import { blobId, type BlobStore, type Sql } from './blob-store.js';
+import { isPlacedSql } from './placed.js';
 
 const { blobBytes } = LIMITS;
 
@@ -79,12 +80,19 @@ export class FileStore {
   /** Deletes what the task's earlier attempts stored, but for `startedFrom`: the ledger may yet give this one up. */
   async commitResults(
     attempt: string,
-    { job, task, number }: Origin,
+    { job, task, number, position }: Origin & { position: number },
     { key, totalBytes, startedFrom }: { key: string; totalBytes: number; startedFrom?: string },
   ): Promise<void> {
     await this.finish(blobId(`results/${attempt}`), key, totalBytes);
-    const superseded = 'job = $1 AND task = $2 AND number < $3 AND key <> ALL ($4)';
-    await this.sql.query(deleteFilesSql(superseded), [job, task, number, [key, startedFrom ?? key]]);
+    const superseded = `job = $1 AND task = $2 AND number < $3 AND key <> ALL ($4) AND ${isPlacedSql('$5', '$6')}`;
+    await this.sql.query(deleteFilesSql(superseded), [
+      job,
+      task,
+      number,
+      [key, startedFrom ?? key],
+      attempt,
+      position,
+    ]);
   }
 
   /** The jobs that have an unfinished upload of results. Any other upload is deleted once it is a day old. */

@@ -1,6 +1,13 @@
-import { BerthError, type ChunkHeader, type OutputStream, type StoredChunk } from '#contracts';
+import {
+  BerthError,
+  type AttemptFacts,
+  type ChunkHeader,
+  type OutputStream,
+  type StoredChunk,
+} from '#contracts';
 import { bigintArray, textArray } from '#event-store';
 import { blobId, blobIdSql, type BlobKey, type BlobStore, type Sql } from './blob-store.js';
+import { isPlacedSql } from './placed.js';
 
 /** A chunk no larger than this stays in its row, which a blob would cost in any case. */
 const INLINE_BYTES = 4096;
@@ -11,7 +18,8 @@ const MOST_STAGED = 1000;
 const ROWS_AT_ONCE = 1000;
 
 /** Without `data`, its bytes are in the blob store. */
-export type OutputRow = ChunkHeader & { job: string; task: number; number: number; data?: Uint8Array };
+export type OutputRow = ChunkHeader &
+  Pick<AttemptFacts, 'job' | 'task' | 'number' | 'position'> & { data?: Uint8Array };
 export type ReadChunk = StoredChunk & { data: Uint8Array };
 
 export interface OutputFilter {
@@ -73,7 +81,10 @@ export class OutputStore {
     return { ...row, data: undefined };
   }
 
-  /** Only one at a time, so that cursors become visible in order. A chunk that its attempt has had is skipped. */
+  /**
+   * Only one at a time, so that cursors become visible in order. A chunk is skipped if its attempt has had it, or is
+   * not in the ledger.
+   */
   async insert(rows: OutputRow[]): Promise<void> {
     let inlineBytes = 0;
     // An array has no nulls here, so -1 stands for one.
@@ -83,17 +94,22 @@ export class OutputStore {
       return { ...row, offset, atMs, from };
     });
     const texts = (['attempt', 'job', 'stream'] as const).map((field) => textArray(given, field));
-    const numbers = (['index', 'task', 'number', 'bytes', 'offset', 'atMs', 'from'] as const).map((field) =>
-      bigintArray(given, field),
+    const numbers = (['index', 'task', 'number', 'bytes', 'offset', 'atMs', 'from', 'position'] as const).map(
+      (field) => bigintArray(given, field),
     );
     await this.sql.query(
-      `INSERT INTO output_chunks (attempt, job, stream, index, task, number, bytes, start, at_ms, data)
+      `WITH given AS MATERIALIZED (
+         SELECT *, ${isPlacedSql('attempt', 'placed_at')} AS is_placed
+         FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[],
+             $8::bigint[], $9::bigint[], $10::bigint[], $11::bigint[]) WITH ORDINALITY
+           AS chunk (attempt, job, stream, index, task, number, bytes, start, at_ms, inline_from, placed_at, place)
+       ), gone AS (SELECT attempt, index, inline_from = -1 AS in_blob FROM given WHERE NOT is_placed),
+       unused AS (${LIST_UNUSED_OUTPUT})
+       INSERT INTO output_chunks (attempt, job, stream, index, task, number, bytes, start, at_ms, data)
        SELECT attempt, job, stream, index, task, number, bytes, nullif(start, -1), nullif(at_ms, -1),
-         substring($11::bytea FROM nullif(inline_from, -1)::integer FOR bytes::integer)
-       FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[],
-           $8::bigint[], $9::bigint[], $10::bigint[])
-         WITH ORDINALITY AS given (attempt, job, stream, index, task, number, bytes, start, at_ms, inline_from, place)
-       WHERE index > coalesce((SELECT max(index) FROM output_chunks WHERE attempt = given.attempt COLLATE "C"), -1)
+         substring($12::bytea FROM nullif(inline_from, -1)::integer FOR bytes::integer)
+       FROM given WHERE is_placed
+         AND index > coalesce((SELECT max(index) FROM output_chunks WHERE attempt = given.attempt COLLATE "C"), -1)
        ORDER BY place ON CONFLICT DO NOTHING`,
       [...texts, ...numbers, Buffer.concat(rows.flatMap(({ data }) => data ?? []))],
     );

@@ -14,12 +14,21 @@ import { sha256Hex } from '#runtime';
 import type { Dispatcher } from './dispatcher.js';
 import type { GatewayPorts } from './ports.js';
 
-export function factsOf({ job, node, released, placed: { task, number } }: Attempt): AttemptFacts {
+export function factsOf({ job, node, released, position, placed: { task, number } }: Attempt): AttemptFacts {
   const { attached, workdir, environment } = job.spec;
   // A reader that has stalled must hold up neither a cancel nor a drain that has a deadline.
   const isUrgent = job.cancelPosition !== undefined || (released && node.drain?.deadlineAtMs !== undefined);
   return {
-    ...{ job: job.id, task, number, owner: job.owner, workdir, environment, results: resultsOf(job, task) },
+    ...{
+      job: job.id,
+      task,
+      number,
+      position,
+      owner: job.owner,
+      workdir,
+      environment,
+      results: resultsOf(job, task),
+    },
     attached: attached && !isUrgent,
   };
 }

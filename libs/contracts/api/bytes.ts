@@ -188,6 +188,8 @@ export interface AttemptFacts {
   job: string;
   task: number;
   number: number;
+  /** Of the event that placed it. */
+  position: number;
   owner: string;
   /** Its job's submitter waits for all the output, and may keep it waiting. */
   attached?: boolean;
