@@ -219,14 +219,31 @@ describe('output', () => {
     expect((await client.query('why', { of: job })).details.join()).toMatch(/1\.5 ?Mi.*BERTH_OUTPUT_LIMIT/);
   });
 
-  it('that was staged and never appended goes with its job', async () => {
-    const [job, blobsBefore] = [await submit(), await storedBlobs()];
+  it('has a gap, and can be read past it, where a restore took away a staged chunk', async () => {
+    const job = await submit();
     const worker = asWorker(cluster, nats, { job });
     await worker.write([blob]);
-    await worker.call('output.stage', { index: 1 }, blob, blob);
-    expect(await storedBlobs()).toBe(blobsBefore + 3);
+    // The database knows nothing of its staging.
+    const lost = { index: 1, stream: 'stdout', offset: blobBytes, bytes: blobBytes, staged: true };
+    await worker.call('output.append', { chunks: [{ attempt: worker.attempt, ...lost }] });
+    Object.assign(worker.written, { index: 2, stdout: 2 * blobBytes });
+    await worker.write([blob]);
+
+    expect((await stored(job)).map(({ offset }) => offset)).toEqual([0, 2 * blobBytes]);
+    expect(await countOf('staged_blobs WHERE job = $1', job)).toBe(0);
+  });
+
+  it('stays whole when a chunk is staged again after it was appended, and its job ends', async () => {
+    const job = await submit();
+    const worker = asWorker(cluster, nats, { job });
+    await worker.write([blob]);
+    await worker.call('output.stage', { index: 0 }, blob, blob);
+    const { id } = (await database.query('SELECT id FROM staged_blobs WHERE job = $1', [job])).rows[0];
     await client.command('job.cancel', { job });
-    await until(async () => (await storedBlobs()) === blobsBefore + 1);
+
+    await cluster.restart(await cluster.leader());
+
+    await until(async () => (await countOf('blobs WHERE id = $1 AND part = 1', id)) === 0);
     expect(await stored(job)).toHaveLength(1);
   });
 
@@ -267,6 +284,7 @@ describe('input', () => {
       const { ended, body } = await call('input.read', { offset });
       expect([ended, body.equals(data.subarray(offset))]).toEqual([true, true]);
     }
+    expect(await countOf('staged_blobs WHERE job = $1', job)).toBe(0);
     await client.command('job.cancel', { job });
     await expect(write(job, 0, data)).rejects.toMatchObject({ code: 'job-ended' });
     await until(async () => (await countOf('input_chunks WHERE job = $1', job)) === 0);

@@ -85,3 +85,20 @@ it('deletes, as soon as it leads, the input of a job whose end the last leader d
   await client.command('job.cancel', { job: live });
   await until(async () => (await column(UNNAMED_BLOBS))[0] === '0');
 });
+
+it("deletes what an ended job had staged and never appended, and leaves a live job's", async () => {
+  const [live, ended] = [await jobWithOutput(0), await jobWithOutput(0)];
+  const [ofLive, ofEnded] = [live, ended].map((job) => asWorker(cluster, nats, { job }));
+  const data = randomBytes(5000);
+  for (const worker of [ofLive, ofEnded]) await worker.call('output.stage', { index: 0 }, data);
+  await client.command('job.cancel', { job: ended });
+
+  await cluster.restart('gcs');
+
+  await until(async () => (await column(UNNAMED_BLOBS))[0] === '1');
+  const chunk = { attempt: ofLive.attempt, index: 0, stream: 'stdout', bytes: data.length, staged: true };
+  await ofLive.call('output.append', { chunks: [chunk] });
+  expect(data.equals((await client.bytes('output.read', { job: live })).body)).toBe(true);
+  await client.command('job.cancel', { job: live });
+  await until(async () => (await column(UNNAMED_BLOBS))[0] === '0');
+});

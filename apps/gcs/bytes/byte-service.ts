@@ -21,6 +21,7 @@ import { collectBlobs, type BlobStore, type Sql } from '../storage/blob-store.js
 import { FileStore } from '../storage/file-store.js';
 import { InputStore } from '../storage/input-store.js';
 import { OutputStore } from '../storage/output-store.js';
+import { StagedBlobs } from '../storage/staged-blobs.js';
 import { Access, resultOf, type JobAccess } from './access.js';
 import { clientHandlers, readLogs } from './client-handlers.js';
 import type { ByteContext } from './context.js';
@@ -63,6 +64,7 @@ type Handler = (input: unknown, call: object) => Promise<{ result: unknown; body
 export class ByteService {
   private readonly context: ByteContext;
   private readonly waiters: Waiters;
+  private readonly staged: StagedBlobs;
   private readonly inputStore: InputStore;
   private readonly serviceDigest: string;
   private readonly timers: Cancel[];
@@ -75,11 +77,12 @@ export class ByteService {
     const { host, sql, blobs, core, limits } = ports;
     const waiters = new Waiters(host.clock);
     this.waiters = waiters;
-    this.inputStore = new InputStore(sql, blobs);
+    this.staged = new StagedBlobs(sql, blobs);
+    this.inputStore = new InputStore(sql, blobs, this.staged);
     this.serviceDigest = sha256Hex(ports.serviceToken);
     this.context = {
       access: new Access((token, job) => core.jobAccess(token, job)),
-      output: new Output(host.clock, new OutputStore(sql, blobs), waiters, limits.outputBytes),
+      output: new Output(host.clock, new OutputStore(sql, blobs, this.staged), waiters, limits.outputBytes),
       input: new Input(this.inputStore, waiters, limits.inputBytes),
       tunnels: new Tunnels(host.clock, waiters),
       files: new FileStore(sql, blobs),
@@ -105,7 +108,7 @@ export class ByteService {
     for (const tunnel of tunnels) this.context.tunnels.opened(tunnel);
     for (const job of endedJobs) {
       access.forget(job);
-      void this.tidy(output.jobEnded(job));
+      output.jobEnded(job);
       if (input.jobEnded(job)) void this.tidy(this.inputStore.drop(job));
     }
   }
@@ -163,11 +166,12 @@ export class ByteService {
     while (!this.stopped && (await collectBlobs(this.ports.sql, this.ports.blobs)));
   }
 
-  /** For what a job has left that ended while no leader was looking. */
+  /** For what ended jobs have left: their lost attempts' uploads, and input if no leader saw the end. */
   private async sweep(): Promise<void> {
     const { files, input } = this.context;
     const { core } = this.ports;
     await files.deleteUploads(await core.endedAmong(await files.sweepUploads()));
+    await this.staged.drop(await core.endedAmong(await this.staged.jobs()));
     for (const job of await core.endedAmong(await input.jobs())) {
       input.jobEnded(job);
       await this.inputStore.drop(job);

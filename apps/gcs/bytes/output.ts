@@ -50,8 +50,6 @@ export class Output {
   private readonly holds = new Map<string, Hold>();
   /** By job and then by attempt, the streams that could not be cut to the limit. */
   private readonly overLimit = new Map<string, Map<string, StreamEnd[]>>();
-  /** By job and then by attempt, the last index that is staged and not yet appended. */
-  private readonly staged = new Map<string, Map<string, number>>();
   private gathered: { rows: OutputRow[]; inserted: Promise<void> } | undefined;
   private lastInsert: Promise<unknown> = Promise.resolve();
 
@@ -62,10 +60,8 @@ export class Output {
     private readonly limitBytes: number,
   ) {}
 
-  async stage(job: string, attempt: string, index: number, chunks: Uint8Array[]): Promise<void> {
-    const ofJob = this.staged.get(job) ?? new Map<string, number>();
-    this.staged.set(job, ofJob.set(attempt, Math.max(ofJob.get(attempt) ?? 0, index + chunks.length - 1)));
-    await Promise.all(chunks.map((data, place) => this.store.stage(attempt, index + place, data)));
+  stage(job: string, attempt: string, index: number, chunks: Uint8Array[]): Promise<void> {
+    return this.store.stage(chunks.map((data, place) => ({ job, attempt, index: index + place, data })));
   }
 
   /** Gives the attempts that are deferred. */
@@ -81,10 +77,8 @@ export class Output {
       if (this.waitsForReader(job) || (streams && !(await this.cutToLimit(streams)))) deferred.add(attempt);
     }
     const taken = chunks.filter(({ attempt }) => !deferred.has(attempt));
-    if (taken.length > 0)
-      await this.insert(await Promise.all(taken.map((row) => this.store.stageIfLarge(row))));
-    for (const { job, attempt, index, bytes } of taken) {
-      if (this.staged.get(job)?.get(attempt) === index) this.staged.get(job)?.delete(attempt);
+    if (taken.length > 0) await this.insert(await this.store.stageLarge(taken));
+    for (const { job, bytes } of taken) {
       const hold = this.holds.get(job);
       if (hold) hold.unreadBytes += bytes;
       this.waiters.wake(`job ${job}`);
@@ -120,12 +114,10 @@ export class Output {
     return this.waiters.poll(`job ${job}`, waitMs, look, isAwaited);
   }
 
-  /** Deletes what its lost attempts had staged, which no row names. */
-  async jobEnded(job: string): Promise<void> {
-    const staged = this.staged.get(job) ?? [];
-    for (const byJob of [this.holds, this.overLimit, this.staged]) byJob.delete(job);
+  jobEnded(job: string): void {
+    this.holds.delete(job);
+    this.overLimit.delete(job);
     this.waiters.wake(`job ${job}`);
-    for (const [attempt, lastIndex] of staged) await this.store.unstage(attempt, lastIndex);
   }
 
   private countAsRead(job: string, chunks: ReadChunk[]): void {

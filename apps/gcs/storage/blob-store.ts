@@ -1,7 +1,8 @@
 /**
  * Where bytes are kept: as blobs of up to `LIMITS.blobBytes`, which rows in Postgres name. A blob is put before its
- * row. The statement that deletes a row lists the blob in `unused_blobs`, and `collectBlobs` deletes it later. So no
- * row ever names a blob that is not there, though the two may be in different stores.
+ * row, and until then is listed as staged or as part of an upload. The statement that deletes a row lists the blob in
+ * `unused_blobs`, and `collectBlobs` deletes it later. So no row ever names a blob that is not there, and no blob is
+ * forgotten, though the two may be in different stores.
  */
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';

@@ -1,5 +1,6 @@
 import { BerthError, blobsOf, LIMITS } from '#contracts';
 import { blobId, blobIdSql, type BlobStore, type Sql } from './blob-store.js';
+import type { StagedBlobs } from './staged-blobs.js';
 
 /** How far a job's input is stored. */
 export interface InputEnd {
@@ -22,6 +23,7 @@ export class InputStore {
   constructor(
     private readonly sql: Sql,
     private readonly blobs: BlobStore,
+    private readonly staged: StagedBlobs,
   ) {}
 
   async endOf(job: string): Promise<InputEnd> {
@@ -35,14 +37,16 @@ export class InputStore {
   /** Only one at a time for a job. */
   async append(job: string, at: InputEnd, data: Uint8Array, ended: boolean): Promise<InputEnd> {
     const pieces = blobsOf(data);
-    await Promise.all(
-      pieces.map((piece, place) => this.blobs.put({ id: idOf(job), part: at.parts + place }, piece)),
+    const id = idOf(job);
+    await this.staged.put(
+      pieces.map((piece, place) => ({ id, part: at.parts + place, job, attempt: '', data: piece })),
     );
     const sizes = [...pieces.map(({ length }) => length), ...(ended ? [0] : [])];
     await this.sql.query(
-      `INSERT INTO input_chunks SELECT $1, $2 + sum(bytes) OVER (ORDER BY place), $3 + place - 1, bytes
+      `WITH named AS (DELETE FROM staged_blobs WHERE id = $5 AND part >= $3 AND part < $6)
+       INSERT INTO input_chunks SELECT $1, $2 + sum(bytes) OVER (ORDER BY place), $3 + place - 1, bytes
        FROM unnest($4::integer[]) WITH ORDINALITY AS given (bytes, place) ON CONFLICT DO NOTHING`,
-      [job, at.offset, at.parts, sizes],
+      [job, at.offset, at.parts, sizes, id, at.parts + pieces.length],
     );
     return { offset: at.offset + data.length, parts: at.parts + sizes.length, ended };
   }

@@ -8,18 +8,18 @@ import {
 import { bigintArray, textArray } from '#event-store';
 import { blobId, blobIdSql, type BlobKey, type BlobStore, type Sql } from './blob-store.js';
 import { isPlacedSql } from './placed.js';
+import type { StagedBlobs } from './staged-blobs.js';
 
 /** A chunk no larger than this stays in its row, which a blob would cost in any case. */
 const INLINE_BYTES = 4096;
 /** The most that a chunk's header adds to a page. */
 const HEADER_BYTES = 250;
-/** More chunks than a worker stages ahead of its appends. */
-const MOST_STAGED = 1000;
 const ROWS_AT_ONCE = 1000;
 
 /** Without `data`, its bytes are in the blob store. */
 export type OutputRow = ChunkHeader &
   Pick<AttemptFacts, 'job' | 'task' | 'number' | 'position'> & { data?: Uint8Array };
+export type StagedChunk = Pick<OutputRow, 'job' | 'attempt' | 'index'> & { data: Uint8Array };
 export type ReadChunk = StoredChunk & { data: Uint8Array };
 
 export interface OutputFilter {
@@ -50,40 +50,36 @@ type Row = Omit<StoredChunk, 'offset' | 'atMs'> & {
 };
 
 const keyOf = (attempt: string, index: number): BlobKey => ({ id: blobId(`output/${attempt}`), part: index });
+const OUTPUT_BLOB_ID = blobIdSql("'output/' || attempt");
 
 /** For a statement that has deleted rows of `output_chunks` as `gone`, with their `attempt`, `index` and `in_blob`. */
 export const LIST_UNUSED_OUTPUT = `INSERT INTO unused_blobs
-  SELECT ${blobIdSql("'output/' || attempt")}, index FROM gone WHERE in_blob ON CONFLICT DO NOTHING`;
+  SELECT ${OUTPUT_BLOB_ID}, index FROM gone WHERE in_blob ON CONFLICT DO NOTHING`;
+
+const isLarge = (row: OutputRow): row is OutputRow & StagedChunk => (row.data?.length ?? 0) > INLINE_BYTES;
 
 export class OutputStore {
   constructor(
     private readonly sql: Sql,
     private readonly blobs: BlobStore,
+    private readonly staged: StagedBlobs,
   ) {}
 
-  stage(attempt: string, index: number, data: Uint8Array): Promise<void> {
-    return this.blobs.put(keyOf(attempt, index), data);
-  }
-
-  /** Deletes the staged chunks up to an index that were never appended. */
-  async unstage(attempt: string, lastIndex: number): Promise<void> {
-    await this.sql.query(
-      `INSERT INTO unused_blobs SELECT $1, generate_series(greatest(max(index) + 1, $3 - ${MOST_STAGED}, 0), $3)
-       FROM output_chunks WHERE attempt = $2 ON CONFLICT DO NOTHING`,
-      [keyOf(attempt, 0).id, attempt, lastIndex],
+  stage(chunks: StagedChunk[]): Promise<void> {
+    return this.staged.put(
+      chunks.map(({ job, attempt, index, data }) => ({ ...keyOf(attempt, index), job, attempt, data })),
     );
   }
 
-  /** Gives the row that `insert` is to have. */
-  async stageIfLarge(row: OutputRow): Promise<OutputRow> {
-    if (!row.data || row.data.length <= INLINE_BYTES) return row;
-    await this.stage(row.attempt, row.index, row.data);
-    return { ...row, data: undefined };
+  /** Gives the rows that `insert` is to have. */
+  async stageLarge(rows: OutputRow[]): Promise<OutputRow[]> {
+    await this.stage(rows.filter(isLarge));
+    return rows.map((row) => (isLarge(row) ? { ...row, data: undefined } : row));
   }
 
   /**
-   * Only one at a time, so that cursors become visible in order. A chunk is skipped if its attempt has had it, or is
-   * not in the ledger.
+   * Only one at a time, so that cursors become visible in order. A chunk is skipped if its attempt has had it, or if
+   * a restore has taken away its attempt or its blob.
    */
   async insert(rows: OutputRow[]): Promise<void> {
     let inlineBytes = 0;
@@ -104,11 +100,15 @@ export class OutputStore {
              $8::bigint[], $9::bigint[], $10::bigint[], $11::bigint[]) WITH ORDINALITY
            AS chunk (attempt, job, stream, index, task, number, bytes, start, at_ms, inline_from, placed_at, place)
        ), gone AS (SELECT attempt, index, inline_from = -1 AS in_blob FROM given WHERE NOT is_placed),
-       unused AS (${LIST_UNUSED_OUTPUT})
+       unused AS (${LIST_UNUSED_OUTPUT}), staged AS (
+         DELETE FROM staged_blobs WHERE (id, part) IN
+           (SELECT ${OUTPUT_BLOB_ID}, index FROM given WHERE inline_from = -1)
+         RETURNING attempt, part
+       )
        INSERT INTO output_chunks (attempt, job, stream, index, task, number, bytes, start, at_ms, data)
        SELECT attempt, job, stream, index, task, number, bytes, nullif(start, -1), nullif(at_ms, -1),
          substring($12::bytea FROM nullif(inline_from, -1)::integer FOR bytes::integer)
-       FROM given WHERE is_placed
+       FROM given WHERE is_placed AND (inline_from <> -1 OR (attempt, index) IN (SELECT * FROM staged))
          AND index > coalesce((SELECT max(index) FROM output_chunks WHERE attempt = given.attempt COLLATE "C"), -1)
        ORDER BY place ON CONFLICT DO NOTHING`,
       [...texts, ...numbers, Buffer.concat(rows.flatMap(({ data }) => data ?? []))],

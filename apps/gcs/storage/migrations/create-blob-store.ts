@@ -7,6 +7,13 @@ export class CreateBlobStore implements MigrationInterface {
   async up(runner: QueryRunner): Promise<void> {
     await runner.query(`
       CREATE TABLE unused_blobs (id uuid, part integer, PRIMARY KEY (id, part));
+      CREATE TABLE staged_blobs (
+        id uuid,
+        part integer,
+        job text COLLATE "C" NOT NULL,
+        attempt text COLLATE "C" NOT NULL,
+        PRIMARY KEY (id, part)
+      );
 
       ALTER TABLE workdir_parts RENAME TO blobs;
       ALTER TABLE blobs RENAME upload TO id;
