@@ -2,6 +2,10 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
+import { fields, frame, readFrames, RELAY } from '#client/node';
+// eslint-disable-next-line @nx/enforce-module-boundaries -- the mock gateway has no tunnels, so this asks the keeper
+import { openRelay } from '../../dist/apps/worker/machine/keeper/relay.js';
 // eslint-disable-next-line @nx/enforce-module-boundaries -- run.js copies this test fixture into the guest
 import { MockGateway, processesWith, recorder, until, uptimeMs } from '../../tests/worker/mock-gateway.js';
 
@@ -80,6 +84,29 @@ async function proveMeasure(gateway, way) {
   }
   writeFileSync('/proc/sys/vm/nr_hugepages', '0');
   proven(`${way}, memfds and huge pages count once and kill; cache and others' files do not count`, peaks);
+}
+
+/** The task gives its keeper's id. A command that is killed for memory takes its relay with it. */
+async function proveExec(gateway, who) {
+  const attempt = gateway.put(['sh', '-c', 'echo $PPID; exec sleep 3603'], { memoryBytes: 64 * MIB });
+  const keeper = Number(await until(() => gateway.output(attempt)));
+  async function exec(command) {
+    const socket = connect({
+      path: `${gateway.dir}/worker/state/keepers/${keeper}.relay`,
+      allowHalfOpen: true,
+    });
+    const relay = await openRelay(socket, attempt, 'exec', new AbortController().signal);
+    relay.write(frame(RELAY.start, fields(0, 0, '', ...command)));
+    let stdout = '';
+    for await (const { kind, body } of readFrames(relay)) if (kind === RELAY.stdout) stdout += body;
+    return stdout;
+  }
+  const seen = await exec(['sh', '-c', 'id -u; cat /proc/self/cgroup']);
+  assert.match(seen, new RegExp(`^1000\n0::/.*/attempt-${attempt}\n$`));
+  assert.equal(await exec(hold(100, 3603)), '');
+  const { reason, peakMemoryBytes } = await gateway.outcome(attempt);
+  assert.deepEqual([reason, processesWith('3603')], ['OOM', []]);
+  proven(`under ${who}, a command beside a task has its user, its cgroup and its limit`, { peakMemoryBytes });
 }
 
 /** The writer is a daemon that has left its session, which only the cgroup ties to its task. */
@@ -201,6 +228,7 @@ await withWorker(delegated, 0, async (gateway, offer, startWorker) => {
   assert.equal((await gateway.outcome(tree)).reason, 'STOPPED');
   assert.deepEqual([processesWith('3601'), childrenOf(delegated)], [[], ['berth-worker']]);
   proven('a task cannot leave its cgroup, and a stop leaves no process and no cgroup');
+  await proveExec(gateway, 'root');
   await provePause(gateway, delegated, 'root');
   await proveUnitRestart(gateway, delegated, startWorker);
 });
@@ -216,6 +244,7 @@ await withWorker(owned, 1000, async (gateway, offer) => {
   proven(
     "an unprivileged worker uses the subtree it owns, and under an ancestor's limit declines while idle",
   );
+  await proveExec(gateway, 'user');
   await provePause(gateway, owned, 'user');
 });
 

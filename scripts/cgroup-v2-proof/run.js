@@ -36,15 +36,18 @@ function assembleGuest() {
   copy(output('perl', '-e', 'print grep /perl-base$/, @INC'));
   copy(output('sh', '-c', 'command -v busybox').trim(), 'bin/busybox');
   copy(join(import.meta.dirname, 'init'), 'init');
-  for (const path of ['package.json', 'dist/libs', 'dist/apps/worker', 'scripts/cgroup-v2-proof'])
+  const built = ['dist/libs', 'dist/apps/worker', 'dist/programs'];
+  for (const path of ['package.json', ...built, 'scripts/cgroup-v2-proof'])
     copy(join(repository, path), `berth/${path}`);
-  copyPackages(new Set(['commander', 'fastest-levenshtein', 'get-port', 'pino', 'semver', 'ws', 'zod']));
-  const gateway = readFileSync(join(repository, 'tests/worker/mock-gateway.ts'), 'utf8');
+  copyPackages(new Set(['fastest-levenshtein', 'semver', 'ws', 'zod']));
   mkdirSync(join(root, 'berth/tests/worker'), { recursive: true });
-  writeFileSync(
-    join(root, 'berth/tests/worker/mock-gateway.js'),
-    ts.transpile(gateway, { target: 'es2023', module: 'es2022' }),
-  );
+  for (const path of ['tests/worker/mock-gateway', 'tests/worker/mock-bytes']) {
+    const source = readFileSync(join(repository, `${path}.ts`), 'utf8');
+    writeFileSync(
+      join(root, `berth/${path}.js`),
+      ts.transpile(source, { target: 'es2023', module: 'es2022' }),
+    );
+  }
   execFileSync('sh', ['-c', 'find . | cpio --quiet -o -H newc -R 0:0 >../initrd'], { cwd: root });
 }
 
