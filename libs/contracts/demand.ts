@@ -81,6 +81,24 @@ export function demandOf(fields: DemandFields, defaultCpuMillis: number): Demand
   };
 }
 
+/** Each field that is given replaces the demand's, and custom resources do so name by name. */
+export function changeDemand(before: Demand, fields: DemandFields): DemandRequest {
+  const { gpu } = before;
+  return demandOf(
+    {
+      cpu: fields.cpu,
+      memory: fields.memory ?? before.memoryBytes,
+      resources: { ...before.custom, ...fields.resources },
+      selector: fields.selector ?? before.selector,
+      gpu: fields.gpu ?? (gpu && gpu.count * gpu.shareMillis),
+      gpuModel: fields.gpuModel ?? gpu?.models,
+      gpuMemory: fields.gpuMemory ?? gpu?.memoryBytes,
+      claims: fields.claims ?? before.claims,
+    },
+    before.cpuMillis,
+  );
+}
+
 export const strategy = z.enum(['PACK', 'SPREAD', 'STRICT_PACK', 'STRICT_SPREAD']);
 export type Strategy = z.infer<typeof strategy>;
 

@@ -9,13 +9,16 @@ import {
   verdict,
 } from './attempt.js';
 import { demand, strategy } from './demand.js';
+import { cancelCause } from './dependency.js';
 import { deviceClaim, deviceClass, deviceGrant, resourceSlice } from './devices/index.js';
+import { indexSet } from './indexes.js';
 import { jobSpec } from './job.js';
 import { objectKind } from './manifest.js';
 import { count, instantMs } from './names.js';
 import { drain, nodeOffer, pause } from './node.js';
 import { nodeType } from './node-type.js';
 import { exclusionReason, quarantine, quarantineScope } from './quarantine.js';
+import { signalName } from './signal.js';
 import { grant } from './token.js';
 import { tunnelKind } from './tunnel.js';
 
@@ -100,9 +103,27 @@ export const eventData = {
 
   'job.submitted': ofJob
     .extend({ owner: z.string(), spec: jobSpec })
-    .describe('A job joined the queue. An array is this one event.'),
+    .describe(
+      'A job joined the queue. An array is this one event. With dependencies, its tasks are blocked.',
+    ),
+  'job.unblocked': ofJob
+    .extend({ tasks: indexSet.optional() })
+    .describe('What these tasks depend on has happened. Without tasks, it holds for all that are blocked.'),
+  'job.held': ofJob.describe('No more of its tasks are placed. Those that run go on.'),
+  'job.released': ofJob.describe('The job is no longer held.'),
+  'job.updated': ofJob
+    .extend({
+      priority: z.int().optional(),
+      maxRunning: count.optional(),
+      maxFailures: count.optional(),
+      timeoutMs: count.optional(),
+      /** For attempts that are placed from here on. */
+      demand: demand.optional(),
+      maxMemoryBytes: count.optional(),
+    })
+    .describe("These fields of the job's spec have new values. A limit of 0 is lifted."),
   'job.cancelling': ofJob
-    .extend({ reason: z.enum(['requested', 'group-removed']) })
+    .extend(cancelCause.shape)
     .describe('Waiting tasks are cancelled; running ones are being stopped.'),
   'job.retrying': ofJob.describe('The tasks whose backoff has run out by now may be placed again.'),
   'job.excluded': ofJob
@@ -116,6 +137,10 @@ export const eventData = {
       failure: failure.optional(),
     })
     .describe('Every task has its final outcome.'),
+
+  'task.cancelling': ofJob
+    .extend({ tasks: indexSet, ...cancelCause.shape })
+    .describe('Of these tasks, those that wait are cancelled, and those that run are being stopped.'),
 
   'attempt.placed': placedAttempt
     .extend({
@@ -135,6 +160,13 @@ export const eventData = {
   'attempt.stopping': ofAttempt
     .extend({ reason: stopReason, killAtMs: instantMs, causePosition: count })
     .describe('The worker is to send SIGTERM, and SIGKILL at killAtMs. Resources stay held.'),
+  'attempt.signalled': ofAttempt
+    .extend({
+      signal: signalName,
+      /** Present for a warning: the position of the drain or preemption that it warns of. */
+      causePosition: count.optional(),
+    })
+    .describe("The worker is to send the signal to the attempt's processes, once."),
   'attempt.lost': ofAttempt
     .extend({ lapsesAtMs: instantMs })
     .describe(

@@ -8,10 +8,13 @@ import {
   strategyInput,
   type DemandRequest,
 } from './demand.js';
+import { dependencies, dependenciesOf, dependencyFields } from './dependency.js';
+import { arrayInput, countIndexes, indexSet, tasksOf } from './indexes.js';
 import { LIMITS } from './limits.js';
 import { count, dictionary, name, projectName, sha256, text, variableName } from './names.js';
 import { outputPattern } from './output-pattern.js';
 import { durationMs, formatDuration } from './quantity.js';
+import { warning, warningInput } from './signal.js';
 
 export const jobState = z.enum(['PENDING', 'RUNNING', 'SUCCEEDED', 'FAILED', 'CANCELLED']);
 export type JobState = z.infer<typeof jobState>;
@@ -19,6 +22,14 @@ export type JobState = z.infer<typeof jobState>;
 const terminalSize = z.int().min(1).max(65_535);
 export const terminal = z.strictObject({ columns: terminalSize, rows: terminalSize });
 export type Terminal = z.infer<typeof terminal>;
+
+/** Of a job that runs some tasks of an earlier one again, under their own indexes. */
+export const retryOf = z.strictObject({
+  job: z.string(),
+  /** The first job of the line, which was no retry, and how many tasks it had. */
+  original: z.string(),
+  originalTasks: count,
+});
 
 export const jobSpec = z.strictObject({
   name: z.string().optional(),
@@ -48,6 +59,15 @@ export const jobSpec = z.strictObject({
   demand,
   /** How many tasks: the size of the array or gang. */
   tasks: count,
+  /** Absent when they count from 0. */
+  indexes: indexSet.optional(),
+  /** At most this many of its tasks run at once. */
+  maxRunning: count.optional(),
+  /** Once this many tasks have failed for good, the rest are cancelled. */
+  maxFailures: count.optional(),
+  /** By id. Until they are met, its tasks are blocked. */
+  dependencies: dependencies.optional(),
+  retryOf: retryOf.optional(),
   /** Present when the tasks start, fail and restart together. */
   gang: strategy.optional(),
   group: z.string().optional(),
@@ -56,6 +76,7 @@ export const jobSpec = z.strictObject({
   priority: z.int(),
   retries: count,
   timeoutMs: count.optional(),
+  warning: warning.optional(),
   /** Between SIGTERM and SIGKILL on cancel and timeout. */
   graceMs: count,
   /** The job asked for that grace period, so a drain gives it too. */
@@ -69,9 +90,11 @@ export const jobSpec = z.strictObject({
 });
 export type JobSpec = z.infer<typeof jobSpec>;
 
-/** A checked submission, before gcs fills in the project and looks up named claims. */
+/** A checked submission, before gcs fills in the project and looks up named claims and parents. */
 export interface JobRequest {
   project?: string;
+  /** It is held from the start. */
+  hold?: boolean;
   spec: Omit<JobSpec, 'demand'> & { demand: DemandRequest };
 }
 
@@ -92,6 +115,9 @@ const collectGlob = text(4096).refine(
   (glob) => !/^!?([/~]|$)|(^!?|\/)\.\.(\/|$)/.test(glob),
   'must be a path inside the shipped folder, from its top',
 );
+
+export const priority = z.int().min(-1e6).max(1e6);
+export const taskLimit = count.max(LIMITS.arraySize);
 
 export const jobFields = z.strictObject({
   command: z
@@ -115,15 +141,20 @@ export const jobFields = z.strictObject({
   port: z.boolean().optional(),
   secrets: z.array(variableName).max(LIMITS.entries).optional(),
   ...demandFields,
-  array: z.int().min(1).max(LIMITS.arraySize).optional(),
+  array: arrayInput.optional(),
+  maxRunning: taskLimit.min(1).optional(),
+  maxFailures: taskLimit.min(1).optional(),
+  ...dependencyFields,
+  hold: z.boolean().optional(),
   gang: z.int().min(1).max(LIMITS.gangSize).optional(),
   strategy: strategyInput.optional(),
   group: name.optional(),
   bundle: count.optional(),
-  priority: z.int().min(-1e6).max(1e6).optional(),
+  priority: priority.optional(),
   retries: count.max(LIMITS.retries).optional(),
   timeout: durationMs.refine((amount) => amount > 0, 'must be above zero').optional(),
   grace: durationMs.optional(),
+  signal: warningInput.optional(),
   maxMemory: memory.optional(),
   atMostOnce: z.boolean().optional(),
   lease: lease.optional(),
@@ -133,13 +164,16 @@ type JobFields = z.output<typeof jobFields>;
 
 const DEFAULT_GRACE_MS = 10_000;
 
-const hasSeveralTasks = (job: JobFields): boolean => (job.gang ?? job.array ?? 1) > 1;
+const hasSeveralTasks = (job: JobFields): boolean => (job.gang ?? countIndexes(job.array ?? [])) > 1;
 
 const CONFLICTS: [field: keyof JobFields, applies: (job: JobFields) => boolean, cause: string][] = [
   ['command', (job) => !job.command && !job.shell, 'is required'],
   ['command', (job) => job.command?.[0] === '', 'must name a program'],
   ['shell', (job) => !!job.command && !!job.shell, 'cannot be combined with command'],
   ['gang', (job) => !!job.gang && !!job.array, 'cannot be combined with array'],
+  ['maxRunning', (job) => !!job.maxRunning && !!job.gang, 'cannot be combined with gang'],
+  ['maxFailures', (job) => !!job.maxFailures && !!job.gang, 'cannot be combined with gang'],
+  ['afterEach', (job) => !!job.afterEach?.length && !job.array, 'needs array, the indexes to follow'],
   ['strategy', (job) => !!job.strategy && !job.gang, 'applies only to a gang'],
   ['bundle', (job) => job.bundle !== undefined && !job.group, 'applies only inside a group'],
   [
@@ -173,6 +207,7 @@ export function jobRequestOf(job: JobFields, context: z.RefinementCtx): JobReque
   }
   return {
     project: job.project,
+    hold: job.hold,
     spec: {
       name: job.name,
       command: job.command ?? ['/bin/sh', '-c', job.shell ?? ''],
@@ -189,13 +224,17 @@ export function jobRequestOf(job: JobFields, context: z.RefinementCtx): JobReque
       port: job.port || undefined,
       secrets: job.secrets,
       demand: demandOf(job, 1000),
-      tasks: job.gang ?? job.array ?? 1,
+      ...tasksOf(job.array ?? [[0, job.gang ?? 1]]),
+      maxRunning: job.maxRunning,
+      maxFailures: job.maxFailures,
+      dependencies: dependenciesOf(job),
       gang: job.gang ? (job.strategy ?? 'PACK') : undefined,
       group: job.group,
       bundle: job.bundle,
       priority: job.priority ?? 0,
       retries: job.retries ?? 0,
       timeoutMs: job.timeout,
+      warning: job.signal,
       graceMs: job.grace ?? DEFAULT_GRACE_MS,
       ownGrace: job.grace === undefined ? undefined : true,
       maxMemoryBytes: job.maxMemory,
@@ -208,3 +247,12 @@ export function jobRequestOf(job: JobFields, context: z.RefinementCtx): JobReque
 
 export const jobInput = jobFields.transform(jobRequestOf);
 export type JobInput = z.input<typeof jobInput>;
+
+/** Whether people tell its tasks apart by index: also one task that was picked from an array. */
+export function isIndexed({ tasks, indexes, retryOf: retry }: JobSpec): boolean {
+  return (retry?.originalTasks ?? tasks) > 1 || indexes !== undefined;
+}
+
+/** What `job.update` and `job.retry` take to change a task's resources. */
+export const resourceChange = z.strictObject({ ...demandFields, maxMemory: memory.optional() });
+export type ResourceChange = z.output<typeof resourceChange>;

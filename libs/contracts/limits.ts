@@ -11,6 +11,9 @@ export const LIMITS = {
   /** One argument or environment value; Linux refuses to exec a longer one. */
   argumentBytes: 128 * KIB - 1,
   arraySize: 1_000_000,
+  taskIndex: 1_999_999,
+  /** The jobs that one job depends on, under one condition. */
+  parents: 20_000,
   gangSize: 4096,
   bundles: 4096,
   appliedObjects: 5000,

@@ -46,7 +46,7 @@ export class PostgresEventStore extends Lease implements EventStore {
   }
 
   findRecords(filter: RecordFilter): Promise<StoredRecord[]> {
-    const { kind, key, projects, states, search, after, before, limit } = filter;
+    const { kind, key, keys, projects, states, search, after, before, limit } = filter;
     return this.database.query(
       `SELECT kind, position, key, project, state, search_text AS "searchText", body FROM records
        WHERE kind = $1
@@ -56,8 +56,9 @@ export class PostgresEventStore extends Lease implements EventStore {
          AND ($5::text IS NULL OR strpos(search_text, $5) > 0)
          AND ($6::bigint IS NULL OR position > $6)
          AND ($7::bigint IS NULL OR position < $7)
+         AND ($9::text[] IS NULL OR key = ANY($9))
        ORDER BY position ${filter.order === 'newest' ? 'DESC' : 'ASC'} LIMIT $8`,
-      [kind, key, projects, states, search, after, before, limit],
+      [kind, key, projects, states, search, after, before, limit, keys],
     );
   }
 

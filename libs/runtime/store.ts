@@ -28,6 +28,8 @@ export interface StoredRecord {
 export interface RecordFilter {
   kind: string;
   key?: string;
+  /** Any of these. */
+  keys?: string[];
   projects?: string[];
   states?: string[];
   /** A plain substring of `searchText`. */

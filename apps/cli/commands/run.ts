@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { BerthError, type JobInput } from '#contracts';
+import { arrayInput, BerthError, countIndexes, type JobInput } from '#contracts';
 import { connect } from '../connect.js';
 import { exportEnvironment } from '../export-environment.js';
 import { examples } from '../help.js';
@@ -16,10 +16,10 @@ import { shipFolder } from '../workdir/ship.js';
 type RunFlags = JobFlags & { detach?: boolean; prefix?: boolean };
 
 /** What keeps a job from having our standard input, or our terminal. */
-function obstacleOf({ array = 1, gang = 1, detach }: RunFlags): string | undefined {
+function obstacleOf({ array, gang = 1, detach }: RunFlags): string | undefined {
   if (detach) return 'a detached job';
   if (gang > 1) return 'a gang';
-  return array > 1 ? 'an array' : undefined;
+  return countIndexes(arrayInput.safeParse(array).data ?? []) > 1 ? 'an array' : undefined;
 }
 
 function terminalFor(command: Command, obstacle?: string): JobInput['pty'] {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readPage, type BerthClient, type LogPage } from '#client';
-import type { JobDetail, JobInput } from '#contracts';
+import { arrayInput, countIndexes, type JobDetail, type JobInput } from '#contracts';
 import { EXIT, onFailedWrite, report } from '../output/errors.js';
 import { note } from '../output/print.js';
 import { canRedraw, Screen } from '../output/screen.js';
@@ -52,7 +52,7 @@ export class AttachedRun {
     private readonly job: JobInput,
     private readonly options: AttachOptions,
   ) {
-    this.total = job.array ?? job.gang ?? 1;
+    this.total = job.array === undefined ? (job.gang ?? 1) : countIndexes(arrayInput.parse(job.array));
   }
 
   /** Gives the exit code. */

@@ -19,6 +19,12 @@ export type JobFlags = Omit<JobInput, Respelled> & {
   unset?: string[];
 };
 
+/** Ids may come joined by commas, or on lines of their own as from `"$(cat ids)"`. */
+function jobList(typed: string, earlier: string[] = []): string[] {
+  for (const job of typed.trim().split(/\s*[,\n]\s*/)) earlier.push(job);
+  return earlier;
+}
+
 export function addJobFlags(command: Command): Command {
   return command
     .optionsGroup('What each task needs:')
@@ -36,11 +42,18 @@ export function addJobFlags(command: Command): Command {
       repeated,
     )
     .optionsGroup('How many, and where:')
-    .option('--array <n>', 'run n independent tasks', count)
+    .option('--array <tasks>', 'run independent tasks: how many, or indexes such as 1-100, 3,7,12 or 0-99:2')
+    .option('--max-running <n>', 'run at most n tasks at once', count)
+    .option('--max-failures <n>', 'cancel the rest once n tasks have failed', count)
     .option('--gang <n>', 'run n tasks that start, fail and restart together', count)
     .option('--strategy <strategy>', 'for a gang: PACK, SPREAD, STRICT_PACK or STRICT_SPREAD (default: PACK)')
     .option('--group <name>', 'run inside a placement group')
     .option('--bundle <index>', 'run inside one bundle of the group, counted from 0', count)
+    .optionsGroup('When (each takes jobs by id or name, and is repeatable):')
+    .option('--after <job>', 'once it has succeeded', jobList)
+    .option('--after-any <job>', 'once it has ended, in any way', jobList)
+    .option('--after-failed <job>', 'once it has ended with a failed task', jobList)
+    .option('--after-each <job>', 'each task once its task of the same index has succeeded', jobList)
     .optionsGroup('How it runs:')
     .option('--shell [line]', 'run the line through /bin/sh -c')
     .option(
@@ -64,6 +77,7 @@ export function addJobFlags(command: Command): Command {
     .option('--no-collect', 'keep no results')
     .option('--timeout <duration>', 'stop an attempt after this long, such as 90s or 1h30m')
     .option('--grace <duration>', 'between SIGTERM and SIGKILL (default: 10s)')
+    .option('--signal <signal@time>', 'a warning before a timeout, drain or preemption, such as USR1@90s')
     .option(
       '--retries <n>',
       'how often a failed task is run again, after a backoff and elsewhere if it can be (default: 0)',
@@ -82,6 +96,7 @@ export function addJobFlags(command: Command): Command {
     .option('--name <name>', 'a name to show in lists')
     .option('--project <project>', 'the project that the job belongs to')
     .option('--priority <n>', 'higher goes first (default: 0)', wholeNumber)
+    .option('--hold', 'start nothing until "berth release"')
     .option('--defaults <file>', 'take default flags from this file (default: the nearest berth.toml)')
     .option('--no-defaults', 'read no berth.toml')
     .option('--unset <key>', 'leave out one default of berth.toml (repeatable)', listed);

@@ -11,7 +11,8 @@ export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Ass
     job: placed.job,
     project: placed.project,
     task: placed.task,
-    tasks: spec.tasks,
+    // A retry's tasks split their work as they did the first time.
+    tasks: spec.retryOf?.originalTasks ?? spec.tasks,
     number: placed.number,
     node: placed.node,
     resources: { cpuMillis: placed.resources.cpuMillis, memoryBytes: placed.resources.memoryBytes },

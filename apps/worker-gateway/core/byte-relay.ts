@@ -9,7 +9,7 @@ import {
   type Packet,
   type WorkerByteName,
 } from '#contracts';
-import { resultsOf, type Attempt } from '#domain/cluster';
+import { isCancelled, resultsOf, type Attempt } from '#domain/cluster';
 import { sha256Hex } from '#runtime';
 import type { Dispatcher } from './dispatcher.js';
 import type { GatewayPorts } from './ports.js';
@@ -17,7 +17,7 @@ import type { GatewayPorts } from './ports.js';
 export function factsOf({ job, node, released, position, placed: { task, number } }: Attempt): AttemptFacts {
   const { attached, workdir, environment } = job.spec;
   // A reader that has stalled must hold up neither a cancel nor a drain that has a deadline.
-  const isUrgent = job.cancelPosition !== undefined || (released && node.drain?.deadlineAtMs !== undefined);
+  const isUrgent = isCancelled(job, task) || (released && node.drain?.deadlineAtMs !== undefined);
   return {
     ...{
       job: job.id,

@@ -11,7 +11,7 @@ function placing(
   name: string,
   jobs: number,
   job: JobInput,
-  { tasks = jobs * (job.array ?? 1), submitters = 16 } = {},
+  { tasks = jobs * Number(job.array ?? 1), submitters = 16 } = {},
 ): Promise<Figures> {
   const started = rig.workers.whenStarted(rig.workers.started + tasks);
   return rig.rate(name, tasks, () =>

@@ -1,11 +1,13 @@
 import { z } from 'zod';
 import { groupInput } from '../group.js';
-import { jobInput } from '../job.js';
+import { indexesInput } from '../indexes.js';
+import { jobInput, priority, resourceChange, taskLimit } from '../job.js';
 import { LIMITS } from '../limits.js';
 import { manifestObject, objectKind } from '../manifest.js';
-import { count, id, name, projectName } from '../names.js';
+import { count, id, name, projectName, text } from '../names.js';
 import { drainReason } from '../node.js';
 import { durationMs } from '../quantity.js';
+import { signalInput } from '../signal.js';
 import { tokenInput } from '../token.js';
 import { portNumber, tunnelKind } from '../tunnel.js';
 import { nothing, operation } from './operation.js';
@@ -25,6 +27,9 @@ const drainInput = z
     path: ['grace'],
     message: 'needs deadline, the time that it comes before',
   });
+
+/** Why, in the caller's words. */
+const note = text(500).min(1).optional();
 
 const applied = z.strictObject({
   kind: z.string(),
@@ -47,9 +52,39 @@ export const commands = {
   ),
   'job.cancel': operation(
     'submitter',
-    'Cancel a job. One that has ended stays as it is. With force its tasks are killed at once, also if they are already being stopped.',
-    z.strictObject({ job: id, force: z.boolean().optional() }),
+    'Cancel a job, or with `tasks` only those. What has ended stays as it is. With force its tasks are killed at once, also if they are already being stopped.',
+    z.strictObject({ job: id, tasks: indexesInput.optional(), force: z.boolean().optional(), note }),
     nothing,
+  ),
+  'job.update': operation(
+    'submitter',
+    "Change a job's priority, limits and timeout, also for its running tasks, or the resources of tasks that start from now on. 0 lifts a limit or the timeout.",
+    resourceChange.extend({
+      job: id,
+      priority: priority.optional(),
+      maxRunning: taskLimit.optional(),
+      maxFailures: taskLimit.optional(),
+      timeout: durationMs.optional(),
+    }),
+    nothing,
+  ),
+  'job.hold': operation(
+    'submitter',
+    "Start no more of a job's tasks. Those that run go on.",
+    z.strictObject({ job: id }),
+    nothing,
+  ),
+  'job.release': operation(
+    'submitter',
+    'Let a held job start tasks again.',
+    z.strictObject({ job: id }),
+    nothing,
+  ),
+  'job.signal': operation(
+    'submitter',
+    "Send a signal to a job's running tasks, or with `tasks` to those, for its owner or an administrator. Gives how many get it.",
+    z.strictObject({ job: id, signal: signalInput, tasks: indexesInput.optional() }),
+    z.strictObject({ tasks: count }),
   ),
   'tunnel.open': operation(
     'submitter',
@@ -62,7 +97,7 @@ export const commands = {
   'group.remove': operation(
     'submitter',
     'Remove a group and cancel its jobs.',
-    z.strictObject({ group: name }),
+    z.strictObject({ group: name, note }),
     nothing,
   ),
   'node.drain': operation('administrator', 'Place nothing more on a node.', drainInput, nothing),

@@ -22,7 +22,14 @@ const placements = z.array(proposedPlacement);
 
 export const proposal = z.discriminatedUnion('kind', [
   /** One placement for each task from index `task` on: a single task, or a whole gang from 0. */
-  z.strictObject({ kind: z.literal('tasks'), job: id, task: count, placements }),
+  z.strictObject({
+    kind: z.literal('tasks'),
+    job: id,
+    task: count,
+    placements,
+    /** The position at which the job's demand last changed, if it ever did. */
+    revision: count.optional(),
+  }),
   /** One placement for each bundle that has no node, in their order. */
   z.strictObject({ kind: z.literal('group'), group: name, id, placements }),
   /** The group is to give up its bundles, so that the older group `to` can be repaired. */

@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import { endedAttempt, failure, placedAttempt, stopReason, taskCounts } from '../attempt.js';
 import { demand, resources, strategy } from '../demand.js';
+import { cancellation } from '../dependency.js';
 import { deviceGrant } from '../devices/index.js';
 import { groupState } from '../group.js';
-import { jobSpec, jobState } from '../job.js';
+import { jobSpec, jobState, retryOf } from '../job.js';
 import { count, instantMs } from '../names.js';
 import { drain, nodeState, pause } from '../node.js';
 import { quarantineState } from '../quarantine.js';
@@ -35,6 +36,13 @@ export const jobSummary = z.strictObject({
   tasks: taskCounts,
   /** How many of the running tasks are on dead nodes, where they may or may not still run. */
   lost: count.optional(),
+  /** How many of the waiting tasks wait for other jobs. */
+  blocked: count.optional(),
+  held: z.literal(true).optional(),
+  /** What all its waiting tasks wait for, if that is not room on a node. */
+  waitsFor: z.enum(['release', 'dependencies', 'max-running', 'backoff']).optional(),
+  retryOf: retryOf.optional(),
+  cancellation: cancellation.optional(),
   /** Of its `job.submitted`. */
   position: count,
   submittedAtMs: instantMs,

@@ -63,7 +63,7 @@ export class TaskCheck extends Check {
         this.report(`gang ${data.job} is settled before all its members have ended`);
       job.tasks?.fill(STATE_AFTER[data.verdict.outcome]);
     } else if (type === 'job.ended') this.endJob(job, data);
-    else this.followAttempt(type, data);
+    else if ('attempt' in data) this.followAttempt(type, data);
   }
 
   private followAttempt(type: EventType, { attempt, job, node }: EventData<'attempt.released'>): void {

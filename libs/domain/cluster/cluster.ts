@@ -1,8 +1,10 @@
 import {
   GPU_CLASS,
+  indexesOf,
   type DeviceClaim,
   type DeviceClass,
   type Grant,
+  type JobSpec,
   type NodeType,
   type Rules,
 } from '#contracts';
@@ -54,6 +56,16 @@ const OVERHEAD_BYTES = 1024;
 
 export function weightOf(spec: object, entities = 1): number {
   return JSON.stringify(spec).length + entities * OVERHEAD_BYTES;
+}
+
+/** What the state keeps for a range of tasks, or for a dependency at both its ends. */
+const RANGE_BYTES = 64;
+const EDGE_BYTES = 96;
+
+export function weightOfJob(spec: JobSpec): number {
+  const ranges = spec.indexes === undefined ? 0 : indexesOf(spec).length;
+  const edges = spec.dependencies ? Object.values(spec.dependencies).flat().length : 0;
+  return weightOf(spec) + ranges * RANGE_BYTES + edges * EDGE_BYTES;
 }
 
 /** Roughly how much memory unfinished jobs and groups take, so that a flood can be refused. */

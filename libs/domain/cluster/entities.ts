@@ -1,5 +1,7 @@
 // What the ledger's events fold into. Only evolvers change these, in place.
 import type {
+  Cancellation,
+  Condition,
   Delivery,
   Demand,
   DeviceGrant,
@@ -18,6 +20,7 @@ import type {
   Rendezvous,
   Resources,
   Results,
+  SignalName,
   Strategy,
 } from '#contracts';
 import type { Tasks } from './jobs/tasks.js';
@@ -72,16 +75,26 @@ export interface TaskResults {
   readonly unstored: 'kept' | 'lost' | undefined;
 }
 
+/** Live jobs, by the condition that ties them to this one. */
+export type Edges = Partial<Record<Condition, Set<Job>>>;
+
 export interface Job {
   readonly id: string;
   readonly project: string;
   readonly owner: string;
-  readonly spec: JobSpec;
+  /** An update replaces it. */
+  spec: JobSpec;
+  /** The position at which its demand last changed, if it ever did. */
+  revision: number | undefined;
   /** Of its `job.submitted`: its age. */
   readonly position: number;
   readonly submittedAtMs: number;
   /** What it adds to the backlog. */
-  readonly weightBytes: number;
+  weightBytes: number;
+  held: boolean;
+  /** The jobs that it depends on, and those that depend on it. One that has ended keeps its dependents. */
+  parents: Edges | undefined;
+  dependents: Edges | undefined;
   readonly tasks: Tasks;
   readonly attempts: Set<Attempt>;
   /** How many of them are lost. */
@@ -96,6 +109,7 @@ export interface Job {
   streaks: Map<string, Streak> | undefined;
   /** The position of its `job.cancelling`. */
   cancelPosition: number | undefined;
+  cancellation: Cancellation | undefined;
   /** Of a gang's members, kept until the last one has ended. */
   endings: MemberEnding[] | undefined;
   /** By task, until it has its final outcome. Absent while there are none. */
@@ -122,6 +136,10 @@ export interface Attempt {
   leader: Rendezvous | undefined;
   startedAtMs: number | undefined;
   stopping: Pick<EventData<'attempt.stopping'>, 'reason' | 'killAtMs' | 'causePosition'> | undefined;
+  /** The latest few that its worker is to send, oldest first. */
+  signals: { position: number; signal: SignalName }[] | undefined;
+  /** The position of the drain or preemption that it was last warned of. */
+  warnedOf: number | undefined;
   /** Its processes are gone, and it holds nothing. It is live only until its output and results are stored. */
   released: { atMs: number } | undefined;
 }
@@ -182,6 +200,11 @@ export function runningOn(node: Node): number {
 
 export function isJob(owner: Job | Group): owner is Job {
   return 'spec' in owner;
+}
+
+/** Whether the task was cancelled, alone or with its job. */
+export function isCancelled(job: Job, task: number): boolean {
+  return job.cancelPosition !== undefined || !!job.tasks.cancelling?.has(task);
 }
 
 /** False only while it is certain that no process exists. */

@@ -54,6 +54,8 @@ export function holdAttempt(
     leader: undefined,
     startedAtMs: undefined,
     stopping: undefined,
+    signals: undefined,
+    warnedOf: undefined,
     released,
   };
   cluster.attempts.set(attempt.id, attempt);

@@ -7,11 +7,11 @@ import { addGroup } from './groups/evolve.js';
 import { holdAttempt, holdBundle, setLost } from './holdings.js';
 import { addJob } from './jobs/evolve.js';
 import type { IndexRanges } from './jobs/index-ranges.js';
-import type { TaskState } from './jobs/tasks.js';
+import type { RangeState } from './jobs/tasks.js';
 import { addNode } from './nodes/evolve.js';
 
 /** Raise it when a row changes. gcs then discards older snapshots and replays the ledger. */
-const VERSION = 4;
+const VERSION = 5;
 /** A character takes up to three bytes, and quoting a chunk adds more. */
 const CHUNK_LENGTH = LIMITS.pageBytes / 2;
 const RANGES_PER_ROW = 4096;
@@ -48,12 +48,14 @@ const FIELDS = {
   job: {
     id: 'value', project: 'value', owner: 'value', spec: 'value', position: 'value', submittedAtMs: 'value',
     failure: 'value', cancelPosition: 'value', hasStarted: 'value', failures: 'value', delivery: 'value',
+    revision: 'value', held: 'value', cancellation: 'value',
     tasks: 'rows', endings: 'rows', streaks: 'rows', results: 'rows',
-    weightBytes: 'derived', attempts: 'derived', lost: 'derived',
+    weightBytes: 'derived', attempts: 'derived', lost: 'derived', parents: 'derived', dependents: 'derived',
   } satisfies Fields<Job>,
   attempt: {
     placed: 'value', position: 'value', placedAtMs: 'value', admitByMs: 'value', admitted: 'value',
     leader: 'value', startedAtMs: 'value', stopping: 'value', leaseMs: 'value', released: 'value',
+    signals: 'value', warnedOf: 'value',
     bundle: 'rows', lost: 'rows',
     id: 'derived', job: 'derived', node: 'derived',
   } satisfies Fields<Attempt>,
@@ -81,7 +83,7 @@ function codec<Row>(encode: Codec<Row>['encode'], decode: Codec<Row>['decode']):
 
 interface RangesRow {
   job: string;
-  state: Exclude<TaskState, 'running'>;
+  state: RangeState;
   ranges: [start: number, end: number][];
 }
 
@@ -178,8 +180,8 @@ const CODECS: Record<string, Codec<unknown>> = {
     function* ({ jobs }) {
       for (const { id, tasks } of jobs.values()) {
         for (const { indexes } of tasks.waiting) yield* rowsOfRanges(id, 'waiting', indexes);
-        for (const state of ['succeeded', 'failed', 'cancelled'] as const)
-          if (tasks[state].size > 0) yield* rowsOfRanges(id, state, tasks[state]);
+        for (const state of ['succeeded', 'failed', 'cancelled', 'blocked', 'cancelling'] as const)
+          if (tasks[state]?.size) yield* rowsOfRanges(id, state, tasks[state]);
       }
     },
     ({ jobs }, { job, state, ranges }) => {

@@ -9,6 +9,7 @@ import type {
 } from '#contracts';
 import type { Cluster } from './cluster.js';
 import { nodeStateOf, type Attempt, type Group, type Job, type Node } from './entities.js';
+import { allowanceOf } from './queue/pending.js';
 
 const COMMAND_LINE_LENGTH = 200;
 const LISTED_HOLDERS = 500;
@@ -25,6 +26,14 @@ export function jobStateOf(job: Job): 'RUNNING' | 'PENDING' {
   return job.attempts.size > 0 ? 'RUNNING' : 'PENDING';
 }
 
+function waitOf(job: Job): JobSummary['waitsFor'] {
+  const { tasks } = job;
+  if (tasks.waitingCount === 0) return undefined;
+  if (job.held) return 'release';
+  if (tasks.waiting.length > 0) return allowanceOf(job) === 0 ? 'max-running' : undefined;
+  return tasks.blockedCount > 0 ? 'dependencies' : 'backoff';
+}
+
 export function summarizeJob(job: Job): JobSummary {
   const { id, project, owner, spec, position, submittedAtMs, failure, delivery } = job;
   const described = { name: spec.name, commandLine: commandLineOf(spec.command), group: spec.group };
@@ -36,6 +45,11 @@ export function summarizeJob(job: Job): JobSummary {
     ...described,
     tasks: job.tasks.counts(),
     lost: job.lost || undefined,
+    blocked: job.tasks.blockedCount || undefined,
+    held: job.held || undefined,
+    waitsFor: waitOf(job),
+    retryOf: spec.retryOf,
+    cancellation: job.cancellation,
     position,
     submittedAtMs,
     failure,

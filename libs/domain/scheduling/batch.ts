@@ -128,7 +128,13 @@ export class ProposalBatch {
     const outcome = this.add(
       entry,
       isJob(owner)
-        ? { kind: 'tasks', job: owner.id, task: progress.tasks?.next().value ?? 0, placements }
+        ? {
+            kind: 'tasks',
+            job: owner.id,
+            task: progress.tasks?.next().value ?? 0,
+            placements,
+            revision: owner.revision,
+          }
         : { kind: 'group', group: owner.name, id: owner.id, placements },
     );
     if (outcome !== 'added') return outcome;

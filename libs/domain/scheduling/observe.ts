@@ -32,6 +32,10 @@ function note(state: SchedulerState, event: LedgerEvent, owner: Job | Group | un
     case 'job.submitted':
       nodes.learn(event.data.spec.demand, event.data.spec.tasks);
       return false;
+    case 'job.updated':
+      if (event.data.demand)
+        nodes.learn(event.data.demand, cluster.jobs.get(event.data.job)?.tasks.waitingCount ?? 1);
+      return false;
     case 'attempt.placed':
       nodes.touch(event.data.node);
       noteServed(state, owner, event.data.task, timeOf(event));
@@ -96,6 +100,7 @@ const UNEVENTFUL = new Set([
   'attempt.cleared',
   'attempt.started',
   'attempt.stopping',
+  'attempt.signalled',
   'attempt.lost',
   'attempt.found',
   'tunnel.opened',

@@ -1,4 +1,7 @@
-import type { Cluster } from '../cluster/index.js';
+import { IndexRanges, type Cluster } from '../cluster/index.js';
+
+const isAbsent = (value: unknown): boolean =>
+  value === undefined || (value instanceof IndexRanges && value.size === 0);
 
 /**
  * A plain copy of everything that the cluster holds, for comparing two of them. It walks whatever fields it
@@ -14,10 +17,11 @@ export function liveStateOf(cluster: Cluster): unknown {
 
   const fieldsOf = (object: object): unknown =>
     Object.fromEntries(
-      Object.entries(object).flatMap(([name, value]) => (value === undefined ? [] : [[name, copy(value)]])),
+      Object.entries(object).flatMap(([name, value]) => (isAbsent(value) ? [] : [[name, copy(value)]])),
     );
   const copy = (value: unknown): unknown => {
     if (typeof value !== 'object' || value === null) return value;
+    if (value instanceof IndexRanges) return [...value.ranges()];
     if (Array.isArray(value) || value instanceof Set || value instanceof Map) return [...value].map(copy);
     return names.get(value) ?? fieldsOf(value);
   };

@@ -48,6 +48,9 @@ export class TestLedger {
   /** Those that no follower has taken yet. */
   readonly unread: LedgerEvent[] = [];
 
+  /** In place of the read model. */
+  readonly ended = new Map<string, domain.Job>();
+
   constructor(rules: Partial<Rules> = {}) {
     this.decide((context) => domain.recordRules(context, { ...domain.DEFAULT_RULES, ...rules }));
   }
@@ -61,6 +64,8 @@ export class TestLedger {
       unusedDevices,
     };
     return domain.drive(context, { command: 'test' }, decision(context), (event) => {
+      const ending = event.type === 'job.ended' && this.cluster.jobs.get(event.data.job);
+      if (ending) this.ended.set(ending.id, ending);
       const stored = JSON.parse(JSON.stringify(event)) as LedgerEvent;
       this.events.push(stored);
       this.unread.push(stored);
@@ -160,11 +165,31 @@ export class TestLedger {
 
   submit(job: Partial<JobInput> = {}): string {
     const request = parse(commands['job.submit'].input, { command: ['true'], ...job });
-    return this.decide((context) => domain.submitJob(context, job.project ?? 'default', request));
+    return this.decide((context) =>
+      domain.submitJob(context, job.project ?? 'default', request, this.parentsOf([request.spec])),
+    );
   }
 
-  cancel(job: string, { force = false } = {}): void {
-    this.decide((context) => domain.cancelJob(context, existing(this.cluster.jobs, job), 'requested', force));
+  /** Live or ended. */
+  job(id: string): domain.Job {
+    return this.cluster.jobs.get(id) ?? existing(this.ended, id);
+  }
+
+  cancel(job: string, terms: Omit<Input<'job.cancel'>, 'job'> = {}): void {
+    const command = parse(commands['job.cancel'].input, { job, ...terms });
+    this.decide((context) => domain.requestCancel(context, existing(this.cluster.jobs, job), command));
+  }
+
+  update(job: string, changes: Omit<Input<'job.update'>, 'job'>): void {
+    const command = parse(commands['job.update'].input, { job, ...changes });
+    this.decide((context) => domain.updateJob(context, existing(this.cluster.jobs, job), command));
+  }
+
+  parentsOf(specs: Parameters<typeof domain.referencesOf>[0]): domain.Parents {
+    const known = [...domain.referencesOf(specs)].filter(
+      (id) => this.cluster.jobs.has(id) || this.ended.has(id),
+    );
+    return new Map(known.map((id) => [id, this.job(id)]));
   }
 
   createGroup(group: GroupInput): void {
@@ -175,7 +200,10 @@ export class TestLedger {
 
   apply(...objects: object[]): Applied[] {
     const checked = objects.map((object) => ({ object: parse(manifestObject, object), project: 'default' }));
-    return this.decide((context) => domain.applyObjects(context, checked));
+    const parents = this.parentsOf(
+      checked.flatMap(({ object }) => (object.kind === 'Job' ? object.job.spec : [])),
+    );
+    return this.decide((context) => domain.applyObjects(context, checked, parents));
   }
 
   /** Gives the code of the refusal, if any. */
@@ -199,10 +227,10 @@ export class TestLedger {
 
   /** Places the job's first waiting task, or its gang, and gives the attempts. */
   place(job: string, ...targets: Target[]): string[] {
-    const { tasks, attempts } = existing(this.cluster.jobs, job);
+    const { tasks, attempts, revision } = existing(this.cluster.jobs, job);
     const [task = 0] = tasks.waiting.flatMap(({ indexes: [first] }) => first ?? []).sort((a, b) => a - b);
     const placements = targets.map((target) => (typeof target === 'string' ? { node: target } : target));
-    const refusal = this.propose({ kind: 'tasks', job, task, placements });
+    const refusal = this.propose({ kind: 'tasks', job, task, placements, revision });
     if (refusal) throw new BerthError(refusal, refusal);
     return [...attempts].slice(-placements.length).map(({ id }) => id);
   }

@@ -71,6 +71,7 @@ export class Tables {
     return [...this.records.values()]
       .filter((row) => row.kind === kind && row.key === (key ?? row.key) && row.searchText.includes(search))
       .filter((row) => (projects?.includes(row.project) ?? true) && (states?.includes(row.state) ?? true))
+      .filter((row) => filter.keys?.includes(row.key) ?? true)
       .filter(({ position }) => position > after && position < before)
       .sort((a, b) => (order === 'oldest' ? a.position - b.position : b.position - a.position))
       .slice(0, limit);

@@ -36,10 +36,10 @@ export const groupHandlers: Handlers<'group.create' | 'group.remove' | 'group.ge
     return {};
   },
 
-  async 'group.remove'({ group: name }, call) {
+  async 'group.remove'({ group: name, note }, call) {
     const wasLive = await call.decide(function* (context) {
       const group = liveGroup(call, context.cluster, name);
-      if (group) yield* removeGroup(context, group);
+      if (group) yield* removeGroup(context, group, note);
       return group !== undefined;
     });
     if (!wasLive) await removedGroup(call, name);

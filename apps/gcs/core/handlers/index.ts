@@ -1,4 +1,5 @@
 import type { CoreOperation, Handlers } from '../call.js';
+import { changeHandlers } from './changes.js';
 import { clusterHandlers } from './cluster.js';
 import { groupHandlers } from './groups.js';
 import { jobHandlers } from './jobs.js';
@@ -11,6 +12,7 @@ import { tunnelHandlers } from './tunnels.js';
 import { whyHandlers } from './why.js';
 
 export const handlers: Handlers<CoreOperation> = {
+  ...changeHandlers,
   ...clusterHandlers,
   ...groupHandlers,
   ...jobHandlers,

@@ -1,7 +1,7 @@
 import { formatDuration, type Checked, type JobDetail, type JobSummary } from '#contracts';
 import {
-  cancelJob,
   jobStateOf,
+  referencesOf,
   reject,
   submitJob,
   summarizeAttempt,
@@ -13,6 +13,7 @@ import { projectFor, sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
 import { searchTextOf } from '../ledger/read-model.js';
 import { first, fitPage, pageOf } from '../paging.js';
+import { parentsOf } from './parents.js';
 import { checkJob, projectOfJob } from './validation.js';
 
 type JobFilter = Omit<Checked<'job.list'>, 'project'> & { projects?: string[] };
@@ -47,11 +48,12 @@ export async function endedJob({ term, caller }: Call, id: string): Promise<JobD
   return (await term.readModel.job(id, caller.projects)) ?? reject('unknown-job', `no job has the id ${id}`);
 }
 
-export const jobHandlers: Handlers<'job.submit' | 'job.cancel' | 'job.get' | 'job.list' | 'job.attempts'> = {
+export const jobHandlers: Handlers<'job.submit' | 'job.get' | 'job.list' | 'job.attempts'> = {
   async 'job.submit'(request, call) {
     await checkJob(call, request);
+    const parents = await parentsOf(call, referencesOf([request.spec]));
     const job = await call.decide((context) =>
-      submitJob(context, projectOfJob(call.caller, context.cluster, request), request),
+      submitJob(context, projectOfJob(call.caller, context.cluster, request), request, parents),
     );
     const { maxGraceMs } = call.term.cluster.rules;
     if (request.spec.graceMs <= maxGraceMs) return { job };
@@ -59,16 +61,6 @@ export const jobHandlers: Handlers<'job.submit' | 'job.cancel' | 'job.get' | 'jo
       job,
       notice: `its grace period is cut to ${formatDuration(maxGraceMs)}, the most that this cluster gives`,
     };
-  },
-
-  async 'job.cancel'({ job: id, force }, call) {
-    const wasLive = await call.decide(function* (context) {
-      const job = liveJob(call, context.cluster, id);
-      if (job) yield* cancelJob(context, job, 'requested', force);
-      return job !== undefined;
-    });
-    if (!wasLive) await endedJob(call, id);
-    return {};
   },
 
   async 'job.get'({ job: id, waitMs }, call) {

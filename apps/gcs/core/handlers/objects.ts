@@ -1,7 +1,8 @@
 import type { ManifestObject } from '#contracts';
-import { applyObjects, deleteObject, type Cluster } from '#domain/cluster';
+import { applyObjects, deleteObject, referencesOf, type Cluster } from '#domain/cluster';
 import { projectFor, requireAdministrator, type Caller } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
+import { parentsOf } from './parents.js';
 import { checkAdminAccess, checkDemands, checkJob, checkSelectors, projectOfJob } from './validation.js';
 
 async function check(call: Call, object: ManifestObject, prefix: string): Promise<void> {
@@ -27,10 +28,15 @@ function projectOf(caller: Caller, cluster: Cluster, object: ManifestObject): st
 export const objectHandlers: Handlers<'apply' | 'delete'> = {
   async apply({ objects }, call) {
     for (const [index, object] of objects.entries()) await check(call, object, `objects[${index}].`);
+    const jobs = objects.flatMap((object) => (object.kind === 'Job' ? object.job.spec : []));
+    const outside = referencesOf(jobs);
+    for (const { name = '' } of jobs) outside.delete(name);
+    const parents = await parentsOf(call, outside);
     const applied = await call.decide((context) =>
       applyObjects(
         context,
         objects.map((object) => ({ object, project: projectOf(call.caller, context.cluster, object) })),
+        parents,
       ),
     );
     return { objects: applied };

@@ -18,7 +18,11 @@ export function checkAdminAccess(caller: Caller, claim: DeviceClaim, prefix: str
     requireAdministrator(caller, `${prefix}adminAccess:`);
 }
 
-export function checkDemands(caller: Caller, demands: readonly DemandRequest[], prefix = ''): void {
+export function checkDemands(
+  caller: Caller,
+  demands: readonly Pick<DemandRequest, 'claims'>[],
+  prefix = '',
+): void {
   for (const { claims = [] } of new Set(demands)) {
     for (const [index, claim] of claims.entries()) {
       if (typeof claim === 'string') continue;

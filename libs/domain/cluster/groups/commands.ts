@@ -50,7 +50,9 @@ export function* createGroup(context: Context, project: string, request: GroupRe
   yield* addCheckedGroup(context, project, request, bundles);
 }
 
-export function* removeGroup(context: Context, group: Group): Decision {
+export function* removeGroup(context: Context, group: Group, note?: string): Decision {
   yield { type: 'group.removed', data: { group: group.name, project: group.project } };
-  for (const job of group.jobs) yield* cancelJob(context, job, 'group-removed');
+  // Newest first, so that a job is told of the removal, and not of a parent in the group that went before it.
+  for (const job of [...group.jobs].reverse())
+    if (context.cluster.jobs.has(job.id)) yield* cancelJob(context, job, { reason: 'group-removed', note });
 }

@@ -1,10 +1,12 @@
-import type { Ending, EventData, Evidence, Failure, Rules, StopReason, Verdict } from '#contracts';
+import type { CancelCause, Ending, Evidence, Failure, Rules, StopReason, Verdict } from '#contracts';
 import type { Context, Decision } from '../decision.js';
 import { isCleared, referenceTo, type Attempt, type Job } from '../entities.js';
 import { excludeIfDue } from '../failures/exclusion.js';
 import { passProbe, reviewFailure, reviewSuspects } from '../failures/quarantine.js';
 import { isFailure } from '../failures/record.js';
 import { moveOffDraining } from '../groups/reschedule.js';
+import { passOn } from './dependencies.js';
+import { IndexRanges } from './index-ranges.js';
 import { decisiveEnding, isSuccess, judge } from './verdict.js';
 
 export interface Stop {
@@ -69,7 +71,7 @@ export function* endAttempt(
   const ran = isCleared(attempt) && ending.reason !== 'DECLINED';
   const judged = { task: placed.task, node: placed.node, ...ending };
   const startedAtMs = ending.startedAtMs ?? attempt.startedAtMs;
-  const judgement = job.spec.gang ? undefined : judge(context, job, judged, ran);
+  const judgement = job.spec.gang ? undefined : judge(context, attempt, judged, ran);
   yield {
     type: 'attempt.ended',
     data: {
@@ -88,8 +90,12 @@ export function* endAttempt(
   if (job.streaks && (isSuccess(ending) || ending.startedAtMs !== undefined))
     yield* reviewSuspects(context, job);
   if (judgement) yield* blameIfDue(context, job, judged, judgement.verdict);
-  else yield* afterMemberEnded(context, job);
-  yield* endJobIfDone(context, job);
+  const verdict = judgement ? judgement.verdict : yield* afterMemberEnded(context, attempt);
+  if (verdict && verdict.outcome !== 'REQUEUED') {
+    const tasks = job.spec.gang ? job.tasks.all : IndexRanges.of([[placed.task, placed.task + 1]]);
+    yield* passOn(context, { job, tasks, outcome: verdict.outcome });
+    yield* enforceMaxFailures(context, job);
+  }
   if (bundle?.node?.drain) yield* moveOffDraining(context, bundle.group, bundle.node);
 }
 
@@ -99,7 +105,9 @@ function* blameIfDue(context: Context, job: Job, ending: Failure, verdict: Verdi
   yield* excludeIfDue(context, job, ending, verdict);
 }
 
-function* afterMemberEnded(context: Context, job: Job): Decision {
+/** Gives the gang's verdict, if this was its last member. */
+function* afterMemberEnded(context: Context, attempt: Attempt): Decision<Verdict | undefined> {
+  const { job } = attempt;
   const { endings = [] } = job;
   const isFirstFailure = endings.findIndex((ending) => !isSuccess(ending)) === endings.length - 1;
   if (isFirstFailure) {
@@ -113,35 +121,40 @@ function* afterMemberEnded(context: Context, job: Job): Decision {
     });
   }
   const decisive = job.attempts.size === 0 && decisiveEnding(job.endings ?? []);
-  if (!decisive) return;
+  if (!decisive) return undefined;
   const { cleared, placedAtMs, ...ending } = decisive;
-  const { verdict, message = ending.message } = judge(context, job, ending, cleared);
+  const { verdict, message = ending.message } = judge(context, attempt, ending, cleared);
   const failure = verdict.outcome === 'FAILED' ? { ...ending, message } : undefined;
   yield { type: 'gang.settled', data: { job: job.id, project: job.project, verdict, failure } };
   yield* blameIfDue(context, job, ending, verdict);
+  return verdict;
 }
 
-function* endJobIfDone({ cluster }: Context, job: Job): Decision {
-  if (!job.tasks.isDone || !cluster.jobs.has(job.id)) return;
-  const tasks = job.tasks.counts();
-  const state = tasks.cancelled > 0 ? 'CANCELLED' : tasks.failed > 0 ? 'FAILED' : 'SUCCEEDED';
-  yield {
-    type: 'job.ended',
-    data: { job: job.id, project: job.project, state, tasks, failure: job.failure },
-  };
+export function* enforceMaxFailures(context: Context, job: Job): Decision {
+  const { tasks, spec, cancelPosition } = job;
+  if (tasks.failed.size >= (spec.maxFailures ?? Infinity) && !tasks.isDone && cancelPosition === undefined)
+    yield* cancelJob(context, job, { reason: 'max-failures' });
 }
 
-/** With `force` there is no grace period. */
-export function* cancelJob(
-  context: Context,
-  job: Job,
-  reason: EventData<'job.cancelling'>['reason'],
-  force = false,
-): Decision {
-  if (job.cancelPosition === undefined)
-    yield { type: 'job.cancelling', data: { job: job.id, project: job.project, reason } };
+export interface Cancel extends CancelCause {
+  /** Only these, and not the job. */
+  tasks?: IndexRanges;
+  /** There is no grace period. */
+  force?: boolean;
+}
+
+export function* cancelJob(context: Context, job: Job, { tasks, force, ...cause }: Cancel): Decision {
+  const unfinished = job.tasks.unfinished(tasks ?? job.tasks.all);
+  const running = job.tasks.running(unfinished);
+  const data = { job: job.id, project: job.project, ...cause };
+  if (job.cancelPosition === undefined) {
+    const fresh = unfinished.without(job.tasks.cancelling ?? new IndexRanges());
+    if (!tasks) yield { type: 'job.cancelling', data };
+    else if (fresh.size > 0) yield { type: 'task.cancelling', data: { tasks: fresh.encode(), ...data } };
+  }
   const causePosition = job.cancelPosition ?? context.cluster.position;
+  const attempts = [...job.attempts].filter(({ placed }) => running.has(placed.task));
+  yield* passOn(context, { job, tasks: unfinished.without(running), outcome: 'CANCELLED' });
   const killAtMs = force ? context.nowMs : undefined;
-  yield* stopAttempts(context, job.attempts, { reason: 'CANCELLED', causePosition, killAtMs });
-  yield* endJobIfDone(context, job);
+  yield* stopAttempts(context, attempts, { reason: 'CANCELLED', causePosition, killAtMs });
 }

@@ -1,13 +1,25 @@
-import type { EndedAttempt, Failure, LedgerEvent, Verdict } from '#contracts';
-import { existing, weightOf, type Cluster } from '../cluster.js';
+import {
+  indexesOf,
+  type Cancellation,
+  type EndedAttempt,
+  type Failure,
+  type LedgerEvent,
+  type Verdict,
+} from '#contracts';
+import { existing, weightOfJob, type Cluster } from '../cluster.js';
 import { isCleared, workerOf, type Job, type MemberEnding } from '../entities.js';
 import { timeOf, type Evolvers } from '../evolver.js';
 import { isFailure, noteFailure, noteStart, noteSuccess, trackDelays } from '../failures/record.js';
 import { holdAttempt, releaseAttempt, removeAttempt, setLost } from '../holdings.js';
 import { groupOf } from '../queue/pending.js';
 import { noteDelivery, settleResults } from './delivery.js';
+import { linkJob, unlinkJob } from './dependencies.js';
+import { IndexRanges } from './index-ranges.js';
 import { Tasks } from './tasks.js';
 import { decisiveEnding, isSuccess } from './verdict.js';
+
+/** A worker that is out of contact gets no more than these when it returns. */
+const KEPT_SIGNALS = 16;
 
 type NewJob = Pick<Job, 'id' | 'project' | 'owner' | 'spec' | 'position' | 'submittedAtMs'>;
 
@@ -18,9 +30,13 @@ export function addJob(cluster: Cluster, { id, project, owner, spec, position, s
     project,
     owner,
     spec,
+    revision: undefined,
     position,
     submittedAtMs,
-    weightBytes: weightOf(spec),
+    weightBytes: weightOfJob(spec),
+    held: false,
+    parents: undefined,
+    dependents: undefined,
     tasks: new Tasks(spec),
     attempts: new Set(),
     lost: 0,
@@ -29,11 +45,13 @@ export function addJob(cluster: Cluster, { id, project, owner, spec, position, s
     failures: 0,
     streaks: undefined,
     cancelPosition: undefined,
+    cancellation: undefined,
     endings: undefined,
     results: undefined,
     delivery: undefined,
   };
   cluster.jobs.set(id, job);
+  linkJob(cluster, job);
   cluster.backlog.add(project, job.weightBytes);
   groupOf(cluster, job)?.jobs.add(job);
   return job;
@@ -60,16 +78,59 @@ function noteVerdict(
   if (verdict.notBeforeMs !== undefined) cluster.delayed.add(job);
 }
 
-export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang' | 'tunnel'> = {
+export function cancellationOf(event: LedgerEvent<'job.cancelling' | 'task.cancelling'>): Cancellation {
+  const { reason, note, dependency } = event.data;
+  const by = reason === 'requested' || reason === 'group-removed' ? event.actor : undefined;
+  const partial = event.type === 'task.cancelling' || undefined;
+  return { reason, note, dependency, by, atMs: timeOf(event), partial };
+}
+
+export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel'> = {
   'job.submitted'(cluster, event) {
     const { job: id, project, owner, spec } = event.data;
     const { position } = event;
     const job = addJob(cluster, { id, project, owner, spec, position, submittedAtMs: timeOf(event) });
-    job.tasks.add('waiting', 0, spec.tasks);
+    for (const range of indexesOf(spec)) job.tasks.add(spec.dependencies ? 'blocked' : 'waiting', ...range);
   },
-  'job.cancelling'(cluster, { position, data }) {
+  'job.unblocked'(cluster, { data: { job, tasks } }) {
+    existing(cluster.jobs, job).tasks.unblock(tasks === undefined ? undefined : IndexRanges.parse(tasks));
+  },
+  'job.held'(cluster, { data }) {
+    existing(cluster.jobs, data.job).held = true;
+  },
+  'job.released'(cluster, { data }) {
+    existing(cluster.jobs, data.job).held = false;
+  },
+  'job.updated'(cluster, { position, data }) {
     const job = existing(cluster.jobs, data.job);
-    job.cancelPosition = position;
+    const { spec, weightBytes } = job;
+    job.spec = {
+      ...spec,
+      priority: data.priority ?? spec.priority,
+      maxRunning: (data.maxRunning ?? spec.maxRunning) || undefined,
+      maxFailures: (data.maxFailures ?? spec.maxFailures) || undefined,
+      timeoutMs: (data.timeoutMs ?? spec.timeoutMs) || undefined,
+      demand: data.demand ?? spec.demand,
+      maxMemoryBytes: data.maxMemoryBytes ?? spec.maxMemoryBytes,
+    };
+    if (data.demand) job.revision = position;
+    job.tasks.respecify(job.spec);
+    job.weightBytes = weightOfJob(job.spec);
+    cluster.backlog.add(job.project, job.weightBytes - weightBytes);
+  },
+  'task.cancelling'(cluster, event) {
+    const job = existing(cluster.jobs, event.data.job);
+    const tasks = IndexRanges.parse(event.data.tasks);
+    job.cancellation ??= cancellationOf(event);
+    job.tasks.cancelWaiting(tasks);
+    for (const range of job.tasks.unfinished(tasks).ranges()) job.tasks.add('cancelling', ...range);
+    settleResults(job);
+    trackDelays(cluster, job);
+  },
+  'job.cancelling'(cluster, event) {
+    const job = existing(cluster.jobs, event.data.job);
+    job.cancelPosition = event.position;
+    job.cancellation = cancellationOf(event);
     job.tasks.cancelWaiting();
     settleResults(job);
     trackDelays(cluster, job);
@@ -77,6 +138,7 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang' | 'tunnel'> = {
   'job.ended'(cluster, { data }) {
     const job = existing(cluster.jobs, data.job);
     cluster.jobs.delete(job.id);
+    unlinkJob(job);
     cluster.delayed.delete(job);
     cluster.backlog.add(job.project, -job.weightBytes);
     groupOf(cluster, job)?.jobs.delete(job);
@@ -104,6 +166,11 @@ export const jobEvolvers: Evolvers<'job' | 'attempt' | 'gang' | 'tunnel'> = {
   },
   'attempt.stopping'(cluster, { data: { attempt, reason, killAtMs, causePosition } }) {
     existing(cluster.attempts, attempt).stopping = { reason, killAtMs, causePosition };
+  },
+  'attempt.signalled'(cluster, { position, data }) {
+    const attempt = existing(cluster.attempts, data.attempt);
+    attempt.signals = [...(attempt.signals ?? []), { position, signal: data.signal }].slice(-KEPT_SIGNALS);
+    attempt.warnedOf = data.causePosition ?? attempt.warnedOf;
   },
   'attempt.lost'(cluster, { position, data }) {
     const attempt = existing(cluster.attempts, data.attempt);

@@ -11,7 +11,7 @@
  */
 import type { Evidence } from '#contracts';
 import { isDue, type Context, type Decision } from '../decision.js';
-import { isLeased, referenceTo, type Attempt } from '../entities.js';
+import { isCancelled, isLeased, referenceTo, type Attempt } from '../entities.js';
 import { endAttempt } from './end.js';
 
 /** For a keeper that is slow to act, and for clocks that run at different rates. */
@@ -38,7 +38,7 @@ export function* giveUp(
 
 /** Whether the attempt is waited for once its node has died. `evidence` shows that the node's processes are gone. */
 export function outlivesNode(attempt: Attempt, evidence: Evidence | undefined): boolean {
-  return isLeased(attempt) && (attempt.released ? attempt.job.cancelPosition === undefined : !evidence);
+  return isLeased(attempt) && (attempt.released ? !isCancelled(attempt.job, attempt.placed.task) : !evidence);
 }
 
 /** For attempts whose node has just died. */

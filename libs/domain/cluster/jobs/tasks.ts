@@ -1,8 +1,11 @@
-import type { Demand, JobSpec, TaskCounts, Verdict } from '#contracts';
+import { indexesOf, type Demand, type JobSpec, type TaskCounts, type Verdict } from '#contracts';
 import { demandKey } from '../../fit/index.js';
 import { IndexRanges } from './index-ranges.js';
 
 export type TaskState = Exclude<keyof TaskCounts, 'total'>;
+
+/** The states that are kept as ranges. Blocked and cancelling tasks count as waiting and running. */
+export type RangeState = Exclude<TaskState, 'running'> | 'blocked' | 'cancelling';
 
 /** What a task has been through. Kept only from its first requeue to its final outcome. */
 export interface History {
@@ -31,16 +34,35 @@ export class Tasks {
   readonly succeeded = new IndexRanges();
   readonly failed = new IndexRanges();
   readonly cancelled = new IndexRanges();
+  /** Those that wait for other jobs. Absent for a job without dependencies. */
+  blocked: IndexRanges | undefined;
+  /** Those that were cancelled alone while they ran. */
+  cancelling: IndexRanges | undefined;
   /** When each task that waits to be retried may be placed. It is in no range meanwhile. A gang is under 0. */
   readonly backoffs = new Map<number, number>();
   /** By task. A gang has one, under 0. */
   readonly histories = new Map<number, History>();
 
+  #all: IndexRanges | undefined;
+
   /** None waits until it is added. */
-  constructor(private readonly spec: JobSpec) {}
+  constructor(private spec: JobSpec) {}
+
+  /** Every index that the job has. */
+  get all(): IndexRanges {
+    this.#all ??= IndexRanges.of(indexesOf(this.spec));
+    return this.#all;
+  }
 
   get waitingCount(): number {
-    return this.waiting.reduce((sum, { indexes }) => sum + indexes.size, this.backingOffCount);
+    return this.waiting.reduce(
+      (sum, { indexes }) => sum + indexes.size,
+      this.backingOffCount + this.blockedCount,
+    );
+  }
+
+  get blockedCount(): number {
+    return this.blocked?.size ?? 0;
   }
 
   get backingOffCount(): number {
@@ -60,7 +82,8 @@ export class Tasks {
 
   /** Undefined for an index that the job does not have. */
   stateOf(task: number): TaskState | undefined {
-    if (task < 0 || task >= this.spec.tasks) return undefined;
+    if (!this.all.has(task)) return undefined;
+    if (this.blocked?.has(task)) return 'waiting';
     if (this.waiting.some(({ indexes }) => indexes.has(task))) return 'waiting';
     if (this.backoffs.has(this.spec.gang ? 0 : task)) return 'waiting';
     return Object.values(FINAL_STATES).find((state) => this[state].has(task)) ?? 'running';
@@ -77,15 +100,34 @@ export class Tasks {
   }
 
   /** The tasks must all need the same. */
-  add(state: Exclude<TaskState, 'running'>, start: number, end: number): void {
-    if (state !== 'waiting') return this[state].add(start, end);
-    const demand = this.demandOf(start);
-    let alike = this.waiting.find((it) => it.demand === demand || demandKey(it.demand) === demandKey(demand));
-    if (!alike) {
-      alike = { demand, indexes: new IndexRanges() };
-      this.waiting = [...this.waiting, alike];
+  add(state: RangeState, start: number, end: number): void {
+    (state === 'waiting' ? this.waitingFor(this.demandOf(start)) : this.rangesIn(state)).add(start, end);
+  }
+
+  /** Those of the tasks that have no final outcome yet. */
+  unfinished(among: IndexRanges): IndexRanges {
+    return among.intersect(this.all).without(this.succeeded).without(this.failed).without(this.cancelled);
+  }
+
+  /** Without tasks, all that are blocked. */
+  unblock(tasks: IndexRanges | undefined): void {
+    const ready = this.blocked?.take(tasks ?? this.all);
+    if (ready?.size) this.waitingFor(this.spec.demand).addAll(ready);
+  }
+
+  /** New memory replaces what tasks were raised to. */
+  respecify(spec: JobSpec): void {
+    const before = this.spec.demand;
+    this.spec = spec;
+    if (spec.demand === before) return;
+    if (spec.demand.memoryBytes !== before.memoryBytes)
+      for (const [task, { attempts, spent }] of this.histories) this.histories.set(task, { attempts, spent });
+    const { waiting } = this;
+    this.waiting = [];
+    for (const { indexes } of waiting) {
+      const [first = 0] = indexes;
+      this.waitingFor(this.demandOf(first)).addAll(indexes);
     }
-    alike.indexes.add(start, end);
   }
 
   start(task: number): void {
@@ -100,6 +142,7 @@ export class Tasks {
     const end = this.endOf(task);
     if (outcome !== 'REQUEUED') {
       this.histories.delete(task);
+      this.cancelling?.delete(task);
       return this.add(FINAL_STATES[outcome], task, end);
     }
     const before = this.historyOf(task);
@@ -112,16 +155,43 @@ export class Tasks {
     else this.backoffs.set(task, notBeforeMs);
   }
 
-  endBackoffs(isOver: (notBeforeMs: number) => boolean): void {
+  endBackoffs(isOver: (notBeforeMs: number, task: number) => boolean): void {
     for (const [task, notBeforeMs] of this.backoffs)
-      if (isOver(notBeforeMs) && this.backoffs.delete(task)) this.add('waiting', task, this.endOf(task));
+      if (isOver(notBeforeMs, task) && this.backoffs.delete(task))
+        this.add('waiting', task, this.endOf(task));
   }
 
-  cancelWaiting(): void {
-    this.endBackoffs(() => true);
-    for (const { indexes } of this.waiting)
-      for (const range of indexes.ranges()) this.cancelled.add(...range);
-    this.waiting = [];
+  /** Those that are in no range. Of a gang, whose tasks share one state, it must be asked for all or none. */
+  running(among: IndexRanges): IndexRanges {
+    const idle = [this.blocked ?? new IndexRanges(), ...this.waiting.map(({ indexes }) => indexes)];
+    const running = idle.reduce((rest, set) => rest.without(set), this.unfinished(among));
+    if (this.backoffs.size === 0) return running;
+    const isBackingOff = (task: number): boolean => this.backoffs.has(this.spec.gang ? 0 : task);
+    return IndexRanges.of(
+      [...running].flatMap((task) => (isBackingOff(task) ? [] : [[task, task + 1] as const])),
+    );
+  }
+
+  /** Cancels those of the tasks that wait. */
+  cancelWaiting(among = this.all): void {
+    this.endBackoffs((_, task) => among.has(task));
+    for (const { indexes } of this.waiting) this.cancelled.addAll(indexes.take(among));
+    if (this.blocked) this.cancelled.addAll(this.blocked.take(among));
+    this.waiting = this.waiting.filter(({ indexes }) => indexes.size > 0);
+  }
+
+  rangesIn(state: Exclude<RangeState, 'waiting'>): IndexRanges {
+    if (state === 'blocked' || state === 'cancelling') return (this[state] ??= new IndexRanges());
+    return this[state];
+  }
+
+  private waitingFor(demand: Demand): IndexRanges {
+    let alike = this.waiting.find((it) => it.demand === demand || demandKey(it.demand) === demandKey(demand));
+    if (!alike) {
+      alike = { demand, indexes: new IndexRanges() };
+      this.waiting = [...this.waiting, alike];
+    }
+    return alike.indexes;
   }
 
   /** The index after the last one that shares the task's fate. */

@@ -36,7 +36,7 @@ it.each([
 });
 
 it.each([
-  [{ array: 2 }, { kind: 'exec' }, /^task: is required.* tasks 0 to 1/],
+  [{ array: 2 }, { kind: 'exec' }, /^task: is required.* tasks 0-1/],
   [{}, { kind: 'exec', task: 1 }, /^task: .* only task 0/],
   [{}, { kind: 'terminal' }, /^kind: .* without --pty/],
   [{}, { kind: 'forward' }, /^port: is required/],

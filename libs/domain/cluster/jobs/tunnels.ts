@@ -1,20 +1,22 @@
 import type { Checked, Result } from '#contracts';
 import { nextId, reject, type Context, type Decision } from '../decision.js';
 import { referenceTo, type Attempt, type Job } from '../entities.js';
+import { tellTasks } from './index-ranges.js';
 
 type Request = Omit<Checked<'tunnel.open'>, 'job'>;
 
 /** Gives the task. */
-function checkRequest({ id, spec }: Job, { task, kind, port }: Request): number {
-  const range = spec.tasks > 1 ? `tasks 0 to ${spec.tasks - 1}` : 'only task 0';
+function checkRequest({ id, spec, tasks }: Job, { task, kind, port }: Request): number {
+  const [first = 0] = tasks.all;
+  const range = tellTasks(tasks.all);
   if (task === undefined && spec.tasks > 1) reject('invalid', `task: is required, since ${id} has ${range}`);
-  if (task !== undefined && task >= spec.tasks) reject('invalid', `task: ${id} has ${range}`);
+  if (task !== undefined && !tasks.all.has(task)) reject('invalid', `task: ${id} has ${range}`);
   if (kind === 'terminal' && !spec.pty)
     reject('invalid', `kind: ${id} has no terminal, since it was submitted without --pty`);
   if (kind !== 'forward' && port !== undefined) reject('invalid', 'port: applies only to the kind forward');
   if (kind === 'forward' && port === undefined && !spec.port)
     reject('invalid', `port: is required, since ${id} did not ask for a free port with --port`);
-  return task ?? 0;
+  return task ?? first;
 }
 
 function runningAttempt(job: Job, task: number): Attempt {

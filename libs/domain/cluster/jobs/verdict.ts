@@ -1,6 +1,6 @@
 import { formatBytes, type Ending, type EndReason, type Failure, type Verdict } from '#contracts';
 import type { Context } from '../decision.js';
-import type { Job, MemberEnding } from '../entities.js';
+import { isCancelled, type Attempt, type Job, type MemberEnding } from '../entities.js';
 import { mayStartElsewhere } from '../failures/exclusion.js';
 import { backoffMsOf } from '../failures/record.js';
 import { escalate } from './escalation.js';
@@ -23,8 +23,15 @@ const requeued = (terms: Omit<Verdict, 'outcome'> = {}): Judgement => ({
 });
 const failed = (message?: string): Judgement => ({ verdict: { outcome: 'FAILED' }, message });
 
-function afterOverrun(context: Context, job: Job, task: number, { peakMemoryBytes }: Ending): Judgement {
-  const reservedBytes = job.tasks.demandOf(task).memoryBytes;
+function afterOverrun(
+  context: Context,
+  job: Job,
+  { task, peakMemoryBytes }: Failure,
+  reservedBytes: number,
+): Judgement {
+  // The job was given more while this attempt ran.
+  if (job.tasks.demandOf(task).memoryBytes > reservedBytes && !job.spec.atMostOnce)
+    return requeued({ spends: 'escalation' });
   const memoryBytes = job.spec.atMostOnce ? undefined : escalate(context, job, task, peakMemoryBytes ?? 0);
   if (memoryBytes !== undefined) return requeued({ spends: 'escalation', memoryBytes });
   const peak =
@@ -43,10 +50,10 @@ function afterFailure({ cluster, nowMs }: Context, job: Job, task: number): Judg
 }
 
 /** `ran` is false only when it is certain that no process was started. */
-export function judge(context: Context, job: Job, ending: Failure, ran: boolean): Judgement {
+export function judge(context: Context, { job, placed }: Attempt, ending: Failure, ran: boolean): Judgement {
   const { task } = ending;
   if (isSuccess(ending)) return { verdict: { outcome: 'SUCCEEDED' } };
-  if (job.cancelPosition !== undefined) return { verdict: { outcome: 'CANCELLED' } };
+  if (isCancelled(job, task)) return { verdict: { outcome: 'CANCELLED' } };
   const { spent } = job.tasks.historyOf(task);
   switch (ending.reason) {
     case 'EXITED':
@@ -55,7 +62,7 @@ export function judge(context: Context, job: Job, ending: Failure, ran: boolean)
     case 'START_FAILED':
       return mayStartElsewhere(context, job, ending) ? requeued() : afterFailure(context, job, task);
     case 'OOM':
-      return afterOverrun(context, job, task, ending);
+      return afterOverrun(context, job, ending, placed.resources.memoryBytes);
     default:
       if (!ran) return requeued();
       if (job.spec.atMostOnce)

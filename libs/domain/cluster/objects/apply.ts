@@ -11,7 +11,9 @@ import { claimKey, sliceSource } from '../cluster.js';
 import { checkSize, reject, type Context, type Decision } from '../decision.js';
 import { Definitions } from '../definitions.js';
 import { addCheckedGroup, checkGroup, resolveBundles } from '../groups/commands.js';
-import { addCheckedJob, checkJob } from '../jobs/submit.js';
+import { NO_PARENTS, type Parents } from '../jobs/parents.js';
+import { PipelineError, pipelineOf } from '../jobs/pipeline.js';
+import { Submission } from '../jobs/submit.js';
 
 /** An object of a file, with the project that it goes to. */
 export interface ProjectObject {
@@ -33,10 +35,14 @@ function* created(job: Decision<string>): Outcome {
   return { name: yield* job, action: 'created' };
 }
 
-function check(context: Context, definitions: Definitions, { object, project }: ProjectObject): Outcome {
+function check(
+  context: Context,
+  definitions: Definitions,
+  jobs: Submission,
+  { object, project }: ProjectObject,
+): Outcome {
   const { cluster } = context;
-  if (object.kind === 'Job')
-    return created(addCheckedJob(context, project, checkJob(definitions, project, object.job)));
+  if (object.kind === 'Job') return created(jobs.check(project, object.job, object.job.spec.name));
   if (object.kind === 'Group') {
     const { name, strategy, priority } = object.group;
     const bundles = resolveBundles(definitions, project, object.group);
@@ -79,24 +85,51 @@ function check(context: Context, definitions: Definitions, { object, project }: 
   });
 }
 
-/** Definitions first, then groups, which use them, and then jobs, which use both. */
-const rankOf = ({ object }: ProjectObject): number => ['Group', 'Job'].indexOf(object.kind);
+type Placed = [index: number, entry: ProjectObject];
+
+function refusalAt(index: number, error: unknown): unknown {
+  return error instanceof BerthError
+    ? new BerthError(error.code, `objects[${index}]: ${error.message}`)
+    : error;
+}
+
+/** Definitions first, then groups, which use them, and then jobs, which use both, with parents before dependents. */
+function inOrder(objects: readonly ProjectObject[]): Placed[] {
+  const all = [...objects.entries()];
+  const ofKind = (wanted: (kind: string) => boolean): Placed[] =>
+    all.filter(([, { object }]) => wanted(object.kind));
+  const jobs = ofKind((kind) => kind === 'Job');
+  try {
+    const { order } = pipelineOf(
+      objects.flatMap(({ object }) => (object.kind === 'Job' ? object.job.spec : [])),
+    );
+    return [
+      ...ofKind((kind) => kind !== 'Group' && kind !== 'Job'),
+      ...ofKind((kind) => kind === 'Group'),
+      ...order.map((place) => jobs[place] as Placed),
+    ];
+  } catch (error) {
+    throw error instanceof PipelineError ? refusalAt(jobs[error.place]?.[0] ?? 0, error) : error;
+  }
+}
 
 /** Checks every object before it yields anything. Their order in the file does not matter. */
-export function* applyObjects(context: Context, objects: readonly ProjectObject[]): Decision<Applied[]> {
+export function* applyObjects(
+  context: Context,
+  objects: readonly ProjectObject[],
+  parents: Parents = NO_PARENTS,
+): Decision<Applied[]> {
   const definitions = new Definitions(context);
   const seen = new Set<string>();
-  const ordered = [...objects.entries()].sort(([, a], [, b]) => rankOf(a) - rankOf(b));
-  const steps = ordered.map(([index, entry]) => {
+  const jobs = new Submission(context, parents, definitions);
+  const steps = inOrder(objects).map(([index, entry]) => {
     try {
       const identity = identityOf(entry.object, entry.project);
       if (identity && seen.has(identity)) reject('invalid', `${identity} appears twice`);
       if (identity) seen.add(identity);
-      return { index, kind: entry.object.kind, step: check(context, definitions, entry) };
+      return { index, kind: entry.object.kind, step: check(context, definitions, jobs, entry) };
     } catch (error) {
-      throw error instanceof BerthError
-        ? new BerthError(error.code, `objects[${index}]: ${error.message}`)
-        : error;
+      throw refusalAt(index, error);
     }
   });
   const applied: Applied[] = [];

@@ -2,7 +2,7 @@
 import type { Demand } from '#contracts';
 import { type PendingDemand, type PlacementRequest, requestOfGang, requestOfTask } from '../../fit/index.js';
 import type { Cluster } from '../cluster.js';
-import { type Bundle, type Group, isJob, type Job } from '../entities.js';
+import { type Bundle, type Group, isCancelled, isJob, type Job } from '../entities.js';
 import { excludedFor } from '../failures/record.js';
 import type { IndexRanges } from '../jobs/index-ranges.js';
 
@@ -13,7 +13,7 @@ export interface Pending {
   readonly request: PlacementRequest;
   /** How many proposals it takes: one for each task that is placed on its own. */
   readonly count: number;
-  /** Those tasks. */
+  /** The tasks to choose from. Under a throttle they are more than `count`. */
   readonly tasks?: IndexRanges;
   // What the policy orders by. They are copied, since a queue's order must not change under it.
   readonly isRepair: boolean;
@@ -21,12 +21,12 @@ export interface Pending {
   readonly position: number;
 }
 
-function ofJob(job: Job, request: PlacementRequest, tasks?: IndexRanges): Pending {
+function ofJob(job: Job, request: PlacementRequest, tasks?: IndexRanges, count = 1): Pending {
   const { position, spec } = job;
   return {
     owner: job,
     request,
-    count: tasks?.size ?? 1,
+    count,
     tasks,
     isRepair: false,
     priority: spec.priority,
@@ -43,15 +43,23 @@ function keptOff(excluded: ReadonlySet<string> | undefined, demand: Demand): Pen
   return excluded ? { ...demand, excluded } : demand;
 }
 
-/** A task that backs off is not pending yet. */
+/** How many more of its tasks the job's throttle lets run. */
+export function allowanceOf({ spec, attempts }: Job): number {
+  return Math.max(0, (spec.maxRunning ?? Infinity) - attempts.size);
+}
+
+/** A task that backs off, is blocked by another job or is over the throttle is not pending yet. */
 function pendingOfJob(cluster: Cluster, job: Job): Pending[] {
   const { spec, tasks } = job;
   const excluded = excludedFor(cluster, job);
-  return tasks.waiting
-    .filter(({ indexes }) => !spec.gang || indexes.size === spec.tasks)
-    .map(({ demand, indexes }) =>
-      ofJob(job, requestOf(job, keptOff(excluded, demand)), spec.gang ? undefined : indexes),
-    );
+  let allowance = allowanceOf(job);
+  return tasks.waiting.flatMap(({ demand, indexes }) => {
+    const request = requestOf(job, keptOff(excluded, demand));
+    if (spec.gang) return indexes.size === spec.tasks ? ofJob(job, request) : [];
+    const count = Math.min(indexes.size, allowance);
+    allowance -= count;
+    return count > 0 ? ofJob(job, request, indexes, count) : [];
+  });
 }
 
 /** In the order of the demands in the group's request. */
@@ -80,10 +88,9 @@ export function pendingOf(cluster: Cluster, owner: Job | Group): Pending[] {
 export function pendingWithout(cluster: Cluster, owner: Job | Group, lost: ReadonlySet<string>): Pending[] {
   if (!isJob(owner)) return pendingOfGroup(cluster, owner, lost);
   // One that was released unasked has most likely finished.
-  const attempts =
-    owner.cancelPosition === undefined
-      ? [...owner.attempts].filter(({ released, stopping }) => !released || stopping)
-      : [];
+  const attempts = [...owner.attempts].filter(
+    ({ placed, released, stopping }) => !isCancelled(owner, placed.task) && (!released || stopping),
+  );
   const demands = attempts.flatMap(({ node, placed }) =>
     lost.has(node.name) ? owner.tasks.demandOf(placed.task) : [],
   );

@@ -14,7 +14,13 @@ interface Gate {
 
 export const waitForGroup = (name: string): string => `group ${name} is waiting for nodes`;
 
+const waitForRelease = (job: string): string => `job ${job} is held`;
+
 const GATES: Gate[] = [
+  {
+    blocks: (_, { owner }) => (isJob(owner) && owner.held ? waitForRelease(owner.id) : undefined),
+    lifts: (event) => (event.type === 'job.released' ? waitForRelease(event.data.job) : undefined),
+  },
   {
     blocks(cluster, { owner }) {
       if (!isJob(owner) || owner.spec.group === undefined) return undefined;

@@ -118,12 +118,14 @@ type ProposalOf<Kind> = Extract<Proposal, { kind: Kind }>;
 
 function* placeTasks(
   context: Context,
-  { job: id, task, placements }: ProposalOf<'tasks'>,
+  { job: id, task, placements, revision }: ProposalOf<'tasks'>,
 ): Decision<Refusal> {
   const job = context.cluster.jobs.get(id);
   const pending =
     job && pendingOf(context.cluster, job).find(({ tasks }) => (tasks ? tasks.has(task) : task === 0));
   if (!pending) return 'not-waiting';
+  // Its devices were chosen for another demand.
+  if (revision !== job.revision) return 'stale-demand';
   const refusal = refusalOf(context.cluster, pending, placements);
   if (refusal) return refusal;
   for (const [rank, placement] of placements.entries())

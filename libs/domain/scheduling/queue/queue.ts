@@ -155,8 +155,12 @@ export class SchedulingQueue {
   /** Work keeps its entry, and so its time in the queue, while it asks for the same from the same place in the order. */
   private entryFor(pending: Pending, before: readonly Entry[], sinceMs: number): Entry {
     const key = classKeyOf(pending);
+    // Work that has come under a gate starts anew, and so gives up any capacity that was held for it.
     const kept = before.find(
-      (it) => it.requestClass.key === key && comparePending(it.pending, pending) === 0,
+      (it) =>
+        it.requestClass.key === key &&
+        comparePending(it.pending, pending) === 0 &&
+        (it.gate !== undefined || gateOf(this.cluster, pending) === undefined),
     );
     if (kept) return Object.assign(kept, { pending });
     const requestClass = this.classes.get(key) ?? newRequestClass(key, pending);

@@ -1,0 +1,76 @@
+import {
+  holdJob,
+  reject,
+  releaseJob,
+  requestCancel,
+  signalJob,
+  tasksNamed,
+  updateJob,
+  type Context,
+  type Decision,
+  type Job,
+} from '#domain/cluster';
+import { requireOwner } from '../access/caller.js';
+import type { Call, Handlers } from '../call.js';
+import { endedJob, liveJob } from './jobs.js';
+import { outcomesOf } from './parents.js';
+import { checkDemands } from './validation.js';
+
+/** Gives nothing if the job is not live. */
+function decideIfLive<T>(
+  call: Call,
+  id: string,
+  decide: (context: Context, job: Job) => Decision<T>,
+): Promise<{ result: T } | undefined> {
+  return call.decide(function* (context) {
+    const job = liveJob(call, context.cluster, id);
+    return job && { result: yield* decide(context, job) };
+  });
+}
+
+async function decideOnLive<T>(
+  call: Call,
+  id: string,
+  decide: (context: Context, job: Job) => Decision<T>,
+): Promise<T> {
+  const decided = await decideIfLive(call, id, decide);
+  if (decided) return decided.result;
+  const { state } = await endedJob(call, id);
+  return reject(
+    'job-ended',
+    `${id} has ended: it ${state === 'CANCELLED' ? 'was ' : ''}${state.toLowerCase()}`,
+  );
+}
+
+export const changeHandlers: Handlers<
+  'job.cancel' | 'job.update' | 'job.hold' | 'job.release' | 'job.signal'
+> = {
+  async 'job.cancel'({ job: id, ...terms }, call) {
+    if (await decideIfLive(call, id, (context, job) => requestCancel(context, job, terms))) return {};
+    const ended = (await outcomesOf(call, [id])).get(id) ?? reject('unknown-job', `no job has the id ${id}`);
+    if (terms.tasks) tasksNamed(ended, terms.tasks);
+    return {};
+  },
+
+  async 'job.update'({ job: id, ...update }, call) {
+    checkDemands(call.caller, [update]);
+    await decideOnLive(call, id, (context, job) => updateJob(context, job, update));
+    return {};
+  },
+
+  async 'job.hold'({ job: id }, call) {
+    await decideOnLive(call, id, (_, job) => holdJob(job));
+    return {};
+  },
+
+  async 'job.release'({ job: id }, call) {
+    await decideOnLive(call, id, (_, job) => releaseJob(job));
+    return {};
+  },
+
+  'job.signal': ({ job: id, ...request }, call) =>
+    decideOnLive(call, id, (_, job) => {
+      requireOwner(call.caller, job, 'signalling the tasks');
+      return signalJob(job, request);
+    }),
+};

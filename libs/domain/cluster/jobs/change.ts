@@ -1,0 +1,101 @@
+// What people do to a job that was submitted: change, hold, release and cancel it.
+import {
+  changeDemand,
+  formatBytes,
+  resourceChange,
+  type Checked,
+  type IndexRange,
+  type JobSpec,
+  type ResourceChange,
+} from '#contracts';
+import { checkSize, reject, type Context, type Decision } from '../decision.js';
+import { Definitions } from '../definitions.js';
+import type { Job } from '../entities.js';
+import { cancelJob, enforceMaxFailures } from './end.js';
+import { IndexRanges, tellTasks } from './index-ranges.js';
+import { checkGroup } from './submit.js';
+
+/** The tasks that a command names, which the job must have. */
+export function tasksNamed(
+  job: { id: string; tasks: { all: IndexRanges } },
+  ranges: readonly IndexRange[],
+): IndexRanges {
+  const named = IndexRanges.of(ranges);
+  const [stranger] = named.without(job.tasks.all);
+  if (stranger !== undefined)
+    reject('invalid', `tasks: ${job.id} has no task ${stranger}; it has ${tellTasks(job.tasks.all)}`);
+  return named;
+}
+
+/** The spec with other resources, or the very same one if the change names none. */
+export function withResources(
+  definitions: Definitions,
+  project: string,
+  spec: JobSpec,
+  change: ResourceChange,
+): JobSpec {
+  if (resourceChange.keyof().options.every((field) => change[field] === undefined)) return spec;
+  if (change.gpu === 0 && (change.gpuModel || change.gpuMemory))
+    reject('invalid', 'gpu: is 0, but a GPU model or memory is asked for');
+  const demand = definitions.resolve(project, changeDemand(spec.demand, change));
+  if (change.maxMemory !== undefined && !demand.memoryBytes)
+    reject('invalid', 'maxMemory: needs memory, the amount to start from');
+  if ((change.maxMemory ?? Infinity) < demand.memoryBytes)
+    reject('invalid', `maxMemory: must be at least the job's memory, ${formatBytes(demand.memoryBytes)}`);
+  // Memory that is asked for outright lifts an earlier ceiling with it.
+  const ceiling = change.maxMemory ?? spec.maxMemoryBytes;
+  const changed = { ...spec, demand, maxMemoryBytes: ceiling && Math.max(ceiling, demand.memoryBytes) };
+  checkSize('the job', changed);
+  checkGroup(definitions, project, changed);
+  return changed;
+}
+
+function refuseIfCancelled(job: Job): void {
+  if (job.cancelPosition !== undefined) reject('job-ended', `${job.id} is being cancelled`);
+}
+
+export function* updateJob(context: Context, job: Job, update: Omit<Checked<'job.update'>, 'job'>): Decision {
+  const { id, project, spec } = job;
+  refuseIfCancelled(job);
+  for (const field of ['maxRunning', 'maxFailures'] as const)
+    if (spec.gang && update[field])
+      reject('invalid', `${field}: ${id} is a gang, whose tasks run and fail together`);
+  const next = withResources(new Definitions(context), project, spec, update);
+  const isNewDemand = JSON.stringify(next.demand) !== JSON.stringify(spec.demand);
+  if (isNewDemand && job.tasks.waitingCount === 0)
+    reject('not-waiting', `no task of ${id} waits, and one that runs keeps its resources`);
+  const ifNew = (value: number | undefined, before = 0): number | undefined =>
+    value === before ? undefined : value;
+  const changes = {
+    priority: ifNew(update.priority, spec.priority),
+    maxRunning: ifNew(update.maxRunning, spec.maxRunning),
+    maxFailures: ifNew(update.maxFailures, spec.maxFailures),
+    timeoutMs: ifNew(update.timeout, spec.timeoutMs),
+    demand: isNewDemand ? next.demand : undefined,
+    maxMemoryBytes: ifNew(next.maxMemoryBytes, spec.maxMemoryBytes),
+  };
+  if (Object.values(changes).every((value) => value === undefined)) return;
+  yield { type: 'job.updated', data: { job: id, project, ...changes } };
+  yield* enforceMaxFailures(context, job);
+}
+
+export function* holdJob(job: Job): Decision {
+  refuseIfCancelled(job);
+  if (!job.held) yield { type: 'job.held', data: { job: job.id, project: job.project } };
+}
+
+export function* releaseJob(job: Job): Decision {
+  if (job.held) yield { type: 'job.released', data: { job: job.id, project: job.project } };
+}
+
+export function* requestCancel(
+  context: Context,
+  job: Job,
+  { tasks: ranges, force, note }: Omit<Checked<'job.cancel'>, 'job'>,
+): Decision {
+  const named = ranges && tasksNamed(job, ranges);
+  const tasks = named && named.size < job.spec.tasks ? named : undefined;
+  if (tasks && job.spec.gang)
+    reject('invalid', `tasks: ${job.id} is a gang, whose tasks end together; cancel the whole job`);
+  yield* cancelJob(context, job, { reason: 'requested', note, tasks, force });
+}
