@@ -26,4 +26,5 @@ export * from './signal.js';
 export * from './subjects.js';
 export * from './token.js';
 export * from './tunnel.js';
+export * from './wording.js';
 export * from './worker-protocol.js';

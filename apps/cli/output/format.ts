@@ -1,8 +1,6 @@
-import { formatBytes, formatDuration, type Drain } from '#contracts';
+import { counted, formatBytes, formatDuration, type Drain } from '#contracts';
 
-export function counted(amount: number, noun: string): string {
-  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
-}
+export { counted };
 
 export function formatExactBytes(bytes: number): string {
   return bytes < 1024 ? counted(bytes, 'byte') : `${bytes} bytes (${formatBytes(bytes)})`;
