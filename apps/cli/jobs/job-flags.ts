@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import { toolchainOf } from '#client';
 import { BerthError, jobFields, jobInput, own, type JobInput } from '#contracts';
 import { checkFlags, count, listed, repeated, splitPair, wholeNumber } from '../flags.js';
+import { addResourceFlags, RESOURCE_FLAG_NAMES, resourceFieldsOf } from './resource-flags.js';
 
 type Respelled = 'command' | 'shell' | 'env' | 'resources' | 'secrets' | 'claims' | 'toolchain' | 'pty';
 
@@ -26,21 +27,7 @@ function jobList(typed: string, earlier: string[] = []): string[] {
 }
 
 export function addJobFlags(command: Command): Command {
-  return command
-    .optionsGroup('What each task needs:')
-    .option('--cpu <cores>', 'such as 2, 0.5 or 500m (default: 1)')
-    .option('--memory <size>', 'such as 512Mi, 4Gi or 4GB (default: none is reserved)')
-    .option('--max-memory <size>', 'the most that a task killed for memory is retried with')
-    .option('--gpu <count>', 'whole GPUs, or a fraction of one')
-    .option('--gpu-model <model>', 'such as A100; repeat it to accept any of several', listed)
-    .option('--gpu-memory <size>', 'the least memory that each GPU has')
-    .option('--claim <name>', 'an applied ResourceClaim or template (repeatable)', listed)
-    .option('--resource <name=amount>', 'a custom resource (repeatable)', listed)
-    .option(
-      '--selector <selector>',
-      'node labels: k=v, k!=v, "k in (a,b)", "k notin (a,b)" (repeatable)',
-      repeated,
-    )
+  return addResourceFlags(command.optionsGroup('What each task needs:'), { isNewJob: true })
     .optionsGroup('How many, and where:')
     .option('--array <tasks>', 'run independent tasks: how many, or indexes such as 1-100, 3,7,12 or 0-99:2')
     .option('--max-running <n>', 'run at most n tasks at once', count)
@@ -138,18 +125,17 @@ export function cwdOf(job: { cwd?: string; workdir?: unknown }): string | undefi
 export const PENDING_DIGEST = '0'.repeat(64);
 
 /** The fields that flags stand for, unchecked and without a command. */
-export function fieldsOf({ env, resource, secret, claim, pty, ...flags }: JobFlags): JobInput {
+export function fieldsOf({ env, secret, pty, ...flags }: JobFlags): JobInput {
   const fields = Object.entries(flags).filter(([name]) => name in jobFields.shape && name !== 'shell');
   return {
     ...Object.fromEntries(fields),
+    ...resourceFieldsOf(flags),
     cwd: cwdOf(flags),
     workdir: flags.workdir === undefined ? undefined : PENDING_DIGEST,
     pty: typeof pty === 'object' ? pty : undefined,
     toolchain: pty ? { ...toolchainFor(flags), ...terminalVariables() } : toolchainFor(flags),
     env: env && variablesOf('--env', env),
-    resources: resource && Object.fromEntries(resource.map((pair) => splitPair('--resource', pair))),
     secrets: secret,
-    claims: claim,
   };
 }
 
@@ -161,7 +147,7 @@ export function jobOf(words: string[], { shell, ...flags }: JobFlags): JobInput 
     ...fieldsOf(flags),
     ...(shell === undefined ? { command: line } : { shell: line.join(' ') }),
   };
-  const names = { command: 'the command', resources: '--resource', secrets: '--secret', claims: '--claim' };
+  const names = { command: 'the command', secrets: '--secret', ...RESOURCE_FLAG_NAMES };
   checkFlags(jobInput, job, names);
   return job;
 }
