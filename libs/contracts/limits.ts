@@ -16,7 +16,12 @@ export const LIMITS = {
   parents: 20_000,
   gangSize: 4096,
   bundles: 4096,
-  appliedObjects: 5000,
+  /** In one `apply` that is stored in parts: its objects, their JSON, and the dependencies of its jobs. */
+  appliedObjects: 25_000,
+  appliedBytes: 64 * KIB * KIB,
+  appliedEdges: 1_000_000,
+  /** In an `apply` that holds its objects itself. The reply to more might not fit a NATS message. */
+  requestObjects: 5000,
   /** Labels, selector terms, custom resources, claims or secrets on one thing. */
   entries: 64,
   retries: 1000,
@@ -40,9 +45,10 @@ export const LIMITS = {
   workdirUnpackedBytes: KIB * KIB * KIB,
   /** Files, links and folders in a shipped folder. */
   workdirEntries: 100_000,
-  /** One file given to `berth apply`, also with its aliases written out. */
-  manifestBytes: 2 * KIB * KIB,
-  yamlAliases: 10_000,
+  /** One file given to `berth apply`. With its aliases written out, it may reach `appliedBytes`. */
+  manifestBytes: 16 * KIB * KIB,
+  /** The keys and values of one file, with its aliases written out. Each takes up to a kilobyte while it is read. */
+  manifestValues: 2_000_000,
   /** Events in one page or snapshot chunk; a single larger item still travels, alone. */
   pageBytes: 512 * KIB,
   /** How long a query may be asked to wait. */

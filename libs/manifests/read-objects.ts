@@ -1,5 +1,5 @@
 import { isMap, isScalar, isSeq, LineCounter, visit, type Document, type Node } from 'yaml';
-import { BerthError } from '#contracts';
+import { BerthError, condition } from '#contracts';
 import { documentsOf, YamlError } from './yaml-documents.js';
 
 export interface SourcedObject {
@@ -20,6 +20,8 @@ const TEXT_FIELDS = new Set([
   'gpuModel',
   'collect',
   'output',
+  'signal',
+  ...condition.options,
 ]);
 
 /** In `command: [sleep, 10]` and `env: {VERSION: 1.10}` people mean the text as they typed it. */
@@ -42,6 +44,8 @@ function keepTypedText(document: Document): void {
       }
       return undefined;
     },
+    // These lists can be long, and hold no objects.
+    Pair: (_key, { key }) => (isScalar(key) && TEXT_FIELDS.has(String(key.value)) ? visit.SKIP : undefined),
   });
 }
 
@@ -52,6 +56,16 @@ function isRecord(value: unknown): value is Record<string, unknown> {
 /** A key with nothing after it is a field that was left out. */
 function withoutBlanks(value: Record<string, unknown>): Record<string, unknown> {
   return Object.fromEntries(Object.entries(value).filter(([, field]) => field !== null));
+}
+
+/** In `{after: a, b}` the comma ends the field, and `b` would pass for one that was left out. */
+function checkCommas(node: unknown, origin: string): void {
+  const stray = isMap(node) ? node.items.find(({ value }) => value === null) : undefined;
+  if (stray)
+    throw new BerthError(
+      'invalid',
+      `${origin}: ${String(stray.key)} has no value; inside { }, put a list in [ ] and text with commas in quotes`,
+    );
 }
 
 function itemsOf(value: unknown): unknown[] | undefined {
@@ -76,15 +90,16 @@ export function readObjects(file: string, saved: string): SourcedObject[] {
       number++;
       start = document.contents?.range?.[0];
       keepTypedText(document);
-      const whole: unknown = document.toJS({ maxAliasCount: -1 });
+      const whole: unknown = document.toJS();
       if (whole === null) continue;
       const items = itemsOf(whole);
       const list = isMap(document.contents) ? document.contents.get('items') : document.contents;
       for (const [index, value] of (items ?? [whole]).entries()) {
-        const offset = items && isSeq(list) ? (list.items[index] as Node | undefined)?.range?.[0] : start;
-        const origin = `${at(offset)} (document ${number}${items ? `, item ${index + 1}` : ''})`;
+        const node = items && isSeq(list) ? (list.items[index] as Node | undefined) : document.contents;
+        const origin = `${at(node?.range?.[0])} (document ${number}${items ? `, item ${index + 1}` : ''})`;
         if (!isRecord(value))
           throw new BerthError('invalid', `${origin}: expected an object that has a kind`);
+        checkCommas(node, origin);
         objects.push({ value: withoutBlanks(value), origin });
       }
     }

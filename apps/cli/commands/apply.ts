@@ -12,6 +12,8 @@ import { shipFolder } from '../workdir/ship.js';
 async function apply(flags: { file: string[]; dryRun?: boolean; json?: boolean }): Promise<void> {
   const { checkAsCluster, loadManifests, withOrigins } = await import('../manifests/load.js');
   const loaded = await loadManifests(flags.file);
+  const { jobsInOrder } = await import('../manifests/pipeline.js');
+  jobsInOrder(loaded);
   const objects = loaded.map(({ value }) => value);
   if (flags.dryRun) {
     await checkAsCluster(loaded);

@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
-import { BerthError, didYouMean, jobFields, parse, sha256 } from '#contracts';
+import { BerthError, condition, didYouMean, jobFields, parse, sha256 } from '#contracts';
 import { cwdOf, PENDING_DIGEST, toolchainFor, variablesOf } from '../jobs/job-flags.js';
 
 /** What is uploaded before a job is applied. */
@@ -12,6 +12,9 @@ export interface LocalParts {
 
 const ATTACHED_ONLY = ['stdin', 'pty', 'attached'];
 
+/** What other tools call it. */
+const MEANS_AFTER = /^(needs|requires|depends([-_]?on)?|dependenc(y|ies)|parents?|upstream|after[-_]?ok)$/i;
+
 /** The spellings that a file has and the API lacks. */
 const localFields = z.object({
   exportEnv: z.boolean('expected true or false').optional(),
@@ -22,6 +25,8 @@ function checkFields(job: Record<string, unknown>): void {
   for (const field of Object.keys(job)) {
     if (ATTACHED_ONLY.includes(field))
       throw new BerthError('invalid', `${field}: needs someone attached to the job; use "berth run"`);
+    if (MEANS_AFTER.test(field))
+      throw new BerthError('invalid', `unknown field ${JSON.stringify(field)}; did you mean "after"?`);
     const meant = field === 'exportEnv' || field in jobFields.shape ? '' : didYouMean(field, ['exportEnv']);
     if (meant) throw new BerthError('invalid', `unknown field ${JSON.stringify(field)}${meant}`);
   }
@@ -29,9 +34,22 @@ function checkFields(job: Record<string, unknown>): void {
     throw new BerthError('invalid', 'environment: is a digest that Berth fills in; set variables with "env"');
 }
 
+/** Takes `after: a, b` as the flag does, and `array: [1, 3]` as those indexes. */
+function respellLists(job: Record<string, unknown>): void {
+  for (const name of condition.options) {
+    const typed = job[name];
+    if (typeof typed === 'string') job[name] = typed.trim().split(/\s*[,\n]\s*/);
+  }
+  const { array } = job;
+  if (!Array.isArray(array) || !array.every((term) => /string|number/.test(typeof term))) return;
+  // A number alone would be a count.
+  job.array = /^\s*\d+\s*$/.test(array.join()) ? `${array.join()}-${array.join()}` : array.join();
+}
+
 /** Turns a job of the file at `path` into the API's, in place, with what only the submitting machine knows. */
 export function completeJob(job: Record<string, unknown>, path: string): LocalParts {
   checkFields(job);
+  respellLists(job);
   const { cwd, workdir, toolchain, collect } = job;
   const listed = Array.isArray(job.env) ? job.env : undefined;
   const { exportEnv, env } = parse(localFields, { exportEnv: job.exportEnv, env: listed });

@@ -5,6 +5,7 @@ import { afterAll, describe, expect, it } from 'vitest';
 import { toolchainOf } from '#client';
 import { BerthError, LIMITS } from '#contracts';
 import { checkAsCluster, loadManifests, withOrigins } from './load.js';
+import { jobsInOrder } from './pipeline.js';
 import { readObjects } from '#manifests';
 
 const folder = mkdtempSync(join(tmpdir(), 'berth-manifests-'));
@@ -95,7 +96,7 @@ it('takes numbers in quotes wherever only a number will do', async () => {
   ).toMatchObject([
     {
       shell: '8',
-      array: 8,
+      array: '8',
       retries: 2,
       priority: -1,
       claims: [{ devices: { requests: [{ exactly: { count: 2 } }] } }],
@@ -180,6 +181,60 @@ it("translates the cluster's complaint to a place in the file", async () => {
   expect(error.message).toBe(`${file}:2 (document 1, item 2): no group`);
 });
 
+describe('a pipeline', () => {
+  const specOf = async (fields) => (await load(`kind: Job\nshell: x\n${fields}`))[0].checked.job.spec;
+  const named = (jobs) => load(jobs.map((fields) => `- {kind: Job, shell: x, name: ${fields}}\n`).join(''));
+
+  it.each([
+    ['after: a', { dependencies: { after: ['a'] } }],
+    ['after: a, b', { dependencies: { after: ['a', 'b'] } }],
+    ['afterAny: ["a, b"]', { dependencies: { afterAny: ['a, b'] } }],
+    ['name: &n 007\nafterFailed: [1.10, no, *n]', { dependencies: { afterFailed: ['1.10', 'no', '007'] } }],
+    ['array: 2\nafterEach: 2024', { dependencies: { afterEach: ['2024'] } }],
+    ['after:', { dependencies: undefined }],
+    ['after: []', { dependencies: undefined }],
+    ['array: 0-9', { tasks: 10, indexes: undefined }],
+    ['array: [1, 3, 5-7]', { tasks: 5, indexes: '1,3,5-7' }],
+    ['array: [5]', { tasks: 1, indexes: '5' }],
+    ['signal: USR1@90s', { warning: { signal: 'USR1', beforeMs: 90_000 } }],
+    ['signal: 10', { warning: { signal: 'USR1' } }],
+  ])('reads %j', async (fields, spec) => {
+    expect(await specOf(fields)).toMatchObject(spec);
+  });
+
+  it.each([
+    ['after-any: a', 'did you mean "afterAny"?'],
+    ['after_failed: a', 'did you mean "afterFailed"?'],
+    ['needs: [a]', 'unknown field "needs"; did you mean "after"?'],
+    ['dependsOn: a', 'did you mean "after"?'],
+    ['after: ""', 'after[0]: '],
+    ['after: {job: a}', "after: expected a job's id or name, or a list of them"],
+    ['array: []', 'array: '],
+  ])('refuses %j', async (fields, message) => {
+    await expect(specOf(fields)).rejects.toThrow(message);
+  });
+
+  it('does not take the rest of a list for a field that was left out', async () => {
+    await expect(named(['c, after: a, b'])).rejects.toThrow(':1 (document 1, item 1): b has no value');
+  });
+
+  it('is put in order', async () => {
+    const jobs = jobsInOrder(await named(['c, afterAny: [b, elsewhere]', 'a', 'b, after: a']));
+    expect(jobs.map(({ place }) => place)).toEqual([1, 2, 0]);
+  });
+
+  it('has its cycle printed', async () => {
+    const objects = await named(['a', 'b, after: [a, c]', 'c, afterFailed: b']);
+    expect(() => jobsInOrder(objects)).toThrow(/f\.yaml:2 .*a cycle .*: b -> c -> b$/);
+  });
+
+  it('is searched for what a mistyped name means', async () => {
+    const refusal = new BerthError('unknown-job', 'objects[1]: after: no job has the id or name trian');
+    const { message } = withOrigins(refusal, await named(['train', 'test, after: [older, trian]']));
+    expect(message).toMatch(/:2 .*name trian; did you mean "train"\?$/);
+  });
+});
+
 describe('limits', () => {
   it('nesting', () => {
     const nested = (levels) => `${'{a: '.repeat(levels)}1${'}'.repeat(levels)}`;
@@ -188,10 +243,17 @@ describe('limits', () => {
       expect(() => readObjects('f', nested(levels))).toThrow('nests deeper');
   });
 
-  it('aliases', () => {
-    const aliased = (count) => `{a: &a 1, b: [${'*a, '.repeat(count)}]}`;
-    expect(readObjects('f', aliased(LIMITS.yamlAliases))[0].value.b).toHaveLength(LIMITS.yamlAliases);
-    expect(() => readObjects('f', aliased(LIMITS.yamlAliases + 1))).toThrow('more than 10000 aliases');
+  it('values, with aliases written out', () => {
+    // The map, its two keys and its second list are four more.
+    const aliased = (count) => `{a: &a [${'1, '.repeat(999)}], b: [${'*a, '.repeat(count)}]}`;
+    const most = LIMITS.manifestValues / 1000 - 2;
+    expect(readObjects('f', aliased(most))[0].value.b).toHaveLength(most);
+    expect(() => readObjects('f', aliased(most + 1))).toThrow('more than 2000000 keys and values');
+  });
+
+  it('bytes, with aliases written out', () => {
+    const text = `{a: &a ${'x'.repeat(2 ** 16)}, b: [${'*a, '.repeat(2 ** 10)}]}`;
+    expect(() => readObjects('f', text)).toThrow('aliases expand to more than 64Mi');
   });
 
   it('aliases that multiply', () => {
@@ -199,19 +261,18 @@ describe('limits', () => {
       { length: 30 },
       (_, at) => `a${at + 1}: &a${at + 1} [*a${at}, *a${at}, *a${at}]`,
     );
-    expect(() => readObjects('f', ['a0: &a0 x', ...levels].join('\n'))).toThrow('aliases expand');
+    expect(() => readObjects('f', ['a0: &a0 x', ...levels].join('\n'))).toThrow('aliases are written out');
   });
 
   it('file size', async () => {
     const sized = (bytes) => `${JOB}\n#`.padEnd(bytes, 'x');
     expect(await load(sized(LIMITS.manifestBytes))).toHaveLength(1);
-    await expect(load(sized(LIMITS.manifestBytes + 1))).rejects.toThrow('over the limit of 2Mi');
+    await expect(load(sized(LIMITS.manifestBytes + 1))).rejects.toThrow('over the limit of 16Mi');
   });
 
   it('objects', async () => {
-    expect(await load(`- ${JOB}\n`.repeat(LIMITS.appliedObjects))).toHaveLength(LIMITS.appliedObjects);
-    await expect(load(`- ${JOB}\n`.repeat(LIMITS.appliedObjects + 1))).rejects.toThrow(
-      'at most 5000 objects',
-    );
+    const jobs = (count) => `- &job ${JOB}\n${'- *job\n'.repeat(count - 1)}`;
+    expect(await load(jobs(LIMITS.appliedObjects))).toHaveLength(LIMITS.appliedObjects);
+    await expect(load(jobs(LIMITS.appliedObjects + 1))).rejects.toThrow('at most 25000 objects');
   });
 });

@@ -1,19 +1,10 @@
-import {
-  BerthError,
-  DRA_API_VERSION,
-  identityOf,
-  LIMITS,
-  manifestObject,
-  type ManifestObject,
-  objectKind,
-} from '#contracts';
+import { BerthError, DRA_API_VERSION, identityOf, LIMITS, manifestObject, objectKind } from '#contracts';
 import { parseObject, readObjects, readText, type SourcedObject } from '#manifests';
 import { choice } from '../flags.js';
 import { completeJob, type LocalParts } from './complete-job.js';
+import { likelySlips, type CheckedObject } from './pipeline.js';
 
-export interface LoadedObject extends SourcedObject, LocalParts {
-  checked: ManifestObject;
-}
+export type LoadedObject = SourcedObject & LocalParts & CheckedObject;
 
 const KINDS = ['Job', 'Group', ...objectKind.options];
 const SHOWN_OBJECTS = 10;
@@ -97,11 +88,18 @@ export async function checkAsCluster(objects: LoadedObject[]): Promise<void> {
 }
 
 /** The cluster names an object by its place in the request; people know it by its place in their file. */
-export function withOrigins(error: unknown, objects: SourcedObject[]): unknown {
+export function withOrigins(error: unknown, objects: LoadedObject[]): unknown {
   if (!(error instanceof BerthError)) return error;
-  const message = error.message.replace(/^objects\[(\d+)\](\.|: )/gm, (whole, index: string) => {
-    const object = objects[Number(index)];
-    return object ? `${object.origin}: ` : whole;
-  });
+  const message = error.message.replace(
+    /^objects\[(\d+)\](?:\.|: )(.*)/gm,
+    (whole, index: string, cause: string) => {
+      const object = objects[Number(index)];
+      if (!object) return whole;
+      const slips = error.code === 'unknown-job' ? [...likelySlips(objects, [object])] : [];
+      const slip = slips.find(({ reference }) => cause.includes(reference));
+      // A name of the file is likelier to be meant than one that the cluster suggests.
+      return `${object.origin}: ${slip ? cause.replace(/; did you mean .*/, '') + slip.suggestion : cause}`;
+    },
+  );
   return new BerthError(error.code, message);
 }
