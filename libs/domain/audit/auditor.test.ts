@@ -1,24 +1,7 @@
-import { createHash } from 'node:crypto';
-import { GENESIS, GPU_DRIVER, gpuSlice } from '#contracts';
+import { GPU_DRIVER, gpuSlice } from '#contracts';
 import { expect, it } from 'vitest';
 import { openTunnel } from '../cluster/index.js';
-import { TestLedger } from '../testing/index.js';
-import { Auditor } from './auditor.js';
-
-/** Numbers and hashes the events afresh, as someone who rewrote the ledger would. */
-function audit(events) {
-  const auditor = new Auditor();
-  let { hash } = GENESIS;
-  for (const [index, event] of events.entries()) {
-    const text = JSON.stringify({ ...event, position: index + 1 });
-    hash = createHash('sha256')
-      .update(hash + text)
-      .digest('hex');
-    auditor.see({ position: index + 1, hash, text });
-  }
-  auditor.end();
-  return auditor;
-}
+import { audit, TestLedger } from '../testing/index.js';
 
 const draws = [{ counterSet: 'card', counters: { memory: { value: '30Gi' } } }];
 const devices = [

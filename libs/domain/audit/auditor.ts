@@ -2,12 +2,13 @@ import { hash as digest } from 'node:crypto';
 import { GENESIS, ledgerFormat, UnreadableEvent } from '#contracts';
 import type { Cursor, EventFormat, LedgerEntry, LedgerEvent, StoredEvent } from '#contracts';
 import { CapacityCheck } from './capacity.js';
+import { DependencyCheck } from './dependencies.js';
 import { GangCheck } from './gangs.js';
 import { IdempotencyCheck } from './idempotency.js';
 import { unsettled } from './liveness.js';
 import { NodeCheck } from './nodes.js';
 import { OverlapCheck } from './overlap.js';
-import { TaskCheck } from './tasks.js';
+import { statesOf, TaskCheck } from './tasks.js';
 
 /** One bad event tends to upset many after it. */
 const KEPT_VIOLATIONS = 20;
@@ -60,15 +61,17 @@ export class ChainAuditor<Event extends StoredEvent> {
   }
 }
 
-/** Checks a ledger's invariants, an event at a time, in memory that follows the live state. */
+/** Checks a ledger's invariants, an event at a time, in memory that follows the live state and the jobs that did not succeed. */
 export class Auditor extends ChainAuditor<LedgerEvent> {
   private readonly nodes = new NodeCheck(this.report);
   private readonly capacity = new CapacityCheck(this.report, this.nodes);
   private readonly tasks = new TaskCheck(this.report, this.nodes);
+  private readonly dependencies = new DependencyCheck(this.report, this.tasks);
   private readonly gangs = new GangCheck(this.report);
   private readonly checks = [
     this.nodes,
     this.capacity,
+    this.dependencies,
     this.tasks,
     this.gangs,
     new OverlapCheck(this.report),
@@ -97,6 +100,11 @@ export class Auditor extends ChainAuditor<LedgerEvent> {
 
   /** What is still to be done. It must come to nothing once faults have stopped and the cluster is at rest. */
   unsettled(): string[] {
-    return unsettled([...this.nodes.byName.values()], this.tasks.waiting());
+    const eligible = this.tasks
+      .waiting()
+      .filter(([, job]) =>
+        [...statesOf(job).in('waiting')].some((task) => !this.dependencies.waitOf(job, task)),
+      );
+    return unsettled([...this.nodes.byName.values()], eligible);
   }
 }

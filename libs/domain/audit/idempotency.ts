@@ -15,8 +15,8 @@ export class IdempotencyCheck extends Check {
 
   see({ type, data, time, actor, cause }: LedgerEvent): void {
     const key = cause.key === undefined ? undefined : `${this.tokensByName.get(actor) ?? actor} ${cause.key}`;
-    // A submission is one event, so another under the same key is a new run even if it comes next.
-    const opensRun = key !== this.currentKey || cause.command === 'job.submit';
+    // A submission is of one job, so another under the same key is a new run even if it comes next.
+    const opensRun = key !== this.currentKey || (cause.command === 'job.submit' && type === 'job.submitted');
     this.currentKey = key;
     if (key !== undefined && opensRun) {
       const earlier = this.timesByKey.get(key);

@@ -1,26 +1,44 @@
-import type { EventData, EventType, LedgerEvent } from '#contracts';
+import { parseIndexes, type EventData, type EventType, type LedgerEvent, type Verdict } from '#contracts';
 import { Check } from './check.js';
 import type { AuditedNode, NodeCheck } from './nodes.js';
+import { TaskStates, type AuditedState } from './task-states.js';
 
-/** A task's state is stored as a byte, so that an array of a million takes a megabyte. */
-const STATE = { waiting: 0, live: 1, unsettled: 2, SUCCEEDED: 3, FAILED: 4, CANCELLED: 5 };
-const STATE_NAMES = ['waiting', 'live', 'over, with its gang unsettled', 'SUCCEEDED', 'FAILED', 'CANCELLED'];
-const STATE_AFTER = { ...STATE, REQUEUED: STATE.waiting };
+const STATE_NAMES: Partial<Record<AuditedState, string>> = {
+  absent: 'not one of its tasks',
+  unsettled: 'over, with its gang unsettled',
+};
+
+const nameOf = (state: AuditedState): string => STATE_NAMES[state] ?? state;
+const stateAfter = ({ outcome }: Verdict): AuditedState => (outcome === 'REQUEUED' ? 'waiting' : outcome);
 
 const NEED_PROCESSES = new Set<EventType>([
   'attempt.started',
   'attempt.stopping',
+  'attempt.signalled',
   'attempt.released',
   'tunnel.opened',
 ]);
 
 export interface AuditedJob {
   spec: EventData<'job.submitted'>['spec'];
-  /** The state of each task. Absent while all wait. */
-  tasks?: Uint8Array;
+  position: number;
+  /** Absent while all wait. */
+  tasks?: TaskStates;
   cancelled: boolean;
+  /** Tasks that were cancelled alone while they ran. */
+  cancelling?: Set<number>;
+  held?: boolean;
   owner: string;
   excluded?: Set<string>;
+}
+
+export function statesOf(job: AuditedJob): TaskStates {
+  job.tasks ??= new TaskStates(job.spec);
+  return job.tasks;
+}
+
+function isThrottled({ spec, tasks }: AuditedJob): boolean {
+  return !!spec.maxRunning && (tasks?.count('live') ?? 0) >= spec.maxRunning;
 }
 
 export function isKeptOff({ owner, excluded }: AuditedJob, node: AuditedNode): boolean {
@@ -29,7 +47,8 @@ export function isKeptOff({ owner, excluded }: AuditedJob, node: AuditedNode): b
 
 /** A task has at most one live attempt, and one final outcome. A released attempt has no processes to act on. */
 export class TaskCheck extends Check {
-  private readonly jobs = new Map<string, AuditedJob>();
+  /** The live ones. */
+  readonly jobs = new Map<string, AuditedJob>();
   private readonly live = new Map<string, EventData<'attempt.placed'>>();
   private readonly released = new Set<string>();
 
@@ -40,30 +59,56 @@ export class TaskCheck extends Check {
     super(report);
   }
 
-  /** Jobs with a task that waits for its first attempt or another. */
+  /** Jobs that are neither held nor throttled, with a task that waits for its first attempt or another. */
   waiting(): [string, AuditedJob][] {
-    return [...this.jobs].filter(([, job]) => !job.cancelled && countTasks(job, STATE.waiting) > 0);
+    const mayStart = (job: AuditedJob): boolean => !job.cancelled && !job.held && !isThrottled(job);
+    return [...this.jobs].filter(([, job]) => mayStart(job) && statesOf(job).count('waiting') > 0);
   }
 
-  see({ type, data }: LedgerEvent): void {
+  see(event: LedgerEvent): void {
+    const { type, data, position } = event;
     if (!('job' in data)) return;
     const job = this.jobs.get(data.job);
     if (type === 'job.submitted') {
       if (job) this.report(`job ${data.job} is submitted twice`);
-      this.jobs.set(data.job, { spec: data.spec, tasks: undefined, cancelled: false, owner: data.owner });
+      const { spec, owner } = data;
+      this.jobs.set(data.job, { spec, position, tasks: undefined, cancelled: false, owner });
     } else if (!job) this.report(`job ${data.job} was never submitted, or has ended`);
-    else if (type === 'job.cancelling') job.cancelled = true;
-    else if (type === 'job.excluded') job.excluded = (job.excluded ?? new Set<string>()).add(data.node);
-    else if (type === 'job.unexcluded') job.excluded?.delete(data.node);
-    else if (type === 'job.retrying') return;
     else if (type === 'attempt.placed') this.place(job, data);
     else if (type === 'attempt.ended') this.endAttempt(job, data);
     else if (type === 'gang.settled') {
-      if (countTasks(job, STATE.unsettled) < job.spec.tasks)
+      const tasks = statesOf(job);
+      if (tasks.count('unsettled') < job.spec.tasks)
         this.report(`gang ${data.job} is settled before all its members have ended`);
-      job.tasks?.fill(STATE_AFTER[data.verdict.outcome]);
+      for (let task = 0; task < job.spec.tasks; task++) tasks.set(task, stateAfter(data.verdict));
     } else if (type === 'job.ended') this.endJob(job, data);
     else if ('attempt' in data) this.followAttempt(type, data);
+    else this.followChange(job, event);
+  }
+
+  private followChange(job: AuditedJob, { type, data }: LedgerEvent): void {
+    if (type === 'job.excluded') job.excluded = (job.excluded ?? new Set<string>()).add(data.node);
+    else if (type === 'job.unexcluded') job.excluded?.delete(data.node);
+    else if (type === 'job.held' || type === 'job.released') job.held = type === 'job.held';
+    else if (type === 'job.updated') {
+      const { demand = job.spec.demand, maxRunning = job.spec.maxRunning } = data;
+      job.spec = { ...job.spec, demand, maxRunning };
+    } else if (type === 'job.cancelling') {
+      const tasks = statesOf(job);
+      job.cancelled = true;
+      for (const task of tasks.in('waiting')) tasks.set(task, 'CANCELLED');
+    } else if (type === 'task.cancelling') this.cancelTasks(job, data);
+  }
+
+  private cancelTasks(job: AuditedJob, data: EventData<'task.cancelling'>): void {
+    const tasks = statesOf(job);
+    for (const [start, end] of parseIndexes(data.tasks))
+      for (let task = start; task < end; task++) {
+        const state = tasks.of(task);
+        if (state === 'waiting') tasks.set(task, 'CANCELLED');
+        else if (state === 'live') (job.cancelling ??= new Set()).add(task);
+        else return this.report(`task ${task} of job ${data.job} is cancelled while it is ${nameOf(state)}`);
+      }
   }
 
   private followAttempt(type: EventType, { attempt, job, node }: EventData<'attempt.released'>): void {
@@ -78,13 +123,14 @@ export class TaskCheck extends Check {
 
   private place(job: AuditedJob, placed: EventData<'attempt.placed'>): void {
     const { attempt, task, resources } = placed;
-    job.tasks ??= new Uint8Array(job.spec.tasks);
-    const state = job.tasks[task];
-    if (state !== STATE.waiting) {
-      const name = state === undefined ? 'not one of its tasks' : STATE_NAMES[state];
-      this.report(`task ${task} of job ${placed.job} is placed while it is ${name}`);
-    }
-    if (job.cancelled) this.report(`job ${placed.job} is placed after it was cancelled`);
+    const tasks = statesOf(job);
+    if (job.cancelled || job.cancelling?.has(task))
+      this.report(`job ${placed.job} is placed after it was cancelled`);
+    else if (tasks.of(task) !== 'waiting')
+      this.report(`task ${task} of job ${placed.job} is placed while it is ${nameOf(tasks.of(task))}`);
+    if (job.held) this.report(`job ${placed.job} is placed while it is held`);
+    if (isThrottled(job))
+      this.report(`job ${placed.job} is placed past its throttle of ${job.spec.maxRunning}`);
     const node = this.nodes.byName.get(placed.node);
     if (node && isKeptOff(job, node))
       this.report(`job ${placed.job} is placed on ${node.name}, which it is kept off`);
@@ -92,7 +138,7 @@ export class TaskCheck extends Check {
     const { demand } = job.spec;
     if (resources.cpuMillis < demand.cpuMillis || resources.memoryBytes < demand.memoryBytes)
       this.report(`attempt ${attempt} holds less than its job asks for`);
-    job.tasks[task] = STATE.live;
+    tasks.set(task, 'live');
     this.live.set(attempt, placed);
   }
 
@@ -104,22 +150,17 @@ export class TaskCheck extends Check {
       this.report(`attempt ${ended.attempt} ends as another than was placed`);
     this.live.delete(ended.attempt);
     this.released.delete(ended.attempt);
-    tasks[placed.task] = ended.verdict ? STATE_AFTER[ended.verdict.outcome] : STATE.unsettled;
+    tasks.set(placed.task, ended.verdict ? stateAfter(ended.verdict) : 'unsettled');
   }
 
   private endJob(job: AuditedJob, { job: id, tasks: recorded }: EventData<'job.ended'>): void {
-    const neverRun = job.cancelled ? countTasks(job, STATE.waiting) : 0;
+    const tasks = statesOf(job);
     const agrees =
-      recorded.succeeded === countTasks(job, STATE.SUCCEEDED) &&
-      recorded.failed === countTasks(job, STATE.FAILED) &&
-      recorded.cancelled === countTasks(job, STATE.CANCELLED) + neverRun &&
+      recorded.succeeded === tasks.count('SUCCEEDED') &&
+      recorded.failed === tasks.count('FAILED') &&
+      recorded.cancelled === tasks.count('CANCELLED') &&
       recorded.succeeded + recorded.failed + recorded.cancelled === job.spec.tasks;
     if (!agrees) this.report(`job ${id} ends with other outcomes than its tasks have`);
     this.jobs.delete(id);
   }
-}
-
-function countTasks({ spec, tasks }: AuditedJob, state: number): number {
-  if (!tasks) return state === STATE.waiting ? spec.tasks : 0;
-  return tasks.reduce((count, each) => (each === state ? count + 1 : count), 0);
 }

@@ -1,3 +1,4 @@
+export { audit } from './audit.js';
 export { liveStateOf } from './live-state.js';
 export { type NodeShape, TestLedger } from './test-ledger.js';
 export { TestPlanner } from './test-planner.js';
