@@ -1,7 +1,7 @@
 import { BerthError, eventData, GPU_DRIVER } from '#contracts';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { liveStateOf, TestLedger, TestPlanner } from '../testing/index.js';
+import { audit, liveStateOf, TestLedger, TestPlanner } from '../testing/index.js';
 import * as domain from './index.js';
 import { emptyCluster, evolve, restoreCluster, snapshotOf } from './index.js';
 
@@ -38,6 +38,7 @@ const JOBS = [
   { group: 'g0', array: 2 },
   { atMostOnce: true, retries: 0 },
   { claims: ['x'] },
+  { array: '1-11:2', maxRunning: 2, maxFailures: 2 },
 ];
 const stored = { digest: 'a'.repeat(64), files: 1, bytes: 10 };
 const ENDINGS = [
@@ -74,7 +75,10 @@ const moves = [
     }),
   (ledger, n, { group }) =>
     group && n % 3 === 0 && ledger.decide((context) => domain.removeGroup(context, group)),
-  (ledger) => {
+  (ledger, n) => {
+    for (const name of n % 2 ? [] : ['g0', 'g1'].filter((it) => !ledger.cluster.groups.has(it)))
+      ledger.createGroup({ name, strategy: 'SPREAD', bundles: [{ cpu: 1, count: 3 }] });
+    ledger.run();
     const [older, younger] = ledger.cluster.groups.values();
     if (younger?.state !== 'CREATED' || older.state !== 'CREATED') return;
     for (const { bundles } of [older, younger]) if (bundles[0].node) ledger.lose(bundles[0].node.name);
@@ -82,6 +86,19 @@ const moves = [
     ledger.propose({ kind: 'yield', group: younger.name, id: younger.id, to: older.name });
   },
   (ledger, n, { job }) => job && n % 3 === 0 && ledger.cancel(job.id),
+  ...Array(2).fill((ledger, n, { job }) => {
+    const condition = pick(['after', 'afterAny', 'afterFailed', 'afterEach', 'afterEach'], n);
+    if (job)
+      ledger.submit({ [condition]: job.id, array: job.spec.indexes ?? job.spec.tasks, hold: n % 7 === 0 });
+  }),
+  (ledger, n, { job }) => job && ledger.cancel(job.id, { tasks: pick(job.tasks.all, n) }),
+  (ledger, n, { job }) =>
+    job &&
+    ledger.update(job.id, pick([{ priority: n }, { memory: '2Gi' }, { maxRunning: n % 3, timeout: n }], n)),
+  (ledger, n, { job }) =>
+    job && ledger.decide(() => (job.held || n % 3 ? domain.releaseJob(job) : domain.holdJob(job))),
+  (ledger, _, { attempt }) =>
+    attempt && ledger.decide(() => domain.signalJob(attempt.job, { signal: 'USR1' })),
   ...Array(4).fill((ledger) => ledger.run()),
   ...Array(3).fill((ledger, _, { attempt }) => {
     for (const { id } of [...(attempt?.job.attempts ?? [])]) {
@@ -152,6 +169,7 @@ it('restores the live state at any position, and goes on from there to the state
       eventData[type].parse(data);
       seen.add(type);
     }
+    expect(audit(events).violations).toEqual([]);
     for (const cut of cuts.map((at) => at % events.length)) {
       const live = replay(emptyCluster(), events.slice(0, cut));
       const restored = restoreCluster(snapshotOf(live));
