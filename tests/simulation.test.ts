@@ -38,6 +38,7 @@ it.each([
   ['known-by-journal', SEEN_BY_TASKS, 2],
   ['end-before-upload', /ends before its output is stored/, 3],
   ['results-forgotten', /starts from the results undefined/, 2],
+  ['parent-not-awaited', /is placed before task \d of \S+ has succeeded/, 1],
 ])('catches the planted fault %s', { timeout: TIMEOUT_MS }, async (plant, complaint, from) => {
   const { code, output } = await simulate('--plant', plant, '--from', String(from), '--seeds', '300');
   expect(output).toMatch(complaint);

@@ -44,6 +44,7 @@ async function heal(cluster: SimulatedCluster): Promise<void> {
   await converge(cluster, [drainsDone, noDrains, workDone], () => {
     cancelEndless();
     for (const node of NODES) if (state().nodes.get(node)?.drain) void client.call('node.undrain', { node });
+    for (const { id: job, held } of state().jobs.values()) if (held) void client.call('job.release', { job });
     // A restore may have taken away the node type that a job waits for.
     for (const { id: job, spec } of state().jobs.values())
       if (spec.demand.selector && state().nodeTypes.size === 0) void client.call('job.cancel', { job });
@@ -92,6 +93,10 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
     'released attempts': count('attempt.released'),
     'outputs compared': cluster.delivery.outputs,
     'reruns from results': cluster.delivery.resumptions,
+    unblockings: count('job.unblocked'),
+    'cancels of tasks': count('task.cancelling'),
+    updates: count('job.updated'),
+    signals: count('attempt.signalled'),
     exclusions: count('job.excluded'),
     quarantines: count('node.quarantined'),
     'virtual seconds': world.nowMs / 1000,

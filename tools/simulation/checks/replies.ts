@@ -4,7 +4,7 @@ import type { Responder } from '../world/bus.js';
 import type { World } from '../world/world.js';
 import type { Witness } from './witness.js';
 
-type Named = { job?: string; group?: string; node?: string };
+type Named = { job?: string; group?: string; node?: string; tasks?: unknown };
 
 /** For a command that was acknowledged: whether the ledger, up to the reply's position, bears it out. */
 const BORNE_OUT: Partial<
@@ -12,8 +12,15 @@ const BORNE_OUT: Partial<
 > = {
   'job.submit': (events, { key, job }) =>
     events.some(({ type, data, cause }) => type === 'job.submitted' && data.job === job && cause.key === key),
-  'job.cancel': (events, { job }) =>
+  'job.cancel': (events, { job, tasks }) =>
+    // Tasks that have ended are left as they are, without an event.
+    tasks !== undefined ||
     events.some(({ type, data }) => (type === 'job.cancelling' || type === 'job.ended') && data.job === job),
+  'job.hold': (events, { job }) =>
+    events.findLast(({ type, data }) => (type === 'job.held' || type === 'job.released') && data.job === job)
+      ?.type === 'job.held',
+  'job.signal': (events, { key }) =>
+    events.some(({ type, cause }) => type === 'attempt.signalled' && cause.key === key),
   'group.create': (events, { key }) =>
     events.some(({ type, cause }) => type === 'group.created' && cause.key === key),
   'group.remove': (events, { group }) =>

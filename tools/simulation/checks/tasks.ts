@@ -68,14 +68,19 @@ export class TaskCheck implements MachineObserver {
   end(): void {
     const { world, witness } = this;
     const submitted = new Map<string, EventData<'job.submitted'>['spec']>();
+    const timed = new Set<string>();
     for (const { type, data } of witness.events) {
       if (type === 'job.submitted') {
         submitted.set(data.job, data.spec);
+      } else if (type === 'job.updated' && data.timeoutMs) {
+        timed.add(data.job);
       } else if (type === 'attempt.ended' && data.exitCode === 0 && !this.succeeded.has(data.attempt)) {
         world.fail(`the ledger says that ${data.attempt} succeeded, but no process did`);
       } else if (type === 'job.ended' && data.state === 'FAILED') {
         const spec = submitted.get(data.job);
-        const mayFail = spec && (spec.atMostOnce || spec.timeoutMs || scriptOf(spec.command).exitCode);
+        const mayFail =
+          spec &&
+          (spec.atMostOnce || spec.timeoutMs || timed.has(data.job) || scriptOf(spec.command).exitCode);
         if (!mayFail && !this.spoiled.has(`${data.job}/${data.failure?.task} ${data.failure?.node}`))
           world.fail(`job ${data.job} failed through no fault of its own: ${JSON.stringify(data.failure)}`);
       }

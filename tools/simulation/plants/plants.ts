@@ -95,6 +95,9 @@ export const PLANTS: Record<string, Plant> = {
   'results-forgotten': [
     { module: 'libs/domain/cluster/jobs/delivery.js', find: '?? earlier?.stored', put: '' },
   ],
+  'parent-not-awaited': [
+    { module: 'libs/domain/cluster/jobs/dependencies.js', find: 'parents.afterEach ?? []', put: '[]' },
+  ],
   // The fence is a condition of the appending statement, so it is the store that loses it.
   'no-fence': [
     {

@@ -3,6 +3,7 @@ import { ENDLESS_MS } from '../cluster/script.js';
 import { ADMIN_TOKEN } from '../cluster/settings.js';
 import type { SimulatedCluster } from '../cluster/simulated-cluster.js';
 import { longShape, randomJob, type Shape } from './jobs.js';
+import { dependingOn, randomChange, randomPipeline, stageShape } from './pipelines.js';
 import { NODES, USERS } from './site.js';
 
 const slots = { strategy: 'STRICT_SPREAD', bundles: [{ cpu: 0.5, resources: { slot: 1 }, count: 2 }] };
@@ -18,6 +19,8 @@ const GROUPS: [GroupInput, ...GroupInput[]] = [
 /** What users and operators do. Nobody waits for an answer before the next command. */
 export class Workload {
   private readonly jobs: string[] = [];
+  /** The jobs of pipelines. */
+  private readonly stages: string[] = [];
 
   constructor(private readonly cluster: SimulatedCluster) {}
 
@@ -28,9 +31,12 @@ export class Workload {
         world.after(world.random.between(0, withinMs), act);
     };
     times(14, () => this.submit());
+    times(2, () => this.applyPipeline(), durationMs / 2);
+    times(2, () => this.addStage());
     times(5, () => this.createGroup(), durationMs / 3);
     times(1, () => this.cluster.client.call('group.remove', { group: world.random.pick(GROUPS).name }));
     times(3, () => this.cancel());
+    times(3, () => this.signal());
     times(3, () => this.drain());
     times(3, () => this.query());
     times(1, () => this.scale(), durationMs / 2);
@@ -59,6 +65,28 @@ export class Workload {
     return reply.result.job;
   }
 
+  private async applyPipeline(): Promise<void> {
+    const { client, world } = this.cluster;
+    const reply = await client.call('apply', { objects: randomPipeline(world.random) });
+    if (reply.ok) for (const { name } of reply.result.objects) this.meddleWith(name);
+  }
+
+  /** Its parents may wait, run, have ended, or be lost in a restore. */
+  private async addStage(): Promise<void> {
+    const { random } = this.cluster.world;
+    const job = await this.submit({ ...stageShape(random), ...dependingOn(random, this.stages) });
+    if (job) this.meddleWith(job);
+  }
+
+  private meddleWith(job: string): void {
+    const { client, world } = this.cluster;
+    this.stages.push(job);
+    for (let left = world.random.between(0, 2); left > 0; left--) {
+      const [name, input] = randomChange(world.random, job);
+      world.after(world.random.between(0, 3000), () => client.call(name, input));
+    }
+  }
+
   private async createGroup(): Promise<void> {
     const { client, world } = this.cluster;
     const { random } = world;
@@ -85,6 +113,12 @@ export class Workload {
     if (!job) return;
     for (const force of [false, true])
       world.after(world.random.between(0, 6000), () => client.call('job.cancel', { job, force }));
+  }
+
+  private signal(): void {
+    const { client, world, witness } = this.cluster;
+    const attempt = world.random.pick([...witness.cluster.attempts.values()]);
+    if (attempt) void client.call('job.signal', { job: attempt.job.id, signal: 'USR1' });
   }
 
   private query(): void {
