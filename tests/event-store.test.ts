@@ -95,7 +95,10 @@ describe('an append', () => {
     expect(await stored()).toEqual(empty);
     expect(await store.append(next, empty)).toBe(true);
     expect(await store.append(next, batch)).toBe(true);
-    expect(await stored()).toEqual(batch);
+    expect(await stored()).toEqual({
+      ...batch,
+      records: [{ position: 1, key: 'j1', state: 'FAILED', body: '{}' }],
+    });
     expect(await store.acquire('first', LONG_MS)).toMatchObject({
       position: 2,
       hash: batch.entries[1]!.hash,
@@ -144,6 +147,30 @@ describe('reading', () => {
     expect(await found({ projects: [] })).toEqual([]);
     expect(await found({ search: '%' })).toEqual([3]);
     expect(await found({ key: 'j2' })).toEqual([2]);
+  });
+
+  it('finds records by name, owner and group, and by many names or prefixes at once', async () => {
+    const { store, head } = await leading();
+    const job = (position: number, fields: object) => record(position, { body: `${position}`, ...fields });
+    const records = [
+      job(1, { name: 'a%', owner: 'ann' }),
+      job(2, { name: 'a%', owner: 'bob', group: 'g' }),
+      job(20, { name: 'a%', project: 'b' }),
+      job(3, { name: 'ab' }),
+    ];
+    await store.append(head, { ...empty, records });
+    const found = async (filter: object) =>
+      (await store.findRecords({ kind: 'job', order: 'newest', limit: 9, ...filter })).map((row) => row.body);
+    expect(await found({ name: 'a%' })).toEqual(['20', '2', '1']);
+    expect(await found({ name: 'a%', owner: 'ann' })).toEqual(['1']);
+    expect(await found({ group: 'g' })).toEqual(['2']);
+    const each = async (by: 'name' | 'keyPrefix', values: string[], projects?: string[]) =>
+      (await store.lookUpRecords({ kind: 'job', by, values, projects, limit: 2 })).map(
+        ({ value, body }) => `${value} ${body}`,
+      );
+    expect(await each('name', ['a%', 'ab', 'a'])).toEqual(['a% 20', 'a% 2', 'ab 3']);
+    expect(await each('name', ['a%'], ['a'])).toEqual(['a% 2', 'a% 1']);
+    expect(await each('keyPrefix', ['j2', 'j4'])).toEqual(['j2 20', 'j2 2']);
   });
 
   it('forgets only old replies', async () => {

@@ -1,8 +1,10 @@
 import {
   BerthError,
   formatBytes,
+  isWholeJobId,
   ledgerFormat,
   LIMITS,
+  onlyJob,
   pathOf,
   type ByteAnswer,
   type ByteInput,
@@ -85,6 +87,17 @@ export class BerthClient {
   /** Queues a job, and gives its id. In Node, one that names no folder runs in the caller's, with its toolchain. */
   async submit(job: JobInput, options?: CommandOptions): Promise<string> {
     return (await this.command('job.submit', inCallersFolder(job), options)).job;
+  }
+
+  /**
+   * The id of the job that has this id or name, or whose id starts so. Throws `unknown-job`, or `ambiguous-job` with
+   * the candidates. A whole id is given back without a request, so whether it exists shows when it is used.
+   */
+  async findJob(reference: string, options?: CallOptions): Promise<string> {
+    if (isWholeJobId(reference)) return reference;
+    const found = onlyJob(reference, await this.query('job.find', { reference }, options), Date.now());
+    if (found instanceof BerthError) throw found;
+    return found;
   }
 
   /** The job once it has ended, through any outage. */

@@ -16,15 +16,20 @@ const APPEND = `
     SELECT given.* FROM head, unnest($9::text[], $10::text[], $11::text[], $12::bigint[]) AS given
     ON CONFLICT (key) DO UPDATE SET digest = excluded.digest, reply = excluded.reply, at_ms = excluded.at_ms
   ), records AS (
-    INSERT INTO records (kind, position, key, project, state, search_text, body)
+    INSERT INTO records (kind, position, key, project, state, search_text, body, name, owner, group_name)
     SELECT given.* FROM head,
-      unnest($13::text[], $14::bigint[], $15::text[], $16::text[], $17::text[], $18::text[], $19::text[]) AS given
+      unnest($13::text[], $14::bigint[], $15::text[], $16::text[], $17::text[], $18::text[], $19::text[],
+        $20::text[], $21::text[], $22::text[]) AS given
     ON CONFLICT (kind, position) DO UPDATE SET key = excluded.key, project = excluded.project,
-      state = excluded.state, search_text = excluded.search_text, body = excluded.body
+      state = excluded.state, search_text = excluded.search_text, body = excluded.body,
+      name = excluded.name, owner = excluded.owner, group_name = excluded.group_name
   )
   SELECT id FROM head`;
 
-function texts<Field extends string>(rows: Record<NoInfer<Field>, string>[], fields: Field[]): Buffer[] {
+function texts<Field extends string>(
+  rows: Partial<Record<NoInfer<Field>, string>>[],
+  fields: Field[],
+): Buffer[] {
   return fields.map((field) => textArray(rows, field));
 }
 
@@ -48,7 +53,7 @@ export async function append(database: Database, fence: Head, batch: Batch): Pro
             bigintArray(replies, 'atMs'),
             textArray(records, 'kind'),
             bigintArray(records, 'position'),
-            ...texts(records, ['key', 'project', 'state', 'searchText', 'body']),
+            ...texts(records, ['key', 'project', 'state', 'searchText', 'body', 'name', 'owner', 'group']),
           ],
         },
   );

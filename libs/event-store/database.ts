@@ -6,6 +6,7 @@ import { settingsFor } from './connection.js';
 import type { DatabaseAddress } from './database-url.js';
 import { ENTITIES } from './entities.js';
 import { CreateEventStore } from './migrations/create-event-store.js';
+import { IndexJobs } from './migrations/index-jobs.js';
 import { DatabaseServer } from './server.js';
 
 /** The key of the advisory lock: "berth" in ASCII. */
@@ -66,7 +67,7 @@ export class Database {
       type: 'postgres',
       driver: pg,
       entities: ENTITIES,
-      migrations: [CreateEventStore, ...(this.options.migrations ?? [])],
+      migrations: [CreateEventStore, IndexJobs, ...(this.options.migrations ?? [])],
       installExtensions: false,
       poolErrorHandler: () => undefined,
       extra: this.server.poolConfig(ORDINARY),

@@ -29,6 +29,9 @@ export class ReplyRow {
 
 @Entity('records')
 @Index('records_by_key', ['kind', 'key', 'position'])
+@Index('records_by_name', ['name', 'position'], { where: 'name IS NOT NULL' })
+@Index('records_by_owner', ['owner', 'position'], { where: 'owner IS NOT NULL' })
+@Index('records_by_group', ['group', 'position'], { where: 'group_name IS NOT NULL' })
 export class RecordRow {
   @PrimaryColumn('text') kind!: string;
   @PrimaryColumn('bigint') position!: number;
@@ -37,6 +40,9 @@ export class RecordRow {
   @Column('text') state!: string;
   @Column('text', { name: 'search_text' }) searchText!: string;
   @Column('text') body!: string;
+  @Column('text', { nullable: true }) name!: string | null;
+  @Column('text', { nullable: true }) owner!: string | null;
+  @Column('text', { name: 'group_name', nullable: true }) group!: string | null;
 }
 
 @Entity('snapshots')

@@ -1,5 +1,5 @@
 import type { Cursor, LedgerEntry, SnapshotHeader } from '#contracts';
-import type { Batch, EventStore, Head, RecordFilter, StoredRecord, StoredReply } from '#runtime';
+import type { Batch, EventStore, FoundRecord, Head, RecordFilter, RecordLookup, StoredReply } from '#runtime';
 import { append } from './append.js';
 import { Lease } from './lease.js';
 import { findSnapshot, saveSnapshot } from './snapshots.js';
@@ -7,6 +7,13 @@ import { findSnapshot, saveSnapshot } from './snapshots.js';
 /** No event is shorter. It bounds how many rows a page of some size has to look at. */
 const SHORTEST_ENTRY_BYTES = 128;
 const PRUNED_AT_ONCE = 10_000;
+
+/** Each is in the order of its index. No key holds a character that sorts after "~". */
+const LOOKUPS: Record<RecordLookup['by'], string> = {
+  key: 'key = value',
+  keyPrefix: "key >= value AND key < value || '~' ORDER BY key DESC",
+  name: 'name = value ORDER BY position DESC',
+};
 
 /**
  * Reads of growing tables are planned each time: a plan that was prepared while
@@ -45,10 +52,10 @@ export class PostgresEventStore extends Lease implements EventStore {
     }
   }
 
-  findRecords(filter: RecordFilter): Promise<StoredRecord[]> {
+  findRecords(filter: RecordFilter): Promise<FoundRecord[]> {
     const { kind, key, keys, projects, states, search, after, before, limit } = filter;
     return this.database.query(
-      `SELECT kind, position, key, project, state, search_text AS "searchText", body FROM records
+      `SELECT position, key, state, body FROM records
        WHERE kind = $1
          AND ($2::text IS NULL OR key = $2)
          AND ($3::text[] IS NULL OR project = ANY($3))
@@ -57,8 +64,39 @@ export class PostgresEventStore extends Lease implements EventStore {
          AND ($6::bigint IS NULL OR position > $6)
          AND ($7::bigint IS NULL OR position < $7)
          AND ($9::text[] IS NULL OR key = ANY($9))
+         AND ($10::text IS NULL OR name = $10)
+         AND ($11::text IS NULL OR owner = $11)
+         AND ($12::text IS NULL OR group_name = $12)
        ORDER BY position ${filter.order === 'newest' ? 'DESC' : 'ASC'} LIMIT $8`,
-      [kind, key, projects, states, search, after, before, limit, keys],
+      [
+        kind,
+        key,
+        projects,
+        states,
+        search,
+        after,
+        before,
+        limit,
+        keys,
+        filter.name,
+        filter.owner,
+        filter.group,
+      ],
+    );
+  }
+
+  lookUpRecords({
+    kind,
+    by,
+    values,
+    projects,
+    limit,
+  }: RecordLookup): Promise<{ value: string; body: string }[]> {
+    return this.database.query(
+      `SELECT value, body FROM unnest($2::text[]) AS value, LATERAL (
+         SELECT body FROM records WHERE kind = $1 AND ($3::text[] IS NULL OR project = ANY($3)) AND ${LOOKUPS[by]} LIMIT $4
+       ) AS found`,
+      [kind, values, projects, limit],
     );
   }
 

@@ -20,9 +20,26 @@ export interface StoredRecord {
   key: string;
   project: string;
   state: string;
+  /** Of a job. */
+  name?: string;
+  owner?: string;
+  group?: string;
   /** Lower-case text that a search looks in. */
   searchText: string;
   body: string;
+}
+
+/** What a search gives back. The text that it looks in can be long, and stays in the store. */
+export type FoundRecord = Pick<StoredRecord, 'position' | 'key' | 'state' | 'body'>;
+
+/** Many searches at once, each through an index. */
+export interface RecordLookup {
+  kind: string;
+  by: 'key' | 'keyPrefix' | 'name';
+  values: string[];
+  projects?: string[];
+  /** For each value. Of a name they are the newest, and of a prefix the last by key. */
+  limit: number;
 }
 
 export interface RecordFilter {
@@ -32,6 +49,9 @@ export interface RecordFilter {
   keys?: string[];
   projects?: string[];
   states?: string[];
+  name?: string;
+  owner?: string;
+  group?: string;
   /** A plain substring of `searchText`. */
   search?: string;
   after?: number;
@@ -61,7 +81,8 @@ export interface EventStore {
 
   findReplies(keys: string[]): Promise<StoredReply[]>;
   pruneReplies(beforeMs: number): Promise<void>;
-  findRecords(filter: RecordFilter): Promise<StoredRecord[]>;
+  findRecords(filter: RecordFilter): Promise<FoundRecord[]>;
+  lookUpRecords(lookup: RecordLookup): Promise<{ value: string; body: string }[]>;
 
   /** All chunks or none. Most older snapshots are pruned. */
   saveSnapshot(at: Cursor, chunks: string[]): Promise<void>;

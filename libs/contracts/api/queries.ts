@@ -59,6 +59,15 @@ export const queries = {
     z.strictObject({ job: id, waitMs }),
     jobDetail,
   ),
+  'job.find': operation(
+    'reader',
+    "The jobs that a reference may stand for, live or ended: a job's id, else its name or its number (`j12`), else the start of its id. `more` means that there are others.",
+    z.strictObject({ reference: text(253) }),
+    z.strictObject({
+      jobs: z.array(jobSummary.pick({ id: true, name: true, state: true, owner: true, submittedAtMs: true })),
+      more: z.boolean(),
+    }),
+  ),
   'job.list': operation(
     'reader',
     'Jobs, newest first. `search` looks in the id, name and command line.',

@@ -11,6 +11,7 @@ import {
 import { DeviceState } from '../devices/index.js';
 import { Strikes } from './failures/strikes.js';
 import type { Attempt, Group, Job, Node } from './entities.js';
+import { JobIndex } from './jobs/job-index.js';
 
 /** In force until a ledger's first `rules.changed`. Replays depend on them, so they never change. */
 export const DEFAULT_RULES: Readonly<Rules> = {
@@ -106,6 +107,7 @@ export interface Cluster {
   readonly tokens: Tokens;
   readonly strikes: Strikes;
 
+  readonly jobIndex: JobIndex;
   readonly backlog: Backlog;
   /** Living nodes whose drain has a deadline. */
   readonly expiring: Set<Node>;
@@ -137,6 +139,7 @@ export function emptyCluster(): Cluster {
     claims: new Map(),
     nodeTypes: new Map(),
     tokens: new Tokens(),
+    jobIndex: new JobIndex(),
     backlog: new Backlog(),
     expiring: new Set(),
     admitting: new Set(),

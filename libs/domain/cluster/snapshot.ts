@@ -26,7 +26,7 @@ const FIELDS = {
     tokens: 'rows', nodeTypes: 'rows', deviceClasses: 'rows', claims: 'rows', devices: 'rows', nodes: 'rows',
     expiring: 'rows', retired: 'rows', groups: 'rows', jobs: 'rows', attempts: 'rows', lost: 'rows',
     strikes: 'rows', delayed: 'rows', quarantined: 'rows',
-    backlog: 'derived', admitting: 'derived', attemptsByOwner: 'derived', closedTo: 'derived',
+    backlog: 'derived', admitting: 'derived', attemptsByOwner: 'derived', closedTo: 'derived', jobIndex: 'derived',
   } satisfies Fields<Cluster>,
   node: {
     name: 'value', offer: 'value', life: 'value', registration: 'value', drain: 'value', pause: 'value',

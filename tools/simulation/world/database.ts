@@ -47,6 +47,7 @@ export class Database {
       findReplies: (keys) => call((tables) => tables.findReplies(keys)),
       pruneReplies: (beforeMs) => call((tables) => tables.pruneReplies(beforeMs)),
       findRecords: (filter) => call((tables) => tables.findRecords(filter)),
+      lookUpRecords: (lookup) => call((tables) => tables.lookUpRecords(lookup)),
       saveSnapshot: (at, chunks) => call((tables) => tables.saveSnapshot(at, chunks)),
       findSnapshot: (atMost) => call((tables) => tables.findSnapshot(atMost)),
       snapshotChunk: (position, index) => call((tables) => tables.snapshotChunk(position, index)),

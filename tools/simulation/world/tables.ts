@@ -1,5 +1,5 @@
 import { GENESIS, type Cursor, type LedgerEntry, type SnapshotHeader } from '#contracts';
-import type { Batch, Head, RecordFilter, StoredRecord, StoredReply } from '#runtime';
+import type { Batch, Head, RecordFilter, RecordLookup, StoredRecord, StoredReply } from '#runtime';
 
 const KEPT_SNAPSHOTS = 2;
 
@@ -72,9 +72,23 @@ export class Tables {
       .filter((row) => row.kind === kind && row.key === (key ?? row.key) && row.searchText.includes(search))
       .filter((row) => (projects?.includes(row.project) ?? true) && (states?.includes(row.state) ?? true))
       .filter((row) => filter.keys?.includes(row.key) ?? true)
+      .filter((row) =>
+        (['name', 'owner', 'group'] as const).every((it) => row[it] === (filter[it] ?? row[it])),
+      )
       .filter(({ position }) => position > after && position < before)
       .sort((a, b) => (order === 'oldest' ? a.position - b.position : b.position - a.position))
       .slice(0, limit);
+  }
+
+  lookUpRecords({ kind, by, values, projects, limit }: RecordLookup): { value: string; body: string }[] {
+    const rows = this.findRecords({ kind, projects, order: 'newest', limit: Infinity });
+    if (by === 'keyPrefix') rows.sort((a, b) => (a.key < b.key ? 1 : -1));
+    return values.flatMap((value) =>
+      rows
+        .filter((row) => (by === 'keyPrefix' ? row.key.startsWith(value) : row[by] === value))
+        .slice(0, limit)
+        .map(({ body }) => ({ value, body })),
+    );
   }
 
   saveSnapshot(at: Cursor, chunks: string[]): void {

@@ -1,6 +1,7 @@
 import type { CoreOperation, Handlers } from '../call.js';
 import { changeHandlers } from './changes.js';
 import { clusterHandlers } from './cluster.js';
+import { findJobHandlers } from './find-job.js';
 import { groupHandlers } from './groups.js';
 import { jobHandlers } from './jobs.js';
 import { ledgerHandlers } from './ledger.js';
@@ -14,6 +15,7 @@ import { whyHandlers } from './why.js';
 export const handlers: Handlers<CoreOperation> = {
   ...changeHandlers,
   ...clusterHandlers,
+  ...findJobHandlers,
   ...groupHandlers,
   ...jobHandlers,
   ...ledgerHandlers,

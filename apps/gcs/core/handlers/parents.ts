@@ -1,7 +1,8 @@
-import { BerthError } from '#contracts';
+import { BerthError, isWholeJobId } from '#contracts';
 import type { JobOutcomes, Parents } from '#domain/cluster';
 import type { Call } from '../call.js';
 import { sees } from '../access/caller.js';
+import { findJobs } from './find-job.js';
 
 /**
  * The jobs that have these ids, live or ended. A live one is the state's own, and not a copy: it may end before the
@@ -21,8 +22,17 @@ export async function outcomesOf(call: Call, ids: readonly string[]): Promise<Ma
 /** A refusal is left for the decision, so that a command that is sent again gets its first reply whatever has changed. */
 export async function parentsOf(call: Call, references: Iterable<string>): Promise<Parents> {
   const all = [...references];
-  const parents = new Map<string, JobOutcomes | BerthError>(await outcomesOf(call, all));
-  for (const reference of all.filter((it) => !parents.has(it)))
-    parents.set(reference, new BerthError('unknown-job', `no job has the id ${reference}`));
-  return parents;
+  const found = await findJobs(
+    call,
+    all.filter((reference) => !isWholeJobId(reference)),
+  );
+  const ids = all
+    .map((reference) => found.get(reference) ?? reference)
+    .filter((id) => typeof id === 'string');
+  const outcomes = await outcomesOf(call, [...new Set(ids)]);
+  const parentOf = (id: string | BerthError): JobOutcomes | BerthError =>
+    typeof id === 'string'
+      ? (outcomes.get(id) ?? new BerthError('unknown-job', `no job has the id ${id}`))
+      : id;
+  return new Map(all.map((reference) => [reference, parentOf(found.get(reference) ?? reference)]));
 }

@@ -17,7 +17,7 @@ import {
   type Job,
   type JobOutcomes,
 } from '#domain/cluster';
-import type { EventStore, RecordFilter, StoredRecord } from '#runtime';
+import type { EventStore, RecordFilter, RecordLookup, StoredRecord } from '#runtime';
 
 export function searchTextOf({ id, name = '', commandLine }: JobSummary): string {
   return `${id}\n${name}\n${commandLine}`.toLowerCase();
@@ -51,10 +51,19 @@ export function recordsOf(cluster: Cluster, event: LedgerEvent, text: string): S
     if (!job) return [];
     const summary = { endedAtMs: timeOf(event), ...summarizeJob(job), state: event.data.state };
     const row = { position: job.position, key: job.id, project: job.project, state: summary.state };
+    const { name, owner, group } = summary;
     const outcomes = storedOutcomesOf(job);
     // The spec is apart, so that a list of jobs does not read a thousand large ones.
     return [
-      { kind: 'job', ...row, searchText: searchTextOf(summary), body: JSON.stringify(summary) },
+      {
+        kind: 'job',
+        ...row,
+        name,
+        owner,
+        group,
+        searchText: searchTextOf(summary),
+        body: JSON.stringify(summary),
+      },
       { kind: 'spec', ...row, searchText: '', body: JSON.stringify(job.spec) },
       ...(outcomes ? [{ kind: 'outcomes', ...row, searchText: '', body: JSON.stringify(outcomes) }] : []),
     ];
@@ -77,6 +86,15 @@ export class ReadModel {
 
   jobs(filter: Filter): Promise<JobSummary[]> {
     return this.find('job', filter);
+  }
+
+  /** By the value that found them. */
+  async jobsOfEach(lookup: Omit<RecordLookup, 'kind'>): Promise<Map<string, JobSummary[]>> {
+    const found = new Map<string, JobSummary[]>(lookup.values.map((value) => [value, []]));
+    if (found.size === 0) return found;
+    for (const { value, body } of await this.store.lookUpRecords({ kind: 'job', ...lookup }))
+      found.get(value)?.push(JSON.parse(body) as JobSummary);
+    return found;
   }
 
   async job(id: string, projects: string[] | undefined): Promise<JobDetail | undefined> {

@@ -51,6 +51,7 @@ export function addJob(cluster: Cluster, { id, project, owner, spec, position, s
     delivery: undefined,
   };
   cluster.jobs.set(id, job);
+  cluster.jobIndex.add(job);
   linkJob(cluster, job);
   cluster.backlog.add(project, job.weightBytes);
   groupOf(cluster, job)?.jobs.add(job);
@@ -138,6 +139,7 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
   'job.ended'(cluster, { data }) {
     const job = existing(cluster.jobs, data.job);
     cluster.jobs.delete(job.id);
+    cluster.jobIndex.delete(job);
     unlinkJob(job);
     cluster.delayed.delete(job);
     cluster.backlog.add(job.project, -job.weightBytes);

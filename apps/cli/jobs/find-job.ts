@@ -1,0 +1,26 @@
+import { InvalidArgumentError } from 'commander';
+import type { BerthClient, CallOptions } from '#client';
+import { jobReference } from '#contracts';
+
+/** The help of an argument that is given to `findJob`. */
+export const JOB_HELP = "a job's id, its name, or the start of its id";
+
+/** Checks such an argument before there is a connection. */
+export function jobArgument(typed: string): string {
+  if (!jobReference.safeParse(typed).success || typed.trim() === '')
+    throw new InvalidArgumentError('Expected a job\'s id or name, as "berth jobs" lists them.');
+  return typed;
+}
+
+/** For several jobs. `berth wait "$ids"` passes several ids as one argument, but a name may hold spaces too. */
+export function jobArguments(typed: string, earlier: string[] = []): string[] {
+  const words = typed.trim().split(/\s+/);
+  for (const word of words.every((it) => /^j\d+-\w+$/.test(it)) ? words : [typed])
+    earlier.push(jobArgument(word));
+  return earlier;
+}
+
+/** The id of the job that was typed. Throws if there is none, or with the candidates if there are several. */
+export function findJob(client: BerthClient, typed: string, options?: CallOptions): Promise<string> {
+  return client.findJob(typed, options);
+}

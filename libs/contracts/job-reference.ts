@@ -1,0 +1,46 @@
+// What a person types for a job: its id, its name, or the start of its id.
+import type { JobSummary } from './api/index.js';
+import { BerthError } from './errors.js';
+import { formatDuration } from './quantity.js';
+
+/** How many of the jobs that a reference stands for are told. */
+export const LISTED_CANDIDATES = 10;
+
+export type Candidate = Pick<JobSummary, 'id' | 'name' | 'state' | 'owner' | 'submittedAtMs'>;
+
+/** The jobs that a reference may stand for, newest first. */
+export interface Candidates {
+  jobs: Candidate[];
+  /** There are others. */
+  more: boolean;
+}
+
+/** With the letters that `randomId` draws from. What is spelled so is never looked up as a name. */
+export function isWholeJobId(reference: string): boolean {
+  return /^j\d+-[0-9a-hjkmnp-tv-z]{6}$/.test(reference);
+}
+
+/** A name may hold anything, even a line break. */
+function quoted(text: string): string {
+  return /^[\p{L}\p{N}_.:/@+=-]+$/u.test(text) ? text : JSON.stringify(text);
+}
+
+function linesOf(jobs: readonly Candidate[], nowMs: number): string[] {
+  const rows = jobs.map(({ id, name, state, owner, submittedAtMs }) => {
+    const age = formatDuration(Math.max(Math.round((nowMs - submittedAtMs) / 1000), 1) * 1000);
+    return [id, name === undefined ? '-' : quoted(name), state, owner, `${age} ago`];
+  });
+  const widthOf = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
+  return rows.map((row) => `  ${row.map((cell, at) => cell.padEnd(widthOf(at))).join('  ')}`.trimEnd());
+}
+
+/** The id of the only candidate, or why the reference will not do. */
+export function onlyJob(reference: string, { jobs, more }: Candidates, nowMs: number): string | BerthError {
+  const [first, second] = jobs;
+  if (first && !second) return first.id;
+  const kind = isWholeJobId(reference) ? 'id' : 'id or name';
+  if (!first) return new BerthError('unknown-job', `no job has the ${kind} ${quoted(reference)}`);
+  const count = `${more ? 'more than ' : ''}${jobs.length}`;
+  const heading = `${quoted(reference)} could mean ${count} jobs; give the id of one:`;
+  return new BerthError('ambiguous-job', [heading, ...linesOf(jobs, nowMs)].join('\n'));
+}
