@@ -24,13 +24,14 @@ import {
 } from '#service';
 import { BytesController } from './bytes.controller.js';
 import { Gateway } from './core/index.js';
+import { MeasureController } from './measure.controller.js';
 import { ALIVE_SUBJECT, PeersController } from './peers.controller.js';
 import type { Settings } from './settings.js';
 import { serveWorkers } from './worker-sockets.js';
 
 @Module({
   imports: [BusModule, HealthModule, LedgerFeedModule, MetricsModule],
-  controllers: [BytesController, PeersController],
+  controllers: [BytesController, MeasureController, PeersController],
   providers: [
     {
       provide: Gateway,

@@ -111,6 +111,7 @@ export class SimulatedWorkers {
     releaseOutput: ignore,
     collect: ignore,
     openTunnel: ignore,
+    measure: (attempts) => Promise.resolve(attempts.map((attempt) => ({ attempt }))),
     discard: ignore,
     adopt: () => ({ renew: ignore, stop: ignore }),
     start: ({ command }, _terms, listener) => {

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { resources } from './demand.js';
 import { deviceGrant } from './devices/index.js';
 import { count, instantMs, sha256, text } from './names.js';
+import { percent } from './usage.js';
 
 /** Why gcs asks a worker to stop an attempt. */
 export const stopReason = z.enum(['CANCELLED', 'DRAINED', 'GANG_STOPPED', 'GROUP_MOVED']);
@@ -42,6 +43,12 @@ export const measurements = z.strictObject({
   pausedMs: count.optional(),
   cpuMs: count.optional(),
   peakMemoryBytes: count.optional(),
+  /** The share of the time in which its GPUs ran something, by samples. */
+  meanGpuPercent: percent.optional(),
+  /** That mean is of a whole card, which it shared with others. */
+  sharedGpu: z.literal(true).optional(),
+  /** On all its GPUs together. */
+  peakGpuMemoryBytes: count.optional(),
   /** What it wrote to both streams, if anything. */
   outputBytes: count.optional(),
   /** How much of that its node could not keep. */

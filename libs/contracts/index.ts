@@ -27,5 +27,6 @@ export * from './signal.js';
 export * from './subjects.js';
 export * from './token.js';
 export * from './tunnel.js';
+export * from './usage.js';
 export * from './wording.js';
 export * from './worker-protocol.js';

@@ -14,6 +14,7 @@ import { count, dictionary, id, instantMs, labelKey, labels, name, sha256, text 
 import { parse, parseJson } from './parse.js';
 import { MAX_BYTES, MAX_DURATION_MS, MAX_MILLIS } from './quantity.js';
 import { portNumber, tunnelKind } from './tunnel.js';
+import { attemptReading, MAX_READINGS, percent } from './usage.js';
 
 export const WORKER_PATH = '/v1/worker';
 export const KEEPALIVE_MS = 5000;
@@ -125,6 +126,9 @@ export const attemptReport = z.discriminatedUnion('kind', [
     pausedMs: count.optional(),
     cpuMs: count.optional(),
     peakMemoryBytes: count.optional(),
+    meanGpuPercent: percent.optional(),
+    sharedGpu: z.literal(true).optional(),
+    peakGpuMemoryBytes: count.optional(),
     outputBytes: count.optional(),
     lostOutputBytes: count.optional(),
     results: z
@@ -174,6 +178,12 @@ export const workerMessage = z.discriminatedUnion('type', [
   /** After each run of the health command that fails, and the first that passes after those. */
   z.object({ type: z.literal('health'), problem: healthProblem.optional() }),
   z.object({ type: z.literal('reports'), reports: z.array(attemptReport).max(500) }),
+  /** Answers `measure`, for those of the attempts that have processes. */
+  z.object({
+    type: z.literal('measured'),
+    request: count,
+    readings: z.array(attemptReading).max(MAX_READINGS),
+  }),
   logChunk.extend({ type: z.literal('log') }),
   /** Protocol 1 asks so for the bytes of a shipped folder from `offset` on. */
   z.object({ type: z.literal('fetch'), attempt: id, offset: count }),
@@ -191,6 +201,8 @@ const assignedDevice = z.object({
   device: z.string(),
   gpuIndex: count.optional(),
   gpuUuid: z.string().optional(),
+  /** Others may use the device too. */
+  shared: z.boolean().optional(),
 });
 
 /** One attempt in a node's desired state. */
@@ -268,6 +280,8 @@ export const gatewayMessage = z.discriminatedUnion('type', [
   }),
   /** Sent once. If it is lost, the tunnel's client hears nothing, and opens another. */
   tunnel.extend({ type: z.literal('tunnel') }),
+  /** Asks what these attempts use now. */
+  z.object({ type: z.literal('measure'), request: count, attempts: z.array(id) }),
   /** Answers `log`: this chunk and all before it are stored. */
   z.object({ type: z.literal('logged'), attempt: id, index: count }),
   /** Answers `fetch`. Without `totalBytes` there is no such folder. */

@@ -22,7 +22,7 @@ export interface RetentionStore {
   pruneFiles(unusedForMs: number): Promise<boolean>;
 }
 
-/** Asks the scheduler or the autoscaler. Resolves to nothing when none answers soon. */
+/** Asks the scheduler, the autoscaler or a gateway. Resolves to nothing when none answers soon. */
 export type Adviser = <N extends AdviceName>(name: N, input: Input<N>) => Promise<Result<N> | undefined>;
 
 /** Told of a term that has loaded its state and serves. */

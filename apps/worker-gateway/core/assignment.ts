@@ -16,8 +16,9 @@ export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Ass
     number: placed.number,
     node: placed.node,
     resources: { cpuMillis: placed.resources.cpuMillis, memoryBytes: placed.resources.memoryBytes },
-    devices: placed.devices?.map(({ claim, request, driver, pool, device, gpuIndex, gpuUuid }) => {
-      return { claim, request, driver, pool, device, gpuIndex, gpuUuid };
+    devices: placed.devices?.map(({ claim, request, driver, pool, device, gpuIndex, gpuUuid, ...terms }) => {
+      const isShared = (terms.shareMillis ?? 1000) < 1000 || !!terms.consumed || terms.adminAccess;
+      return { claim, request, driver, pool, device, gpuIndex, gpuUuid, shared: isShared || undefined };
     }),
     command: spec.command,
     env: spec.env,

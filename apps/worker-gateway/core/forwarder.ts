@@ -44,6 +44,8 @@ export class Forwarder {
         return this.forwardView(connection, message);
       case 'reports':
         return message.reports.forEach((report) => this.forwardReport(connection, report));
+      case 'measured':
+        return connection.measurements.answered(message.request, message.readings);
       case 'log':
         return this.forwardLog(connection, message);
       case 'fetch':

@@ -1,10 +1,12 @@
 import pLimit from 'p-limit';
+import type { Checked, Result } from '#contracts';
 import { repeat, type Cancel, type LedgerProgress } from '#runtime';
 import { ByteRelay } from './byte-relay.js';
 import { Dispatcher } from './dispatcher.js';
 import { Forwarder } from './forwarder.js';
 import { CHECK_MS, HealthMonitor, type DeadNode } from './health.js';
 import { LedgerClock } from './ledger-clock.js';
+import { NO_ANSWER } from './measurements.js';
 import type { GatewayPorts, GatewaySettings, SocketListener, WorkerSocket } from './ports.js';
 import { Session, type SessionContext } from './session.js';
 
@@ -86,6 +88,16 @@ export class Gateway {
 
   heardGateway(id: string): void {
     if (id !== this.id) this.health.heard(id);
+  }
+
+  /** Nothing if another gateway is meant. */
+  async measure(request: Checked<'gateway.measure'>): Promise<Result<'gateway.measure'> | undefined> {
+    if (request.gateway !== this.id) return undefined;
+    const answers = request.nodes.map(async ({ node, attempts }) => {
+      const answer = await this.dispatcher.connections.get(node)?.measurements.ask(attempts);
+      return { node, ...(answer ?? NO_ANSWER) };
+    });
+    return { nodes: await Promise.all(answers) };
   }
 
   stats(): { connections: number; probes: number } {

@@ -4,6 +4,7 @@ import { isCleared, type Attempt, type Cluster, type Node } from '#domain/cluste
 import type { Host, LedgerProgress } from '#runtime';
 import { assignmentOf } from './assignment.js';
 import type { LedgerClock } from './ledger-clock.js';
+import { Measurements } from './measurements.js';
 import { forProtocol1, refusalUnderProtocol1 } from './protocol-1.js';
 
 /** About this much of the desired state is sent, and then no more until it has left. So a node can hold any amount. */
@@ -31,6 +32,7 @@ export class NodeConnection {
   published: { view: WorkerView; atMs: number } | undefined;
   /** What this worker has waiting for gcs. */
   backlogBytes = 0;
+  readonly measurements: Measurements;
   /** The desired state as the worker is told it, with the kinds of report that were passed on. */
   private readonly desired = new Map<string, { attempt: Attempt; reported: AttemptReport['kind'][] }>();
   /** Desired attempts that are new or have changed, oldest first. */
@@ -49,7 +51,9 @@ export class NodeConnection {
     readonly node: Node,
     readonly id: string,
     readonly protocol: number,
-  ) {}
+  ) {
+    this.measurements = new Measurements(context.host.clock, peer, protocol);
+  }
 
   get from(): { node: string; connection: string } {
     return { node: this.node.name, connection: this.id };

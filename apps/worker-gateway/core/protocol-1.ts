@@ -28,7 +28,7 @@ export function refusalUnderProtocol1({ id, job, placed }: Attempt): AttemptRepo
 }
 
 export function forProtocol1({ toolchain, collect, leaseMs, ...assignment }: Assignment): Assignment {
-  const devices = assignment.devices?.map((device) => ({ ...device, gpuUuid: undefined }));
+  const devices = assignment.devices?.map((device) => ({ ...device, gpuUuid: undefined, shared: undefined }));
   const env = (toolchain ?? assignment.env) && { ...toolchain, ...assignment.env };
   return { ...assignment, devices, env };
 }

@@ -198,6 +198,7 @@ export class FakePorts {
           ? pending(signal, (call) => this.collections.set(attempt, { ...call, progressed }))
           : undefined,
       openTunnel: (tunnel) => this.tunnels.push(tunnel),
+      measure: () => Promise.resolve([]),
       discard: (attempt, reported) => {
         if (!reported) this.unreported.push(attempt);
         for (const each of [this.processes, this.fetches, this.folders]) each.delete(attempt);

@@ -1,6 +1,6 @@
 import { THREAD_COUNTS } from '#client';
 import { type Assignment, type DeviceGrant, fillOutputPattern, hardwareOf, type NodeOffer } from '#contracts';
-import type { Launch, WorkerSettings } from './ports.js';
+import type { AssignedGpu, Launch, WorkerSettings } from './ports.js';
 
 function gangVariables({ leader, task, tasks }: Assignment, gpuCount: number): Record<string, string> {
   if (!leader) return {};
@@ -43,6 +43,12 @@ function visibleGpus(devices: AssignedDevice[], offer: NodeOffer): string[] {
     .filter(({ index, uuid }) => (index ?? uuid) !== undefined);
   const byIndex = gpus.every(({ index }) => index !== undefined);
   return [...new Set(gpus.map(({ index, uuid }) => String(byIndex ? index : (uuid ?? index))))];
+}
+
+function assignedGpus({ devices = [] }: Assignment): Launch['gpus'] {
+  const gpus = new Map<string, AssignedGpu>();
+  for (const { gpuUuid: uuid, shared } of devices) if (uuid) gpus.set(uuid, { uuid, shared });
+  return gpus.size > 0 ? [...gpus.values()] : undefined;
 }
 
 function outputFilesOf({ output, job, task, number, node }: Assignment): Launch['outputFiles'] {
@@ -115,6 +121,7 @@ export function launchOf(assignment: Assignment, { node, offer }: WorkerSettings
     workdir,
     results,
     collect,
+    gpus: assignedGpus(assignment),
     outputFiles: outputFilesOf(assignment),
     stdin,
     pty,

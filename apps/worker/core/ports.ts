@@ -1,4 +1,5 @@
 import type {
+  AttemptReading,
   AttemptReport,
   ByteCall,
   ChunkHeader,
@@ -70,6 +71,12 @@ export interface Journal {
   remove(attempt: string): void;
 }
 
+/** An NVIDIA card or MIG instance. Stand-in GPUs have no UUID. */
+export interface AssignedGpu {
+  uuid: string;
+  shared?: boolean;
+}
+
 export interface Launch {
   attempt: string;
   project: string;
@@ -97,6 +104,7 @@ export interface Launch {
   pty?: Terminal;
   /** It is to be given a free port. */
   port?: boolean;
+  gpus?: AssignedGpu[];
   /** 0 means no limit. */
   memoryBytes: number;
 }
@@ -163,6 +171,8 @@ export interface Machine {
     progressed: () => void,
   ): Promise<Results | undefined> | undefined;
   openTunnel(tunnel: Tunnel): void;
+  /** What those of the attempts that have processes use now. It takes a moment, and never rejects. */
+  measure(attempts: string[]): Promise<AttemptReading[]>;
   /** Deletes all that was fetched for an attempt, and all that it left behind but results that were not `reported`. */
   discard(attempt: string, reported: boolean): void;
 }

@@ -173,10 +173,16 @@ export class Worker {
         return this.reporter.sendView();
       case 'tunnel':
         return this.ports.machine.openTunnel(message);
+      case 'measure':
+        return void this.measure(message.request, message.attempts);
       case 'heard':
         if (connection.welcomed && message.confirmedAtMs !== undefined)
           reconciler.confirm(message.confirmedAtMs);
     }
+  }
+
+  private async measure(request: number, attempts: string[]): Promise<void> {
+    this.connection.send({ type: 'measured', request, readings: await this.ports.machine.measure(attempts) });
   }
 
   /** After a reboot, the worker that has its name may be its own earlier life, which the cluster will give up. */

@@ -64,6 +64,16 @@ export class AttemptCgroups {
     return this.watches.get(this.folderOf(attempt))?.sampler.peakBytes;
   }
 
+  cpuMsOf(attempt: string): number | undefined {
+    const cpuMicros = statValue(readText(join(this.folderOf(attempt), 'cpu.stat')), 'usage_usec');
+    return cpuMicros && Math.round(cpuMicros / 1000);
+  }
+
+  /** By a gauge of its own, since the sampler's tells the most since its last sample. */
+  memoryBytesOf(attempt: string): Promise<number | undefined> {
+    return new CgroupGauge(this.folderOf(attempt), false).read();
+  }
+
   kill(attempt: string): void {
     tryWrite(this.folderOf(attempt), 'cgroup.kill', '1');
   }
@@ -71,7 +81,7 @@ export class AttemptCgroups {
   /** Removes the cgroup, which must be empty, and says what it used. */
   finish(attempt: string): CgroupUsage {
     const folder = this.folderOf(attempt);
-    const cpuMicros = statValue(readText(join(folder, 'cpu.stat')), 'usage_usec');
+    const cpuMs = this.cpuMsOf(attempt);
     const events = readText(join(folder, 'memory.events'));
     const killedByKernel = !!statValue(events, 'oom_kill');
     const watch = this.watches.get(folder);
@@ -87,7 +97,7 @@ export class AttemptCgroups {
     return {
       oomKilled: killedByKernel || !!watch?.killed,
       peakBytes: peakBytes || undefined,
-      cpuMs: cpuMicros === undefined ? undefined : Math.round(cpuMicros / 1000),
+      cpuMs,
     };
   }
 

@@ -25,6 +25,16 @@ const processNote = z.object({
   peakBytes: count.optional(),
   /** The peak at which the worker killed it. */
   oomBytes: count.optional(),
+  gpus: z.array(z.object({ uuid: z.string(), shared: z.boolean().optional() })).optional(),
+  /** For how long its GPUs were sampled, how much of that they were busy, and the most memory that it had on them. */
+  gpuTally: z
+    .object({
+      sampledMs: z.number(),
+      busyMs: z.number(),
+      shared: z.boolean().optional(),
+      peakBytes: count.optional(),
+    })
+    .optional(),
   /** Why the worker killed it as a start that failed. */
   failure: z.string().optional(),
   /** The free port that it was given. */

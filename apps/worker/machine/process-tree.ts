@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Duplex } from 'node:stream';
+import type { Reading } from '#contracts';
 import type {
   JournalEntry,
   Launch,
@@ -23,6 +24,7 @@ import type { Spool } from './spool.js';
 import type { TaskUser } from './task-user.js';
 import { TreeMembers } from './tree-members.js';
 import { TreeUsage } from './tree-usage.js';
+import type { GpuSampler } from './usage/gpu-sampler.js';
 
 const DEFAULT_ORPHAN_MS = 15_000;
 
@@ -36,9 +38,10 @@ export interface TreeContext {
   keepers: KeeperPool;
   spool: Spool;
   cgroups?: AttemptCgroups;
+  gpuSampler?: GpuSampler;
 }
 
-export interface TaskCommand extends Pick<Launch, 'outputFiles' | 'stdin' | 'pty'> {
+export interface TaskCommand extends Pick<Launch, 'outputFiles' | 'stdin' | 'pty' | 'gpus'> {
   command: string[];
   cwd: string;
   user: TaskUser | undefined;
@@ -74,6 +77,7 @@ export class ProcessTree implements TaskProcess {
     this.members = new TreeMembers(context, attempt, () => this.keeper);
     this.usage = new TreeUsage(context, attempt, {
       memoryBytes,
+      keeperPid: () => this.keeper?.identity?.pid,
       members: () => this.members.list(),
       kill: () => this.killNow(),
     });
@@ -138,6 +142,12 @@ export class ProcessTree implements TaskProcess {
     return this.keeper.openRelay(this.attempt, kind, this.ended);
   }
 
+  /** Nothing unless it runs from before the reading until after it. */
+  async measure(): Promise<Reading | undefined> {
+    const reading = this.state === 'running' ? await this.usage.read() : undefined;
+    return this.state === 'running' ? reading : undefined;
+  }
+
   /** Takes over from an earlier worker. */
   adopt(entry: JournalEntry, survivor: Survivor | undefined): void {
     const { journal, keepers, cgroups, uptimeMs } = this.context;
@@ -191,7 +201,7 @@ export class ProcessTree implements TaskProcess {
     this.keeper = keepers.take();
     this.invocation = { program: command[0], cwd };
     if (!stdin) this.input.want(undefined);
-    journal.note(attempt, { keeper: this.keeper.identity, launched, port });
+    journal.note(attempt, { keeper: this.keeper.identity, launched, port, gpus: task.gpus });
     const entry = { attempt, memoryBytes, graceMs, timeoutMs, leaseMs, startedAtMs: launched.atMs };
     const memo: Memo = { entry, launched, port };
     this.keeper.run(
@@ -281,7 +291,7 @@ export class ProcessTree implements TaskProcess {
     const end = processEnd(result, this.usage.finish(), this.invocation, intervention);
     if (result?.kind === 'failed') return this.listener.ended(end);
     const ranMs = told?.ranMs ?? this.estimateRanMs(storedAtMs);
-    this.listener.ended({ ...end, startedAtMs: launched?.atMs, ranMs });
+    this.listener.ended({ ...end, ...this.usage.gpuMeasurements(), startedAtMs: launched?.atMs, ranMs });
   }
 
   /** For a keeper that did not live to tell, or one of release 0.1.0, whose result has only its file's time. */

@@ -24,11 +24,16 @@ const MAX_GROUP_LEADERS = 64;
 export const BOOT_ID = readText('/proc/sys/kernel/random/boot_id')?.trim() ?? 'unknown';
 const LISTS_CHILDREN = existsSync(`/proc/${process.pid}/task/${process.pid}/children`);
 
-/** Undefined once it has exited, reaped or not. */
-export function factsOf(pid: number): ProcessFacts | undefined {
+/** The fields of its `stat` from the state on. Undefined once it is reaped. */
+export function statOf(pid: number): string[] | undefined {
   const stat = readText(`/proc/${pid}/stat`);
   // The program's name, in parentheses, may hold anything.
-  const fields = stat?.slice(stat.lastIndexOf(')') + 2).split(' ');
+  return stat?.slice(stat.lastIndexOf(')') + 2).split(' ');
+}
+
+/** Undefined once it has exited, reaped or not. */
+export function factsOf(pid: number): ProcessFacts | undefined {
+  const fields = statOf(pid);
   if (!fields || (fields[0] === 'Z' && fields[17] === '1')) return undefined;
   return {
     pid,

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import getPort from 'get-port';
-import type { Results, Tunnel } from '#contracts';
+import type { AttemptReading, Results, Tunnel } from '#contracts';
 import { type Cgroup, freeMemoryBytes } from '#domain/admission';
 import type { Host } from '#runtime';
 import type {
@@ -108,6 +109,17 @@ export class RealMachine implements Machine {
     serveTunnel(link.call, tunnel, this.trees.get(tunnel.attempt), host.log);
   }
 
+  async measure(attempts: string[]): Promise<AttemptReading[]> {
+    const readings: Promise<AttemptReading | undefined>[] = [];
+    for (const attempt of attempts) {
+      const reading = this.trees.get(attempt)?.measure();
+      if (reading) readings.push(reading.then((used) => used && { attempt, ...used }));
+      // A look into /proc is synchronous, and a thousand in a row would hold up leases and output.
+      await nextTurn();
+    }
+    return (await Promise.all(readings)).flatMap((reading) => reading ?? []);
+  }
+
   discard(attempt: string, reported: boolean): void {
     this.trees.delete(attempt);
     this.exported.delete(attempt);
@@ -127,7 +139,7 @@ export class RealMachine implements Machine {
     const port = launch.port ? await this.freePort() : undefined;
     if (launch.port && port === undefined) throw new Error('the node has no free port for it');
     const env = await environment.of(launch, { user, cwd, exported, port });
-    tree.start({ command, cwd, user, env, outputFiles, stdin, pty, port });
+    tree.start({ command, cwd, user, env, outputFiles, stdin, pty, port, gpus: launch.gpus });
     if (stdin) this.feed(attempt, tree);
   }
 

@@ -1,15 +1,24 @@
+import type { Reading } from '#contracts';
+import type { Cancel } from '#runtime';
 import type { AttemptCgroups, CgroupUsage } from './attempt-cgroups.js';
 import type { FileJournal } from './file-journal.js';
 import { MemorySampler } from './memory/sampler.js';
 import { TreeGauge } from './memory/tree-gauge.js';
+import { treeCpuTime, type CpuTime } from './usage/cpu-time.js';
+import type { GpuSampler, GpuUser } from './usage/gpu-sampler.js';
+import { EMPTY_TALLY, measurementsOf, withSample, type GpuMeasurements } from './usage/gpu-tally.js';
+import { LiveMeter } from './usage/live-meter.js';
 
 const NOTE_PEAK_MS = 1000;
 /** A peak that has risen by less is not worth a line in the journal. */
 const NOTED_RISE = 1.02;
+/** A worker that is killed forgets at most so much of the GPU samples. */
+const NOTE_TALLY_MS = 60_000;
 
 interface MeasuredTree {
   /** 0 means no limit. */
   memoryBytes: number;
+  keeperPid(): number | undefined;
   members(): number[];
   kill(): void;
 }
@@ -18,9 +27,14 @@ interface MeasuredTree {
 export class TreeUsage {
   private sampler: MemorySampler | undefined;
   private peakTimer: NodeJS.Timeout | undefined;
+  private gpuUser: GpuUser | undefined;
+  private gpuTally = EMPTY_TALLY;
+  private stopGpuSamples: Cancel | undefined;
+  /** Most tasks are never looked at, so it is made on first use. */
+  private meter: LiveMeter | undefined;
 
   constructor(
-    private readonly context: { journal: FileJournal; cgroups?: AttemptCgroups },
+    private readonly context: { journal: FileJournal; cgroups?: AttemptCgroups; gpuSampler?: GpuSampler },
     private readonly attempt: string,
     private readonly tree: MeasuredTree,
   ) {}
@@ -30,11 +44,33 @@ export class TreeUsage {
     if (!isMeasuredByCgroup)
       this.sampler = new MemorySampler(new TreeGauge(members), memoryBytes, () => this.killForMemory());
     this.peakTimer = setInterval(() => this.notePeak(), NOTE_PEAK_MS).unref();
+    this.watchGpus();
+  }
+
+  /** Only while it is watched. */
+  read(): Promise<Reading> {
+    const { cgroups, gpuSampler } = this.context;
+    this.meter ??= new LiveMeter({
+      cpuTime: () => this.cpuTime(),
+      memoryBytes: () =>
+        cgroups && !this.sampler
+          ? cgroups.memoryBytesOf(this.attempt)
+          : new TreeGauge(this.tree.members).read(0),
+      gpu: () => this.gpuUser && gpuSampler?.read(this.gpuUser),
+    });
+    return this.meter.read();
   }
 
   stop(): void {
     this.sampler?.stop();
     clearInterval(this.peakTimer);
+    this.stopGpuSamples?.();
+  }
+
+  /** With what earlier workers sampled. */
+  gpuMeasurements(): GpuMeasurements {
+    const { gpuTally: noted = EMPTY_TALLY } = this.context.journal.noteOf(this.attempt);
+    return measurementsOf(this.gpuUser ? this.gpuTally : noted);
   }
 
   /** Removes the cgroup, which must be empty. */
@@ -47,6 +83,31 @@ export class TreeUsage {
       oomKilled: oomBytes !== undefined || !!usage?.oomKilled,
       peakBytes: Math.max(usage?.peakBytes ?? 0, sampledBytes, notedBytes) || undefined,
     };
+  }
+
+  private cpuTime(): CpuTime | undefined {
+    const [totalMs, keeperPid] = [this.context.cgroups?.cpuMsOf(this.attempt), this.tree.keeperPid()];
+    if (totalMs !== undefined) return { totalMs };
+    return keeperPid === undefined ? undefined : treeCpuTime(keeperPid, this.tree.members);
+  }
+
+  private watchGpus(): void {
+    const { journal, gpuSampler } = this.context;
+    const { gpus, gpuTally = EMPTY_TALLY } = journal.noteOf(this.attempt);
+    if (!gpus) return;
+    this.gpuTally = gpuTally;
+    let [sampledAtMs, notedAtMs] = [performance.now(), -Infinity];
+    const sampled: GpuUser['sampled'] = (reading) => {
+      const [nowMs, { peakBytes = 0 }] = [performance.now(), this.gpuTally];
+      this.gpuTally = withSample(this.gpuTally, reading, nowMs - sampledAtMs);
+      sampledAtMs = nowMs;
+      const hasRisen = (this.gpuTally.peakBytes ?? 0) > peakBytes * NOTED_RISE;
+      if (!hasRisen && nowMs - notedAtMs < NOTE_TALLY_MS) return;
+      notedAtMs = nowMs;
+      journal.note(this.attempt, { gpuTally: this.gpuTally });
+    };
+    this.gpuUser = { gpus, members: this.tree.members, sampled };
+    this.stopGpuSamples = gpuSampler?.watch(this.gpuUser);
   }
 
   /** For the next worker, whose samples start afresh. */

@@ -16,10 +16,12 @@ import { RealMachine } from '../machine/real-machine.js';
 import { recover } from '../machine/recovery.js';
 import { Spool } from '../machine/spool.js';
 import { canEnter, resolveTaskUsers } from '../machine/task-user.js';
+import { GpuSampler } from '../machine/usage/gpu-sampler.js';
 import { webSocketDialer } from '../machine/web-socket.js';
 import { Workdirs } from '../machine/workdirs.js';
 import { addressTowards, gatewayUrls, readAuthority, readToken } from './access.js';
 import { readSlices } from './devices-file.js';
+import { NvidiaSmi } from './nvidia-smi.js';
 import { offerOf } from './offer.js';
 import type { WorkerOptions } from './options.js';
 import { attemptCgroups, ownCgroup } from './own-cgroup.js';
@@ -71,9 +73,11 @@ export async function assemble(
   const spool = new Spool(folder.spool, journaled);
   const secretsDir = resolve(options.secretsDir ?? join(dir, 'secrets'));
   const environment = new TaskEnvironment({ secretsDir, passEnv: options.passEnv, users });
+  // With a tool of its own, so that a slow sample never makes a check of the cards miss its turn.
+  const gpuSampler = new GpuSampler(host.clock, new NvidiaSmi(log));
   const machine = new RealMachine({
     ...{ host, link, lock: folder.lock, uptimeMs, orphanMs: options.orphanTimeout, survivors },
-    ...{ journal, cgroup, cgroups, keepers, spool, workdirs, environment, users },
+    ...{ journal, cgroup, cgroups, gpuSampler, keepers, spool, workdirs, environment, users },
   });
   const { healthCommand: line, healthInterval: intervalMs, healthTimeout: timeoutMs } = options;
   const health = line === undefined ? undefined : new HealthCommand({ line, intervalMs, timeoutMs });

@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import type { Log } from '#runtime';
+import type { GpuSample, GpuTool } from '../machine/usage/gpu-sampler.js';
 
 const CSV = '--format=csv,noheader,nounits';
 /** The name goes last, because nvidia-smi does not quote the commas in it. */
@@ -9,6 +10,8 @@ const CARDS = ['--query-gpu=index,uuid,memory.total,name', CSV];
  * are asked apart, because a driver from before MIG refuses the whole query.
  */
 const STATES = ['--query-gpu=index,pstate,temperature.gpu,mig.mode.current', CSV];
+const USE = ['--query-gpu=index,uuid,utilization.gpu,memory.used', CSV];
+const PROCESSES = ['--query-compute-apps=pid,gpu_uuid,used_gpu_memory', CSV];
 const MAX_OUTPUT_LENGTH = 2 ** 20;
 
 const NOT_APPLICABLE = /^\[?(N\/A|Not Supported)\]?$/i;
@@ -43,11 +46,14 @@ export interface Listing {
   complete: boolean;
 }
 
+function fieldsOf(output: string): string[][] {
+  return output.split('\n').map((line) => line.split(',').map((field) => field.trim()));
+}
+
 /** The fields that follow each index. */
 function rowsOf(output: string): Map<number, string[]> {
-  const rows = output.split('\n').map((line) => line.split(',').map((field) => field.trim()));
   return new Map(
-    rows.flatMap(([index = '', ...fields]) =>
+    fieldsOf(output).flatMap(([index = '', ...fields]) =>
       /^\d{1,3}$/.test(index) && fields.length >= 3 ? [[Number(index), fields] as const] : [],
     ),
   );
@@ -66,13 +72,33 @@ function instancesOf(output: string): Map<string, MigInstance[]> {
   return byCard;
 }
 
+/** Nothing for `[N/A]`, `[Insufficient Permissions]` and the like. */
+function bytesOf(mebibytes = ''): number | undefined {
+  return /^\d{1,7}$/.test(mebibytes) ? Number(mebibytes) * 2 ** 20 : undefined;
+}
+
 function memoryOf(mebibytes: string): Card['memoryBytes'] {
-  if (/^\d{1,9}$/.test(mebibytes)) return Number(mebibytes) * 2 ** 20;
-  return NOT_APPLICABLE.test(mebibytes) ? 'unified' : undefined;
+  return NOT_APPLICABLE.test(mebibytes) ? 'unified' : bytesOf(mebibytes);
+}
+
+function cardUseOf(output: string): GpuSample['cards'] {
+  return new Map(
+    Array.from(rowsOf(output).values(), ([uuid = '', percent = '', mebibytes]) => {
+      const utilizationPercent = /^(\d\d?|100)$/.test(percent) ? Number(percent) : undefined;
+      return [uuid, { utilizationPercent, memoryBytes: bytesOf(mebibytes) }];
+    }),
+  );
+}
+
+function processesOf(output: string): GpuSample['processes'] {
+  return fieldsOf(output).flatMap(([pid, uuid = '', mebibytes]) => {
+    const memoryBytes = bytesOf(mebibytes);
+    return memoryBytes === undefined ? [] : { pid: Number(pid), uuid, memoryBytes };
+  });
 }
 
 /** Reads the cards of this machine, with never more than one process of the tool alive. */
-export class NvidiaSmi {
+export class NvidiaSmi implements GpuTool {
   isInstalled = true;
   private isRunning = false;
   /** The last answers. One that goes missing must not make a faulted or partitioned card look whole. */
@@ -100,6 +126,13 @@ export class NvidiaSmi {
     const instances = instancesOf(tree.output);
     if (instances.size > 0) this.instances = instances;
     return { cards: [...rows].map((row) => this.cardOf(...row)), complete: listed.succeeded };
+  }
+
+  /** The tool takes one query at a time, so processes cost a second call. */
+  async sample(withProcesses: boolean): Promise<GpuSample | undefined> {
+    const cards = this.isInstalled ? await this.run(USE) : undefined;
+    const processes = cards && withProcesses ? await this.run(PROCESSES) : undefined;
+    return cards && { cards: cardUseOf(cards.output), processes: processesOf(processes?.output ?? '') };
   }
 
   private cardOf(index: number, fields: string[]): Card {

@@ -10,6 +10,7 @@ export * from './internal.js';
 export * from './operation.js';
 export * from './overview.js';
 export * from './queries.js';
+export * from './top.js';
 export * from './views.js';
 
 /** Everything that gcs serves. */

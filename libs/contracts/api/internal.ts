@@ -6,6 +6,7 @@ import { workerView } from '../node.js';
 import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { attemptReport, healthProblem, hello, selfDrain } from '../worker-protocol.js';
 import { nothing, operation, waitMs } from './operation.js';
+import { measureInput, nodeReadings } from './top.js';
 import { waitExplanation } from './views.js';
 
 /** Where one task or bundle is to go. */
@@ -121,6 +122,12 @@ export const advice = {
     'What is being launched for it, or why nothing is.',
     waitingWork,
     z.strictObject({ note: z.string().optional() }),
+  ),
+  'gateway.measure': operation(
+    'service',
+    'What attempts use now. Only the gateway that is named answers.',
+    measureInput,
+    z.strictObject({ nodes: z.array(nodeReadings) }),
   ),
   'autoscaler.status': operation('service', 'Answers `scale.status`.', nothing, scaleStatus),
   'autoscaler.events': operation('service', 'Answers `scale.events`.', scaleEventsInput, scaleEventsPage),

@@ -7,6 +7,7 @@ import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { outputStream } from './bytes.js';
 import { nothing, operation, waitMs } from './operation.js';
 import { loadSample, nodeTile } from './overview.js';
+import { runningTask, topInput } from './top.js';
 import {
   endedAttemptSummary,
   explanation,
@@ -143,6 +144,12 @@ export const queries = {
     'Why a job or group waits, or why a job ended.',
     z.strictObject({ of: name }),
     explanation,
+  ),
+  top: operation(
+    'reader',
+    'Running tasks in the order of their placement, with what each uses now. Their nodes are asked, which takes half a second.',
+    topInput,
+    z.strictObject({ tasks: z.array(runningTask), next: count.optional() }),
   ),
   'scale.status': operation(
     'administrator',

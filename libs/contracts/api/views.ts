@@ -9,6 +9,7 @@ import { count, instantMs } from '../names.js';
 import { drain, nodeState, pause } from '../node.js';
 import { quarantineState } from '../quarantine.js';
 import { grant } from '../token.js';
+import { jobUsage } from '../usage.js';
 
 /** What a job's ended attempts have left. A figure that is zero is absent. */
 export const delivery = z.strictObject({
@@ -49,6 +50,7 @@ export const jobSummary = z.strictObject({
   endedAtMs: instantMs.optional(),
   failure: failure.optional(),
   delivery: delivery.optional(),
+  usage: jobUsage.optional(),
 });
 export type JobSummary = z.infer<typeof jobSummary>;
 

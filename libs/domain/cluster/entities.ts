@@ -75,6 +75,21 @@ export interface TaskResults {
   readonly unstored: 'kept' | 'lost' | undefined;
 }
 
+/** Over those of a job's ended attempts that were measured. Pauses do not count as time. */
+export interface UsageSums {
+  attempts: number;
+  ranMs: number;
+  cpuMs: number;
+  reservedCpuMs: number;
+  /** Of the attempt with the highest peak. */
+  memory?: { peakBytes: number; reservedBytes: number };
+  /** How long those ran whose GPUs were measured, and for how much of that the GPUs were busy. */
+  gpuMs: number;
+  busyGpuMs: number;
+  sharedGpu?: true;
+  peakGpuMemoryBytes?: number;
+}
+
 /** Live jobs, by the condition that ties them to this one. */
 export type Edges = Partial<Record<Condition, Set<Job>>>;
 
@@ -115,6 +130,7 @@ export interface Job {
   /** By task, until it has its final outcome. Absent while there are none. */
   results: Map<number, TaskResults> | undefined;
   delivery: Delivery | undefined;
+  usage: UsageSums | undefined;
 }
 
 export interface Attempt {

@@ -9,6 +9,7 @@ import type {
 } from '#contracts';
 import type { Cluster } from './cluster.js';
 import { nodeStateOf, type Attempt, type Group, type Job, type Node } from './entities.js';
+import { usageOf } from './jobs/usage.js';
 import { allowanceOf } from './queue/pending.js';
 
 const COMMAND_LINE_LENGTH = 200;
@@ -54,6 +55,7 @@ export function summarizeJob(job: Job): JobSummary {
     submittedAtMs,
     failure,
     delivery,
+    usage: usageOf(job),
   };
 }
 

@@ -124,6 +124,7 @@ export class SimulatedMachine {
       freePort: () => new Promise((resolve) => worker.after(1, () => resolve(4242))),
       start: (launch, terms, listener) => this.follow(worker, this.start(launch, terms), listener),
       adopt: (entry, listener) => this.adopt(worker, entry, listener),
+      measure: () => Promise.resolve([]),
       openTunnel: ({ tunnel }) => this.world.fail(`${worker.name} is sent ${tunnel}, which nobody opened`),
       discard: (attempt) => {
         const task = this.tasks.get(attempt);

@@ -9,6 +9,7 @@ import { nodeHandlers } from './nodes.js';
 import { objectHandlers } from './objects.js';
 import { serviceHandlers } from './services.js';
 import { tokenHandlers } from './tokens.js';
+import { topHandlers } from './top.js';
 import { tunnelHandlers } from './tunnels.js';
 import { whyHandlers } from './why.js';
 
@@ -23,6 +24,7 @@ export const handlers: Handlers<CoreOperation> = {
   ...objectHandlers,
   ...serviceHandlers,
   ...tokenHandlers,
+  ...topHandlers,
   ...tunnelHandlers,
   ...whyHandlers,
 };

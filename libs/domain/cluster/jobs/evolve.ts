@@ -16,6 +16,7 @@ import { noteDelivery, settleResults } from './delivery.js';
 import { linkJob, unlinkJob } from './dependencies.js';
 import { IndexRanges } from './index-ranges.js';
 import { Tasks } from './tasks.js';
+import { noteUsage } from './usage.js';
 import { decisiveEnding, isSuccess } from './verdict.js';
 
 /** A worker that is out of contact gets no more than these when it returns. */
@@ -49,6 +50,7 @@ export function addJob(cluster: Cluster, { id, project, owner, spec, position, s
     endings: undefined,
     results: undefined,
     delivery: undefined,
+    usage: undefined,
   };
   cluster.jobs.set(id, job);
   cluster.jobIndex.add(job);
@@ -190,6 +192,7 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
     const cleared = isCleared(attempt);
     removeAttempt(cluster, attempt);
     noteDelivery(job, data);
+    noteUsage(job, data);
     if (data.results?.kept)
       node.keepsResultsUntilMs = Math.max(
         node.keepsResultsUntilMs ?? 0,
