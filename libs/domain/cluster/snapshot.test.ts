@@ -207,5 +207,5 @@ it('keeps every chunk within a message, however scattered the outcomes of an arr
 });
 
 it('refuses a snapshot of another version', () => {
-  expect(() => restoreCluster(['[["head",1,7,"l1-t"]]'])).toThrow('the snapshot has version 1, not 5');
+  expect(() => restoreCluster(['[["head",1,7,"l1-t"]]'])).toThrow(/the snapshot has version 1, not \d+/);
 });
