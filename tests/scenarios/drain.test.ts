@@ -49,7 +49,7 @@ describe('a drain', () => {
     const { data: ended } = await cluster.event('attempt.ended', { job });
     expect(ended).toMatchObject({ reason: 'DRAINED', signal: 'SIGKILL', causePosition: position });
     expect(ended.verdict).toEqual({ outcome: 'REQUEUED' });
-    expect(await stage.why('lodger')).toMatch(/must wait: 2 nodes: 2 draining/);
+    expect(await stage.why('lodger')).toMatch(/both nodes are draining/);
     expect(await client.query('job.get', { job })).toMatchObject({ state: 'PENDING' });
 
     await client.command('node.undrain', { node: 'b' });
@@ -73,7 +73,7 @@ describe('a drain', () => {
     expect(waiting.child.exitCode).toBeNull();
     stage.open('patched');
     expect([await waiting.output(), await stage.linesOf(job)]).toEqual(['a is empty\n', ['1']]);
-    expect(await stage.why(kept)).toContain('must wait: 2 nodes: 1 draining, 1 wrong label');
+    expect(await stage.why(kept)).toContain('of 2 nodes, 1 is draining and 1 is not named');
   });
 
   it('that is lifted while a task is stopping gives it no second attempt before the first is gone', async () => {

@@ -101,7 +101,9 @@ describe('declared GPUs', () => {
     const env = { CUDA_VISIBLE_DEVICES: '0' };
     expect(await stage.run('echo "[${CUDA_VISIBLE_DEVICES-unset}]"', { env })).toEqual(['[]']);
     const never = await stage.submit('true', { gpuModel: ['T4'], gpuMemory: '40Gi' });
-    expect(await stage.why(never)).toMatch(/can never fit.*2 lack GPUs/);
+    expect(await stage.why(never)).toMatch(
+      /can never fit.*both nodes lack a GPU of model T4 with 40Gi of memory/,
+    );
   });
 
   it('are shared by four quarters on one device, which leaves the other whole', async () => {
@@ -121,7 +123,7 @@ describe('declared GPUs', () => {
     const outsider = await stage.submit('echo ran', { gpu: 0.25 });
     const members = await stage.run(SHOW, { group: 'cards', gang: 4, cpu: 0.5, gpu: 1 });
     expect(members).toEqual(['a 0', 'a 1', 'b 0', 'b 1']);
-    expect(await stage.why(outsider)).toMatch(/must wait.*2 lack GPUs/);
+    expect(await stage.why(outsider)).toMatch(/must wait.*both nodes lack room for 0.25 of a GPU/);
     await client.command('group.remove', { group: 'cards' });
     expect(await stage.linesOf(outsider)).toEqual(['ran']);
   });

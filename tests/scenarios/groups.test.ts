@@ -31,7 +31,7 @@ describe('a group on empty nodes of 4 and 3 cores', () => {
 
   it('holds nothing, and says that it can never fit, when it needs three nodes', async () => {
     await create('wide', [{ cpu: 1, count: 3 }], 'STRICT_SPREAD');
-    expect(await stage.why('wide')).toMatch(/can never fit.*needs 3 distinct nodes; 2 nodes/);
+    expect(await stage.why('wide')).toMatch(/can never fit.*needs 3 distinct nodes; both nodes/);
     expect(await stage.run('echo ran', { cpu: 4 })).toEqual(['ran']);
     expect(await cluster.events('bundle.placed', { group: 'wide' })).toEqual([]);
   });
@@ -76,7 +76,7 @@ describe('a group that loses a node', () => {
       state: 'RESCHEDULING',
       bundles: [{ node: 'big' }, { node: null }],
     });
-    expect(await stage.why('pair')).toContain('1 node: 1 already has a bundle of this group');
+    expect(await stage.why('pair')).toContain('the only node has a bundle of this group already');
     const plans = () => cluster.metric('scheduler', 'berth_scheduler_plans_total');
     const plansBefore = await plans();
     expect(await stage.run('sleep 0.5; echo $BERTH_NODE', { cpu: 3 })).toEqual(['big']);

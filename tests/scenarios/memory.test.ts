@@ -110,7 +110,7 @@ it('runs a task nearly as large as the limit on an idle worker only if the limit
     ['alone'],
   );
   const vetoed = await stage.submit('true', { memory: '500Mi', selector: on('beside') });
-  expect(await stage.why(vetoed)).toContain('1 reports too little free memory');
+  expect(await stage.why(vetoed)).toContain('reports too little free memory');
 });
 
 it('fails a task at its ceiling, and says its peak', async () => {

@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
-import { formatDemand, BerthError, groupInput, type GroupDetail, type GroupInput } from '#contracts';
+import { BerthError, counted, formatDemand, groupInput, type GroupDetail, type GroupInput } from '#contracts';
 import { connect } from '../connect.js';
 import { checkFlags, repeated, wholeNumber } from '../flags.js';
 import { examples } from '../help.js';
 import { bundleOf } from '../jobs/bundle-flag.js';
 import { MOMENT_MS, whyWaiting } from '../jobs/watch.js';
-import { ago, counted } from '../output/format.js';
+import { ago } from '../output/format.js';
 import { printListing } from '../output/listing.js';
 import { note, print, printJson } from '../output/print.js';
 import { printTable } from '../output/table.js';
@@ -19,7 +19,8 @@ async function create(name: string, { bundle = [], wait, ...flags }: CreateFlags
   const input = { ...flags, name, bundles: bundle.map(bundleOf) };
   checkFlags(groupInput, input, { name: 'the name', bundles: '--bundle' });
   const client = await connect();
-  await client.command('group.create', input);
+  const { notice } = await client.command('group.create', input);
+  if (notice) note(`${name}: ${notice}`);
   if (!wait) return print(`${name} is queued`);
   const { state } = await client.query(
     'group.get',

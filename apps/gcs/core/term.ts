@@ -2,6 +2,7 @@ import { LIMITS, type Rules } from '#contracts';
 import {
   DEFAULT_RULES,
   enforceDeadlines,
+  FitForecast,
   recordRules,
   startTimeline,
   type Cluster,
@@ -44,6 +45,7 @@ export class Term {
   readonly pages: EventPages;
   readonly readModel: ReadModel;
   readonly overview: Overview;
+  readonly forecast: FitForecast;
   /** The furthest position that this term has recorded as lost in a restore. */
   lostPosition = 0;
   private readonly context: Omit<Context, 'actor' | 'nowMs'>;
@@ -64,6 +66,7 @@ export class Term {
     const committed = (commit: PendingCommit): void => this.committed(commit);
     this.writer = new Writer({ host, store, waiters: this.waiters, context: this.context, committed }, head);
     this.overview = new Overview(cluster, host.clock);
+    this.forecast = new FitForecast(cluster);
     this.pages = new EventPages(store);
     this.readModel = new ReadModel(store);
   }
@@ -97,6 +100,7 @@ export class Term {
   private committed({ entries, events, cursor }: PendingCommit): void {
     if (entries.length === 0) return;
     this.pages.committed(entries);
+    for (const event of events) this.forecast.observe(event);
     this.observer?.committed(entries, events);
     this.snapshotter.takeIfDue(cursor);
   }

@@ -163,11 +163,14 @@ describe('the filter timeout', () => {
   it('leaves a job waiting when every node times out, and tries again with backoff', async () => {
     const { why } = subsetSum(['a', 'b']);
     await pass(9999);
-    expect(await why()).toMatchObject({ summary: '2 nodes: 2 being searched for devices', timedOut: false });
+    expect(await why()).toMatchObject({
+      summary: 'both nodes are being searched for devices',
+      timedOut: false,
+    });
     await pass(2);
     expect(await why()).toMatchObject({
       prospect: 'wait',
-      summary: '2 nodes: 2 timed out trying to allocate devices',
+      summary: 'both nodes timed out trying to allocate devices',
       timedOut: true,
     });
     expect(durations).toEqual(['timed-out 10000', 'timed-out 10000', 'overall 20000']);

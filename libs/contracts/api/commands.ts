@@ -31,6 +31,9 @@ const drainInput = z
 /** Why, in the caller's words. */
 const note = text(500).min(1).optional();
 
+/** What the cluster will do otherwise than was asked, or why no node could ever hold the work. */
+const notice = z.string().optional();
+
 const applied = z.strictObject({
   kind: z.string(),
   /** For a job, its id. */
@@ -44,11 +47,7 @@ export const commands = {
     'submitter',
     'Queue a job, array or gang.',
     jobInput,
-    z.strictObject({
-      job: z.string(),
-      /** What the cluster will do otherwise than was asked. */
-      notice: z.string().optional(),
-    }),
+    z.strictObject({ job: z.string(), notice }),
   ),
   'job.cancel': operation(
     'submitter',
@@ -66,7 +65,7 @@ export const commands = {
       maxFailures: taskLimit.optional(),
       timeout: durationMs.optional(),
     }),
-    nothing,
+    z.strictObject({ notice }),
   ),
   'job.hold': operation(
     'submitter',
@@ -93,7 +92,7 @@ export const commands = {
     z.strictObject({ job: id, task: count.optional(), kind: tunnelKind, port: portNumber.optional() }),
     z.strictObject({ tunnel: z.string(), attempt: z.string(), node: z.string() }),
   ),
-  'group.create': operation('submitter', 'Queue a placement group.', groupInput, nothing),
+  'group.create': operation('submitter', 'Queue a placement group.', groupInput, z.strictObject({ notice })),
   'group.remove': operation(
     'submitter',
     'Remove a group and cancel its jobs.',
@@ -117,7 +116,7 @@ export const commands = {
     'submitter',
     'Apply jobs, groups, node types and DRA objects: all of them, or none.',
     z.strictObject({ objects: z.array(manifestObject).min(1).max(LIMITS.appliedObjects) }),
-    z.strictObject({ objects: z.array(applied) }),
+    z.strictObject({ objects: z.array(applied), notices: z.array(z.string()).optional() }),
   ),
   delete: operation(
     'submitter',

@@ -25,6 +25,7 @@ export { registerNode } from './nodes/register.js';
 export { loseNode, nodeOn, workerStateOf, takeNodeReport } from './nodes/reports.js';
 export { applyObjects, deleteObject } from './objects/apply.js';
 export * from './overview.js';
+export { FitForecast } from './queue/fit-forecast.js';
 export * from './queue/pending.js';
 export * from './queue/policy.js';
 export { recheckProposal } from './queue/recheck.js';

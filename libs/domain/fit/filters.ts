@@ -1,14 +1,26 @@
-import { own, type GpuRequest, type Labels, type SelectorTerm } from '#contracts';
+import { formatBytes, own, type GpuRequest, type Labels, type SelectorTerm } from '#contracts';
 import { isVetoed } from '../admission/index.js';
 import { matchesGpu } from '../devices/index.js';
 import { claimsDevices, coversCustom, type PendingDemand } from './demands.js';
 import type { GpuInfo, NodeInfo, Purpose } from './node-info.js';
-
-/** What `berth why` says of one node, and of several. */
-type Wording = readonly [one: string, several: string];
+import {
+  cpuPhrase,
+  customPhrase,
+  devicesPhrase,
+  did,
+  gpuPhrase,
+  has,
+  is,
+  labelPhrase,
+  lacks,
+  memoryPhrase,
+  reports,
+  type Wording,
+} from './phrases.js';
 
 interface Filter {
   readonly cause: string;
+  /** What `berth why` says of a node that fails it. */
   readonly wording: Wording;
   /** What gcs answers to a proposal that fails it. */
   readonly code: string;
@@ -20,76 +32,79 @@ interface Filter {
 const FILTERS = [
   {
     cause: 'label',
-    wording: ['wrong label', 'wrong label'],
+    wording: (node, { selector = [] }) => {
+      const unmet = selector.find((term) => !matchesSelector(node.labels, [term]));
+      return unmet ? labelPhrase(node, unmet) : lacks('a label');
+    },
     code: 'wrong-label',
     refuses: (node, { selector }) => !matchesSelector(node.labels, selector),
   },
   {
     cause: 'draining',
-    wording: ['draining', 'draining'],
+    wording: () => is('draining'),
     code: 'node-draining',
     refuses: (node) => !!node.draining,
   },
   {
     cause: 'quarantined',
-    wording: ['quarantined', 'quarantined'],
+    wording: () => is('quarantined'),
     code: 'node-quarantined',
     refuses: (node) => !!node.quarantined,
   },
   {
     cause: 'excluded',
-    wording: ['ruled out by failures there', 'ruled out by failures there'],
+    wording: () => is('ruled out by failures there'),
     code: 'node-excluded',
     refuses: (node, { excluded }) => !!excluded?.has(node.name),
   },
-  { cause: 'paused', wording: ['paused', 'paused'], code: 'node-paused', refuses: (node) => !!node.paused },
+  { cause: 'paused', wording: () => is('paused'), code: 'node-paused', refuses: (node) => !!node.paused },
   {
     cause: 'gpu',
-    wording: ['lacks GPUs', 'lack GPUs'],
+    wording: (node, { gpu }) => (gpu ? gpuPhrase(node, gpu) : lacks('a GPU')),
     code: 'devices-taken',
     refuses: (node, { gpu }) => !!gpu && usableGpus(node.gpus, gpu).length < gpu.count,
   },
   {
     cause: 'devices',
-    wording: ['cannot allocate the devices', 'cannot allocate the devices'],
+    wording: devicesPhrase,
     code: 'stale-inventory',
     refuses: (node, demand) => !node.inventory && claimsDevices(demand),
   },
   {
     cause: 'custom',
-    wording: ['lacks a custom resource', 'lack a custom resource'],
+    wording: customPhrase,
     code: 'no-room',
     refuses: (node, demand) => !coversCustom(node.free, demand),
   },
   {
     cause: 'cpu',
-    wording: ['lacks cpu', 'lack cpu'],
+    wording: cpuPhrase,
     code: 'no-room',
     refuses: (node, demand) => demand.cpuMillis > node.free.cpuMillis,
   },
   {
     cause: 'memory',
-    wording: ['lacks memory', 'lack memory'],
+    wording: memoryPhrase,
     code: 'no-room',
     refuses: (node, demand) => demand.memoryBytes > node.free.memoryBytes,
   },
   {
     cause: 'task-limit',
-    wording: ['at its task limit', 'at their task limit'],
+    wording: () => ({ one: 'is at its task limit', several: 'are at their task limit' }),
     code: 'task-limit',
     only: 'task',
     refuses: (node) => node.freeTasks <= 0,
   },
   {
     cause: 'withheld',
-    wording: ['has this much memory withheld', 'have this much memory withheld'],
+    wording: (_, { memoryBytes }) => has(`declined tasks of ${formatBytes(memoryBytes)} for lack of memory`),
     code: 'size-withheld',
     only: 'task',
     refuses: (node, demand) => demand.memoryBytes >= (node.withheldBytes ?? Infinity),
   },
   {
     cause: 'veto',
-    wording: ['reports too little free memory', 'report too little free memory'],
+    wording: () => reports('too little free memory'),
     code: 'no-room',
     only: 'task',
     refuses: (node, demand) => isVetoed(node, demand.memoryBytes),
@@ -98,12 +113,12 @@ const FILTERS = [
 
 /** What else can be said of a node, once it has passed the filters. */
 const OTHER_VERDICTS = {
-  held: ['held for work that has waited longer', 'held for work that has waited longer'],
-  'device-error': ['failed to evaluate the device claim', 'failed to evaluate the device claim'],
-  searching: ['being searched for devices', 'being searched for devices'],
-  'timed-out': ['timed out trying to allocate devices', 'timed out trying to allocate devices'],
-  survivor: ['already has a bundle of this group', 'already have a bundle of this group'],
-  room: ['has room', 'have room'],
+  held: () => is('held for work that has waited longer'),
+  'device-error': () => did('failed to evaluate the device claim'),
+  searching: () => is('being searched for devices'),
+  'timed-out': () => did('timed out trying to allocate devices'),
+  survivor: () => has('a bundle of this group already'),
+  room: (_, __, emptied) => has(emptied ? 'room for only a part of it' : 'room'),
 } as const satisfies Record<string, Wording>;
 
 type Refusal = Filter & { readonly cause: (typeof FILTERS)[number]['cause'] };
@@ -135,16 +150,7 @@ const WORDINGS = new Map<string, Wording>([
   ...Object.entries(OTHER_VERDICTS),
 ]);
 
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
-}
-
-/** Such as "12 nodes: 8 lack memory, 3 draining, 1 wrong label". Undefined stands for one that has room. */
-export function tally(causes: readonly (Cause | undefined)[], noun: string): string {
-  const counts = new Map<string, number>();
-  for (const cause of causes) counts.set(cause ?? 'room', (counts.get(cause ?? 'room') ?? 0) + 1);
-  const parts = [...counts]
-    .sort(([a, ofA], [b, ofB]) => ofB - ofA || a.localeCompare(b, 'en'))
-    .map(([cause, count]) => `${count} ${WORDINGS.get(cause)?.[count === 1 ? 0 : 1]}`);
-  return parts.length > 0 ? `${counted(causes.length, noun)}: ${parts.join(', ')}` : `no ${noun}s`;
+/** Undefined stands for a node that has room. */
+export function wordingOf(cause: Cause | undefined): Wording {
+  return WORDINGS.get(cause ?? 'room') ?? OTHER_VERDICTS.room;
 }

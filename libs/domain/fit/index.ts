@@ -5,4 +5,5 @@ export * from './filters.js';
 export * from './fit.js';
 export * from './node-info.js';
 export * from './solver.js';
+export * from './tally.js';
 export * from './transaction.js';

@@ -1,5 +1,5 @@
 // Why a job or group is not placed, from the same queue, policy and filters that would place it.
-import { type Demand, formatBytes, type WaitExplanation, type WaitingWork } from '#contracts';
+import { counted, type Demand, formatBytes, type WaitExplanation, type WaitingWork } from '#contracts';
 import {
   bundleInfoOf,
   bundlesOf,
@@ -14,16 +14,15 @@ import {
 } from '../cluster/index.js';
 import {
   BundleTransaction,
-  type Cause,
   causeOf,
-  counted,
   type FitOptions,
   fitOn,
+  needOf,
   type NodeInfo,
   placeAll,
-  type PlacementRequest,
   rollBack,
   tally,
+  type Verdict,
 } from '../fit/index.js';
 import { emptiedNodes, placeOnCleared, searchOnCleared } from './nodes/what-if.js';
 import { type Entry, newRequestClass } from './queue/entry.js';
@@ -39,14 +38,6 @@ const PAUSES = {
   unacknowledged: 'it did not answer a dispatch',
   load: 'it had too little free memory',
 };
-
-interface Verdict {
-  readonly node: NodeInfo;
-  /** Undefined when it has room. */
-  readonly cause: Cause | undefined;
-}
-
-const causesOf = (verdicts: readonly Verdict[]): (Cause | undefined)[] => verdicts.map(({ cause }) => cause);
 
 function noteOnWorker(
   { cluster }: SchedulerState,
@@ -107,18 +98,11 @@ function holdNotes({ holds }: SchedulerState, entry: Entry, verdicts: readonly V
   );
 }
 
-function needOf({ demands: { length }, purpose, strategy }: PlacementRequest): string {
-  if (length === 1) return '';
-  const what = counted(length, purpose);
-  if (strategy === 'STRICT_SPREAD') return `needs ${length} distinct nodes; `;
-  return strategy === 'STRICT_PACK' ? `needs one node for all ${what}; ` : `needs room for ${what} at once; `;
-}
-
 /** The verdicts on the demand that the fewest nodes have room for, and a line that counts them. */
 function survey(
   nodes: readonly NodeInfo[],
   entry: Entry,
-  options: FitOptions,
+  { emptied, ...options }: FitOptions & { emptied?: boolean },
 ): { verdicts: Verdict[]; summary: string } {
   const { request, distinct } = entry.requestClass;
   const barred = new Set(request.strategy === 'STRICT_SPREAD' ? request.survivors : []);
@@ -132,15 +116,13 @@ function survey(
     .slice(0, MAX_DEMANDS)
     .map((demand) => ({ demand, verdicts: verdictsOn(demand) }))
     .sort((a, b) => room(a.verdicts) - room(b.verdicts));
-  const verdicts = scarcest?.verdicts ?? [];
+  if (!scarcest) return { verdicts: [], summary: '' };
+  const { demand, verdicts } = scarcest;
   const { owner } = entry.pending;
   const bundle =
-    !isJob(owner) &&
-    scarcest &&
-    distinct.length > 1 &&
-    missingBundles(owner)[request.demands.indexOf(scarcest.demand)];
+    !isJob(owner) && distinct.length > 1 && missingBundles(owner)[request.demands.indexOf(demand)];
   const which = bundle ? `for bundle ${bundle.index}, ` : '';
-  return { verdicts, summary: needOf(request) + which + tally(causesOf(verdicts), 'node') };
+  return { verdicts, summary: needOf(request) + which + tally(verdicts, demand, { noun: 'node', emptied }) };
 }
 
 function withoutExclusions(entry: Entry): Entry {
@@ -167,7 +149,10 @@ function explainOnNodes(state: SchedulerState, entry: Entry): WaitExplanation {
   const fits = typeof placeAll(transaction, request) !== 'string';
   rollBack(transaction);
   const dead = [...cluster.nodes.values()].filter(({ life }) => life === 'dead').length;
-  const details = [...entryNotes(entry), ...(dead > 0 ? [`not counted: ${counted(dead, 'dead node')}`] : [])];
+  const details = [
+    ...entryNotes(entry),
+    ...(dead > 0 ? [`this leaves out ${counted(dead, 'dead node')}`] : []),
+  ];
 
   // A drain, a quarantine and an exclusion may be lifted, so such a node still counts as one that could hold the work.
   const emptied = fits
@@ -180,7 +165,7 @@ function explainOnNodes(state: SchedulerState, entry: Entry): WaitExplanation {
   const unexcluded = withoutExclusions(entry);
   if (!fits && placeOnCleared(cluster, unexcluded.requestClass, emptied) === 'impossible') {
     const search = searchOnCleared(cluster, requestClass);
-    const { summary } = survey(emptied, unexcluded, { purpose, devices: search });
+    const { summary } = survey(emptied, unexcluded, { purpose, devices: search, emptied: true });
     details.push('the present nodes could not hold it even if they were empty', ...(search?.reasons ?? []));
     return { prospect: 'never', summary, details, timedOut: false };
   }
@@ -215,13 +200,16 @@ function tryBundles(
     nodes,
     devices,
   );
-  const verdicts = placed.flatMap(({ node, bundle }) =>
-    distinct.map((demand) => ({ node, cause: causeOf(transaction.fit(bundle, node, demand)) })),
-  );
-  const need = request.demands.length > 1 ? `needs room for ${request.demands.length} tasks at once; ` : '';
+  const [demand = job.spec.demand] = distinct;
+  const verdicts = placed.map(({ node, bundle }) => ({
+    node: { ...node, ...bundle.left },
+    cause: causeOf(transaction.fit(bundle, node, demand)),
+  }));
+  const need =
+    request.demands.length > 1 ? `it needs room for ${request.demands.length} tasks at once; ` : '';
   const told: WaitExplanation = {
     prospect: typeof placeAll(transaction, request) === 'string' ? 'wait' : 'fits',
-    summary: `${need}in group ${job.spec.group}, ${tally(causesOf(verdicts), 'bundle')}`,
+    summary: `${need}in group ${job.spec.group}, ${tally(verdicts, demand, { noun: 'bundle', emptied: ignoreUse })}`,
     details: [...workerNotes(state, verdicts, job), ...devices.reasons],
     timedOut: devices.timedOut,
   };
@@ -259,7 +247,7 @@ export function explain(
   const accounts = (owner ? queue.entriesOf(owner) : []).map((entry) => explainEntry(state, entry));
   const backingOff = owner && isJob(owner) ? owner.tasks.backingOffCount : 0;
   if (backingOff > 0) {
-    const summary = `backing off before the retry of ${counted(backingOff, 'task')}`;
+    const summary = `it is backing off before the retry of ${counted(backingOff, 'task')}`;
     accounts.push({ prospect: 'wait', summary, details: [], timedOut: false });
   }
   // Tasks whose memory was raised wait apart from the rest; the worst news is the most useful.

@@ -62,7 +62,7 @@ describe('a group', () => {
     plan.settle([0], rig.nowMs);
     rig.run();
     expect(rig.why('g').summary).toBe(
-      'needs 2 distinct nodes; 2 nodes: 1 has room, 1 already has a bundle of this group',
+      'it needs 2 distinct nodes; of 2 nodes, 1 has a bundle of this group already and 1 has room for only a part of it',
     );
     rig.join('e');
     rig.run();
@@ -202,7 +202,7 @@ describe('a hold', () => {
     expect(rig.run() + rig.run(60_000)).toBe(0);
     expect(rig.why(gang)).toMatchObject({
       prospect: 'never',
-      summary: 'needs 1001 distinct nodes; 1000 nodes: 1000 have room',
+      summary: 'it needs 1001 distinct nodes; all 1000 nodes have room for only a part of it',
     });
     rig.submit({ array: 1000 });
     expect(rig.run(60_000)).toBe(1000);

@@ -158,7 +158,7 @@ describe('a worker short of memory', () => {
     view('a', 9, 16, 'earlier');
     const job = rig.submit({ memory: '2Gi' });
     expect(rig.run()).toBe(0);
-    expect(rig.why(job).summary).toBe('1 node: 1 reports too little free memory');
+    expect(rig.why(job).summary).toBe('the only node reports too little free memory');
     view('a', 3, 2);
     expect(rig.run()).toBe(1);
   });
@@ -176,7 +176,7 @@ describe('a worker short of memory', () => {
     const job = rig.submit();
     view('a', 1, 16);
     expect(rig.run()).toBe(0);
-    expect(rig.why(job)).toMatchObject({ prospect: 'wait', summary: '1 node: 1 draining' });
+    expect(rig.why(job)).toMatchObject({ prospect: 'wait', summary: 'the only node is draining' });
   });
 });
 
@@ -197,7 +197,7 @@ describe('GPUs', () => {
     expect(rig.run()).toBe(2);
     expect(rig.why(claimed)).toMatchObject({
       prospect: 'wait',
-      summary: '1 node: 1 cannot allocate the devices',
+      summary: 'the only node cannot allocate the devices of the claim c',
     });
     expect(rig.why(rig.submit({ claims: claim(4) })).prospect).toBe('never');
     rig.finish(claimed);
@@ -240,7 +240,7 @@ describe('jobs inside a group', () => {
     rig.join('a', { cpu: 8, gpus: ['H100', 'H100', 'H100'] });
     rig.run();
     expect(gpusOf(job).flat()).toEqual([0, 0, 1, 1]);
-    expect(rig.why(job).summary).toBe('in group g, 2 bundles: 2 lack GPUs');
+    expect(rig.why(job).summary).toBe('in group g, both bundles lack room for 0.5 of a GPU');
     rig.end(rig.attemptsOf(job)[0]!.id);
     expect(rig.run()).toBe(1);
   });
@@ -276,13 +276,13 @@ it('explains a wait by count and cause', () => {
   rig.run();
   expect(rig.why(job)).toEqual({
     prospect: 'wait',
-    summary: '12 nodes: 8 lack memory, 3 draining, 1 wrong label',
+    summary: 'of 12 nodes, 8 have less than 10Gi of memory free, 3 are draining and 1 lacks the label zone=a',
     details: [],
     timedOut: false,
   });
   expect(rig.why(rig.submit({ memory: '17Gi' }))).toMatchObject({
     prospect: 'never',
-    summary: '12 nodes: 12 lack memory',
+    summary: 'all 12 nodes have less than 17Gi of memory (they have at most 16Gi)',
   });
   expect(rig.why(rig.submit()).prospect).toBe('fits');
 });

@@ -10,6 +10,7 @@ import {
 } from '#domain/cluster';
 import { projectFor, sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
+import { noticeOn } from './notices.js';
 import { checkDemands } from './validation.js';
 import { first, pageOf } from '../paging.js';
 
@@ -33,7 +34,7 @@ export const groupHandlers: Handlers<'group.create' | 'group.remove' | 'group.ge
     const project = projectFor(call.caller, request.project);
     checkDemands(call.caller, request.bundles, 'bundles.');
     await call.decide((context) => createGroup(context, project, request));
-    return {};
+    return { notice: noticeOn(call, call.term.cluster.groups.get(request.name)) };
   },
 
   async 'group.remove'({ group: name, note }, call) {

@@ -1,4 +1,4 @@
-import { formatDuration, type Checked, type JobDetail, type JobSummary } from '#contracts';
+import type { Checked, JobDetail, JobSummary } from '#contracts';
 import {
   jobStateOf,
   referencesOf,
@@ -13,6 +13,7 @@ import { projectFor, sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
 import { searchTextOf } from '../ledger/read-model.js';
 import { first, fitPage, pageOf } from '../paging.js';
+import { noticeOnJob } from './notices.js';
 import { parentsOf } from './parents.js';
 import { checkJob, projectOfJob } from './validation.js';
 
@@ -55,12 +56,7 @@ export const jobHandlers: Handlers<'job.submit' | 'job.get' | 'job.list' | 'job.
     const job = await call.decide((context) =>
       submitJob(context, projectOfJob(call.caller, context.cluster, request), request, parents),
     );
-    const { maxGraceMs } = call.term.cluster.rules;
-    if (request.spec.graceMs <= maxGraceMs) return { job };
-    return {
-      job,
-      notice: `its grace period is cut to ${formatDuration(maxGraceMs)}, the most that this cluster gives`,
-    };
+    return { job, notice: noticeOnJob(call, job) };
   },
 
   async 'job.get'({ job: id, waitMs }, call) {

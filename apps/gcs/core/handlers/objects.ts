@@ -2,6 +2,7 @@ import type { ManifestObject } from '#contracts';
 import { applyObjects, deleteObject, referencesOf, type Cluster } from '#domain/cluster';
 import { projectFor, requireAdministrator, type Caller } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
+import { noticesOnApplied } from './notices.js';
 import { parentsOf } from './parents.js';
 import { checkAdminAccess, checkDemands, checkJob, checkSelectors, projectOfJob } from './validation.js';
 
@@ -39,7 +40,7 @@ export const objectHandlers: Handlers<'apply' | 'delete'> = {
         parents,
       ),
     );
-    return { objects: applied };
+    return { objects: applied, notices: noticesOnApplied(call, applied) };
   },
 
   async delete(command, call) {

@@ -118,7 +118,7 @@ describe('with one bad node of four', () => {
     site.run();
     expect(site.why(job)).toMatchObject({
       prospect: 'wait',
-      summary: '4 nodes: 3 lack cpu, 1 ruled out by failures there',
+      summary: 'of 4 nodes, 3 have less than 1 core free and 1 is ruled out by failures there',
       details: ['it could not start on bad, and is kept off it until 00:05:00 UTC'],
     });
   });
@@ -130,7 +130,7 @@ describe('a retry', () => {
     const job = site.submit({ retries: 6 });
     site.step();
     site.restart();
-    expect(site.why(job).summary).toBe('backing off before the retry of 1 task');
+    expect(site.why(job).summary).toBe('it is backing off before the retry of 1 task');
     site.finishAll();
     const placedAtMs = site.all('attempt.ended').map((ended) => ended.placedAtMs);
     const gaps = placedAtMs.slice(1).map((atMs, index) => Math.round((atMs - placedAtMs[index]) / 1000));

@@ -1,6 +1,7 @@
 // What a scale-up plan does for one job or group, as `berth why` and `berth scale status` say it.
+import { counted } from '#contracts';
 import type { Group, Job, Pending } from '../../cluster/index.js';
-import { counted, tally } from '../../fit/index.js';
+import { tally } from '../../fit/index.js';
 import type { NodeTemplate } from './node-templates.js';
 import { isAllOrNothing, sizeOf, type PendingClass } from './pending-classes.js';
 import type { ScaleUpPlan } from './scale-up-plan.js';
@@ -21,12 +22,13 @@ function waitingFor({ upcoming }: ScaleUpPlan, nodes: Set<string>): string | und
 function obstacle({ checker, templates }: ScaleUpPlan, pending: Pending, classes: PendingClass[]): string {
   const suited = new Set<string>();
   for (const pendingClass of classes) {
-    const causes = templates.map(({ node }) => checker.refusal(node, pendingClass));
+    const verdicts = templates.map(({ node }) => ({ node, cause: checker.refusal(node, pendingClass) }));
     if (checker.hasTimedOut(pendingClass.demand))
       return 'the search for its devices timed out, so no node is launched for it';
-    if (causes.every(Boolean)) return `no node type could serve it (${tally(causes, 'node type')})`;
+    if (verdicts.every(({ cause }) => cause))
+      return `no node type could serve it: ${tally(verdicts, pendingClass.demand, { noun: 'node type', emptied: true })}`;
     for (const [at, { type }] of templates.entries())
-      if (!causes[at]) suited.add(`${type.name} (max ${type.max})`);
+      if (!verdicts[at]?.cause) suited.add(`${type.name} (max ${type.max})`);
   }
   const types = [...suited].join(', ');
   if (isAllOrNothing(pending) && pending.request.strategy === 'STRICT_PACK')

@@ -139,7 +139,9 @@ describe('bounds', () => {
     pool.launch();
     joinAll(pool, { resources: { cpuMillis: 1000, memoryBytes: 3.8 * 2 ** 30 } });
     expect(pool.launch()).toEqual({});
-    expect(pool.why(job)).toBe('no node type could serve it (1 node type: 1 lacks memory)');
+    expect(pool.why(job)).toBe(
+      'no node type could serve it: the only node type has less than 4Gi of memory (it has 3.8Gi)',
+    );
   });
 
   it('reaches every job of a long queue in turn', () => {
@@ -211,7 +213,9 @@ describe('hard cases', () => {
     pool.apply({ kind: 'Group', name: 'g', bundles: [{ cpu: 1 }, { cpu: 2 }] });
     pool.submit({ array: 2 });
     expect(pool.launch()).toEqual({ one: 2 });
-    expect(pool.why('g')).toBe('no node type could serve it (1 node type: 1 lacks cpu)');
+    expect(pool.why('g')).toBe(
+      'no node type could serve it: the only node type has fewer than 2 cores (it has 1)',
+    );
   });
 
   it('tries the next type while one is sold out, and the first again afterwards', () => {
