@@ -21,14 +21,18 @@ import {
   type JobSummary,
   type LedgerEvent,
   type NodeSummary,
+  type StoredParameters,
   type QueryName,
   type Result,
+  type Row,
   type TokenSummary,
 } from '#contracts';
 import { patient, WAIT_MS, type FollowOptions } from './follow.js';
 import { writeInput, type InputSource } from './input.js';
 import { readOutput, type LogChunk, type LogOptions, type LogPage } from './output.js';
 import { digestOf, randomHex } from './secrets.js';
+import { readParameters } from './sweeps/read-parameters.js';
+import { tableOf, type Sweep, type Table } from './sweeps/index.js';
 import { toolchainOf } from './toolchain.js';
 import {
   SLOWEST_BYTES_PER_MS,
@@ -84,8 +88,13 @@ export class BerthClient {
     return this.transport.bytes(name, input, options);
   }
 
-  /** Queues a job, and gives its id. In Node, one that names no folder runs in the caller's, with its toolchain. */
-  async submit(job: JobInput, options?: CommandOptions): Promise<string> {
+  /**
+   * Queues a job, and gives its id. In Node, one that names no folder runs in the caller's, with its toolchain. With
+   * `each` or `grid` it is a sweep, whose rows are uploaded first.
+   */
+  async submit({ each, grid, ...job }: JobInput & Sweep, options?: CommandOptions): Promise<string> {
+    const table = tableOf({ each, grid }, job);
+    if (table) job.parameters = await this.uploadParameters(table, options);
     return (await this.command('job.submit', inCallersFolder(job), options)).job;
   }
 
@@ -196,14 +205,34 @@ export class BerthClient {
   async uploadWorkdir(archive: Uint8Array<ArrayBuffer>, options?: CallOptions): Promise<string> {
     if (archive.length > LIMITS.workdirBytes)
       throw new BerthError('too-large', `workdir: is over the limit of ${formatBytes(LIMITS.workdirBytes)}`);
-    const digest = await digestOf(archive);
+    return this.upload('workdirs', 'application/gzip', archive, options);
+  }
+
+  /** Stores a sweep's rows, and gives what a job names as its `parameters`. */
+  async uploadParameters(table: Table, options?: CallOptions): Promise<StoredParameters> {
+    const digest = await this.upload('parameters', 'application/jsonl', table.encode(), options);
+    return { digest, rows: table.rows, columns: table.columns };
+  }
+
+  /** The values of these tasks of a sweep, by index. A plain line is in the column "". Empty if the job is no sweep. */
+  parameters(job: string, indexes: Iterable<number>, options?: CallOptions): Promise<Map<number, Row>> {
+    return readParameters(this, job, indexes, options);
+  }
+
+  private async upload(
+    family: string,
+    type: string,
+    body: Uint8Array<ArrayBuffer>,
+    options?: CallOptions,
+  ): Promise<string> {
+    const digest = await digestOf(body);
     await this.transport.send({
       ...options,
       method: 'PUT',
-      path: `/v1/workdirs/${digest}`,
-      headers: { 'content-type': 'application/gzip' },
-      body: archive,
-      slowMs: archive.length / SLOWEST_BYTES_PER_MS,
+      path: `/v1/${family}/${digest}`,
+      headers: { 'content-type': type },
+      body,
+      slowMs: body.length / SLOWEST_BYTES_PER_MS,
     });
     return digest;
   }

@@ -10,7 +10,9 @@ export type {
   JobSummary,
   LedgerEvent,
   NodeSummary,
+  StoredParameters,
   Result,
+  Row,
 } from '#contracts';
 export * from './client.js';
 export type { FollowOptions } from './follow.js';
@@ -18,4 +20,5 @@ export type { InputSource } from './input.js';
 export { readPage, type LogChunk, type LogOptions, type LogPage } from './output.js';
 export type { ByteOptions, CallOptions, ClientOptions, Fetch, HttpRequest } from './transport.js';
 export * from './results.js';
+export * from './sweeps/index.js';
 export * from './toolchain.js';

@@ -8,6 +8,7 @@ const HTTP_STATUS = new Map([
   ['unauthenticated', 401],
   ['forbidden', 403],
   ['output-pruned', 410],
+  ['parameters-pruned', 410],
   ['results-pruned', 410],
   ['too-large', 413],
   ['busy', 429],

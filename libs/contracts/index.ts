@@ -25,6 +25,7 @@ export * from './scaling.js';
 export * from './selector.js';
 export * from './signal.js';
 export * from './subjects.js';
+export * from './sweeps/index.js';
 export * from './token.js';
 export * from './tunnel.js';
 export * from './usage.js';

@@ -9,12 +9,13 @@ import {
   type DemandRequest,
 } from './demand.js';
 import { dependencies, dependenciesOf, dependencyFields } from './dependency.js';
-import { arrayInput, countIndexes, indexSet, tasksOf } from './indexes.js';
+import { arrayInput, countIndexes, indexSet, tasksOf, type IndexRange } from './indexes.js';
 import { LIMITS } from './limits.js';
 import { count, dictionary, name, projectName, sha256, text, variableName } from './names.js';
 import { outputPattern } from './output-pattern.js';
 import { durationMs, formatDuration } from './quantity.js';
 import { warning, warningInput } from './signal.js';
+import { parameters } from './sweeps/index.js';
 
 export const jobState = z.enum(['PENDING', 'RUNNING', 'SUCCEEDED', 'FAILED', 'CANCELLED']);
 export type JobState = z.infer<typeof jobState>;
@@ -61,6 +62,8 @@ export const jobSpec = z.strictObject({
   tasks: count,
   /** Absent when they count from 0. */
   indexes: indexSet.optional(),
+  /** Of a sweep: the table, stored beside the ledger, whose row of the same index each task gets. */
+  parameters: parameters.optional(),
   /** At most this many of its tasks run at once. */
   maxRunning: count.optional(),
   /** Once this many tasks have failed for good, the rest are cancelled. */
@@ -142,6 +145,8 @@ export const jobFields = z.strictObject({
   secrets: z.array(variableName).max(LIMITS.entries).optional(),
   ...demandFields,
   array: arrayInput.optional(),
+  /** Makes a task for each row of an uploaded table, or for the rows that `array` selects. */
+  parameters: parameters.optional(),
   maxRunning: taskLimit.min(1).optional(),
   maxFailures: taskLimit.min(1).optional(),
   ...dependencyFields,
@@ -164,16 +169,22 @@ type JobFields = z.output<typeof jobFields>;
 
 const DEFAULT_GRACE_MS = 10_000;
 
-const hasSeveralTasks = (job: JobFields): boolean => (job.gang ?? countIndexes(job.array ?? [])) > 1;
+const rangesOf = (job: JobFields): IndexRange[] => job.array ?? [[0, job.parameters?.rows ?? job.gang ?? 1]];
+const hasSeveralTasks = (job: JobFields): boolean => countIndexes(rangesOf(job)) > 1;
 
 const CONFLICTS: [field: keyof JobFields, applies: (job: JobFields) => boolean, cause: string][] = [
   ['command', (job) => !job.command && !job.shell, 'is required'],
   ['command', (job) => job.command?.[0] === '', 'must name a program'],
   ['shell', (job) => !!job.command && !!job.shell, 'cannot be combined with command'],
   ['gang', (job) => !!job.gang && !!job.array, 'cannot be combined with array'],
+  ['gang', (job) => !!job.gang && !!job.parameters, 'cannot be combined with a sweep'],
   ['maxRunning', (job) => !!job.maxRunning && !!job.gang, 'cannot be combined with gang'],
   ['maxFailures', (job) => !!job.maxFailures && !!job.gang, 'cannot be combined with gang'],
-  ['afterEach', (job) => !!job.afterEach?.length && !job.array, 'needs array, the indexes to follow'],
+  [
+    'afterEach',
+    (job) => !!job.afterEach?.length && !job.array && !job.parameters,
+    'applies only to an array or a sweep, whose indexes it follows',
+  ],
   ['strategy', (job) => !!job.strategy && !job.gang, 'applies only to a gang'],
   ['bundle', (job) => job.bundle !== undefined && !job.group, 'applies only inside a group'],
   [
@@ -205,6 +216,11 @@ export function jobRequestOf(job: JobFields, context: z.RefinementCtx): JobReque
   for (const [field, applies, message] of CONFLICTS) {
     if (applies(job)) context.addIssue({ code: 'custom', path: [field], message });
   }
+  const last = (job.array?.at(-1)?.[1] ?? 0) - 1;
+  if (job.parameters && last >= job.parameters.rows) {
+    const message = `selects row ${last}, but the sweep's rows are numbered 0 to ${job.parameters.rows - 1}`;
+    context.addIssue({ code: 'custom', path: ['array'], message });
+  }
   return {
     project: job.project,
     hold: job.hold,
@@ -224,7 +240,8 @@ export function jobRequestOf(job: JobFields, context: z.RefinementCtx): JobReque
       port: job.port || undefined,
       secrets: job.secrets,
       demand: demandOf(job, 1000),
-      ...tasksOf(job.array ?? [[0, job.gang ?? 1]]),
+      ...tasksOf(rangesOf(job)),
+      parameters: job.parameters,
       maxRunning: job.maxRunning,
       maxFailures: job.maxFailures,
       dependencies: dependenciesOf(job),
@@ -249,8 +266,8 @@ export const jobInput = jobFields.transform(jobRequestOf);
 export type JobInput = z.input<typeof jobInput>;
 
 /** Whether people tell its tasks apart by index: also one task that was picked from an array. */
-export function isIndexed({ tasks, indexes, retryOf: retry }: JobSpec): boolean {
-  return (retry?.originalTasks ?? tasks) > 1 || indexes !== undefined;
+export function isIndexed({ tasks, indexes, retryOf: retry, parameters: table }: JobSpec): boolean {
+  return (retry?.originalTasks ?? tasks) > 1 || indexes !== undefined || table !== undefined;
 }
 
 /** What `job.update` and `job.retry` take to change a task's resources. */

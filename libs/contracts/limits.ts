@@ -12,6 +12,13 @@ export const LIMITS = {
   argumentBytes: 128 * KIB - 1,
   arraySize: 1_000_000,
   taskIndex: 1_999_999,
+  /** A sweep's parameters, as they are stored. */
+  parametersBytes: 256 * KIB * KIB,
+  /** One row of them. Any of its values fits a variable, with its name. */
+  rowBytes: 120 * KIB,
+  columns: 1000,
+  /** The rows that one request asks for. */
+  rowsAtOnce: 1000,
   /** The jobs that one job depends on, under one condition. */
   parents: 20_000,
   gangSize: 4096,

@@ -70,6 +70,7 @@ export class Dispatcher {
       attached: !!spec.attached,
       stdin: !!spec.stdin,
       pty: !!spec.pty,
+      parameters: spec.parameters?.digest,
     };
     return { ...found, result: { caller: caller.result, job } };
   }

@@ -8,7 +8,16 @@ const REMEMBERED_JOBS = 10_000;
 /** What the core says of one token and one job. */
 export interface JobAccess {
   caller: { actor: string; role: string; session?: string };
-  job: { id: string; owner: string; live: boolean; attached: boolean; stdin: boolean; pty: boolean };
+  job: {
+    id: string;
+    owner: string;
+    live: boolean;
+    attached: boolean;
+    stdin: boolean;
+    pty: boolean;
+    /** The digest of its table. */
+    parameters?: string;
+  };
 }
 
 export function resultOf<R>(reply: Reply<R>): R {

@@ -21,6 +21,7 @@ import { collectBlobs, type BlobStore, type Sql } from '../storage/blob-store.js
 import { FileStore } from '../storage/file-store.js';
 import { InputStore } from '../storage/input-store.js';
 import { OutputStore } from '../storage/output-store.js';
+import { ParameterStore } from '../storage/parameter-store.js';
 import { StagedBlobs } from '../storage/staged-blobs.js';
 import { Access, resultOf, type JobAccess } from './access.js';
 import { clientHandlers, readLogs } from './client-handlers.js';
@@ -80,12 +81,14 @@ export class ByteService {
     this.staged = new StagedBlobs(sql, blobs);
     this.inputStore = new InputStore(sql, blobs, this.staged);
     this.serviceDigest = sha256Hex(ports.serviceToken);
+    const files = new FileStore(sql, blobs);
     this.context = {
       access: new Access((token, job) => core.jobAccess(token, job)),
       output: new Output(host.clock, new OutputStore(sql, blobs, this.staged), waiters, limits.outputBytes),
       input: new Input(this.inputStore, waiters, limits.inputBytes),
       tunnels: new Tunnels(host.clock, waiters),
-      files: new FileStore(sql, blobs),
+      files,
+      parameters: new ParameterStore(files),
       resultsLimitBytes: limits.resultsBytes,
       whoami: (token) => core.whoami(token),
     };

@@ -85,6 +85,21 @@ export const clientHandlers: ByteHandlers<ClientByteName, ClientCall> = {
     return { result: { digest } };
   },
 
+  async 'parameters.list'({ job, indexes }, { access, token, parameters }) {
+    const digest = (await access.to(job, token)).job.parameters;
+    if (digest === undefined) return { result: { columns: [] } };
+    const { columns } = await parameters.layout(digest);
+    const lines: Uint8Array[] = [];
+    let bytes = 0;
+    for (const index of indexes) {
+      const line = await parameters.line(digest, index);
+      if ((bytes += line.length) > LIMITS.packetBodyBytes) break;
+      // A copy, so that the part which it is cut from can be let go of.
+      lines.push(Buffer.from(line));
+    }
+    return { result: { columns }, body: Buffer.concat(lines) };
+  },
+
   async 'results.read'({ job, task, digest, part }, { access, token, files }) {
     await access.to(job, token);
     const file = await files.read(fileKeys.results(job, task, digest), part);

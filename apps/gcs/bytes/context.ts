@@ -1,5 +1,6 @@
 import type { ByteAnswer, ByteName, CheckedByteInput, Reply, Result } from '#contracts';
 import type { FileStore } from '../storage/file-store.js';
+import type { ParameterStore } from '../storage/parameter-store.js';
 import type { Access } from './access.js';
 import type { Input } from './input.js';
 import type { Output } from './output.js';
@@ -12,6 +13,7 @@ export interface ByteContext {
   input: Input;
   tunnels: Tunnels;
   files: FileStore;
+  parameters: ParameterStore;
   resultsLimitBytes: number;
   whoami(token: string): Promise<Reply<Result<'whoami'>>>;
 }

@@ -7,6 +7,7 @@ import {
   own,
   type AttemptFacts,
   type ByteRequest,
+  type CheckedByteInput,
   type WorkerByteName,
 } from '#contracts';
 import { tunnelHandlers, type ByteContext, type ByteHandlers } from './context.js';
@@ -24,7 +25,11 @@ function factsOf({ worker }: WorkerCall, attempt: string): AttemptFacts {
   return facts;
 }
 
-function keyOf(kind: keyof typeof fileKeys, { job, task, owner }: AttemptFacts, digest: string): string {
+function keyOf(
+  kind: CheckedByteInput<'file.read'>['kind'],
+  { job, task, owner }: AttemptFacts,
+  digest: string,
+): string {
   if (kind === 'workdir') return fileKeys.workdir(digest);
   return kind === 'results' ? fileKeys.results(job, task, digest) : fileKeys.environment(owner, digest);
 }
@@ -68,6 +73,13 @@ export const workerHandlers: ByteHandlers<WorkerByteName, WorkerCall> = {
     const file = digest === undefined ? undefined : await call.files.read(keyOf(kind, facts, digest), part);
     if (!digest || !file) throw new BerthError('unknown-file', 'the cluster does not have it');
     return { result: { digest, totalBytes: file.totalBytes }, body: file.data };
+  },
+
+  async 'parameters.read'({ attempt }, call) {
+    const { parameters: digest, task } = factsOf(call, attempt);
+    if (digest === undefined) throw new BerthError('unknown-file', 'its job has no parameters');
+    const { columns } = await call.parameters.layout(digest);
+    return { result: { columns }, body: await call.parameters.line(digest, task) };
   },
 
   'results.limit': async (_input, { resultsLimitBytes }) => ({ result: { maxBytes: resultsLimitBytes } }),

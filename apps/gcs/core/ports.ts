@@ -1,4 +1,4 @@
-import type { AdviceName, Input, LedgerEntry, LedgerEvent, Result } from '#contracts';
+import type { AdviceName, Input, LedgerEntry, LedgerEvent, StoredParameters, Result } from '#contracts';
 import type { OutputGap } from '#domain/cluster';
 import type { EventStore, Head, Host } from '#runtime';
 
@@ -6,6 +6,8 @@ import type { EventStore, Head, Host } from '#runtime';
 export interface StoredIndex {
   /** By one of `fileKeys`. Asking counts as a use, which keeps the file from being pruned. */
   hasFile(key: string): Promise<boolean>;
+  /** What the table with this digest holds. This too counts as a use. */
+  parameters(digest: string): Promise<Omit<StoredParameters, 'digest'> | undefined>;
   /** The first few. */
   gaps(job: string): Promise<OutputGap[]>;
 }
@@ -18,7 +20,7 @@ export interface RetentionStore {
   pruneJobs(jobs: string[]): Promise<boolean>;
   /** Counts as a use of each. */
   keepFiles(keys: string[]): Promise<void>;
-  /** Shipped folders and environments. */
+  /** Shipped folders, environments and parameters. */
   pruneFiles(unusedForMs: number): Promise<boolean>;
 }
 

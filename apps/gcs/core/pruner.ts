@@ -10,7 +10,7 @@ const BATCHES_PER_SWEEP = 2000;
 /** However short the retention, a file must last from its upload to the submission that names it. */
 const LEAST_FILE_AGE_MS = 3_600_000;
 
-/** Deletes the output, results, shipped folders and environments of jobs that ended long enough ago. */
+/** Deletes the output, results, shipped folders, environments and parameters of jobs that ended long enough ago. */
 export class Pruner {
   constructor(
     private readonly ports: Pick<GcsPorts, 'host' | 'store'>,
@@ -33,6 +33,7 @@ export class Pruner {
     const inUse = new Set<string>();
     for (const { owner, spec } of this.cluster.jobs.values()) {
       if (spec.workdir) inUse.add(fileKeys.workdir(spec.workdir));
+      if (spec.parameters) inUse.add(fileKeys.parameters(spec.parameters.digest));
       if (spec.environment) inUse.add(fileKeys.environment(owner, spec.environment));
     }
     await this.retention.keepFiles([...inUse]);

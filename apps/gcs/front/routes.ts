@@ -21,11 +21,38 @@ import { resultOf } from '../bytes/access.js';
 import { asRefusal } from '../bytes/byte-service.js';
 import { requireSubmitter } from '../bytes/client-handlers.js';
 import type { FileStore } from '../storage/file-store.js';
+import { LayoutScanner } from '../storage/parameter-layout.js';
 import type { CoreCalls, HttpAnswer } from './calls.js';
 
 const UPLOADS_AT_ONCE = 32;
-const ROUTE = /^\/v1\/(commands|queries|bytes|workdirs)\/([^/?]*)(?:\?|$)/;
+const ROUTE = /^\/v1\/(commands|queries|bytes|workdirs|parameters)\/([^/?]*)(?:\?|$)/;
 const address = z.object({ digest: sha256 });
+
+interface Upload {
+  /** How a refusal names the act, and the thing. */
+  act: string;
+  thing: string;
+  maxBytes: number;
+  keyOf(digest: string): string;
+  scanner?(): LayoutScanner;
+}
+
+/** The files that are put whole, under their digest. */
+const UPLOADS: Record<string, Upload> = {
+  workdirs: {
+    act: 'ship a folder',
+    thing: 'a shipped folder',
+    maxBytes: LIMITS.workdirBytes,
+    keyOf: fileKeys.workdir,
+  },
+  parameters: {
+    act: 'store parameters',
+    thing: 'a table of parameters',
+    maxBytes: LIMITS.parametersBytes,
+    keyOf: fileKeys.parameters,
+    scanner: () => new LayoutScanner(),
+  },
+};
 
 export interface RoutePorts {
   host: Host;
@@ -71,10 +98,11 @@ export class Routes {
     const { method = '', url = '' } = request;
     if (method === 'GET' || method === 'HEAD') return this.ports.core.page({ method, url });
     const [, family, typed = ''] = ROUTE.exec(url) ?? [];
-    if (!family || method !== (family === 'workdirs' ? 'PUT' : 'POST'))
+    const upload = UPLOADS[family ?? ''];
+    if (!family || method !== (upload ? 'PUT' : 'POST'))
       throw new BerthError('unknown-route', `Cannot ${method} ${url.slice(0, 200)}`);
     const [name, token] = [decodeName(typed), bearerToken(request)];
-    if (family === 'workdirs') return this.uploadFolder(request, name, token);
+    if (upload) return this.upload(upload, request, name, token);
     const body = await this.bodies.read(request);
     if (family === 'bytes') return this.bytes(name, token, body);
     if (family === 'queries' && name === 'job.logs')
@@ -93,15 +121,20 @@ export class Routes {
     return { status: 200, headers, body: encodePacket(answer.result, answer.body) };
   }
 
-  private async uploadFolder(request: IncomingMessage, typed: string, token: string): Promise<HttpAnswer> {
+  private async upload(
+    kind: Upload,
+    request: IncomingMessage,
+    typed: string,
+    token: string,
+  ): Promise<HttpAnswer> {
     const reply = await this.ports.core.whoami(token);
-    requireSubmitter(resultOf(reply), 'ship a folder');
+    requireSubmitter(resultOf(reply), kind.act);
     const { digest } = parse(address, { digest: typed });
     if (this.uploads >= UPLOADS_AT_ONCE) throw new BerthError('busy', 'too many uploads at once; try again');
     this.uploads++;
     try {
-      const body = bodyOf(request, 'a shipped folder', LIMITS.workdirBytes);
-      await this.ports.files.put(fileKeys.workdir(digest), digest, body);
+      const body = bodyOf(request, kind.thing, kind.maxBytes);
+      await this.ports.files.put(kind.keyOf(digest), digest, body, kind.scanner?.());
     } finally {
       this.uploads--;
     }

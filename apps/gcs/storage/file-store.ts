@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { BerthError, LIMITS, NO_BYTES } from '#contracts';
 import { blobId, type BlobStore, type Sql } from './blob-store.js';
+import type { LayoutScanner, ParameterLayout } from './parameter-layout.js';
 import { isPlacedSql } from './placed.js';
 
 const { blobBytes } = LIMITS;
@@ -28,9 +29,15 @@ export async function hasFile(sql: Sql, key: string): Promise<boolean> {
   return (await sql.query('UPDATE files SET used_at = now() WHERE key = $1 RETURNING key', [key])).length > 0;
 }
 
+/** Of a table of parameters. This too counts as a use. */
+export async function layoutOf(sql: Sql, key: string): Promise<ParameterLayout | undefined> {
+  const used = 'UPDATE files SET used_at = now() WHERE key = $1 RETURNING layout';
+  return (await sql.query<{ layout: ParameterLayout }>(used, [key]))[0]?.layout;
+}
+
 /**
- * Shipped folders, environments and results. While its parts arrive, a file has the key `upload/<blob>` and the size
- * that they reach, so that an upload which breaks off can be deleted like any other file.
+ * Shipped folders, environments, parameters and results. While its parts arrive, a file has the key `upload/<blob>`
+ * and the size that they reach, so that an upload which breaks off can be deleted like any other file.
  */
 export class FileStore {
   constructor(
@@ -48,29 +55,38 @@ export class FileStore {
     return { data, totalBytes: file.bytes };
   }
 
-  /** All or nothing. Throws `invalid` unless the body has the digest. */
+  layoutOf(key: string): Promise<ParameterLayout | undefined> {
+    return layoutOf(this.sql, key);
+  }
+
+  /** All or nothing. Throws `invalid` unless the body has the digest, and passes the scanner. */
   async put(
     key: string,
     digest: string,
     body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+    scanner?: LayoutScanner,
   ): Promise<void> {
     const known = await hasFile(this.sql, key);
     const blob = randomUUID();
     const hash = createHash('sha256');
     let [part, totalBytes] = [0, 0];
+    let layout: ParameterLayout | undefined;
     try {
       for await (const data of inParts(body)) {
         hash.update(data);
         totalBytes += data.length;
-        if (!known) await this.putBlob(blob, part++, data);
+        if (known) continue;
+        scanner?.see(data);
+        await this.putBlob(blob, part++, data);
       }
       const found = hash.digest('hex');
       if (found !== digest) throw new BerthError('invalid', `digest: the body's SHA-256 is ${found}`);
+      if (!known) layout = scanner?.finish();
     } catch (error) {
       if (error instanceof BerthError) await this.sql.query(deleteFilesSql('key = $1'), [`upload/${blob}`]);
       throw error;
     }
-    if (!known) await this.finish(blob, key, totalBytes);
+    if (!known) await this.finish(blob, key, totalBytes, layout);
   }
 
   putResults(attempt: string, origin: Origin, part: number, data: Uint8Array): Promise<void> {
@@ -126,13 +142,18 @@ export class FileStore {
   }
 
   /** If the key is taken, that file has the same bytes. */
-  private async finish(blob: string, key: string, totalBytes: number): Promise<void> {
+  private async finish(
+    blob: string,
+    key: string,
+    totalBytes: number,
+    layout?: ParameterLayout,
+  ): Promise<void> {
     await this.sql.query(
       `WITH gone AS (DELETE FROM files WHERE key = $1 AND bytes >= $3 RETURNING *), named AS (
-         INSERT INTO files (key, blob, bytes, job, task, number) SELECT $2, blob, $3, job, task, number FROM gone
-         ON CONFLICT DO NOTHING RETURNING key
+         INSERT INTO files (key, blob, bytes, job, task, number, layout)
+         SELECT $2, blob, $3, job, task, number, $4::jsonb FROM gone ON CONFLICT DO NOTHING RETURNING key
        ) ${listUnused('gone WHERE NOT EXISTS (SELECT FROM named)')}`,
-      [`upload/${blob}`, key, totalBytes],
+      [`upload/${blob}`, key, totalBytes, layout && JSON.stringify(layout)],
     );
     if (!(await hasFile(this.sql, key)))
       throw new BerthError('invalid', 'the cluster does not have all parts of the file');

@@ -1,8 +1,12 @@
 import { Database, type DatabaseOptions } from '#event-store';
+import { AddFileLayout } from './migrations/add-file-layout.js';
 import { AddRetention } from './migrations/add-retention.js';
 import { CreateBlobStore } from './migrations/create-blob-store.js';
 import { CreateLogsAndWorkdirs } from './migrations/create-logs-and-workdirs.js';
 
 export function gcsDatabase(options: Pick<DatabaseOptions, 'url' | 'ca' | 'log'>): Database {
-  return new Database({ ...options, migrations: [CreateLogsAndWorkdirs, AddRetention, CreateBlobStore] });
+  return new Database({
+    ...options,
+    migrations: [CreateLogsAndWorkdirs, AddRetention, CreateBlobStore, AddFileLayout],
+  });
 }

@@ -1,7 +1,8 @@
+import { fileKeys, type StoredParameters } from '#contracts';
 import type { OutputGap } from '#domain/cluster';
 import type { StoredIndex } from '../core/index.js';
 import type { Sql } from './blob-store.js';
-import { hasFile } from './file-store.js';
+import { hasFile, layoutOf } from './file-store.js';
 
 const SHOWN_GAPS = 10;
 
@@ -10,6 +11,10 @@ export class PostgresStoredIndex implements StoredIndex {
 
   hasFile(key: string): Promise<boolean> {
     return hasFile(this.sql, key);
+  }
+
+  parameters(digest: string): Promise<Omit<StoredParameters, 'digest'> | undefined> {
+    return layoutOf(this.sql, fileKeys.parameters(digest));
   }
 
   gaps(job: string): Promise<OutputGap[]> {

@@ -15,7 +15,7 @@ import type { Dispatcher } from './dispatcher.js';
 import type { GatewayPorts } from './ports.js';
 
 export function factsOf({ job, node, released, position, placed: { task, number } }: Attempt): AttemptFacts {
-  const { attached, workdir, environment } = job.spec;
+  const { attached, workdir, environment, parameters } = job.spec;
   // A reader that has stalled must hold up neither a cancel nor a drain that has a deadline.
   const isUrgent = isCancelled(job, task) || (released && node.drain?.deadlineAtMs !== undefined);
   return {
@@ -27,6 +27,7 @@ export function factsOf({ job, node, released, position, placed: { task, number 
       owner: job.owner,
       workdir,
       environment,
+      parameters: parameters?.digest,
       results: resultsOf(job, task),
     },
     attached: attached && !isUrgent,

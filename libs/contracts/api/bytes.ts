@@ -37,6 +37,9 @@ export type StoredChunk = z.infer<typeof storedChunk>;
 /** A file is read and written in parts of `LIMITS.blobBytes`, of which only the last may be shorter. */
 const filePart = z.object({ digest: sha256, totalBytes: count });
 
+/** A row may leave out the empty values at its end. */
+const tableColumns = z.object({ columns: z.array(z.string()) });
+
 /** `offset` is where the body starts. With `end`, nothing follows the body. */
 const written = { offset: count, end: z.boolean().optional(), waitMs };
 /** All before `offset` is taken. If that is not the whole body, the reader lags: send the rest, and `end`, again. */
@@ -99,6 +102,13 @@ export const clientByteOperations = {
     nothing,
     z.object({ digest: sha256 }),
   ),
+  'parameters.list': operation(
+    'reader',
+    'Rows of a sweep, in the order asked for: each a line of the body, with a JSON array of its values. If they do not ' +
+      'all fit, ask again for the rest. A job that is no sweep has no columns.',
+    z.strictObject({ job: id, indexes: z.array(count).max(LIMITS.rowsAtOnce) }),
+    tableColumns,
+  ),
   'results.read': operation(
     'reader',
     "One part of a task's results, which are a .tar.gz.",
@@ -134,6 +144,12 @@ export const workerByteOperations = {
     'One part of what the attempt starts from. Refused as `unknown-file` if the cluster lacks it.',
     z.object({ attempt: id, kind: z.enum(['workdir', 'environment', 'results']), part: ordinal }),
     filePart,
+  ),
+  'parameters.read': operation(
+    'service',
+    "The row of the attempt's task, as a JSON array of its values.",
+    z.object({ attempt: id }),
+    tableColumns,
   ),
   'results.limit': operation(
     'service',
@@ -195,6 +211,8 @@ export interface AttemptFacts {
   attached?: boolean;
   workdir?: string;
   environment?: string;
+  /** The digest of its sweep's table. */
+  parameters?: string;
   /** The digest of the results that it starts from. */
   results?: string;
 }
@@ -206,9 +224,10 @@ export interface ByteRequest {
   worker?: { node: string; attempts: Record<string, AttemptFacts> };
 }
 
-/** Shipped folders are known by their digest alone. The others are reached only through their owner or job. */
+/** Shipped folders and parameters are known by their digest alone. The others are reached only through their owner or job. */
 export const fileKeys = {
   workdir: (digest: string): string => digest,
+  parameters: (digest: string): string => `parameters/${digest}`,
   environment: (owner: string, digest: string): string => `environment/${owner}/${digest}`,
   results: (job: string, task: number, digest: string): string => `results/${job}/${task}/${digest}`,
 };

@@ -12,24 +12,42 @@ import {
 const json = (schema: Schema): object => ({ content: { 'application/json': { schema } } });
 const refused = { $ref: '#/components/responses/Refusal' };
 
-const upload = {
-  put: {
+function upload(type: string, about: { operationId: string; summary: string; description: string }): object {
+  return {
+    put: {
+      ...about,
+      tags: ['commands'],
+      parameters: [
+        {
+          name: 'digest',
+          in: 'path',
+          required: true,
+          description: 'The SHA-256 of the body.',
+          schema: { type: 'string', pattern: '^[0-9a-f]{64}$' },
+        },
+      ],
+      requestBody: { required: true, content: { [type]: {} } },
+      responses: {
+        200: { description: 'Stored.', ...json(successOf({ type: 'object' })) },
+        default: refused,
+      },
+    },
+  };
+}
+
+const uploads = {
+  '/v1/workdirs/{digest}': upload('application/gzip', {
     operationId: 'WorkdirUpload',
-    tags: ['commands'],
     summary: "Store a folder, so that a job's `workdir` can name its digest.",
     description: `A .tar.gz of at most ${formatBytes(LIMITS.workdirBytes)}. Needs the role submitter.`,
-    parameters: [
-      {
-        name: 'digest',
-        in: 'path',
-        required: true,
-        description: 'The SHA-256 of the body.',
-        schema: { type: 'string', pattern: '^[0-9a-f]{64}$' },
-      },
-    ],
-    requestBody: { required: true, content: { 'application/gzip': {} } },
-    responses: { 200: { description: 'Stored.', ...json(successOf({ type: 'object' })) }, default: refused },
-  },
+  }),
+  '/v1/parameters/{digest}': upload('application/jsonl', {
+    operationId: 'ParametersUpload',
+    summary: "Store a sweep's table, so that a job's `parameters` can name its digest.",
+    description:
+      'Lines that each hold a JSON array of strings: the names of the columns, and then the rows. ' +
+      `At most ${formatBytes(LIMITS.parametersBytes)}. Needs the role submitter.`,
+  }),
 };
 
 /** OpenAPI cannot describe a packet, so the schema of its JSON is named beside it. */
@@ -82,7 +100,7 @@ export function openApi(): object {
       description: 'The commands and queries of a Berth cluster, over HTTP.',
     },
     security: [{ token: [] }],
-    paths: { ...Object.fromEntries([...paths, ...bytePaths]), '/v1/workdirs/{digest}': upload },
+    paths: { ...Object.fromEntries([...paths, ...bytePaths]), ...uploads },
     components: {
       securitySchemes: { token: { type: 'http', scheme: 'bearer' } },
       parameters: {

@@ -11,6 +11,7 @@ import type { Process } from '../world/process.js';
 import { Sockets } from '../world/sockets.js';
 import type { World } from '../world/world.js';
 import { GATEWAY_SETTINGS, GCS_SETTINGS, SCHEDULER_SETTINGS, SERVICE_TOKEN } from './settings.js';
+import { TABLES } from './tables.js';
 
 /** Wires each service's core to the simulated world, as its `main.ts` does to the real one. */
 export class Services {
@@ -43,7 +44,11 @@ export class Services {
       host: process.host,
       settings: { ...GCS_SETTINGS, ...settings },
       store: this.ledger.storeFor(process),
-      stored: { hasFile: () => Promise.resolve(true), gaps: () => Promise.resolve([]) },
+      stored: {
+        hasFile: () => Promise.resolve(true),
+        parameters: (digest) => Promise.resolve(TABLES.get(digest)),
+        gaps: () => Promise.resolve([]),
+      },
       advise: () => Promise.resolve(undefined),
       termBegan: (_head, ended) => {
         this.requests.serve({ process, handle }, ended);

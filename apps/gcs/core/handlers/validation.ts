@@ -1,8 +1,15 @@
-import { fileKeys, type DemandRequest, type DeviceClaim, type JobRequest } from '#contracts';
+import {
+  fileKeys,
+  type DemandRequest,
+  type DeviceClaim,
+  type JobRequest,
+  type StoredParameters,
+} from '#contracts';
 import { reject, type Cluster } from '#domain/cluster';
 import { selectorProblems } from '#domain/devices/allocator';
 import { projectFor, requireAdministrator, sees, type Caller } from '../access/caller.js';
 import type { Call } from '../call.js';
+import type { StoredIndex } from '../ports.js';
 
 // What is checked of a submission before it takes a turn at the state.
 
@@ -39,6 +46,16 @@ export async function checkJob({ caller, term }: Call, { spec }: JobRequest, pre
     reject('unknown-workdir', `${prefix}workdir: no folder with this digest was uploaded`);
   if (spec.environment && !(await stored.hasFile(fileKeys.environment(caller.actor, spec.environment))))
     reject('unknown-environment', `${prefix}environment: ${caller.actor} has stored none with this digest`);
+  if (spec.parameters) await checkParameters(stored, spec.parameters, prefix);
+}
+
+async function checkParameters(stored: StoredIndex, named: StoredParameters, prefix: string): Promise<void> {
+  const table = await stored.parameters(named.digest);
+  if (!table) reject('unknown-parameters', `${prefix}parameters: the cluster has no table with this digest`);
+  if (table.rows !== named.rows)
+    reject('invalid', `${prefix}parameters.rows: must be ${table.rows}, as in the table that was uploaded`);
+  if (JSON.stringify(table.columns) !== JSON.stringify(named.columns))
+    reject('invalid', `${prefix}parameters.columns: differ from those of the table that was uploaded`);
 }
 
 /** A job inside a group is in that group's project, unless it says otherwise. */
