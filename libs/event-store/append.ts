@@ -1,6 +1,7 @@
 import type { Batch, Head } from '#runtime';
 import { bigintArray, textArray } from './binary-arrays.js';
 import type { Database } from './database.js';
+import { taskRecordColumns } from './task-records.js';
 
 const FENCE = 'id = 1 AND epoch = $1 AND position = $2 AND hash = $3';
 
@@ -23,6 +24,9 @@ const APPEND = `
     ON CONFLICT (kind, position) DO UPDATE SET key = excluded.key, project = excluded.project,
       state = excluded.state, search_text = excluded.search_text, body = excluded.body,
       name = excluded.name, owner = excluded.owner, group_name = excluded.group_name
+  ), tasks AS (
+    INSERT INTO task_records (job, kind, task, position, node)
+    SELECT given.* FROM head, unnest($23::text[], $24::text[], $25::bigint[], $26::bigint[], $27::text[]) AS given
   )
   SELECT id FROM head`;
 
@@ -54,6 +58,7 @@ export async function append(database: Database, fence: Head, batch: Batch): Pro
             textArray(records, 'kind'),
             bigintArray(records, 'position'),
             ...texts(records, ['key', 'project', 'state', 'searchText', 'body', 'name', 'owner', 'group']),
+            ...taskRecordColumns(records),
           ],
         },
   );

@@ -7,6 +7,7 @@ import type { DatabaseAddress } from './database-url.js';
 import { ENTITIES } from './entities.js';
 import { CreateEventStore } from './migrations/create-event-store.js';
 import { IndexJobs } from './migrations/index-jobs.js';
+import { IndexTasks } from './migrations/index-tasks.js';
 import { DatabaseServer } from './server.js';
 
 /** The key of the advisory lock: "berth" in ASCII. */
@@ -67,7 +68,7 @@ export class Database {
       type: 'postgres',
       driver: pg,
       entities: ENTITIES,
-      migrations: [CreateEventStore, IndexJobs, ...(this.options.migrations ?? [])],
+      migrations: [CreateEventStore, IndexJobs, IndexTasks, ...(this.options.migrations ?? [])],
       installExtensions: false,
       poolErrorHandler: () => undefined,
       extra: this.server.poolConfig(ORDINARY),

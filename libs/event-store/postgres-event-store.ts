@@ -1,8 +1,20 @@
 import type { Cursor, LedgerEntry, SnapshotHeader } from '#contracts';
-import type { Batch, EventStore, FoundRecord, Head, RecordFilter, RecordLookup, StoredReply } from '#runtime';
+import type {
+  Batch,
+  EventStore,
+  FoundRecord,
+  Head,
+  RecordFilter,
+  RecordLookup,
+  StoredReply,
+  TaskRecord,
+  TaskRecordFilter,
+  TasksOnNodeFilter,
+} from '#runtime';
 import { append } from './append.js';
 import { Lease } from './lease.js';
 import { findSnapshot, saveSnapshot } from './snapshots.js';
+import { findTaskRecords, findTasksOn } from './task-records.js';
 
 /** No event is shorter. It bounds how many rows a page of some size has to look at. */
 const SHORTEST_ENTRY_BYTES = 128;
@@ -98,6 +110,14 @@ export class PostgresEventStore extends Lease implements EventStore {
        ) AS found`,
       [kind, values, projects, limit],
     );
+  }
+
+  findTaskRecords(filter: TaskRecordFilter): Promise<TaskRecord[]> {
+    return findTaskRecords(this.database, filter);
+  }
+
+  findTasksOn(filter: TasksOnNodeFilter): Promise<number[]> {
+    return findTasksOn(this.database, filter);
   }
 
   saveSnapshot(at: Cursor, chunks: string[]): Promise<void> {

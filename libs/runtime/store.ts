@@ -24,6 +24,8 @@ export interface StoredRecord {
   name?: string;
   owner?: string;
   group?: string;
+  /** With `key` as their job, it is also found by these tasks, and they by the node. */
+  about?: { tasks: number[]; node?: string };
   /** Lower-case text that a search looks in. */
   searchText: string;
   body: string;
@@ -60,6 +62,23 @@ export interface RecordFilter {
   limit: number;
 }
 
+export interface TaskRecordFilter {
+  kind: string;
+  job: string;
+  tasks: number[];
+  before: number;
+}
+
+export type TaskRecord = Pick<StoredRecord, 'position' | 'body'> & { task: number };
+
+export interface TasksOnNodeFilter {
+  job: string;
+  node: string;
+  /** The lowest index. */
+  from: number;
+  limit: number;
+}
+
 export interface Batch {
   entries: LedgerEntry[];
   replies: StoredReply[];
@@ -83,6 +102,10 @@ export interface EventStore {
   pruneReplies(beforeMs: number): Promise<void>;
   findRecords(filter: RecordFilter): Promise<FoundRecord[]>;
   lookUpRecords(lookup: RecordLookup): Promise<{ value: string; body: string }[]>;
+  /** The latest record about each of the tasks that has one. */
+  findTaskRecords(filter: TaskRecordFilter): Promise<TaskRecord[]>;
+  /** In order, and each task once for every record that has it on the node. */
+  findTasksOn(filter: TasksOnNodeFilter): Promise<number[]>;
 
   /** All chunks or none. Most older snapshots are pruned. */
   saveSnapshot(at: Cursor, chunks: string[]): Promise<void>;

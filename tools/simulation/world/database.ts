@@ -48,6 +48,8 @@ export class Database {
       pruneReplies: (beforeMs) => call((tables) => tables.pruneReplies(beforeMs)),
       findRecords: (filter) => call((tables) => tables.findRecords(filter)),
       lookUpRecords: (lookup) => call((tables) => tables.lookUpRecords(lookup)),
+      findTaskRecords: (filter) => call((tables) => tables.findTaskRecords(filter)),
+      findTasksOn: (filter) => call((tables) => tables.findTasksOn(filter)),
       saveSnapshot: (at, chunks) => call((tables) => tables.saveSnapshot(at, chunks)),
       findSnapshot: (atMost) => call((tables) => tables.findSnapshot(atMost)),
       snapshotChunk: (position, index) => call((tables) => tables.snapshotChunk(position, index)),

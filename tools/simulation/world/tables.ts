@@ -1,5 +1,15 @@
 import { GENESIS, type Cursor, type LedgerEntry, type SnapshotHeader } from '#contracts';
-import type { Batch, Head, RecordFilter, RecordLookup, StoredRecord, StoredReply } from '#runtime';
+import type {
+  Batch,
+  Head,
+  RecordFilter,
+  RecordLookup,
+  StoredRecord,
+  StoredReply,
+  TaskRecord,
+  TaskRecordFilter,
+  TasksOnNodeFilter,
+} from '#runtime';
 
 const KEPT_SNAPSHOTS = 2;
 
@@ -89,6 +99,23 @@ export class Tables {
         .slice(0, limit)
         .map(({ body }) => ({ value, body })),
     );
+  }
+
+  findTaskRecords({ kind, job, tasks, before }: TaskRecordFilter): TaskRecord[] {
+    const rows = this.findRecords({ kind, key: job, before, order: 'oldest', limit: Infinity });
+    const latest = new Map(rows.flatMap((row) => row.about?.tasks.map((task) => [task, row] as const) ?? []));
+    return tasks.flatMap((task) => {
+      const row = latest.get(task);
+      return row ? { task, position: row.position, body: row.body } : [];
+    });
+  }
+
+  findTasksOn({ job, node, from, limit }: TasksOnNodeFilter): number[] {
+    return [...this.records.values()]
+      .flatMap(({ key, about }) => (key === job && about?.node === node ? about.tasks : []))
+      .filter((task) => task >= from)
+      .sort((a, b) => a - b)
+      .slice(0, limit);
   }
 
   saveSnapshot(at: Cursor, chunks: string[]): void {

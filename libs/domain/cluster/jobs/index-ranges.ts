@@ -18,6 +18,13 @@ export class IndexRanges {
     return set;
   }
 
+  /** In any order, and with repeats. */
+  static from(indexes: Iterable<number>): IndexRanges {
+    const set = new IndexRanges();
+    for (const index of Uint32Array.from(new Set(indexes)).sort()) set.add(index, index + 1);
+    return set;
+  }
+
   /** From the text of an event. */
   static parse(text: string | undefined): IndexRanges {
     return IndexRanges.of(text ? parseIndexes(text) : []);
@@ -25,6 +32,11 @@ export class IndexRanges {
 
   has(index: number): boolean {
     return this.boundsUpTo(index) % 2 === 1;
+  }
+
+  overlaps(other: IndexRanges): boolean {
+    for (const range of this.ranges()) if (!other.ranges(...range).next().done) return true;
+    return false;
   }
 
   /** None of the indexes may be in the set. */
