@@ -25,6 +25,7 @@ import {
   type QueryName,
   type Result,
   type Row,
+  type TaskSummary,
   type TokenSummary,
 } from '#contracts';
 import { patient, WAIT_MS, type FollowOptions } from './follow.js';
@@ -46,6 +47,8 @@ export interface CommandOptions extends CallOptions {
   /** Made for each call when absent. Give your own to make a command act once across your own restarts. */
   key?: string;
 }
+
+export type TaskFilter = Omit<Input<'task.list'>, 'job'>;
 
 export function hasEnded(job: Pick<JobSummary, 'state'>): boolean {
   return job.state !== 'PENDING' && job.state !== 'RUNNING';
@@ -152,6 +155,16 @@ export class BerthClient {
     return this.pages('token.list', {}, (page) => page.tokens, options);
   }
 
+  /** By index. `limit` is the size of a page. */
+  tasks(job: string, filter: TaskFilter = {}, options?: CallOptions): AsyncGenerator<TaskSummary> {
+    return this.pages('task.list', { ...filter, job }, (page) => page.tasks, options);
+  }
+
+  /** The same, a page at a time. Any may be empty. */
+  taskPages(job: string, filter: TaskFilter = {}, options?: CallOptions): AsyncGenerator<TaskSummary[]> {
+    return this.pages('task.list', { ...filter, job }, (page) => [page.tasks], options);
+  }
+
   endedAttempts(job: string, options?: CallOptions): AsyncGenerator<EndedAttemptSummary> {
     return this.pages('job.attempts', { job }, (page) => page.ended, options);
   }
@@ -237,7 +250,7 @@ export class BerthClient {
     return digest;
   }
 
-  private async *pages<N extends 'node.list' | 'group.list' | 'token.list' | 'job.attempts', T>(
+  private async *pages<N extends 'node.list' | 'group.list' | 'token.list' | 'job.attempts' | 'task.list', T>(
     name: N,
     input: Input<N>,
     itemsOf: (page: Result<N>) => T[],

@@ -13,6 +13,7 @@ export type {
   StoredParameters,
   Result,
   Row,
+  TaskSummary,
 } from '#contracts';
 export * from './client.js';
 export type { FollowOptions } from './follow.js';

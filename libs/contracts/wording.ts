@@ -11,3 +11,10 @@ export function formatList(items: readonly string[], word: 'and' | 'or' = 'and',
     items.length > most ? [...items.slice(0, most), counted(items.length - most, 'other')] : items;
   return shown.length > 1 ? `${shown.slice(0, -1).join(', ')} ${word} ${shown.at(-1)}` : shown.join();
 }
+
+/** As one would type it at a shell. */
+export function formatCommand(words: readonly string[]): string {
+  return words
+    .map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`))
+    .join(' ');
+}

@@ -24,6 +24,7 @@ import { register as scale } from './scale.js';
 import { register as service } from './service.js';
 import { register as simulate } from './simulate.js';
 import { register as status } from './status.js';
+import { register as tasks } from './tasks.js';
 import { register as token } from './token.js';
 import { register as undrain } from './undrain.js';
 import { register as up } from './up.js';
@@ -48,6 +49,7 @@ export const registrations: ((program: Command) => void)[] = [
   exec,
   forward,
   jobs,
+  tasks,
   why,
   apply,
   deleteObject,

@@ -4,7 +4,7 @@ import type { JobDetail } from '#contracts';
 import { connect } from '../connect.js';
 import { jobIds } from '../flags.js';
 import { examples } from '../help.js';
-import { describeOutcome } from '../jobs/outcome.js';
+import { explainOutcome } from '../jobs/outcome.js';
 import { watch } from '../jobs/watch.js';
 import { EXIT } from '../output/errors.js';
 import { print, printJson } from '../output/print.js';
@@ -31,7 +31,7 @@ export function register(program: Command): void {
       for (const [index, known] of jobs.entries()) {
         const job = hasEnded(known) ? known : await waitFor(client, known.id);
         jobs[index] = job;
-        if (!flags.json) await print(describeOutcome(job));
+        if (!flags.json) await print(await explainOutcome(client, job));
       }
       if (flags.json) await printJson(jobs);
       if (jobs.some(({ state }) => state !== 'SUCCEEDED')) process.exitCode = EXIT.failure;

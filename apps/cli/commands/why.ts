@@ -1,19 +1,35 @@
 import type { Command } from 'commander';
+import { formatCommand, type Explanation } from '#contracts';
 import { connect } from '../connect.js';
 import { examples } from '../help.js';
+import { JOB_HELP, jobArgument } from '../jobs/find-job.js';
 import { plain, print, printJson } from '../output/print.js';
+
+function linesOf({ id, name, state, summary, details, command, next = [] }: Explanation): string[] {
+  const title = [id, name].filter(Boolean).join(' ');
+  const width = Math.max(...next.map((step) => step.command.length));
+  return [
+    `${title} (${state}): ${summary}`,
+    ...details.map((detail) => `  ${detail}`),
+    ...(command ? [`Command: ${formatCommand(command)}`] : []),
+    ...(next.length > 0 ? ['Next:'] : []),
+    ...next.map((step) => `  ${step.command.padEnd(width)}  # ${step.purpose}`),
+  ];
+}
 
 export function register(program: Command): void {
   program
     .command('why')
-    .description('Explain why a job or group waits, or why a job ended')
-    .argument('<id>', "a job's id or a group's name")
+    .summary('Explain why a job or group waits, or why a job ended')
+    .description(
+      "Explain why a job or group waits, or why a job ended. An array's failed tasks come first, grouped by cause.",
+    )
+    .argument('<job>', `${JOB_HELP}; or a group's name`, jobArgument)
+    .option('--positions', 'add positions in the ledger, for "berth events" and "berth audit"')
     .option('--json', 'print JSON')
     .addHelpText('after', examples('berth why $id', 'berth why training --json'))
-    .action(async (of: string, flags: { json?: boolean }) => {
-      const why = await (await connect()).query('why', { of });
-      if (flags.json) return printJson(why);
-      const lines = [`${of} (${why.state}): ${why.summary}`, ...why.details.map((detail) => `  ${detail}`)];
-      await print(lines.map(plain).join('\n'));
+    .action(async (of: string, { json, positions }: { json?: boolean; positions?: boolean }) => {
+      const why = await (await connect()).query('why', { of, positions });
+      await (json ? printJson(why) : print(linesOf(why).map(plain).join('\n')));
     });
 }

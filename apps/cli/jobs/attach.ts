@@ -10,7 +10,7 @@ import { AttemptFeed } from './attempt-feed.js';
 import { Allowance } from './backlog.js';
 import { InputSender } from './input/input-sender.js';
 import type { InputKind } from './input/source.js';
-import { describeOutcome, describeShortfall, exitCodeOf, signalExitCode } from './outcome.js';
+import { describeShortfall, exitCodeOf, explainOutcome, signalExitCode } from './outcome.js';
 import { OutputPrinter } from './output-printer.js';
 import { RerunAnnouncer } from './reruns/announcer.js';
 import type { ReadAttempt } from './reruns/earlier-output.js';
@@ -70,7 +70,7 @@ export class AttachedRun {
       if (this.job.pty) this.terminal = holdTerminal(this.client, this.id);
       this.sendInput(this.id);
       ended = await this.follow(this.id);
-      for (const line of this.verdictOn(ended)) note(line);
+      for await (const line of this.verdictOn(ended)) note(line);
       if (!(await reportResults(this.client, ended))) this.shortfalls.push('some of its results are lost');
       for (const shortfall of this.shortfalls) note(`${this.id}: ${shortfall}`);
     } catch (error) {
@@ -152,12 +152,13 @@ export class AttachedRun {
     }
   }
 
-  private *verdictOn(job: JobDetail): Generator<string> {
+  private async *verdictOn(job: JobDetail): AsyncGenerator<string> {
     const { state, failure } = job;
     const { command } = this.job;
     // A lone command that chose its own exit code has said all there is to say.
     const spoke = this.total === 1 && failure?.reason === 'EXITED' && !failure.signal;
-    if (state === 'SUCCEEDED' ? this.total > 1 && canRedraw('stderr') : !spoke) yield describeOutcome(job);
+    if (state === 'SUCCEEDED' ? this.total > 1 && canRedraw('stderr') : !spoke)
+      yield explainOutcome(this.client, job);
     if (failure?.reason === 'START_FAILED' && command?.length === 1 && command[0]?.includes(' '))
       yield 'to run a line through a shell, add --shell';
   }

@@ -1,7 +1,18 @@
 import { constants } from 'node:os';
-import { own, type EndedAttempt, type Ending, type JobSummary } from '#contracts';
+import type { BerthClient } from '#client';
+import {
+  formatTally,
+  own,
+  tellCancellation,
+  tellEnding,
+  type EndedAttempt,
+  type JobSummary,
+  type RelatedJob,
+} from '#contracts';
 import { EXIT } from '../output/errors.js';
 import { formatExactBytes } from '../output/format.js';
+import { plain } from '../output/print.js';
+import { askWhy } from './watch.js';
 
 /** As `timeout` and shells have them. */
 const TIMED_OUT = 124;
@@ -24,39 +35,36 @@ export function exitCodeOf({ state, failure }: JobSummary): number {
   return failure.signal ? signalExitCode(failure.signal) : (failure.exitCode ?? 0) & 255 || EXIT.failure;
 }
 
-export function causeOf({ reason, signal, exitCode }: Ending): string {
-  switch (reason) {
-    case 'EXITED':
-      return signal ? `was killed by ${signal}` : `exited with code ${exitCode}`;
-    case 'OOM':
-      return 'was killed for memory';
-    case 'TIMEOUT':
-      return 'timed out';
-    case 'START_FAILED':
-      return 'could not start';
-    case 'NODE_LOST':
-      return 'was lost';
-    case 'DRAINED':
-      return 'was stopped by a drain';
-    case 'GROUP_MOVED':
-      return 'was stopped to move its group';
-    case 'GANG_STOPPED':
-      return 'was stopped with its gang';
-    default:
-      return `was stopped (${reason})`;
+/** One line, from the job alone. `related` gives names to the jobs that its cancellation mentions. */
+export function describeOutcome(job: JobSummary, related?: RelatedJob[]): string {
+  const { id, state, tasks, failure, cancellation, retryOf } = job;
+  if (state === 'SUCCEEDED') return `${id} succeeded`;
+  if (state === 'CANCELLED') {
+    if (cancellation?.partial) return `${id} ended with cancelled tasks (${formatTally(tasks)})`;
+    return plain(`${id} was cancelled${cancellation ? ` ${tellCancellation(cancellation, related)}` : ''}`);
   }
-}
-
-export function describeEnding(ending: Ending & { node: string }): string {
-  return `${causeOf(ending)} on ${ending.node}${ending.message ? `: ${ending.message}` : ''}`;
-}
-
-export function describeOutcome({ id, state, tasks, failure }: JobSummary): string {
-  const outcome = `${id} ${state === 'CANCELLED' ? 'was cancelled' : state.toLowerCase()}`;
-  if (state !== 'FAILED' || !failure) return outcome;
+  const limit = cancellation?.reason === 'max-failures' ? ', and was stopped by --max-failures' : '';
+  const tally = tasks.total > 1 ? ` (${formatTally(tasks)})` : '';
+  if (!failure) return `${id} ${state.toLowerCase()}${limit}${tally}`;
   const subject =
-    tasks.total > 1 ? `${tasks.failed} of ${tasks.total} tasks failed; task ${failure.task}` : 'it';
-  return `${outcome}: ${subject} ${describeEnding(failure)}`;
+    (retryOf?.originalTasks ?? tasks.total) > 1 || failure.task > 0 ? `task ${failure.task}` : 'it';
+  return `${id} failed${limit}${tally}: ${subject} ${tellEnding(failure)}`;
+}
+
+/** With every cause of an array's failures, and the names of dependencies, if the cluster answers at once. */
+export async function explainOutcome(client: BerthClient, job: JobSummary): Promise<string> {
+  const { id, state, tasks, cancellation } = job;
+  const hasMore = state !== 'SUCCEEDED' && (tasks.total > 1 || cancellation?.dependency);
+  const { failures = [], related, next = [] } = (hasMore && (await askWhy(client, id))) || {};
+  if (failures.length === 0) return describeOutcome(job, related);
+  const steps = next.filter(({ command }) => /^berth (tasks|retry) /.test(command));
+  return [
+    describeOutcome({ ...job, failure: undefined }, related),
+    ...failures.map(({ summary }) => `  ${summary}`),
+    ...steps.map(({ command, purpose }) => `  To ${purpose}: ${command}`),
+  ]
+    .map(plain)
+    .join('\n');
 }
 
 /** For an attempt that has `lostOutputBytes`. */

@@ -1,6 +1,6 @@
 import { hasEnded, type BerthClient } from '#client';
-import { BerthError, formatLost, type JobDetail } from '#contracts';
-import { note } from '../output/print.js';
+import { BerthError, formatLost, type Explanation, type JobDetail } from '#contracts';
+import { note, plain } from '../output/print.js';
 import { canRedraw, type Screen } from '../output/screen.js';
 import { formatProgress } from './progress.js';
 
@@ -9,15 +9,22 @@ export const MOMENT_MS = 2000;
 const EXPLAIN_INTERVAL_MS = 30_000;
 const FRAME_MS = 250;
 
-/** Why work waits, or nothing if it does not, or no one can say just now. */
-export async function whyWaiting(client: BerthClient, of: string): Promise<string | undefined> {
+/** Nothing if no one can say just now. */
+export async function askWhy(client: BerthClient, of: string): Promise<Explanation | undefined> {
   try {
-    const { state, summary, prospect } = await client.query('why', { of }, { retryForMs: 0 });
-    return prospect === 'fits' || hasEnded({ state } as JobDetail) ? undefined : summary;
+    return await client.query('why', { of }, { retryForMs: 0 });
   } catch (error) {
     if (error instanceof BerthError) return undefined;
     throw error;
   }
+}
+
+/** Why work waits, or nothing if it does not. */
+export async function whyWaiting(client: BerthClient, of: string): Promise<string | undefined> {
+  const why = await askWhy(client, of);
+  return !why || why.prospect === 'fits' || hasEnded(why as Pick<JobDetail, 'state'>)
+    ? undefined
+    : why.summary;
 }
 
 /** Waits for a job to end, showing its progress, the loss of any task, and why it waits whenever none of it runs. */
@@ -51,6 +58,6 @@ export async function watch(
     explainAtMs = performance.now() + (reason ? EXPLAIN_INTERVAL_MS : MOMENT_MS);
     if (!reason || reason === told) continue;
     told = reason;
-    note(`${id} is waiting: ${reason}`);
+    note(plain(`${id}: ${reason}`));
   }
 }

@@ -5,11 +5,13 @@ import { advice, internal } from './internal.js';
 import { queries } from './queries.js';
 
 export * from './bytes.js';
+export * from './causes.js';
 export * from './commands.js';
 export * from './internal.js';
 export * from './operation.js';
 export * from './overview.js';
 export * from './queries.js';
+export * from './tasks.js';
 export * from './top.js';
 export * from './views.js';
 

@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import { jobReference } from '../dependency.js';
+import { indexesInput } from '../indexes.js';
 import { jobState } from '../job.js';
 import { cursor, ledgerEntry, snapshotHeader } from '../ledger.js';
 import { LIMITS } from '../limits.js';
@@ -7,6 +9,7 @@ import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { outputStream } from './bytes.js';
 import { nothing, operation, waitMs } from './operation.js';
 import { loadSample, nodeTile } from './overview.js';
+import { taskSummary } from './tasks.js';
 import { runningTask, topInput } from './top.js';
 import {
   endedAttemptSummary,
@@ -91,6 +94,19 @@ export const queries = {
       next: count.optional(),
     }),
   ),
+  'task.list': operation(
+    'reader',
+    "A job's tasks by index, each with its latest attempt. With `node`, a page may be short or empty though more follow.",
+    z.strictObject({
+      job: id,
+      states: z.array(jobState).min(1).optional(),
+      tasks: indexesInput.optional(),
+      node: name.optional(),
+      after: count.optional(),
+      limit,
+    }),
+    z.strictObject({ tasks: z.array(taskSummary), next: count.optional() }),
+  ),
   'job.logs': operation(
     'reader',
     "A job's output after a cursor, in base64. Can wait for more. `done` means that the job has ended and nothing is left.",
@@ -141,8 +157,8 @@ export const queries = {
   ),
   why: operation(
     'reader',
-    'Why a job or group waits, or why a job ended.',
-    z.strictObject({ of: name }),
+    "Why a job or group waits, or why a job ended. `of` is a group's name, or a job's id, its name or the start of its id. `positions` adds places in the ledger.",
+    z.strictObject({ of: jobReference, positions: z.boolean().optional() }),
     explanation,
   ),
   top: operation(

@@ -10,6 +10,7 @@ import { drain, nodeState, pause } from '../node.js';
 import { quarantineState } from '../quarantine.js';
 import { grant } from '../token.js';
 import { jobUsage } from '../usage.js';
+import { failureGroup, nextStep, relatedJob } from './tasks.js';
 
 /** What a job's ended attempts have left. A figure that is zero is absent. */
 export const delivery = z.strictObject({
@@ -148,12 +149,21 @@ export type WaitExplanation = z.infer<typeof waitExplanation>;
 
 export const explanation = z.strictObject({
   kind: z.enum(['job', 'group']),
+  /** Of a job. */
+  id: z.string().optional(),
+  name: z.string().optional(),
   state: z.string(),
-  /** One sentence: why it waits, or why it ended. */
+  /** In short: why it waits, or why it ended. */
   summary: z.string(),
   /** Further sentences: causes, what the autoscaler is doing, the story of the attempts. */
   details: z.array(z.string()),
   prospect: waitExplanation.shape.prospect.optional(),
+  /** An array's tasks that failed, or were cancelled without it, by cause. `details` has these sentences too. */
+  failures: z.array(failureGroup).optional(),
+  /** The jobs that its cancellation names, and the one that it retries, as far as the caller may see them. */
+  related: z.array(relatedJob).optional(),
+  command: z.array(z.string()).optional(),
+  next: z.array(nextStep).optional(),
 });
 export type Explanation = z.infer<typeof explanation>;
 

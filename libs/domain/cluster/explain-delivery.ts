@@ -1,5 +1,6 @@
 // The sentences of `berth why` about a job's output and results.
 import { formatBytes, type EndedAttemptSummary, type JobSummary, type OutputStream } from '#contracts';
+import { formatInstant } from './explain.js';
 
 /** What the limit on stored output has cut from one stream of an attempt. */
 export interface OutputGap {
@@ -37,7 +38,7 @@ export function tellUnstored(ended: EndedAttemptSummary, nowMs: number): string[
   if (lost !== undefined) sentences.push(`${title} its results are lost (${lost}).`);
   if (kept) {
     const untilMs = (ended.endedAtMs ?? ended.recordedAtMs) + kept.forMs;
-    const until = `${new Date(untilMs).toISOString().slice(0, 19).replace('T', ' ')} UTC`;
+    const until = formatInstant(untilMs);
     const where = `${untilMs > nowMs ? 'stay' : 'stayed'} in ${kept.path} on ${node} until ${until}`;
     sentences.push(`${title} its results were not stored (${kept.cause}), and ${where}.`);
   }

@@ -1,14 +1,21 @@
 import {
+  counted,
+  fateOf,
   formatBytes,
   formatDuration,
   formatLost,
+  formatTally,
+  isIndexed,
+  tellCancellation,
+  tellEnding,
   type EndedAttemptSummary,
-  type Ending,
   type Evidence,
   type GroupSummary,
-  type JobSummary,
+  type JobDetail,
   type LiveAttemptSummary,
   type PlacedAttempt,
+  type RelatedJob,
+  type StopReason,
   type Verdict,
 } from '#contracts';
 import { existing, type Cluster } from './cluster.js';
@@ -16,16 +23,11 @@ import { isJob, type Group, type Job } from './entities.js';
 
 // The sentences of `berth why` that need no scheduler.
 
-const FATES: Record<Exclude<Ending['reason'], 'EXITED'>, string> = {
-  OOM: 'was killed for memory',
-  TIMEOUT: 'ran past its timeout',
-  NODE_LOST: 'was lost with its node',
-  START_FAILED: 'could not start',
-  DECLINED: 'was declined by the worker',
-  CANCELLED: 'was cancelled',
-  DRAINED: 'was stopped by a drain',
-  GANG_STOPPED: 'was stopped with its gang',
-  GROUP_MOVED: 'was stopped because its group gave way',
+const STOPS: Record<StopReason, string> = {
+  CANCELLED: 'because it was cancelled',
+  DRAINED: 'because its node is draining',
+  GANG_STOPPED: 'with the rest of its gang',
+  GROUP_MOVED: 'to move its group',
 };
 
 const EVIDENCE: Partial<Record<Evidence, string>> = {
@@ -35,10 +37,10 @@ const EVIDENCE: Partial<Record<Evidence, string>> = {
   'lease-lapsed': 'its lease had lapsed',
 };
 
-function fateOf({ reason, exitCode, signal, message }: Ending): string {
-  const exit = signal ? `was ended by ${signal}` : `exited with code ${exitCode}`;
-  return `${reason === 'EXITED' ? exit : FATES[reason]}${message ? ` (${message})` : ''}`;
-}
+export const formatInstant = (atMs: number): string =>
+  `${new Date(atMs).toISOString().slice(0, 19).replace('T', ' ')} UTC`;
+
+export const timeOfDay = (atMs: number): string => formatInstant(atMs).slice(11);
 
 function sequelOf({ outcome, spends, memoryBytes }: Verdict): string {
   if (outcome !== 'REQUEUED') return '';
@@ -48,23 +50,18 @@ function sequelOf({ outcome, spends, memoryBytes }: Verdict): string {
     : ' It was queued again without spending a retry.';
 }
 
-const titleOf = ({ task, number, node }: PlacedAttempt): string =>
-  `Task ${task}, attempt ${number} on ${node}`;
+export interface AttemptStyle {
+  /** The job's tasks are told apart by index. */
+  indexed?: boolean;
+  /** Say where in the ledger it is. */
+  positions?: boolean;
+}
 
-export function tellEnded(ended: EndedAttemptSummary): string {
-  const {
-    reason,
-    startedAtMs,
-    endedAtMs,
-    pausedMs,
-    evidence,
-    cpuMs,
-    peakMemoryBytes,
-    resources,
-    causePosition,
-    position,
-    verdict,
-  } = ended;
+const titleOf = ({ task, number, node }: PlacedAttempt, { indexed }: AttemptStyle): string =>
+  `${indexed ? `Task ${task}, attempt` : 'Attempt'} ${number} on ${node}`;
+
+export function tellEnded(ended: EndedAttemptSummary, style: AttemptStyle = {}): string {
+  const { startedAtMs, endedAtMs, pausedMs, evidence, cpuMs, peakMemoryBytes, resources, verdict } = ended;
   const figures = [
     evidence && EVIDENCE[evidence],
     startedAtMs !== undefined &&
@@ -74,9 +71,11 @@ export function tellEnded(ended: EndedAttemptSummary): string {
     cpuMs !== undefined && `CPU time ${formatDuration(cpuMs)}`,
     peakMemoryBytes && `peak memory ${formatBytes(peakMemoryBytes)}`,
     resources.memoryBytes && `reserved ${formatBytes(resources.memoryBytes)}`,
-    `${reason} at position ${position}, caused at ${causePosition}`,
-  ];
-  return `${titleOf(ended)} ${fateOf(ended)}: ${figures.filter(Boolean).join(', ')}.${verdict ? sequelOf(verdict) : ''}`;
+  ].filter(Boolean);
+  const { fate, detail } = fateOf(ended);
+  const what = `${fate}${detail ? ` (${detail})` : ''}${figures.length > 0 ? `: ${figures.join(', ')}` : ''}`;
+  const where = ` Its end is at position ${ended.position} of the ledger, and the cause at ${ended.causePosition}.`;
+  return `${titleOf(ended, style)} ${what}.${verdict ? sequelOf(verdict) : ''}${style.positions ? where : ''}`;
 }
 
 function tellLost({ node, stopping, released }: LiveAttemptSummary, leftMs: number): string {
@@ -88,31 +87,55 @@ function tellLost({ node, stopping, released }: LiveAttemptSummary, leftMs: numb
   return `may still run, though the node is dead: ${outlook}. ${wayOut}`;
 }
 
-export function tellAttempt(attempt: LiveAttemptSummary, nowMs: number): string {
-  if (attempt.lapsesAtMs !== undefined)
-    return `${titleOf(attempt)} ${tellLost(attempt, attempt.lapsesAtMs - nowMs)}`;
-  if (attempt.released)
-    return `${titleOf(attempt)} is over and holds nothing, but is still storing its output or results.`;
-  if (attempt.stopping) return `${titleOf(attempt)} is being stopped (${attempt.stopping}).`;
-  return `${titleOf(attempt)} is ${attempt.startedAtMs === undefined ? 'starting' : 'running'}.`;
+/** What a live attempt is doing, unless it simply runs. */
+export function tellProgress(attempt: LiveAttemptSummary): string | undefined {
+  if (attempt.lapsesAtMs !== undefined) return 'may still run, though its node is dead';
+  if (attempt.released) return 'is over and holds nothing, but is still storing its output or results';
+  if (attempt.stopping) return `is being stopped ${STOPS[attempt.stopping]}`;
+  return attempt.startedAtMs === undefined ? 'is starting' : undefined;
 }
 
-export function tellJob({ state, tasks: { total, ...counts }, lost, failure }: JobSummary): string {
-  const lead = {
-    PENDING: 'The job is waiting',
-    RUNNING: lost === counts.running ? 'The job is out of contact' : 'The job is running',
-    SUCCEEDED: 'The job succeeded',
-    FAILED: 'The job failed',
-    CANCELLED: 'The job was cancelled',
-  }[state];
-  const tally = Object.entries(counts).flatMap(([name, count]) => (count > 0 ? `${count} ${name}` : []));
-  const cause = failure ? `: task ${failure.task} on ${failure.node} ${fateOf(failure)}` : '';
-  return `${lead}${total > 1 ? ` (${total} tasks: ${tally.join(', ')})` : ''}${cause}.${lost ? ` ${formatLost(lost)}.` : ''}`;
+export function tellAttempt(attempt: LiveAttemptSummary, nowMs: number, style: AttemptStyle = {}): string {
+  return attempt.lapsesAtMs === undefined
+    ? `${titleOf(attempt, style)} ${tellProgress(attempt) ?? 'is running'}.`
+    : `${titleOf(attempt, style)} ${tellLost(attempt, attempt.lapsesAtMs - nowMs)}`;
+}
+
+function leadOf(job: JobDetail, known: readonly RelatedJob[]): string {
+  const { state, tasks, lost, failure, cancellation, spec } = job;
+  const isStopped = cancellation && !cancellation.partial && cancellation.reason !== 'max-failures';
+  const why = cancellation && tellCancellation(cancellation, known);
+  if (state === 'SUCCEEDED') return 'succeeded';
+  if (state === 'FAILED') {
+    // An array's failures are told apart from this, by cause.
+    if (!failure || (tasks.total > 1 && !spec.gang)) return 'failed';
+    return `failed: ${isIndexed(spec) ? `task ${failure.task}` : 'it'} ${tellEnding(failure)}`;
+  }
+  if (state === 'CANCELLED')
+    return isStopped
+      ? `was cancelled at ${formatInstant(cancellation.atMs)} ${why}`
+      : cancellation
+        ? 'ended with cancelled tasks'
+        : 'was cancelled';
+  if (lost === tasks.running) return 'is out of contact';
+  if (isStopped) return `is being cancelled ${why}`;
+  return state === 'PENDING' ? 'is waiting' : 'is running';
+}
+
+/** `known` has the names of the jobs that its cancellation mentions. */
+export function tellJob(job: JobDetail, known: readonly RelatedJob[] = []): string {
+  const { state, tasks, lost, cancellation, spec } = job;
+  const isTallied = tasks.total > 1 && !(spec.gang && state === 'FAILED');
+  const sentences = [
+    `The job ${leadOf(job, known)}${isTallied ? ` (${formatTally(tasks)})` : ''}`,
+    cancellation?.reason === 'max-failures' &&
+      `It was stopped at its limit of ${counted(spec.maxFailures ?? tasks.failed, 'failed task')} (--max-failures)`,
+    lost && formatLost(lost),
+  ];
+  return `${sentences.filter(Boolean).join('. ')}.`;
 }
 
 const EXCLUSIONS = { 'cannot-start': 'could not start', 'keeps-failing': 'kept failing' };
-
-const timeOfDay = (atMs: number): string => `${new Date(atMs).toISOString().slice(11, 19)} UTC`;
 
 /** Why the work does not go to a node that is quarantined for it, or that it is excluded from. */
 export function tellKeptOff({ nodes }: Cluster, work: Job | Group, name: string): string | undefined {
@@ -133,7 +156,7 @@ export function tellGroup({ state, size, placed }: GroupSummary): string {
   return {
     PENDING: 'The group is waiting.',
     CREATED: 'The group is placed.',
-    RESCHEDULING: `The group is being repaired: ${size - placed} of its ${size} bundles must be placed again.`,
+    RESCHEDULING: `The group is being repaired: ${size - placed} of its ${counted(size, 'bundle')} must be placed again.`,
     REMOVED: 'The group was removed.',
   }[state];
 }

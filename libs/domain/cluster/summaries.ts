@@ -1,11 +1,12 @@
-import type {
-  GroupDetail,
-  GroupSummary,
-  JobSummary,
-  LiveAttemptSummary,
-  NodeDetail,
-  NodeSummary,
-  Quarantine,
+import {
+  formatCommand,
+  type GroupDetail,
+  type GroupSummary,
+  type JobSummary,
+  type LiveAttemptSummary,
+  type NodeDetail,
+  type NodeSummary,
+  type Quarantine,
 } from '#contracts';
 import type { Cluster } from './cluster.js';
 import { nodeStateOf, type Attempt, type Group, type Job, type Node } from './entities.js';
@@ -17,10 +18,9 @@ const LISTED_HOLDERS = 500;
 
 function commandLineOf(command: readonly string[]): string {
   const words = command.slice(0, COMMAND_LINE_LENGTH).map((word) => word.slice(0, COMMAND_LINE_LENGTH));
-  const line = words
-    .map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`))
-    .join(' ');
-  return line.slice(0, COMMAND_LINE_LENGTH).replace(/\p{Surrogate}/gu, '');
+  return formatCommand(words)
+    .slice(0, COMMAND_LINE_LENGTH)
+    .replace(/\p{Surrogate}/gu, '');
 }
 
 export function jobStateOf(job: Job): 'RUNNING' | 'PENDING' {

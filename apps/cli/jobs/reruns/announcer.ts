@@ -1,7 +1,6 @@
-import { formatBytes, type EndedAttempt } from '#contracts';
+import { fateOf, formatBytes, tellEnding, type EndedAttempt } from '#contracts';
 import { counted } from '../../output/format.js';
 import { note } from '../../output/print.js';
-import { causeOf, describeEnding } from '../outcome.js';
 
 /** After so many, the reruns of several tasks are only counted. */
 const TOLD_ONE_BY_ONE = 10;
@@ -19,14 +18,14 @@ export class RerunAnnouncer {
     const { id, total } = this.job;
     const { task, number, verdict } = attempt;
     if (total > 1 && this.told++ >= TOLD_ONE_BY_ONE) {
-      const cause = causeOf(attempt);
+      const cause = fateOf(attempt).fate;
       this.untold.set(cause, (this.untold.get(cause) ?? 0) + 1);
       this.timer ??= setTimeout(() => this.tellRest(), COUNT_INTERVAL_MS).unref();
       return;
     }
     const subject = `attempt ${number}${total > 1 ? ` of task ${task}` : ''}`;
     const memory = verdict?.memoryBytes === undefined ? '' : ` with ${formatBytes(verdict.memoryBytes)}`;
-    note(`${id}: ${subject} ${describeEnding(attempt)}; ${verdict ? 'it' : 'the gang'} runs again${memory}`);
+    note(`${id}: ${subject} ${tellEnding(attempt)}; ${verdict ? 'it' : 'the gang'} runs again${memory}`);
   }
 
   tellRest(): void {

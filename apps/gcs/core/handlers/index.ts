@@ -8,6 +8,7 @@ import { ledgerHandlers } from './ledger.js';
 import { nodeHandlers } from './nodes.js';
 import { objectHandlers } from './objects.js';
 import { serviceHandlers } from './services.js';
+import { taskHandlers } from './tasks.js';
 import { tokenHandlers } from './tokens.js';
 import { topHandlers } from './top.js';
 import { tunnelHandlers } from './tunnels.js';
@@ -23,6 +24,7 @@ export const handlers: Handlers<CoreOperation> = {
   ...nodeHandlers,
   ...objectHandlers,
   ...serviceHandlers,
+  ...taskHandlers,
   ...tokenHandlers,
   ...topHandlers,
   ...tunnelHandlers,

@@ -1,5 +1,18 @@
-import type { Explanation, GroupSummary, JobSummary, WaitingWork } from '#contracts';
 import {
+  isIndexed,
+  jobsNamedBy,
+  titleOfJob,
+  type EndedAttemptSummary,
+  type Explanation,
+  type GroupSummary,
+  type JobDetail,
+  type WaitingWork,
+} from '#contracts';
+import {
+  groupCancellations,
+  groupFailures,
+  isSuccess,
+  nextStepsFor,
   reject,
   summarizeAttempt,
   summarizeGroup,
@@ -9,23 +22,39 @@ import {
   tellEnded,
   tellGaps,
   tellGroup,
+  tellGroups,
   tellJob,
   tellUnstored,
+  tellWaits,
+  type Attempt,
+  type Job,
 } from '#domain/cluster';
+import { sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
-import { liveGroup } from './groups.js';
-import { liveJob } from './jobs.js';
 import { first } from '../paging.js';
+import { findJobs } from './find-job.js';
+import { liveGroup } from './groups.js';
+import { endedJob, liveJob } from './jobs.js';
+import { listTasks, relatedJobs } from './tasks.js';
 
 const SHOWN_ATTEMPTS = 10;
 const SHOWN_GAPS = 5;
-/** How far back the attempts whose output or results were not stored are looked for. */
-const SEARCHED_ATTEMPTS = 1000;
+/** How many of an array's latest attempts are looked at, and how many of its failed or cancelled tasks. */
+const SEARCHED = 1000;
 const PROSPECTS = {
   fits: 'It fits, and is about to be placed',
   wait: 'It must wait',
   never: 'It can never fit the present nodes',
 };
+
+/** A job, and the sentences that only the live state has. */
+interface Seen {
+  job: JobDetail;
+  attempts?: string[];
+  waits?: string[];
+}
+
+const isArray = ({ spec }: Pick<JobDetail, 'spec'>): boolean => spec.tasks > 1 && !spec.gang;
 
 /** The other services know why work waits. */
 async function explainWait(call: Call, explanation: Explanation, name: string): Promise<Explanation> {
@@ -42,57 +71,129 @@ async function explainWait(call: Call, explanation: Explanation, name: string): 
   return { ...explanation, summary: `${explanation.summary} ${outlook}`, details, prospect: wait?.prospect };
 }
 
-async function explainJob(call: Call, job: JobSummary, live: string[]): Promise<Explanation> {
+function see(call: Call, job: Job): Seen {
+  const isTold = (attempt: Attempt): boolean => !isArray(job) || !!(attempt.stopping ?? attempt.released);
+  const lost = job.lost ? first(job.attempts, SHOWN_ATTEMPTS, (attempt) => !!attempt.lost) : [];
+  const shown = new Set([...lost, ...first(job.attempts, SHOWN_ATTEMPTS, isTold)]);
+  const nowMs = call.term.ports.host.clock.now();
+  return {
+    job: { ...summarizeJob(job), spec: job.spec },
+    attempts: first(shown, SHOWN_ATTEMPTS).map((attempt) =>
+      tellAttempt(summarizeAttempt(attempt), nowMs, { indexed: isIndexed(job.spec) }),
+    ),
+    waits: tellWaits(job, (parent) => sees(call.caller, parent)),
+  };
+}
+
+/** An array's tasks that failed, and those that were cancelled without it, by cause. */
+async function explainTasks(call: Call, job: JobDetail): Promise<Pick<Explanation, 'details' | 'failures'>> {
+  if (!isArray(job)) return { details: [] };
+  const { failed, cancelled } = job.tasks;
+  const list = async (state: 'FAILED' | 'CANCELLED', count: number): ReturnType<typeof listTasks> =>
+    count > 0
+      ? listTasks(call, { job: job.id, states: [state], limit: Math.min(count, SEARCHED) })
+      : { tasks: [], related: [], reach: Infinity };
+  const failures = groupFailures((await list('FAILED', failed)).tasks);
+  const { tasks, related } = await list('CANCELLED', cancelled);
+  const cancellations = groupCancellations(tasks, related);
+  const details = [
+    ...tellGroups(failures, failed, 'failed'),
+    // The summary has the cause of those that were cancelled with the job.
+    ...tellGroups(cancellations, job.cancellation?.partial ? cancelled : 0, 'cancelled'),
+  ];
+  return { details, failures: [...failures, ...cancellations] };
+}
+
+/** Successes are told only of a single task. An array's final endings are in its groups, but without positions. */
+function isWorthTelling(job: JobDetail, attempt: EndedAttemptSummary, positions: boolean): boolean {
+  if (job.tasks.total === 1) return true;
+  return !isSuccess(attempt) && (!isArray(job) || positions || attempt.verdict?.outcome === 'REQUEUED');
+}
+
+async function explainAttempts(
+  call: Call,
+  { job, attempts = [] }: Seen,
+  positions: boolean,
+): Promise<string[]> {
   const { readModel, ports } = call.term;
-  const { keptTasks, lostResultTasks, lostOutputBytes } = job.delivery ?? {};
-  const limit = keptTasks || lostResultTasks || lostOutputBytes ? SEARCHED_ATTEMPTS : SHOWN_ATTEMPTS + 1;
   const [ended, gaps] = await Promise.all([
-    readModel.attempts({ key: job.id, before: call.position + 1, order: 'newest', limit }),
+    readModel.attempts({ key: job.id, before: call.position + 1, order: 'newest', limit: SEARCHED }),
     ports.stored.gaps(job.id),
   ]);
+  const told = ended.filter((attempt) => isWorthTelling(job, attempt, positions));
+  const style = { indexed: isIndexed(job.spec), positions };
   const unstored = ended.flatMap((attempt) => tellUnstored(attempt, ports.host.clock.now()));
-  const details = [
-    ...ended.slice(0, SHOWN_ATTEMPTS).reverse().map(tellEnded),
-    ...live,
+  return [
+    ...(told.length > SHOWN_ATTEMPTS ? ['Earlier attempts are left out.'] : []),
+    ...told
+      .slice(0, SHOWN_ATTEMPTS)
+      .reverse()
+      .map((attempt) => tellEnded(attempt, style)),
+    ...attempts,
     ...tellGaps(gaps, SHOWN_GAPS),
     ...unstored.slice(0, SHOWN_ATTEMPTS).reverse(),
-    ...tellDelivery(job),
   ];
-  if (ended.length > SHOWN_ATTEMPTS) details.unshift('Earlier attempts are left out.');
-  const explanation: Explanation = { kind: 'job', state: job.state, summary: tellJob(job), details };
-  return job.tasks.waiting > 0 ? explainWait(call, explanation, job.id) : explanation;
+}
+
+async function explainJob(call: Call, seen: Seen, positions: boolean): Promise<Explanation> {
+  const { job, waits = [] } = seen;
+  const { id, name, state, retryOf, spec } = job;
+  // First, while the call's position is still that at which the live attempts were seen.
+  const attempts = await explainAttempts(call, seen, positions);
+  const tasks = await explainTasks(call, job);
+  const related = await relatedJobs(call, [
+    ...jobsNamedBy(job.cancellation),
+    ...(retryOf ? [retryOf.job] : []),
+  ]);
+  const details = [
+    ...tasks.details,
+    ...attempts,
+    ...tellDelivery(job),
+    ...(retryOf ? [`It is a retry of ${titleOfJob(retryOf.job, related)}.`] : []),
+    ...(positions ? [`It was submitted at position ${job.position} of the ledger.`] : []),
+  ];
+  const explanation: Explanation = {
+    kind: 'job',
+    id,
+    name,
+    state,
+    summary: [tellJob(job, related), ...waits].join(' '),
+    details,
+    failures: tasks.failures,
+    related,
+    command: spec.command,
+    next: nextStepsFor(job, tasks.failures),
+  };
+  if (job.tasks.waiting === 0) return explanation;
+  return job.waitsFor ? { ...explanation, prospect: 'wait' } : explainWait(call, explanation, id);
 }
 
 function explainGroup(call: Call, group: GroupSummary): Explanation | Promise<Explanation> {
-  const explanation: Explanation = {
-    kind: 'group',
-    state: group.state,
-    summary: tellGroup(group),
-    details: [],
-  };
-  return group.state === 'PENDING' || group.state === 'RESCHEDULING'
-    ? explainWait(call, explanation, group.name)
-    : explanation;
+  const { name, state } = group;
+  const explanation: Explanation = { kind: 'group', name, state, summary: tellGroup(group), details: [] };
+  return state === 'PENDING' || state === 'RESCHEDULING' ? explainWait(call, explanation, name) : explanation;
 }
 
 export const whyHandlers: Handlers<'why'> = {
-  async why({ of }, call) {
-    const { readModel, ports } = call.term;
-    const live = await call.read((cluster) => {
-      const job = liveJob(call, cluster, of);
-      const group = liveGroup(call, cluster, of);
-      const lost = job?.lost ? first(job.attempts, SHOWN_ATTEMPTS, (attempt) => !!attempt.lost) : [];
-      const shown = new Set([...lost, ...first(job?.attempts ?? [], SHOWN_ATTEMPTS)]);
-      const attempts = first(shown, SHOWN_ATTEMPTS).map((attempt) =>
-        tellAttempt(summarizeAttempt(attempt), ports.host.clock.now()),
-      );
-      return { job: job && summarizeJob(job), attempts, group: group && summarizeGroup(group) };
+  /** A group's name goes before a job's, since a job also has its id. One that was removed comes last. */
+  async why({ of, positions = false }, call) {
+    const group = await call.read((cluster) => {
+      const live = !liveJob(call, cluster, of) && liveGroup(call, cluster, of);
+      return live && summarizeGroup(live);
     });
-    const job = live.job ?? (await readModel.job(of, call.caller.projects));
-    if (job) return explainJob(call, job, live.attempts);
-    const group = live.group ?? (await readModel.group(of, call.caller.projects));
-    return group
-      ? explainGroup(call, group)
-      : reject('unknown-job', `no job has the id ${of}, and no group that name`);
+    if (group) return explainGroup(call, group);
+    const id = (await findJobs(call, [of])).get(of);
+    if (typeof id === 'string') {
+      const live = await call.read((cluster) => {
+        const job = liveJob(call, cluster, id);
+        return job && see(call, job);
+      });
+      return explainJob(call, live ?? { job: await endedJob(call, id) }, positions);
+    }
+    if (id?.code === 'ambiguous-job') throw id;
+    const removed = await call.term.readModel.group(of, call.caller.projects);
+    return removed
+      ? explainGroup(call, removed)
+      : reject('unknown-job', `no job has the id or name ${of}, and no group that name`);
   },
 };

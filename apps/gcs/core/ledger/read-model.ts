@@ -1,6 +1,5 @@
 import {
   indexesOf,
-  ledgerFormat,
   type EndedAttemptSummary,
   type GroupDetail,
   type JobDetail,
@@ -10,14 +9,17 @@ import {
 } from '#contracts';
 import {
   IndexRanges,
+  statesOfEnded,
   summarizeGroup,
   summarizeJob,
   timeOf,
   type Cluster,
   type Job,
   type JobOutcomes,
+  type TaskStates,
 } from '#domain/cluster';
 import type { EventStore, RecordFilter, RecordLookup, StoredRecord } from '#runtime';
+import { attemptIn, attemptRecordOf, cancellationRecordOf } from './task-records.js';
 
 export function searchTextOf({ id, name = '', commandLine }: JobSummary): string {
   return `${id}\n${name}\n${commandLine}`.toLowerCase();
@@ -40,12 +42,17 @@ function storedOutcomesOf({ spec: { indexes }, tasks }: Job): StoredOutcomes | u
   return { indexes, failed: tasks.failed.encode(), cancelled: tasks.cancelled.encode() };
 }
 
+function tasksOf({ tasks }: JobSummary, stored: StoredOutcomes | undefined): JobOutcomes['tasks'] {
+  const all = IndexRanges.of(indexesOf({ tasks: tasks.total, indexes: stored?.indexes }));
+  const setOf = (state: 'failed' | 'cancelled'): IndexRanges =>
+    sharedStateOf(tasks) === state ? all : IndexRanges.parse(stored?.[state]);
+  return { all, failed: setOf('failed'), cancelled: setOf('cancelled') };
+}
+
 /** The rows of the read model for what leaves the live state with this event. Call it before the event is applied. */
 export function recordsOf(cluster: Cluster, event: LedgerEvent, text: string): StoredRecord[] {
-  if (event.type === 'attempt.ended') {
-    const { job: key, project, reason: state } = event.data;
-    return [{ kind: 'attempt', position: event.position, key, project, state, searchText: '', body: text }];
-  }
+  if (event.type === 'attempt.ended') return [attemptRecordOf(event, text)];
+  if (event.type === 'task.cancelling') return [cancellationRecordOf(event)];
   if (event.type === 'job.ended') {
     const job = cluster.jobs.get(event.data.job);
     if (!job) return [];
@@ -76,12 +83,19 @@ export function recordsOf(cluster: Cluster, event: LedgerEvent, text: string): S
   return [{ kind: 'group', ...row, searchText: '', body: JSON.stringify(detail) }];
 }
 
-const ATTEMPTS_PER_READ = 10_000;
+const REMEMBERED_JOBS = 4;
+
+interface EndedTasks extends Pick<JobOutcomes, 'cancellation'> {
+  all: IndexRanges;
+  states: TaskStates;
+}
 
 type Filter = Omit<RecordFilter, 'kind'>;
 
 /** What has left the live state. */
 export class ReadModel {
+  private readonly listed = new Map<string, EndedTasks>();
+
   constructor(private readonly store: EventStore) {}
 
   jobs(filter: Filter): Promise<JobSummary[]> {
@@ -112,18 +126,23 @@ export class ReadModel {
     const jobs = await this.jobs(filter);
     const records = await this.store.findRecords({ kind: 'outcomes', ...filter });
     const stored = new Map(records.map(({ key, body }) => [key, JSON.parse(body) as StoredOutcomes]));
-    const found: JobOutcomes[] = [];
-    for (const job of jobs) {
+    return jobs.map((job) => {
       const { id, position, retryOf, cancellation } = job;
-      found.push({
-        id,
-        position,
-        spec: { retryOf },
-        cancellation,
-        tasks: await this.tasksOf(job, stored.get(id)),
-      });
-    }
-    return found;
+      return { id, position, spec: { retryOf }, cancellation, tasks: tasksOf(job, stored.get(id)) };
+    });
+  }
+
+  /** Of a job that has ended. The last few are remembered, so that scattered outcomes are not parsed for every page. */
+  async taskStates(id: string, projects: string[] | undefined): Promise<EndedTasks | undefined> {
+    const key = JSON.stringify([id, projects]);
+    const known = this.listed.get(key);
+    if (known) return known;
+    const [job] = await this.outcomes([id], projects);
+    if (!job) return undefined;
+    const ended = { all: job.tasks.all, states: statesOfEnded(job.tasks), cancellation: job.cancellation };
+    this.listed.set(key, ended);
+    for (const old of [...this.listed.keys()].slice(0, -REMEMBERED_JOBS)) this.listed.delete(old);
+    return ended;
   }
 
   group(name: string, projects: string[] | undefined): Promise<GroupDetail | undefined> {
@@ -131,38 +150,7 @@ export class ReadModel {
   }
 
   async attempts(filter: Filter): Promise<EndedAttemptSummary[]> {
-    const records = await this.store.findRecords({ kind: 'attempt', ...filter });
-    return records.map(({ position, body }) => {
-      const event = ledgerFormat.decode({ position, text: body }) as LedgerEvent<'attempt.ended'>;
-      return { ...event.data, position, recordedAtMs: timeOf(event) };
-    });
-  }
-
-  private async tasksOf(job: JobSummary, stored: StoredOutcomes | undefined): Promise<JobOutcomes['tasks']> {
-    const all = IndexRanges.of(indexesOf({ tasks: job.tasks.total, indexes: stored?.indexes }));
-    if (stored)
-      return {
-        all,
-        failed: IndexRanges.parse(stored.failed),
-        cancelled: IndexRanges.parse(stored.cancelled),
-      };
-    const [shared, none] = [sharedStateOf(job.tasks), new IndexRanges()];
-    if (shared)
-      return {
-        all,
-        failed: shared === 'failed' ? all : none,
-        cancelled: shared === 'cancelled' ? all : none,
-      };
-    // Release 0.1.0 stored no outcomes, but its attempts have their verdicts.
-    const ended = { SUCCEEDED: new IndexRanges(), FAILED: new IndexRanges() };
-    for (let after: number | undefined = 0; after !== undefined;) {
-      const page = await this.attempts({ key: job.id, after, order: 'oldest', limit: ATTEMPTS_PER_READ });
-      for (const { task, verdict } of page)
-        if (verdict?.outcome === 'SUCCEEDED' || verdict?.outcome === 'FAILED')
-          ended[verdict.outcome].add(task, task + 1);
-      after = page[ATTEMPTS_PER_READ - 1]?.position;
-    }
-    return { all, failed: ended.FAILED, cancelled: all.without(ended.SUCCEEDED).without(ended.FAILED) };
+    return (await this.store.findRecords({ kind: 'attempt', ...filter })).map(attemptIn);
   }
 
   private async latest<T>(kind: string, key: string, projects: string[] | undefined): Promise<T | undefined> {

@@ -1,0 +1,95 @@
+// How an ending or a cancellation is told, by `berth why`, `berth tasks`, `berth run` and the dashboard alike.
+// Each is what follows the subject of a sentence. Given `several`, it agrees with a plural.
+import type { RelatedJob } from './tasks.js';
+import type { Ending, TaskCounts } from '../attempt.js';
+import type { Cancellation, UnmetDependency } from '../dependency.js';
+import { counted } from '../wording.js';
+
+const FATES: Record<Exclude<Ending['reason'], 'EXITED'>, string> = {
+  OOM: 'was killed for memory',
+  TIMEOUT: 'ran past its timeout',
+  NODE_LOST: 'was lost with its node',
+  START_FAILED: 'could not start',
+  DECLINED: 'was declined by the worker',
+  CANCELLED: 'was cancelled',
+  DRAINED: 'was stopped by a drain',
+  GANG_STOPPED: 'was stopped with its gang',
+  GROUP_MOVED: 'was stopped to move its group',
+};
+
+const OUTCOMES = { SUCCEEDED: 'succeeded', FAILED: 'failed', CANCELLED: 'was cancelled' };
+
+/** For our own words only, and never for a user's. */
+const agreeing = (words: string, several: boolean): string =>
+  several ? words.replace(/^was /, 'were ').replace(/\bits\b/, 'their') : words;
+
+/** What happened, and what the message adds to that. A worker's word on a timeout is the fate itself, with its figure. */
+export function fateOf(
+  { reason, exitCode, signal, message }: Ending,
+  several = false,
+): { fate: string; detail?: string } {
+  const exit = signal ? `was killed by ${signal}` : `exited with code ${exitCode}`;
+  const fate = reason === 'EXITED' ? exit : FATES[reason];
+  if (!message?.startsWith(fate)) return { fate: agreeing(fate, several), detail: message };
+  const [whole = fate, ...rest] = message.split('; ');
+  return { fate: agreeing(whole, several), detail: rest.join('; ') || undefined };
+}
+
+/** Such as "could not start on gpu-1: cannot run …". */
+export function tellEnding(ending: Ending & { node?: string }, several = false): string {
+  const { fate, detail } = fateOf(ending, several);
+  const where = ending.node ? ` ${ending.reason === 'NODE_LOST' ? '' : 'on '}${ending.node}` : '';
+  return `${fate}${where}${detail ? `: ${detail}` : ''}`;
+}
+
+/** By its name too, if it is among the known ones and has a name. */
+export function titleOfJob(id: string, known: readonly RelatedJob[] = []): string {
+  const name = known.find((job) => job.id === id)?.name;
+  return name === undefined ? id : `${name} (${id})`;
+}
+
+function tellUnmet(
+  { job, condition, root }: UnmetDependency,
+  its: string,
+  isOfTasks: boolean,
+  known: readonly RelatedJob[],
+): string {
+  const parent = `${isOfTasks ? 'the same task of ' : ''}${its} dependency ${titleOfJob(job, known)}`;
+  // One task decides, so the job may still run, or end otherwise.
+  const state = known.find(({ id }) => id === root.job)?.state ?? root.outcome;
+  const part = state === root.outcome ? '' : 'a task of ';
+  const event =
+    root.job === job
+      ? `${isOfTasks ? '' : part}${parent} ${OUTCOMES[root.outcome]}`
+      : `${parent} was cancelled when ${part}${titleOfJob(root.job, known)} ${OUTCOMES[root.outcome]}`;
+  return condition === 'afterFailed' ? `${event}, and it was to run only after a failure` : event;
+}
+
+/** What follows "cancelled": who did it, or what brought it about. */
+export function tellCancellation(
+  { reason, by = 'someone', note, dependency, partial }: Cancellation,
+  known: readonly RelatedJob[] = [],
+  several = false,
+): string {
+  const its = several ? 'their' : 'its';
+  if (dependency) return `because ${tellUnmet(dependency, its, !!partial, known)}`;
+  if (reason === 'group-removed') return `because ${by} removed ${its} group`;
+  if (reason === 'max-failures') return 'because the job reached its limit of failed tasks (--max-failures)';
+  return `by ${by}${note ? `, who said "${note}"` : ''}`;
+}
+
+/** The jobs that a cancellation names. */
+export function jobsNamedBy(cancellation: Cancellation | undefined): string[] {
+  const { dependency } = cancellation ?? {};
+  return dependency ? [dependency.job, dependency.root.job] : [];
+}
+
+/** Such as "100 tasks: 3 failed, 97 succeeded". */
+export function formatTally({ total, failed, cancelled, running, waiting, succeeded }: TaskCounts): string {
+  const parts = Object.entries({ failed, cancelled, running, waiting, succeeded }).flatMap(
+    ([state, count]) => (count > 0 ? `${count} ${state}` : []),
+  );
+  return parts.length > 1
+    ? `${counted(total, 'task')}: ${parts.join(', ')}`
+    : `all ${counted(total, 'task')}`;
+}
