@@ -16,8 +16,9 @@ import {
 } from '#servers';
 import type { ClusterFolder, ClusterRequest, RunningProcess } from './folder.js';
 import { mainOf, SMALL_HEAP } from './layout.js';
-import { LocalCluster, READY_TIMEOUT_MS } from './local-cluster.js';
+import { LocalCluster } from './local-cluster.js';
 import { lockHolder } from './lock.js';
+import { Patience } from './patience.js';
 
 const SUPERVISOR_TRIES = 5;
 /** Longer than an orderly stop can take. A supervisor that is still there then is killed. */
@@ -33,6 +34,8 @@ export interface UpOptions extends Partial<
 > {
   signal?: AbortSignal;
   onDownload?(name: string): void;
+  /** Told what is awaited, once that has taken a while. */
+  onWait?(news: string): void;
 }
 
 export function runningProcesses(folder: ClusterFolder): RunningProcess[] {
@@ -78,7 +81,7 @@ export async function up(folder: ClusterFolder, options: UpOptions = {}): Promis
   const earlier = folder.read('request');
   folder.write('request', requestOf(folder, options));
   try {
-    await awaitAnswer(folder, options.signal);
+    await awaitAnswer(folder, options);
   } catch (error) {
     // A setting that a service refuses must not stay in force and keep that service down.
     if (earlier) folder.write('request', { ...earlier, id: newSecret() });
@@ -86,21 +89,22 @@ export async function up(folder: ClusterFolder, options: UpOptions = {}): Promis
   }
 }
 
-async function awaitAnswer(folder: ClusterFolder, interruption?: AbortSignal): Promise<void> {
+async function awaitAnswer(folder: ClusterFolder, options: UpOptions): Promise<void> {
   const frozen = lockHolder(folder);
   if (frozen) signal(frozen, 'SIGCONT');
 
+  const patience = new Patience(folder, runningProcesses(folder), options.onWait);
   let supervisor: ProcessId | undefined;
   let tries = 0;
-  const ready = await holdsWithin(READY_TIMEOUT_MS, async () => {
+  await holdsWithin(Infinity, async () => {
     if (lockHolder(folder)) {
       // Of two requests at once the later stands, and both callers wait for it.
       const answer = folder.read('answer');
-      if (!answer || answer.id !== folder.read('request')?.id) return interruption?.aborted;
-      if (answer.error) throw new BerthError('start-failed', answer.error);
-      return !answer.awaited || interruption?.aborted;
+      const isCurrent = answer && answer.id === folder.read('request')?.id;
+      if (isCurrent && answer.error) throw new BerthError('start-failed', answer.error);
+      return options.signal?.aborted || patience.isOver(isCurrent ? answer.awaited : 'supervisor');
     }
-    if (supervisor && isAlive(supervisor)) return false;
+    if (supervisor && isAlive(supervisor)) return patience.isOver('supervisor');
     if (++tries > SUPERVISOR_TRIES)
       throw new BerthError(
         'start-failed',
@@ -109,10 +113,6 @@ async function awaitAnswer(folder: ClusterFolder, interruption?: AbortSignal): P
     supervisor = await startSupervisor(folder);
     return false;
   });
-  if (ready) return;
-  const awaited = folder.read('answer')?.awaited ?? 'supervisor';
-  const file = folder.logFile(awaited);
-  throw new BerthError('timeout', `${awaited} is not ready. The end of ${file}:\n${logTail(file)}`);
 }
 
 /** Returns when the cluster has stopped or on `signal`. Until then it replaces a supervisor that dies. */

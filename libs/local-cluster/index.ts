@@ -1,3 +1,4 @@
+export { isFrozen, writePrivate } from '#servers';
 export * from './control.js';
 export * from './folder.js';
 export * from './layout.js';

@@ -10,6 +10,8 @@ export interface ProcessId {
 export interface ProcessEntry extends ProcessId {
   parent: number;
   commandLine: string;
+  /** Stopped by a signal such as SIGSTOP. */
+  frozen: boolean;
 }
 
 let bootId: string | undefined;
@@ -22,7 +24,13 @@ function fromProc(pid: number): ProcessEntry | undefined {
     // A killed process shows as a zombie while its other threads still hold its files and ports.
     if (/[ZX]/.test(fields[0] ?? '') && Number(fields[17]) <= 1) return undefined;
     const commandLine = readFileSync(`/proc/${pid}/cmdline`, 'utf8').replaceAll('\0', ' ').trim();
-    return { pid, started: `${bootId}/${fields[19]}`, parent: Number(fields[1]), commandLine };
+    return {
+      pid,
+      started: `${bootId}/${fields[19]}`,
+      parent: Number(fields[1]),
+      commandLine,
+      frozen: fields[0] === 'T',
+    };
   } catch {
     return undefined;
   }
@@ -39,12 +47,13 @@ function fromPs(selection: string[]): ProcessEntry[] {
   } catch {
     return [];
   }
-  return [...listing.matchAll(/^ *(\d+) +(\d+) +[^Z ]\S* +(.{24}) +(.*)$/gm)].map(
-    ([, pid, parent, started = '', commandLine = '']) => ({
+  return [...listing.matchAll(/^ *(\d+) +(\d+) +([^Z ])\S* +(.{24}) +(.*)$/gm)].map(
+    ([, pid, parent, state, started = '', commandLine = '']) => ({
       pid: Number(pid),
       parent: Number(parent),
       started,
       commandLine,
+      frozen: state === 'T',
     }),
   );
 }
@@ -59,6 +68,11 @@ export function identify(pid: number): ProcessId | undefined {
 
 export function isAlive({ pid, started }: ProcessId): boolean {
   return lookUp(pid)?.started === started;
+}
+
+export function isFrozen({ pid, started }: ProcessId): boolean {
+  const entry = lookUp(pid);
+  return entry?.started === started && entry.frozen;
 }
 
 export function listProcesses(): ProcessEntry[] {
