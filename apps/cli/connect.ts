@@ -1,33 +1,41 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { BerthClient, type ClientOptions, type Fetch } from '#client';
 import { nodeFetch } from '#client/node';
 import { BerthError } from '#contracts';
 import type { ClusterRecord } from '#local-cluster';
 import type { ClusterFolder } from '#local-cluster';
+import { destination, type Destination } from './login/destination.js';
 import { note } from './output/print.js';
 
 const QUIET_RETRY_MS = 2000;
 const RETRY_NOTE_INTERVAL_MS = 30_000;
 
-function readNamedFile(variable: string): string | undefined {
-  const path = process.env[variable];
+/** `name` is the variable or flag that gives the path. */
+export function readNamedFile(name: string, path = process.env[name]): string | undefined {
   try {
     return path ? readFileSync(path, 'utf8').trim() : undefined;
   } catch (error) {
-    throw new BerthError('invalid', `${variable}: ${(error as Error).message}`);
+    throw new BerthError('invalid', `${name}: ${(error as Error).message}`);
   }
 }
 
 type Target = Pick<Required<ClientOptions>, 'url' | 'token' | 'fetch'>;
 
-function localTarget(token: string | undefined, fetch: Fetch): Target {
-  const folder = resolve(process.env.BERTH_DIR || join(homedir(), '.berth'));
+function localTarget(
+  { folder, login }: Extract<Destination, { folder: string }>,
+  token: string | undefined,
+  fetch: Fetch,
+): Target {
+  const other = process.env.BERTH_DIR
+    ? 'unset BERTH_DIR'
+    : login
+      ? `return to ${login.url} with "berth login"`
+      : 'use another with "berth login URL"';
   const file = join(folder, 'cluster.json');
   const noCluster = new BerthError(
     'no-cluster',
-    `no cluster is up in ${folder}; start one with "berth up --detach", or set BERTH_URL and BERTH_TOKEN`,
+    `no cluster is up in ${folder}; start one with "berth up --detach", or ${other}`,
   );
   if (!existsSync(file)) throw noCluster;
   const record = JSON.parse(readFileSync(file, 'utf8')) as ClusterRecord;
@@ -52,16 +60,19 @@ function localTarget(token: string | undefined, fetch: Fetch): Target {
 }
 
 function target(): Target {
-  const url = process.env.BERTH_URL;
-  const token = process.env.BERTH_TOKEN?.trim() || readNamedFile('BERTH_TOKEN_FILE');
-  const fetch = nodeFetch(readNamedFile('BERTH_TLS_CA'));
-  if (!url) return localTarget(token, fetch);
+  const to = destination();
+  const given = process.env.BERTH_TOKEN?.trim() || readNamedFile('BERTH_TOKEN_FILE');
+  const ca = readNamedFile('BERTH_TLS_CA');
+  if ('folder' in to) return localTarget(to, given, nodeFetch(ca));
+  const token = given || to.login?.token;
   if (!token)
-    throw new BerthError('unauthenticated', 'BERTH_URL needs a token: set BERTH_TOKEN or BERTH_TOKEN_FILE');
-  return { url, token, fetch };
+    throw new BerthError(
+      'unauthenticated',
+      `BERTH_URL needs a token: set BERTH_TOKEN or BERTH_TOKEN_FILE, or run "berth login ${to.url}"`,
+    );
+  return { url: to.url, token, fetch: nodeFetch(ca ?? to.login?.ca) };
 }
 
-/** The cluster that BERTH_URL names, or else the local one in BERTH_DIR. */
 export async function connect(): Promise<BerthClient> {
   return connectTo(target());
 }

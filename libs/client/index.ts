@@ -20,6 +20,7 @@ export type { FollowOptions } from './follow.js';
 export type { InputSource } from './input.js';
 export { readPage, type LogChunk, type LogOptions, type LogPage } from './output.js';
 export type { ByteOptions, CallOptions, ClientOptions, Fetch, HttpRequest } from './transport.js';
+export { addressesOf } from './transport.js';
 export * from './results.js';
 export * from './sweeps/index.js';
 export * from './toolchain.js';

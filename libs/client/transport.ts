@@ -78,6 +78,14 @@ function baseOf(typed: string): string {
   return url.origin + url.pathname.replace(/\/$/, '');
 }
 
+/** Each of the cluster's addresses, in one spelling. */
+export function addressesOf(url: ClientOptions['url']): string[] {
+  const typed = [url].flat().flatMap((list) => list.split(','));
+  const bases = typed.flatMap((one) => (one.trim() ? [baseOf(one.trim())] : []));
+  if (bases.length === 0) throw new BerthError('invalid', "the cluster's URL is empty");
+  return bases;
+}
+
 function pause(durationMs: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
     const end = (): void => {
@@ -114,9 +122,7 @@ export class Transport {
   private turn = 0;
 
   constructor(private readonly options: ClientOptions) {
-    const typed = [options.url].flat().flatMap((list) => list.split(','));
-    this.bases = typed.flatMap((url) => (url.trim() ? [baseOf(url.trim())] : []));
-    if (this.bases.length === 0) throw new BerthError('invalid', "the cluster's URL is empty");
+    this.bases = addressesOf(options.url);
     if (!/^[!-~]*$/.test(options.token))
       throw new BerthError('invalid', 'the token holds a space or another character that no token has');
   }

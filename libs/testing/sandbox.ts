@@ -39,7 +39,8 @@ export class Sandbox {
   /** Starts `berth`, or the installed copy that `program` names. */
   spawn(args: string[], options: CommandOptions & { program?: string } = {}): RunningCommand {
     const { program = BERTH, ...rest } = options;
-    const env = { BERTH_DIR: this.folder.path, ...options.env };
+    // A login of whoever runs the tests is neither read nor replaced.
+    const env = { BERTH_DIR: this.folder.path, XDG_CONFIG_HOME: this.at('config'), ...options.env };
     const command = new RunningCommand([program, ...args], { cwd: this.dir, ...rest, env });
     this.commands.add(command);
     command.child.once('close', () => this.commands.delete(command));

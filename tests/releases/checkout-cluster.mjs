@@ -44,7 +44,7 @@ export class CheckoutCluster extends Sandbox {
 
   /** Both streams of a command, in base64. */
   async bytes(...args) {
-    const env = { PATH: process.env.PATH, BERTH_DIR: this.folder.path };
+    const env = { PATH: process.env.PATH, BERTH_DIR: this.folder.path, XDG_CONFIG_HOME: this.folder.path };
     const { stdout, stderr } = await promisify(execFile)(this.program, args, { env, encoding: 'base64' });
     return { stdout, stderr };
   }

@@ -15,6 +15,7 @@ import { register as fetch } from './fetch.js';
 import { register as forward } from './forward.js';
 import { register as group } from './group.js';
 import { register as jobs } from './jobs.js';
+import { register as login } from './login.js';
 import { register as logs } from './logs.js';
 import { register as natsConfig } from './nats-config.js';
 import { register as nodes } from './nodes.js';
@@ -63,6 +64,7 @@ export const registrations: ((program: Command) => void)[] = [
   audit,
   devices,
   token,
+  login,
   whoami,
   service,
   natsConfig,

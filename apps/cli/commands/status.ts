@@ -1,13 +1,37 @@
 import type { Command } from 'commander';
 import { BerthError } from '#contracts';
+import { connect } from '../connect.js';
 import { examples } from '../help.js';
+import { describeDestination, destination } from '../login/destination.js';
 import { print, printJson } from '../output/print.js';
 import { printTable } from '../output/table.js';
+import { describeCaller } from './whoami.js';
+
+const LABELS: Record<string, string> = {
+  httpUrl: 'Address',
+  natsUrl: 'NATS',
+  gatewayUrl: 'Workers join at',
+  folder: 'Folder',
+  supervisorPid: 'Supervisor pid',
+  token: 'Token',
+  natsUser: 'NATS user',
+  natsPassword: 'NATS password',
+};
 
 async function show(flags: { json?: boolean; credentials?: boolean }): Promise<void> {
-  const { ClusterFolder, lockHolder, runningProcesses } = await import('#local-cluster');
+  const { ClusterFolder, isFrozen, lockHolder, runningProcesses } = await import('#local-cluster');
   const folder = new ClusterFolder();
   const record = folder.read('cluster');
+  const to = destination();
+  const commandsGoTo = { chosenBy: to.chosenBy, ...('url' in to ? { url: to.url } : { folder: to.folder }) };
+  const lead = `Commands go to ${describeDestination(to)}.`;
+  if (!record && 'url' in to && !flags.credentials) {
+    if (!flags.json) await print(lead);
+    const caller = await (await connect()).query('whoami', {});
+    return flags.json
+      ? printJson({ commandsGoTo })
+      : print(`It answers, and knows you as ${describeCaller(caller)}.`);
+  }
   if (!record)
     throw new BerthError('no-cluster', `no cluster is in ${folder.path}; start one with "berth up --detach"`);
   const { httpUrl, natsUrl, gatewayUrl, token, natsUser, natsPassword } = record;
@@ -19,19 +43,29 @@ async function show(flags: { json?: boolean; credentials?: boolean }): Promise<v
     supervisorPid: lockHolder(folder)?.pid,
     ...(flags.credentials && { token, natsUser, natsPassword }),
   };
-  const processes = runningProcesses(folder).map(({ name, pid }) => ({ name, pid }));
-  if (flags.json) return printJson({ ...facts, processes });
+  const processes = runningProcesses(folder).map((one) => ({
+    name: one.name,
+    pid: one.pid,
+    frozen: isFrozen(one) || undefined,
+  }));
+  if (flags.json) return printJson({ ...facts, processes, commandsGoTo });
 
-  for (const [name, value] of Object.entries(facts)) await print(`${name.padEnd(15)}${value ?? 'none'}`);
-  if (processes.length === 0) return print('\nThe cluster is down; "berth up" resumes it.');
+  await print(`${lead}\n${'url' in to ? '\nThere is also a local cluster:' : ''}`);
+  for (const [name, value] of Object.entries(facts))
+    await print(`${LABELS[name]?.padEnd(17)}${value ?? 'none'}`);
+  if (processes.length === 0) return print('\nThe local cluster is down; "berth up" resumes it.');
   await print('');
-  await printTable(processes, { PROCESS: ({ name }) => name, PID: ({ pid }) => pid });
+  await printTable(processes, {
+    PROCESS: ({ name }) => name,
+    PID: ({ pid }) => pid,
+    STATE: ({ frozen }) => frozen && 'frozen',
+  });
 }
 
 export function register(program: Command): void {
   program
     .command('status')
-    .description("Show the local cluster's addresses and processes")
+    .description("Show which cluster commands go to, and the local cluster's addresses and processes")
     .option('--credentials', "also show the administrator's token and the NATS user and password")
     .option('--json', 'print JSON')
     .addHelpText('after', examples('berth status', 'berth status --credentials --json'))

@@ -4,6 +4,7 @@ import { cores, memory, parse } from '#contracts';
 import { connectLocally } from '../connect.js';
 import { dashboardLink } from '../dashboard-link.js';
 import { examples } from '../help.js';
+import { turnToLocalCluster } from '../login/destination.js';
 import { note, print } from '../output/print.js';
 
 const MAX_WORKERS = 256;
@@ -51,7 +52,7 @@ async function bringUp(flags: Flags): Promise<void> {
     cpu: flags.cpu,
     memory: flags.memory,
   };
-  await up(folder, { ...size, signal, onDownload }).catch(async (error: unknown) => {
+  await up(folder, { ...size, signal, onDownload, onWait: note }).catch(async (error: unknown) => {
     if (!wasUp) await down(folder);
     throw error;
   });
@@ -65,6 +66,7 @@ async function bringUp(flags: Flags): Promise<void> {
       `Berth is up at ${folder.read('cluster')?.httpUrl}, with its data in ${folder.path}. ${how} stops it.\n` +
         `Dashboard: ${link}`,
     );
+    await turnToLocalCluster();
     if (flags.detach) return;
     await watch(folder, signal);
   }

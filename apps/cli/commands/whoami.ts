@@ -1,17 +1,30 @@
 import type { Command } from 'commander';
+import type { Result } from '#contracts';
 import { connect } from '../connect.js';
 import { examples } from '../help.js';
-import { print, printJson } from '../output/print.js';
+import { describeDestination, destination } from '../login/destination.js';
+import { note, print, printJson } from '../output/print.js';
+
+export function describeCaller({ actor, role, projects }: Result<'whoami'>): string {
+  return `${actor} (${role}${projects ? ` in ${projects.join(', ')}` : ''})`;
+}
 
 export function register(program: Command): void {
   program
     .command('whoami')
-    .description('Show who your token speaks for')
+    .description('Show who your token speaks for, on which cluster, and why that one')
     .option('--json', 'print JSON')
-    .addHelpText('after', examples('BERTH_URL=https://berth.example.com BERTH_TOKEN_FILE=token berth whoami'))
+    .addHelpText(
+      'after',
+      examples('berth whoami', 'BERTH_URL=https://berth.example.com BERTH_TOKEN_FILE=token berth whoami'),
+    )
     .action(async (flags: { json?: boolean }) => {
-      const me = await (await connect()).query('whoami', {});
-      if (flags.json) return printJson(me);
-      await print(`${me.actor} (${me.role}${me.projects ? ` in ${me.projects.join(', ')}` : ''})`);
+      const to = destination();
+      // First, since it is most needed when the cluster refuses or does not answer.
+      if (!flags.json) note(`commands go to ${describeDestination(to)}`);
+      const client = await connect();
+      const caller = await client.query('whoami', {});
+      if (flags.json) await printJson({ ...caller, url: client.url, chosenBy: to.chosenBy });
+      else await print(describeCaller(caller));
     });
 }

@@ -27,7 +27,7 @@ async function isFree(folder: ClusterFolder): Promise<boolean> {
   if (!earlier?.standInGpus) return false;
   if (isUp(folder)) return !(await holdsOthersWork(connectLocally(folder)));
   // Without workers, a look at the queue starts nothing.
-  await up(folder, { ...SIZE, workers: 0, onDownload });
+  await up(folder, { ...SIZE, workers: 0, onDownload, onWait: note });
   if (!(await holdsOthersWork(connectLocally(folder)))) return true;
   await down(folder);
   folder.write('request', earlier);
@@ -40,10 +40,12 @@ export async function startCluster(home: ClusterFolder): Promise<ClusterFolder> 
     const folder = count === 0 ? home : new ClusterFolder(home.at(count === 1 ? 'demo' : `demo-${count}`));
     if (!(await isFree(folder))) continue;
     const wasUp = isUp(folder);
-    await up(folder, { ...SIZE, workers: WORKERS, onDownload }).catch(async (error: unknown) => {
-      if (!wasUp) await down(folder);
-      throw error;
-    });
+    await up(folder, { ...SIZE, workers: WORKERS, onDownload, onWait: note }).catch(
+      async (error: unknown) => {
+        if (!wasUp) await down(folder);
+        throw error;
+      },
+    );
     return folder;
   }
   throw new BerthError('name-taken', `BERTH_DIR: every demo folder in ${home.path} is in use; name another`);

@@ -1,6 +1,7 @@
 import { ClusterFolder } from '#local-cluster';
 import { connectLocally } from '../connect.js';
 import { dashboardLink } from '../dashboard-link.js';
+import { turnToLocalCluster } from '../login/destination.js';
 import { print } from '../output/print.js';
 import { clearStage, SIZE, startCluster, WORKERS } from './cluster.js';
 import { SPARE, startSpare } from './spare-worker.js';
@@ -38,6 +39,7 @@ export async function runDemo(): Promise<void> {
 
   await print(`\nThe cluster stays up, with its data in ${folder.path}.`);
   if (folder !== home) await print(`To reach it with other commands, set BERTH_DIR=${folder.path}`);
+  else await turnToLocalCluster();
   const setting = folder === home ? '' : `BERTH_DIR=${folder.path} `;
   await print(`"${setting}berth down" stops it.\nDashboard: ${await dashboardLink(client)}`);
 }

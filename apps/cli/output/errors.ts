@@ -15,7 +15,9 @@ export function report(thrown: unknown): void {
   const expected = error.name === 'BerthError' || error.syscall !== undefined;
   note(expected ? error.message : (error.stack ?? error.message));
   if (error.code === 'untrusted')
-    note('for a private certificate authority, name its PEM file in BERTH_TLS_CA');
+    note(
+      'for a private certificate authority, name its PEM file in BERTH_TLS_CA, or with "berth login --ca"',
+    );
   process.exitCode = error.code === 'invalid' ? EXIT.usage : EXIT.failure;
 }
 
