@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import type { z } from 'zod';
-import { BerthError, didYouMean, id, parse } from '#contracts';
+import { BerthError, didYouMean, parse } from '#contracts';
 
 export function wholeNumber(typed: string): number {
   if (!/^[+-]?\d{1,15}$/.test(typed)) throw new InvalidArgumentError('Expected a whole number.');
@@ -10,18 +10,6 @@ export function wholeNumber(typed: string): number {
 export function count(typed: string): number {
   if (!/^\d{1,15}$/.test(typed)) throw new InvalidArgumentError('Expected a whole number, 0 or more.');
   return Number(typed);
-}
-
-export function jobId(typed: string): string {
-  if (!id.safeParse(typed).success)
-    throw new InvalidArgumentError('Expected a job id, as "berth jobs" lists them.');
-  return typed;
-}
-
-export function jobIds(typed: string, earlier: string[] = []): string[] {
-  // `berth wait "$ids"` passes several ids as one argument.
-  earlier.push(...typed.trim().split(/\s+/).map(jobId));
-  return earlier;
 }
 
 export function repeated(typed: string, earlier: string[] = []): string[] {

@@ -1,6 +1,6 @@
 import { Controller, Inject } from '@nestjs/common';
 import { Advises, OnStream } from '#bus';
-import type { NodeView, WaitExplanation, WaitingWork } from '#contracts';
+import type { Input, NodeView, Result, WaitExplanation, WaitingWork } from '#contracts';
 import { Scheduler } from './core/index.js';
 
 @Controller()
@@ -15,5 +15,10 @@ export class SchedulerController {
   @Advises('scheduler.explain')
   explain(work: WaitingWork): Promise<WaitExplanation> {
     return this.scheduler.explain(work);
+  }
+
+  @Advises('scheduler.reasons')
+  async reasons({ jobs, position }: Input<'scheduler.reasons'>): Promise<Result<'scheduler.reasons'>> {
+    return { reasons: await this.scheduler.waitReasons(jobs, position) };
   }
 }

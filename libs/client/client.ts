@@ -112,6 +112,25 @@ export class BerthClient {
     return found;
   }
 
+  /**
+   * Cancels any number of jobs, dependents before what they depend on, so that none starts because another ends.
+   * Gives those that had not ended.
+   */
+  async cancel(
+    jobs: readonly string[],
+    terms: Omit<Input<'jobs.cancel'>, 'jobs'> = {},
+    options?: CallOptions,
+  ): Promise<Result<'jobs.cancel'>['jobs']> {
+    // The number in an id is the position of its submission.
+    const newest = [...jobs].sort((a, b) => parseInt(b.slice(1), 10) - parseInt(a.slice(1), 10) || 0);
+    const cancelled = [];
+    for (let at = 0; at < newest.length; at += LIMITS.cancelledJobs) {
+      const some = newest.slice(at, at + LIMITS.cancelledJobs);
+      cancelled.push(...(await this.command('jobs.cancel', { ...terms, jobs: some }, options)).jobs);
+    }
+    return cancelled;
+  }
+
   /** The job once it has ended, through any outage. */
   async wait(job: string, options: CallOptions = {}): Promise<JobDetail> {
     for (;;) {

@@ -1,6 +1,7 @@
 export * from './api/index.js';
 export * from './attempt.js';
 export * from './cloud-event.js';
+export * from './command-line.js';
 export * from './demand.js';
 export * from './dependency.js';
 export * from './devices/index.js';

@@ -20,6 +20,12 @@ export function isWholeJobId(reference: string): boolean {
   return /^j\d+-[0-9a-hjkmnp-tv-z]{6}$/.test(reference);
 }
 
+/** If it has a job's number, the start of the only id with that number: `j12-` for `j12`. */
+export function numberedPrefix(reference: string): string | undefined {
+  const [, number, tag = '-'] = /^j(\d+)(-\w*)?$/.exec(reference) ?? [];
+  return number && `j${number}${tag}`;
+}
+
 /** A name may hold anything, even a line break. */
 function quoted(text: string): string {
   return /^[\p{L}\p{N}_.:/@+=-]+$/u.test(text) ? text : JSON.stringify(text);

@@ -21,6 +21,8 @@ export const LIMITS = {
   rowsAtOnce: 1000,
   /** The jobs that one job depends on, under one condition. */
   parents: 20_000,
+  /** In one `jobs.cancel`. */
+  cancelledJobs: 1000,
   gangSize: 4096,
   bundles: 4096,
   /** In one `apply` that is stored in parts: its objects, their JSON, and the dependencies of its jobs. */

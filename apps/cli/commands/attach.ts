@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { connect } from '../connect.js';
-import { jobId } from '../flags.js';
 import { examples } from '../help.js';
+import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
 import { reattach } from '../tunnels/reattach.js';
 
 export function register(program: Command): void {
@@ -12,9 +12,10 @@ export function register(program: Command): void {
       'Return to a job that was run with --pty: show its recent output, take its terminal, and exit with its code. ' +
         'Type ~. at the start of a line to leave it running.',
     )
-    .argument('<id>', 'a job id', jobId)
+    .argument('<job>', JOB_HELP, jobArgument)
     .addHelpText('after', examples('berth attach $id'))
     .action(async (job: string) => {
-      process.exitCode = await reattach(await connect(), job);
+      const client = await connect();
+      process.exitCode = await reattach(client, await findJob(client, job));
     });
 }

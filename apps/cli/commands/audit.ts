@@ -56,7 +56,7 @@ export function register(program: Command): void {
     'List the events of a job, node or group, with their actors and causes',
     'berth audit history gpu-7',
   )
-    .argument('<name>', "a job's id, or the name of a node or group")
+    .argument('<name>', "the name of a node, group or job, or a job's id or its start")
     .action(async (name: string, flags) => (await import('../audit/history.js')).history(name, flags));
 
   replaying(

@@ -2,8 +2,9 @@ import { isatty } from 'node:tty';
 import type { Command } from 'commander';
 import { BerthError } from '#contracts';
 import { connect } from '../connect.js';
-import { count, jobId } from '../flags.js';
+import { count } from '../flags.js';
 import { examples } from '../help.js';
+import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
 import { exec } from '../tunnels/exec.js';
 
 export function register(program: Command): void {
@@ -14,8 +15,8 @@ export function register(program: Command): void {
       'Run a command beside a running task, in its limits, folder and environment, and exit with its code. ' +
         'If you leave, the command is hung up and the task goes on.',
     )
-    .usage('[options] <id> -- <command...>')
-    .argument('<id>', 'a job id', jobId)
+    .usage('[options] <job> -- <command...>')
+    .argument('<job>', JOB_HELP, jobArgument)
     .argument('<command...>', 'the program and its arguments')
     .option('--task <index>', 'which task of several, counted from 0', count)
     .option('--pty', 'give it a terminal (default: when all three of our streams are one)')
@@ -30,10 +31,12 @@ export function register(program: Command): void {
       ),
     )
     .action(
-      async (job: string, command: string[], flags: { task?: number; pty?: boolean; stdin: boolean }) => {
+      async (typed: string, command: string[], flags: { task?: number; pty?: boolean; stdin: boolean }) => {
         if (command[0] === '') throw new BerthError('invalid', 'command: must name a program');
         const { task, stdin, pty = stdin && [0, 1, 2].every(isatty) } = flags;
-        process.exitCode = await exec(await connect(), { job, task, command, pty, stdin });
+        const client = await connect();
+        const job = await findJob(client, typed);
+        process.exitCode = await exec(client, { job, task, command, pty, stdin });
       },
     );
 }

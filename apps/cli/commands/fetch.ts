@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import { BerthError } from '#contracts';
 import { connect } from '../connect.js';
-import { count, jobId } from '../flags.js';
+import { count } from '../flags.js';
 import { examples } from '../help.js';
+import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
 import { fetchResults, type FetchFlags } from '../workdir/fetch-results.js';
 
 export function register(program: Command): void {
@@ -13,7 +14,7 @@ export function register(program: Command): void {
       'Bring back what a job made or changed in its shipped folder: for one task at the same relative paths, and for ' +
         'several under their indexes. It exits with 0 only if nothing is left elsewhere and no more can come.',
     )
-    .argument('<id>', 'a job id', jobId)
+    .argument('<job>', JOB_HELP, jobArgument)
     .option('--into <dir>', 'the folder to put them in', '.')
     .option('--task <index>', 'only this task, counted from 0, with no folder for its index', count)
     .option('--force', 'replace files that differ, which otherwise refuse the whole fetch')
@@ -21,6 +22,7 @@ export function register(program: Command): void {
     .addHelpText('after', examples('berth fetch $id', 'berth fetch --task 17 --into best $id'))
     .action(async (job: string, flags: FetchFlags) => {
       if (flags.into === '') throw new BerthError('invalid', '--into: is empty');
-      process.exitCode = await fetchResults(await connect(), job, flags);
+      const client = await connect();
+      process.exitCode = await fetchResults(client, await findJob(client, job), flags);
     });
 }

@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import { connect } from '../connect.js';
-import { count, jobId } from '../flags.js';
+import { count } from '../flags.js';
 import { examples } from '../help.js';
+import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
 import { forward, parsePorts } from '../tunnels/forward.js';
 
 export function register(program: Command): void {
@@ -11,7 +12,7 @@ export function register(program: Command): void {
     .description(
       "Listen on loopback, print the address, and carry each connection to a port on a running task's node, until the job ends.",
     )
-    .argument('<id>', 'a job id', jobId)
+    .argument('<job>', JOB_HELP, jobArgument)
     .argument(
       '[ports]',
       'LOCAL:REMOTE, or one port for both. LOCAL may be 0, for any free port. REMOTE may be "task", for the port that "run --port" gave the task (default: 0:task)',
@@ -23,6 +24,7 @@ export function register(program: Command): void {
     )
     .action(async (job: string, typed: string | undefined, { task }: { task?: number }) => {
       const ports = parsePorts(typed);
-      await forward(await connect(), { job, task, ...ports });
+      const client = await connect();
+      await forward(client, { job: await findJob(client, job), task, ...ports });
     });
 }

@@ -1,9 +1,19 @@
 import type { Command } from 'commander';
-import { BerthError, counted, formatDemand, groupInput, type GroupDetail, type GroupInput } from '#contracts';
+import {
+  BerthError,
+  commands,
+  counted,
+  formatDemand,
+  groupInput,
+  type GroupDetail,
+  type GroupInput,
+} from '#contracts';
 import { connect } from '../connect.js';
 import { checkFlags, repeated, wholeNumber } from '../flags.js';
 import { examples } from '../help.js';
 import { bundleOf } from '../jobs/bundle-flag.js';
+import { confirmOthersJobs } from '../jobs/confirm.js';
+import { unfinishedJobs } from '../jobs/list/read.js';
 import { MOMENT_MS, whyWaiting } from '../jobs/watch.js';
 import { ago } from '../output/format.js';
 import { printListing } from '../output/listing.js';
@@ -63,6 +73,22 @@ async function list({ json }: { json?: boolean }): Promise<void> {
   });
 }
 
+async function remove(name: string, { reason, yes }: { reason?: string; yes?: boolean }): Promise<void> {
+  const input = { group: name, note: reason };
+  checkFlags(commands['group.remove'].input, input, { group: 'the name', note: '--reason' });
+  const client = await connect();
+  if (!yes) {
+    const { state, position } = await client.query('group.get', { group: name });
+    // Jobs of an earlier group of this name may still be stopping.
+    const named = state === 'REMOVED' ? [] : await unfinishedJobs(client, { group: name });
+    const jobs = named.filter((job) => job.position > position);
+    const question = `Remove ${name}, and cancel ${counted(jobs.length, 'job')}?`;
+    await confirmOthersJobs(client, jobs, { question, outcome: `${name} was not removed` });
+  }
+  await client.command('group.remove', input);
+  await print(`${name} is removed`);
+}
+
 export function register(program: Command): void {
   const group = program
     .command('group')
@@ -115,9 +141,11 @@ export function register(program: Command): void {
     .command('remove')
     .description('Remove a group, cancel its jobs and free its bundles')
     .argument('<name>', "the group's name")
-    .addHelpText('after', examples('berth group remove training'))
-    .action(async (name: string) => {
-      await (await connect()).command('group.remove', { group: name });
-      await print(`${name} is removed`);
-    });
+    .option('--reason <text>', 'why, for the owners of its jobs and the ledger')
+    .option('-y, --yes', "cancel other people's jobs in it without asking")
+    .addHelpText(
+      'after',
+      examples('berth group remove training', "berth group remove eval --yes --reason 'demo is over'"),
+    )
+    .action(remove);
 }

@@ -1,67 +1,112 @@
-import type { Command } from 'commander';
-import { formatDuration, jobState, queries, type JobSummary } from '#contracts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Option, type Command } from 'commander';
+import type { BerthClient } from '#client';
+import { jobState, type JobSummary } from '#contracts';
 import { connect } from '../connect.js';
-import { checkFlags, choice, count, listed } from '../flags.js';
+import { count } from '../flags.js';
 import { examples } from '../help.js';
-import { ago, shortened } from '../output/format.js';
-import { printListing } from '../output/listing.js';
-import { note } from '../output/print.js';
-import type { Columns } from '../output/table.js';
+import {
+  addFilterFlags,
+  filterOf,
+  withOwner,
+  type FilterFlags,
+  type JobFilter,
+} from '../jobs/list/filter.js';
+import { newestJobs, readJobs, type Reading } from '../jobs/list/read.js';
+import { formatJobs } from '../jobs/list/table.js';
+import { printJsonArray } from '../output/listing.js';
+import { note, print } from '../output/print.js';
+import { redraw } from '../output/redraw.js';
+import { canRedraw } from '../output/screen.js';
 
-interface Flags {
-  state?: string[];
-  project?: string;
-  search?: string;
+interface Flags extends FilterFlags {
   limit?: number;
+  wide?: boolean;
+  watch?: boolean;
   json?: boolean;
 }
 
-const TABLE_ROWS = 50;
-
-function formatTasks({ tasks: { total, succeeded, running, failed }, lost }: JobSummary): string {
-  const others = total > 1 ? [running && `${running} running`, failed && `${failed} failed`] : [];
-  return [`${succeeded}/${total}`, ...others, lost && `${lost} lost`].filter(Boolean).join(', ');
+/** What is to be listed, and how. */
+interface Listing {
+  client: BerthClient;
+  filter: JobFilter;
+  reading: Reading;
 }
 
-const columns: Columns<JobSummary> = {
-  ID: (job) => job.id,
-  NAME: (job) => job.name && shortened(job.name, 30),
-  STATE: (job) => job.state,
-  TASKS: formatTasks,
-  PROJECT: (job) => job.project,
-  OWNER: (job) => job.owner,
-  GROUP: (job) => job.group,
-  SUBMITTED: (job) => ago(job.submittedAtMs),
-  TOOK: (job) => job.endedAtMs && formatDuration(job.endedAtMs - job.submittedAtMs),
-  COMMAND: (job) => shortened(job.commandLine, 50),
-};
+const TABLE_ROWS = 50;
+const PIPED_WIDTH = 120;
+const WATCH_PAUSE_MS = 1000;
+
+async function tableOf(
+  jobs: JobSummary[],
+  { filter, reading }: Listing,
+  nowMs = Date.now(),
+): Promise<string> {
+  if (jobs.length === 0) return 'no jobs';
+  const width = reading.wholeCommands ? Infinity : process.stdout.columns || PIPED_WIDTH;
+  return formatJobs(jobs, { width, nowMs, known: filter.group ? ['GROUP'] : [] });
+}
+
+const tellMore = (limit: number): string => `these are the newest ${limit}; --limit 0 lists all`;
+
+async function printOnce(listing: Listing): Promise<void> {
+  const { jobs, more } = await newestJobs(listing.client, listing.filter, listing.reading);
+  if (jobs.length === 0) note('no jobs');
+  else await print(await tableOf(jobs, listing));
+  if (more) note(tellMore(jobs.length));
+}
+
+function watchOnTerminal(listing: Listing): Promise<void> {
+  const { client, filter, reading } = listing;
+  return redraw(WATCH_PAUSE_MS, async (signal) => {
+    // The heading, the footer and the cursor take a row each.
+    const limit = Math.min(reading.limit, Math.max((process.stdout.rows || 24) - 3, 1));
+    const { jobs, more } = await newestJobs(client, filter, { ...reading, limit, signal });
+    const footer = `${more ? `the newest ${jobs.length}, ` : ''}at ${new Date().toTimeString().slice(0, 8)}; Ctrl-C leaves`;
+    return { lines: (await tableOf(jobs, listing)).split('\n'), footer: [footer] };
+  });
+}
+
+/** Prints the table again whenever anything but the ages has changed. */
+async function watchInPipe(listing: Listing): Promise<never> {
+  for (let last: string | undefined; ; await sleep(WATCH_PAUSE_MS)) {
+    const { jobs } = await newestJobs(listing.client, listing.filter, listing.reading);
+    const ageless = await tableOf(jobs, listing, 0);
+    if (ageless !== last) await print(`${new Date().toISOString()}\n${await tableOf(jobs, listing)}\n`);
+    last = ageless;
+  }
+}
+
+async function list(flags: Flags): Promise<void> {
+  const { json, wide, watch, limit = json ? 0 : TABLE_ROWS } = flags;
+  const typed = filterOf(flags);
+  const client = await connect();
+  const patience = { retryForMs: watch ? Infinity : undefined };
+  const filter = await withOwner(client, typed, flags, patience);
+  const reading = { ...patience, limit: limit || Infinity, wholeCommands: json || wide };
+  const listing = { client, filter, reading };
+  if (json) await printJsonArray(readJobs(client, filter, reading));
+  else if (!watch) await printOnce(listing);
+  else await (canRedraw('stdout') ? watchOnTerminal(listing) : watchInPipe(listing));
+}
 
 export function register(program: Command): void {
-  program
+  const command = program
     .command('jobs')
-    .description('List jobs, newest first')
-    .option('--state <state>', `only ${jobState.options.join(', ')} (repeatable)`, listed)
-    .option('--project <project>', 'only this project')
-    .option('--search <text>', 'only jobs with this in their id, name or command')
+    .summary('List jobs, newest first')
+    .description('List jobs, newest first, with their GPUs, and their nodes or why they wait.');
+  addFilterFlags(command, jobState.options)
     .option('--limit <n>', `at most n jobs, or 0 for all (default: ${TABLE_ROWS}; all with --json)`, count)
+    .option('--wide', 'show every column, and whole names and commands')
+    .addOption(new Option('-w, --watch', 'keep the list up to date, through any outage').conflicts('json'))
     .option('--json', 'print a JSON array')
     .addHelpText(
       'after',
-      examples('berth jobs --state pending,running', "berth jobs --json | jq -r '.[].id'"),
+      examples(
+        'berth jobs --mine --watch',
+        'berth jobs --owner ann --state pending,running',
+        "berth jobs --json | jq -r '.[].id'",
+      ),
     )
-    .action(async ({ state, project, search, json, limit = json ? 0 : TABLE_ROWS }: Flags) => {
-      const states = state?.map((typed) => choice('--state', typed, jobState.options));
-      const filter = { states, project, search, limit: Math.min(limit ? limit + 1 : 1000, 1000) };
-      checkFlags(queries['job.list'].input, filter);
-      const client = await connect();
-      let seen = 0;
-      async function* newest(): AsyncGenerator<JobSummary> {
-        for await (const job of client.jobs(filter)) {
-          if (++seen > (limit || Infinity)) return;
-          yield job;
-        }
-      }
-      await printListing(newest(), { json, columns, whenEmpty: 'no jobs' });
-      if (!json && seen > (limit || Infinity)) note(`these are the newest ${limit}; --limit 0 lists all`);
-    });
+    .action(list);
 }

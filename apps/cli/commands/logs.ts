@@ -1,11 +1,13 @@
 import type { Command } from 'commander';
 import { hasEnded, type BerthClient } from '#client';
-import { BerthError, type JobSummary } from '#contracts';
+import { BerthError, type JobDetail, type JobSummary } from '#contracts';
 import { connect } from '../connect.js';
-import { count, jobId } from '../flags.js';
+import { count } from '../flags.js';
 import { examples } from '../help.js';
+import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
 import { describeLoss } from '../jobs/outcome.js';
 import { printLogs } from '../jobs/print-logs.js';
+import { checkTask } from '../jobs/task-flag.js';
 import { counted } from '../output/format.js';
 import { note } from '../output/print.js';
 
@@ -36,9 +38,8 @@ async function tellLosses(client: BerthClient, id: string, flags: LogsFlags): Pr
   }
 }
 
-function checkChoice({ id, tasks }: JobSummary, { task, attempt }: LogsFlags): void {
-  if (task !== undefined && task >= tasks.total)
-    throw new BerthError('invalid', `--task: the last task of ${id} is ${tasks.total - 1}`);
+function checkChoice(job: JobDetail, { task, attempt }: LogsFlags): void {
+  checkTask(job, task);
   if (attempt === 0) throw new BerthError('invalid', '--attempt: attempts are counted from 1');
 }
 
@@ -66,7 +67,7 @@ export function register(program: Command): void {
     .description(
       "Print a job's output: its standard output to ours, and its standard error to ours. Standard error also says what is missing.",
     )
-    .argument('<id>', 'a job id', jobId)
+    .argument('<job>', JOB_HELP, jobArgument)
     .option('-f, --follow', 'keep printing until the job ends')
     .option('--task <index>', 'only this task, counted from 0', count)
     .option('--attempt <number>', 'only this attempt of each task, counted from 1', count)
@@ -78,8 +79,9 @@ export function register(program: Command): void {
       'after',
       examples('berth logs --follow --tail 20 $id', 'berth logs --task 17 --attempt 2 $id > frame-17.log'),
     )
-    .action(async (id: string, flags: LogsFlags) => {
+    .action(async (typed: string, flags: LogsFlags) => {
       const client = await connect();
+      const id = await findJob(client, typed);
       const job = await client.query('job.get', { job: id });
       checkChoice(job, flags);
       await checkAttempt(client, job, flags);

@@ -2,8 +2,8 @@ import type { Command } from 'commander';
 import { hasEnded, type BerthClient } from '#client';
 import type { JobDetail } from '#contracts';
 import { connect } from '../connect.js';
-import { jobIds } from '../flags.js';
 import { examples } from '../help.js';
+import { findJob, JOB_HELP, jobArguments } from '../jobs/find-job.js';
 import { explainOutcome } from '../jobs/outcome.js';
 import { watch } from '../jobs/watch.js';
 import { EXIT } from '../output/errors.js';
@@ -20,14 +20,16 @@ export function register(program: Command): void {
     .command('wait')
     .summary('Wait for jobs to end')
     .description('Wait for jobs to end, through any outage of the cluster. Exits 0 when all succeeded.')
-    .argument('<id...>', 'job ids', jobIds)
+    .argument('<job...>', JOB_HELP, jobArguments)
     .option('--json', 'print the ended jobs as a JSON array')
     .addHelpText('after', examples('berth wait $(berth run --detach -- make test) && echo passed'))
-    .action(async (ids: string[], flags: { json?: boolean }) => {
+    .action(async (typed: string[], flags: { json?: boolean }) => {
       const client = await connect();
       // A mistyped id is told now, and not after hours of waiting for the others.
       const jobs: JobDetail[] = [];
-      for (const job of ids) jobs.push(await client.query('job.get', { job }, { retryForMs: Infinity }));
+      const patient = { retryForMs: Infinity };
+      for (const reference of typed)
+        jobs.push(await client.query('job.get', { job: await findJob(client, reference, patient) }, patient));
       for (const [index, known] of jobs.entries()) {
         const job = hasEnded(known) ? known : await waitFor(client, known.id);
         jobs[index] = job;

@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import type { BerthClient, CallOptions } from '#client';
-import { jobReference } from '#contracts';
+import { jobReference, numberedPrefix } from '#contracts';
 
 /** The help of an argument that is given to `findJob`. */
 export const JOB_HELP = "a job's id, its name, or the start of its id";
@@ -12,10 +12,10 @@ export function jobArgument(typed: string): string {
   return typed;
 }
 
-/** For several jobs. `berth wait "$ids"` passes several ids as one argument, but a name may hold spaces too. */
+/** For several jobs. `berth wait "$ids"` passes several ids as one argument, but a name may hold spaces, so names are parted by lines. */
 export function jobArguments(typed: string, earlier: string[] = []): string[] {
   const words = typed.trim().split(/\s+/);
-  for (const word of words.every((it) => /^j\d+-\w+$/.test(it)) ? words : [typed])
+  for (const word of words.every((it) => numberedPrefix(it)) ? words : typed.trim().split(/\s*\n\s*/))
     earlier.push(jobArgument(word));
   return earlier;
 }

@@ -13,7 +13,8 @@ export async function formatTable<T>(rows: readonly T[], columns: Columns<T>): P
   const widthOf = filled.every((cells) => cells.every((cell) => ASCII.test(cell)))
     ? (cell: string): number => cell.length
     : (await import('string-width')).default;
-  const padded = filled.map((cells) => {
+  const padded = filled.map((cells, column) => {
+    if (column === filled.length - 1) return cells;
     const width = cells.reduce((widest, cell) => Math.max(widest, widthOf(cell)), 0);
     return cells.map((cell) => cell + ' '.repeat(width - widthOf(cell)));
   });

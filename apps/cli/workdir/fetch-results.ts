@@ -5,6 +5,7 @@ import { EXIT } from '../output/errors.js';
 import { counted } from '../output/format.js';
 import { note, print } from '../output/print.js';
 import { signalExitCode } from '../jobs/outcome.js';
+import { checkTask } from '../jobs/task-flag.js';
 import { Destination } from './destination.js';
 import { describeFiles, describeMissing, isMissing } from './report-results.js';
 
@@ -122,8 +123,7 @@ async function isFinal(client: BerthClient, job: JobDetail, task: number | undef
 export async function fetchResults(client: BerthClient, id: string, flags: FetchFlags): Promise<number> {
   const job = await client.query('job.get', { job: id });
   const { task } = flags;
-  if (task !== undefined && task >= job.tasks.total)
-    throw new BerthError('invalid', `--task: the last task of ${id} is ${job.tasks.total - 1}`);
+  checkTask(job, task);
   if (job.spec.workdir === undefined)
     throw new BerthError('no-results', `${id} has no results, since it ran without --workdir`);
   if (job.spec.collect?.length === 0)

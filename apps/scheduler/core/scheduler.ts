@@ -76,9 +76,18 @@ export class Scheduler {
   }
 
   async explain({ position, ...work }: WaitingWork): Promise<WaitExplanation> {
+    await this.reach(position);
+    return this.planner.explain(work);
+  }
+
+  async waitReasons(jobs: string[], position: number): Promise<Record<string, string>> {
+    await this.reach(position);
+    return this.planner.waitReasons(jobs);
+  }
+
+  private async reach(position: number): Promise<void> {
     if (!this.progress) throw new BerthError('unavailable', 'the scheduler is starting');
     await this.progress.reach(position);
-    return this.planner.explain(work);
   }
 
   private wake(): void {

@@ -55,6 +55,25 @@ export const commands = {
     z.strictObject({ job: id, tasks: indexesInput.optional(), force: z.boolean().optional(), note }),
     nothing,
   ),
+  'jobs.cancel': operation(
+    'submitter',
+    'Cancel several jobs at once, so that none of them starts because another ends. Gives those that had not ended, newest first; any other id is passed over.',
+    z.strictObject({
+      jobs: z.array(id).min(1).max(LIMITS.cancelledJobs),
+      force: z.boolean().optional(),
+      note,
+    }),
+    z.strictObject({
+      jobs: z.array(
+        z.strictObject({
+          id: z.string(),
+          /** It ends once its running tasks have. */
+          stopping: z.boolean(),
+          lost: count.optional(),
+        }),
+      ),
+    }),
+  ),
   'job.update': operation(
     'submitter',
     "Change a job's priority, limits and timeout, also for its running tasks, or the resources of tasks that start from now on. 0 lifts a limit or the timeout.",

@@ -117,6 +117,12 @@ export type WaitingWork = z.infer<typeof waitingWork>;
 /** Served by the other services on `berth.internal.<name>`, the bare input as the body. Any one replica answers. */
 export const advice = {
   'scheduler.explain': operation('service', 'Why work is not placed.', waitingWork, waitExplanation),
+  'scheduler.reasons': operation(
+    'service',
+    'The same in a few words, for as many of these jobs as a bounded effort allows, by id.',
+    z.strictObject({ jobs: z.array(id), position: count }),
+    z.strictObject({ reasons: z.record(z.string(), z.string()) }),
+  ),
   'autoscaler.explain': operation(
     'service',
     'What is being launched for it, or why nothing is.',

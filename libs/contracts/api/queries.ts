@@ -24,6 +24,8 @@ import {
   tokenSummary,
 } from './views.js';
 
+const SEARCH_LENGTH = 4096;
+
 const limit = z.int().min(1).max(1000).default(200);
 
 const logChunk = z.object({
@@ -74,11 +76,15 @@ export const queries = {
   ),
   'job.list': operation(
     'reader',
-    'Jobs, newest first. `search` looks in the id, name and command line.',
+    'Jobs, newest first. `search` looks in the id, the name and the whole command. With `explain`, the scheduler is asked for the `waitReason` of pending jobs.',
     z.strictObject({
       states: z.array(jobState).min(1).optional(),
       project: projectName.optional(),
-      search: text(253).optional(),
+      name: text(253).min(1).optional(),
+      owner: text(253).min(1).optional(),
+      group: name.optional(),
+      search: text(SEARCH_LENGTH).optional(),
+      explain: z.boolean().optional(),
       before: count.optional(),
       limit,
     }),

@@ -32,8 +32,14 @@ export const jobSummary = z.strictObject({
   project: z.string(),
   owner: z.string(),
   state: jobState,
-  /** The start of the command line, for lists. */
+  /** Up to 1,000 characters. A longer one ends in "...", has `commandCut`, and is whole in the job's spec. */
   commandLine: z.string(),
+  commandCut: z.literal(true).optional(),
+  /** For each task, in thousandths. Devices that it claims are not counted. */
+  gpuMillis: count.optional(),
+  /** Up to 8 of the nodes that it runs on or, once it has ended, ran on. */
+  nodes: z.array(z.string()).optional(),
+  moreNodes: z.literal(true).optional(),
   group: z.string().optional(),
   tasks: taskCounts,
   /** How many of the running tasks are on dead nodes, where they may or may not still run. */
@@ -43,6 +49,8 @@ export const jobSummary = z.strictObject({
   held: z.literal(true).optional(),
   /** What all its waiting tasks wait for, if that is not room on a node. */
   waitsFor: z.enum(['release', 'dependencies', 'max-running', 'backoff']).optional(),
+  /** For people: why the scheduler has not placed it, in a few words. Only a list that asks for it has it. */
+  waitReason: z.string().optional(),
   retryOf: retryOf.optional(),
   cancellation: cancellation.optional(),
   /** Of its `job.submitted`. */

@@ -131,6 +131,8 @@ export interface Job {
   results: Map<number, TaskResults> | undefined;
   delivery: Delivery | undefined;
   usage: UsageSums | undefined;
+  /** The first few nodes on which an attempt of it has ended. */
+  ranOn: readonly string[] | undefined;
 }
 
 export interface Attempt {

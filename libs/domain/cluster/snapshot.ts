@@ -11,7 +11,7 @@ import type { RangeState } from './jobs/tasks.js';
 import { addNode } from './nodes/evolve.js';
 
 /** Raise it when a row changes. gcs then discards older snapshots and replays the ledger. */
-const VERSION = 6;
+const VERSION = 7;
 /** A character takes up to three bytes, and quoting a chunk adds more. */
 const CHUNK_LENGTH = LIMITS.pageBytes / 2;
 const RANGES_PER_ROW = 4096;
@@ -48,7 +48,7 @@ const FIELDS = {
   job: {
     id: 'value', project: 'value', owner: 'value', spec: 'value', position: 'value', submittedAtMs: 'value',
     failure: 'value', cancelPosition: 'value', hasStarted: 'value', failures: 'value', delivery: 'value',
-    revision: 'value', held: 'value', cancellation: 'value', usage: 'value',
+    revision: 'value', held: 'value', cancellation: 'value', usage: 'value', ranOn: 'value',
     tasks: 'rows', endings: 'rows', streaks: 'rows', results: 'rows',
     weightBytes: 'derived', attempts: 'derived', lost: 'derived', parents: 'derived', dependents: 'derived',
   } satisfies Fields<Job>,

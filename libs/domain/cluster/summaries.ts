@@ -1,5 +1,5 @@
 import {
-  formatCommand,
+  summarizeCommand,
   type GroupDetail,
   type GroupSummary,
   type JobSummary,
@@ -10,18 +10,11 @@ import {
 } from '#contracts';
 import type { Cluster } from './cluster.js';
 import { nodeStateOf, type Attempt, type Group, type Job, type Node } from './entities.js';
+import { nodesOf } from './jobs/nodes-used.js';
 import { usageOf } from './jobs/usage.js';
 import { allowanceOf } from './queue/pending.js';
 
-const COMMAND_LINE_LENGTH = 200;
 const LISTED_HOLDERS = 500;
-
-function commandLineOf(command: readonly string[]): string {
-  const words = command.slice(0, COMMAND_LINE_LENGTH).map((word) => word.slice(0, COMMAND_LINE_LENGTH));
-  return formatCommand(words)
-    .slice(0, COMMAND_LINE_LENGTH)
-    .replace(/\p{Surrogate}/gu, '');
-}
 
 export function jobStateOf(job: Job): 'RUNNING' | 'PENDING' {
   return job.attempts.size > 0 ? 'RUNNING' : 'PENDING';
@@ -37,13 +30,21 @@ function waitOf(job: Job): JobSummary['waitsFor'] {
 
 export function summarizeJob(job: Job): JobSummary {
   const { id, project, owner, spec, position, submittedAtMs, failure, delivery } = job;
-  const described = { name: spec.name, commandLine: commandLineOf(spec.command), group: spec.group };
+  const { commandLine, commandCut } = summarizeCommand(spec.command);
+  const { nodes, moreNodes } = nodesOf(job);
+  const { gpu } = spec.demand;
   return {
     id,
     project,
     owner,
     state: jobStateOf(job),
-    ...described,
+    name: spec.name,
+    commandLine,
+    commandCut,
+    group: spec.group,
+    gpuMillis: gpu && gpu.count * gpu.shareMillis,
+    nodes,
+    moreNodes,
     tasks: job.tasks.counts(),
     lost: job.lost || undefined,
     blocked: job.tasks.blockedCount || undefined,

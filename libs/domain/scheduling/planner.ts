@@ -16,6 +16,7 @@ import type { Entry, RequestClass } from './queue/entry.js';
 import { Heap, type HeapItem } from './queue/heap.js';
 import { FreedNodes } from './queue/unschedulable.js';
 import { type SchedulerState, schedulerStateOf } from './state.js';
+import { waitReasons } from './wait-reasons.js';
 import { Yields } from './yields.js';
 
 /** After a failed search of more steps than this, its class backs off for about ten times as long as it took. */
@@ -173,6 +174,10 @@ export class Planner {
 
   explain(work: Omit<WaitingWork, 'position'>): WaitExplanation {
     return explain(this.loop.state, work);
+  }
+
+  waitReasons(jobs: readonly string[]): Record<string, string> {
+    return waitReasons(this.loop.state, jobs);
   }
 
   plan(nowMs: number): Plan {

@@ -8,6 +8,7 @@ import {
   BerthError,
   isWholeJobId,
   LISTED_CANDIDATES,
+  numberedPrefix,
   onlyJob,
   type Candidate,
   type Candidates,
@@ -29,19 +30,11 @@ interface Step {
   ended: { by: 'key' | 'name' | 'keyPrefix'; valueOf(reference: string): string | undefined }[];
 }
 
-const NUMBERED = /^j(\d+)(-\w*)?$/;
-
-/** The start of the only id that has the reference's number. */
-function numberedPrefix(reference: string): string | undefined {
-  const [, number, tag = '-'] = NUMBERED.exec(reference) ?? [];
-  return number && `j${number}${tag}`;
-}
-
 const itself = (reference: string): string => reference;
 
 const STEPS: Step[] = [
   {
-    applies: (reference) => NUMBERED.test(reference) && reference.includes('-'),
+    applies: (reference) => numberedPrefix(reference) === reference,
     *live({ jobs }, references) {
       for (const reference of references) {
         const job = jobs.get(reference);

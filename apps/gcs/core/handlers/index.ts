@@ -1,8 +1,10 @@
 import type { CoreOperation, Handlers } from '../call.js';
+import { cancelJobsHandlers } from './cancel-jobs.js';
 import { changeHandlers } from './changes.js';
 import { clusterHandlers } from './cluster.js';
 import { findJobHandlers } from './find-job.js';
 import { groupHandlers } from './groups.js';
+import { jobListHandlers } from './job-list.js';
 import { jobHandlers } from './jobs.js';
 import { ledgerHandlers } from './ledger.js';
 import { nodeHandlers } from './nodes.js';
@@ -15,11 +17,13 @@ import { tunnelHandlers } from './tunnels.js';
 import { whyHandlers } from './why.js';
 
 export const handlers: Handlers<CoreOperation> = {
+  ...cancelJobsHandlers,
   ...changeHandlers,
   ...clusterHandlers,
   ...findJobHandlers,
   ...groupHandlers,
   ...jobHandlers,
+  ...jobListHandlers,
   ...ledgerHandlers,
   ...nodeHandlers,
   ...objectHandlers,

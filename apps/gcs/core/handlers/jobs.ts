@@ -1,6 +1,5 @@
-import type { Checked, JobDetail, JobSummary } from '#contracts';
+import type { JobDetail } from '#contracts';
 import {
-  jobStateOf,
   referencesOf,
   reject,
   submitJob,
@@ -9,34 +8,12 @@ import {
   type Cluster,
   type Job,
 } from '#domain/cluster';
-import { projectFor, sees } from '../access/caller.js';
+import { sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
-import { searchTextOf } from '../ledger/read-model.js';
 import { first, fitPage, pageOf } from '../paging.js';
 import { noticeOnJob } from './notices.js';
 import { parentsOf } from './parents.js';
 import { checkJob, projectOfJob } from './validation.js';
-
-type JobFilter = Omit<Checked<'job.list'>, 'project'> & { projects?: string[] };
-
-const searchTexts = new WeakMap<Job, string>();
-
-function mentions(job: Job, search: string): boolean {
-  const text = searchTexts.get(job) ?? searchTextOf(summarizeJob(job));
-  searchTexts.set(job, text);
-  return text.includes(search);
-}
-
-/** Newest first. */
-function liveJobs({ jobs }: Cluster, filter: JobFilter): JobSummary[] {
-  const { states, projects, search, before = Infinity, limit } = filter;
-  const matches = (job: Job): boolean =>
-    job.position < before &&
-    (!projects || projects.includes(job.project)) &&
-    (!states || states.includes(jobStateOf(job))) &&
-    (!search || mentions(job, search));
-  return first([...jobs.values()].reverse(), limit, matches).map(summarizeJob);
-}
 
 /** Another project's job looks like one that does not exist. */
 export function liveJob({ caller }: Call, { jobs }: Cluster, id: string): Job | undefined {
@@ -49,7 +26,7 @@ export async function endedJob({ term, caller }: Call, id: string): Promise<JobD
   return (await term.readModel.job(id, caller.projects)) ?? reject('unknown-job', `no job has the id ${id}`);
 }
 
-export const jobHandlers: Handlers<'job.submit' | 'job.get' | 'job.list' | 'job.attempts'> = {
+export const jobHandlers: Handlers<'job.submit' | 'job.get' | 'job.attempts'> = {
   async 'job.submit'(request, call) {
     await checkJob(call, request);
     const parents = await parentsOf(call, referencesOf([request.spec]));
@@ -66,19 +43,6 @@ export const jobHandlers: Handlers<'job.submit' | 'job.get' | 'job.list' | 'job.
       return job && { ...summarizeJob(job), spec: job.spec };
     });
     return live ?? endedJob(call, id);
-  },
-
-  async 'job.list'({ project, search, limit, ...rest }, call) {
-    const projects = project === undefined ? call.caller.projects : [projectFor(call.caller, project)];
-    const filter = { ...rest, projects, search: search?.toLowerCase() || undefined, limit: limit + 1 };
-    // Live jobs first: one that ends between the two reads is then seen twice, and not missed.
-    const live = await call.read((cluster) => liveJobs(cluster, filter));
-    const wantsEnded = filter.states?.some((state) => state !== 'PENDING' && state !== 'RUNNING') ?? true;
-    const ended = wantsEnded ? await call.term.readModel.jobs({ ...filter, order: 'newest' }) : [];
-    const byId = new Map([...live, ...ended].map((job) => [job.id, job]));
-    const jobs = [...byId.values()].sort((a, b) => b.position - a.position);
-    const { items, next } = pageOf(jobs, limit, ({ position }) => position);
-    return { jobs: items, next };
   },
 
   async 'job.attempts'({ job: id, after, limit }, call) {

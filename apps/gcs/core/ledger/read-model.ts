@@ -1,5 +1,6 @@
 import {
   indexesOf,
+  searchTextOf,
   type EndedAttemptSummary,
   type GroupDetail,
   type JobDetail,
@@ -20,10 +21,6 @@ import {
 } from '#domain/cluster';
 import type { EventStore, RecordFilter, RecordLookup, StoredRecord } from '#runtime';
 import { attemptIn, attemptRecordOf, cancellationRecordOf } from './task-records.js';
-
-export function searchTextOf({ id, name = '', commandLine }: JobSummary): string {
-  return `${id}\n${name}\n${commandLine}`.toLowerCase();
-}
 
 /** An `outcomes` record. A job has one only if its counts do not tell which task ended how. */
 interface StoredOutcomes {
@@ -68,7 +65,7 @@ export function recordsOf(cluster: Cluster, event: LedgerEvent, text: string): S
         name,
         owner,
         group,
-        searchText: searchTextOf(summary),
+        searchText: searchTextOf(job.id, job.spec),
         body: JSON.stringify(summary),
       },
       { kind: 'spec', ...row, searchText: '', body: JSON.stringify(job.spec) },

@@ -15,6 +15,7 @@ import { groupOf } from '../queue/pending.js';
 import { noteDelivery, settleResults } from './delivery.js';
 import { linkJob, unlinkJob } from './dependencies.js';
 import { IndexRanges } from './index-ranges.js';
+import { noteNode } from './nodes-used.js';
 import { Tasks } from './tasks.js';
 import { noteUsage } from './usage.js';
 import { decisiveEnding, isSuccess } from './verdict.js';
@@ -51,6 +52,7 @@ export function addJob(cluster: Cluster, { id, project, owner, spec, position, s
     results: undefined,
     delivery: undefined,
     usage: undefined,
+    ranOn: undefined,
   };
   cluster.jobs.set(id, job);
   cluster.jobIndex.add(job);
@@ -193,6 +195,7 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
     removeAttempt(cluster, attempt);
     noteDelivery(job, data);
     noteUsage(job, data);
+    noteNode(job, data);
     if (data.results?.kept)
       node.keepsResultsUntilMs = Math.max(
         node.keepsResultsUntilMs ?? 0,

@@ -1,0 +1,124 @@
+// The table of `berth jobs`. It leaves out what says nothing, and then cuts its longest cells until it fits.
+import { formatDuration, formatMillis, type JobSummary } from '#contracts';
+import { shortened } from '../../output/format.js';
+import { plain } from '../../output/print.js';
+import { formatTable } from '../../output/table.js';
+
+interface Column {
+  heading: string;
+  cell(job: JobSummary, nowMs: number): string | undefined;
+  /** It is never cut below this. Without one, it is never cut. */
+  leastWidth?: number;
+  cut?(text: string, width: number): string;
+}
+
+export interface Layout {
+  /** `Infinity` cuts nothing. */
+  width: number;
+  nowMs: number;
+  /** The headings of columns whose value the reader has just typed. */
+  known?: string[];
+}
+
+const GAP = 2;
+/** The command gives way first, down to this. */
+const USEFUL_COMMAND_WIDTH = 24;
+
+const LEDGER_REASONS: Record<NonNullable<JobSummary['waitsFor']>, string> = {
+  release: 'held',
+  dependencies: 'waits for other jobs',
+  'max-running': 'throttled',
+  backoff: 'waits to retry',
+};
+
+function formatTasks({ tasks: { total, succeeded, running, failed }, lost }: JobSummary): string {
+  const others = total > 1 ? [running && `${running} running`, failed && `${failed} failed`] : [];
+  return [`${succeeded}/${total}`, ...others, lost && `${lost} lost`].filter(Boolean).join(', ');
+}
+
+function formatPlace({ nodes = [], moreNodes, waitsFor, waitReason }: JobSummary): string {
+  const reason = waitsFor ? LEDGER_REASONS[waitsFor] : waitReason;
+  const names = [...nodes, ...(moreNodes ? ['...'] : [])].join();
+  return [names, reason && `(${reason})`].filter(Boolean).join(' ');
+}
+
+/** Names in a series differ at their ends. */
+function cutMiddle(text: string, width: number): string {
+  const characters = [...text];
+  if (characters.length <= width) return text;
+  const kept = Math.floor((width - 3) / 2);
+  return shortened(text, width - kept) + characters.slice(-kept).join('');
+}
+
+const COLUMNS: Column[] = [
+  { heading: 'ID', cell: (job) => job.id },
+  { heading: 'NAME', cell: (job) => job.name, leastWidth: 14, cut: cutMiddle },
+  { heading: 'STATE', cell: (job) => job.state },
+  { heading: 'TASKS', cell: formatTasks, leastWidth: 18 },
+  {
+    heading: 'GPUS',
+    cell: ({ gpuMillis, tasks }) =>
+      gpuMillis ? `${formatMillis(gpuMillis)}${tasks.total > 1 ? ' each' : ''}` : undefined,
+  },
+  { heading: 'OWNER', cell: (job) => job.owner, leastWidth: 8, cut: cutMiddle },
+  { heading: 'PROJECT', cell: (job) => job.project, leastWidth: 8 },
+  { heading: 'GROUP', cell: (job) => job.group, leastWidth: 8 },
+  {
+    heading: 'AGE',
+    cell: (job, nowMs) => formatDuration(Math.max(Math.round((nowMs - job.submittedAtMs) / 1000), 1) * 1000),
+  },
+  {
+    heading: 'TOOK',
+    cell: (job) => (job.endedAtMs ? formatDuration(job.endedAtMs - job.submittedAtMs) : undefined),
+  },
+  { heading: 'NODES (WHY IT WAITS)', cell: formatPlace, leastWidth: 24 },
+  { heading: 'COMMAND', cell: (job) => job.commandLine, leastWidth: 12 },
+];
+
+/** The order in which columns are left out, while cutting is not enough. */
+const DROPPED = ['TOOK', 'GROUP', 'PROJECT', 'COMMAND'];
+
+type Filled = Column & { cells: string[]; width: number };
+
+const widthOf = (columns: Filled[], each = (column: Filled): number => column.width): number =>
+  columns.reduce((sum, column) => sum + each(column) + GAP, -GAP);
+const leastOf = ({ width, leastWidth = width }: Filled): number => Math.min(width, leastWidth);
+
+function fit(all: Filled[], width: number): Filled[] {
+  let columns = all;
+  for (const heading of DROPPED)
+    if (widthOf(columns, leastOf) > width) columns = columns.filter((it) => it.heading !== heading);
+  const command = columns.find(({ heading }) => heading === 'COMMAND');
+  const excess = widthOf(columns) - width;
+  if (command && excess > 0)
+    command.width = Math.max(command.width - excess, Math.min(command.width, USEFUL_COMMAND_WIDTH));
+  while (widthOf(columns) > width) {
+    const [loosest] = [...columns].sort((a, b) => b.width - leastOf(b) - (a.width - leastOf(a)));
+    if (!loosest || loosest.width === leastOf(loosest)) break;
+    loosest.width--;
+  }
+  return columns;
+}
+
+export function formatJobs(
+  jobs: readonly JobSummary[],
+  { width, nowMs, known = [] }: Layout,
+): Promise<string> {
+  const isOneProject = jobs.every(({ project }) => project === jobs[0]?.project);
+  const leftOut = width === Infinity ? [] : [...known, ...(isOneProject ? ['PROJECT'] : [])];
+  const filled = COLUMNS.filter(({ heading }) => !leftOut.includes(heading))
+    .map((column) => ({ ...column, cells: jobs.map((job) => plain(column.cell(job, nowMs) ?? '')) }))
+    .filter(({ cells }) => cells.some(Boolean))
+    .map((it) => ({
+      ...it,
+      width: it.cells.reduce((most, { length }) => Math.max(most, length), it.heading.length),
+    }));
+  const columns = fit(filled, width).map(({ heading, cells, width, cut = shortened }) => [
+    heading,
+    (row: number) => cut(cells[row] ?? '', width),
+  ]);
+  return formatTable(
+    [...jobs.keys()],
+    Object.fromEntries(columns) as Record<string, (row: number) => string>,
+  );
+}

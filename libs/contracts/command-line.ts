@@ -1,0 +1,28 @@
+// A job's command as one line of text, for lists and for searches.
+import { formatCommand } from './wording.js';
+
+/** What a summary of a job holds of it. */
+const SUMMARY_LENGTH = 1000;
+const CUT_MARK = '...';
+
+/** It costs the same however long the command is. */
+export function summarizeCommand(command: readonly string[]): { commandLine: string; commandCut?: true } {
+  const start: string[] = [];
+  for (let length = 0; start.length < command.length && length <= SUMMARY_LENGTH + 1;) {
+    const word = command[start.length]?.slice(0, SUMMARY_LENGTH + 1) ?? '';
+    start.push(word);
+    length += word.length + 1;
+  }
+  const line = formatCommand(start);
+  if (line.length <= SUMMARY_LENGTH) return { commandLine: line };
+  const kept = line.slice(0, SUMMARY_LENGTH - CUT_MARK.length).replace(/\p{Surrogate}/gu, '');
+  return { commandLine: kept + CUT_MARK, commandCut: true };
+}
+
+/** What a search for jobs looks in. */
+export function searchTextOf(
+  id: string,
+  { name = '', command }: { name?: string; command: string[] },
+): string {
+  return `${id}\n${name}\n${formatCommand(command)}`.toLowerCase();
+}
