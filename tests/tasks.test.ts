@@ -17,7 +17,17 @@ async function all(job, filter) {
 
 describe('an array in which tasks 3, 7 and 12 of 100 fail', async () => {
   const shell = 'case $BERTH_TASK_INDEX in 3|7) exit 3;; 12) kill -SEGV $$;; esac';
-  const run = await cluster.berth('run', '--name', 'three', '--array', '100', '--cpu', '0.5', '--shell', shell);
+  const run = await cluster.berth(
+    'run',
+    '--name',
+    'three',
+    '--array',
+    '100',
+    '--cpu',
+    '0.5',
+    '--shell',
+    shell,
+  );
   const id = await client.findJob('three');
   const causes = /Tasks 3 and 7 exited with code 3.*\n {2}Task 12 was killed by SIGSEGV on local-\d\.\n/;
 
@@ -47,7 +57,9 @@ describe('an array in which tasks 3, 7 and 12 of 100 fail', async () => {
       { index: 7, state: 'FAILED', exitCode: 3, node },
       { index: 12, state: 'FAILED', exitCode: null, signal: 'SIGSEGV', node },
     ]);
-    expect(await listed(id, '--task', '3,10-13,500', '--state', 'succeeded', '--after', '10')).toEqual([11, 13]);
+    expect(await listed(id, '--task', '3,10-13,500', '--state', 'succeeded', '--after', '10')).toEqual([
+      11, 13,
+    ]);
     expect(await cluster.berth('tasks', id, '--limit', '4')).toMatchObject({
       stdout: expect.stringMatching(/^INDEX .*\n(.*\n){3}3 +FAILED +local-\d +1 .*exited with code 3\n$/),
       stderr: expect.stringContaining('--after 3'),
@@ -83,7 +95,9 @@ it('gives each of a million tasks that never ran its own cause, live and after a
   const causes = async () => (await all(job, { tasks: '999989-999992' })).map(({ cause }) => cause);
   const by = (note) => `was cancelled by admin, who said "${note}"`;
   expect(await causes()).toEqual([by('many'), by('one'), by('many'), 'is held']);
-  expect(await all(job, { tasks: 0 })).toMatchObject([{ state: 'PENDING', exitCode: null, node: null, attempts: 0 }]);
+  expect(await all(job, { tasks: 0 })).toMatchObject([
+    { state: 'PENDING', exitCode: null, node: null, attempts: 0 },
+  ]);
   expect((await client.query('why', { of: job })).summary).toMatch(/It is held, so none of it starts\.$/);
 
   await client.command('job.cancel', { job, note: 'rest' });
@@ -97,8 +111,12 @@ it('says who cancelled a job or removed its group, and not that a task had faile
   const job = await client.submit({ shell: '[ $BERTH_TASK_INDEX = 1 ] && exec sleep 600', array: 2 });
   await until(async () => (await client.query('job.get', { job })).tasks.failed === 1);
   await alice.command('job.cancel', { job, note: 'I need the node' });
-  expect((await cluster.berth('wait', job)).stdout).toContain(`${job} was cancelled by alice, who said "I need the node"\n`);
-  expect((await client.query('why', { of: job })).summary).toMatch(/^The job was cancelled at .* by alice, who said "I need the node" \(2 tasks: 1 failed, 1 cancelled\)\.$/);
+  expect((await cluster.berth('wait', job)).stdout).toContain(
+    `${job} was cancelled by alice, who said "I need the node"\n`,
+  );
+  expect((await client.query('why', { of: job })).summary).toMatch(
+    /^The job was cancelled at .* by alice, who said "I need the node" \(2 tasks: 1 failed, 1 cancelled\)\.$/,
+  );
 
   await client.command('group.create', { name: 'lab', bundles: [{ cpu: 1 }] });
   const lodger = await client.submit({ command: ['sleep', '600'], group: 'lab', name: 'lab' });
@@ -124,10 +142,16 @@ it('tells a run what it waits for, and the root of what cancelled it', async () 
 
 it("gives no name of a job in another's project", async () => {
   const { secret } = await client.createToken({ name: 'bob', role: 'reader', projects: ['ours'] });
-  const parent = await client.submit({ command: ['true'], name: 'secret-plan', project: 'theirs', hold: true });
+  const parent = await client.submit({
+    command: ['true'],
+    name: 'secret-plan',
+    project: 'theirs',
+    hold: true,
+  });
   const job = await client.submit({ command: ['true'], project: 'ours', after: parent });
   const bob = cluster.clientOf(secret);
-  const answers = async () => JSON.stringify([await bob.query('why', { of: job }), await bob.query('task.list', { job })]);
+  const answers = async () =>
+    JSON.stringify([await bob.query('why', { of: job }), await bob.query('task.list', { job })]);
   const whileLive = await answers();
   await client.command('job.cancel', { job: parent });
   for (const text of [whileLive, await answers()]) {
@@ -140,7 +164,9 @@ it("exits with the first failure's code when --max-failures stops a run", async 
   const flags = ['--array', '50', '--max-running', '1', '--max-failures', '2'];
   expect(await cluster.berth('run', ...flags, '--shell', 'exit 9')).toMatchObject({
     code: 9,
-    stderr: expect.stringMatching(/failed, and was stopped by --max-failures \(50 tasks: 2 failed, 48 cancelled\)/),
+    stderr: expect.stringMatching(
+      /failed, and was stopped by --max-failures \(50 tasks: 2 failed, 48 cancelled\)/,
+    ),
   });
 });
 
@@ -156,11 +182,22 @@ it('shows a long command whole, and a timeout once', async () => {
 it('knows a task by its own index, also when it is the only one', async () => {
   mkdirSync(cluster.at('work'));
   const shell = 'echo $BERTH_TASK_INDEX | tee made';
-  const job = await cluster.output('run', '--detach', '--array', '17-17', '--workdir', 'work', '--shell', shell);
+  const job = await cluster.output(
+    'run',
+    '--detach',
+    '--array',
+    '17-17',
+    '--workdir',
+    'work',
+    '--shell',
+    shell,
+  );
   await client.wait(job);
   expect(await cluster.output('logs', '--task', '17', job)).toBe('17');
   await cluster.output('fetch', '--into', 'fetched', job);
   expect(readFileSync(cluster.at('fetched', '17', 'made'), 'utf8')).toBe('17\n');
   for (const command of ['logs', 'fetch'])
-    expect((await cluster.berth(command, '--task', '0', job)).stderr).toContain('has no task 0; it has only task 17');
+    expect((await cluster.berth(command, '--task', '0', job)).stderr).toContain(
+      'has no task 0; it has only task 17',
+    );
 });

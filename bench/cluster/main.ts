@@ -4,6 +4,7 @@ import { medians, rounded, type Figures } from './figures.js';
 import { measurePeers } from './peers.js';
 import { Rig, type Scenario } from './rig.js';
 import { groups, spread } from './scenarios/groups.js';
+import { listing } from './scenarios/listing.js';
 import { output } from './scenarios/output.js';
 import { claims, placements, scale } from './scenarios/placements.js';
 import { loss, restart } from './scenarios/recovery.js';
@@ -19,6 +20,7 @@ const SCENARIOS: Record<string, Scenario> = {
   lifecycles,
   processes,
   output,
+  listing,
   cold,
   loss,
   idle,

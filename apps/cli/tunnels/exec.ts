@@ -45,7 +45,7 @@ async function connect(client: BerthClient, { job, task }: ExecRequest): Promise
   const waitedMs = (): number => performance.now() - startedAtMs;
   const onWait = async (refusal: BerthError, { tasks }: JobDetail): Promise<void> => {
     const reason = waitedMs() > MOMENT_MS && tasks.running === 0 && (await whyWaiting(client, job));
-    if (reason) throw new BerthError('not-running', `${job} is waiting: ${reason}`);
+    if (reason) throw new BerthError('not-running', `${job}: ${reason}`);
     if (waitedMs() > PATIENCE_MS) throw refusal;
   };
   for (let failures = 0; ; failures++) {

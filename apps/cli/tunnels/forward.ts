@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { BerthClient } from '#client';
 import { cutOff, splice } from '#client/node';
 import { BerthError, portNumber } from '#contracts';
-import { describeOutcome, signalExitCode } from '../jobs/outcome.js';
+import { explainOutcome, signalExitCode } from '../jobs/outcome.js';
 import { MOMENT_MS } from '../jobs/watch.js';
 import { note, print } from '../output/print.js';
 import { isLost, openTunnel, reopenAfterMs, type Tunnel } from './tunnel.js';
@@ -73,7 +73,7 @@ class Forwarder {
     await this.tunnel();
     await print(`${HOST}:${port}`);
     const job = await this.client.wait(this.request.job, { signal });
-    note(describeOutcome(job));
+    note(await explainOutcome(this.client, job));
     this.server.close();
     await Promise.race([once(this.server, 'close'), sleep(DRAIN_MS, undefined, { ref: false })]);
   }

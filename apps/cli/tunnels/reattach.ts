@@ -1,6 +1,6 @@
 import { hasEnded, type BerthClient, type LogPage } from '#client';
 import { BerthError } from '#contracts';
-import { describeOutcome, exitCodeOf } from '../jobs/outcome.js';
+import { exitCodeOf, explainOutcome } from '../jobs/outcome.js';
 import { OutputPrinter } from '../jobs/output-printer.js';
 import { watch } from '../jobs/watch.js';
 import { note } from '../output/print.js';
@@ -50,6 +50,6 @@ export async function reattach(client: BerthClient, id: string): Promise<number>
     await screen.close();
     terminal?.release();
   });
-  if (job.state !== 'SUCCEEDED') note(describeOutcome(job));
+  if (job.state !== 'SUCCEEDED') note(await explainOutcome(client, job));
   return exitCodeOf(job);
 }

@@ -53,7 +53,7 @@ export class TerminalOutput {
     const [first, shown] = [chunks[0], chunks.at(-1)];
     if (!first || !shown || performance.now() > this.skipUntilMs) return undefined;
     if (endOf(shown) - (first.offset ?? 0) < SCREEN_BYTES) return undefined;
-    const input = { job: this.job, task: 0, number: shown.number, before: Number.MAX_SAFE_INTEGER };
+    const input = { job: this.job, task: shown.task, number: shown.number, before: Number.MAX_SAFE_INTEGER };
     const latest = (await readPage(this.client, input, options)).chunks;
     const end = Math.max(...latest.map(endOf));
     const next = latest.findLast(({ offset = 0 }) => end - offset >= SCREEN_BYTES) ?? latest[0];

@@ -1,5 +1,5 @@
 import { listResults, type BerthClient, type TaskResults } from '#client';
-import { formatBytes, type JobDetail } from '#contracts';
+import { formatBytes, isIndexed, type JobDetail } from '#contracts';
 import { counted } from '../output/format.js';
 import { note, plain } from '../output/print.js';
 
@@ -11,7 +11,7 @@ export const describeFiles = (files: number, bytes: number): string =>
 export const isMissing = ({ kept, lost }: TaskResults): boolean => kept !== undefined || lost !== undefined;
 
 export function describeMissing(job: JobDetail, { task, stored, kept, lost = '' }: TaskResults): string {
-  const subject = `the results of ${job.tasks.total > 1 ? `task ${task}` : job.id}`;
+  const subject = `the results of ${isIndexed(job.spec) ? `task ${task}` : job.id}`;
   const earlier = stored?.files ? `; those of attempt ${stored.number} are stored` : '';
   if (!kept) return plain(`${subject} are lost: ${lost}${earlier}`);
   const until = new Date(kept.untilMs).toISOString().replace(/\.\d+/, '');

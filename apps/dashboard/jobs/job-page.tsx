@@ -1,6 +1,14 @@
-import type { ReactNode } from 'react';
+import { Fragment, type ReactNode } from 'react';
 import { hasEnded } from '#client';
-import { formatBytes, formatDemand, formatDuration, type JobDetail } from '#contracts';
+import {
+  formatBytes,
+  formatDemand,
+  formatDuration,
+  formatIndexes,
+  indexesOf,
+  tellCancellation,
+  type JobDetail,
+} from '#contracts';
 import { useAnswer } from '../live/connection.js';
 import { Action } from '../parts/action.js';
 import { formatInstant, formatWord } from '../parts/format.js';
@@ -12,10 +20,30 @@ import { tellTasks } from './job-table.js';
 import { Logs } from './logs.js';
 import { Timeline } from './timeline.js';
 
+const SHOWN_PARENTS = 20;
+
+function linksTo(parents: string[] | undefined): ReactNode {
+  if (!parents) return undefined;
+  const links = parents.slice(0, SHOWN_PARENTS).map((id, at) => (
+    <Fragment key={id}>
+      {at > 0 && ', '}
+      <Link to="job" name={id} />
+    </Fragment>
+  ));
+  return [links, parents.length > SHOWN_PARENTS && ` and ${parents.length - SHOWN_PARENTS} more`];
+}
+
 function factsOf({ spec, ...job }: JobDetail): Record<string, ReactNode> {
+  const { cancellation, retryOf } = job;
   return {
     Command: <code>{job.commandLine}</code>,
     Tasks: tellTasks(job.tasks),
+    Indexes: spec.indexes && formatIndexes(indexesOf(spec), 20),
+    After: linksTo(spec.dependencies?.after),
+    'After the end of': linksTo(spec.dependencies?.afterAny),
+    'After a failure of': linksTo(spec.dependencies?.afterFailed),
+    'After each task of': linksTo(spec.dependencies?.afterEach),
+    'Retry of': retryOf && <Link to="job" name={retryOf.job} />,
     'Each needs': formatDemand(spec.demand).replaceAll(',', ', '),
     Gang: spec.gang && formatWord(spec.gang),
     Group: job.group && <Link to="group" name={job.group} />,
@@ -26,6 +54,8 @@ function factsOf({ spec, ...job }: JobDetail): Record<string, ReactNode> {
     Timeout: spec.timeoutMs && formatDuration(spec.timeoutMs),
     'Max memory': spec.maxMemoryBytes && formatBytes(spec.maxMemoryBytes),
     Submitted: <a href={`#/audit?at=${job.position}`}>{formatInstant(job.submittedAtMs)}</a>,
+    [cancellation?.partial ? 'First task cancelled' : 'Cancelled']:
+      cancellation && `${formatInstant(cancellation.atMs)}, ${tellCancellation(cancellation)}`,
     Ended: job.endedAtMs && formatInstant(job.endedAtMs),
   };
 }
@@ -53,6 +83,7 @@ export function JobPage({ name }: { name: string }): ReactNode {
         <>
           <Heading title={job.name ?? job.id} tools={!hasEnded(job) && <Cancel job={job} />}>
             <Badge state={job.state} />
+            {job.held && !hasEnded(job) && <Badge state="PAUSED">Held</Badge>}
             {job.name && <span className="muted">{job.id}</span>}
           </Heading>
           <Why of={job.id} />

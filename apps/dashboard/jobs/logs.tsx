@@ -1,6 +1,6 @@
-import { useEffect, useLayoutEffect, useRef, useState, type ReactNode } from 'react';
+import { useEffect, useLayoutEffect, useMemo, useRef, useState, type ReactNode } from 'react';
 import type { BerthClient } from '#client';
-import type { JobSummary } from '#contracts';
+import { formatIndexes, indexesOf, type JobDetail } from '#contracts';
 import { useConnection } from '../live/connection.js';
 import { sleep, untilVisible } from '../live/time.js';
 import { Panel } from '../parts/layout.js';
@@ -61,11 +61,13 @@ function Lines({ output, byTask }: { output: Output; byTask: boolean }): ReactNo
   );
 }
 
-export function Logs({ job }: { job: JobSummary }): ReactNode {
+export function Logs({ job }: { job: JobDetail }): ReactNode {
   const { client } = useConnection();
   const [task, setTask] = useState<number>();
   const [tries, setTries] = useState(0);
   const [output, setOutput] = useState<Output | Error>();
+  const { tasks, indexes } = job.spec;
+  const ranges = useMemo(() => indexesOf({ tasks, indexes }), [tasks, indexes]);
   useEffect(() => {
     const leaving = new AbortController();
     const { signal } = leaving;
@@ -78,6 +80,8 @@ export function Logs({ job }: { job: JobSummary }): ReactNode {
   }, [client, job.id, task, tries]);
 
   function body(): ReactNode {
+    if (task !== undefined && !ranges.some(([start, end]) => start <= task && task < end))
+      return <Empty title={`There is no task ${task}; the job has ${formatIndexes(ranges, 10)}`} />;
     if (!output) return <Loading />;
     if (output instanceof Error) return <Failed error={output} retry={() => setTries(tries + 1)} />;
     if (output.lines.length === 0)
@@ -88,8 +92,8 @@ export function Logs({ job }: { job: JobSummary }): ReactNode {
     <input
       className="short"
       type="number"
-      min={0}
-      max={job.tasks.total - 1}
+      min={ranges[0]?.[0]}
+      max={(ranges.at(-1)?.[1] ?? 1) - 1}
       aria-label="Task"
       placeholder="All tasks"
       onChange={({ target }) => setTask(/^\d+$/.test(target.value) ? Number(target.value) : undefined)}

@@ -29,7 +29,8 @@ function detailOf(ledger: TestLedger, id: string) {
 }
 
 const told = (ledger: TestLedger, id: string, known = []) => tellJob(detailOf(ledger, id), known);
-const nextFor = (ledger: TestLedger, id: string) => nextStepsFor(detailOf(ledger, id)).map(({ command }) => command);
+const nextFor = (ledger: TestLedger, id: string) =>
+  nextStepsFor(detailOf(ledger, id)).map(({ command }) => command);
 
 describe('a cancelled job', () => {
   it('says who and why, and not what failed before', () => {
@@ -72,10 +73,18 @@ describe('a cancelled job', () => {
     ['after', 'FAILED', 'RUNNING', false, 'because a task of its dependency p failed'],
     ['after', 'CANCELLED', 'CANCELLED', false, 'because its dependency p was cancelled'],
     ['afterEach', 'FAILED', 'RUNNING', true, 'because the same task of its dependency p failed'],
-    ['afterFailed', 'SUCCEEDED', 'SUCCEEDED', false, 'because its dependency p succeeded, and it was to run only after a failure'],
+    [
+      'afterFailed',
+      'SUCCEEDED',
+      'SUCCEEDED',
+      false,
+      'because its dependency p succeeded, and it was to run only after a failure',
+    ],
   ])('tells %s that met %s', (condition, outcome, state, partial, expected) => {
     const dependency = { job: 'p', condition, root: { job: 'p', outcome } };
-    expect(tellCancellation({ reason: 'dependency', dependency, partial }, [{ id: 'p', state }])).toBe(expected);
+    expect(tellCancellation({ reason: 'dependency', dependency, partial }, [{ id: 'p', state }])).toBe(
+      expected,
+    );
   });
 
   it('has failed if its limit of failures stopped it', () => {
@@ -85,12 +94,17 @@ describe('a cancelled job', () => {
     expect(told(ledger, id)).toBe(
       'The job failed (5 tasks: 1 failed, 4 cancelled). It was stopped at its limit of 1 failed task (--max-failures).',
     );
-    expect(nextFor(ledger, id)).toEqual([`berth tasks ${id} --failed`, `berth logs ${id} --task 0`, `berth retry ${id}`]);
+    expect(nextFor(ledger, id)).toEqual([
+      `berth tasks ${id} --failed`,
+      `berth logs ${id} --task 0`,
+      `berth retry ${id}`,
+    ]);
   });
 });
 
 describe('a job that waits for something other than room', () => {
-  const waitsOf = (ledger: TestLedger, id: string, isShown = () => true) => tellWaits(ledger.job(id), isShown);
+  const waitsOf = (ledger: TestLedger, id: string, isShown = () => true) =>
+    tellWaits(ledger.job(id), isShown);
 
   it('names its first parents, with their states', () => {
     const ledger = ledgerWithNode();
@@ -131,7 +145,16 @@ describe("an array's tasks", () => {
     const timeout = { reason: 'TIMEOUT', signal: 'SIGTERM', message: 'ran past its timeout of 1s' };
     const overrun = (index) => task(index, { reason: 'OOM', message: `it reached a peak of ${index}Gi` });
     expect(
-      summariesOf([exit(0, 2), task(1, timeout), task(2, timeout), overrun(4), overrun(6), exit(7, 1), exit(8, 1), exit(12, 1, 'b')]),
+      summariesOf([
+        exit(0, 2),
+        task(1, timeout),
+        task(2, timeout),
+        overrun(4),
+        overrun(6),
+        exit(7, 1),
+        exit(8, 1),
+        exit(12, 1, 'b'),
+      ]),
     ).toEqual([
       'Tasks 7-8 and 12 exited with code 1.',
       'Tasks 1-2 ran past their timeout of 1s on a.',
@@ -163,7 +186,9 @@ describe('an attempt', () => {
   it('has its positions told only on request', () => {
     const exited = { ...ended, reason: 'EXITED', exitCode: 3 };
     expect(tellEnded(exited)).toBe('Attempt 1 on a exited with code 3.');
-    expect(tellEnded(exited, { indexed: true, positions: true })).toMatch(/^Task 2, attempt 1 .* position 95 .* 52\.$/);
+    expect(tellEnded(exited, { indexed: true, positions: true })).toMatch(
+      /^Task 2, attempt 1 .* position 95 .* 52\.$/,
+    );
   });
 
   it.each([

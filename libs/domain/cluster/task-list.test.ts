@@ -12,7 +12,9 @@ function ledgerWithNodes(rules = {}) {
 function listed(ledger: TestLedger, id: string, choice = {}) {
   const job = ledger.job(id);
   const whole = { from: 0, limit: 100, ...choice };
-  const picked = ledger.ended.has(id) ? pickTasks(statesOfEnded(job.tasks), whole) : pickLiveTasks(job, whole);
+  const picked = ledger.ended.has(id)
+    ? pickTasks(statesOfEnded(job.tasks), whole)
+    : pickLiveTasks(job, whole);
   return picked.map((task) => {
     const ended = ledger.all('attempt.ended').findLast((it) => it.job === id && it.task === task.index);
     return summarizeTask(task, { ended, cancellation: task.isCancelled ? job.cancellation : undefined }, []);
@@ -34,7 +36,14 @@ describe('an array in every state', () => {
   ledger.cancel(id, { tasks: '13,16', note: 'a typo' });
 
   it('has a row for each task, with its latest attempt', () => {
-    const rows = listed(ledger, id).map((it) => [it.index, it.state, it.exitCode, it.node, it.attempts, it.cause]);
+    const rows = listed(ledger, id).map((it) => [
+      it.index,
+      it.state,
+      it.exitCode,
+      it.node,
+      it.attempts,
+      it.cause,
+    ]);
     expect(rows).toEqual([
       [10, 'SUCCEEDED', 0, 'a', 1, undefined],
       [11, 'FAILED', null, 'b', 2, 'was killed by SIGSEGV'],
