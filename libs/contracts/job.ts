@@ -12,10 +12,10 @@ import { dependencies, dependenciesOf, dependencyFields } from './dependency.js'
 import { arrayInput, countIndexes, indexSet, tasksOf, type IndexRange } from './indexes.js';
 import { LIMITS } from './limits.js';
 import { count, dictionary, name, projectName, sha256, text, variableName } from './names.js';
-import { outputPattern } from './output-pattern.js';
+import { outputPattern, outputPatternProblem } from './output-pattern.js';
 import { durationMs, formatDuration } from './quantity.js';
 import { warning, warningInput } from './signal.js';
-import { parameters } from './sweeps/index.js';
+import { parameters, placeholderProblems, rowOf } from './sweeps/index.js';
 
 export const jobState = z.enum(['PENDING', 'RUNNING', 'SUCCEEDED', 'FAILED', 'CANCELLED']);
 export type JobState = z.infer<typeof jobState>;
@@ -212,15 +212,25 @@ const CONFLICTS: [field: keyof JobFields, applies: (job: JobFields) => boolean, 
   ],
 ];
 
+function* sweepProblems(job: JobFields): Generator<{ path: string[]; message: string }> {
+  if (!job.parameters) return;
+  const { rows, columns } = job.parameters;
+  const last = (job.array?.at(-1)?.[1] ?? 0) - 1;
+  if (last >= rows)
+    yield {
+      path: ['array'],
+      message: `selects row ${last}, but the rows are numbered from 0 to ${rows - 1}`,
+    };
+  yield* placeholderProblems(job, rowOf(columns, []));
+}
+
 export function jobRequestOf(job: JobFields, context: z.RefinementCtx): JobRequest {
   for (const [field, applies, message] of CONFLICTS) {
     if (applies(job)) context.addIssue({ code: 'custom', path: [field], message });
   }
-  const last = (job.array?.at(-1)?.[1] ?? 0) - 1;
-  if (job.parameters && last >= job.parameters.rows) {
-    const message = `selects row ${last}, but the sweep's rows are numbered 0 to ${job.parameters.rows - 1}`;
-    context.addIssue({ code: 'custom', path: ['array'], message });
-  }
+  for (const problem of sweepProblems(job)) context.addIssue({ code: 'custom', ...problem });
+  const stray = job.output && outputPatternProblem(job.output, job.parameters?.columns);
+  if (stray) context.addIssue({ code: 'custom', path: ['output'], message: stray });
   return {
     project: job.project,
     hold: job.hold,

@@ -1,4 +1,5 @@
-import { text } from './names.js';
+import { own, text } from './names.js';
+import { Placeholders, type Row } from './sweeps/index.js';
 
 const FIELDS = ['job', 'task', 'attempt', 'node', 'stream'] as const;
 type Field = (typeof FIELDS)[number];
@@ -11,17 +12,30 @@ const isField = (word: string): word is Field => FIELDS.some((field) => field ==
 /** A path such as `logs/{job}-{task}.log`. Without `{stream}`, both streams go to one file. */
 export const outputPattern = text(4096)
   .min(1)
-  .superRefine((pattern, context) => {
-    const unknown = [...pattern.matchAll(PLACEHOLDER)].find(([, word = '']) => !isField(word))?.[0];
-    // Slurm's spelling would make one file, with that very name, for every job.
-    const stray = unknown ?? /%\d*[AaJjNx]/.exec(pattern)?.[0];
-    if (stray) context.addIssue({ code: 'custom', message: `${stray} stands for nothing; use ${KNOWN}` });
-    if (pattern.endsWith('/'))
-      context.addIssue({ code: 'custom', message: 'must name a file, not a folder' });
-  });
+  .refine((pattern) => !pattern.endsWith('/'), 'must name a file, not a folder');
 
-export function fillOutputPattern(pattern: string, values: Record<Field, string | number>): string {
-  return pattern.replace(PLACEHOLDER, (whole, word: string) =>
-    isField(word) ? String(values[word]) : whole,
+/** A sweep's pattern may also name its columns, but for those that are spelled as a field is. */
+export function outputPatternProblem(pattern: string, columns: readonly string[] = []): string | undefined {
+  const placeholders = new Placeholders(columns);
+  const unknown = [...pattern.matchAll(PLACEHOLDER)].find(
+    ([, word = '']) => !isField(word) && placeholders.columnOf(word) === undefined,
   );
+  // Slurm's spelling would make one file, with that very name, for every job.
+  const stray = unknown?.[0] ?? /%\d*[AaJjNx]/.exec(pattern)?.[0];
+  return (
+    stray && `${stray} stands for nothing; use ${[KNOWN, placeholders.list()].filter(Boolean).join(', ')}`
+  );
+}
+
+export function fillOutputPattern(
+  pattern: string,
+  values: Record<Field, string | number>,
+  row: Row = {},
+): string {
+  const placeholders = new Placeholders(Object.keys(row));
+  return pattern.replace(PLACEHOLDER, (whole, word: string) => {
+    if (isField(word)) return String(values[word]);
+    const column = placeholders.columnOf(word);
+    return column === undefined ? whole : (own(row, column) ?? '');
+  });
 }

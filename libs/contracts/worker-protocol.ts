@@ -225,6 +225,8 @@ const assignment = z.object({
   /** Left out of a frame together with `env`. */
   toolchain: z.record(z.string(), z.string()).optional(),
   environment: sha256.optional(),
+  /** The task has a row of a sweep. It starts only once that is read, and put in its command. */
+  parameters: z.boolean().optional(),
   /** The digest of what the task's earlier attempts left in their folder, which this one starts from. */
   results: sha256.optional(),
   collect: z.array(z.string()).optional(),

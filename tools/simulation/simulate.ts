@@ -92,6 +92,7 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
     'found attempts': count('attempt.found'),
     'released attempts': count('attempt.released'),
     'outputs compared': cluster.delivery.outputs,
+    'rows compared': cluster.delivery.rows,
     'reruns from results': cluster.delivery.resumptions,
     unblockings: count('job.unblocked'),
     'cancels of tasks': count('task.cancelling'),

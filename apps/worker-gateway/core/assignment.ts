@@ -26,6 +26,7 @@ export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Ass
     workdir: spec.workdir,
     toolchain: spec.toolchain,
     environment: spec.environment,
+    parameters: spec.parameters && true,
     results: resultsOf(attempt.job, placed.task),
     collect: spec.collect,
     output: spec.output,

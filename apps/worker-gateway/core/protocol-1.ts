@@ -10,6 +10,7 @@ const NEEDS = {
   stdin: 'standard input',
   pty: 'a terminal',
   environment: 'an exported environment',
+  parameters: "a sweep's values",
   output: 'output files',
   port: 'a port',
 } satisfies Partial<Record<keyof JobSpec, string>>;

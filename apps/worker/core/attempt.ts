@@ -1,4 +1,4 @@
-import type { Assignment, AttemptReport } from '#contracts';
+import { rowOf, type Assignment, type AttemptReport, type Row } from '#contracts';
 import { causeOf } from './cause.js';
 import { Delivery } from './delivery.js';
 import { Execution } from './execution.js';
@@ -24,6 +24,8 @@ export interface AttemptContext {
   delivering(): void;
 }
 
+const hasDownloads = ({ workdir, environment }: Assignment): boolean => !!(workdir ?? environment);
+
 /** One attempt: admitted, then running, then uploading, then finished. Any step may be skipped, none repeated. */
 export class Attempt {
   state: 'admitted' | 'running' | 'uploading' | 'finished' = 'admitted';
@@ -38,6 +40,7 @@ export class Attempt {
   /** The stop that the worker's own drain has set for it. */
   private drainStop: Stop | undefined;
   private assignment: Assignment | undefined;
+  private row: Row | undefined;
   /** The cluster has listed it to this worker. Until then nothing is sent for it: the folder may be a copy. */
   private desired = false;
   private fetching: AbortController | undefined;
@@ -72,7 +75,7 @@ export class Attempt {
       if (assignment.task === 0) void this.offerPort();
       else this.report({ kind: 'admitted', attempt: this.id });
     }
-    if (!assignment.workdir && !assignment.environment) return this.startIfReady();
+    if (!hasDownloads(assignment) && !assignment.parameters) return this.startIfReady();
     if (assignment.phase === 'run') this.report({ kind: 'admitted', attempt: this.id });
     void this.fetch(assignment);
   }
@@ -201,15 +204,26 @@ export class Attempt {
   private async fetch(assignment: Assignment): Promise<void> {
     const { machine, settings } = this.context.ports;
     const { signal } = (this.fetching = new AbortController());
-    this.fetched = true;
+    this.fetched = hasDownloads(assignment);
     try {
-      await machine.fetch(launchOf(assignment, settings), signal);
+      if (assignment.parameters) this.row = await this.readRow(signal);
+      const launch = launchOf(assignment, settings, this.row);
+      if (this.fetched && !signal.aborted) await machine.fetch(launch, signal);
     } catch (error) {
       if (!signal.aborted) this.end('START_FAILED', causeOf(error));
     }
     if (signal.aborted) return;
     this.fetching = undefined;
     this.startIfReady();
+  }
+
+  private async readRow(signal: AbortSignal): Promise<Row> {
+    const { result, body } = await this.context.ports.bytes(
+      'parameters.read',
+      { attempt: this.id },
+      { signal },
+    );
+    return rowOf(result.columns, JSON.parse(new TextDecoder().decode(body)) as string[]);
   }
 
   private async offerPort(): Promise<void> {
@@ -223,7 +237,7 @@ export class Attempt {
     this.state = 'running';
     const { ports, leases } = this.context;
     const leaseEndsAtMs = entry.leaseMs === undefined ? undefined : leases.confirmedAtMs + entry.leaseMs;
-    this.execution = new Execution(ports, entry, assignment && { assignment, leaseEndsAtMs }, {
+    this.execution = new Execution(ports, entry, assignment && { assignment, row: this.row, leaseEndsAtMs }, {
       started: (startedAtMs) => this.report({ kind: 'started', attempt: this.id, startedAtMs }),
       output: () => this.send(),
       ended: (ended) => this.upload(ended),

@@ -1,4 +1,4 @@
-import { formatDuration, type Assignment } from '#contracts';
+import { formatDuration, type Assignment, type Row } from '#contracts';
 import { launchOf } from './launch.js';
 import type {
   EndedEntry,
@@ -31,7 +31,7 @@ export class Execution {
   constructor(
     private readonly ports: WorkerPorts,
     private entry: JournalEntry,
-    start: { assignment: Assignment; leaseEndsAtMs?: number } | undefined,
+    start: { assignment: Assignment; row?: Row; leaseEndsAtMs?: number } | undefined,
     private readonly listener: ExecutionListener,
   ) {
     const events: ProcessListener = {
@@ -43,7 +43,7 @@ export class Execution {
     this.leaseEndsAtMs = start?.leaseEndsAtMs ?? -Infinity;
     this.process = start
       ? machine.start(
-          launchOf(start.assignment, settings),
+          launchOf(start.assignment, settings, start.row),
           { ...entry, leaseEndsAtMs: start.leaseEndsAtMs },
           events,
         )

@@ -1,5 +1,13 @@
 import { THREAD_COUNTS } from '#client';
-import { type Assignment, type DeviceGrant, fillOutputPattern, hardwareOf, type NodeOffer } from '#contracts';
+import {
+  type Assignment,
+  type DeviceGrant,
+  fillOutputPattern,
+  hardwareOf,
+  type NodeOffer,
+  type Row,
+  RowFiller,
+} from '#contracts';
 import type { AssignedGpu, Launch, WorkerSettings } from './ports.js';
 
 function gangVariables({ leader, task, tasks }: Assignment, gpuCount: number): Record<string, string> {
@@ -51,10 +59,10 @@ function assignedGpus({ devices = [] }: Assignment): Launch['gpus'] {
   return gpus.size > 0 ? [...gpus.values()] : undefined;
 }
 
-function outputFilesOf({ output, job, task, number, node }: Assignment): Launch['outputFiles'] {
+function outputFilesOf({ output, job, task, number, node }: Assignment, row?: Row): Launch['outputFiles'] {
   if (output === undefined) return undefined;
   const fileOf = (stream: string): string =>
-    fillOutputPattern(output, { job, task, attempt: number, node, stream });
+    fillOutputPattern(output, { job, task, attempt: number, node, stream }, row);
   return { stdout: fileOf('stdout'), stderr: fileOf('stderr') };
 }
 
@@ -85,7 +93,16 @@ function defaultsOf(assignment: Assignment, cpus: number, gpuCount: number): Rec
   return defaults;
 }
 
-export function launchOf(assignment: Assignment, { node, offer }: WorkerSettings): Launch {
+function filled(assignment: Assignment, filler: RowFiller): Assignment {
+  const { command, env } = assignment;
+  const variables = Object.entries(env ?? {}).map(([name, value]) => [name, filler.text(value)] as const);
+  return { ...assignment, command: filler.command(command), env: env && Object.fromEntries(variables) };
+}
+
+/** Throws if the values of a sweep's `row` cannot be put in. */
+export function launchOf(assigned: Assignment, { node, offer }: WorkerSettings, row?: Row): Launch {
+  const filler = row && new RowFiller(row);
+  const assignment = filler ? filled(assigned, filler) : assigned;
   const { attempt, project, command, env, secrets, cwd, workdir, devices = [] } = assignment;
   const gpus = visibleGpus(devices, offer);
   const { cpuMillis, memoryBytes } = assignment.resources;
@@ -104,6 +121,7 @@ export function launchOf(assignment: Assignment, { node, offer }: WorkerSettings
     CUDA_VISIBLE_DEVICES: gpus.join(','),
     CUDA_DEVICE_ORDER: 'PCI_BUS_ID',
     ...gangVariables(assignment, gpus.length),
+    ...filler?.variables(),
   };
   const { environment, toolchain, results, collect, stdin, pty, port } = assignment;
   return {
@@ -122,7 +140,7 @@ export function launchOf(assignment: Assignment, { node, offer }: WorkerSettings
     results,
     collect,
     gpus: assignedGpus(assignment),
-    outputFiles: outputFilesOf(assignment),
+    outputFiles: outputFilesOf(assignment, row),
     stdin,
     pty,
     port,

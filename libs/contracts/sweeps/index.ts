@@ -1,1 +1,4 @@
+export * from './fill.js';
 export * from './parameters.js';
+export { Placeholders } from './placeholders.js';
+export { shellQuote } from './shell-line.js';

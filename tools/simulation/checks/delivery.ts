@@ -1,15 +1,20 @@
-import type { EventData, LedgerEvent } from '#contracts';
+import { variableOf, type EventData, type LedgerEvent } from '#contracts';
 import type { ByteService } from '../cluster/byte-service.js';
 import type { Task } from '../cluster/machine.js';
+import { valuesOf } from '../cluster/tables.js';
 import { chunkOf } from '../cluster/task-files.js';
 import type { World } from '../world/world.js';
 import type { Witness } from './witness.js';
 
-/** The ledger hears how a task ended only once all that it left is stored, and a rerun starts from its results. */
+/**
+ * The ledger hears how a task ended only once all that it left is stored. A rerun starts from its results, and a task of
+ * a sweep from its own row.
+ */
 export class DeliveryCheck {
   /** Attempts whose whole output was compared, and reruns that had results to start from. */
   outputs = 0;
   resumptions = 0;
+  rows = 0;
   private readonly tasks = new Map<string, Task>();
   /** By attempt: the last results of its task that the ledger had when it was placed. */
   private readonly startsFrom = new Map<string, string>();
@@ -29,6 +34,19 @@ export class DeliveryCheck {
     if (results !== expected)
       this.world.fail(`${attempt} starts from the results ${results}, not ${expected}`);
     if (expected) this.resumptions++;
+    this.checkRow(task);
+  }
+
+  /** A sweep's command ends with a placeholder for each column. */
+  private checkRow({ launch: { attempt, command, fixedEnv } }: Task): void {
+    const live = this.witness.cluster.attempts.get(attempt);
+    const table = live?.job.spec.parameters;
+    if (!table) return;
+    const expected = valuesOf(table, live.placed.task).join();
+    const variables = table.columns.map((column) => fixedEnv[variableOf(column)]);
+    for (const got of [command.slice(-table.columns.length).join(), variables.join()])
+      if (got !== expected) this.world.fail(`${attempt} starts with the values ${got}, not ${expected}`);
+    this.rows++;
   }
 
   private see({ type, data }: LedgerEvent): void {

@@ -9,12 +9,15 @@ import {
 import type { Witness } from '../checks/witness.js';
 import type { Process } from '../world/process.js';
 import type { Medium, World } from '../world/world.js';
+import { valuesOf } from './tables.js';
 
 const RETRY_MS = 200;
 /** A worker's requests take the same network as its socket. */
 const MEDIA: Medium[] = ['sockets', 'sending', 'receiving'];
 
-type Handlers = { [N in WorkerByteName]?: (input: ByteInput<N>, body: Uint8Array) => object };
+/** The result, with the answer's bytes as its `body`; or a refusal. */
+type Answer = object & { body?: Uint8Array };
+type Handlers = { [N in WorkerByteName]?: (input: ByteInput<N>, body: Uint8Array) => Answer | BerthError };
 
 /** The byte operations as a worker sees them, on a store in memory. A request may be late, lost, or act twice. */
 export class ByteService {
@@ -33,6 +36,12 @@ export class ByteService {
     },
     'output.append': (input, body) => this.append(input, body),
     'file.read': () => ({}),
+    'parameters.read': ({ attempt }) => {
+      const live = this.witness.cluster.attempts.get(attempt);
+      const table = live?.job.spec.parameters;
+      if (!table) return new BerthError('unknown-attempt', `${attempt} is not live`);
+      return { columns: table.columns, body: Buffer.from(JSON.stringify(valuesOf(table, live.placed.task))) };
+    },
     'results.commit': ({ digest }) => {
       this.files.add(digest);
       return {};
@@ -48,7 +57,7 @@ export class ByteService {
     const { world } = this;
     return (name, input, { body = NO_BYTES, signal } = {}) =>
       new Promise((resolve, reject) => {
-        const handle = this.handlers[name] as ((input: unknown, body: Uint8Array) => never) | undefined;
+        const handle = this.handlers[name] as ((input: unknown, body: Uint8Array) => Answer) | undefined;
         if (!handle) return reject(new BerthError('invalid', `${name} is not simulated`));
         const abort = (): void => reject(signal?.reason as Error);
         const send = (): void => {
@@ -56,11 +65,13 @@ export class ByteService {
           const cutOffMs = this.cutOffMs(worker);
           if (cutOffMs > 0) return void worker.after(cutOffMs, send);
           world.after(world.latencyMs(), () => {
-            const result = handle(input, body);
+            const answer = handle(input, body);
             if (world.random.chance(world.weather.lost)) return void worker.after(RETRY_MS, send);
             worker.after(world.latencyMs(), () => {
               signal?.removeEventListener('abort', abort);
-              resolve({ result, body: NO_BYTES });
+              if (answer instanceof BerthError) return reject(answer);
+              const { body = NO_BYTES, ...result } = answer;
+              resolve({ result: result as never, body });
             });
           });
         };

@@ -1,5 +1,6 @@
 import type { JobInput } from '#contracts';
 import { commandOf, type Script } from '../cluster/script.js';
+import { LIST, SWEEP } from '../cluster/tables.js';
 import type { Random } from '../world/random.js';
 import { GIB } from './site.js';
 
@@ -36,6 +37,8 @@ const SHAPES: [(random: Random) => Shape, ...((random: Random) => Shape)[]] = [
     script: { exitCode: 1, runMs: 600 },
   }),
   () => ({ timeout: '500ms' }),
+  (random) => ({ parameters: LIST, maxRunning: random.pick([undefined, 2]) }),
+  (random) => ({ parameters: SWEEP, array: random.pick([undefined, '1,4-5']), script: { runMs: 600 } }),
 ];
 
 /** It is still running when a lease has lapsed, and the time after it. */
@@ -52,6 +55,7 @@ export function randomJob(random: Random, { script, ...shape } = random.pick(SHA
     prints: random.pick([undefined, undefined, [20], [20, STAGED_BYTES, 20, 20]]),
     ...script,
   });
+  command.push(...(shape.parameters?.columns ?? []).map((column) => `{${column}}`));
   const lease = random.pick<Shape>([{}, {}, {}, { lease: '2s' }, { lease: '4s' }, { allowOverlap: true }]);
   const retries = shape.atMostOnce ? 0 : random.pick([0, 2]);
   const workdir = random.chance(0.3) ? FOLDER : undefined;
