@@ -2,7 +2,7 @@
 import { formatDuration, formatMillis, type JobSummary } from '#contracts';
 import { shortened } from '../../output/format.js';
 import { plain } from '../../output/print.js';
-import { formatTable } from '../../output/table.js';
+import { formatTable, type Columns } from '../../output/table.js';
 
 interface Column {
   heading: string;
@@ -21,6 +21,7 @@ export interface Layout {
 }
 
 const GAP = 2;
+const LEAST_NODES_WIDTH = 8;
 /** The command gives way first, down to this. */
 const USEFUL_COMMAND_WIDTH = 24;
 
@@ -42,6 +43,13 @@ function formatPlace({ nodes = [], moreNodes, waitsFor, waitReason }: JobSummary
   return [names, reason && `(${reason})`].filter(Boolean).join(' ');
 }
 
+/** The reason is kept, where there is room for it. */
+function cutPlace(text: string, width: number): string {
+  const [, names = text, reason = ''] = /^(\S+)( \(.*)$/.exec(text) ?? [];
+  const room = width - reason.length;
+  return room >= LEAST_NODES_WIDTH ? shortened(names, room) + reason : shortened(text, width);
+}
+
 /** Names in a series differ at their ends. */
 function cutMiddle(text: string, width: number): string {
   const characters = [...text];
@@ -50,11 +58,15 @@ function cutMiddle(text: string, width: number): string {
   return shortened(text, width - kept) + characters.slice(-kept).join('');
 }
 
+const NAME: Column = { heading: 'NAME', cell: (job) => job.name, leastWidth: 14, cut: cutMiddle };
+/** Where there is no room for both. */
+const NAME_OR_COMMAND: Column = { ...NAME, cell: (job) => job.name ?? job.commandLine };
+
 const COLUMNS: Column[] = [
   { heading: 'ID', cell: (job) => job.id },
-  { heading: 'NAME', cell: (job) => job.name, leastWidth: 14, cut: cutMiddle },
+  NAME,
   { heading: 'STATE', cell: (job) => job.state },
-  { heading: 'TASKS', cell: formatTasks, leastWidth: 18 },
+  { heading: 'TASKS', cell: formatTasks, leastWidth: 12 },
   {
     heading: 'GPUS',
     cell: ({ gpuMillis, tasks }) =>
@@ -71,24 +83,25 @@ const COLUMNS: Column[] = [
     heading: 'TOOK',
     cell: (job) => (job.endedAtMs ? formatDuration(job.endedAtMs - job.submittedAtMs) : undefined),
   },
-  { heading: 'NODES (WHY IT WAITS)', cell: formatPlace, leastWidth: 24 },
+  { heading: 'NODES (WHY IT WAITS)', cell: formatPlace, leastWidth: 22, cut: cutPlace },
   { heading: 'COMMAND', cell: (job) => job.commandLine, leastWidth: 12 },
 ];
 
 /** The order in which columns are left out, while cutting is not enough. */
-const DROPPED = ['TOOK', 'GROUP', 'PROJECT', 'COMMAND'];
+const DROPPED = ['TOOK', 'GROUP', 'PROJECT', 'COMMAND', 'AGE'];
 
 type Filled = Column & { cells: string[]; width: number };
 
 const widthOf = (columns: Filled[], each = (column: Filled): number => column.width): number =>
   columns.reduce((sum, column) => sum + each(column) + GAP, -GAP);
+const isCommand = ({ heading }: Column): boolean => heading === 'COMMAND';
 const leastOf = ({ width, leastWidth = width }: Filled): number => Math.min(width, leastWidth);
 
 function fit(all: Filled[], width: number): Filled[] {
   let columns = all;
   for (const heading of DROPPED)
     if (widthOf(columns, leastOf) > width) columns = columns.filter((it) => it.heading !== heading);
-  const command = columns.find(({ heading }) => heading === 'COMMAND');
+  const command = columns.find(isCommand);
   const excess = widthOf(columns) - width;
   if (command && excess > 0)
     command.width = Math.max(command.width - excess, Math.min(command.width, USEFUL_COMMAND_WIDTH));
@@ -100,25 +113,30 @@ function fit(all: Filled[], width: number): Filled[] {
   return columns;
 }
 
+function fill(columns: Column[], jobs: readonly JobSummary[], nowMs: number): Filled[] {
+  return columns.flatMap((column) => {
+    const cells = jobs.map((job) => plain(column.cell(job, nowMs) ?? ''));
+    const width = cells.reduce((most, { length }) => Math.max(most, length), 0);
+    return width > 0 ? { ...column, cells, width: Math.max(width, column.heading.length) } : [];
+  });
+}
+
 export function formatJobs(
   jobs: readonly JobSummary[],
   { width, nowMs, known = [] }: Layout,
 ): Promise<string> {
   const isOneProject = jobs.every(({ project }) => project === jobs[0]?.project);
   const leftOut = width === Infinity ? [] : [...known, ...(isOneProject ? ['PROJECT'] : [])];
-  const filled = COLUMNS.filter(({ heading }) => !leftOut.includes(heading))
-    .map((column) => ({ ...column, cells: jobs.map((job) => plain(column.cell(job, nowMs) ?? '')) }))
-    .filter(({ cells }) => cells.some(Boolean))
-    .map((it) => ({
-      ...it,
-      width: it.cells.reduce((most, { length }) => Math.max(most, length), it.heading.length),
-    }));
-  const columns = fit(filled, width).map(({ heading, cells, width, cut = shortened }) => [
-    heading,
-    (row: number) => cut(cells[row] ?? '', width),
-  ]);
-  return formatTable(
-    [...jobs.keys()],
-    Object.fromEntries(columns) as Record<string, (row: number) => string>,
-  );
+  const telling = COLUMNS.filter(({ heading }) => !leftOut.includes(heading));
+  let fitted = fit(fill(telling, jobs, nowMs), width);
+  if (!fitted.some(isCommand)) {
+    const merged = telling.flatMap((column) =>
+      isCommand(column) ? [] : column === NAME ? NAME_OR_COMMAND : column,
+    );
+    fitted = fit(fill(merged, jobs, nowMs), width);
+  }
+  const columns: Columns<number> = {};
+  for (const { heading, cells, width, cut = shortened } of fitted)
+    columns[heading] = (row) => cut(cells[row] ?? '', width);
+  return formatTable([...jobs.keys()], columns);
 }
