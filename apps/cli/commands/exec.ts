@@ -18,7 +18,7 @@ export function register(program: Command): void {
     .usage('[options] <job> -- <command...>')
     .argument('<job>', JOB_HELP, jobArgument)
     .argument('<command...>', 'the program and its arguments')
-    .option('--task <index>', 'which task of several, counted from 0', count)
+    .option('--task <index>', 'which task of several, by its index', count)
     .option('--pty', 'give it a terminal (default: when all three of our streams are one)')
     .option('--no-pty', 'never do that')
     .option('--no-stdin', 'give it empty input, and leave ours unread')

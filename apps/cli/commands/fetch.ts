@@ -11,12 +11,12 @@ export function register(program: Command): void {
     .command('fetch')
     .summary("Bring back a job's results")
     .description(
-      'Bring back what a job made or changed in its shipped folder: for one task at the same relative paths, and for ' +
-        'several under their indexes. It exits with 0 only if nothing is left elsewhere and no more can come.',
+      'Bring back what a job made or changed in its shipped folder: for a plain job at the same relative paths, and for ' +
+        "an array or gang under each task's index. It exits with 0 only if nothing is left elsewhere and no more can come.",
     )
     .argument('<job>', JOB_HELP, jobArgument)
     .option('--into <dir>', 'the folder to put them in', '.')
-    .option('--task <index>', 'only this task, counted from 0, with no folder for its index', count)
+    .option('--task <index>', 'only this task, with no folder for its index', count)
     .option('--force', 'replace files that differ, which otherwise refuse the whole fetch')
     .option('--list', 'only print their sizes and names')
     .addHelpText('after', examples('berth fetch $id', 'berth fetch --task 17 --into best $id'))

@@ -17,7 +17,7 @@ export function register(program: Command): void {
       '[ports]',
       'LOCAL:REMOTE, or one port for both. LOCAL may be 0, for any free port. REMOTE may be "task", for the port that "run --port" gave the task (default: 0:task)',
     )
-    .option('--task <index>', 'which task of several, counted from 0', count)
+    .option('--task <index>', 'which task of several, by its index', count)
     .addHelpText(
       'after',
       examples('berth forward $id 8888:task', 'berth forward $id 6006', 'berth forward $id --task 0 0:8080'),

@@ -69,7 +69,7 @@ export function register(program: Command): void {
     )
     .argument('<job>', JOB_HELP, jobArgument)
     .option('-f, --follow', 'keep printing until the job ends')
-    .option('--task <index>', 'only this task, counted from 0', count)
+    .option('--task <index>', 'only the task with this index', count)
     .option('--attempt <number>', 'only this attempt of each task, counted from 1', count)
     .option('-n, --tail <lines>', 'start with the last so many lines', count)
     .option('-t, --timestamps', 'start each line with the time that it was written, in UTC')

@@ -54,7 +54,7 @@ const jobOf = (more) => ({
   id: 'j',
   state: 'SUCCEEDED',
   tasks: { total: 1 },
-  spec: { workdir: 'w' },
+  spec: { workdir: 'w', tasks: more?.tasks?.total ?? 1 },
   ...more,
 });
 

@@ -1,6 +1,6 @@
 import { hasEnded, listResults, readResults, type BerthClient, type TaskResults } from '#client';
 import { childOf, readArchive, spellPath, type ArchiveEntry } from '#client/node';
-import { BerthError, formatBytes, type JobDetail } from '#contracts';
+import { BerthError, formatBytes, isIndexed, type JobDetail } from '#contracts';
 import { EXIT } from '../output/errors.js';
 import { counted } from '../output/format.js';
 import { note, print } from '../output/print.js';
@@ -26,7 +26,7 @@ async function* entriesOf(
   client: BerthClient,
   job: JobDetail,
   tasks: TaskResults[],
-  several: boolean,
+  byIndex: boolean,
   signal?: AbortSignal,
 ): Entries {
   for (const { task, stored } of tasks) {
@@ -34,7 +34,7 @@ async function* entriesOf(
     const archive = readResults(client, { job: job.id, task, digest: stored.digest }, { signal });
     for await (const entry of readArchive(archive)) {
       signal?.throwIfAborted();
-      yield [entry, several ? String(task) : ''];
+      yield [entry, byIndex ? String(task) : ''];
     }
   }
 }
@@ -132,11 +132,11 @@ export async function fetchResults(client: BerthClient, id: string, flags: Fetch
   // Asked first, so that an attempt which ends in between is not taken to be fetched.
   const final = await isFinal(client, job, task);
   const tasks = (await listResults(client, id)).filter((each) => task === undefined || each.task === task);
-  const several = job.tasks.total > 1 && task === undefined;
-  if (flags.list) await list(entriesOf(client, job, tasks, several));
+  const byIndex = isIndexed(job.spec) && task === undefined;
+  if (flags.list) await list(entriesOf(client, job, tasks, byIndex));
   else if (tasks.some(({ stored }) => stored)) {
     const signal = await untilSignalled((stop) =>
-      bringBack(entriesOf(client, job, tasks, several, stop), flags),
+      bringBack(entriesOf(client, job, tasks, byIndex, stop), flags),
     );
     if (signal !== undefined) return signalExitCode(signal);
   }

@@ -29,7 +29,7 @@ function groupsOf(tasks: readonly TaskSummary[], keyOf: (task: TaskSummary) => u
   return [...groups.values()].sort((a, b) => b.length - a.length).slice(0, SHOWN_CAUSES);
 }
 
-function groupOf(alike: Alike, predicate: string): FailureGroup {
+function groupOf(alike: Alike, predicate: string, isEarlier = false): FailureGroup {
   const ranges = [...IndexRanges.from(alike.map(({ index }) => index)).ranges()];
   const tasks = formatIndexes(ranges, SHOWN_RANGES);
   const count = alike.length;
@@ -38,7 +38,11 @@ function groupOf(alike: Alike, predicate: string): FailureGroup {
     ranges.length > SHOWN_RANGES
       ? `${count} tasks (${terms.join(', ')})`
       : `${count > 1 ? 'Tasks' : 'Task'} ${formatList(terms, 'and', SHOWN_RANGES)}`;
-  return { tasks, count, summary: `${subject} ${predicate}.` };
+  return {
+    tasks,
+    count,
+    summary: `${isEarlier ? `Earlier, ${subject.toLowerCase()}` : subject} ${predicate}.`,
+  };
 }
 
 function tellFailure([first, ...others]: Alike): string {
@@ -58,8 +62,9 @@ function failureKeyOf({ reason, exitCode, signal, message }: TaskSummary): unkno
   return reason === 'EXITED' ? [exitCode, signal] : [reason, reason === 'START_FAILED' && message];
 }
 
-export function groupFailures(failed: readonly TaskSummary[]): FailureGroup[] {
-  return groupsOf(failed, failureKeyOf).map((alike) => groupOf(alike, tellFailure(alike)));
+/** `isEarlier`: the job was cancelled afterwards, and these must not read as the cause. */
+export function groupFailures(failed: readonly TaskSummary[], isEarlier = false): FailureGroup[] {
+  return groupsOf(failed, failureKeyOf).map((alike) => groupOf(alike, tellFailure(alike), isEarlier));
 }
 
 /** Of the tasks that were cancelled without their job. */

@@ -20,6 +20,7 @@ import {
 } from '#contracts';
 import { existing, type Cluster } from './cluster.js';
 import { isJob, type Group, type Job } from './entities.js';
+import { wasStopped } from './jobs/dependencies.js';
 
 // The sentences of `berth why` that need no scheduler.
 
@@ -103,7 +104,7 @@ export function tellAttempt(attempt: LiveAttemptSummary, nowMs: number, style: A
 
 function leadOf(job: JobDetail, known: readonly RelatedJob[]): string {
   const { state, tasks, lost, failure, cancellation, spec } = job;
-  const isStopped = cancellation && !cancellation.partial && cancellation.reason !== 'max-failures';
+  const isStopped = cancellation && wasStopped(cancellation);
   const why = cancellation && tellCancellation(cancellation, known);
   if (state === 'SUCCEEDED') return 'succeeded';
   if (state === 'FAILED') {

@@ -13,6 +13,7 @@ export { createGroup, removeGroup } from './groups/commands.js';
 export * from './housekeeping.js';
 export { holdJob, releaseJob, requestCancel, tasksNamed, updateJob } from './jobs/change.js';
 export { resultsOf } from './jobs/delivery.js';
+export { wasStopped } from './jobs/dependencies.js';
 export { graceOf } from './jobs/end.js';
 export { cancellationOf } from './jobs/evolve.js';
 export { IndexRanges, tellTasks } from './jobs/index-ranges.js';

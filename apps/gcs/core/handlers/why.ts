@@ -26,6 +26,7 @@ import {
   tellJob,
   tellUnstored,
   tellWaits,
+  wasStopped,
   type Attempt,
   type Job,
 } from '#domain/cluster';
@@ -93,7 +94,8 @@ async function explainTasks(call: Call, job: JobDetail): Promise<Pick<Explanatio
     count > 0
       ? listTasks(call, { job: job.id, states: [state], limit: Math.min(count, SEARCHED) })
       : { tasks: [], related: [], reach: Infinity };
-  const failures = groupFailures((await list('FAILED', failed)).tasks);
+  const isEarlier = job.state !== 'FAILED' && wasStopped(job.cancellation);
+  const failures = groupFailures((await list('FAILED', failed)).tasks, isEarlier);
   const { tasks, related } = await list('CANCELLED', cancelled);
   const cancellations = groupCancellations(tasks, related);
   const details = [

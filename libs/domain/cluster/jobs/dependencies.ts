@@ -47,13 +47,17 @@ export function unlinkJob(job: Job): void {
   }
 }
 
+/** Whether the job was cancelled whole, and not for its own failures. */
+export function wasStopped(cancellation: Cancellation | undefined): boolean {
+  return !!cancellation && !cancellation.partial && cancellation.reason !== 'max-failures';
+}
+
 /** Tasks that were cancelled because others failed, or alone, do not hide a failure. */
 export function finalStateOf(
   { failed, cancelled }: { failed: number; cancelled: number },
   cancellation: Cancellation | undefined,
 ): FinalState {
-  const wasStopped = cancellation && !cancellation.partial && cancellation.reason !== 'max-failures';
-  if (failed > 0) return wasStopped && cancelled > 0 ? 'CANCELLED' : 'FAILED';
+  if (failed > 0) return wasStopped(cancellation) && cancelled > 0 ? 'CANCELLED' : 'FAILED';
   return cancelled > 0 ? 'CANCELLED' : 'SUCCEEDED';
 }
 
