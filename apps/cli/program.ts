@@ -1,13 +1,29 @@
 import { createRequire } from 'node:module';
-import { Command } from 'commander';
+import { Command, type ErrorOptions } from 'commander';
 import { registrations } from './commands/index.js';
 import { EXIT } from './output/errors.js';
+import { plain } from './output/print.js';
 import { examples } from './help.js';
+import { suggestCommand, suggestFlag } from './suggestions.js';
+
+/** Commander's own guess goes by spelling alone, and takes `--time` for `--name`. */
+class BerthCommand extends Command {
+  override createCommand(name?: string): Command {
+    return new BerthCommand(name);
+  }
+
+  override error(message: string, options?: ErrorOptions): never {
+    const [, kind, typed = ''] = /^error: unknown (option|command) '(.*)'$/s.exec(message) ?? [];
+    const advice = kind ? `; ${(kind === 'option' ? suggestFlag : suggestCommand)(this, typed)}` : '';
+    return super.error(plain(message + advice), options);
+  }
+}
 
 export function createProgram(version = packageVersion()): Command {
-  const program = new Command('berth')
+  const program = new BerthCommand('berth')
     .description('Run commands on a pool of shared GPU and build machines.')
     .version(version)
+    .showSuggestionAfterError(false)
     .enablePositionalOptions()
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .configureOutput({ outputError: (message, write) => write(message.replace(/^error:/, 'berth:')) })

@@ -6,15 +6,33 @@ import { LIMITS } from './limits.js';
 const SHOWN_PROBLEMS = 5;
 const SHOWN_LENGTH = 80;
 
-/** `; did you mean "x"?` when one of the candidates is close to what was typed, or else nothing. */
-export function didYouMean(typed: string, candidates: Iterable<string>): string {
+const MIN_PREFIX = 3;
+
+/** Two letters that have traded places are one slip. */
+function editsBetween(a: string, b: string): number {
+  const edits = distance(a, b);
+  return edits === 2 && [...a].sort().join('') === [...b].sort().join('') ? 1 : edits;
+}
+
+/** The shortest candidate that starts with what was typed, or else one that is spelled nearly like it. */
+export function closestTo(typed: string, candidates: Iterable<string>): string | undefined {
+  const lower = typed.toLowerCase();
+  let completed: string | undefined;
   let best = { candidate: '', edits: Math.min(3, Math.ceil(typed.length / 2)) };
   for (const candidate of candidates) {
+    const isCompletion = typed.length >= MIN_PREFIX && candidate.toLowerCase().startsWith(lower);
+    if (isCompletion && candidate.length < (completed?.length ?? Infinity)) completed = candidate;
     if (Math.abs(candidate.length - typed.length) >= best.edits) continue;
-    const edits = distance(typed.toLowerCase(), candidate.toLowerCase());
+    const edits = editsBetween(lower, candidate.toLowerCase());
     if (edits < best.edits) best = { candidate, edits };
   }
-  return best.candidate ? `; did you mean "${best.candidate}"?` : '';
+  return completed ?? (best.candidate || undefined);
+}
+
+/** `; did you mean "x"?` when one of the candidates is close to what was typed, or else nothing. */
+export function didYouMean(typed: string, candidates: Iterable<string>): string {
+  const closest = closestTo(typed, candidates);
+  return closest ? `; did you mean "${closest}"?` : '';
 }
 
 const errorMap: z.core.$ZodErrorMap = (issue) => {
