@@ -1,7 +1,12 @@
 import { expect, it } from 'vitest';
 import { createProgram } from './program.js';
 
-const withInner = (command) => [command, ...command.commands.flatMap(withInner)];
+const withInner = (command) => [
+  command,
+  ...command.commands
+    .filter((inner) => command.createHelp().visibleCommands(command).includes(inner))
+    .flatMap(withInner),
+];
 
 function helpOf(command) {
   let help = '';

@@ -1,11 +1,9 @@
 /** Prints the command reference as Markdown, for `npm run generate`. */
 import type { Command } from 'commander';
 import { createProgram } from './program.js';
+import { workerCommand } from './worker-command.js';
 
-/** `berth worker` hands its arguments to the worker, which alone knows their meaning. */
-const { workerCommand } = (await import(new URL('../worker/setup/options.js', import.meta.url).href)) as {
-  workerCommand: () => Command;
-};
+const worker = await workerCommand();
 
 function cell(text: string): string {
   return text.replace(/[|<*]/g, '\\$&');
@@ -19,7 +17,7 @@ function examplesOf(command: Command): string[] {
 }
 
 function sectionsOf(command: Command): string[] {
-  if (command.name() === 'worker') return sectionsOf(workerCommand());
+  if (command.name() === 'worker') return sectionsOf(worker);
   const help = command.createHelp();
   const usage = help.commandUsage(command);
   const inner = command.commands.filter((child) => help.visibleCommands(command).includes(child));

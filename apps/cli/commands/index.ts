@@ -3,6 +3,7 @@ import { register as apply } from './apply.js';
 import { register as attach } from './attach.js';
 import { register as audit } from './audit.js';
 import { register as cancel } from './cancel.js';
+import { register as completion } from './completion.js';
 import { register as dashboard } from './dashboard.js';
 import { register as deleteObject } from './delete.js';
 import { register as demo } from './demo.js';
@@ -66,6 +67,7 @@ export const registrations: ((program: Command) => void)[] = [
   token,
   login,
   whoami,
+  completion,
   service,
   natsConfig,
   worker,
