@@ -37,7 +37,16 @@ const LEADER_TIMEOUT_MS = 1000;
     { provide: ADVISER, inject: [Bus], useFactory: busAdviser },
     {
       provide: Gcs,
-      inject: [HOST, SETTINGS, EVENT_STORE, STORED_INDEX, RETENTION_STORE, ADVISER, LeaderDuties],
+      inject: [
+        HOST,
+        SETTINGS,
+        EVENT_STORE,
+        STORED_INDEX,
+        RETENTION_STORE,
+        ADVISER,
+        LeaderDuties,
+        FrontThread,
+      ],
       useFactory: (
         host: Host,
         settings: Settings,
@@ -46,6 +55,7 @@ const LEADER_TIMEOUT_MS = 1000;
         retention: RetentionStore,
         advise: Adviser,
         duties: LeaderDuties,
+        front: FrontThread,
       ) =>
         new Gcs({
           host,
@@ -66,6 +76,7 @@ const LEADER_TIMEOUT_MS = 1000;
           store,
           stored,
           retention,
+          readPart: (key) => front.readPart(key),
           advise,
           termBegan: (head, ended) => duties.begin(head, ended),
         }),

@@ -6,6 +6,7 @@ import { Rig, type Scenario } from './rig.js';
 import { groups, spread } from './scenarios/groups.js';
 import { listing } from './scenarios/listing.js';
 import { output } from './scenarios/output.js';
+import { pipelines } from './scenarios/pipelines.js';
 import { claims, placements, scale } from './scenarios/placements.js';
 import { loss, restart } from './scenarios/recovery.js';
 import { cold, idle } from './scenarios/rest.js';
@@ -25,6 +26,7 @@ const SCENARIOS: Record<string, Scenario> = {
   loss,
   idle,
   scale,
+  pipelines,
   restart,
   soak,
 };

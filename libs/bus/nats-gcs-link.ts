@@ -2,7 +2,7 @@ import {
   BerthError,
   decodePacket,
   encodePacket,
-  LIMITS,
+  slowMsOf,
   SUBJECTS,
   subjectOf,
   type ByteAnswer,
@@ -52,7 +52,11 @@ export class NatsGcsLink implements GcsLink {
   }
 
   /** Passes on a request as it is, with its own token. */
-  send(name: OperationName, passed: Request, timeoutMs = TIMEOUT_MS + waitOf(passed)): Promise<Reply> {
+  send(
+    name: OperationName,
+    passed: Request,
+    timeoutMs = TIMEOUT_MS + slowMsOf(passed.input),
+  ): Promise<Reply> {
     return this.untilTakeover(ask(this.bus, subjectOf(name), passed, timeoutMs) as Promise<Reply>);
   }
 
@@ -63,7 +67,12 @@ export class NatsGcsLink implements GcsLink {
     body: Uint8Array,
   ): Promise<ByteAnswer<N>> {
     const data = encodePacket({ token: this.caller.token, ...passed }, body);
-    const asking = request(this.bus, `${SUBJECTS.bytes}.${name}`, { data }, TIMEOUT_MS + waitOf(passed));
+    const asking = request(
+      this.bus,
+      `${SUBJECTS.bytes}.${name}`,
+      { data },
+      TIMEOUT_MS + slowMsOf(passed.input),
+    );
     const answer = decodePacket((await this.untilTakeover(asking)).data);
     const reply = answer.json as Reply<ByteAnswer<N>['result']>;
     if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
@@ -76,9 +85,4 @@ export class NatsGcsLink implements GcsLink {
       void answer.then(resolve, reject).finally(() => this.inFlight.delete(reject));
     });
   }
-}
-
-function waitOf({ input }: Pick<Request, 'input'>): number {
-  const waitMs = (input as { waitMs?: unknown } | null | undefined)?.waitMs;
-  return typeof waitMs === 'number' ? Math.max(0, Math.min(waitMs, LIMITS.waitMs)) : 0;
 }

@@ -6,6 +6,7 @@ import {
   LIMITS,
   onlyJob,
   pathOf,
+  slowMsOf,
   type ByteAnswer,
   type ByteInput,
   type ClientByteName,
@@ -28,6 +29,8 @@ import {
   type TaskSummary,
   type TokenSummary,
 } from '#contracts';
+import { applyInputOf, type ObjectInput } from './apply.js';
+import { describeJobs, hasEnded, JobFollower, type JobChange } from './follow-jobs.js';
 import { patient, WAIT_MS, type FollowOptions } from './follow.js';
 import { writeInput, type InputSource } from './input.js';
 import { readOutput, type LogChunk, type LogOptions, type LogPage } from './output.js';
@@ -50,11 +53,7 @@ export interface CommandOptions extends CallOptions {
 
 export type TaskFilter = Omit<Input<'task.list'>, 'job'>;
 
-export function hasEnded(job: Pick<JobSummary, 'state'>): boolean {
-  return job.state !== 'PENDING' && job.state !== 'RUNNING';
-}
-
-function inCallersFolder(job: JobInput): JobInput {
+function inCallersFolder<Job extends JobInput>(job: Job): Job {
   // A bundler may stand in a `process` of its own, which has no version of Node.
   const { process } = globalThis as { process?: Partial<NodeJS.Process> };
   if (!process?.versions?.node || job.cwd !== undefined || job.workdir !== undefined) return job;
@@ -95,10 +94,8 @@ export class BerthClient {
    * Queues a job, and gives its id. In Node, one that names no folder runs in the caller's, with its toolchain. With
    * `each` or `grid` it is a sweep, whose rows are uploaded first.
    */
-  async submit({ each, grid, ...job }: JobInput & Sweep, options?: CommandOptions): Promise<string> {
-    const table = tableOf({ each, grid }, job);
-    if (table) job.parameters = await this.uploadParameters(table, options);
-    return (await this.command('job.submit', inCallersFolder(job), options)).job;
+  async submit(job: JobInput & Sweep, options?: CommandOptions): Promise<string> {
+    return (await this.command('job.submit', await this.complete(job, options), options)).job;
   }
 
   /**
@@ -141,6 +138,39 @@ export class BerthClient {
       );
       if (hasEnded(found)) return found;
     }
+  }
+
+  /**
+   * Applies all the objects or none, and tells of each in the same order; a job's `name` there is its id. Jobs may
+   * name each other as dependencies, and get their folder and rows as with `submit`.
+   */
+  async apply(
+    objects: readonly (ObjectInput & Sweep)[],
+    options: CommandOptions = {},
+  ): Promise<Result<'apply'>> {
+    const { signal, retryForMs } = options;
+    const complete = [];
+    for (const object of objects)
+      complete.push(object.kind === 'Job' ? await this.complete(object, options) : object);
+    return this.command('apply', await applyInputOf(this, complete, { signal, retryForMs }), options);
+  }
+
+  /** The jobs that have these ids, in the same order. */
+  describeJobs(ids: readonly string[], options?: CallOptions): Promise<JobSummary[]> {
+    return describeJobs(this, ids, options);
+  }
+
+  /** Tells when each of the jobs starts and ends, through any outage, until all have ended. */
+  followJobs(ids: Iterable<string>, options: CallOptions = {}): AsyncGenerator<JobChange> {
+    return new JobFollower(this, ids, options).changes();
+  }
+
+  /** The jobs in the same order, once all have ended. An unknown id is refused at once. */
+  async waitForAll(ids: readonly string[], options?: CallOptions): Promise<JobSummary[]> {
+    const ended = new Map<string, JobSummary>();
+    for await (const change of this.followJobs(ids, options))
+      if (change.type === 'ended') ended.set(change.id, change.job);
+    return ids.flatMap((id) => ended.get(id) ?? []);
   }
 
   /** The group once it is placed or removed, through any outage. */
@@ -251,6 +281,14 @@ export class BerthClient {
     return readParameters(this, job, indexes, options);
   }
 
+  private async complete<Job extends JobInput>(given: Job & Sweep, options?: CallOptions): Promise<Job> {
+    const { each, grid, ...fields } = given;
+    const job = fields as Job;
+    const table = tableOf({ each, grid }, job);
+    if (table) job.parameters = await this.uploadParameters(table, options);
+    return inCallersFolder(job);
+  }
+
   private async upload(
     family: string,
     type: string,
@@ -301,7 +339,7 @@ export class BerthClient {
       path: pathOf(name),
       headers: { 'content-type': 'application/json', ...headers },
       body,
-      slowMs: (input as { waitMs?: number }).waitMs ?? 0,
+      slowMs: slowMsOf(input),
     });
     return result as Result<N>;
   }

@@ -15,7 +15,9 @@ export type {
   Row,
   TaskSummary,
 } from '#contracts';
+export type { ObjectInput } from './apply.js';
 export * from './client.js';
+export { hasEnded, type JobChange } from './follow-jobs.js';
 export type { FollowOptions } from './follow.js';
 export type { InputSource } from './input.js';
 export { readPage, type LogChunk, type LogOptions, type LogPage } from './output.js';

@@ -86,7 +86,7 @@ export function addressesOf(url: ClientOptions['url']): string[] {
   return bases;
 }
 
-function pause(durationMs: number, signal?: AbortSignal): Promise<void> {
+export function pause(durationMs: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
     const end = (): void => {
       clearTimeout(timer);

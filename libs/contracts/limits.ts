@@ -25,12 +25,15 @@ export const LIMITS = {
   cancelledJobs: 1000,
   gangSize: 4096,
   bundles: 4096,
-  /** In one `apply` that is stored in parts: its objects, their JSON, and the dependencies of its jobs. */
+  /** In one `apply` that is stored in parts: those, its objects, their JSON, and the dependencies of its jobs. */
+  appliedParts: 128,
   appliedObjects: 25_000,
   appliedBytes: 64 * KIB * KIB,
   appliedEdges: 1_000_000,
   /** In an `apply` that holds its objects itself. The reply to more might not fit a NATS message. */
   requestObjects: 5000,
+  /** In one `job.describe`. */
+  describedJobs: 1000,
   /** Labels, selector terms, custom resources, claims or secrets on one thing. */
   entries: 64,
   retries: 1000,

@@ -70,6 +70,12 @@ export class FrontThread {
       void this.front.committed.asEvent(news);
   }
 
+  async readPart(key: string): Promise<string | undefined> {
+    const part = await this.front.readPart(key);
+    if (typeof part === 'object') throw new BerthError(part.code, part.message);
+    return part;
+  }
+
   close(): Promise<void> {
     return this.front.close();
   }

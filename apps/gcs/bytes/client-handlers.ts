@@ -3,6 +3,7 @@ import { BerthError, fileKeys, LIMITS, type Checked, type ClientByteName, type R
 import { requireOwner } from '../core/access/caller.js';
 import type { OutputFilter, ReadChunk } from '../storage/output-store.js';
 import { resultOf } from './access.js';
+import { unpackPart } from './object-parts.js';
 import { tunnelHandlers, type ByteContext, type ByteHandlers } from './context.js';
 import type { OutputPage } from './output.js';
 
@@ -19,6 +20,15 @@ export interface ClientCall extends ByteContext {
 export function requireSubmitter({ role, session }: Result<'whoami'>, what: string): void {
   if (session || !['submitter', 'administrator'].includes(role))
     throw new BerthError('forbidden', `only a submitter's or an administrator's token may ${what}`);
+}
+
+async function storeBody(
+  { files, body }: ClientCall,
+  keyOf: (digest: string) => string,
+): Promise<{ result: { digest: string } }> {
+  const digest = createHash('sha256').update(body).digest('hex');
+  await files.put(keyOf(digest), digest, [body]);
+  return { result: { digest } };
 }
 
 async function hold({ access, token, output }: ClientCall, id: string, after: number): Promise<void> {
@@ -77,12 +87,17 @@ export const clientHandlers: ByteHandlers<ClientByteName, ClientCall> = {
     return { result: { offset } };
   },
 
-  async 'environment.put'(_input, { whoami, token, files, body }) {
-    const caller = resultOf(await whoami(token));
+  async 'environment.put'(_input, call) {
+    const caller = resultOf(await call.whoami(call.token));
     requireSubmitter(caller, 'store an environment');
-    const digest = createHash('sha256').update(body).digest('hex');
-    await files.put(fileKeys.environment(caller.actor, digest), digest, [body]);
-    return { result: { digest } };
+    return storeBody(call, (digest) => fileKeys.environment(caller.actor, digest));
+  },
+
+  async 'objects.put'(_input, call) {
+    const caller = resultOf(await call.whoami(call.token));
+    requireSubmitter(caller, 'store objects to apply');
+    await unpackPart(call.body);
+    return storeBody(call, (digest) => fileKeys.objects(caller.actor, digest));
   },
 
   async 'parameters.list'({ job, indexes }, { access, token, parameters }) {

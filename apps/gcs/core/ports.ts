@@ -64,6 +64,8 @@ export interface GcsPorts {
   store: EventStore;
   stored: StoredIndex;
   retention?: RetentionStore;
+  /** The JSON of one part of a large `apply`, by one of `fileKeys`. */
+  readPart?: (key: string) => Promise<string | undefined>;
   advise: Adviser;
   /** Start relaying and answering on the bus; stop both when `ended` fires. */
   termBegan(head: Head, ended: AbortSignal): TermObserver;

@@ -82,16 +82,17 @@ export class Term {
     const rules = rulesOf(this.ports.settings);
     void this.decide('rules.record', (context) => recordRules(context, rules));
     this.observer = this.ports.termBegan(this.head, ended);
+    const { writer } = this;
     const timers = [
-      repeat(clock, DEADLINE_CHECK_MS, () => this.enforceDeadlines()),
-      repeat(clock, SAMPLE_EVERY_MS, () => this.overview.sampleIfDue()),
+      repeat(clock, DEADLINE_CHECK_MS, () => (writer.isDeciding ? undefined : this.enforceDeadlines())),
+      repeat(clock, SAMPLE_EVERY_MS, () => (writer.isDeciding ? undefined : this.overview.sampleIfDue())),
       repeat(clock, PRUNE_EVERY_MS, () => this.pruneReplies()),
     ];
     const { retention, settings } = this.ports;
     if (retention && settings.retentionMs)
       void new Pruner(this.ports, this.cluster, retention, settings.retentionMs, ended).run();
     try {
-      await this.writer.run(ended);
+      await writer.run(ended);
     } finally {
       for (const cancel of timers) cancel();
     }

@@ -40,6 +40,7 @@ export interface FrontCalls {
   termBegan(position: number): void;
   committed(news: LedgerNews): void;
   termEnded(): void;
+  readPart(key: string): Promise<string | undefined | ErrorBody>;
   close(): Promise<void>;
 }
 

@@ -2,8 +2,11 @@ import { parentPort, workerData, type MessagePort } from 'node:worker_threads';
 import { DatabaseServer } from '#event-store';
 import { randomId, systemClock } from '#runtime';
 import { busOf, createLog } from '#service';
+import { asRefusal } from '../bytes/byte-service.js';
+import { readPart } from '../bytes/object-parts.js';
 import type { Settings } from '../settings.js';
 import { PostgresBlobStore, withCache, withEarlier, type Sql } from '../storage/blob-store.js';
+import { FileStore } from '../storage/file-store.js';
 import type { S3BlobStore } from '../storage/s3-blob-store.js';
 import { linkThreads, type CoreCalls, type FrontCalls } from './calls.js';
 import { Front } from './front.js';
@@ -42,6 +45,8 @@ const core = linkThreads<CoreCalls, FrontCalls>(parentPort as MessagePort, {
   termBegan: (position) => front.termBegan(position),
   committed: (news) => front.committed(news),
   termEnded: () => front.termEnded(),
+  readPart: (key) =>
+    readPart(new FileStore(sql, blobs), key).catch((err: unknown) => asRefusal(host, 'apply', err).toJSON()),
   async close() {
     front.close();
     await Promise.all([bus.close(), pool.end()]);

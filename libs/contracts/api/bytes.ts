@@ -109,6 +109,12 @@ export const clientByteOperations = {
     z.strictObject({ job: id, indexes: z.array(count).max(LIMITS.rowsAtOnce) }),
     tableColumns,
   ),
+  'objects.put': operation(
+    'submitter',
+    "Stores the body, a gzipped JSON array of objects, and gives the digest that the caller's `apply` names among its `parts`.",
+    nothing,
+    z.object({ digest: sha256 }),
+  ),
   'results.read': operation(
     'reader',
     "One part of a task's results, which are a .tar.gz.",
@@ -229,6 +235,7 @@ export const fileKeys = {
   workdir: (digest: string): string => digest,
   parameters: (digest: string): string => `parameters/${digest}`,
   environment: (owner: string, digest: string): string => `environment/${owner}/${digest}`,
+  objects: (owner: string, digest: string): string => `objects/${owner}/${digest}`,
   results: (job: string, task: number, digest: string): string => `results/${job}/${task}/${digest}`,
 };
 

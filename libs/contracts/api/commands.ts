@@ -4,7 +4,7 @@ import { indexesInput } from '../indexes.js';
 import { jobInput, priority, resourceChange, taskLimit } from '../job.js';
 import { LIMITS } from '../limits.js';
 import { manifestObject, objectKind } from '../manifest.js';
-import { count, id, name, projectName, text } from '../names.js';
+import { count, id, name, projectName, sha256, text } from '../names.js';
 import { drainReason } from '../node.js';
 import { durationMs } from '../quantity.js';
 import { signalInput } from '../signal.js';
@@ -33,6 +33,17 @@ const note = text(500).min(1).optional();
 
 /** What the cluster will do otherwise than was asked, or why no node could ever hold the work. */
 const notice = z.string().optional();
+
+const applyInput = z
+  .strictObject({
+    objects: z.array(manifestObject).min(1).max(LIMITS.requestObjects).optional(),
+    parts: z.array(sha256).min(1).max(LIMITS.appliedParts).optional(),
+  })
+  .refine(({ objects, parts }) => objects ?? parts, { path: ['objects'], message: 'is required' })
+  .refine(({ objects, parts }) => !objects || !parts, {
+    path: ['parts'],
+    message: 'cannot be combined with objects',
+  });
 
 const applied = z.strictObject({
   kind: z.string(),
@@ -133,8 +144,9 @@ export const commands = {
   ),
   apply: operation(
     'submitter',
-    'Apply jobs, groups, node types and DRA objects: all of them, or none.',
-    z.strictObject({ objects: z.array(manifestObject).min(1).max(LIMITS.appliedObjects) }),
+    'Apply jobs, groups, node types and DRA objects: all of them, or none. Jobs may name each other as dependencies. ' +
+      'More objects than fit a request are stored with `objects.put`, and named in order as `parts`.',
+    applyInput,
     z.strictObject({ objects: z.array(applied), notices: z.array(z.string()).optional() }),
   ),
   delete: operation(

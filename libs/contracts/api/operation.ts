@@ -27,6 +27,15 @@ export const nothing = z.strictObject({});
 /** Holds the answer back for up to this long, until the thing awaited has happened. */
 export const waitMs = count.max(LIMITS.waitMs).optional();
 
+const PART_MS = 1000;
+
+/** How much longer than an ordinary answer a healthy gcs may take over this input, which may be unchecked. */
+export function slowMsOf(input: unknown): number {
+  const { waitMs, parts } = Object(input) as { waitMs?: unknown; parts?: unknown };
+  if (Array.isArray(parts)) return LIMITS.waitMs + Math.min(parts.length, LIMITS.appliedParts) * PART_MS;
+  return typeof waitMs === 'number' ? Math.max(0, Math.min(waitMs, LIMITS.waitMs)) : 0;
+}
+
 /** The body of a NATS request. Over HTTP these are the Authorization and Idempotency-Key headers, and the body. */
 export const request = z.strictObject({
   token: z.string().max(512).optional(),

@@ -74,6 +74,12 @@ export const queries = {
       more: z.boolean(),
     }),
   ),
+  'job.describe': operation(
+    'reader',
+    'Several jobs by id, live or ended, in the order asked and as many as fit a page.',
+    z.strictObject({ jobs: z.array(id).min(1).max(LIMITS.describedJobs) }),
+    z.strictObject({ jobs: z.array(jobSummary) }),
+  ),
   'job.list': operation(
     'reader',
     'Jobs, newest first. `search` looks in the id, the name and the whole command. With `explain`, the scheduler is asked for the `waitReason` of pending jobs.',
@@ -206,10 +212,11 @@ export const queries = {
   'events.list': operation(
     'reader',
     "Events after a position: all for an administrator, else those of the caller's projects. Can wait for more. " +
-      'With the hash at that position, a restored ledger is refused as `diverged`.',
+      '`types` leaves the others out of each page. With the hash at that position, a restored ledger is refused as `diverged`.',
     z.strictObject({
       after: count.default(0),
       hash: sha256.optional(),
+      types: z.array(text(64)).min(1).max(LIMITS.entries).optional(),
       limit: z.int().min(1).optional(),
       waitMs,
     }),

@@ -29,7 +29,7 @@ const FPGA_SLICE = resourceSlice.parse({
   },
 });
 
-type Objects = Input<'apply'>['objects'];
+type Objects = NonNullable<Input<'apply'>['objects']>;
 
 function deviceObjects(name: string, taken: number): Objects {
   const head = { apiVersion: DRA_API_VERSION, metadata: { name } } as const;

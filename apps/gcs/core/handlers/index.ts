@@ -2,6 +2,7 @@ import type { CoreOperation, Handlers } from '../call.js';
 import { cancelJobsHandlers } from './cancel-jobs.js';
 import { changeHandlers } from './changes.js';
 import { clusterHandlers } from './cluster.js';
+import { describeHandlers } from './describe-jobs.js';
 import { findJobHandlers } from './find-job.js';
 import { groupHandlers } from './groups.js';
 import { jobListHandlers } from './job-list.js';
@@ -20,6 +21,7 @@ export const handlers: Handlers<CoreOperation> = {
   ...cancelJobsHandlers,
   ...changeHandlers,
   ...clusterHandlers,
+  ...describeHandlers,
   ...findJobHandlers,
   ...groupHandlers,
   ...jobHandlers,

@@ -10,10 +10,12 @@ function diverged(position: number): never {
   );
 }
 
-function isVisible(caller: Caller, entry: LedgerEntry): boolean {
-  if (!caller.projects) return true;
-  const { project } = parseEvent(entry).data as { project?: string };
-  return project !== undefined && sees(caller, { project });
+function isListed(caller: Caller, entry: LedgerEntry, types: string[] | undefined): boolean {
+  if (!caller.projects && !types) return true;
+  const { type, data } = parseEvent(entry);
+  const { project } = data as { project?: string };
+  if (types && !types.includes(type)) return false;
+  return !caller.projects || (project !== undefined && sees(caller, { project }));
 }
 
 /** Every follower notices the same restore. One that saw no further than an earlier one adds nothing. */
@@ -56,7 +58,7 @@ export const ledgerHandlers: Handlers<
   'snapshot.find': findSnapshot,
   'snapshot.read': readChunk,
 
-  async 'events.list'({ after, hash, limit, waitMs }, call) {
+  async 'events.list'({ after, hash, types, limit, waitMs }, call) {
     const { writer, pages } = call.term;
     // A cursor with a hash that lies past the head has diverged, and must be told so at once.
     const hasNews = ({ position }: { position: number }): boolean =>
@@ -66,7 +68,7 @@ export const ledgerHandlers: Handlers<
     if (hash !== undefined && (from.position !== after || from.hash !== hash)) diverged(after);
     const last = entries.at(-1) ?? from;
     return {
-      entries: entries.filter((entry) => isVisible(call.caller, entry)),
+      entries: entries.filter((entry) => isListed(call.caller, entry, types)),
       next: { position: last.position, hash: last.hash },
       head,
     };

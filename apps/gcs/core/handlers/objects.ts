@@ -1,9 +1,10 @@
-import type { ManifestObject } from '#contracts';
-import { applyObjects, deleteObject, referencesOf, type Cluster } from '#domain/cluster';
+import { LIMITS, type ManifestObject, type Result } from '#contracts';
+import { applyObjects, deleteObject, referencesOf, reject, type Cluster } from '#domain/cluster';
 import { projectFor, requireAdministrator, type Caller } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
 import { noticesOnApplied } from './notices.js';
 import { parentsOf } from './parents.js';
+import { inSlices, withStoredObjects } from './stored-objects.js';
 import { checkAdminAccess, checkDemands, checkJob, checkSelectors, projectOfJob } from './validation.js';
 
 async function check(call: Call, object: ManifestObject, prefix: string): Promise<void> {
@@ -26,22 +27,32 @@ function projectOf(caller: Caller, cluster: Cluster, object: ManifestObject): st
     : '';
 }
 
-export const objectHandlers: Handlers<'apply' | 'delete'> = {
-  async apply({ objects }, call) {
-    for (const [index, object] of objects.entries()) await check(call, object, `objects[${index}].`);
-    const jobs = objects.flatMap((object) => (object.kind === 'Job' ? object.job.spec : []));
-    const outside = referencesOf(jobs);
-    for (const { name = '' } of jobs) outside.delete(name);
-    const parents = await parentsOf(call, outside);
-    const applied = await call.decide((context) =>
-      applyObjects(
-        context,
-        objects.map((object) => ({ object, project: projectOf(call.caller, context.cluster, object) })),
-        parents,
-      ),
+async function apply(call: Call, objects: ManifestObject[]): Promise<Result<'apply'>> {
+  for await (const [index, object] of inSlices(call, objects.entries()))
+    await check(call, object, `objects[${index}].`);
+  const jobs = objects.flatMap((object) => (object.kind === 'Job' ? object.job.spec : []));
+  const lists = jobs.flatMap(({ dependencies = {} }) => Object.values(dependencies));
+  if (lists.reduce((sum, { length }) => sum + length, 0) > LIMITS.appliedEdges)
+    reject(
+      'too-large',
+      `at most ${LIMITS.appliedEdges} dependencies can be applied at once; between two large stages, put one job that follows the first and that the second follows`,
     );
-    return { objects: applied, notices: noticesOnApplied(call, applied) };
-  },
+  const outside = referencesOf(jobs);
+  for (const { name = '' } of jobs) outside.delete(name);
+  const parents = await parentsOf(call, outside);
+  const applied = await call.decide((context) =>
+    applyObjects(
+      context,
+      objects.map((object) => ({ object, project: projectOf(call.caller, context.cluster, object) })),
+      parents,
+    ),
+  );
+  return { objects: applied, notices: noticesOnApplied(call, applied) };
+}
+
+export const objectHandlers: Handlers<'apply' | 'delete'> = {
+  apply: ({ objects = [], parts }, call) =>
+    parts ? withStoredObjects(call, parts, (stored) => apply(call, stored)) : apply(call, objects),
 
   async delete(command, call) {
     if (!command.kind.startsWith('ResourceClaim'))

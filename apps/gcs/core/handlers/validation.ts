@@ -39,9 +39,30 @@ export function checkDemands(
   }
 }
 
-export async function checkJob({ caller, term }: Call, { spec }: JobRequest, prefix = ''): Promise<void> {
+type StoredFiles = Pick<StoredIndex, 'hasFile' | 'parameters'>;
+
+const askedFiles = new WeakMap<Call, StoredFiles>();
+
+function askedOnce<T>(ask: (key: string) => T): (key: string) => T {
+  const answers = new Map<string, T>();
+  return (key) => answers.get(key) ?? (answers.set(key, ask(key)).get(key) as T);
+}
+
+/** The many jobs of one `apply` mostly name the same few files. */
+function filesOf(call: Call): StoredFiles {
+  const { stored } = call.term.ports;
+  const files = askedFiles.get(call) ?? {
+    hasFile: askedOnce((key) => stored.hasFile(key)),
+    parameters: askedOnce((digest) => stored.parameters(digest)),
+  };
+  askedFiles.set(call, files);
+  return files;
+}
+
+export async function checkJob(call: Call, { spec }: JobRequest, prefix = ''): Promise<void> {
+  const { caller } = call;
   checkDemands(caller, [spec.demand], prefix);
-  const { stored } = term.ports;
+  const stored = filesOf(call);
   if (spec.workdir && !(await stored.hasFile(fileKeys.workdir(spec.workdir))))
     reject('unknown-workdir', `${prefix}workdir: no folder with this digest was uploaded`);
   if (spec.environment && !(await stored.hasFile(fileKeys.environment(caller.actor, spec.environment))))
@@ -49,7 +70,7 @@ export async function checkJob({ caller, term }: Call, { spec }: JobRequest, pre
   if (spec.parameters) await checkParameters(stored, spec.parameters, prefix);
 }
 
-async function checkParameters(stored: StoredIndex, named: StoredParameters, prefix: string): Promise<void> {
+async function checkParameters(stored: StoredFiles, named: StoredParameters, prefix: string): Promise<void> {
   const table = await stored.parameters(named.digest);
   if (!table) reject('unknown-parameters', `${prefix}parameters: the cluster has no table with this digest`);
   if (table.rows !== named.rows)

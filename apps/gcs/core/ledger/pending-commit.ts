@@ -1,5 +1,5 @@
 import { BerthError, type Cursor, type LedgerEntry, type LedgerEvent, type Reply } from '#contracts';
-import { drive, type Context } from '#domain/cluster';
+import { drive, type Context, type Decision } from '#domain/cluster';
 import { chain, eventText, type Batch, type Log, type StoredRecord, type StoredReply } from '#runtime';
 import type { PendingDecision } from './decision-queue.js';
 import { recordsOf } from './read-model.js';
@@ -12,6 +12,13 @@ export const INTERNAL_ERROR = refusal(
   new BerthError('internal', 'the control store failed on this request; its log has the cause'),
 );
 
+/** A decision pauses after this many events, or this much of their text. */
+const SLICE_EVENTS = 256;
+const SLICE_LENGTH = 2 ** 20;
+
+/** Work that yields wherever the thread may do something else. */
+type Sliced<Result = void> = Generator<void, Result, void>;
+
 /** A decision threw after some of its facts, so the state is unusable and nothing of its commit is stored. */
 export class BrokenDecision extends Error {}
 
@@ -23,6 +30,7 @@ export class PendingCommit implements Batch {
   readonly events: LedgerEvent[] = [];
   readonly answers: [PendingDecision, Reply][] = [];
   private readonly repliesByKey: Map<string, StoredReply>;
+  private slice = { events: 0, length: 0 };
 
   constructor(
     public cursor: Cursor,
@@ -34,10 +42,10 @@ export class PendingCommit implements Batch {
   }
 
   /** Throws a `BrokenDecision`. */
-  add(decision: PendingDecision): void {
+  *add(decision: PendingDecision): Sliced {
     const before = this.entries.length;
     try {
-      this.answers.push([decision, this.replyTo(decision)]);
+      this.answers.push([decision, yield* this.replyTo(decision)]);
     } catch (err) {
       this.log.error({ err, command: decision.cause.command }, 'a decision failed');
       if (this.entries.length === before) return void this.answers.push([decision, INTERNAL_ERROR]);
@@ -46,12 +54,12 @@ export class PendingCommit implements Batch {
     }
   }
 
-  private replyTo(decision: PendingDecision): Reply {
-    if (!decision.idempotency) return this.decide(decision);
+  private *replyTo(decision: PendingDecision): Sliced<Reply> {
+    if (!decision.idempotency) return yield* this.decide(decision);
     const first = this.repliesByKey.get(decision.idempotency.key);
     if (first?.digest === decision.idempotency.digest) return JSON.parse(first.reply) as Reply;
     if (first) return refusal(new BerthError('key-reused', 'key: was already used for a different command'));
-    const reply = this.decide(decision);
+    const reply = yield* this.decide(decision);
     if (reply.ok || !reply.error.retryable) {
       const stored = { reply: JSON.stringify(reply), ...decision.idempotency, atMs: this.context.nowMs };
       this.repliesByKey.set(stored.key, stored);
@@ -60,21 +68,37 @@ export class PendingCommit implements Batch {
     return reply;
   }
 
-  private decide(decision: PendingDecision): Reply {
+  private *decide(decision: PendingDecision): Sliced<Reply> {
     const context = { actor: decision.actor, ...this.context };
     const before = this.entries.length;
     try {
-      const result = drive(context, decision.cause, decision.decide(context), this.record);
-      return { ok: true, position: this.cursor.position, result };
+      const facts = decision.decide(context);
+      for (;;) {
+        const end = drive(context, decision.cause, this.sliceOf(facts), this.record);
+        if (end) return { ok: true, position: this.cursor.position, result: end.value };
+        yield;
+      }
     } catch (err) {
       if (this.entries.length === before && err instanceof BerthError) return refusal(err);
       throw err;
     }
   }
 
+  /** Gives the result, if the decision comes to its end before the slice does. */
+  private *sliceOf(facts: Decision<unknown>): Decision<{ value: unknown } | undefined> {
+    this.slice = { events: 0, length: 0 };
+    while (this.slice.events++ < SLICE_EVENTS && this.slice.length < SLICE_LENGTH) {
+      const step = facts.next();
+      if (step.done) return step;
+      yield step.value;
+    }
+    return undefined;
+  }
+
   private readonly record = (event: LedgerEvent): void => {
     const entry = chain(this.cursor, eventText(event));
     this.cursor = entry;
+    this.slice.length += entry.text.length;
     this.entries.push(entry);
     this.events.push(event);
     this.records.push(...recordsOf(this.context.cluster, event, entry.text));

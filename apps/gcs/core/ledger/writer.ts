@@ -26,6 +26,10 @@ export interface WriterPorts {
  * state that holds uncommitted decisions, and that may belong to a leader which was deposed while it was frozen.
  * So every answer waits for the next fenced append, even an empty one. If that fails, or its outcome is unknown,
  * nobody is answered from this state: the term ends, and the next one reloads what was really stored.
+ *
+ * One decision can yield tens of thousands of events, as when a pipeline is submitted or cancelled. Made in one piece,
+ * it would outlast the leader's lease, and then that of each standby which is sent it again. So it pauses now and then
+ * for timers and sockets. Nothing else is decided meanwhile.
  */
 export class Writer {
   /** It closed on a broken decision. Nothing that it had not answered by then was stored. */
@@ -35,6 +39,8 @@ export class Writer {
   private readonly ordinary = new DecisionQueue();
   /** Present only while decisions are being made. */
   private deciding: PendingCommit | undefined;
+  /** The decisions are made, and the reads that they wake are being added. */
+  private isWaking = false;
   private wake: (() => void) | undefined;
   private closed = false;
 
@@ -47,6 +53,11 @@ export class Writer {
     return this.urgent.size + this.ordinary.size;
   }
 
+  /** Then the state may be halfway through a decision. */
+  get isDeciding(): boolean {
+    return this.deciding !== undefined;
+  }
+
   /** After the last decision, which may not be committed yet. */
   get cursor(): Cursor {
     const { position, hash } = this.deciding?.cursor ?? this.fence;
@@ -56,7 +67,7 @@ export class Writer {
   /** A read that a decision has woken joins that decision's commit. Throws `busy` when the queue is full. */
   submit(decision: PendingDecision): void {
     if (this.closed) return decision.answer(NOT_LEADING);
-    if (this.deciding) return this.deciding.add(decision);
+    if (this.isWaking && this.deciding) return void [...this.deciding.add(decision)];
     (decision.urgent ? this.urgent : this.ordinary).add(decision);
     this.wake?.();
   }
@@ -72,7 +83,7 @@ export class Writer {
         await sleep(this.ports.host.clock, 0);
         taken = this.take();
         commit = await this.open(taken);
-        this.decide(commit, taken);
+        await this.decide(commit, taken);
         await this.append(commit);
       }
     } catch (error) {
@@ -106,15 +117,18 @@ export class Writer {
     return new PendingCommit(this.fence, { nowMs, ...context }, stored, host.log);
   }
 
-  private decide(commit: PendingCommit, taken: readonly PendingDecision[]): void {
-    const { waiters } = this.ports;
+  private async decide(commit: PendingCommit, taken: readonly PendingDecision[]): Promise<void> {
+    const { waiters, host } = this.ports;
     this.deciding = commit;
     try {
-      for (const decision of taken) commit.add(decision);
+      for (const decision of taken)
+        for (const slices = commit.add(decision); !slices.next().done;) await sleep(host.clock, 0);
+      this.isWaking = true;
       for (const event of commit.events) waiters.touchTopicsOf(event);
       waiters.wakeTouched();
     } finally {
       this.deciding = undefined;
+      this.isWaking = false;
     }
   }
 
