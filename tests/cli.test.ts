@@ -44,7 +44,7 @@ describe('berth run', () => {
     [['--cwd', '/no/such/folder', 'true'], 127, '/no/such/folder'],
     [['/dev/null'], 126, 'permission denied'],
     [['--shell', 'kill -TERM $$'], 143, 'killed by SIGTERM'],
-    [['--timeout', '200ms', 'sleep', '600'], 124, 'timed out'],
+    [['--timeout', '200ms', 'sleep', '600'], 124, 'ran past its timeout of 200ms on'],
     [['--memory', '512', 'true'], 2, '--memory: is under a megabyte'],
     [['--memroy', '1Gi', 'true'], 2, 'Did you mean --memory?'],
   ])('%j exits with %i and the reason', async (args, code, reason) => {
@@ -66,7 +66,7 @@ describe('berth run', () => {
 
   it('says why it waits, and cancels on Ctrl-C', async () => {
     const run = cluster.spawn(['run', '--name', 'huge', '--cpu', '1000', 'true']);
-    await until(() => /is waiting: .*2 nodes/.test(run.stderr));
+    await until(() => /is waiting\. .*2 nodes/.test(run.stderr));
     run.child.kill('SIGINT');
     expect(await run.done).toMatchObject({ code: 130, stdout: '' });
     expect((await named('huge')).state).toBe('CANCELLED');
@@ -112,7 +112,7 @@ it('waits for jobs, cancels them, lists them and explains them', async () => {
   });
   expect(await cluster.berth('wait', good, slow)).toMatchObject({
     code: 1,
-    stdout: `${good} succeeded\n${slow} was cancelled\n`,
+    stdout: `${good} succeeded\n${slow} was cancelled by admin\n`,
   });
   expect(await cluster.json('jobs', '--limit', '2')).toMatchObject([
     { id: slow, state: 'CANCELLED' },

@@ -78,7 +78,7 @@ it('says that a lost task may still run, until its worker is back and has stoppe
 
   link.heal();
   const said = await Promise.all(waiting.map(async ({ done }) => (await done).stdout));
-  expect(said).toEqual([`${job} was cancelled\n`, 'far is empty\n']);
+  expect(said).toEqual([`${job} was cancelled by admin\n`, 'far is empty\n']);
   expect(stage.runs('unheard.1')).toBe(false);
 });
 
