@@ -3,6 +3,7 @@ import { BerthError, didYouMean, formatBytes, formatDemand, formatMillis } from 
 import type { DeviceGrant, Rules } from '#contracts';
 import { DEFAULT_RULES } from '#domain/cluster';
 import { holdersOf, reportState, type Holder } from '#domain/replay';
+import { shortened } from '../output/format.js';
 import { printListing } from '../output/listing.js';
 import { nodeColumns } from '../output/node-columns.js';
 import { print, printJson } from '../output/print.js';
@@ -39,7 +40,7 @@ export async function state(flags: SourceFlags & { at?: Moment }): Promise<void>
         STATE: (job) => job.state,
         RUNNING: (job) => job.tasks.running,
         WAITING: (job) => job.tasks.waiting,
-        COMMAND: (job) => job.commandLine,
+        COMMAND: (job) => shortened(job.commandLine, 200),
       })),
     released.length > 0 &&
       (await formatTable(released, {

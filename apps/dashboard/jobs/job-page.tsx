@@ -2,6 +2,7 @@ import { Fragment, type ReactNode } from 'react';
 import { hasEnded } from '#client';
 import {
   formatBytes,
+  formatCommand,
   formatDemand,
   formatDuration,
   formatIndexes,
@@ -36,7 +37,7 @@ function linksTo(parents: string[] | undefined): ReactNode {
 function factsOf({ spec, ...job }: JobDetail): Record<string, ReactNode> {
   const { cancellation, retryOf } = job;
   return {
-    Command: <code>{job.commandLine}</code>,
+    Command: <code>{formatCommand(spec.command)}</code>,
     Tasks: tellTasks(job.tasks),
     Indexes: spec.indexes && formatIndexes(indexesOf(spec), 20),
     After: linksTo(spec.dependencies?.after),
