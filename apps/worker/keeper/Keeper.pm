@@ -34,6 +34,8 @@ my %HANDLERS = (
   run => \&on_run,
   renew => \&on_renew,
   stop => \&on_stop,
+  retime => \&on_retime,
+  signal => \&on_signal,
   input => \&on_input,
   retire => \&on_retire,
 );
@@ -166,7 +168,10 @@ sub announce_progress {
   }
   my $deadlines = $task->deadlines;
   my @enforced = ($deadlines->is_paused, $deadlines->earlier_pauses_ms, $task->stopped_for);
-  my $line = (grep { $_ } @enforced) ? Protocol::enforced(@enforced) : undef;
+  push @enforced, !!$task->is_stopped_by_signal;
+  my $timeout_ms = $deadlines->changed_timeout_ms;
+  my $has_news = defined $self->{announced_enforcement} || defined $timeout_ms || grep { $_ } @enforced;
+  my $line = $has_news ? Protocol::enforced(@enforced, $timeout_ms) : undef;
   if (defined $line && $line ne ($self->{announced_enforcement} // '')) {
     $self->{announced_enforcement} = $line;
     $self->tell_worker($line);
@@ -309,7 +314,22 @@ sub on_renew {
 
 sub on_stop {
   my ($self, $message) = @_;
-  $self->{task}->deadlines->stop(@$message{qw(termAtMs killAtMs)}) if $self->{task};
+  return if !$self->{task};
+  my $deadlines = $self->{task}->deadlines;
+  $deadlines->stop(@$message{qw(termAtMs killAtMs)});
+  $deadlines->warn_of_drain($message->{warnAtMs}, System::now_ms()) if defined $message->{warnAtMs};
+  return;
+}
+
+sub on_retime {
+  my ($self, $message) = @_;
+  $self->{task}->deadlines->retime($message->{timeoutMs}, System::now_ms()) if $self->{task};
+  return;
+}
+
+sub on_signal {
+  my ($self, $message) = @_;
+  $self->{task}->signal(@$message{qw(id number isWarning)}) if $self->{task};
   return;
 }
 

@@ -15,12 +15,16 @@ my $SETTLE_MS = 300;
 my $NEXT_PASS_MS = 1;
 my $HOLD_MS = 100;
 
+# `spared` are children of the keeper that signals leave running.
 sub new {
-  my ($class, $cgroup, $leader) = @_;
+  my ($class, $cgroup, $leader, @spared) = @_;
   my $freezer = defined $cgroup && -e "$cgroup/cgroup.freeze" ? "$cgroup/cgroup.freeze" : undef;
+  my %spared = map { $_ => 1 } @spared;
   # `members` tells of each process whether the keeper stopped it.
-  return bless { freezer => $freezer, leader => $leader, members => {}, is_whole => 0 }, $class;
+  return bless { freezer => $freezer, leader => $leader, spared => \%spared, members => {}, is_whole => 0 }, $class;
 }
+
+sub is_whole { return $_[0]{is_whole} }
 
 # Until `hold` is to be called again.
 sub wait_ms { return $_[0]{is_whole} ? $HOLD_MS : $NEXT_PASS_MS }
@@ -63,7 +67,7 @@ sub stop_tree {
   my ($before, $members, $changed) = ($self->{members}, {}, 0);
   my $children_of = System::children_finder();
   my $give_up_at_ms = System::now_ms() + $SETTLE_MS;
-  my @generation = $children_of->($$);
+  my @generation = grep { !$self->{spared}{$_} } $children_of->($$);
   while (@generation) {
     for my $pid (@generation) {
       my $was_stopped = System::state_of($pid) eq 'T';

@@ -19,11 +19,16 @@ our $VERSION = 2;
 my %REQUIRED_FIELDS = (
   hello => [qw(version)],
   # Also cgroup, uid, groups, timeoutMs, graceMs, leaseEndsAtMs, orphanMs, and `memo`, which `hello` repeats.
-  # Also stdin; pty, which lists columns and rows; and stdoutFile with stderrFile.
+  # Also stdin; pty, which lists columns and rows; stdoutFile with stderrFile; and warningSignal with warningMs.
   # `env` lists changes since the last run: NAME=value, or NAME to remove it.
   run => [qw(attempt spoolPrefix cwd command env)],
   renew => [qw(leaseEndsAtMs)],
+  # Also warnAtMs.
   stop => [qw(termAtMs killAtMs)],
+  # 0 lifts the timeout.
+  retime => [qw(timeoutMs)],
+  # Also isWarning. One whose id has come before is dropped.
+  signal => [qw(id number)],
   # Also `end`.
   input => [qw(offset data)],
   # On a connection of its own: see Relays.pm.
@@ -39,7 +44,7 @@ sub decode {
   my $kind = $message{kind} // die "kind: is required\n";
   for my $name (@{ $REQUIRED_FIELDS{$kind} // [] }) {
     die "$kind.$name: is required\n" if !defined $message{$name};
-    next if substr($name, -4) ne 'AtMs' && $name ne 'offset';
+    next if substr($name, -2) ne 'Ms' && $name ne 'offset' && $name ne 'number';
     die "$kind.$name: is not a number\n" if $message{$name} !~ /^-?\d+(?:\.\d+)?\z/;
   }
   return \%message;
@@ -69,9 +74,15 @@ sub started {
 
 # What the keeper has done about the task's deadlines. `paused_ms` is of the pauses that are over.
 sub enforced {
-  my ($is_paused, $paused_ms, $stopped_for) = @_;
-  return sprintf '{"kind":"enforced","paused":%s,"pausedMs":%.0f%s}',
-    $is_paused ? 'true' : 'false', $paused_ms, stop_field($stopped_for);
+  my ($is_paused, $paused_ms, $stopped_for, $is_stopped_by_signal, $timeout_ms) = @_;
+  return sprintf '{"kind":"enforced","paused":%s,"pausedMs":%.0f%s%s%s}',
+    $is_paused ? 'true' : 'false', $paused_ms, stop_field($stopped_for),
+    $is_stopped_by_signal ? ',"stoppedBySignal":true' : '', timeout_field($timeout_ms);
+}
+
+sub timeout_field {
+  my ($timeout_ms) = @_;
+  return defined $timeout_ms ? sprintf ',"timeoutMs":%.0f', $timeout_ms : '';
 }
 
 sub stop_field {
@@ -102,10 +113,11 @@ sub result {
   }
   return sprintf
     '{"kind":"ended","status":%d,"cpuMs":%.0f,'
-    . '"outputBytes":%.0f,"unstoredBytes":%.0f,"ranMs":%.0f,"pausedMs":%.0f,"abandoned":%s%s%s%s}',
+    . '"outputBytes":%.0f,"unstoredBytes":%.0f,"ranMs":%.0f,"pausedMs":%.0f,"abandoned":%s%s%s%s%s%s}',
     @$result{qw(status cpu_ms output_bytes unstored_bytes ran_ms paused_ms)},
     $result->{abandoned} ? 'true' : 'false', $result->{unheard} ? ',"unheard":true' : '',
-    stop_field($result->{stopped_for}), $result->{unwritten} ? unwritten_field($result->{unwritten}) : '';
+    stop_field($result->{stopped_for}), $result->{unwritten} ? unwritten_field($result->{unwritten}) : '',
+    $result->{warned_of} ? qq(,"warnedOf":"$result->{warned_of}") : '', timeout_field($result->{timeout_ms});
 }
 
 # What the task's own output files lack.

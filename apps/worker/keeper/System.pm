@@ -249,6 +249,8 @@ sub session_of {
 }
 
 sub has_stop_pending { return lists_signal($_[0], 'ShdPnd', POSIX::SIGSTOP()) }
+sub catches { return lists_signal($_[0], 'SigCgt', $_[1]) }
+sub blocks { return lists_signal($_[0], 'SigBlk', $_[1]) }
 sub ignores { return lists_signal($_[0], 'SigIgn', $_[1]) }
 
 sub lists_signal {
@@ -265,10 +267,11 @@ sub inode_of {
 
 sub children { return children_finder()->($$) }
 
-# Parents come before their children.
+# Parents come before their children. The keeper's children that are named are left out, with theirs.
 sub descendants {
+  my %is_left_out = map { $_ => 1 } @_;
   my $children_of = children_finder();
-  my @found = $children_of->($$);
+  my @found = grep { !$is_left_out{$_} } $children_of->($$);
   for (my $next = 0; $next < @found; $next++) {
     push @found, $children_of->($found[$next]);
   }

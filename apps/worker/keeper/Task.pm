@@ -125,6 +125,22 @@ sub deadlines {
   return $self->{deadlines} //= Deadlines->new(@$self{qw(request started_at_ms)}, $self->{settings}{unheardMs});
 }
 
+sub signals {
+  my ($self) = @_;
+  require Signals;
+  return $self->{signals} //= Signals->new($self->{tree});
+}
+
+sub is_stopped_by_signal { return $_[0]{signals} && $_[0]{signals}->has_stopped }
+
+# It goes out in the next `advance` in which the task may run.
+sub signal {
+  my ($self, $id, $signal, $is_warning) = @_;
+  return if !$self->signals->is_news($id);
+  $self->signals->add($signal) if !$is_warning || $self->deadlines->admits_warning(System::now_ms());
+  return;
+}
+
 # When `advance` is due, if no descriptor is ready before.
 sub next_at_ms {
   my ($self, $now_ms) = @_;
@@ -194,8 +210,12 @@ sub enforce_deadlines {
     ($self->{pause} //= Pause->new($self->{request}{cgroup}, $self->{tree}->leader))->hold;
   } else {
     $self->resume if $self->{pause};
-    # Until exec the leader has the keeper's signal handlers, and would swallow SIGTERM.
-    $self->terminate if $self->{stopped_for} && $self->{started};
+    $self->signals->add($self->{request}{warningSignal}) if $deadlines->take_warning($now_ms);
+    # Until exec the leader has the keeper's signal handlers, and would swallow any signal.
+    return if !$self->{started};
+    $self->{warned_of} = $deadlines->warned_of if !defined $self->{tree}->status;
+    $self->{signals}->deliver if $self->{signals};
+    $self->terminate if $self->{stopped_for};
   }
   return;
 }
@@ -209,7 +229,10 @@ sub resume {
 
 sub terminate {
   my ($self) = @_;
-  $self->{tree}->terminate if !$self->{terminated}++;
+  if (!$self->{terminated}++) {
+    $self->{tree}->terminate;
+    $self->{signals}->continue_if_stopped if $self->{signals};
+  }
   $self->terminal->hang_up_shell if $self->terminal;
   return;
 }
@@ -291,6 +314,8 @@ sub finish {
     ran_ms => $now_ms - $self->{started_at_ms},
     paused_ms => $deadlines ? $deadlines->paused_ms($now_ms) : 0,
     stopped_for => $self->{stopped_for},
+    warned_of => $self->{warned_of},
+    timeout_ms => $deadlines && $deadlines->changed_timeout_ms,
   };
 }
 

@@ -39,6 +39,12 @@ sub members {
   return grep { !$self->{helpers}{$_} } System::descendants();
 }
 
+# Without what the relays run.
+sub own_members {
+  my ($self) = @_;
+  return System::descendants(keys %{ $self->{helpers} });
+}
+
 # Returns whether any child is left.
 sub reap {
   my ($self) = @_;

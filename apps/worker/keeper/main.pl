@@ -7,8 +7,8 @@
 # Usage: perl main.pl folder=PATH lock=ID socketFolder=PATH unheardMs=N chunkBytes=N segmentBytes=N backlogBytes=N
 #
 # Descriptor 3 is a socket to the worker that started it. Keeper.pm is the loop, Protocol.pm the messages,
-# Task.pm one attempt, Tree.pm its processes, Deadlines.pm when they may run, Output.pm what they print and
-# Relays.pm what runs beside them.
+# Task.pm one attempt, Tree.pm its processes, Deadlines.pm when they may run, Signals.pm what they are sent,
+# Output.pm what they print and Relays.pm what runs beside them.
 use strict;
 use warnings;
 
