@@ -113,7 +113,7 @@ export class SimulatedWorkers {
     openTunnel: ignore,
     measure: (attempts) => Promise.resolve(attempts.map((attempt) => ({ attempt }))),
     discard: ignore,
-    adopt: () => ({ renew: ignore, stop: ignore }),
+    adopt: () => ({ renew: ignore, stop: ignore, retime: ignore, signal: ignore }),
     start: ({ command }, _terms, listener) => {
       const startedAtMs = performance.now();
       let reason: 'EXITED' | 'STOPPED' = 'EXITED';
@@ -129,7 +129,7 @@ export class SimulatedWorkers {
         reason = 'STOPPED';
         setImmediate(end);
       };
-      return { renew: ignore, stop };
+      return { renew: ignore, stop, retime: ignore, signal: ignore };
     },
   };
 }

@@ -158,13 +158,21 @@ export const eventData = {
     .describe('An admitted attempt may start.'),
   'attempt.started': ofAttempt.extend({ startedAtMs: instantMs }).describe('The process is running.'),
   'attempt.stopping': ofAttempt
-    .extend({ reason: stopReason, killAtMs: instantMs, causePosition: count })
+    .extend({
+      reason: stopReason,
+      /** Present when SIGTERM waits until then, since the task is acting on a warning. */
+      termAtMs: instantMs.optional(),
+      killAtMs: instantMs,
+      causePosition: count,
+    })
     .describe('The worker is to send SIGTERM, and SIGKILL at killAtMs. Resources stay held.'),
   'attempt.signalled': ofAttempt
     .extend({
       signal: signalName,
       /** Present for a warning: the position of the drain or preemption that it warns of. */
       causePosition: count.optional(),
+      /** Present for a warning. If the attempt fails by killAtMs, it has ended for this reason. */
+      warnsOf: z.strictObject({ reason: stopReason, killAtMs: instantMs }).optional(),
     })
     .describe("The worker is to send the signal to the attempt's processes, once."),
   'attempt.lost': ofAttempt

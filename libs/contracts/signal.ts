@@ -44,7 +44,23 @@ export const warningInput = z
     if (['KILL', 'STOP', 'TSTP'].includes(signal))
       context.addIssue({ code: 'custom', message: `${signal} would stop the task, and not warn it` });
     const before = durationMs.safeParse(time.length > 0 ? time.join('@') : DEFAULT_WARNING);
-    if (!before.success)
+    if (!before.data)
       context.addIssue({ code: 'custom', message: 'expected a signal and a time, such as USR1@90s' });
     return { signal, beforeMs: before.data ?? 0 };
   });
+
+/**
+ * When a task that was warned gets its SIGTERM. A warning that came late puts that off, but by no more than half the
+ * time that was left: the task may need the other half to act on SIGTERM.
+ */
+export function termTimeAfterWarning(
+  { beforeMs }: Warning,
+  warnedAtMs: number,
+  { termAtMs, killAtMs }: { termAtMs: number; killAtMs: number },
+): number {
+  return Math.max(termAtMs, warnedAtMs + Math.min(beforeMs, Math.floor((killAtMs - warnedAtMs) / 2)));
+}
+
+/** Running tasks that a change does not reach, since their workers are of release 0.1.0. */
+export const unreached = z.strictObject({ tasks: count, nodes: z.array(z.string()) });
+export type Unreached = z.infer<typeof unreached>;

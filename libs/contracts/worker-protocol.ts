@@ -13,6 +13,7 @@ import { LIMITS } from './limits.js';
 import { count, dictionary, id, instantMs, labelKey, labels, name, sha256, text } from './names.js';
 import { parse, parseJson } from './parse.js';
 import { MAX_BYTES, MAX_DURATION_MS, MAX_MILLIS } from './quantity.js';
+import { signalName } from './signal.js';
 import { portNumber, tunnelKind } from './tunnel.js';
 import { attemptReading, MAX_READINGS, percent } from './usage.js';
 
@@ -205,6 +206,14 @@ const assignedDevice = z.object({
   shared: z.boolean().optional(),
 });
 
+const assignedSignal = z.object({
+  id: z.string(),
+  signal: signalName,
+  /** A task that its worker has warned of its own drain is not warned again. */
+  isWarning: z.boolean().optional(),
+});
+export type AssignedSignal = z.infer<typeof assignedSignal>;
+
 /** One attempt in a node's desired state. */
 const assignment = z.object({
   attempt: id,
@@ -235,12 +244,18 @@ const assignment = z.object({
   pty: z.object({ columns: count, rows: count }).optional(),
   port: z.boolean().optional(),
   secrets: z.array(z.string()).optional(),
+  /** It may change while the attempt runs, and always counts from the start. */
   timeoutMs: count.optional(),
+  warning: z.object({ signal: signalName, beforeMs: count }).optional(),
+  /** The latest few, oldest first. They stay listed, and each is sent to the task once. */
+  signals: z.array(assignedSignal).optional(),
   /** It is paused this long after the cluster last confirmed the node. Without one, it never is. */
   leaseMs: count.optional(),
   /** `admit`: reserve room and report, but start nothing. `stop`: SIGTERM now, SIGKILL after `graceMs`. */
   phase: z.enum(['admit', 'run', 'stop']),
   graceMs: count,
+  /** With `stop`, SIGTERM waits this long. */
+  termInMs: count.optional(),
   gang: z.boolean(),
   /** Present for a gang once it is cleared. */
   leader: z.object({ address: z.string(), port: z.int() }).optional(),

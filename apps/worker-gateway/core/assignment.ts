@@ -5,6 +5,8 @@ import { graceOf, isCleared, resultsOf, type Attempt } from '#domain/cluster';
 export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Assignment {
   const { placed, stopping, leader } = attempt;
   const { spec } = attempt.job;
+  // Time is sent as what is left, since the worker's clock may differ.
+  const leftUntil = (atMs: number): number => Math.max(0, Math.round(atMs - nowMs));
   const startPhase = isCleared(attempt) ? 'run' : 'admit';
   return {
     attempt: attempt.id,
@@ -35,10 +37,15 @@ export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Ass
     port: spec.port,
     secrets: spec.secrets,
     timeoutMs: spec.timeoutMs,
+    warning: spec.warning && { signal: spec.warning.signal, beforeMs: spec.warning.beforeMs },
+    // A ledger that is restored from a backup uses positions again.
+    signals: attempt.signals?.map(({ position, atMs, signal, isWarning }) => {
+      return { id: `${position}-${atMs}`, signal, isWarning };
+    }),
     leaseMs: attempt.leaseMs,
     phase: stopping ? 'stop' : startPhase,
-    // Time is sent as what is left, since the worker's clock may differ.
-    graceMs: stopping ? Math.max(0, Math.round(stopping.killAtMs - nowMs)) : graceOf(rules, attempt.job),
+    graceMs: stopping ? leftUntil(stopping.killAtMs) : graceOf(rules, attempt.job),
+    termInMs: stopping?.termAtMs && leftUntil(stopping.termAtMs),
     gang: spec.gang !== undefined,
     leader: leader && { address: leader.address, port: leader.port },
   };

@@ -6,7 +6,13 @@ import type { HealthMonitor } from './health.js';
 import type { LedgerClock } from './ledger-clock.js';
 import type { NodeConnection } from './node-connection.js';
 
-const ASSIGNMENT_EVENTS = new Set(['attempt.placed', 'attempt.cleared', 'attempt.stopping', 'attempt.ended']);
+const ASSIGNMENT_EVENTS = new Set([
+  'attempt.placed',
+  'attempt.cleared',
+  'attempt.stopping',
+  'attempt.signalled',
+  'attempt.ended',
+]);
 
 /** Follows the ledger, and turns its events into changes of each connected node's desired state. */
 export class Dispatcher implements LedgerListener {
@@ -32,16 +38,25 @@ export class Dispatcher implements LedgerListener {
 
   apply(events: LedgerEvent[]): void {
     const changedAttempts = new Map<NodeConnection, Set<string>>();
+    const changedOn = (connection: NodeConnection): Set<string> => {
+      const changed = changedAttempts.get(connection) ?? new Set();
+      changedAttempts.set(connection, changed);
+      return changed;
+    };
     for (const event of events) {
       if (event.type === 'token.revoked') this.disconnectHolder(event.data.token);
       evolve(this.cluster, event);
+      if (event.type === 'job.updated' && event.data.timeoutMs !== undefined)
+        for (const { id, node } of this.cluster.jobs.get(event.data.job)?.attempts ?? []) {
+          const connection = this.connections.get(node.name);
+          if (connection?.attempt(id)) changedOn(connection).add(id);
+        }
       if (!('node' in event.data)) continue;
       const connection = this.connections.get(event.data.node);
       if (!connection) {
         if (event.type === 'attempt.placed') this.declineIfClosed(event.data.node, event.data.attempt);
       } else if (nodeOn(this.cluster, connection.from)) {
-        const changed = changedAttempts.get(connection) ?? new Set();
-        changedAttempts.set(connection, changed);
+        const changed = changedOn(connection);
         if ('attempt' in event.data && ASSIGNMENT_EVENTS.has(event.type)) changed.add(event.data.attempt);
         if (event.type === 'tunnel.opened') connection.openTunnel(event.data);
         // gcs sees no views, so a pause for a missed admission deadline cannot say which one was the last.

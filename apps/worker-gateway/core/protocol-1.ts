@@ -13,6 +13,7 @@ const NEEDS = {
   parameters: "a sweep's values",
   output: 'output files',
   port: 'a port',
+  warning: 'a warning signal',
 } satisfies Partial<Record<keyof JobSpec, string>>;
 
 const MAX_NOTICE_LENGTH = 100;
@@ -28,7 +29,8 @@ export function refusalUnderProtocol1({ id, job, placed }: Attempt): AttemptRepo
   return need ? { kind: 'ended', attempt: id, reason: 'START_FAILED', message } : undefined;
 }
 
-export function forProtocol1({ toolchain, collect, leaseMs, ...assignment }: Assignment): Assignment {
+export function forProtocol1(whole: Assignment): Assignment {
+  const { toolchain, collect, leaseMs, signals, ...assignment } = whole;
   const devices = assignment.devices?.map((device) => ({ ...device, gpuUuid: undefined, shared: undefined }));
   const env = (toolchain ?? assignment.env) && { ...toolchain, ...assignment.env };
   return { ...assignment, devices, env };

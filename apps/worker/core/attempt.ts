@@ -1,11 +1,18 @@
-import { rowOf, type Assignment, type AttemptReport, type Row } from '#contracts';
+import {
+  rowOf,
+  termTimeAfterWarning,
+  type Assignment,
+  type AttemptReport,
+  type Row,
+  type Warning,
+} from '#contracts';
 import { causeOf } from './cause.js';
 import { Delivery } from './delivery.js';
 import { Execution } from './execution.js';
 import { launchOf } from './launch.js';
 import type { Leases } from './leases.js';
 import type { OutputUploader } from './output-uploader.js';
-import type { EndedEntry, EndedReport, JournalEntry, Stop, WorkerPorts } from './ports.js';
+import type { EndedEntry, EndedReport, JournalEntry, Stop, Terms, WorkerPorts } from './ports.js';
 
 export interface AttemptContext {
   ports: WorkerPorts;
@@ -37,6 +44,7 @@ export class Attempt {
   fetched = false;
   leaseMs: number | undefined;
   private graceMs = 0;
+  private warning: Warning | undefined;
   /** The stop that the worker's own drain has set for it. */
   private drainStop: Stop | undefined;
   private assignment: Assignment | undefined;
@@ -102,7 +110,8 @@ export class Attempt {
       this.desired = true;
       this.send();
     }
-    if (assignment.phase === 'stop') return this.stop(assignment.graceMs);
+    this.execution?.update(assignment);
+    if (assignment.phase === 'stop') return this.stop(assignment.graceMs, assignment.termInMs);
     this.assignment = assignment;
     this.takeTerms(assignment);
     this.startIfReady();
@@ -115,15 +124,21 @@ export class Attempt {
     else this.startIfReady();
   }
 
-  stop(graceMs: number): void {
+  stop(killInMs: number, termInMs = 0): void {
     if (this.state === 'admitted') return this.end('STOPPED');
-    const termAtMs = this.context.ports.machine.uptimeMs();
-    this.execution?.stop({ termAtMs, killAtMs: termAtMs + graceMs });
+    const nowMs = this.context.ports.machine.uptimeMs();
+    this.execution?.stop({ termAtMs: nowMs + termInMs, killAtMs: nowMs + killInMs });
   }
 
   /** Has it gone by the deadline, after its own grace or this one, whichever is longer. */
   stopBy(deadlineAtMs: number, graceMs: number): void {
-    this.drainStop = { termAtMs: deadlineAtMs - Math.max(graceMs, this.graceMs), killAtMs: deadlineAtMs };
+    const { warning } = this;
+    const stop: Stop = { termAtMs: deadlineAtMs - Math.max(graceMs, this.graceMs), killAtMs: deadlineAtMs };
+    if (warning) {
+      stop.warnAtMs = Math.max(this.context.ports.machine.uptimeMs(), stop.termAtMs - warning.beforeMs);
+      stop.termAtMs = termTimeAfterWarning(warning, stop.warnAtMs, stop);
+    }
+    this.drainStop = stop;
     this.execution?.stop(this.drainStop);
   }
 
@@ -133,9 +148,17 @@ export class Attempt {
     if (assignment.devices?.length && this.context.devicesBusy()) return this.reportWaiting();
     if (leaseMs !== undefined && !this.context.leases.allowsStart(leaseMs)) return this.reportWaiting();
     const { host, journal } = this.context.ports;
-    const { resources, graceMs, timeoutMs } = assignment;
+    const { resources, graceMs, timeoutMs, warning } = assignment;
     const { memoryBytes } = resources;
-    const entry = { attempt, memoryBytes, graceMs, timeoutMs, leaseMs, startedAtMs: host.clock.now() };
+    const entry = {
+      attempt,
+      memoryBytes,
+      graceMs,
+      timeoutMs,
+      warning,
+      leaseMs,
+      startedAtMs: host.clock.now(),
+    };
     // Without this record, a restarted worker would start the attempt again.
     this.journaled = journal.put(entry);
     if (this.journaled) this.execute(entry, assignment);
@@ -174,7 +197,8 @@ export class Attempt {
     this.delivery?.stop();
   }
 
-  private takeTerms({ graceMs, leaseMs }: Pick<JournalEntry, 'graceMs' | 'leaseMs'>): void {
+  private takeTerms({ graceMs, warning, leaseMs }: Terms): void {
+    this.warning = warning;
     this.graceMs = graceMs;
     this.leaseMs ??= leaseMs;
     if (this.leaseMs !== undefined) this.context.leases.keep(this.leaseMs);

@@ -26,6 +26,9 @@ interface ExecutionListener {
 export class Execution {
   private readonly process: TaskProcess;
   private leaseEndsAtMs: number;
+  /** An earlier worker may have died between its journal and the keeper. */
+  private knowsTimeout: boolean;
+  private signalIds = new Set<string>();
 
   /** Without `start`, it adopts the processes that an earlier worker started. */
   constructor(
@@ -41,6 +44,7 @@ export class Execution {
     };
     const { machine, settings } = ports;
     this.leaseEndsAtMs = start?.leaseEndsAtMs ?? -Infinity;
+    this.knowsTimeout = !!start;
     this.process = start
       ? machine.start(
           launchOf(start.assignment, settings, start.row),
@@ -57,6 +61,18 @@ export class Execution {
     this.process.renew(endsAtMs);
   }
 
+  /** Passes on what has changed since the start. */
+  update({ timeoutMs, signals = [] }: Assignment): void {
+    if (timeoutMs !== this.entry.timeoutMs || !this.knowsTimeout) {
+      this.entry = { ...this.entry, timeoutMs };
+      this.knowsTimeout = true;
+      this.ports.journal.put(this.entry);
+      this.process.retime(timeoutMs);
+    }
+    for (const signal of signals) if (!this.signalIds.has(signal.id)) this.process.signal(signal);
+    if (signals.length > 0) this.signalIds = new Set(signals.map(({ id }) => id));
+  }
+
   stop(stop: Stop): void {
     this.process.stop(stop);
   }
@@ -67,15 +83,15 @@ export class Execution {
     this.listener.started(startedAtMs);
   }
 
-  private ended({ ranMs, ...end }: ProcessEnd): void {
-    const { attempt, startedAtMs, timeoutMs } = this.entry;
+  private ended({ ranMs, timeoutMs = this.entry.timeoutMs, leftOnWarning, ...end }: ProcessEnd): void {
+    const { attempt, startedAtMs } = this.entry;
     const report: EndedReport = { kind: 'ended', attempt, ...end };
     if (end.reason !== 'START_FAILED') {
       report.startedAtMs ??= startedAtMs;
       if (ranMs !== undefined) report.endedAtMs = report.startedAtMs + ranMs;
     }
     if (end.reason === 'TIMEOUT' && timeoutMs !== undefined)
-      report.message = `ran past its timeout of ${formatDuration(timeoutMs)}`;
+      report.message = `${leftOnWarning ? 'ended on the warning of' : 'ran past'} its timeout of ${formatDuration(timeoutMs)}`;
     const entry = { ...this.entry, ended: report };
     this.ports.journal.put(entry);
     this.listener.ended(entry);

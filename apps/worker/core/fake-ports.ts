@@ -41,6 +41,9 @@ export interface FakeProcess extends ProcessListener {
   /** The first, and each renewal. */
   leaseEnds: number[];
   stops: Stop[];
+  /** Each change of its timeout. */
+  timeouts: (number | undefined)[];
+  signals: string[];
   unread: OutputChunk[];
   /** The last chunk that was let go of. */
   released?: number;
@@ -170,6 +173,8 @@ export class FakePorts {
     const follow = (attempt: string, listener: ProcessListener, leaseEndsAtMs?: number): TaskProcess => {
       const leaseEnds = leaseEndsAtMs === undefined ? [] : [leaseEndsAtMs];
       const stops: Stop[] = [];
+      const timeouts: FakeProcess['timeouts'] = [];
+      const signals: string[] = [];
       const unread: OutputChunk[] = [];
       let written = 0;
       const write = (...sizes: number[]): void => {
@@ -177,8 +182,13 @@ export class FakePorts {
           unread.push({ index: written, stream: 'stdout', data: new Uint8Array(size).fill(written++) });
         listener.output();
       };
-      this.processes.set(attempt, { ...listener, leaseEnds, stops, unread, write });
-      return { renew: (endsAtMs) => leaseEnds.push(endsAtMs), stop: (stop) => stops.push(stop) };
+      this.processes.set(attempt, { ...listener, leaseEnds, stops, timeouts, signals, unread, write });
+      return {
+        renew: (endsAtMs) => leaseEnds.push(endsAtMs),
+        stop: (stop) => stops.push(stop),
+        retime: (timeoutMs) => timeouts.push(timeoutMs),
+        signal: ({ signal }) => signals.push(signal),
+      };
     };
     return {
       uptimeMs: () => performance.now(),

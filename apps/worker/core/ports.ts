@@ -1,4 +1,5 @@
 import type {
+  AssignedSignal,
   AttemptReading,
   AttemptReport,
   ByteCall,
@@ -8,6 +9,7 @@ import type {
   Results,
   Terminal,
   Tunnel,
+  Warning,
   WorkerByteName,
 } from '#contracts';
 import type { Host } from '#runtime';
@@ -47,6 +49,7 @@ export interface JournalEntry {
   memoryBytes: number;
   graceMs: number;
   timeoutMs?: number;
+  warning?: Warning;
   leaseMs?: number;
   startedAtMs: number;
   ended?: EndedReport;
@@ -110,13 +113,15 @@ export interface Launch {
 }
 
 /** What the machine enforces by itself, with or without a worker. */
-export interface Terms extends Pick<JournalEntry, 'graceMs' | 'timeoutMs' | 'leaseMs'> {
+export interface Terms extends Pick<JournalEntry, 'graceMs' | 'timeoutMs' | 'warning' | 'leaseMs'> {
   /** From then on it is paused, and that time does not count against its timeout. Given with `leaseMs`. */
   leaseEndsAtMs?: number;
 }
 
 /** When every process gets SIGTERM, and when SIGKILL. Neither wakes a paused task. */
 export interface Stop {
+  /** When a task that has a warning gets it, unless the cluster has warned it. */
+  warnAtMs?: number;
   termAtMs: number;
   killAtMs: number;
 }
@@ -125,6 +130,10 @@ export interface ProcessEnd extends Omit<Measurements, 'endedAtMs' | 'results'> 
   reason: EndedReport['reason'];
   /** On a monotonic clock, with its pauses. Unknown if the machine went down under it. */
   ranMs?: number;
+  /** The timeout that was in force, if it was changed. */
+  timeoutMs?: number;
+  /** It failed after the warning of its timeout or stop, and before the SIGTERM. */
+  leftOnWarning?: boolean;
 }
 
 /** Never called before `start` or `adopt` has returned. */
@@ -140,8 +149,12 @@ export interface ProcessListener {
 export interface TaskProcess {
   /** A paused task goes on, unless it is being killed. An earlier end than it has is ignored. */
   renew(leaseEndsAtMs: number): void;
-  /** Each of the two times can only be brought forward. */
+  /** Each of the times can only be brought forward. */
   stop(stop: Stop): void;
+  /** Replaces or lifts the timeout, unless that has run out. One that is over already ends the task now. */
+  retime(timeoutMs: number | undefined): void;
+  /** Drops one whose id the task has had, under whichever worker. A paused task gets it when it goes on. */
+  signal(signal: AssignedSignal): void;
 }
 
 export type OutputChunk = Omit<ChunkHeader, 'attempt' | 'bytes'> & { data: Uint8Array };

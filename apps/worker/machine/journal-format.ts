@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { attemptReport, BerthError, count, id } from '#contracts';
+import { attemptReport, BerthError, count, id, warning } from '#contracts';
 import type { JournalEntry } from '../core/index.js';
 
 export const VERSION = 1;
@@ -47,6 +47,7 @@ const journalEntry = z.object({
   memoryBytes: count,
   graceMs: count,
   timeoutMs: count.optional(),
+  warning: warning.optional(),
   leaseMs: count.optional(),
   startedAtMs: count,
   ended: attemptReport.options[3].optional(),

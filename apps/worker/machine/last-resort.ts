@@ -19,9 +19,11 @@ export interface Target {
  */
 export class LastResort {
   leaseEndsAtMs: number;
+  timeoutMs: number | undefined;
   stop: Stop = { termAtMs: Infinity, killAtMs: Infinity };
   private enforced: Enforced = { paused: false, pausedMs: 0 };
   private launchedAtMs = Infinity;
+  private retimedAtMs = -Infinity;
   private terminatedFor: StopCause | undefined;
   /** The pauses that were made here. */
   private pausedAtMs: number | undefined;
@@ -34,6 +36,7 @@ export class LastResort {
     private readonly terms: Terms,
   ) {
     this.leaseEndsAtMs = terms.leaseEndsAtMs ?? -Infinity;
+    this.timeoutMs = terms.timeoutMs;
   }
 
   watch(launchedAtMs: number): void {
@@ -47,16 +50,23 @@ export class LastResort {
   }
 
   heard(enforced: Enforced): void {
+    // The journal may have missed a change.
+    if (enforced.timeoutMs !== this.enforced.timeoutMs) this.retime(enforced.timeoutMs || undefined);
     this.enforced = enforced;
+  }
+
+  retime(timeoutMs: number | undefined): void {
+    this.timeoutMs = timeoutMs;
+    this.retimedAtMs = this.target.uptimeMs();
   }
 
   renew(leaseEndsAtMs: number): void {
     this.leaseEndsAtMs = Math.max(this.leaseEndsAtMs, leaseEndsAtMs);
   }
 
-  bringForward({ termAtMs, killAtMs }: Stop): void {
+  bringForward({ warnAtMs = this.stop.warnAtMs, termAtMs, killAtMs }: Stop): void {
     const kill = Math.min(this.stop.killAtMs, killAtMs);
-    this.stop = { termAtMs: Math.min(this.stop.termAtMs, termAtMs, kill), killAtMs: kill };
+    this.stop = { warnAtMs, termAtMs: Math.min(this.stop.termAtMs, termAtMs, kill), killAtMs: kill };
     if (this.timer && !this.target.isReachable()) this.checkIn(0);
   }
 
@@ -76,7 +86,11 @@ export class LastResort {
     const isLapsed = Number.isFinite(this.leaseEndsAtMs) && nowMs >= this.leaseEndsAtMs;
     const isPaused = isLapsed || enforced.paused || this.pausedAtMs !== undefined;
     const pausedMs = Math.max(enforced.pausedMs, this.pausedMs);
-    const timeoutAtMs = this.launchedAtMs + pausedMs + (terms.timeoutMs ?? Infinity);
+    // A timeout that was lowered into the past leaves the whole grace period.
+    const timeoutAtMs = Math.max(
+      this.retimedAtMs,
+      this.launchedAtMs + pausedMs + (this.timeoutMs ?? Infinity),
+    );
     const cause =
       this.terminatedFor ??
       (nowMs >= this.stop.termAtMs ? 'STOPPED' : undefined) ??
@@ -97,7 +111,7 @@ export class LastResort {
       if (uptimeMs >= this.leaseEndsAtMs) return true;
       this.pausedMs += uptimeMs - this.pausedAtMs;
       this.pausedAtMs = undefined;
-      target.signal('SIGCONT');
+      if (!enforced.stoppedBySignal) target.signal('SIGCONT');
     }
     if (cause && !this.terminatedFor && !enforced.paused) {
       this.terminatedFor = cause;

@@ -105,8 +105,12 @@ export function processEnd(
   if (result?.kind === 'failed') return failedStart(result, invocation);
   const { reason, message } = causeOf(result, usage, intervention);
   const messages = [...(message === undefined ? [] : [message]), ...(result ? describeLosses(result) : [])];
+  const { stoppedFor } = intervention;
+  const warnedOf = !stoppedFor && reason === 'EXITED' && result?.status ? result.warnedOf : undefined;
   return {
-    reason: intervention.stoppedFor ?? reason,
+    reason: stoppedFor ?? warnedOf ?? reason,
+    leftOnWarning: warnedOf && true,
+    timeoutMs: result?.timeoutMs || undefined,
     ...(messages.length > 0 && { message: cleaned(messages.join('; ')) }),
     ...(result && { ...exitOf(result.status), ...outputOf(result) }),
     cpuMs: usage.cpuMs ?? result?.cpuMs,

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Duplex } from 'node:stream';
 import type { Reading } from '#contracts';
+import type { AssignedSignal } from '#contracts';
 import type {
   JournalEntry,
   Launch,
@@ -14,7 +15,7 @@ import type { AttemptCgroups } from './attempt-cgroups.js';
 import type { FileJournal } from './file-journal.js';
 import type { Memo, StopCause } from './journal-format.js';
 import { InputDemand } from './keeper/input-demand.js';
-import type { Keeper, KeeperListener, Survivor } from './keeper/keeper.js';
+import { numberOf, type Keeper, type KeeperListener, type Survivor } from './keeper/keeper.js';
 import type { KeeperPool } from './keeper/pool.js';
 import type { KeeperResult, RelayKind } from './keeper/protocol.js';
 import { LastResort } from './last-resort.js';
@@ -185,12 +186,24 @@ export class ProcessTree implements TaskProcess {
     this.retryHeld();
   }
 
+  retime(timeoutMs: number | undefined): void {
+    if (this.state === 'ended') return;
+    this.lastResort.retime(timeoutMs);
+    this.keeper?.retime(timeoutMs);
+  }
+
+  /** The cluster signals only a task that has started, and so has a keeper. */
+  signal(signal: AssignedSignal): void {
+    if (this.state !== 'ended') this.keeper?.signalTask(signal);
+  }
+
   /** Throws if there is no cgroup or keeper to be had. */
   private handOver(task: TaskCommand): void {
     const { attempt, terms, lastResort } = this;
     const { journal, keepers, spool, cgroups, lock, orphanMs } = this.context;
     const { command, cwd, user, env, outputFiles, stdin, pty, port } = task;
-    const { timeoutMs, graceMs, leaseMs } = terms;
+    const { graceMs, warning, leaseMs } = terms;
+    const { timeoutMs } = lastResort;
     const leaseEndsAtMs = leaseMs === undefined ? undefined : lastResort.leaseEndsAtMs;
     const launched = { atMs: Date.now(), uptimeMs: this.context.uptimeMs() };
     if (launched.uptimeMs >= lastResort.stop.termAtMs) return this.endUnstarted({ reason: 'STOPPED' });
@@ -202,7 +215,7 @@ export class ProcessTree implements TaskProcess {
     this.invocation = { program: command[0], cwd };
     if (!stdin) this.input.want(undefined);
     journal.note(attempt, { keeper: this.keeper.identity, launched, port, gpus: task.gpus });
-    const entry = { attempt, memoryBytes, graceMs, timeoutMs, leaseMs, startedAtMs: launched.atMs };
+    const entry = { attempt, memoryBytes, graceMs, timeoutMs, warning, leaseMs, startedAtMs: launched.atMs };
     const memo: Memo = { entry, launched, port };
     this.keeper.run(
       {
@@ -212,6 +225,7 @@ export class ProcessTree implements TaskProcess {
         ...(outputFiles && { stdoutFile: outputFiles.stdout, stderrFile: outputFiles.stderr }),
         ...{ stdin: stdin ? 1 : undefined, pty: pty && [pty.columns, pty.rows] },
         ...{ timeoutMs, graceMs, leaseEndsAtMs },
+        ...(warning && { warningSignal: numberOf(warning.signal), warningMs: warning.beforeMs }),
         orphanMs: orphanMs ?? (leaseMs === undefined ? DEFAULT_ORPHAN_MS : undefined),
       },
       { ...env, [MARKER_VARIABLE]: markerOf(lock, attempt) },

@@ -21,6 +21,7 @@ import type {
   Resources,
   Results,
   SignalName,
+  StopReason,
   Strategy,
 } from '#contracts';
 import type { Tasks } from './jobs/tasks.js';
@@ -153,11 +154,13 @@ export interface Attempt {
   lost: { position: number; lapsesAtMs: number; worker: string; generation: number } | undefined;
   leader: Rendezvous | undefined;
   startedAtMs: number | undefined;
-  stopping: Pick<EventData<'attempt.stopping'>, 'reason' | 'killAtMs' | 'causePosition'> | undefined;
+  stopping:
+    Pick<EventData<'attempt.stopping'>, 'reason' | 'termAtMs' | 'killAtMs' | 'causePosition'> | undefined;
   /** The latest few that its worker is to send, oldest first. */
-  signals: { position: number; signal: SignalName }[] | undefined;
-  /** The position of the drain or preemption that it was last warned of. */
-  warnedOf: number | undefined;
+  signals: { position: number; atMs: number; signal: SignalName; isWarning?: true }[] | undefined;
+  /** The drain or preemption that it was last warned of, when that was, and whether it has been called off since. */
+  warnedOf:
+    { reason: StopReason; causePosition: number; killAtMs: number; atMs: number; isOff?: true } | undefined;
   /** Its processes are gone, and it holds nothing. It is live only until its output and results are stored. */
   released: { atMs: number } | undefined;
 }
@@ -223,6 +226,15 @@ export function isJob(owner: Job | Group): owner is Job {
 /** Whether the task was cancelled, alone or with its job. */
 export function isCancelled(job: Job, task: number): boolean {
   return job.cancelPosition !== undefined || !!job.tasks.cancelling?.has(task);
+}
+
+/** These attempts, and the other members of their gangs. */
+export function withGangs(attempts: Iterable<Attempt>): Set<Attempt> {
+  const all = new Set<Attempt>();
+  for (const attempt of attempts)
+    if (!all.has(attempt))
+      for (const member of attempt.job.spec.gang ? attempt.job.attempts : [attempt]) all.add(member);
+  return all;
 }
 
 /** False only while it is certain that no process exists. */

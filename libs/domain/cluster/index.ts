@@ -19,7 +19,7 @@ export { cancellationOf } from './jobs/evolve.js';
 export { IndexRanges, tellTasks } from './jobs/index-ranges.js';
 export { type JobOutcomes, originalOf, type Parents, referencesOf } from './jobs/parents.js';
 export { PipelineError, pipelineOf } from './jobs/pipeline.js';
-export { signalJob } from './jobs/signals.js';
+export { signalJob, unreachedAmong } from './jobs/signals.js';
 export { submitJob } from './jobs/submit.js';
 export { openTunnel } from './jobs/tunnels.js';
 export { isSuccess } from './jobs/verdict.js';

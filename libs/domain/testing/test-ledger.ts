@@ -126,7 +126,15 @@ export class TestLedger {
     }));
     const resources = { cpuMillis: cpu * 1000, memoryBytes: memoryGib * GIB, custom };
     const slices = cards && [gpuSlice(node, cards)];
-    const offer = { resources, labels: {}, address: `${node}.lan`, maxTasks: 1000, slices, ...rest };
+    const offer = {
+      resources,
+      labels: {},
+      address: `${node}.lan`,
+      maxTasks: 1000,
+      slices,
+      version: 'test',
+      ...rest,
+    };
     const digest = `digest of ${node}`;
     this.decide((context) =>
       domain.createToken(context, { name: `node-${node}`, role: 'worker', node, digest }),
@@ -183,6 +191,11 @@ export class TestLedger {
   update(job: string, changes: Omit<Input<'job.update'>, 'job'>): void {
     const command = parse(commands['job.update'].input, { job, ...changes });
     this.decide((context) => domain.updateJob(context, existing(this.cluster.jobs, job), command));
+  }
+
+  signal(job: string, request: Omit<Input<'job.signal'>, 'job'>): Result<'job.signal'> {
+    const command = parse(commands['job.signal'].input, { job, ...request });
+    return this.decide(() => domain.signalJob(existing(this.cluster.jobs, job), command));
   }
 
   parentsOf(specs: Parameters<typeof domain.referencesOf>[0]): domain.Parents {

@@ -1,9 +1,10 @@
-import type { EventData } from '#contracts';
+import type { EventData, SignalName } from '#contracts';
 import type { MachineObserver, Task } from '../cluster/machine.js';
 import { scriptOf } from '../cluster/script.js';
 import type { World } from '../world/world.js';
 import { taskOf, type CopyCheck } from './copies.js';
 import type { DeliveryCheck } from './delivery.js';
+import { SignalCheck } from './signals.js';
 import type { Witness } from './witness.js';
 
 /** The hardware that a device stands for. The FPGA is offered whole and as its two halves. */
@@ -17,6 +18,7 @@ function partsOf(device: string): string[] {
 export class TaskCheck implements MachineObserver {
   pauses = 0;
   resumes = 0;
+  private readonly signals: SignalCheck;
   private readonly succeeded = new Set<string>();
   /** Each is a task, and a node whose defect ended it. */
   private readonly spoiled = new Set<string>();
@@ -26,7 +28,9 @@ export class TaskCheck implements MachineObserver {
     private readonly witness: Witness,
     private readonly copies: CopyCheck,
     private readonly delivery: DeliveryCheck,
-  ) {}
+  ) {
+    this.signals = new SignalCheck(world, witness);
+  }
 
   started(task: Task): void {
     const { attempt, fixedEnv } = task.launch;
@@ -56,6 +60,10 @@ export class TaskCheck implements MachineObserver {
   resumed({ launch, machine }: Task): void {
     this.resumes++;
     this.world.note(machine.name, `resumes ${launch.attempt}`);
+  }
+
+  signalled(task: Task, signal: SignalName): void {
+    this.signals.delivered(task, signal);
   }
 
   ended(task: Task): void {

@@ -1,4 +1,4 @@
-import type { ByteCall, WorkerByteName } from '#contracts';
+import type { AssignedSignal, ByteCall, SignalName, WorkerByteName } from '#contracts';
 import type {
   JournalEntry,
   Launch,
@@ -16,6 +16,8 @@ import { TaskFiles } from './task-files.js';
 
 /** As the worker's `--unheard-timeout`. */
 const UNHEARD_MS = 24 * 3600_000;
+
+const ignore = (): void => undefined;
 
 /** What is wrong with a broken machine. One that is `unhealthy` also fails its health command. */
 export type Defect = 'cannot-start' | 'exits' | 'unhealthy';
@@ -39,6 +41,12 @@ export interface Task extends Stop {
   pausedMs: number;
   stoppedFor?: 'STOPPED' | 'TIMEOUT' | 'LOST';
   signal?: 'SIGTERM' | 'SIGKILL';
+  timeoutMs?: number;
+  /** A timeout that is lowered runs out no earlier than that. */
+  retimedAtMs?: number;
+  /** The ids of the signals that its keeper has taken, and those of them that wait until it runs. */
+  signalIds: Set<string>;
+  pendingSignals: AssignedSignal[];
   /** When its keeper next looks at it. */
   wakeAtMs?: number;
   end?: ProcessEnd;
@@ -51,6 +59,7 @@ export interface MachineObserver {
   runs(task: Task): void;
   paused(task: Task): void;
   resumed(task: Task): void;
+  signalled(task: Task, signal: SignalName): void;
   ended(task: Task): void;
 }
 
@@ -141,6 +150,7 @@ export class SimulatedMachine {
     const task: Task = {
       ...{ launch, script, terms, machine: this, defect, runs: false, startedAtMs: world.nowMs, pausedMs: 0 },
       ...{ leaseEndsAtMs: terms.leaseEndsAtMs ?? Infinity, termAtMs: Infinity, killAtMs: Infinity },
+      ...{ timeoutMs: terms.timeoutMs, signalIds: new Set<string>(), pendingSignals: [] },
       runMs: defect ? 5 : world.random.between(Math.floor(script.runMs / 2), script.runMs),
     };
     if (this.tasks.has(launch.attempt)) world.fail(`attempt ${launch.attempt} is started twice`);
@@ -165,7 +175,8 @@ export class SimulatedMachine {
     const { pausedAtMs, terms } = task;
     const afterRunning = (ms = Infinity): number =>
       pausedAtMs === undefined ? task.startedAtMs + task.pausedMs + ms : Infinity;
-    const [doneAtMs, timeoutAtMs] = [afterRunning(task.runMs), afterRunning(terms.timeoutMs)];
+    const doneAtMs = afterRunning(task.runMs);
+    const timeoutAtMs = Math.max(afterRunning(task.timeoutMs), task.retimedAtMs ?? 0);
     const unheardAtMs = (pausedAtMs ?? Infinity) + UNHEARD_MS;
     if (nowMs >= doneAtMs) return this.end(task, this.ownEnd(task));
     if (nowMs >= timeoutAtMs) task.killAtMs = Math.min(task.killAtMs, timeoutAtMs + terms.graceMs);
@@ -173,6 +184,7 @@ export class SimulatedMachine {
     if (nowMs >= timeoutAtMs) task.stoppedFor ??= 'TIMEOUT';
     if (nowMs >= unheardAtMs) task.stoppedFor ??= 'LOST';
     if (nowMs >= Math.min(task.killAtMs, unheardAtMs)) return this.signal(task, 'SIGKILL');
+    if (pausedAtMs === undefined) this.deliverSignals(task);
     if (task.stoppedFor && !task.signal && pausedAtMs === undefined) this.signal(task, 'SIGTERM');
     const deadlines = [doneAtMs, timeoutAtMs, unheardAtMs, task.leaseEndsAtMs, task.termAtMs, task.killAtMs];
     this.wakeAt(task, Math.min(...deadlines.filter((atMs) => atMs > nowMs)));
@@ -191,6 +203,14 @@ export class SimulatedMachine {
     const ran = task.runs;
     task.runs = task.pausedAtMs === undefined;
     if (task.runs && !ran) this.observer.runs(task);
+  }
+
+  private deliverSignals(task: Task): void {
+    for (const { signal, isWarning } of task.pendingSignals.splice(0)) {
+      this.observer.signalled(task, signal);
+      if (isWarning && task.script.leavesOnWarning)
+        this.world.after(1, () => task.runs && this.end(task, { reason: 'EXITED', exitCode: 1 }));
+    }
   }
 
   private wakeAt(task: Task, atMs: number): void {
@@ -224,7 +244,7 @@ export class SimulatedMachine {
     const task = this.tasks.get(attempt);
     if (task) return this.follow(worker, task, listener);
     worker.after(0, () => listener.ended({ reason: 'LOST' }));
-    return { renew: () => undefined, stop: () => undefined };
+    return { renew: ignore, stop: ignore, retime: ignore, signal: ignore };
   }
 
   private follow(worker: Process, task: Task, listener: ProcessListener): TaskProcess {
@@ -240,6 +260,17 @@ export class SimulatedMachine {
       stop: ({ termAtMs, killAtMs }) => {
         task.termAtMs = Math.min(task.termAtMs, termAtMs);
         task.killAtMs = Math.min(task.killAtMs, killAtMs);
+        this.wakeAt(task, this.world.nowMs);
+      },
+      retime: (timeoutMs) => {
+        if (timeoutMs === task.timeoutMs || task.stoppedFor === 'TIMEOUT') return;
+        [task.timeoutMs, task.retimedAtMs] = [timeoutMs, this.world.nowMs];
+        this.wakeAt(task, this.world.nowMs);
+      },
+      signal: (signal) => {
+        if (task.signalIds.has(signal.id)) return;
+        task.signalIds.add(signal.id);
+        task.pendingSignals.push(signal);
         this.wakeAt(task, this.world.nowMs);
       },
     };

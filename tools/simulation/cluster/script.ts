@@ -7,6 +7,8 @@ export interface Script {
   /** Of each GPU that it is given. Default: all of it. */
   shareMillis?: number;
   ignoresTerm?: boolean;
+  /** It exits with 1 when it is warned. Any other signal it handles, and goes on. */
+  leavesOnWarning?: boolean;
   /** The sizes of its chunks of output. It writes the first as it starts, and the others as it ends. */
   prints?: number[];
 }

@@ -1,6 +1,8 @@
 import { Socket } from 'node:net';
+import { constants } from 'node:os';
 import type { Duplex } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
+import type { AssignedSignal, SignalName } from '#contracts';
 import type { Stop } from '../../core/index.js';
 import { identify, isAlive, type ProcessIdentity, signalAll } from '../processes.js';
 import type { KeeperFolder } from './keeper-folder.js';
@@ -40,6 +42,10 @@ export interface KeeperListener {
   ended(result: KeeperResult): void;
   /** No result will come from the keeper, but it may have left one in the spool. */
   gone(): void;
+}
+
+export function numberOf(signal: SignalName): number {
+  return constants.signals[`SIG${signal}`];
 }
 
 function readLines(socket: Socket, onLine: (line: string) => void): void {
@@ -155,10 +161,25 @@ export class Keeper {
     this.send({ kind: 'renew', leaseEndsAtMs });
   }
 
-  stop({ termAtMs, killAtMs }: Stop): void {
-    this.send({ kind: 'stop', termAtMs: Math.floor(termAtMs), killAtMs: Math.floor(killAtMs) });
+  stop({ warnAtMs, termAtMs, killAtMs }: Stop): void {
+    this.send({
+      kind: 'stop',
+      warnAtMs: warnAtMs && Math.floor(warnAtMs),
+      termAtMs: Math.floor(termAtMs),
+      killAtMs: Math.floor(killAtMs),
+    });
     // A task can stop its parent.
     this.signal('SIGCONT');
+  }
+
+  retime(timeoutMs = 0): void {
+    this.send({ kind: 'retime', timeoutMs });
+  }
+
+  signalTask({ id, signal, isWarning }: AssignedSignal): void {
+    if (!this.isReachable)
+      this.folder.log.warn({ keeper: this.pid, signal }, 'cannot pass a signal to a keeper');
+    this.send({ kind: 'signal', id, number: numberOf(signal), isWarning: isWarning ? 1 : undefined });
   }
 
   writeInput(offset: number, data: Uint8Array, end: boolean): void {

@@ -25,6 +25,9 @@ export type RunRequest = {
   pty?: number[];
   timeoutMs?: number;
   graceMs: number;
+  /** The number of the signal that comes this long before the timeout. */
+  warningSignal?: number;
+  warningMs?: number;
   leaseEndsAtMs?: number;
   /** How long the task goes on without a worker. */
   orphanMs?: number;
@@ -36,7 +39,9 @@ export type KeeperRequest =
   | { kind: 'hello'; version: number }
   | ({ kind: 'run' } & RunRequest)
   | { kind: 'renew'; leaseEndsAtMs: number }
-  | { kind: 'stop'; termAtMs: number; killAtMs: number }
+  | { kind: 'stop'; warnAtMs?: number; termAtMs: number; killAtMs: number }
+  | { kind: 'retime'; timeoutMs: number }
+  | { kind: 'signal'; id: string; number: number; isWarning?: 1 }
   | { kind: 'input'; offset: number; data: Uint8Array; end?: 1 }
   | { kind: 'retire' };
 
@@ -62,9 +67,17 @@ export function encodeFrame(fields: Fields): Buffer {
 }
 
 const stoppedFor = z.enum(['STOPPED', 'TIMEOUT']).optional();
+/** The one in force, or 0 for none. Absent while it is the request's. */
+const timeoutMs = z.int().optional();
 
 /** What a keeper has done about its task's deadlines. `pausedMs` is of the pauses that are over. */
-const enforced = z.object({ paused: z.boolean(), pausedMs: z.int(), stoppedFor });
+const enforced = z.object({
+  paused: z.boolean(),
+  pausedMs: z.int(),
+  stoppedFor,
+  stoppedBySignal: z.boolean().optional(),
+  timeoutMs,
+});
 export type Enforced = z.infer<typeof enforced>;
 
 const keeperMessage = z.discriminatedUnion('kind', [
@@ -100,6 +113,9 @@ const keeperMessage = z.discriminatedUnion('kind', [
     ranMs: z.int().optional(),
     pausedMs: z.int().optional(),
     stoppedFor,
+    /** What its leader had been warned of when it exited. */
+    warnedOf: stoppedFor,
+    timeoutMs,
   }),
 ]);
 export type KeeperMessage = z.infer<typeof keeperMessage>;

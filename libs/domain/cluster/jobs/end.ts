@@ -12,6 +12,8 @@ import { decisiveEnding, isSuccess, judge } from './verdict.js';
 export interface Stop {
   reason: StopReason;
   causePosition: number;
+  /** By default, now. */
+  termAtMs?: number;
   /** By default, the job's grace period from now. */
   killAtMs?: number;
 }
@@ -42,15 +44,21 @@ function* abandonIfDue(context: Context, attempt: Attempt, stop: Stop): Decision
   }
 }
 
-/** Asking again can only bring the kill forward. */
+/** Asking again can only bring the signals forward. */
 function* stopAttempt(context: Context, attempt: Attempt, stop: Stop): Decision {
   if (attempt.released) return yield* abandonIfDue(context, attempt, stop);
   if (!isCleared(attempt))
     return yield* endAttempt(context, attempt, { reason: stop.reason }, stop.causePosition);
-  const killAtMs = killTimeOf(context, attempt, stop);
-  if (killAtMs >= (attempt.stopping?.killAtMs ?? Infinity)) return;
-  const { reason, causePosition } = attempt.stopping ?? stop;
-  yield { type: 'attempt.stopping', data: { reason, ...referenceTo(attempt), killAtMs, causePosition } };
+  const { stopping } = attempt;
+  const { termAtMs } = stop;
+  const killAtMs = Math.min(killTimeOf(context, attempt, stop), stopping?.killAtMs ?? Infinity);
+  const isTermSooner = (termAtMs ?? context.nowMs) < (stopping?.termAtMs ?? -Infinity);
+  if (killAtMs === stopping?.killAtMs && !isTermSooner) return;
+  const { reason, causePosition } = stopping ?? stop;
+  yield {
+    type: 'attempt.stopping',
+    data: { reason, ...referenceTo(attempt), termAtMs, killAtMs, causePosition },
+  };
 }
 
 /** A lost attempt is stopped if it is found. The others on a dead node are left to the decision that records its death. */
@@ -105,6 +113,19 @@ function* blameIfDue(context: Context, job: Job, ending: Failure, verdict: Verdi
   yield* excludeIfDue(context, job, ending, verdict);
 }
 
+/** A member that leaves on a warning does not cut short the time that the others were given to act on it. */
+function restOfWarning(
+  { cluster, nowMs }: Context,
+  { job, warnedOf }: Attempt,
+): Pick<Stop, 'termAtMs' | 'killAtMs'> {
+  // Keepers warn of a timeout, so the ledger does not know when they did.
+  const warnedAtMs = job.endings?.at(-1)?.reason === 'TIMEOUT' ? nowMs : warnedOf?.atMs;
+  if (!job.spec.warning || warnedAtMs === undefined || job.cancelPosition !== undefined) return {};
+  const termAtMs = warnedAtMs + job.spec.warning.beforeMs;
+  if (termAtMs <= nowMs) return {};
+  return { termAtMs, killAtMs: Math.max(termAtMs + graceOf(cluster.rules, job), warnedOf?.killAtMs ?? 0) };
+}
+
 /** Gives the gang's verdict, if this was its last member. */
 function* afterMemberEnded(context: Context, attempt: Attempt): Decision<Verdict | undefined> {
   const { job } = attempt;
@@ -115,10 +136,9 @@ function* afterMemberEnded(context: Context, attempt: Attempt): Decision<Verdict
     const reason = cancelPosition === undefined ? 'GANG_STOPPED' : 'CANCELLED';
     // A member that ends is no request to stop, so it does not cut short the grace that a drain gave the others.
     const others = [...job.attempts].filter(({ stopping }) => !stopping);
-    yield* stopAttempts(context, others, {
-      reason,
-      causePosition: cancelPosition ?? context.cluster.position,
-    });
+    const causePosition = cancelPosition ?? context.cluster.position;
+    for (const other of others)
+      yield* stopAttempts(context, [other], { reason, causePosition, ...restOfWarning(context, other) });
   }
   const decisive = job.attempts.size === 0 && decisiveEnding(job.endings ?? []);
   if (!decisive) return undefined;

@@ -21,7 +21,7 @@ import { noteUsage } from './usage.js';
 import { decisiveEnding, isSuccess } from './verdict.js';
 
 /** A worker that is out of contact gets no more than these when it returns. */
-const KEPT_SIGNALS = 16;
+const KEPT_SIGNALS = 64;
 
 type NewJob = Pick<Job, 'id' | 'project' | 'owner' | 'spec' | 'position' | 'submittedAtMs'>;
 
@@ -170,13 +170,16 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
     attempt.startedAtMs = data.startedAtMs;
     noteStart(cluster, attempt.job, data.node);
   },
-  'attempt.stopping'(cluster, { data: { attempt, reason, killAtMs, causePosition } }) {
-    existing(cluster.attempts, attempt).stopping = { reason, killAtMs, causePosition };
+  'attempt.stopping'(cluster, { data: { attempt, reason, termAtMs, killAtMs, causePosition } }) {
+    existing(cluster.attempts, attempt).stopping = { reason, termAtMs, killAtMs, causePosition };
   },
-  'attempt.signalled'(cluster, { position, data }) {
-    const attempt = existing(cluster.attempts, data.attempt);
-    attempt.signals = [...(attempt.signals ?? []), { position, signal: data.signal }].slice(-KEPT_SIGNALS);
-    attempt.warnedOf = data.causePosition ?? attempt.warnedOf;
+  'attempt.signalled'(cluster, event) {
+    const { signal, warnsOf, causePosition } = event.data;
+    const attempt = existing(cluster.attempts, event.data.attempt);
+    const [position, atMs] = [event.position, timeOf(event)];
+    const sent = { position, atMs, signal, isWarning: warnsOf && (true as const) };
+    attempt.signals = [...(attempt.signals ?? []), sent].slice(-KEPT_SIGNALS);
+    if (warnsOf) attempt.warnedOf = { ...warnsOf, causePosition: causePosition ?? position, atMs };
   },
   'attempt.lost'(cluster, { position, data }) {
     const attempt = existing(cluster.attempts, data.attempt);

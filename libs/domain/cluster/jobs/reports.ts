@@ -4,6 +4,7 @@ import { isCleared, isLeased, referenceTo, type Attempt } from '../entities.js';
 import { reviewSuspects } from '../failures/quarantine.js';
 import { moveOffDraining } from '../groups/reschedule.js';
 import { endAttempt } from './end.js';
+import { warningHeeded } from './signals.js';
 import { isSuccess } from './verdict.js';
 
 type Report<Kind> = Extract<AttemptReport, { kind: Kind }>;
@@ -76,13 +77,13 @@ function* end(
   attempt: Attempt,
   { kind, attempt: id, reason, ...measured }: Report<'ended'>,
 ): Decision {
-  const { stopping } = attempt;
   // A worker stops a task unasked only when it is shutting down.
   const seen: Ending = {
     reason: reason === 'LOST' ? 'NODE_LOST' : reason === 'STOPPED' ? 'DRAINED' : reason,
     ...measured,
     ...boundedTimes(context, attempt, measured),
   };
+  const stopping = attempt.stopping ?? warningHeeded(attempt, seen.endedAtMs ?? context.nowMs);
   // A gang's member may fail because its peers got their signal a moment before it did.
   const stopped = stopping && (reason === 'STOPPED' || (reason === 'EXITED' && !isSuccess(seen)));
   if (stopped)

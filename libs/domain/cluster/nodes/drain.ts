@@ -1,11 +1,11 @@
 import { didYouMean, type Checked, type Drain, type DrainReason } from '#contracts';
 import type { Cluster } from '../cluster.js';
 import { reject, type Context, type Decision } from '../decision.js';
-import { isEmpty, keepsResults, type Job, type Node } from '../entities.js';
+import { isEmpty, keepsResults, type Node } from '../entities.js';
 import { liftQuarantines } from '../failures/quarantine.js';
 import { groupsOn, moveOffDraining } from '../groups/reschedule.js';
-import { graceOf, stopAttempts } from '../jobs/end.js';
 import { giveUp } from '../jobs/leases.js';
+import { enforceEviction } from '../jobs/signals.js';
 
 const DEFAULT_GRACE_MS = 30_000;
 
@@ -19,16 +19,7 @@ export function nodeNamed({ nodes }: Cluster, name: string): Node {
 export function* enforceDrain(context: Context, node: Node): Decision {
   if (!node.drain || node.life !== 'alive') return;
   const { deadlineAtMs: killAtMs = Infinity, graceMs, position: causePosition } = node.drain;
-  // A job that asked for a longer grace period than the drain's gets it, or what the deadline leaves of it.
-  const ownGraceMs = (job: Job): number => (job.spec.ownGrace ? graceOf(context.cluster.rules, job) : 0);
-  const due = [...node.attempts].filter(
-    ({ job, released }) => !released && context.nowMs >= killAtMs - Math.max(graceMs, ownGraceMs(job)),
-  );
-  yield* stopAttempts(context, due, { reason: 'DRAINED', killAtMs, causePosition });
-  // The whole gang gets its signal together, so that it can write one checkpoint.
-  for (const job of new Set(due.map(({ job }) => job)))
-    if (job.spec.gang)
-      yield* stopAttempts(context, job.attempts, { reason: 'GANG_STOPPED', killAtMs, causePosition });
+  yield* enforceEviction(context, node.attempts, { reason: 'DRAINED', causePosition, killAtMs, graceMs });
   for (const group of groupsOn(node)) yield* moveOffDraining(context, group, node);
 }
 

@@ -1,7 +1,7 @@
 import { NODE_NAME_LABEL } from '#contracts';
 import { nothingUsed } from '../../fit/index.js';
 import { existing, nodeSource, type Cluster } from '../cluster.js';
-import type { Node } from '../entities.js';
+import { withGangs, type Node } from '../entities.js';
 import type { Evolvers } from '../evolver.js';
 import { setQuarantines } from '../failures/record.js';
 
@@ -57,7 +57,11 @@ export const nodeEvolvers: Evolvers<'node'> = {
   'node.died': (cluster, { data }) => change(cluster, data.node, { life: 'dead', ...UNPAUSED }),
   'node.draining': (cluster, { position, data: { node, ...drain } }) =>
     change(cluster, node, { drain: { ...drain, position } }),
-  'node.undrained': (cluster, { data }) => change(cluster, data.node, { drain: undefined }),
+  'node.undrained'(cluster, { data }) {
+    change(cluster, data.node, { drain: undefined });
+    for (const { warnedOf } of withGangs(existing(cluster.nodes, data.node).attempts))
+      if (warnedOf?.reason === 'DRAINED') warnedOf.isOff = true;
+  },
   'node.paused': (cluster, { data: { node, ...pause } }) => change(cluster, node, { pause }),
   'node.resumed': (cluster, { data }) =>
     change(cluster, data.node, { pause: undefined, withheldBytes: data.withheldBytes }),
