@@ -45,7 +45,10 @@ it.each([
   ['export-env = true\ntimeout = "1h"\ncpu = 2', '--unset export-env,timeout', { cpu: '2' }],
   ['anything = 1', '--no-defaults', { defaults: false }],
   ['array = 8', '--gang 2', { gang: 2 }],
-  ['gang = 2\nstrategy = "SPREAD"', '--array 8', { array: 8 }],
+  ['gang = 2\nstrategy = "SPREAD"', '--array 8', { array: '8' }],
+  ['array = 8', '--each a.csv', { each: 'a.csv' }],
+  ['grid = "seed=1..3"', '--gang 2', { gang: 2 }],
+  ['[grid]\nlr = ["0.10", "a,b"]\nseed = [1, 2]', '--grid seed=7', { grid: ['lr=0.10,a\\,b', 'seed=7'] }],
   ['strategy = "SPREAD"', '--gang 2', { gang: 2, strategy: 'SPREAD' }],
   ['retries = 3', '--at-most-once', { atMostOnce: true }],
   ['at-most-once = true', '--retries 0', { atMostOnce: true, retries: 0 }],
@@ -66,6 +69,7 @@ it.each([
 
 it.each([
   ['cwd = "data"\noutput = "logs/{job}"', '', { cwd: `${top}/data`, output: `${top}/logs/{job}` }],
+  ['each = "rows.csv"', '', { each: `${top}/rows.csv` }],
   ['cwd = "data"', '--workdir .', { workdir: '.' }],
   ['workdir = "."\noutput = "logs/{job}"', '', { workdir: top, cwd: 'src', output: '../logs/{job}' }],
   ['workdir = "."', '--cwd ..', { workdir: top }],

@@ -22,7 +22,14 @@ const TEXT_FIELDS = new Set([
   'output',
   'signal',
   ...condition.options,
+  'each',
+  'grid',
 ]);
+
+function partsOf(node: unknown): unknown[] {
+  if (isMap(node)) return node.items.map((pair) => pair.value);
+  return isSeq(node) ? node.items : [node];
+}
 
 /** In `command: [sleep, 10]` and `env: {VERSION: 1.10}` people mean the text as they typed it. */
 function keepTypedText(document: Document): void {
@@ -34,12 +41,8 @@ function keepTypedText(document: Document): void {
         if (!isScalar(key) || !TEXT_FIELDS.has(String(key.value))) continue;
         // `collect: false` is a switch.
         if (key.value === 'collect' && isScalar(value) && typeof value.value === 'boolean') continue;
-        const parts = isMap(value)
-          ? value.items.map((pair) => pair.value)
-          : isSeq(value)
-            ? value.items
-            : [value];
-        for (const part of parts)
+        // The values of a sweep are one level deeper.
+        for (const part of partsOf(value).flatMap(partsOf))
           if (isScalar(part) && /number|boolean/.test(typeof part.value)) part.value = part.source;
       }
       return undefined;

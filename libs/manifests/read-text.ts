@@ -1,8 +1,15 @@
 import { createReadStream } from 'node:fs';
 import { BerthError, formatBytes, LIMITS } from '#contracts';
 
+/** By its byte order mark. Excel's "Unicode Text" and Windows PowerShell write UTF-16. */
+const ENCODINGS: Record<string, string> = { fffe: 'utf-16le', feff: 'utf-16be' };
+
 /** `-` is standard input. `label` names the file in errors. */
-export async function readText(path: string, label: string): Promise<string> {
+export async function readText(
+  path: string,
+  label: string,
+  maxBytes: number = LIMITS.manifestBytes,
+): Promise<string> {
   const parts: Buffer[] = [];
   let sizeBytes = 0;
   try {
@@ -10,11 +17,11 @@ export async function readText(path: string, label: string): Promise<string> {
       ? process.stdin
       : createReadStream(path)) as AsyncIterable<Buffer>) {
       sizeBytes += part.length;
-      if (sizeBytes > LIMITS.manifestBytes)
-        throw new Error(`is over the limit of ${formatBytes(LIMITS.manifestBytes)}`);
+      if (sizeBytes > maxBytes) throw new Error(`is over the limit of ${formatBytes(maxBytes)}`);
       parts.push(part);
     }
-    return new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(parts));
+    const bytes = Buffer.concat(parts.splice(0));
+    return new TextDecoder(ENCODINGS[bytes.toString('hex', 0, 2)] ?? 'utf-8', { fatal: true }).decode(bytes);
   } catch (error) {
     const cause =
       error instanceof TypeError ? 'is not UTF-8 text; save it as UTF-8' : (error as Error).message;

@@ -27,7 +27,8 @@ type Row = Applied & { jobName?: string };
 async function upload(client: BerthClient, loaded: LoadedObject[]): Promise<void> {
   const digests = new Map<string, string>();
   let environment: string | undefined;
-  for (const { folder, exportEnv, value } of loaded) {
+  for (const { folder, exportEnv, table, value } of loaded) {
+    if (table) value.parameters = await client.uploadParameters(table);
     if (exportEnv) value.environment = environment ??= await exportEnvironment(client);
     if (folder === undefined) continue;
     if (!digests.has(folder)) digests.set(folder, await shipFolder(client, folder));

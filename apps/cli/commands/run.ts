@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { Table } from '#client';
 import { arrayInput, BerthError, countIndexes, type JobInput } from '#contracts';
 import { connect } from '../connect.js';
 import { exportEnvironment } from '../export-environment.js';
@@ -6,18 +7,20 @@ import { examples } from '../help.js';
 import { AttachedRun } from '../jobs/attach.js';
 import { kindOfInput } from '../jobs/input/source.js';
 import { UnwantedInput } from '../jobs/input/unwanted-input.js';
-import { addJobFlags, jobOf, type JobFlags } from '../jobs/job-flags.js';
+import { addJobFlags, jobOf, pendingParameters, uncheckedJobOf, type JobFlags } from '../jobs/job-flags.js';
 import { submit } from '../jobs/submit.js';
 import { print } from '../output/print.js';
 import { withProjectDefaults } from '../project-defaults.js';
+import { isSweep } from '../sweeps/sweep-flags.js';
 import { terminalSize } from '../tunnels/terminal.js';
 import { shipFolder } from '../workdir/ship.js';
 
-type RunFlags = JobFlags & { detach?: boolean; prefix?: boolean };
+type RunFlags = JobFlags & { detach?: boolean; prefix?: boolean; dryRun?: boolean; json?: boolean };
 
 /** What keeps a job from having our standard input, or our terminal. */
-function obstacleOf({ array, gang = 1, detach }: RunFlags): string | undefined {
+function obstacleOf({ array, gang = 1, detach, ...flags }: RunFlags): string | undefined {
   if (detach) return 'a detached job';
+  if (isSweep(flags)) return 'a sweep';
   if (gang > 1) return 'a gang';
   return countIndexes(arrayInput.safeParse(array).data ?? []) > 1 ? 'an array' : undefined;
 }
@@ -31,18 +34,32 @@ function terminalFor(command: Command, obstacle?: string): JobInput['pty'] {
   return terminalSize();
 }
 
+async function tableFor(words: string[], flags: JobFlags): Promise<Table | undefined> {
+  if (flags.eachFormat !== undefined && flags.each === undefined)
+    throw new BerthError('invalid', '--each-format: applies only with --each');
+  if (!isSweep(flags)) return undefined;
+  // Most runs are no sweep, and should not wait for its parsers to load.
+  const { sweepOfFlags } = await import('../sweeps/load-sweep.js');
+  return sweepOfFlags(flags, uncheckedJobOf(words, flags));
+}
+
 async function run(words: string[], command: Command): Promise<void> {
   await withProjectDefaults(command);
   const obstacle = obstacleOf(command.opts<RunFlags>());
-  const { detach, prefix, stdin, pty, ...flags } = command.opts<RunFlags>();
-  const job = jobOf(words, { ...flags, pty: pty ? terminalFor(command, obstacle) : undefined });
-  const input = stdin && !pty ? kindOfInput() : undefined;
+  const { detach, prefix, stdin, pty, dryRun, json, ...flags } = command.opts<RunFlags>();
+  if (json && !dryRun) throw new BerthError('invalid', '--json: applies only with --dry-run');
+  const terminal = pty ? terminalFor(command, obstacle) : undefined;
+  const table = await tableFor(words, flags);
+  const job = jobOf(words, { ...flags, pty: terminal, parameters: table && pendingParameters(table) });
+  if (dryRun) return (await import('../jobs/dry-run.js')).printDryRun(job, table, json);
+  const input = stdin && !pty && flags.each !== '-' ? kindOfInput() : undefined;
   // What is typed at a terminal was not meant for a job that cannot read it.
   const unwanted = obstacle && input && input !== 'terminal' ? new UnwantedInput(input, obstacle) : undefined;
   try {
     await unwanted?.refuseData({ isWatched: !detach });
     const client = await connect();
     if (flags.workdir !== undefined) job.workdir = await shipFolder(client, flags.workdir);
+    if (table) job.parameters = await client.uploadParameters(table);
     if (flags.exportEnv) job.environment = await exportEnvironment(client);
     unwanted?.refuseDataSoFar();
     if (detach) return await print(await submit(client, job));
@@ -70,6 +87,8 @@ export function register(program: Command): void {
     .option('--pty', 'run it on a terminal, for a shell, an editor or a debugger')
     .option('--prefix', "start each line with its task's index (default: for several tasks on a terminal)")
     .option('--no-prefix', 'never do that')
+    .option('--dry-run', "print each task's command, and submit nothing; needs no cluster")
+    .option('--json', 'with --dry-run, print a JSON array')
     .passThroughOptions()
     .addHelpText(
       'after',
@@ -78,6 +97,9 @@ export function register(program: Command): void {
         'seq 5 | berth run -- wc -l',
         'berth run --gpu 0.5 --memory 8Gi --timeout 1h30m -- python train.py',
         "berth run --array 100 --shell './render --frame $BERTH_TASK_INDEX'",
+        'berth run --grid lr=0.1,0.01 --grid seed=1..3 -- python train.py --lr {lr} --seed {seed}',
+        "ls *.wav | berth run --each - --max-running 8 --shell 'encode {} > {}.mp3'",
+        'berth run --each samples.csv --dry-run -- ./align {sample} {reads}',
         'berth run --gang 4 --gpu 8 --strategy STRICT_SPREAD --workdir . -- torchrun train.py',
       ),
     )

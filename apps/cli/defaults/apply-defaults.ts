@@ -17,6 +17,7 @@ import {
 import { readText } from '#manifests';
 import { checkFlags, splitPair } from '../flags.js';
 import { fieldsOf, variablesOf } from '../jobs/job-flags.js';
+import { isSweep } from '../sweeps/sweep-flags.js';
 import { optionOf, readDefaults, type RunFlags } from './read-defaults.js';
 
 type Name = keyof RunFlags;
@@ -32,6 +33,10 @@ const EXCLUSIVE: [Name, Name][] = [
   ['pty', 'array'],
   ['pty', 'gang'],
   ['pty', 'detach'],
+  ['each', 'gang'],
+  ['grid', 'gang'],
+  ['pty', 'each'],
+  ['pty', 'grid'],
 ];
 
 /** By the flags that were typed. */
@@ -41,6 +46,9 @@ const OVERRULED: Rule[] = [
     [b, (typed) => !!typed[a]],
   ]),
   ['pty', (typed) => typed.stdin === false || !process.stdin.isTTY],
+  // It would select a few of the rows, unasked.
+  ['array', isSweep],
+  ['eachFormat', (typed, defaults) => typed.each !== undefined && defaults.each !== undefined],
   ['gpuModel', hasNoGpu],
   ['gpuMemory', hasNoGpu],
   ['gpu', (typed, defaults) => hasNoGpu(defaults) && !!(typed.gpuModel ?? typed.gpuMemory)],
@@ -52,6 +60,7 @@ const OVERRULED: Rule[] = [
 /** By all the flags, from either side. */
 const UNUSED: Rule[] = [
   ['strategy', ({ gang }) => !gang],
+  ['eachFormat', ({ each }) => each === undefined],
   ['bundle', ({ group }) => !group],
   ['collect', ({ workdir }) => workdir === undefined],
   ['maxMemory', (flags) => !bytesOf(flags.memory)],
@@ -86,6 +95,7 @@ function joinedLists(defaults: RunFlags, typed: RunFlags): RunFlags {
     ...(defaults.env && { env: joined(rest(defaults.env, typed.secret), typed.env) }),
     ...(defaults.secret && { secret: joined(rest(defaults.secret, typed.env), typed.secret) }),
     ...(defaults.resource && { resource: joined(defaults.resource, typed.resource) }),
+    ...(defaults.grid && { grid: joined(defaults.grid, typed.grid) }),
     ...(defaults.claim && { claim: joined(defaults.claim, typed.claim) }),
     ...(defaults.selector && { selector: joined(termsOf(defaults.selector), termsOf(typed.selector)) }),
   };
@@ -130,13 +140,16 @@ function check(defaults: RunFlags, keys: Record<string, string>): void {
     command: ['true'],
   });
   checkFlags(jobFields, fields(defaults), names);
-  checkFlags(jobInput, fields(without(defaults, UNUSED, defaults)), names);
+  // These depend on a sweep's rows, which are read later.
+  const ofRows = isSweep(defaults) ? ['output', 'afterEach'] : [];
+  checkFlags(jobInput, fields(omit(without(defaults, UNUSED, defaults), ofRows)), names);
 }
 
 function combine(file: RunFlags, typed: RunFlags, folder: string): RunFlags {
   const standing = without(file, OVERRULED, typed);
   const place = { workdir: undefined, ...placeOf(standing, typed, folder) };
   const defaults = without(standing, UNUSED, { ...standing, ...typed, ...place });
+  if (defaults.each && defaults.each !== '-') defaults.each = resolve(folder, defaults.each);
   if (defaults.output) defaults.output = outputOf(defaults.output, place, folder);
   variablesOf('env', rest(defaults.env, [...(typed.env ?? []), ...(typed.secret ?? [])]));
   return { ...defaults, ...typed, ...joinedLists(defaults, typed), ...place };

@@ -7,14 +7,14 @@ import type { JobFlags } from '../jobs/job-flags.js';
 /** With those that `berth run` has besides a job's. */
 export type RunFlags = JobFlags & { detach?: boolean };
 
-const COMMAND_LINE_ONLY = ['shell', 'defaults', 'unset'];
+const COMMAND_LINE_ONLY = ['shell', 'defaults', 'unset', 'dryRun', 'json'];
 /** As a job's YAML spells them. */
 const PLURALS = new Map([
   ['resources', 'resource'],
   ['secrets', 'secret'],
   ['claims', 'claim'],
 ]);
-const TABLES = ['env', 'resource'];
+const TABLES = ['env', 'resource', 'grid'];
 /** Anywhere else 1.10 may be text, of which a parser keeps only 1.1. */
 const FRACTIONS = ['cpu', 'gpu', 'resource', 'memory', 'maxMemory', 'gpuMemory', 'timeout', 'grace', 'lease'];
 
@@ -62,7 +62,9 @@ function argumentsOf(command: Command, key: string, value: unknown, option: Opti
     if (/^[a-z]/.test(name) && findOption(command, name))
       throw invalid(`${key}.${name}: is a flag, but stands in the table [${key}]; move it above that line`);
     if (name.includes('=')) throw invalid(`${key}.${name}: a name cannot contain "="`);
-    return `${name}=${textOf(`${key}.${name}`, item, option)}`;
+    const text = (value: unknown): string => textOf(`${key}.${name}`, value, option);
+    if (option.name() !== 'grid' || !Array.isArray(item)) return `${name}=${text(item)}`;
+    return `${name}=${item.map((value) => text(value).replaceAll(',', '\\,')).join()}`;
   });
 }
 

@@ -52,7 +52,10 @@ export class AttachedRun {
     private readonly job: JobInput,
     private readonly options: AttachOptions,
   ) {
-    this.total = job.array === undefined ? (job.gang ?? 1) : countIndexes(arrayInput.parse(job.array));
+    this.total =
+      job.array === undefined
+        ? (job.parameters?.rows ?? job.gang ?? 1)
+        : countIndexes(arrayInput.parse(job.array));
   }
 
   /** Gives the exit code. */

@@ -1,24 +1,26 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { toolchainOf } from '#client';
+import { toolchainOf, type Table } from '#client';
 import { BerthError, jobFields, jobInput, own, type JobInput } from '#contracts';
 import { checkFlags, count, listed, repeated, splitPair, wholeNumber } from '../flags.js';
+import { addSweepFlags, type SweepFlags } from '../sweeps/sweep-flags.js';
 import { addResourceFlags, RESOURCE_FLAG_NAMES, resourceFieldsOf } from './resource-flags.js';
 
 type Respelled = 'command' | 'shell' | 'env' | 'resources' | 'secrets' | 'claims' | 'toolchain' | 'pty';
 
-export type JobFlags = Omit<JobInput, Respelled> & {
-  shell?: string | true;
-  env?: string[];
-  resource?: string[];
-  secret?: string[];
-  claim?: string[];
-  toolchain?: boolean;
-  pty?: JobInput['pty'] | boolean;
-  exportEnv?: boolean;
-  defaults?: string | false;
-  unset?: string[];
-};
+export type JobFlags = Omit<JobInput, Respelled> &
+  SweepFlags & {
+    shell?: string | true;
+    env?: string[];
+    resource?: string[];
+    secret?: string[];
+    claim?: string[];
+    toolchain?: boolean;
+    pty?: JobInput['pty'] | boolean;
+    exportEnv?: boolean;
+    defaults?: string | false;
+    unset?: string[];
+  };
 
 /** Ids may come joined by commas, or on lines of their own as from `"$(cat ids)"`. */
 function jobList(typed: string, earlier: string[] = []): string[] {
@@ -27,9 +29,12 @@ function jobList(typed: string, earlier: string[] = []): string[] {
 }
 
 export function addJobFlags(command: Command): Command {
-  return addResourceFlags(command.optionsGroup('What each task needs:'), { isNewJob: true })
-    .optionsGroup('How many, and where:')
-    .option('--array <tasks>', 'run independent tasks: how many, or indexes such as 1-100, 3,7,12 or 0-99:2')
+  addResourceFlags(command.optionsGroup('What each task needs:'), { isNewJob: true });
+  return addSweepFlags(command.optionsGroup('How many, and where:'))
+    .option(
+      '--array <tasks>',
+      'run independent tasks: how many, or indexes such as 1-100, 3,7,12 or 0-99:2; of a sweep, only those rows',
+    )
     .option('--max-running <n>', 'run at most n tasks at once', count)
     .option('--max-failures <n>', 'cancel the rest once n tasks have failed', count)
     .option('--gang <n>', 'run n tasks that start, fail and restart together', count)
@@ -124,6 +129,10 @@ export function cwdOf(job: { cwd?: string; workdir?: unknown }): string | undefi
 /** Stands for a folder's digest while a job is checked, so that a mistake is told before a long upload. */
 export const PENDING_DIGEST = '0'.repeat(64);
 
+export function pendingParameters({ rows, columns }: Table): JobInput['parameters'] {
+  return { digest: PENDING_DIGEST, rows, columns };
+}
+
 /** The fields that flags stand for, unchecked and without a command. */
 export function fieldsOf({ env, secret, pty, ...flags }: JobFlags): JobInput {
   const fields = Object.entries(flags).filter(([name]) => name in jobFields.shape && name !== 'shell');
@@ -139,14 +148,18 @@ export function fieldsOf({ env, secret, pty, ...flags }: JobFlags): JobInput {
   };
 }
 
-export function jobOf(words: string[], { shell, ...flags }: JobFlags): JobInput {
+export function uncheckedJobOf(words: string[], { shell, ...flags }: JobFlags): JobInput {
   const line = typeof shell === 'string' ? [shell, ...words] : words;
   if (line.length === 0)
     throw new BerthError('invalid', 'no command is given, as in: berth run -- echo hello');
-  const job = {
+  return {
     ...fieldsOf(flags),
     ...(shell === undefined ? { command: line } : { shell: line.join(' ') }),
   };
+}
+
+export function jobOf(words: string[], flags: JobFlags): JobInput {
+  const job = uncheckedJobOf(words, flags);
   const names = { command: 'the command', secrets: '--secret', ...RESOURCE_FLAG_NAMES };
   checkFlags(jobInput, job, names);
   return job;

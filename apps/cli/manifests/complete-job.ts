@@ -1,5 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
+import type { Table } from '#client';
 import { BerthError, condition, didYouMean, jobFields, parse, sha256 } from '#contracts';
 import { cwdOf, PENDING_DIGEST, toolchainFor, variablesOf } from '../jobs/job-flags.js';
 
@@ -8,6 +9,8 @@ export interface LocalParts {
   /** A folder to ship, whose digest is to become the job's `workdir`. */
   folder?: string;
   exportEnv?: boolean;
+  /** A sweep's rows, which are to become its `parameters`. */
+  table?: Table;
 }
 
 const ATTACHED_ONLY = ['stdin', 'pty', 'attached'];
@@ -27,11 +30,19 @@ function checkFields(job: Record<string, unknown>): void {
       throw new BerthError('invalid', `${field}: needs someone attached to the job; use "berth run"`);
     if (MEANS_AFTER.test(field))
       throw new BerthError('invalid', `unknown field ${JSON.stringify(field)}; did you mean "after"?`);
-    const meant = field === 'exportEnv' || field in jobFields.shape ? '' : didYouMean(field, ['exportEnv']);
+    const meant =
+      field === 'exportEnv' || field in jobFields.shape
+        ? ''
+        : didYouMean(field, ['exportEnv', 'each', 'eachFormat', 'grid']);
     if (meant) throw new BerthError('invalid', `unknown field ${JSON.stringify(field)}${meant}`);
   }
   if (job.environment !== undefined && !sha256.safeParse(job.environment).success)
     throw new BerthError('invalid', 'environment: is a digest that Berth fills in; set variables with "env"');
+  if (job.parameters !== undefined && !('digest' in Object(job.parameters)))
+    throw new BerthError(
+      'invalid',
+      'parameters: is filled in by Berth; give tasks their values with "each" or "grid"',
+    );
 }
 
 /** Takes `after: a, b` as the flag does, and `array: [1, 3]` as those indexes. */

@@ -168,7 +168,7 @@ it.each([
   ['just words', ':1 (document 1): expected an object'],
   ['# nothing', ': holds no objects'],
   ['a: &loop [*loop]', ':1: *loop refers to no anchor'],
-  [Buffer.from('\uFEFFkind: Job', 'utf16le'), ': is not UTF-8 text'],
+  [Buffer.from('name: café', 'latin1'), ': is not UTF-8 text'],
 ])('names the place and the cause of a mistake in %j', async (text, message) => {
   await expect(load(text)).rejects.toThrow(file + message);
 });

@@ -1,6 +1,8 @@
 import { BerthError, DRA_API_VERSION, identityOf, LIMITS, manifestObject, objectKind } from '#contracts';
 import { parseObject, readObjects, readText, type SourcedObject } from '#manifests';
 import { choice } from '../flags.js';
+import { pendingParameters } from '../jobs/job-flags.js';
+import { sweepOfFields } from '../sweeps/load-sweep.js';
 import { completeJob, type LocalParts } from './complete-job.js';
 import { likelySlips, type CheckedObject } from './pipeline.js';
 
@@ -31,13 +33,15 @@ function checkNotForeign({ apiVersion, kind, metadata }: SourcedObject['value'])
 }
 
 /** Fills in what only the submitting machine knows, and checks the object. */
-function complete({ value, origin }: SourcedObject, path: string): LoadedObject {
+async function complete({ value, origin }: SourcedObject, path: string): Promise<LoadedObject> {
   if (typeof value.kind !== 'string')
     throw new BerthError('invalid', `kind: is required; one of ${KINDS.join(', ')}`);
   checkNotForeign(value);
-  const object = { ...value, kind: choice('kind', value.kind, KINDS) };
+  const object: SourcedObject['value'] = { ...value, kind: choice('kind', value.kind, KINDS) };
+  const table = object.kind === 'Job' ? await sweepOfFields(object, path) : undefined;
+  if (table) object.parameters = pendingParameters(table);
   const parts = object.kind === 'Job' ? completeJob(object, path) : {};
-  return { origin, value: object, ...parts, checked: parseObject(manifestObject, object) };
+  return { origin, value: object, ...parts, table, checked: parseObject(manifestObject, object) };
 }
 
 function refuseAny(problems: string[]): void {
@@ -61,7 +65,7 @@ export async function loadManifests(paths: string[]): Promise<LoadedObject[]> {
       );
     for (const object of found) {
       try {
-        objects.push(complete(object, path));
+        objects.push(await complete(object, path));
       } catch (error) {
         if (!(error instanceof BerthError)) throw error;
         problems.push(...error.message.split('\n').map((line) => `${object.origin}: ${line}`));

@@ -1,8 +1,9 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { CsvError, type Info, parse } from 'csv-parse/sync';
-import { formatBytes } from '#contracts';
-import { columnName, type CsvFormat, DIALECT, findHeader, MAX_ROW_BYTES } from './csv-header.js';
+import type { Info } from 'csv-parse/sync';
+import { columnName, formatBytes } from '#contracts';
+import { CsvError, filledWidth, readRecords } from '../csv-records.js';
+import { type CsvFormat, findHeader, MAX_ROW_BYTES } from './csv-header.js';
 import { CsvRow, invalid } from './csv-row.js';
 
 const MAX_FILE_BYTES = 128 * 2 ** 20;
@@ -21,8 +22,8 @@ export async function readCsv<Column extends string, Item>(
   const requiredWidth = Math.max(...format.required.map((column) => names.indexOf(column)));
   const items: Item[] = [];
   let row = 0;
-  const onRecord = (cells: string[], { records, empty_lines }: Info): undefined => {
-    const filled = cells.findLastIndex((cell) => cell.trim() !== '') + 1;
+  const onRecord = (cells: string[], { records, empty_lines }: Info): void => {
+    const filled = filledWidth(cells);
     row = headerRow - 1 + records + empty_lines;
     if (filled === 0) return;
     // The header, which files joined end to end repeat.
@@ -38,8 +39,11 @@ export async function readCsv<Column extends string, Item>(
     items.push(read(new CsvRow(layout, row, cells)));
   };
   try {
-    // The parser is slow on rows whose width differs from its first, so it sees no title and no empty line.
-    parse(bytes, { ...DIALECT, delimiter, from_line: line, skip_empty_lines: true, on_record: onRecord });
+    readRecords(
+      bytes,
+      { delimiter, from_line: line, skip_empty_lines: true, max_record_size: MAX_ROW_BYTES },
+      onRecord,
+    );
   } catch (error) {
     throw error instanceof CsvError ? invalid(`${file}, row ${row + 1}: ${error.message}`) : error;
   }

@@ -95,8 +95,7 @@ function defaultsOf(assignment: Assignment, cpus: number, gpuCount: number): Rec
 
 function filled(assignment: Assignment, filler: RowFiller): Assignment {
   const { command, env } = assignment;
-  const variables = Object.entries(env ?? {}).map(([name, value]) => [name, filler.text(value)] as const);
-  return { ...assignment, command: filler.command(command), env: env && Object.fromEntries(variables) };
+  return { ...assignment, command: filler.command(command), env: env && filler.env(env) };
 }
 
 /** Throws if the values of a sweep's `row` cannot be put in. */

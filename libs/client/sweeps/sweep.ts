@@ -32,7 +32,7 @@ function checkRows({ rows, gaps }: Table, { command, shell, env, output }: Templ
     if (named.has(columnName(`{${column}}`)) || variables.has(variableOf(column)))
       throw new BerthError(
         'invalid',
-        `${place}: has no ${JSON.stringify(column)}, which the job uses; for an empty value write null`,
+        `${place}: has no ${JSON.stringify(column)}, which the job uses; give it a value, if only an empty one`,
       );
 }
 

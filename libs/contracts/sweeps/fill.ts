@@ -38,6 +38,10 @@ export class RowFiller {
     });
   }
 
+  env(env: Record<string, string>): Record<string, string> {
+    return Object.fromEntries(Object.entries(env).map(([name, value]) => [name, this.text(value)]));
+  }
+
   text(text: string): string {
     const edits = this.marksIn(text).map((mark) => {
       if ('mistake' in mark) refuseMistake(mark);
