@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { BerthClient, type ClientOptions, type Fetch } from '#client';
 import { nodeFetch } from '#client/node';
-import { BerthError } from '#contracts';
+import { BerthError, formatCause } from '#contracts';
 import type { ClusterRecord } from '#local-cluster';
 import type { ClusterFolder } from '#local-cluster';
 import { destination, type Destination } from './login/destination.js';
@@ -16,7 +16,7 @@ export function readNamedFile(name: string, path = process.env[name]): string | 
   try {
     return path ? readFileSync(path, 'utf8').trim() : undefined;
   } catch (error) {
-    throw new BerthError('invalid', `${name}: ${(error as Error).message}`);
+    throw new BerthError('invalid', `${name}: cannot read ${path}: ${formatCause(error)}`);
   }
 }
 

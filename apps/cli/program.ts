@@ -4,18 +4,16 @@ import { registrations } from './commands/index.js';
 import { EXIT } from './output/errors.js';
 import { plain } from './output/print.js';
 import { examples } from './help.js';
-import { suggestCommand, suggestFlag } from './suggestions.js';
+import { reword } from './usage-errors.js';
 
-/** Commander's own guess goes by spelling alone, and takes `--time` for `--name`. */
+/** Commander has no other hook that knows which command a complaint is about. */
 class BerthCommand extends Command {
   override createCommand(name?: string): Command {
     return new BerthCommand(name);
   }
 
   override error(message: string, options?: ErrorOptions): never {
-    const [, kind, typed = ''] = /^error: unknown (option|command) '(.*)'$/s.exec(message) ?? [];
-    const advice = kind ? `; ${(kind === 'option' ? suggestFlag : suggestCommand)(this, typed)}` : '';
-    return super.error(plain(message + advice), options);
+    return super.error(`berth: ${plain(reword(this, message))}`, options);
   }
 }
 
@@ -26,7 +24,6 @@ export function createProgram(version = packageVersion()): Command {
     .showSuggestionAfterError(false)
     .enablePositionalOptions()
     .configureHelp({ subcommandTerm: (command) => command.name() })
-    .configureOutput({ outputError: (message, write) => write(message.replace(/^error:/, 'berth:')) })
     .exitOverride((error) => process.exit(error.exitCode === 0 ? 0 : EXIT.usage))
     .addHelpText('after', examples('berth up --detach', 'berth run -- echo hello', 'berth help run'));
   for (const register of registrations) register(program);

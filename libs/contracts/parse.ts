@@ -2,6 +2,7 @@ import { distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { BerthError } from './errors.js';
 import { LIMITS } from './limits.js';
+import { counted, formatList } from './wording.js';
 
 const SHOWN_PROBLEMS = 5;
 const SHOWN_LENGTH = 80;
@@ -35,8 +36,44 @@ export function didYouMean(typed: string, candidates: Iterable<string>): string 
   return closest ? `; did you mean "${closest}"?` : '';
 }
 
+const TYPE_NAMES: Partial<Record<string, string>> = {
+  string: 'text',
+  number: 'a number',
+  int: 'a whole number',
+  boolean: 'true or false',
+  array: 'a list',
+  object: 'an object',
+  record: 'an object',
+};
+
+function tellBound(
+  origin: string,
+  side: 'most' | 'least',
+  bound: number,
+  isInclusive = true,
+): string | undefined {
+  if (origin === 'number' || origin === 'int')
+    return `must be ${isInclusive ? `at ${side}` : side === 'most' ? 'below' : 'above'} ${bound}`;
+  if (side === 'least' && bound === 1) return 'must not be empty';
+  if (origin === 'string') return `must be at ${side} ${counted(bound, 'character')}`;
+  return origin === 'array' ? `must have at ${side} ${counted(bound, 'item')}` : undefined;
+}
+
+/** For the checks that have no message of their own, in place of zod's "Too big: expected number to be <=9". */
 const errorMap: z.core.$ZodErrorMap = (issue) => {
   if (issue.code === 'invalid_type' && issue.input === undefined) return 'is required';
+  if (issue.code === 'invalid_type')
+    return TYPE_NAMES[issue.expected] && `must be ${TYPE_NAMES[issue.expected]}`;
+  if (issue.code === 'too_big')
+    return tellBound(issue.origin, 'most', Number(issue.maximum), issue.inclusive);
+  if (issue.code === 'too_small')
+    return tellBound(issue.origin, 'least', Number(issue.minimum), issue.inclusive);
+  if (issue.code === 'invalid_value') {
+    const choices = issue.values.map(String);
+    const guess =
+      typeof issue.input === 'string' && choices.length > 1 ? didYouMean(issue.input, choices) : '';
+    return `must be ${formatList(choices, 'or', Infinity)}${guess}`;
+  }
   if (issue.code !== 'unrecognized_keys') return undefined;
   const [key = ''] = issue.keys;
   const known = issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape) : [];

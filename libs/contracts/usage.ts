@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { count, id } from './names.js';
 import { formatBytes } from './quantity.js';
+import { counted } from './wording.js';
 
 export const percent = z.int().min(0).max(100);
 
@@ -61,7 +62,7 @@ function formatShare(used: number, reserved: number): string {
 
 function formatCpuUse({ meanCpuMillis: mean, reservedCpuMillis: reserved }: JobUsage): string {
   if (reserved === 0) return `${formatCores(mean)} cores on average`;
-  const cores = `${reserved / 1000} ${reserved === 1000 ? 'core' : 'cores'}`;
+  const cores = counted(reserved / 1000, 'core');
   return `${formatCores(mean)} of ${cores} on average (${formatShare(mean, reserved)})`;
 }
 

@@ -18,3 +18,8 @@ export function formatCommand(words: readonly string[]): string {
     .map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`))
     .join(' ');
 }
+
+/** Such as "no such file or directory", without the code, the call and the path that Node puts around it. */
+export function formatCause(error: unknown): string {
+  return (error as Error).message.replace(/^E[A-Z]+: (.*?), \w+( '.*)?$/s, '$1');
+}

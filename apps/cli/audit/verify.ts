@@ -1,7 +1,6 @@
-import { BerthError, scalingFormat } from '#contracts';
+import { BerthError, counted, scalingFormat } from '#contracts';
 import { Auditor, ChainAuditor } from '#domain/audit';
 import { EXIT } from '../output/errors.js';
-import { counted } from '../output/format.js';
 import { print, printJson } from '../output/print.js';
 import { replay, sourceOf, type SourceFlags } from './replay.js';
 

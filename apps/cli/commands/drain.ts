@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import type { BerthClient } from '#client';
-import { BerthError, commands, formatLost, type Input, type NodeDetail } from '#contracts';
+import { BerthError, commands, counted, formatLost, type Input, type NodeDetail } from '#contracts';
 import { connect } from '../connect.js';
 import { checkFlags } from '../flags.js';
 import { examples } from '../help.js';
-import { counted, formatDeadline } from '../output/format.js';
+import { formatDeadline } from '../output/format.js';
 import { note, print } from '../output/print.js';
 
 const LOOK_INTERVAL_MS = 2000;

@@ -45,9 +45,16 @@ async function create(name: string, { bundle = [], wait, ...flags }: CreateFlags
   await print(`${name} is placed on ${counted(new Set(group.bundles.map(({ node }) => node)).size, 'node')}`);
 }
 
+const STATES: Record<GroupDetail['state'], string> = {
+  PENDING: 'waiting to be placed',
+  CREATED: 'placed',
+  RESCHEDULING: 'being repaired',
+  REMOVED: 'removed',
+};
+
 async function printGroup(group: GroupDetail): Promise<void> {
   await print(
-    `${group.name} is ${group.state}: ${group.strategy}, project ${group.project}, owner ${group.owner}\n`,
+    `${group.name} is ${STATES[group.state]}; strategy ${group.strategy}, project ${group.project}, owner ${group.owner}\n`,
   );
   await printTable([...group.bundles.entries()], {
     BUNDLE: ([index]) => index,

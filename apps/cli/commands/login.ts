@@ -7,8 +7,14 @@ import { readNamedFile } from '../connect.js';
 import { examples } from '../help.js';
 import { promptForToken, readToken } from '../login/ask-token.js';
 import { loginFor } from '../login/destination.js';
-import { loginFile, loginIfReadable, readLogin, removeLogin, writeLogin } from '../login/login-file.js';
-import type { Login } from '../login/login-file.js';
+import {
+  loginFile,
+  loginIfReadable,
+  readLogin,
+  removeLogin,
+  writeLogin,
+  type Login,
+} from '../login/login-file.js';
 import { note, print, printJson } from '../output/print.js';
 import { describeCaller } from './whoami.js';
 
@@ -35,7 +41,7 @@ function authorityOf({ ca }: Flags): string | undefined {
 
 async function tokenFor(url: string, { tokenFile = '-' }: Flags): Promise<string> {
   const token = await (tokenFile !== '-'
-    ? readToken(createReadStream(tokenFile), '--token-file')
+    ? readToken(createReadStream(tokenFile), `--token-file ${tokenFile}`)
     : process.stdin.isTTY
       ? promptForToken(url)
       : readToken(process.stdin, 'standard input'));

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { hasEnded, type BerthClient } from '#client';
-import { BerthError, type JobDetail, type JobSummary } from '#contracts';
+import { BerthError, counted, type JobDetail, type JobSummary } from '#contracts';
 import { connect } from '../connect.js';
 import { count } from '../flags.js';
 import { examples } from '../help.js';
@@ -8,7 +8,6 @@ import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
 import { describeLoss } from '../jobs/outcome.js';
 import { printLogs } from '../jobs/print-logs.js';
 import { checkTask } from '../jobs/task-flag.js';
-import { counted } from '../output/format.js';
 import { note } from '../output/print.js';
 
 interface LogsFlags {

@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import { z } from 'zod';
-import { cores, memory, parse } from '#contracts';
+import { cores, memory } from '#contracts';
 import { connectLocally } from '../connect.js';
 import { dashboardLink } from '../dashboard-link.js';
+import { checkFlags } from '../flags.js';
 import { examples } from '../help.js';
 import { turnToLocalCluster } from '../login/destination.js';
 import { note, print } from '../output/print.js';
@@ -17,10 +18,10 @@ const upTo = (max: number): z.ZodType<number> =>
     .transform(Number);
 
 const sizes = z.object({
-  '--workers': upTo(MAX_WORKERS).optional(),
-  '--gpus': upTo(MAX_GPUS).optional(),
-  '--cpu': cores.refine((amount) => amount > 0, 'must be above zero').optional(),
-  '--memory': memory.refine((amount) => amount > 0, 'must be above zero').optional(),
+  workers: upTo(MAX_WORKERS).optional(),
+  gpus: upTo(MAX_GPUS).optional(),
+  cpu: cores.refine((amount) => amount > 0, 'must be above zero').optional(),
+  memory: memory.refine((amount) => amount > 0, 'must be above zero').optional(),
 });
 
 interface Flags {
@@ -32,12 +33,8 @@ interface Flags {
 }
 
 async function bringUp(flags: Flags): Promise<void> {
-  const checked = parse(sizes, {
-    '--workers': flags.workers,
-    '--gpus': flags.gpus,
-    '--cpu': flags.cpu,
-    '--memory': flags.memory,
-  });
+  checkFlags(sizes, flags);
+  const checked = sizes.parse(flags);
   const { ClusterFolder, down, isUp, up, watch } = await import('#local-cluster');
   const folder = new ClusterFolder();
   const wasUp = isUp(folder);
@@ -47,8 +44,8 @@ async function bringUp(flags: Flags): Promise<void> {
 
   const onDownload = (name: string): void => note(`fetching ${name}, which this machine lacks`);
   const size = {
-    workers: checked['--workers'],
-    gpus: checked['--gpus'],
+    workers: checked.workers,
+    gpus: checked.gpus,
     cpu: flags.cpu,
     memory: flags.memory,
   };

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { LogChunk, LogPage } from '#client';
-import { outputStream, type EndedAttempt, type OutputStream } from '#contracts';
-import { counted, formatExactBytes } from '../output/format.js';
+import { counted, outputStream, type EndedAttempt, type OutputStream } from '#contracts';
+import { formatExactBytes } from '../output/format.js';
 import { note } from '../output/print.js';
 import { canRedraw, type Screen } from '../output/screen.js';
 import { Allowance } from './backlog.js';

@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline';
 import { Writable } from 'node:stream';
-import { BerthError } from '#contracts';
+import { BerthError, formatCause } from '#contracts';
 
 /** Far longer than any token, and short enough that a wrong file or an endless pipe is refused at once. */
 const MAX_TOKEN_BYTES = 4096;
@@ -31,10 +31,13 @@ export function promptForToken(url: string): Promise<string> {
 /** `source` names the stream in errors. */
 export async function readToken(stream: AsyncIterable<Buffer>, source: string): Promise<string> {
   let read = Buffer.alloc(0);
-  for await (const chunk of stream) {
-    read = Buffer.concat([read, chunk]);
-    if (read.length > MAX_TOKEN_BYTES)
-      throw new BerthError('invalid', `${source}: is too long to be a token`);
+  try {
+    for await (const chunk of stream) {
+      read = Buffer.concat([read, chunk]);
+      if (read.length > MAX_TOKEN_BYTES) throw new Error('is too long to be a token');
+    }
+  } catch (error) {
+    throw new BerthError('invalid', `${source}: ${formatCause(error)}`);
   }
   return read.toString().trim();
 }

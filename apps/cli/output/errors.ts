@@ -1,4 +1,4 @@
-import type { OutputStream } from '#contracts';
+import { formatCause, type OutputStream } from '#contracts';
 import { divertNotes, note } from './print.js';
 
 export const EXIT = {
@@ -13,7 +13,10 @@ export function report(thrown: unknown): void {
   const error: NodeJS.ErrnoException = thrown instanceof Error ? thrown : new Error(String(thrown));
   if (error.code === 'EPIPE') return;
   const expected = error.name === 'BerthError' || error.syscall !== undefined;
-  note(expected ? error.message : (error.stack ?? error.message));
+  if (expected) note(error.path ? `${error.path}: ${formatCause(error)}` : error.message);
+  else note(error.stack ?? error.message);
+  if (error.code === 'unauthenticated' && /revoked/.test(error.message))
+    note('an administrator can make a new one, for "berth login" or BERTH_TOKEN');
   if (error.code === 'untrusted')
     note(
       'for a private certificate authority, name its PEM file in BERTH_TLS_CA, or with "berth login --ca"',
@@ -39,7 +42,7 @@ export function exitAfterFailedWrite(stream: OutputStream, error: NodeJS.ErrnoEx
   const acting = lastAct?.(stream);
   divertNotes(undefined);
   if (error.code !== 'EPIPE' && stream === 'stdout')
-    note(`cannot write to standard output: ${error.message}`);
+    note(`cannot write to standard output: ${formatCause(error)}`);
   if (acting) acting.then(exit, exit);
   else exit();
 }

@@ -37,7 +37,7 @@ describe('a plan', () => {
       [5, 'no-such-gpu'],
     ]);
     expect(result.resources.gpuMillis).toEqual({ capacity: 1000, requested: 1700, allocated: 1000 });
-    expect(await formatReport(result)).toMatch(/^Placed 2 of 5 tasks on 1 of 1 nodes[^]*T4 +1 +1 +100\.00%/);
+    expect(await formatReport(result)).toMatch(/^Placed 2 of 5 tasks on 1 of 1 node\.[^]*T4 +1 +1 +100\.00%/);
   });
 
   it('tells apart models whose names begin alike', async () => {

@@ -1,4 +1,4 @@
-import { formatBytes, formatMillis } from '#contracts';
+import { counted, formatBytes, formatMillis } from '#contracts';
 import { shapeKey } from '#domain/packing';
 import { formatTable } from '../output/table.js';
 import type { Report, Reason, Use } from './report.js';
@@ -24,7 +24,7 @@ export async function formatReport({
     { name: 'Memory', format: formatBytes, ...resources.memoryBytes },
   ].filter(({ capacity, requested }) => capacity + requested > 0);
   const sections = [
-    `Placed ${placements.length} of ${total} tasks on ${nodes.used} of ${nodes.total} nodes.`,
+    `Placed ${placements.length} of ${counted(total, 'task')} on ${nodes.used} of ${counted(nodes.total, 'node')}.`,
     await formatTable(amounts, {
       RESOURCE: ({ name }) => name,
       CAPACITY: ({ format, capacity }) => format(capacity),

@@ -1,8 +1,7 @@
 import { hasEnded, listResults, readResults, type BerthClient, type TaskResults } from '#client';
 import { childOf, readArchive, spellPath, type ArchiveEntry } from '#client/node';
-import { BerthError, formatBytes, isIndexed, type JobDetail } from '#contracts';
+import { BerthError, counted, formatBytes, isIndexed, type JobDetail } from '#contracts';
 import { EXIT } from '../output/errors.js';
-import { counted } from '../output/format.js';
 import { note, print } from '../output/print.js';
 import { signalExitCode } from '../jobs/outcome.js';
 import { checkTask } from '../jobs/task-flag.js';

@@ -1,6 +1,5 @@
 import { listResults, type BerthClient, type TaskResults } from '#client';
-import { formatBytes, isIndexed, type JobDetail } from '#contracts';
-import { counted } from '../output/format.js';
+import { counted, formatBytes, isIndexed, type JobDetail } from '#contracts';
 import { note, plain } from '../output/print.js';
 
 const MAX_TASKS_NAMED = 5;

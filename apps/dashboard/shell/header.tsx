@@ -2,7 +2,6 @@ import type { ReactNode } from 'react';
 import icon from '../icon.svg';
 import { useConnection } from '../live/connection.js';
 import { useStore } from '../live/store.js';
-import { formatCount } from '../parts/format.js';
 import { currentRoute, visits } from './route.js';
 import { sectionAt, SECTIONS } from './sections.js';
 import { signOut } from './session.js';
@@ -12,7 +11,7 @@ const BEATS = { connecting: 'Connecting', live: 'Live', reconnecting: 'Reconnect
 
 export function Header(): ReactNode {
   const connection = useConnection();
-  const { state, position } = useStore(connection.pulse);
+  const { state } = useStore(connection.pulse);
   const other = useStore(theme) === 'dark' ? 'light' : 'dark';
   useStore(visits);
   const open = sectionAt(currentRoute().section);
@@ -35,7 +34,6 @@ export function Header(): ReactNode {
         <span className={`beat ${state === 'live' ? 'good' : 'warn'}`} role="status">
           {BEATS[state]}
         </span>
-        <span className="muted wide">position {formatCount(position)}</span>
         <span className="muted wide who">
           {connection.caller.actor} · {connection.caller.role}
         </span>

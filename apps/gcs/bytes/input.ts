@@ -1,5 +1,12 @@
 import pLimit from 'p-limit';
-import { BerthError, formatBytes, NO_BYTES, type ByteAnswer, type CheckedByteInput } from '#contracts';
+import {
+  BerthError,
+  counted,
+  formatBytes,
+  NO_BYTES,
+  type ByteAnswer,
+  type CheckedByteInput,
+} from '#contracts';
 import type { Waiters } from '../core/ledger/waiters.js';
 import type { InputEnd, InputStore } from '../storage/input-store.js';
 
@@ -40,7 +47,10 @@ export class Input {
       const at = input.end ?? (await this.store.endOf(job));
       const fresh = body.subarray(at.offset - offset);
       if (offset > at.offset)
-        throw new BerthError('invalid', `offset: the cluster has only ${at.offset} bytes of the input`);
+        throw new BerthError(
+          'invalid',
+          `offset: the cluster has only ${counted(at.offset, 'byte')} of the input`,
+        );
       if (at.ended && fresh.length > 0) throw new BerthError('invalid', 'offset: the input has ended');
       input.end = undefined;
       input.end = at.ended ? at : await this.store.append(job, at, fresh, end);

@@ -147,7 +147,7 @@ export type TokenSummary = z.infer<typeof tokenSummary>;
 export const waitExplanation = z.strictObject({
   /** `never`: no present node could hold it, even if empty. */
   prospect: z.enum(['fits', 'wait', 'never']),
-  /** Such as "12 nodes: 8 lack memory, 3 draining, 1 wrong label". */
+  /** Such as "of 12 nodes, 9 have less than 8Gi of memory free and 3 are draining". */
   summary: z.string(),
   details: z.array(z.string()),
   /** The device search gave up somewhere, so more nodes might not help. */

@@ -1,5 +1,11 @@
 // The sentences of `berth why` about a job's output and results.
-import { formatBytes, type EndedAttemptSummary, type JobSummary, type OutputStream } from '#contracts';
+import {
+  counted,
+  formatBytes,
+  type EndedAttemptSummary,
+  type JobSummary,
+  type OutputStream,
+} from '#contracts';
 import { formatInstant } from './explain.js';
 
 /** What the limit on stored output has cut from one stream of an attempt. */
@@ -12,8 +18,6 @@ export interface OutputGap {
 }
 
 const STREAMS = { stdout: 'standard output', stderr: 'standard error' };
-
-const counted = (amount: number, noun: string): string => `${amount} ${noun}${amount === 1 ? '' : 's'}`;
 
 export function tellGaps(gaps: readonly OutputGap[], limit: number): string[] {
   if (gaps.length === 0) return [];

@@ -1,5 +1,6 @@
 import {
   amountOf,
+  counted,
   type DeviceNodeSelection,
   type DeviceSpec,
   type NodeRequirement,
@@ -78,7 +79,7 @@ export function resolvePool(key: string, published: readonly PublishedSlice[]): 
   const unusable = (why: string): Pool => ({ slices, devices: [], fault: `pool ${key} ${why}` });
 
   const expected = current.map(({ spec }) => spec.pool.resourceSliceCount).find((n) => n !== current.length);
-  if (expected !== undefined) return unusable(`has ${current.length} of ${expected} slices`);
+  if (expected !== undefined) return unusable(`has ${current.length} of ${counted(expected, 'slice')}`);
   const devices = new Map<string, Pool['devices'][number]>();
   for (const slice of current)
     for (const spec of slice.spec.devices ?? []) {

@@ -1,5 +1,4 @@
-import { fateOf, formatBytes, tellEnding, type EndedAttempt } from '#contracts';
-import { counted } from '../../output/format.js';
+import { counted, fateOf, formatBytes, tellEnding, type EndedAttempt } from '#contracts';
 import { note } from '../../output/print.js';
 
 /** After so many, the reruns of several tasks are only counted. */

@@ -1,6 +1,5 @@
 import type { LogChunk } from '#client';
-import type { EndedAttempt, OutputStream } from '#contracts';
-import { counted } from '../../output/format.js';
+import { counted, type EndedAttempt, type OutputStream } from '#contracts';
 import { note } from '../../output/print.js';
 import type { Allowance } from '../backlog.js';
 import { KeptPages, type ReadAttempt } from './earlier-output.js';

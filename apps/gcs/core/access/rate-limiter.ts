@@ -1,4 +1,4 @@
-import { BerthError } from '#contracts';
+import { BerthError, counted } from '#contracts';
 import type { Clock } from '#runtime';
 
 /** Counts each caller's requests in the current second. */
@@ -20,6 +20,9 @@ export class RateLimiter {
     const count = (this.counts.get(caller) ?? 0) + 1;
     this.counts.set(caller, count);
     if (count > this.perSecond)
-      throw new BerthError('busy', `this token is over its ${this.perSecond} requests a second; retry soon`);
+      throw new BerthError(
+        'busy',
+        `this token is over its ${counted(this.perSecond, 'request')} a second; retry soon`,
+      );
   }
 }

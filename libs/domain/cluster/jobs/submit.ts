@@ -1,4 +1,12 @@
-import { indexesOf, type Condition, type Demand, type JobRequest, type JobSpec } from '#contracts';
+import {
+  counted,
+  formatDemand,
+  indexesOf,
+  type Condition,
+  type Demand,
+  type JobRequest,
+  type JobSpec,
+} from '#contracts';
 import { existing, weightOfJob } from '../cluster.js';
 import { checkSize, nextId, reject, type Context, type Decision } from '../decision.js';
 import { Definitions } from '../definitions.js';
@@ -27,14 +35,14 @@ export function checkGroup(
   if (group?.project !== project)
     reject('unknown-group', `group: project ${project} has no group named ${name}`);
   if (bundle !== undefined && bundle >= group.bundles.length)
-    reject('invalid', `bundle: group ${name} has bundles 0 to ${group.bundles.length - 1}`);
+    reject('invalid', `bundle: group ${name} has ${counted(group.bundles.length, 'bundle')}, counted from 0`);
   const holds = (reserved: Demand, index: number): boolean =>
     (bundle ?? index) === index && !refusalInReservation(reserved, demand);
   if (group.bundles.some(holds)) return;
   const where = bundle === undefined ? 'any bundle' : `bundle ${bundle}`;
   reject(
     'invalid',
-    `group: a task asks for more cpu, memory, gpu or resources than ${where} of ${name} reserves`,
+    `group: a task asks for ${formatDemand(demand)}, which is more than ${where} of ${name} reserves`,
   );
 }
 

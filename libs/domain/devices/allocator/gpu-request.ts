@@ -1,4 +1,4 @@
-import { type DeviceGrant, GPU_DRIVER, type GpuRequest } from '#contracts';
+import { counted, type DeviceGrant, GPU_DRIVER, type GpuRequest } from '#contracts';
 import { type Device, isTainted, WHOLE_MILLIS } from '../device.js';
 import { matchesGpu } from '../gpu.js';
 import { type AvailableDevice, type DeviceProblem, grantOf } from './problem.js';
@@ -23,7 +23,7 @@ export function gpuGrant(device: Device, { shareMillis }: GpuRequest): DeviceGra
 
 export function gpuShortage(problem: DeviceProblem, request: GpuRequest): string {
   const { count, shareMillis } = request;
-  const whole = count > 1 ? `${count} GPUs` : '1 GPU';
+  const whole = counted(count, 'GPU');
   const wanted = shareMillis < WHOLE_MILLIS ? `${shareMillis / WHOLE_MILLIS} of a GPU` : whole;
   const suitable = problem.devices.filter(({ device }) => suits(device, request)).length;
   return `needs ${wanted}: ${suitable} suitable, ${gpusFor(problem, request).length} with room`;

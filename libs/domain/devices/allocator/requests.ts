@@ -1,4 +1,5 @@
 import {
+  counted,
   type DeviceGrant,
   type ExactDeviceRequest,
   formatAmount,
@@ -230,7 +231,7 @@ function shortageOf(
   selected: readonly AvailableDevice[],
   { count, candidates }: Request,
 ): string {
-  const devices = count > 1 ? `${count} devices` : '1 device';
+  const devices = counted(count, 'device');
   const wanted = spec.allocationMode === 'All' ? 'every matching device' : devices;
   const tainted = selected.filter(({ device }) => isTainted(device, spec.tolerations)).length;
   const matching = `${selected.length} matching${tainted ? `, ${tainted} tainted` : ''}`;

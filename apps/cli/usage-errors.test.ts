@@ -38,3 +38,13 @@ it.each([
 ])('answers "berth %s"', (line, advice) => {
   expect(complaint(line).replace(/^berth: unknown (option|command) '.*?'; /, '')).toBe(advice);
 });
+
+it.each([
+  ['run --retries x', '--retries: "x" is invalid. Expected a whole number, 0 or more.'],
+  ['completion tcsh', 'the shell "tcsh" is invalid. Allowed choices are bash, zsh, fish.'],
+  ['run --gpu', '--gpu needs a value: whole GPUs, or a fraction of one'],
+  ['apply', '--file is required: a file, or - for standard input (repeatable)'],
+  ['drain', 'the node is missing; usage: berth drain [options] <node>'],
+  ['undrain a b', 'unexpected "b"; usage: berth undrain [options] <node>'],
+  ['nodes \u001b[2J', 'unexpected "\\u001b[2J"; usage: berth nodes [options]'],
+])('says what is wrong with "berth %s"', (line, said) => expect(complaint(line)).toBe(`berth: ${said}`));
