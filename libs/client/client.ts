@@ -4,6 +4,7 @@ import {
   isWholeJobId,
   ledgerFormat,
   LIMITS,
+  MEASURE_WITHIN_MS,
   onlyJob,
   pathOf,
   slowMsOf,
@@ -27,6 +28,7 @@ import {
   type Result,
   type Row,
   type TaskSummary,
+  type RunningTask,
   type TokenSummary,
 } from '#contracts';
 import { applyInputOf, type ObjectInput } from './apply.js';
@@ -45,6 +47,8 @@ import {
   type CallOptions,
   type ClientOptions,
 } from './transport.js';
+import type { UsageQuery, UsageRow } from './usage-meter.js';
+import { readUsage, type UsageOptions } from './usage.js';
 
 export interface CommandOptions extends CallOptions {
   /** Made for each call when absent. Give your own to make a command act once across your own restarts. */
@@ -218,6 +222,16 @@ export class BerthClient {
     return this.pages('job.attempts', { job }, (page) => page.ended, options);
   }
 
+  /** Running tasks, with what each uses now. Each page is measured when it is asked for. */
+  top(filter: Input<'top'> = {}, options?: CallOptions): AsyncGenerator<RunningTask> {
+    return this.pages('top', filter, (page) => page.tasks, options);
+  }
+
+  /** What the token's projects held and used. It reads their events from the first. */
+  usage(query: UsageQuery = { by: ['project'] }, options: UsageOptions = {}): Promise<UsageRow[]> {
+    return readUsage(this, query, options);
+  }
+
   /** A job's output, in the order that it was stored. When following, it ends with the job. */
   async *logs(job: string, options?: LogOptions): AsyncGenerator<LogChunk> {
     for await (const { chunks } of this.logPages(job, options)) yield* chunks;
@@ -307,12 +321,10 @@ export class BerthClient {
     return digest;
   }
 
-  private async *pages<N extends 'node.list' | 'group.list' | 'token.list' | 'job.attempts' | 'task.list', T>(
-    name: N,
-    input: Input<N>,
-    itemsOf: (page: Result<N>) => T[],
-    options?: CallOptions,
-  ): AsyncGenerator<T> {
+  private async *pages<
+    N extends 'node.list' | 'group.list' | 'token.list' | 'job.attempts' | 'top' | 'task.list',
+    T,
+  >(name: N, input: Input<N>, itemsOf: (page: Result<N>) => T[], options?: CallOptions): AsyncGenerator<T> {
     let { after } = input as { after?: string | number };
     do {
       const page = await this.query(name, { ...input, after }, options);
@@ -339,7 +351,7 @@ export class BerthClient {
       path: pathOf(name),
       headers: { 'content-type': 'application/json', ...headers },
       body,
-      slowMs: slowMsOf(input),
+      slowMs: name === 'top' ? MEASURE_WITHIN_MS : slowMsOf(input),
     });
     return result as Result<N>;
   }

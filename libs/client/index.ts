@@ -8,10 +8,12 @@ export type {
   JobDetail,
   JobInput,
   JobSummary,
+  JobUsage,
   LedgerEvent,
   NodeSummary,
   StoredParameters,
   Result,
+  RunningTask,
   Row,
   TaskSummary,
 } from '#contracts';
@@ -26,3 +28,5 @@ export { addressesOf } from './transport.js';
 export * from './results.js';
 export * from './sweeps/index.js';
 export * from './toolchain.js';
+export * from './usage-meter.js';
+export { usageQuery, type UsageOptions } from './usage.js';

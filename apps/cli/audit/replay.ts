@@ -1,7 +1,7 @@
-import { SingleBar } from 'cli-progress';
 import { BerthError, ledgerFormat, type LedgerEvent } from '#contracts';
 import { emptyCluster, evolve, timeOf, type Cluster } from '#domain/cluster';
 import { connect } from '../connect.js';
+import { ProgressBar } from '../output/progress-bar.js';
 import { clusterSource } from './cluster-source.js';
 import { fileSource } from './file-source.js';
 import type { Moment } from './moment.js';
@@ -12,8 +12,6 @@ export interface SourceFlags {
   json?: boolean;
 }
 
-const QUIET_MS = 300;
-
 export async function sourceOf({ file }: SourceFlags): Promise<Source> {
   return file === undefined ? clusterSource(await connect()) : fileSource(file);
 }
@@ -23,18 +21,9 @@ export async function* replay(
   source: Source,
   scaling: Parameters<Source['read']>[0]['scaling'],
 ): AsyncGenerator<Line[]> {
-  const bar = new SingleBar({
-    format: 'replaying [{bar}] {percentage}%',
-    clearOnComplete: true,
-    barCompleteChar: '#',
-    linewrap: true,
-  });
-  const showAtMs = performance.now() + QUIET_MS;
+  const bar = new ProgressBar('replaying');
   try {
-    yield* source.read({ scaling }, (share) => {
-      if (!bar.isActive && performance.now() > showAtMs) bar.start(1, share);
-      bar.update(share);
-    });
+    yield* source.read({ scaling }, (share) => bar.advance(share));
   } finally {
     bar.stop();
   }

@@ -1,5 +1,6 @@
-import { Option, type Command } from 'commander';
-import { momentFlag, timeFlag } from '../audit/moment.js';
+import type { Command } from 'commander';
+import { momentFlag } from '../audit/moment.js';
+import { addUsageFlags } from '../audit/usage-flags.js';
 import { count, repeated } from '../flags.js';
 import { examples } from '../help.js';
 
@@ -69,20 +70,13 @@ export function register(program: Command): void {
     .option(...AT)
     .action(async (flags) => (await import('../audit/state.js')).who(flags));
 
-  replaying(
-    'usage',
-    'Total the cores, memory and GPUs that were held',
-    'berth audit usage --from 2026-03-01 --to 2026-04-01 --by project --csv',
-  )
-    .option('--from <time>', 'the start of the period (default: the first event)', timeFlag)
-    .option(
-      '--to <time>',
-      'its end, which is not in it (default: the present, or the end of the file)',
-      timeFlag,
-    )
-    .option('--by <key>', 'project, owner or node', 'project')
-    .addOption(new Option('--csv', 'print CSV that a spreadsheet reads as plain values').conflicts('json'))
-    .action(async (flags) => (await import('../audit/usage.js')).usage(flags));
+  addUsageFlags(
+    replaying(
+      'usage',
+      'Total the cores, memory and GPUs that were held, until the present or the end of the file',
+      'berth audit usage --from 2026-03-01 --to 2026-04-01 --by project --csv',
+    ),
+  ).action(async (flags) => (await import('../audit/usage.js')).usage(flags, { isAudit: true }));
 
   audit
     .command('export')

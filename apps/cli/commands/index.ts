@@ -28,8 +28,10 @@ import { register as simulate } from './simulate.js';
 import { register as status } from './status.js';
 import { register as tasks } from './tasks.js';
 import { register as token } from './token.js';
+import { register as top } from './top.js';
 import { register as undrain } from './undrain.js';
 import { register as up } from './up.js';
+import { register as usage } from './usage.js';
 import { register as wait } from './wait.js';
 import { register as whoami } from './whoami.js';
 import { register as why } from './why.js';
@@ -53,6 +55,8 @@ export const registrations: ((program: Command) => void)[] = [
   jobs,
   tasks,
   why,
+  top,
+  usage,
   apply,
   deleteObject,
   group,

@@ -1,2 +1,1 @@
 export * from './state.js';
-export * from './usage.js';

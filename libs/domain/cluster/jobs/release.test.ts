@@ -1,10 +1,9 @@
 import { GPU_DRIVER, LIMITS } from '#contracts';
 import { expect, it } from 'vitest';
-import { holdersOf, UsageMeter } from '../../replay/index.js';
+import { holdersOf } from '../../replay/index.js';
 import { liveStateOf, TestLedger } from '../../testing/index.js';
 import { isEmpty, loadOf, nodeInfoOf, summarizeAttempt, tellAttempt } from '../index.js';
 
-const HOUR_MS = 3_600_000;
 const gpu0 = { claim: 'gpu', request: 'gpu', driver: GPU_DRIVER, pool: 'a', device: 'gpu-0', gpuIndex: 0 };
 
 /** One attempt on the node a, whose processes are gone. */
@@ -148,24 +147,4 @@ it('frees its share of a bundle, which may then leave a draining node', () => {
   ledger.restart();
   ledger.finish(job);
   expect(ledger.cluster.nodes.get('a').used.cpuMillis).toBe(0);
-});
-
-it.each([
-  ['it is under way', () => undefined],
-  ['its node is lost under it', ({ ledger }) => (ledger.cutOff('a'), ledger.wait(HOUR_MS))],
-  [
-    'the worker counts it in',
-    ({ ledger, attempt }) => ledger.end(attempt, { exitCode: 0, startedAtMs: 0, endedAtMs: 2 * HOUR_MS }),
-  ],
-])('does not bill the upload when %s', (_, then) => {
-  const ledger = new TestLedger();
-  ledger.join('a');
-  const [attempt] = ledger.start(ledger.submit(), 'a');
-  ledger.wait(HOUR_MS);
-  ledger.release(attempt);
-  ledger.wait(HOUR_MS);
-  then({ ledger, attempt });
-  const meter = new UsageMeter('node', { fromMs: 0, toMs: Infinity });
-  for (const event of ledger.events) meter.see(event);
-  expect(meter.finish(ledger.nowMs)).toMatchObject([['a', { cpuHours: 1 }]]);
 });
