@@ -46,7 +46,7 @@ describe('berth run', () => {
     [['--shell', 'kill -TERM $$'], 143, 'killed by SIGTERM'],
     [['--timeout', '200ms', 'sleep', '600'], 124, 'ran past its timeout of 200ms on'],
     [['--memory', '512', 'true'], 2, '--memory: is under a megabyte'],
-    [['--memroy', '1Gi', 'true'], 2, 'Did you mean --memory?'],
+    [['--memroy', '1Gi', 'true'], 2, 'did you mean --memory?'],
   ])('%j exits with %i and the reason', async (args, code, reason) => {
     expect(await cluster.berth('run', ...args)).toEqual({
       code,
@@ -66,7 +66,7 @@ describe('berth run', () => {
 
   it('says why it waits, and cancels on Ctrl-C', async () => {
     const run = cluster.spawn(['run', '--name', 'huge', '--cpu', '1000', 'true']);
-    await until(() => /is waiting\. .*2 nodes/.test(run.stderr));
+    await until(() => /is waiting\. .*both nodes/.test(run.stderr));
     run.child.kill('SIGINT');
     expect(await run.done).toMatchObject({ code: 130, stdout: '' });
     expect((await named('huge')).state).toBe('CANCELLED');

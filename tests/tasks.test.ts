@@ -140,6 +140,17 @@ it('tells a run what it waits for, and the root of what cancelled it', async () 
   });
 });
 
+it('tells both waits of a job that is partly blocked', async () => {
+  const shell = '[ $BERTH_TASK_INDEX = 0 ] || exec sleep 600';
+  const parent = await client.submit({ shell, array: 2, cpu: 0.1 });
+  const job = await client.submit({ command: ['true'], array: 2, cpu: 1000, afterEach: parent });
+  await until(async () => (await client.query('job.get', { job })).blocked === 1);
+  expect((await client.query('why', { of: job })).summary).toContain(
+    `1 task waits for ${parent} (running) to succeed, task by task. The rest can never fit`,
+  );
+  await client.command('job.cancel', { job: parent });
+});
+
 it("gives no name of a job in another's project", async () => {
   const { secret } = await client.createToken({ name: 'bob', role: 'reader', projects: ['ours'] });
   const parent = await client.submit({

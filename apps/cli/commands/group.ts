@@ -38,7 +38,7 @@ async function create(name: string, { bundle = [], wait, ...flags }: CreateFlags
     { retryForMs: Infinity },
   );
   const reason = state === 'PENDING' && (await whyWaiting(client, name));
-  if (reason) note(`${name} is waiting: ${reason}`);
+  if (reason) note(`${name}: ${reason}`);
   const group = await client.waitForGroup(name);
   if (group.state === 'REMOVED')
     throw new BerthError('group-removed', `${name} was removed before it was placed`);

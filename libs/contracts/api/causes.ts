@@ -89,7 +89,6 @@ export function formatTally({ total, failed, cancelled, running, waiting, succee
   const parts = Object.entries({ failed, cancelled, running, waiting, succeeded }).flatMap(
     ([state, count]) => (count > 0 ? `${count} ${state}` : []),
   );
-  return parts.length > 1
-    ? `${counted(total, 'task')}: ${parts.join(', ')}`
-    : `all ${counted(total, 'task')}`;
+  if (parts.length > 1) return `${counted(total, 'task')}: ${parts.join(', ')}`;
+  return total === 2 ? 'both tasks' : `all ${counted(total, 'task')}`;
 }

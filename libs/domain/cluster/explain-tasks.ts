@@ -69,7 +69,7 @@ export function groupFailures(failed: readonly TaskSummary[], isEarlier = false)
 
 /** Of the tasks that were cancelled without their job. */
 export function groupCancellations(tasks: readonly TaskSummary[], known: RelatedJob[]): FailureGroup[] {
-  return groupsOf(tasks, ({ cause }) => cause).flatMap((alike) => {
+  return groupsOf(tasks, ({ cause, cancellation }) => [cause, cancellation?.partial]).flatMap((alike) => {
     const [{ cancellation }, another] = alike;
     if (!cancellation?.partial) return [];
     const why = tellCancellation(cancellation, known, !!another);

@@ -42,10 +42,11 @@ const SHOWN_ATTEMPTS = 10;
 const SHOWN_GAPS = 5;
 /** How many of an array's latest attempts are looked at, and how many of its failed or cancelled tasks. */
 const SEARCHED = 1000;
+/** Of the whole work, and of those of a job's tasks that wait for nothing else. */
 const PROSPECTS = {
-  fits: 'It fits, and is about to be placed',
-  wait: 'It must wait',
-  never: 'It can never fit the present nodes',
+  fits: { whole: 'It fits, and is about to be placed', rest: 'The rest fit, and are about to be placed' },
+  wait: { whole: 'It must wait', rest: 'The rest must wait' },
+  never: { whole: 'It can never fit the present nodes', rest: 'The rest can never fit the present nodes' },
 };
 
 /** A job, and the sentences that only the live state has. */
@@ -58,7 +59,12 @@ interface Seen {
 const isArray = ({ spec }: Pick<JobDetail, 'spec'>): boolean => spec.tasks > 1 && !spec.gang;
 
 /** The other services know why work waits. */
-async function explainWait(call: Call, explanation: Explanation, name: string): Promise<Explanation> {
+async function explainWait(
+  call: Call,
+  explanation: Explanation,
+  name: string,
+  part: 'whole' | 'rest' = 'whole',
+): Promise<Explanation> {
   const { advise } = call.term.ports;
   const work: WaitingWork = { kind: explanation.kind, name, position: call.position };
   const [wait, scaling] = await Promise.all([
@@ -66,9 +72,10 @@ async function explainWait(call: Call, explanation: Explanation, name: string): 
     call.term.cluster.nodeTypes.size > 0 ? advise('autoscaler.explain', work) : undefined,
   ]);
   const details = [...(wait?.details ?? []), ...explanation.details];
-  const cause = wait ? `${PROSPECTS[wait.prospect]}: ${wait.summary}` : 'No scheduler answers.';
+  const cause = wait ? `${PROSPECTS[wait.prospect][part]}: ${wait.summary}` : 'No scheduler answers';
   // In the summary, so that someone who waits learns that nodes are on their way.
-  const outlook = scaling?.note ? `${cause.replace(/\.$/, '')}. Autoscaler: ${scaling.note}` : cause;
+  const sentences = [cause, ...(scaling?.note ? [`Autoscaler: ${scaling.note}`] : [])];
+  const outlook = sentences.map((it) => it.replace(/\.?$/, '.')).join(' ');
   return { ...explanation, summary: `${explanation.summary} ${outlook}`, details, prospect: wait?.prospect };
 }
 
@@ -167,7 +174,9 @@ async function explainJob(call: Call, seen: Seen, positions: boolean): Promise<E
     next: nextStepsFor(job, tasks.failures),
   };
   if (job.tasks.waiting === 0) return explanation;
-  return job.waitsFor ? { ...explanation, prospect: 'wait' } : explainWait(call, explanation, id);
+  return job.waitsFor
+    ? { ...explanation, prospect: 'wait' }
+    : explainWait(call, explanation, id, waits.length > 0 ? 'rest' : 'whole');
 }
 
 function explainGroup(call: Call, group: GroupSummary): Explanation | Promise<Explanation> {
