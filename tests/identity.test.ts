@@ -46,6 +46,7 @@ describe('each role against each operation', async () => {
     'job.find',
     'job.list',
     'job.attempts',
+    'task.list',
     'job.logs',
     'group.get',
     'group.list',
@@ -186,7 +187,7 @@ describe('another project', async () => {
   });
 
   it.each(Object.entries({ live, ended }))('has a job, %s, that looks like none', async (_, job) => {
-    for (const name of ['job.get', 'job.attempts', 'job.logs']) {
+    for (const name of ['job.get', 'job.attempts', 'task.list', 'job.logs']) {
       expect(await codeOf(theirs.query(name, { job }))).toBe('ok');
       expect(await codeOf(ours.query(name, { job }))).toBe('unknown-job');
     }
