@@ -1,18 +1,65 @@
 import type { Command } from 'commander';
 import { hasEnded, type BerthClient } from '#client';
-import type { JobDetail } from '#contracts';
+import type { JobDetail, JobSummary } from '#contracts';
 import { connect } from '../connect.js';
 import { examples } from '../help.js';
 import { findJob, JOB_HELP, jobArguments } from '../jobs/find-job.js';
-import { explainOutcome } from '../jobs/outcome.js';
+import { describeOutcome, explainOutcome } from '../jobs/outcome.js';
 import { watch } from '../jobs/watch.js';
 import { EXIT } from '../output/errors.js';
 import { print, printJson } from '../output/print.js';
 import { Screen } from '../output/screen.js';
 
+/** So many are worth a request each. */
+const FEW_JOBS = 20;
+const PATIENT = { retryForMs: Infinity };
+
 function waitFor(client: BerthClient, id: string): Promise<JobDetail> {
   const screen = new Screen();
   return watch(client, id, screen).finally(() => screen.close());
+}
+
+/** The jobs in order, each once it has ended. The one that is next gets watched; of the rest, events tell. */
+async function* endedJobs(client: BerthClient, ids: string[]): AsyncGenerator<JobSummary> {
+  // A mistyped id is told now, and not after hours of waiting for the others.
+  const known = await client.describeJobs(ids, PATIENT);
+  const ended = new Map(known.filter(hasEnded).map((job) => [job.id, job]));
+  const live = ids.filter((id) => !ended.has(id));
+  const leaving = new AbortController();
+  const follow = async (): Promise<void> => {
+    for await (const change of client.followJobs(live, { signal: leaving.signal }))
+      if (change.type === 'ended') ended.set(change.id, change.job);
+  };
+  // Whatever stops it leaves each job to its own wait, which meets the same refusal.
+  if (live.length > FEW_JOBS) follow().catch(() => undefined);
+  try {
+    for (const id of ids) yield ended.get(id) ?? (await waitFor(client, id));
+  } finally {
+    leaving.abort();
+  }
+}
+
+async function detailsOf(client: BerthClient, ids: string[]): Promise<JobDetail[]> {
+  const jobs: JobDetail[] = [];
+  while (jobs.length < ids.length) {
+    const some = ids.slice(jobs.length, jobs.length + FEW_JOBS);
+    jobs.push(...(await Promise.all(some.map((job) => client.query('job.get', { job }, PATIENT)))));
+  }
+  return jobs;
+}
+
+async function wait(typed: string[], flags: { json?: boolean }): Promise<void> {
+  const client = await connect();
+  const ids: string[] = [];
+  for (const reference of typed) ids.push(await findJob(client, reference, PATIENT));
+  let unsuccessful = 0;
+  for await (const job of endedJobs(client, ids)) {
+    if (job.state !== 'SUCCEEDED') unsuccessful++;
+    if (flags.json) continue;
+    await print(unsuccessful <= FEW_JOBS ? await explainOutcome(client, job) : describeOutcome(job));
+  }
+  if (flags.json) await printJson(await detailsOf(client, ids));
+  if (unsuccessful > 0) process.exitCode = EXIT.failure;
 }
 
 export function register(program: Command): void {
@@ -23,19 +70,5 @@ export function register(program: Command): void {
     .argument('<job...>', JOB_HELP, jobArguments)
     .option('--json', 'print the ended jobs as a JSON array')
     .addHelpText('after', examples('berth wait $(berth run --detach -- make test) && echo passed'))
-    .action(async (typed: string[], flags: { json?: boolean }) => {
-      const client = await connect();
-      // A mistyped id is told now, and not after hours of waiting for the others.
-      const jobs: JobDetail[] = [];
-      const patient = { retryForMs: Infinity };
-      for (const reference of typed)
-        jobs.push(await client.query('job.get', { job: await findJob(client, reference, patient) }, patient));
-      for (const [index, known] of jobs.entries()) {
-        const job = hasEnded(known) ? known : await waitFor(client, known.id);
-        jobs[index] = job;
-        if (!flags.json) await print(await explainOutcome(client, job));
-      }
-      if (flags.json) await printJson(jobs);
-      if (jobs.some(({ state }) => state !== 'SUCCEEDED')) process.exitCode = EXIT.failure;
-    });
+    .action(wait);
 }

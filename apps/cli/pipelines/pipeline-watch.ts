@@ -1,6 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BerthClient, JobChange } from '#client';
-import { BerthError, counted, formatDuration, type JobSummary, type OutputStream } from '#contracts';
+import {
+  BerthError,
+  counted,
+  formatDuration,
+  jobsNamedBy,
+  type JobSummary,
+  type OutputStream,
+} from '#contracts';
 import { describeOutcome } from '../jobs/outcome.js';
 import { formatProgress } from '../jobs/progress.js';
 import { MOMENT_MS, whyWaiting } from '../jobs/watch.js';
@@ -81,7 +88,9 @@ export class PipelineWatch {
     this.ended.set(id, change.job);
     this.unfinished.delete(id);
     this.running.delete(id);
-    return fate === 'not needed' ? `${id} was not needed` : describeOutcome(change.job);
+    if (fate === 'not needed') return `${id} was not needed`;
+    const related = jobsNamedBy(change.job.cancellation).flatMap((other) => this.ended.get(other) ?? []);
+    return describeOutcome(change.job, related);
   }
 
   private say(line: string): Promise<void> {

@@ -1,6 +1,14 @@
 import { afterEach, expect, it, onTestFinished, vi } from 'vitest';
-import { GENESIS, parseEvent, type LedgerEntry, type OperationName, type Reply } from '#contracts';
-import { startTimeline } from '#domain/cluster';
+import {
+  GENESIS,
+  jobInput,
+  parse,
+  parseEvent,
+  type LedgerEntry,
+  type OperationName,
+  type Reply,
+} from '#contracts';
+import { startTimeline, submitJob } from '#domain/cluster';
 import { randomId, systemClock } from '#runtime';
 import type { Call } from './call.js';
 import { Gcs } from './gcs.js';
@@ -91,4 +99,20 @@ it('asks for a retry when it is the database that fails a handler', async () => 
     error: { retryable: true, message: expect.stringContaining('cannot use its database') },
   });
   expect(logged).not.toHaveBeenCalled();
+});
+
+it('lets timers run during a long decision, and shows nobody half of it', async () => {
+  const EVENTS = 2000;
+  let seenMeanwhile: Promise<Reply> | undefined;
+  const { send, types } = await start((call) =>
+    call.decide(function* (context) {
+      setImmediate(() => (seenMeanwhile = send('job.list', { limit: 1, states: ['PENDING'] })));
+      const request = parse(jobInput, JOB);
+      for (let count = 0; count < EVENTS; count++) yield* submitJob(context, 'p', request);
+      return { timerRan: seenMeanwhile !== undefined };
+    }),
+  );
+  const last = types().length + EVENTS;
+  expect(await send('node.undrain', { node: 'n' })).toMatchObject({ result: { timerRan: true } });
+  expect(await seenMeanwhile).toMatchObject({ position: last, result: { jobs: [{ position: last }] } });
 });

@@ -42,9 +42,11 @@ async function cost(rig: Rig, name: string, work: () => Promise<unknown>): Promi
   const after = rig.cpuMs();
   const usedMs = (process: string): number => (after[process] ?? 0) - (before[process] ?? 0);
   const cliMs = hasRestarted ? 0 : waitedForCpuMs() - cliBefore;
+  const clusterMs = PROCESSES.reduce((sum, process) => sum + usedMs(process), 0);
+  console.error(`  ${name}: ${Math.round(wallMs)} ms, and ${clusterMs + cliMs} ms of CPU time`);
   return {
     [`${name}.wall.ms`]: wallMs,
-    [`${name}.clusterCpu.ms`]: PROCESSES.reduce((sum, process) => sum + usedMs(process), 0),
+    [`${name}.clusterCpu.ms`]: clusterMs,
     ...(cliMs > 0 && { [`${name}.cliCpu.ms`]: cliMs }),
     ...Object.fromEntries(PROCESSES.map((process) => [`${name}.cpu.${process}.ms`, usedMs(process)])),
   };
@@ -107,6 +109,11 @@ export const pipelines: Scenario = {
   once: true,
   async run(rig) {
     await rig.workers.grow(100, { cpu: 32 });
+    // The autoscaler follows the ledger only once there is a node type.
+    const resources = { cpu: 32, memory: '64Gi' };
+    await rig.cluster.client.apply([
+      { kind: 'NodeType', name: 'none', provider: 'local', resources, max: 0 },
+    ]);
     const figures: Figures = {};
     for (const size of SIZES) {
       for (const shape of Object.keys(SHAPES)) Object.assign(figures, await measureShape(rig, shape, size));
