@@ -136,7 +136,7 @@ describe('berth jobs', () => {
     const after = await held({ project, after: holder, hold: false });
     const table = await cluster.output('jobs', '--project', project);
     for (const row of [
-      `${after} +PENDING .*\\(waits for other jobs\\)`,
+      `${after} +PENDING .*\\(dependencies\\)`,
       `${never} +PENDING +0/1 +4 .*\\(never fits\\)`,
       `${next} +PENDING +0/1 +1 .*\\(1 node lacks GPUs\\)`,
       `${holder} +RUNNING +0/1 +2 +admin .*local-1`,

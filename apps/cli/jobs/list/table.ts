@@ -23,11 +23,11 @@ export interface Layout {
 const GAP = 2;
 const LEAST_NODES_WIDTH = 8;
 /** The command gives way first, down to this. */
-const USEFUL_COMMAND_WIDTH = 24;
+const USEFUL_COMMAND_WIDTH = 16;
 
 const LEDGER_REASONS: Record<NonNullable<JobSummary['waitsFor']>, string> = {
   release: 'held',
-  dependencies: 'waits for other jobs',
+  dependencies: 'dependencies',
   'max-running': 'throttled',
   backoff: 'waits to retry',
 };
@@ -35,6 +35,11 @@ const LEDGER_REASONS: Record<NonNullable<JobSummary['waitsFor']>, string> = {
 function formatTasks({ tasks: { total, succeeded, running, failed }, lost }: JobSummary): string {
   const others = total > 1 ? [running && `${running} running`, failed && `${failed} failed`] : [];
   return [`${succeeded}/${total}`, ...others, lost && `${lost} lost`].filter(Boolean).join(', ');
+}
+
+/** The state already says that some run, and nothing else says that some failed. */
+function cutTasks(text: string, width: number): string {
+  return text.length > width ? shortened(text.replace(/, \d+ running/, ''), width) : text;
 }
 
 function formatPlace({ nodes = [], moreNodes, waitsFor, waitReason }: JobSummary): string {
@@ -66,7 +71,7 @@ const COLUMNS: Column[] = [
   { heading: 'ID', cell: (job) => job.id },
   NAME,
   { heading: 'STATE', cell: (job) => job.state },
-  { heading: 'TASKS', cell: formatTasks, leastWidth: 12 },
+  { heading: 'TASKS', cell: formatTasks, leastWidth: 12, cut: cutTasks },
   {
     heading: 'GPUS',
     cell: ({ gpuMillis, tasks }) =>
@@ -87,8 +92,10 @@ const COLUMNS: Column[] = [
   { heading: 'COMMAND', cell: (job) => job.commandLine, leastWidth: 12 },
 ];
 
-/** The order in which columns are left out, while cutting is not enough. */
-const DROPPED = ['TOOK', 'GROUP', 'PROJECT', 'COMMAND', 'AGE'];
+/** It is left out sooner than any but the command is cut. */
+const LEAST_USEFUL = 'TOOK';
+/** The order in which others are left out, while cutting is not enough. */
+const DROPPED = ['GROUP', 'PROJECT', 'COMMAND', 'AGE'];
 
 type Filled = Column & { cells: string[]; width: number };
 
@@ -98,13 +105,14 @@ const isCommand = ({ heading }: Column): boolean => heading === 'COMMAND';
 const leastOf = ({ width, leastWidth = width }: Filled): number => Math.min(width, leastWidth);
 
 function fit(all: Filled[], width: number): Filled[] {
-  let columns = all;
+  const uncut = (column: Filled): number =>
+    isCommand(column) ? Math.min(column.width, USEFUL_COMMAND_WIDTH) : column.width;
+  let columns = widthOf(all, uncut) > width ? all.filter(({ heading }) => heading !== LEAST_USEFUL) : all;
   for (const heading of DROPPED)
     if (widthOf(columns, leastOf) > width) columns = columns.filter((it) => it.heading !== heading);
   const command = columns.find(isCommand);
   const excess = widthOf(columns) - width;
-  if (command && excess > 0)
-    command.width = Math.max(command.width - excess, Math.min(command.width, USEFUL_COMMAND_WIDTH));
+  if (command && excess > 0) command.width = Math.max(command.width - excess, uncut(command));
   while (widthOf(columns) > width) {
     const [loosest] = [...columns].sort((a, b) => b.width - leastOf(b) - (a.width - leastOf(a)));
     if (!loosest || loosest.width === leastOf(loosest)) break;
