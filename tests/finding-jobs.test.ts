@@ -89,6 +89,9 @@ describe('a reference', () => {
       RegExp(`2 jobs.*\n +${live} +twin +PENDING +admin .* ago\n +${ended} +twin +SUCCEEDED`),
     );
     expect([await stateOf(live), await stateOf(other)]).toEqual(['PENDING', 'PENDING']);
+    expect((await cluster.berth('audit', 'history', 'twin')).stderr).toMatch(
+      RegExp(`2 jobs.*${live}.*${ended}`, 's'),
+    );
     await Promise.all(Array.from({ length: 12 }, () => held({ name: 'many' })));
     expect(await client.query('job.find', { reference: 'many' })).toMatchObject({
       jobs: { length: 10 },

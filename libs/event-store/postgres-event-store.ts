@@ -24,7 +24,8 @@ const PRUNED_AT_ONCE = 10_000;
 const LOOKUPS: Record<RecordLookup['by'], string> = {
   key: 'key = value',
   keyPrefix: "key >= value AND key < value || '~' ORDER BY key DESC",
-  name: 'name = value ORDER BY position DESC',
+  // With "=", where most jobs share a name, Postgres would walk all jobs by position for each rare one.
+  name: 'name BETWEEN value AND value ORDER BY name DESC, position DESC',
 };
 
 /**
