@@ -3,6 +3,9 @@ import { bigintArray, textArray } from './binary-arrays.js';
 import type { Database } from './database.js';
 import { taskRecordColumns } from './task-records.js';
 
+const LARGE_ROWS = 10_000;
+const LARGE_LENGTH = 8 * 2 ** 20;
+
 const FENCE = 'id = 1 AND epoch = $1 AND position = $2 AND hash = $3';
 
 /** Each insert joins the updated head row, so none happens unless the fence held. */
@@ -37,6 +40,12 @@ function texts<Field extends string>(
   return fields.map((field) => textArray(rows, field));
 }
 
+function isLarge({ entries, records }: Batch): boolean {
+  if (entries.length + records.length > LARGE_ROWS) return true;
+  const length = entries.reduce((sum, { text }) => sum + text.length, 0);
+  return records.reduce((sum, { body }) => sum + body.length, length) > LARGE_LENGTH;
+}
+
 export async function append(database: Database, fence: Head, batch: Batch): Promise<boolean> {
   const { entries, replies, records } = batch;
   const held = [fence.epoch, fence.position, fence.hash];
@@ -61,6 +70,7 @@ export async function append(database: Database, fence: Head, batch: Batch): Pro
             ...taskRecordColumns(records),
           ],
         },
+    isLarge(batch),
   );
   return rowCount === 1;
 }

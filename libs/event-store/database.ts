@@ -13,6 +13,8 @@ import { DatabaseServer } from './server.js';
 /** The key of the advisory lock: "berth" in ASCII. */
 const MIGRATION_LOCK = 0x6265727468;
 const URGENT = { connections: 3, timeoutMs: 5000 };
+/** For a commit of tens of thousands of rows. If that ran out of time, it would do so again on every try. */
+const LARGE = { connections: 1, timeoutMs: 60_000 };
 const ORDINARY = { connections: 6, timeoutMs: 20_000 };
 
 export interface DatabaseOptions extends DatabaseAddress {
@@ -26,18 +28,20 @@ export class Database {
   private readonly server: DatabaseServer;
   /** Apart from the rest, so that no crowd of readers delays a commit or a lease. */
   private readonly writers: pg.Pool;
+  private readonly largeWriters: pg.Pool;
   private opening: Promise<DataSource> | undefined;
   private opened = false;
 
   constructor(private readonly options: DatabaseOptions) {
     this.server = new DatabaseServer(options, options.log);
     this.writers = this.server.pool(URGENT);
+    this.largeWriters = this.server.pool(LARGE);
   }
 
   /** For statements on the head row, and those that a commit waits for. */
-  async urgent<Row extends object>(query: pg.QueryConfig): Promise<pg.QueryResult<Row>> {
+  async urgent<Row extends object>(query: pg.QueryConfig, isLarge = false): Promise<pg.QueryResult<Row>> {
     if (!this.opened) await this.source();
-    return this.server.run<Row>(this.writers, query);
+    return this.server.run<Row>(isLarge ? this.largeWriters : this.writers, query);
   }
 
   async query<Row extends object>(text: string, values: unknown[]): Promise<Row[]> {
@@ -51,7 +55,7 @@ export class Database {
 
   async close(): Promise<void> {
     const source = await this.opening?.catch(() => undefined);
-    await Promise.all([this.writers.end(), source?.destroy()]);
+    await Promise.all([this.writers.end(), this.largeWriters.end(), source?.destroy()]);
   }
 
   private source(): Promise<DataSource> {
