@@ -5,9 +5,10 @@ import { connect } from '../connect.js';
 import { examples } from '../help.js';
 import { findJob, JOB_HELP, jobArguments } from '../jobs/find-job.js';
 import { describeOutcome, explainOutcome } from '../jobs/outcome.js';
+import { describeUsage, WORTH_TELLING_MS } from '../jobs/usage-note.js';
 import { watch } from '../jobs/watch.js';
 import { EXIT } from '../output/errors.js';
-import { print, printJson } from '../output/print.js';
+import { note, print, printJson } from '../output/print.js';
 import { Screen } from '../output/screen.js';
 
 /** So many are worth a request each. */

@@ -1,7 +1,8 @@
-// The sentences of `berth why` about a job's output and results.
+// The sentences of `berth why` about a job's output and results, and what it used.
 import {
   counted,
   formatBytes,
+  formatJobUsage,
   type EndedAttemptSummary,
   type JobSummary,
   type OutputStream,
@@ -72,4 +73,10 @@ export function tellDelivery({ id, tasks, delivery = {} }: JobSummary): string[]
     sentences.push(`Results: ${size}${from}. Get them with "berth fetch ${id}".`);
   }
   return sentences;
+}
+
+export function tellUsage({ usage, tasks, endedAtMs }: JobSummary): string[] {
+  if (!usage) return [];
+  const subject = endedAtMs === undefined ? 'Attempts that have ended' : tasks.total > 1 ? 'Its tasks' : 'It';
+  return [`${subject} used ${formatJobUsage(usage)}.`];
 }

@@ -25,6 +25,7 @@ import {
   tellGroups,
   tellJob,
   tellUnstored,
+  tellUsage,
   tellWaits,
   wasStopped,
   type Attempt,
@@ -158,6 +159,7 @@ async function explainJob(call: Call, seen: Seen, positions: boolean): Promise<E
     ...tasks.details,
     ...attempts,
     ...tellDelivery(job),
+    ...tellUsage(job),
     ...(retryOf ? [`It is a retry of ${titleOfJob(retryOf.job, related)}.`] : []),
     ...(positions ? [`It was submitted at position ${job.position} of the ledger.`] : []),
   ];
