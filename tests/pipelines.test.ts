@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { afterAll, expect, it } from 'vitest';
 import { BerthClient } from '#client';
 import { LIMITS } from '#contracts';
-import { until } from '#testing';
+import { REPOSITORY, until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
 
 const cluster = await sharedCluster({ replicas: { gcs: 2 } });
@@ -25,6 +25,18 @@ const untilFile = (name: string) => `until [ -e ${name} ]; do sleep 0.05; done`;
 const touch = (name: string) => writeFileSync(cluster.at(name), '');
 const linesOf = (name: string) => readFileSync(cluster.at(name), 'utf8').trim().split('\n');
 const head = async () => (await client.query('events.list', { limit: 1 })).head.position;
+
+it('runs the example, which leaves nothing in its folder', async () => {
+  const folder = cluster.at('example');
+  cpSync(`${REPOSITORY}examples/pipeline`, folder, { recursive: true });
+  const [file, before] = [`${folder}/pipeline.yaml`, readdirSync(folder)];
+  writeFileSync(file, readFileSync(file, 'utf8').replace('~/.cache/berth-pipeline', cluster.at('data')));
+  expect(await cluster.output('apply', '--wait', '-f', file)).toContain('3 jobs: 3 succeeded');
+  expect(await cluster.output('logs', 'evaluate')).toMatch(/^best of 9 models: degree 7, rate 0.3/);
+  // The noise alone gives 0.1.
+  expect(JSON.parse(readFileSync(cluster.at('data', 'best.json'), 'utf8')).test_error).toBeCloseTo(0.1, 1);
+  expect(readdirSync(folder)).toEqual(before);
+});
 
 it('runs each job when its condition is met, and succeeds without those that were not needed', async () => {
   const file = fileOf({
@@ -195,6 +207,21 @@ it('applies more than a request holds through a standby, whole and once', async 
     name: 'link-799',
     cancellation: { dependency: { root: { job: ids[0], outcome: 'CANCELLED' } } },
   });
+});
+
+it('sums up a large pipeline, and waits for its many jobs', async () => {
+  const behind = Array.from({ length: 300 }, (_, at) => [`leaf-${at}`, 'shell: "true", after: stem']);
+  const file = fileOf({ stem: 'shell: exit 1, hold: true', ...Object.fromEntries(behind) });
+  const applying = cluster.spawn(['apply', '--wait', '-f', file]);
+  await until(() => applying.stdout.includes('301 objects applied'), 'the submission');
+  const ids = (await client.query('job.list', { limit: 301 })).jobs.map(({ id }) => id);
+  const waiting = cluster.berth('wait', ...ids);
+  await client.command('job.release', { job: ids.at(-1) });
+  const { stdout } = await applying.done;
+  expect(stdout).toContain('that cancelled leaf-0, leaf-1, leaf-2, leaf-3, leaf-4 and 295 others');
+  expect(stdout.split('\n').length).toBeLessThan(20);
+  const { code, stdout: lines } = await waiting;
+  expect({ code, ids: lines.match(/^\S+/gm) }).toEqual({ code: 1, ids });
 });
 
 it('refuses parts that are malformed, too large or of someone else', async () => {

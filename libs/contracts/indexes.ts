@@ -108,6 +108,14 @@ export const indexesInput = z
 export const arrayInput = z
   .union([z.int(), z.string()], 'expected a number of tasks, or indexes such as "0-99" or "3,7,12"')
   .transform((typed, context): IndexRange[] => {
+    if (/^\s*[1-9]\d{0,2}(,\d{3})*,0\d\d(,\d{3})*\s*$/.test(String(typed))) {
+      const count = String(typed).replace(/[,\s]/g, '');
+      context.addIssue({
+        code: 'custom',
+        message: `commas separate indexes; for ${count} tasks, leave them out`,
+      });
+      return z.NEVER;
+    }
     if (typeof typed === 'string' && !/^\s*\d+\s*$/.test(typed)) return rangesOf(typed, context);
     const size = Number(typed);
     if (size >= 1 && size <= LIMITS.arraySize) return [[0, size]];

@@ -210,6 +210,7 @@ describe('a pipeline', () => {
     ['after: ""', 'after[0]: '],
     ['after: {job: a}', "after: expected a job's id or name, or a list of them"],
     ['array: []', 'array: '],
+    ['array: 10,000', 'array: commas separate indexes; for 10000 tasks, leave them out'],
   ])('refuses %j', async (fields, message) => {
     await expect(specOf(fields)).rejects.toThrow(message);
   });

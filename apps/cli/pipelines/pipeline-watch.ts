@@ -7,6 +7,7 @@ import {
   jobsNamedBy,
   type JobSummary,
   type OutputStream,
+  type TaskCounts,
 } from '#contracts';
 import { describeOutcome } from '../jobs/outcome.js';
 import { formatProgress } from '../jobs/progress.js';
@@ -37,7 +38,11 @@ export class PipelineWatch {
   /** When each was seen to start. */
   private readonly running = new Map<string, number>();
   private readonly screen = new Screen();
+  private readonly isDrawn = canRedraw('stderr') || canRedraw('stdout');
   private readonly total: number;
+  private readonly names: Map<string, string | undefined>;
+  /** Of the running jobs that are shown, as of the last look. */
+  private tasks = new Map<string, TaskCounts>();
   private explainAtMs = performance.now() + MOMENT_MS;
   private told: string | undefined;
 
@@ -50,6 +55,7 @@ export class PipelineWatch {
     const width = labels.reduce((widest, { length }) => Math.max(widest, length && length + 2), 0);
     this.unfinished = new Map(jobs.map(({ id }, at) => [id, (labels[at] ?? '').padEnd(width)]));
     this.total = jobs.length;
+    this.names = new Map(jobs.map(({ id, name }) => [id, name]));
   }
 
   /** Throws once the signal fires. */
@@ -68,6 +74,7 @@ export class PipelineWatch {
     for await (const change of this.client.followJobs(this.unfinished.keys(), { signal })) {
       const label = this.unfinished.get(change.id);
       const line = this.record(change);
+      this.draw();
       this.explainAtMs = performance.now() + MOMENT_MS;
       const isFailure = change.type === 'ended' && change.job.state === 'FAILED';
       if (this.total <= LISTED_JOBS || (isFailure && this.tally.counts.failed <= LISTED_FAILURES))
@@ -89,7 +96,10 @@ export class PipelineWatch {
     this.unfinished.delete(id);
     this.running.delete(id);
     if (fate === 'not needed') return `${id} was not needed`;
-    const related = jobsNamedBy(change.job.cancellation).flatMap((other) => this.ended.get(other) ?? []);
+    const related = jobsNamedBy(change.job.cancellation).map(
+      (other) =>
+        this.ended.get(other) ?? { id: other, name: this.names.get(other), state: 'RUNNING' as const },
+    );
     return describeOutcome(change.job, related);
   }
 
@@ -107,23 +117,35 @@ export class PipelineWatch {
   private async lookNowAndThen(signal: AbortSignal): Promise<void> {
     for (;;) {
       await sleep(FRAME_MS, undefined, { signal });
-      if (canRedraw('stderr') || canRedraw('stdout')) await this.draw(signal);
+      if (this.isDrawn) await this.countTasks(signal);
+      this.draw();
       if (performance.now() >= this.explainAtMs) await this.explain(signal);
     }
   }
 
-  private async draw(signal: AbortSignal): Promise<void> {
-    const ids = [...this.running.keys()].slice(0, this.screen.liveRows);
-    const jobs = await this.client.describeJobs(ids, { signal, retryForMs: 0 }).catch((error: unknown) => {
-      if (error instanceof BerthError) return [];
-      throw error;
-    });
-    const lines = jobs.flatMap(({ id, tasks }) => {
-      const startedAtMs = this.running.get(id);
-      if (startedAtMs === undefined) return [];
-      const time = formatDuration(Math.ceil((performance.now() - startedAtMs) / 1000) * 1000);
-      const bar = tasks.total > 1 ? ` ${formatProgress(tasks)}` : '';
-      return `${this.unfinished.get(id)}${id} running for ${time}${bar}`;
+  private shownIds(): string[] {
+    const ids = [];
+    for (const id of this.running.keys()) if (ids.push(id) === this.screen.liveRows) break;
+    return ids;
+  }
+
+  private async countTasks(signal: AbortSignal): Promise<void> {
+    try {
+      const jobs = await this.client.describeJobs(this.shownIds(), { signal, retryForMs: 0 });
+      this.tasks = new Map(jobs.map(({ id, tasks }) => [id, tasks]));
+    } catch (error) {
+      if (!(error instanceof BerthError)) throw error;
+    }
+    signal.throwIfAborted();
+  }
+
+  private draw(): void {
+    if (!this.isDrawn) return;
+    const lines = this.shownIds().map((id) => {
+      const seconds = Math.ceil((performance.now() - (this.running.get(id) ?? 0)) / 1000);
+      const tasks = this.tasks.get(id);
+      const bar = tasks && tasks.total > 1 ? ` ${formatProgress(tasks)}` : '';
+      return `${this.unfinished.get(id)}${id} running for ${formatDuration(seconds * 1000)}${bar}`;
     });
     this.screen.show('tasks', lines);
     this.screen.show('job', [this.progress()]);
