@@ -42,7 +42,7 @@ it('keeps a job waiting when all nodes time out, until a slice changes', async (
   const before = { timeouts: await timeouts(), seconds: await metric('filter_seconds_sum') };
   await slices('explosive', 'explosive');
   job = await submit({ claims: [SUBSET_SUM_CLAIM] });
-  await whySays(`2 ${TIMED_OUT}`);
+  await whySays(`both nodes ${TIMED_OUT}`);
   expect((await client.query('job.get', { job })).state).toBe('PENDING');
   expect((await timeouts()) - before.timeouts).toBeGreaterThanOrEqual(2);
   expect((await metric('filter_seconds_sum')) - before.seconds).toBeGreaterThan(0.5);

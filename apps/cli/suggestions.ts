@@ -73,10 +73,10 @@ export function suggestFlag(command: Command, typed: string): string {
   const flag = typed.replace(/=.*/s, '');
   const known = flagsOf(command);
   const meant = meantBy(flag, OTHER_FLAGS, known);
-  if (meant) return `did you mean ${firstWord(meant)}${meant.includes(' ') ? `, as in "${meant}"` : ''}?`;
+  if (meant) return `Did you mean ${firstWord(meant)}?${meant.includes(' ') ? ` For example: ${meant}` : ''}`;
   const bare = (text: string): string => text.replace(/^-+/, '');
   const closest = closestTo(bare(flag), known.map(bare));
-  return closest ? `did you mean --${closest}?` : `"${pathOf(command)} --help" lists the options`;
+  return closest ? `Did you mean --${closest}?` : `"${pathOf(command)} --help" lists the options`;
 }
 
 export function suggestCommand(command: Command, typed: string): string {
@@ -86,6 +86,6 @@ export function suggestCommand(command: Command, typed: string): string {
     .map((one) => one.name());
   const meant = meantBy(typed, OTHER_COMMANDS, [...known, ...flagsOf(command)]) ?? closestTo(typed, known);
   return meant
-    ? `did you mean "${pathOf(command)} ${meant}"?`
+    ? `Did you mean "${pathOf(command)} ${meant}"?`
     : `"${pathOf(command)} --help" lists the commands`;
 }

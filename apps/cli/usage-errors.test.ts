@@ -13,30 +13,30 @@ function complaint(line) {
 }
 
 it.each([
-  ['run --time 1h -- true', 'did you mean --timeout, as in "--timeout 1h30m"?'],
-  ['run --time=01:00:00', 'did you mean --timeout, as in "--timeout 1h30m"?'],
-  ['run --mem 4G', 'did you mean --memory, as in "--memory 8Gi"?'],
-  ['run --gres=gpu:2', 'did you mean --gpu, as in "--gpu 2"?'],
-  ['run --cpus-per-task 4', 'did you mean --cpu, as in "--cpu 4"?'],
-  ['run --dependency=afterok:1', 'did you mean --after, as in "--after JOB"?'],
-  ['run -J train', 'did you mean --name, as in "--name NAME"?'],
-  ['run --partition gpu', 'did you mean --selector, as in "--selector KEY=VALUE"?'],
-  ['run --work .', 'did you mean --workdir?'],
-  ['run --memroy 1Gi', 'did you mean --memory?'],
-  ['run -gpu 1', 'did you mean --gpu?'],
-  ['logs j1 --time', 'did you mean --timestamps?'],
+  ['run --time 1h -- true', 'Did you mean --timeout? For example: --timeout 1h30m'],
+  ['run --time=01:00:00', 'Did you mean --timeout? For example: --timeout 1h30m'],
+  ['run --mem 4G', 'Did you mean --memory? For example: --memory 8Gi'],
+  ['run --gres=gpu:2', 'Did you mean --gpu? For example: --gpu 2'],
+  ['run --cpus-per-task 4', 'Did you mean --cpu? For example: --cpu 4'],
+  ['run --dependency=afterok:1', 'Did you mean --after? For example: --after JOB'],
+  ['run -J train', 'Did you mean --name? For example: --name NAME'],
+  ['run --partition gpu', 'Did you mean --selector? For example: --selector KEY=VALUE'],
+  ['run --work .', 'Did you mean --workdir?'],
+  ['run --memroy 1Gi', 'Did you mean --memory?'],
+  ['run -gpu 1', 'Did you mean --gpu?'],
+  ['logs j1 --time', 'Did you mean --timestamps?'],
   ['nodes --mem', '"berth nodes --help" lists the options'],
-  ['group create g --strat PACK', 'did you mean --strategy?'],
-  ['ps', 'did you mean "berth jobs"?'],
-  ['queue', 'did you mean "berth jobs"?'],
-  ['kill j1', 'did you mean "berth cancel"?'],
-  ['submit', 'did you mean "berth run --detach"?'],
-  ['rnu', 'did you mean "berth run"?'],
-  ['dash', 'did you mean "berth dashboard"?'],
-  ['group lst', 'did you mean "berth group list"?'],
+  ['group create g --strat PACK', 'Did you mean --strategy?'],
+  ['ps', 'Did you mean "berth jobs"?'],
+  ['queue', 'Did you mean "berth jobs"?'],
+  ['kill j1', 'Did you mean "berth cancel"?'],
+  ['submit', 'Did you mean "berth run --detach"?'],
+  ['rnu', 'Did you mean "berth run"?'],
+  ['dash', 'Did you mean "berth dashboard"?'],
+  ['group lst', 'Did you mean "berth group list"?'],
   ['__complet', '"berth --help" lists the commands'],
 ])('answers "berth %s"', (line, advice) => {
-  expect(complaint(line).replace(/^berth: unknown (option|command) '.*?'; /, '')).toBe(advice);
+  expect(complaint(line).replace(/^berth: unknown (option|command) '.*?'\. /, '')).toBe(advice);
 });
 
 it.each([

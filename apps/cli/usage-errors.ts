@@ -16,11 +16,11 @@ function meaningOf(command: Command, flags = ''): string {
 const REWORDINGS: [RegExp, Rewording][] = [
   [
     /^unknown option '(.*)'$/s,
-    (command, flag = '') => `unknown option '${flag}'; ${suggestFlag(command, flag)}`,
+    (command, flag = '') => `unknown option '${flag}'. ${suggestFlag(command, flag)}`,
   ],
   [
     /^unknown command '(.*)'$/s,
-    (command, name = '') => `unknown command '${name}'; ${suggestCommand(command, name)}`,
+    (command, name = '') => `unknown command '${name}'. ${suggestCommand(command, name)}`,
   ],
   [
     /^option '([^']*)' argument '(.*)' is invalid(\..*)$/s,

@@ -1,12 +1,11 @@
 import type { Command } from 'commander';
 import type { BerthClient, ObjectInput } from '#client';
-import type { Applied } from '#contracts';
+import { counted, type Applied } from '#contracts';
 import { connect } from '../connect.js';
 import { exportEnvironment } from '../export-environment.js';
 import { repeated } from '../flags.js';
 import { examples } from '../help.js';
 import type { LoadedObject } from '../manifests/load.js';
-import { counted } from '../output/format.js';
 import { note, print, printJson } from '../output/print.js';
 import { printTable } from '../output/table.js';
 import { LISTED_JOBS } from '../pipelines/pipeline-watch.js';

@@ -1,7 +1,5 @@
 import { counted, formatBytes, formatDuration, type Drain } from '#contracts';
 
-export { counted };
-
 export function formatExactBytes(bytes: number): string {
   return bytes < 1024 ? counted(bytes, 'byte') : `${bytes} bytes (${formatBytes(bytes)})`;
 }
