@@ -141,7 +141,7 @@ describe('berth jobs', () => {
     for (const row of [
       `${after} +PENDING .*\\(dependencies\\)`,
       `${never} +PENDING +0/1 +4 .*\\(never fits\\)`,
-      `${next} +PENDING +0/1 +1 .*\\(1 node lacks GPUs\\)`,
+      `${next} +PENDING +0/1 +1 .*\\(1 node lacks free GPUs\\)`,
       `${holder} +RUNNING +0/1 +2 +admin .*local-1`,
       `${ended} +SUCCEEDED +1/1 +0.5 .*local-1`,
     ])

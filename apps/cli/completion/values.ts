@@ -1,9 +1,19 @@
 // What a flag or argument can be. Most say so by their placeholder, as `<file>`, `<job>` and `<node>` do.
 import { Option, type Argument, type Command } from 'commander';
 import type { BerthClient } from '#client';
-import { drainReason, eventData, jobState, objectKind, role, signalName, strategy } from '#contracts';
+import {
+  drainReason,
+  eventData,
+  jobState,
+  objectKind,
+  role,
+  signalName,
+  strategy,
+  USAGE_KEYS,
+} from '#contracts';
 import { connect } from '../connect.js';
 import { pathOf } from '../help.js';
+import { TOP_ORDERS } from '../jobs/top-table.js';
 
 export interface Offer {
   word: string;
@@ -98,11 +108,13 @@ const BY_NAME = new Map<string, Values>([
 
 /** Where a name alone says too little. */
 export const BY_PLACE = new Map<string, Values>([
-  ...['cancel', 'attach', 'exec', 'forward'].map((name) => [`${name} job`, unfinishedJobs] as const),
+  ...['cancel', 'attach', 'exec', 'forward', 'top'].map((name) => [`${name} job`, unfinishedJobs] as const),
   ['why job', either(jobs, groups)],
   ['audit history name', either(jobs, groups, nodes)],
   ['group show name', groups],
   ['group remove name', groups],
+  ['top --sort', fixed(TOP_ORDERS)],
+  ...['usage', 'audit usage'].map((name) => [`${name} --by`, fixed(USAGE_KEYS)] as const),
   ['drain --reason', fixed(drainReason.exclude(['shutdown']).options)],
   ['service name', async (typed) => fixed((await import('#local-cluster')).SERVICE_NAMES)(typed)],
 ]);

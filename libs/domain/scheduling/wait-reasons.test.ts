@@ -14,10 +14,10 @@ function reasonsOf(...jobs: string[]) {
 }
 
 it.each([
-  ['2 nodes lack GPUs', { gpu: 1 }, { gpu: 1 }],
-  ['2 nodes lack cpu', { cpu: 4 }, {}],
-  ['2 nodes lack memory', { memory: '3Gi' }, { memory: '3Gi' }],
-  ['1 node lacks cpu', { cpu: 4 }, { selector: ['berth.dev/node=a'] }],
+  ['2 nodes lack free GPUs', { gpu: 1 }, { gpu: 1 }],
+  ['2 nodes lack free cores', { cpu: 4 }, {}],
+  ['2 nodes lack free memory', { memory: '3Gi' }, { memory: '3Gi' }],
+  ['1 node lacks free cores', { cpu: 4 }, { selector: ['berth.dev/node=a'] }],
   ['needs room for 2 at once', { cpu: 4 }, { gang: 2 }],
   ['never fits', {}, { gpuModel: 'H100' }],
   ['never fits', {}, { cpu: 5 }],
