@@ -1,16 +1,7 @@
 // What a flag or argument can be. Most say so by their placeholder, as `<file>`, `<job>` and `<node>` do.
 import { Option, type Argument, type Command } from 'commander';
-import type { BerthClient } from '#client';
-import {
-  drainReason,
-  eventData,
-  jobState,
-  objectKind,
-  role,
-  signalName,
-  strategy,
-  USAGE_KEYS,
-} from '#contracts';
+import { USAGE_KEYS, type BerthClient } from '#client';
+import { drainReason, eventData, jobState, objectKind, role, signalName, strategy } from '#contracts';
 import { connect } from '../connect.js';
 import { pathOf } from '../help.js';
 import { TOP_ORDERS } from '../jobs/top-table.js';
