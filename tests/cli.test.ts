@@ -46,7 +46,7 @@ describe('berth run', () => {
     [['--shell', 'kill -TERM $$'], 143, 'killed by SIGTERM'],
     [['--timeout', '200ms', 'sleep', '600'], 124, 'ran past its timeout of 200ms on'],
     [['--memory', '512', 'true'], 2, '--memory: is under a megabyte'],
-    [['--memroy', '1Gi', 'true'], 2, 'did you mean --memory?'],
+    [['--memroy', '1Gi', 'true'], 2, 'Did you mean --memory?'],
   ])('%j exits with %i and the reason', async (args, code, reason) => {
     expect(await cluster.berth('run', ...args)).toEqual({
       code,
