@@ -15,6 +15,7 @@ import { register as exec } from './exec.js';
 import { register as fetch } from './fetch.js';
 import { register as forward } from './forward.js';
 import { register as group } from './group.js';
+import { register as hold } from './hold.js';
 import { register as jobs } from './jobs.js';
 import { register as login } from './login.js';
 import { register as logs } from './logs.js';
@@ -24,6 +25,7 @@ import { register as retire } from './retire.js';
 import { register as run } from './run.js';
 import { register as scale } from './scale.js';
 import { register as service } from './service.js';
+import { register as signal } from './signal.js';
 import { register as simulate } from './simulate.js';
 import { register as status } from './status.js';
 import { register as tasks } from './tasks.js';
@@ -32,6 +34,7 @@ import { register as top } from './top.js';
 import { register as undrain } from './undrain.js';
 import { register as up } from './up.js';
 import { register as usage } from './usage.js';
+import { register as update } from './update.js';
 import { register as wait } from './wait.js';
 import { register as whoami } from './whoami.js';
 import { register as why } from './why.js';
@@ -47,6 +50,9 @@ export const registrations: ((program: Command) => void)[] = [
   run,
   wait,
   cancel,
+  update,
+  hold,
+  signal,
   logs,
   fetch,
   attach,

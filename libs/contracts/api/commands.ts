@@ -7,7 +7,7 @@ import { manifestObject, objectKind } from '../manifest.js';
 import { count, id, name, projectName, sha256, text } from '../names.js';
 import { drainReason } from '../node.js';
 import { durationMs } from '../quantity.js';
-import { signalInput } from '../signal.js';
+import { signalInput, unreached } from '../signal.js';
 import { tokenInput } from '../token.js';
 import { portNumber, tunnelKind } from '../tunnel.js';
 import { nothing, operation } from './operation.js';
@@ -87,7 +87,7 @@ export const commands = {
   ),
   'job.update': operation(
     'submitter',
-    "Change a job's priority, limits and timeout, also for its running tasks, or the resources of tasks that start from now on. 0 lifts a limit or the timeout.",
+    "Change a job's priority, limits and timeout, also for its running tasks, or the resources of tasks that start from now on. 0 lifts a limit or the timeout. The tasks in `unreached` keep their timeout, since their workers are too old.",
     resourceChange.extend({
       job: id,
       priority: priority.optional(),
@@ -95,7 +95,7 @@ export const commands = {
       maxFailures: taskLimit.optional(),
       timeout: durationMs.optional(),
     }),
-    z.strictObject({ notice }),
+    z.strictObject({ notice, unreached: unreached.optional() }),
   ),
   'job.hold': operation(
     'submitter',
@@ -111,9 +111,9 @@ export const commands = {
   ),
   'job.signal': operation(
     'submitter',
-    "Send a signal to a job's running tasks, or with `tasks` to those, for its owner or an administrator. Gives how many get it.",
+    "Send a signal to a job's running tasks, or with `tasks` to those, for its owner or an administrator. Gives how many get it, and in `unreached` those whose workers are too old.",
     z.strictObject({ job: id, signal: signalInput, tasks: indexesInput.optional() }),
-    z.strictObject({ tasks: count }),
+    z.strictObject({ tasks: count, unreached: unreached.optional() }),
   ),
   'tunnel.open': operation(
     'submitter',

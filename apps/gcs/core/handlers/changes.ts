@@ -5,6 +5,7 @@ import {
   requestCancel,
   signalJob,
   tasksNamed,
+  unreachedAmong,
   updateJob,
   type Context,
   type Decision,
@@ -13,6 +14,7 @@ import {
 import { requireOwner } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
 import { endedJob, liveJob } from './jobs.js';
+import { noticeOnJob } from './notices.js';
 import { outcomesOf } from './parents.js';
 import { checkDemands } from './validation.js';
 
@@ -54,8 +56,11 @@ export const changeHandlers: Handlers<
 
   async 'job.update'({ job: id, ...update }, call) {
     checkDemands(call.caller, [update]);
-    await decideOnLive(call, id, (context, job) => updateJob(context, job, update));
-    return {};
+    const unreached = await decideOnLive(call, id, function* (context, job) {
+      yield* updateJob(context, job, update);
+      return update.timeout === undefined ? undefined : unreachedAmong(job.attempts);
+    });
+    return { notice: noticeOnJob(call, id), unreached };
   },
 
   async 'job.hold'({ job: id }, call) {

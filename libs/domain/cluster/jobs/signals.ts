@@ -51,7 +51,7 @@ export function* signalJob(
     );
   for (const attempt of reached)
     yield { type: 'attempt.signalled', data: { signal, ...referenceTo(attempt) } };
-  return { tasks: reached.length };
+  return { tasks: reached.length, unreached };
 }
 
 /** A deadline by which attempts must be gone, through no fault of their own. */
