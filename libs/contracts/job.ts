@@ -49,8 +49,8 @@ export const jobSpec = z.strictObject({
   output: z.string().optional(),
   /** Its submitter follows all the output, so a task that gets too far ahead waits. */
   attached: z.literal(true).optional(),
-  /** Its submitter writes its standard input. Otherwise that is empty. */
-  stdin: z.literal(true).optional(),
+  /** Its submitter writes its standard input, perhaps by typing at a terminal. Otherwise that is empty. */
+  stdin: z.literal([true, 'terminal']).optional(),
   /** It runs on a terminal, which starts at this size. */
   pty: terminal.optional(),
   /** Each task is given a free port. */
@@ -139,7 +139,7 @@ export const jobFields = z.strictObject({
   collect: z.union([z.literal(false), z.array(collectGlob).max(LIMITS.entries)]).optional(),
   output: outputPattern.optional(),
   attached: z.boolean().optional(),
-  stdin: z.boolean().optional(),
+  stdin: z.union([z.boolean(), z.literal('terminal')], 'expected true, false or "terminal"').optional(),
   pty: terminal.optional(),
   port: z.boolean().optional(),
   secrets: z.array(variableName).max(LIMITS.entries).optional(),

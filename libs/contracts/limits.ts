@@ -23,6 +23,9 @@ export const LIMITS = {
   parents: 20_000,
   /** In one `jobs.cancel`. */
   cancelledJobs: 1000,
+  /** In one retry: the jobs that it names, and those downstream of them. The ids of them all fit one reply. */
+  retriedJobs: 1000,
+  retriedDownstream: 20_000,
   gangSize: 4096,
   bundles: 4096,
   /** In one `apply` that is stored in parts: those, its objects, their JSON, and the dependencies of its jobs. */

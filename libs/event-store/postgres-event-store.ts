@@ -69,7 +69,7 @@ export class PostgresEventStore extends Lease implements EventStore {
     const { kind, key, keys, projects, states, search, after, before, limit } = filter;
     return this.database.query(
       `SELECT position, key, state, body FROM records
-       WHERE kind = $1
+       WHERE kind = ${Array.isArray(kind) ? 'ANY($1)' : '$1'}
          AND ($2::text IS NULL OR key = $2)
          AND ($3::text[] IS NULL OR project = ANY($3))
          AND ($4::text[] IS NULL OR state = ANY($4))

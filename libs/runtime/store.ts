@@ -45,7 +45,8 @@ export interface RecordLookup {
 }
 
 export interface RecordFilter {
-  kind: string;
+  /** One kind, or any of several. */
+  kind: string | string[];
   key?: string;
   /** Any of these. */
   keys?: string[];

@@ -68,7 +68,7 @@ export class AttachedRun {
     });
     let ended: JobDetail;
     try {
-      const stdin = this.options.input !== undefined;
+      const stdin = this.options.input === 'terminal' ? 'terminal' : this.options.input !== undefined;
       this.id = await (this.submitted = submit(this.client, { ...this.job, attached: true, stdin }));
       if (this.job.pty) this.terminal = holdTerminal(this.client, this.id);
       this.sendInput(this.id);

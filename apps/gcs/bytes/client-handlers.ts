@@ -82,6 +82,7 @@ export const clientHandlers: ByteHandlers<ClientByteName, ClientCall> = {
       const { caller, job } = await access.to(request.job, token);
       requireOwner(caller, job, 'the standard input');
       if (!job.stdin) throw new BerthError('invalid', `job: ${job.id} was submitted without stdin`);
+      await input.noteStart(request, body);
       if (!job.live) throw new BerthError('job-ended', `${job.id} has ended`);
     });
     return { result: { offset } };

@@ -59,6 +59,11 @@ export class Input {
     return offset + body.length;
   }
 
+  /** Also for a write that comes after the job's end: its data was still meant for the job. */
+  async noteStart({ job, offset, end }: CheckedByteInput<'input.write'>, body: Uint8Array): Promise<void> {
+    if (offset === 0 && (body.length > 0 || end)) await this.store.noteGiven(job, body.length > 0);
+  }
+
   async read(job: string, offset: number, waitMs: number | undefined): Promise<ByteAnswer<'input.read'>> {
     const input = this.of(job);
     if (offset > input.readBytes) {

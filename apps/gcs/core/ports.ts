@@ -8,6 +8,8 @@ export interface StoredIndex {
   hasFile(key: string): Promise<boolean>;
   /** What the table with this digest holds. This too counts as a use. */
   parameters(digest: string): Promise<Omit<StoredParameters, 'digest'> | undefined>;
+  /** By job, whether its standard input held data. Absent if neither data nor an end came. */
+  hadInput(jobs: string[]): Promise<Map<string, boolean>>;
   /** The first few. */
   gaps(job: string): Promise<OutputGap[]>;
 }

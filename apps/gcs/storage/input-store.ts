@@ -34,6 +34,14 @@ export class InputStore {
     return { offset: last?.stop ?? 0, parts: (last?.part ?? -1) + 1, ended: last?.bytes === 0 };
   }
 
+  /** This outlasts the input, so that a retry knows whether an empty one is the same. */
+  async noteGiven(job: string, hasData: boolean): Promise<void> {
+    await this.sql.query(
+      'INSERT INTO given_input VALUES ($1, $2) ON CONFLICT (job) DO UPDATE SET has_data = given_input.has_data OR $2',
+      [job, hasData],
+    );
+  }
+
   /** Only one at a time for a job. */
   async append(job: string, at: InputEnd, data: Uint8Array, ended: boolean): Promise<InputEnd> {
     const pieces = blobsOf(data);

@@ -17,6 +17,12 @@ export class PostgresStoredIndex implements StoredIndex {
     return layoutOf(this.sql, fileKeys.parameters(digest));
   }
 
+  async hadInput(jobs: string[]): Promise<Map<string, boolean>> {
+    const given = 'SELECT job, has_data AS "hasData" FROM given_input WHERE job = ANY ($1)';
+    const rows = await this.sql.query<{ job: string; hasData: boolean }>(given, [jobs]);
+    return new Map(rows.map(({ job, hasData }) => [job, hasData]));
+  }
+
   gaps(job: string): Promise<OutputGap[]> {
     return this.sql.query(
       `SELECT task, number, stream, start AS "offset", bytes FROM output_gaps

@@ -32,7 +32,7 @@ export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Ass
     results: resultsOf(attempt.job, placed.task),
     collect: spec.collect,
     output: spec.output,
-    stdin: spec.stdin,
+    stdin: spec.stdin && true,
     pty: spec.pty && { columns: spec.pty.columns, rows: spec.pty.rows },
     port: spec.port,
     secrets: spec.secrets,

@@ -17,6 +17,7 @@ export { wasStopped } from './jobs/dependencies.js';
 export { graceOf } from './jobs/end.js';
 export { cancellationOf } from './jobs/evolve.js';
 export { IndexRanges, tellTasks } from './jobs/index-ranges.js';
+export { type KnownJob, upstreamOf } from './jobs/line.js';
 export { type JobOutcomes, originalOf, type Parents, referencesOf } from './jobs/parents.js';
 export { PipelineError, pipelineOf } from './jobs/pipeline.js';
 export { signalJob, unreachedAmong } from './jobs/signals.js';

@@ -180,7 +180,14 @@ const CODECS: Record<string, Codec<unknown>> = {
     function* ({ jobs }) {
       for (const { id, tasks } of jobs.values()) {
         for (const { indexes } of tasks.waiting) yield* rowsOfRanges(id, 'waiting', indexes);
-        for (const state of ['succeeded', 'failed', 'cancelled', 'blocked', 'cancelling'] as const)
+        for (const state of [
+          'succeeded',
+          'failed',
+          'cancelled',
+          'blocked',
+          'cancelling',
+          'ruledOut',
+        ] as const)
           if (tasks[state]?.size) yield* rowsOfRanges(id, state, tasks[state]);
       }
     },

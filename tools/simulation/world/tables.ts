@@ -78,8 +78,9 @@ export class Tables {
 
   findRecords(filter: RecordFilter): StoredRecord[] {
     const { kind, key, projects, states, search = '', after = 0, before = Infinity, order, limit } = filter;
+    const kinds = new Set([kind].flat());
     return [...this.records.values()]
-      .filter((row) => row.kind === kind && row.key === (key ?? row.key) && row.searchText.includes(search))
+      .filter((row) => kinds.has(row.kind) && row.key === (key ?? row.key) && row.searchText.includes(search))
       .filter((row) => (projects?.includes(row.project) ?? true) && (states?.includes(row.state) ?? true))
       .filter((row) => filter.keys?.includes(row.key) ?? true)
       .filter((row) =>

@@ -20,6 +20,7 @@ import {
   type TaskStates,
 } from '#domain/cluster';
 import type { EventStore, RecordFilter, RecordLookup, StoredRecord } from '#runtime';
+import { retryRecordsOf } from './retry-records.js';
 import { attemptIn, attemptRecordOf, cancellationRecordOf } from './task-records.js';
 
 /** An `outcomes` record. A job has one only if its counts do not tell which task ended how. */
@@ -69,6 +70,7 @@ export function recordsOf(cluster: Cluster, event: LedgerEvent, text: string): S
         body: JSON.stringify(summary),
       },
       { kind: 'spec', ...row, searchText: '', body: JSON.stringify(job.spec) },
+      ...retryRecordsOf(job),
       ...(outcomes ? [{ kind: 'outcomes', ...row, searchText: '', body: JSON.stringify(outcomes) }] : []),
     ];
   }

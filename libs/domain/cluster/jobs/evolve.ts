@@ -127,6 +127,7 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
     const job = existing(cluster.jobs, event.data.job);
     const tasks = IndexRanges.parse(event.data.tasks);
     job.cancellation ??= cancellationOf(event);
+    if (event.data.dependency) job.tasks.ruleOut(tasks);
     job.tasks.cancelWaiting(tasks);
     for (const range of job.tasks.unfinished(tasks).ranges()) job.tasks.add('cancelling', ...range);
     settleResults(job);
@@ -136,6 +137,7 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
     const job = existing(cluster.jobs, event.data.job);
     job.cancelPosition = event.position;
     job.cancellation = cancellationOf(event);
+    if (event.data.dependency) job.tasks.ruleOut();
     job.tasks.cancelWaiting();
     settleResults(job);
     trackDelays(cluster, job);

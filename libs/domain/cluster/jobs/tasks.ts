@@ -5,7 +5,7 @@ import { IndexRanges } from './index-ranges.js';
 export type TaskState = Exclude<keyof TaskCounts, 'total'>;
 
 /** The states that are kept as ranges. Blocked and cancelling tasks count as waiting and running. */
-export type RangeState = Exclude<TaskState, 'running'> | 'blocked' | 'cancelling';
+export type RangeState = Exclude<TaskState, 'running'> | 'blocked' | 'cancelling' | 'ruledOut';
 
 /** What a task has been through. Kept only from its first requeue to its final outcome. */
 export interface History {
@@ -38,6 +38,8 @@ export class Tasks {
   blocked: IndexRanges | undefined;
   /** Those that were cancelled alone while they ran. */
   cancelling: IndexRanges | undefined;
+  /** Those of the cancelled that were cancelled for a dependency. */
+  ruledOut: IndexRanges | undefined;
   /** When each task that waits to be retried may be placed. It is in no range meanwhile. A gang is under 0. */
   readonly backoffs = new Map<number, number>();
   /** By task. A gang has one, under 0. */
@@ -172,6 +174,11 @@ export class Tasks {
     );
   }
 
+  /** Comes before they are cancelled. */
+  ruleOut(among = this.all): void {
+    if (this.blocked) this.rangesIn('ruledOut').addAll(this.blocked.intersect(among));
+  }
+
   /** Cancels those of the tasks that wait. */
   cancelWaiting(among = this.all): void {
     this.endBackoffs((_, task) => among.has(task));
@@ -181,7 +188,8 @@ export class Tasks {
   }
 
   rangesIn(state: Exclude<RangeState, 'waiting'>): IndexRanges {
-    if (state === 'blocked' || state === 'cancelling') return (this[state] ??= new IndexRanges());
+    if (state === 'blocked' || state === 'cancelling' || state === 'ruledOut')
+      return (this[state] ??= new IndexRanges());
     return this[state];
   }
 

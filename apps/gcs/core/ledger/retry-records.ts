@@ -1,0 +1,77 @@
+// The records by which a retry finds ended jobs: the members of a line, and what was cancelled downstream of a job.
+import type { JobSpec, JobSummary } from '#contracts';
+import { IndexRanges, upstreamOf, type Job, type JobOutcomes, type KnownJob } from '#domain/cluster';
+import type { EventStore, FoundRecord, RecordFilter, StoredRecord } from '#runtime';
+
+const RECORDS_PER_READ = 25_000;
+
+/** A kind has one record at a position, and a job has many parents. So each parent has a kind of its own. */
+const downstreamKind = (upstream: string): string => `downstream of ${upstream}`;
+
+export function retryRecordsOf(job: Job): StoredRecord[] {
+  const { id, position, project, spec } = job;
+  const { ruledOut, cancelled } = job.tasks;
+  if (!spec.retryOf && !ruledOut) return [];
+  const row = { position, project, key: id, state: '', searchText: '', body: '' };
+  const records = ruledOut ? Array.from(upstreamOf(job), (it) => ({ ...row, kind: downstreamKind(it) })) : [];
+  if (spec.retryOf) records.push({ ...row, kind: 'retry', key: spec.retryOf.original, body: id });
+  // Otherwise the job's cancellation tells it.
+  if (ruledOut && ruledOut.size < cancelled.size)
+    records.push({ ...row, kind: 'ruled-out', body: ruledOut.encode() });
+  return records;
+}
+
+/** The part of the read model that is needed here. */
+interface EndedJobs {
+  outcomes(ids: string[], projects: string[] | undefined): Promise<JobOutcomes[]>;
+}
+
+/** Reads within these projects. */
+export class RetryRecords {
+  constructor(
+    private readonly store: EventStore,
+    private readonly readModel: EndedJobs,
+    private readonly projects: string[] | undefined,
+  ) {}
+
+  async retriesOf(originals: string[]): Promise<string[]> {
+    return (await this.find(originals, { kind: 'retry', keys: originals })).map(({ body }) => body);
+  }
+
+  /** The jobs that had tasks ruled out, and have one of these upstream. */
+  async downstreamOf(ids: string[]): Promise<string[]> {
+    return (await this.find(ids, { kind: ids.map(downstreamKind) })).map(({ key }) => key);
+  }
+
+  async jobs(ids: string[]): Promise<KnownJob[]> {
+    if (ids.length === 0) return [];
+    const bodies = async (kind: string): Promise<Map<string, string>> =>
+      new Map((await this.find(ids, { kind, keys: ids })).map(({ key, body }) => [key, body]));
+    const [summaries, specs, ruledOut] = [
+      await bodies('job'),
+      await bodies('spec'),
+      await bodies('ruled-out'),
+    ];
+    return (await this.readModel.outcomes(ids, this.projects)).flatMap((job) => {
+      const [summary, spec, some] = [summaries.get(job.id), specs.get(job.id), ruledOut.get(job.id)];
+      if (summary === undefined || spec === undefined) return [];
+      const { project, owner, held = false } = JSON.parse(summary) as JobSummary;
+      const all = job.cancellation?.reason === 'dependency' ? job.tasks.cancelled : undefined;
+      const tasks = { ...job.tasks, ruledOut: some === undefined ? all : IndexRanges.parse(some) };
+      return { ...job, project, owner, held, spec: JSON.parse(spec) as JobSpec, tasks };
+    });
+  }
+
+  /** A page may end among the records of one position, but those are all about one job. */
+  private async find(sought: string[], filter: Pick<RecordFilter, 'kind' | 'keys'>): Promise<FoundRecord[]> {
+    const pages: FoundRecord[][] = [];
+    const { projects } = this;
+    for (let after = sought.length > 0 ? 0 : undefined; after !== undefined;) {
+      const bounds = { after, projects, order: 'oldest', limit: RECORDS_PER_READ } as const;
+      const page: FoundRecord[] = await this.store.findRecords({ ...filter, ...bounds });
+      pages.push(page);
+      after = page[RECORDS_PER_READ - 1]?.position;
+    }
+    return pages.flat();
+  }
+}
