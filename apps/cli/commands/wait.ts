@@ -58,6 +58,8 @@ async function wait(typed: string[], flags: { json?: boolean }): Promise<void> {
     if (job.state !== 'SUCCEEDED') unsuccessful++;
     if (flags.json) continue;
     await print(unsuccessful <= FEW_JOBS ? await explainOutcome(client, job) : describeOutcome(job));
+    const usage = ids.length <= FEW_JOBS && describeUsage(job, WORTH_TELLING_MS.waited);
+    if (usage) note(usage);
   }
   if (flags.json) await printJson(await detailsOf(client, ids));
   if (unsuccessful > 0) process.exitCode = EXIT.failure;

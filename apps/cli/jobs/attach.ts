@@ -16,6 +16,7 @@ import { RerunAnnouncer } from './reruns/announcer.js';
 import type { ReadAttempt } from './reruns/earlier-output.js';
 import { Repeats } from './reruns/repeats.js';
 import { submit } from './submit.js';
+import { describeUsage, WORTH_TELLING_MS } from './usage-note.js';
 import { watch } from './watch.js';
 
 /** npm passes on a Ctrl-C that its child also got from the terminal, so one press can arrive twice. */
@@ -164,6 +165,8 @@ export class AttachedRun {
       yield explainOutcome(this.client, job);
     if (failure?.reason === 'START_FAILED' && command?.length === 1 && command[0]?.includes(' '))
       yield 'to run a line through a shell, add --shell';
+    const usage = process.stderr.isTTY && !this.job.pty && describeUsage(job, WORTH_TELLING_MS.attached);
+    if (usage) yield usage;
   }
 
   private async cancel(retryForMs?: number): Promise<void> {
