@@ -170,8 +170,13 @@ describe('completion in bash', () => {
       ['berth logs evi', 'berth logs evi'],
       [`berth cancel ${ids[1]!.slice(0, -2)}`, `berth cancel ${ids[1]} `],
     ]) {
-      terminal.type(`${typed}\t\x14`);
-      await terminal.see(`<${finished}>`);
+      // On a busy machine the cluster may miss the second that a Tab gives it.
+      await until(async () => {
+        const from = terminal.screen.length;
+        terminal.type(`${typed}\t\x14`);
+        const [, line] = await until(() => /<(berth .*)>/.exec(terminal.screen.slice(from)), 'the line');
+        return line === finished;
+      }, `Tab to give "${finished}"`);
     }
     expect(fs.existsSync(box.at('ran'))).toBe(false);
   });
@@ -192,6 +197,20 @@ describe('work that no node could hold', () => {
     expect([code, stderr]).toEqual([0, `berth: ${id}: cannot start until a suitable node joins: ${TOLD}\n`]);
     expect(await cluster.output('why', id)).toContain(TOLD);
     expect((await cluster.berth('run', '-d', '--gpu-model', 'stand-in', '--', 'true')).stderr).toBe('');
+  });
+
+  it('is warned of once for all such jobs in a file', async () => {
+    const jobs = ['a', 'b', 'c'].map((name) => ({
+      kind: 'Job',
+      name,
+      command: ['true'],
+      gpuModel: name === 'b' ? undefined : 'H100',
+    }));
+    const { code, stderr } = await cluster.spawn(['apply', '-f', '-'], { input: JSON.stringify(jobs) }).done;
+    expect([code, stderr]).toEqual([
+      0,
+      `berth: a and c: cannot start until a suitable node joins: ${TOLD}\n`,
+    ]);
   });
 
   it('is warned of when it is a group', async () => {

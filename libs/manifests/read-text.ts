@@ -1,5 +1,5 @@
 import { createReadStream } from 'node:fs';
-import { BerthError, formatBytes, LIMITS } from '#contracts';
+import { BerthError, formatBytes, formatCause, LIMITS } from '#contracts';
 
 /** By its byte order mark. Excel's "Unicode Text" and Windows PowerShell write UTF-16. */
 const ENCODINGS: Record<string, string> = { fffe: 'utf-16le', feff: 'utf-16be' };
@@ -23,8 +23,7 @@ export async function readText(
     const bytes = Buffer.concat(parts.splice(0));
     return new TextDecoder(ENCODINGS[bytes.toString('hex', 0, 2)] ?? 'utf-8', { fatal: true }).decode(bytes);
   } catch (error) {
-    const cause =
-      error instanceof TypeError ? 'is not UTF-8 text; save it as UTF-8' : (error as Error).message;
+    const cause = error instanceof TypeError ? 'is not UTF-8 text; save it as UTF-8' : formatCause(error);
     throw new BerthError('invalid', `${label}: ${cause}`);
   }
 }

@@ -5,6 +5,7 @@ import { drainReason, eventData, jobState, objectKind, role, signalName, strateg
 import { connect } from '../connect.js';
 import { pathOf } from '../help.js';
 import { TOP_ORDERS } from '../jobs/top-table.js';
+import { isLoginExposed } from '../login/login-file.js';
 
 export interface Offer {
   word: string;
@@ -26,6 +27,8 @@ type Call = { signal: AbortSignal; retryForMs: number };
 
 function live(ask: (client: BerthClient, call: Call, typed: string) => Promise<Offer[]>): Source {
   return async (typed) => {
+    // Reading the file would mend it, with a warning that nobody sees.
+    if (isLoginExposed()) return [];
     try {
       return await ask(
         await connect(),

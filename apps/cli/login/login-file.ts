@@ -39,6 +39,10 @@ function refuse(file: string, problem: string): never {
   throw new BerthError('unreadable', `${file} ${problem}; run "berth login URL" again, or "berth logout"`);
 }
 
+export function isLoginExposed(): boolean {
+  return ((statOf(loginFile())?.mode ?? 0) & OTHERS_ANY) !== 0;
+}
+
 export function readLogin(): Login | undefined {
   const file = loginFile();
   const stats = statOf(file);

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import type { Info } from 'csv-parse/sync';
-import { columnName, formatBytes } from '#contracts';
+import { columnName, counted, formatBytes, formatCause } from '#contracts';
 import { CsvError, filledWidth, readRecords } from '../csv-records.js';
 import { type CsvFormat, findHeader, MAX_ROW_BYTES } from './csv-header.js';
 import { CsvRow, invalid } from './csv-row.js';
@@ -33,7 +33,7 @@ export async function readCsv<Column extends string, Item>(
       throw invalid(`${file}, row ${row}: ${cause}`);
     }
     if (cells.length < requiredWidth) {
-      throw invalid(`${file}, row ${row}: has ${cells.length} cells under a header of ${width}`);
+      throw invalid(`${file}, row ${row}: has ${counted(cells.length, 'cell')} under a header of ${width}`);
     }
     if (items.length >= format.maxRows) throw invalid(`${file}: has more than ${format.maxRows} rows`);
     items.push(read(new CsvRow(layout, row, cells)));
@@ -52,7 +52,7 @@ export async function readCsv<Column extends string, Item>(
 
 async function readBytes(file: string): Promise<Buffer> {
   const bytes = await buffer(createReadStream(file, { end: MAX_FILE_BYTES })).catch((error: Error) => {
-    throw invalid(`${file}: cannot be read: ${error.message}`);
+    throw invalid(`${file}: cannot be read: ${formatCause(error)}`);
   });
   if (bytes.length > MAX_FILE_BYTES) throw invalid(`${file}: is larger than ${formatBytes(MAX_FILE_BYTES)}`);
   // The parser's own limit on a row leaves out empty cells.
