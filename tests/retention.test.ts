@@ -68,6 +68,28 @@ it('prunes a folder that no live job names and nobody has just uploaded', async 
   await jobWithOutput(0, await client.uploadWorkdir(archives[1]));
 });
 
+it("keeps a sweep's parameters while it is live, and lists its tasks without them after that", async () => {
+  const [live, ended] = await Promise.all(
+    ['a', 'b'].map((value) => client.submit({ command: ['true'], each: [value] })),
+  );
+  const keyOf = async (job) =>
+    `parameters/${(await client.query('job.get', { job })).spec.parameters.digest}`;
+  const [kept, spent] = [await keyOf(live), await keyOf(ended)];
+  await client.command('job.cancel', { job: ended });
+
+  const age = `UPDATE files SET used_at = now() - interval '2 hours' WHERE key = $1`;
+  const usedAt = async () => (await column(`SELECT used_at::text FROM files WHERE key = '${kept}'`))[0];
+  const uploadedAt = await usedAt();
+  await until(async () => (await database.query(age, [spent])).rowCount === 0);
+  await until(async () => (await usedAt()) > uploadedAt);
+
+  await expect(client.parameters(ended, [0])).rejects.toMatchObject({ code: 'parameters-pruned' });
+  expect(await cluster.json('tasks', ended, '--json')).toMatchObject([{ index: 0, state: 'CANCELLED' }]);
+  await client.command('job.cancel', { job: live });
+  await until(async () => (await database.query(age, [kept])).rowCount === 0);
+  await until(async () => (await column(UNNAMED_BLOBS))[0] === '0');
+});
+
 it('deletes, as soon as it leads, the input of a job whose end the last leader did not outlive', async () => {
   const [live, ended] = [
     await client.submit({ command: ['cat'], stdin: true }),

@@ -144,6 +144,8 @@ it('sends a worker of protocol 1 only what the strict schema of that release acc
     await client.submit({ command: ['cat'], stdin: true, selector: on('older') }),
   );
   expect(piped.failure?.message).toMatch(/too old to give it standard input/);
+  const swept = await client.submit({ command: ['rm', '{}'], each: ['a'], selector: on('older') });
+  expect((await client.wait(swept)).failure?.message).toMatch(/too old to give it a sweep's values/);
   await until(() => worker.probes > 0);
   await next('heard');
 

@@ -11,6 +11,7 @@ import { claims, placements, scale } from './scenarios/placements.js';
 import { loss, restart } from './scenarios/recovery.js';
 import { cold, idle } from './scenarios/rest.js';
 import { soak } from './scenarios/soak.js';
+import { sweeps } from './scenarios/sweeps.js';
 import { lifecycles, processes } from './scenarios/tasks.js';
 
 const SCENARIOS: Record<string, Scenario> = {
@@ -27,6 +28,7 @@ const SCENARIOS: Record<string, Scenario> = {
   idle,
   scale,
   pipelines,
+  sweeps,
   restart,
   soak,
 };

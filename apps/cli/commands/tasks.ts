@@ -1,6 +1,14 @@
 import type { Command } from 'commander';
 import type { BerthClient, TaskFilter } from '#client';
-import { formatBytes, formatDuration, jobState, queries, type Row, type TaskSummary } from '#contracts';
+import {
+  BerthError,
+  formatBytes,
+  formatDuration,
+  jobState,
+  queries,
+  type Row,
+  type TaskSummary,
+} from '#contracts';
 import { connect } from '../connect.js';
 import { checkFlags, choice, count, listed, repeated } from '../flags.js';
 import { examples } from '../help.js';
@@ -48,9 +56,15 @@ const columns: Columns<Task> = {
 
 async function* withParameters(client: BerthClient, job: string, filter: TaskFilter): AsyncGenerator<Task> {
   const { spec } = await client.query('job.get', { job });
+  let hasRows = !!spec.parameters;
+  const doWithout = (error: unknown): undefined => {
+    if (!(error instanceof BerthError) || error.code !== 'parameters-pruned') throw error;
+    hasRows = false;
+    note(error.message);
+  };
   for await (const tasks of client.taskPages(job, filter)) {
     const indexes = tasks.map(({ index }) => index);
-    const rows = spec.parameters && (await client.parameters(job, indexes));
+    const rows = hasRows ? await client.parameters(job, indexes).catch(doWithout) : undefined;
     yield* tasks.map((task) => ({ ...task, parameters: rows?.get(task.index) }));
   }
 }

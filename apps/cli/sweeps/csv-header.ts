@@ -23,51 +23,47 @@ const filledCells = ({ cells }: FirstRow): string[] => cells.map((cell) => cell.
 
 export const holdsValues = (row: FirstRow): boolean => filledCells(row).some((cell) => VALUE.test(cell));
 
-function best<T>(items: T[], scoreOf: (item: T) => number[]): T | undefined {
-  const scored = items.map((item) => ({ item, score: scoreOf(item) }));
-  const compare = (a: number[], b: number[]): number => a.map((x, at) => (b[at] ?? 0) - x).find(Boolean) ?? 0;
-  return scored.sort((a, b) => compare(a.score, b.score))[0]?.item;
+/** The rows of one reading that may be its header, each with figures of merit, the weightiest first. */
+function candidatesIn(rows: FirstRow[], uses: Uses): { header: Header; merits: number[] }[] {
+  const namedIn = (row: FirstRow): number =>
+    filledCells(row).filter((cell) => uses.variables.has(variableOf(cell))).length;
+  const isWide = (row: FirstRow): boolean => filledCells(row).length > 1;
+  // `{}` is for one column, in which a later row with a comma is a value.
+  const firstWide = uses.hasLine
+    ? undefined
+    : rows.find((row) => isWide(row) && !row.cells[0]?.startsWith('#'));
+  return rows
+    .filter((row) => row === (firstWide ?? rows[0]) || namedIn(row) > 0)
+    .map((candidate) => {
+      const { cells, row } = candidate;
+      const fits = (other: string[]): boolean =>
+        cells.length > 1 && other.length >= filledWidth(cells) && filledWidth(other) <= cells.length;
+      const alike = rows.filter((other) => other.row > row && fits(other.cells)).length;
+      const named = namedIn(candidate);
+      return {
+        header: {
+          ...candidate,
+          delimiter: cells.length > 1 ? candidate.delimiter : NO_DELIMITER,
+          isNamed: named > 0,
+          headsTable: isWide(candidate) && alike > 0,
+        },
+        merits: [named, Math.sign(alike), Number(isWide(candidate)), -row, alike, cells.length],
+      };
+    });
 }
 
-/** Nothing if the file has no cell that is not empty. */
+/** Nothing if no row can be read that is not empty. */
 export function findHeader(csv: Buffer, uses: Uses): Header | undefined {
   const declared = DECLARED.exec(csv.toString('utf8', 0, 16))?.[1];
-  const readings = (declared ? [declared] : DELIMITERS).map((delimiter) =>
-    firstRows(csv, delimiter, LIMITS.rowBytes)
-      .slice(declared ? 1 : 0)
-      .filter((row) => row.cells.some((cell) => /[^\s,;|]/.test(cell))),
-  );
-  const alike = (header: FirstRow): number =>
-    header.cells.length < 2
-      ? 0
-      : readings
-          .flat()
-          .filter(({ delimiter, row }) => delimiter === header.delimiter && row > header.row)
-          .filter(
-            ({ cells }) =>
-              cells.length >= filledWidth(header.cells) && filledWidth(cells) <= header.cells.length,
-          ).length;
-  const named = (row: FirstRow): number =>
-    filledCells(row).filter((cell) => uses.variables.has(variableOf(cell))).length;
-
-  const candidates = readings.flatMap((rows) => {
-    const matching = rows.filter((row) => named(row) > 0);
-    const table = rows.find((row) => filledCells(row).length > 1 && !row.cells[0]?.startsWith('#'));
-    // `{}` is for one column, in which a later row with a comma is a value.
-    return [...matching, (uses.hasLine ? undefined : table) ?? rows[0] ?? []].flat();
+  const candidates = (declared ? [declared] : DELIMITERS).flatMap((delimiter) => {
+    const rows = firstRows(csv, delimiter, 2 * LIMITS.rowBytes).slice(declared ? 1 : 0);
+    return candidatesIn(
+      rows.filter(({ cells }) => cells.some((cell) => /[^\s,;|]/.test(cell))),
+      uses,
+    );
   });
-  const header = best(candidates, (row) => [
-    named(row),
-    Math.sign(alike(row)),
-    filledCells(row).length > 1 ? 1 : 0,
-    -row.row,
-    alike(row),
-    row.cells.length,
-  ]);
-  if (!header) return undefined;
-  const delimiter = header.cells.length > 1 ? header.delimiter : NO_DELIMITER;
-  const headsTable = filledCells(header).length > 1 && alike(header) > 0;
-  return { ...header, delimiter, isNamed: named(header) > 0, headsTable };
+  candidates.sort((a, b) => a.merits.map((merit, at) => (b.merits[at] ?? 0) - merit).find(Boolean) ?? 0);
+  return candidates[0]?.header;
 }
 
 /** Refuses a header that the command does not vouch for, and that may be a row of values. */

@@ -1,5 +1,5 @@
 import { refusedAt, Table } from '#client';
-import { BerthError, columnName, LIMITS, LINE } from '#contracts';
+import { BerthError, LIMITS, LINE } from '#contracts';
 import { CsvError, filledWidth, readRecords } from '../csv-records.js';
 import { checkHeader, holdsValues, type Header } from './csv-header.js';
 
@@ -63,7 +63,9 @@ class CsvTable {
   /** Files that were joined end to end repeat it. */
   private isHeader(cells: string[]): boolean {
     const { names, kept } = this;
-    return kept.length > 1 && kept.every((at) => columnName(cells[at] ?? '') === columnName(names[at] ?? ''));
+    return (
+      kept.length > 1 && kept.every((at) => cells[at]?.trim().toLowerCase() === names[at]?.toLowerCase())
+    );
   }
 }
 

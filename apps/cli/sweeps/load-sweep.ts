@@ -66,6 +66,7 @@ function asTyped(value: unknown): unknown {
 /** Takes the fields of a sweep out of a job of the file at `path`. */
 export async function sweepOfFields(job: Record<string, unknown>, path: string): Promise<Table | undefined> {
   const { each, eachFormat, grid, command, env } = job;
+  if ((each ?? eachFormat ?? grid) === undefined) return undefined;
   for (const field of ['each', 'eachFormat', 'grid']) delete job[field];
   if (Array.isArray(command)) job.command = command.map(asTyped);
   if (typeof env === 'object' && env && !Array.isArray(env))

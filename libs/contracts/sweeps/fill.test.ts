@@ -21,7 +21,7 @@ describe('an argument', () => {
   it.each([
     ...['{print $1}', '{print}', '${lr}', '${HOME}', '${{ lr }}', '{a,b}', '{1..3}', 'a{3}', 'HEAD^{tree}'],
     ...['{"a": {}}', "{'a': 1}", 'd = {}', 'f({})', '"{} and {}".format(a, b)', 'print(f"a {x} b")'],
-    ...['{{.State}}', '{{ lr }}', '%{http_code}', 'main() {}', '{constructor}x'],
+    ...['{{.State}}', '{{ lr }}', '%{http_code}', 'main() {}', 'a {constructor}'],
   ])('%s stays', (typed) => expect(fill(typed)).toBe(typed));
 
   it.each([
@@ -31,6 +31,8 @@ describe('an argument', () => {
     ],
     ['{ lr }', 'did you mean {lr}?'],
     ['--seed={seed}', '{seed} is no column; the sweep has {lr}, {Batch Size}, {epochs}'],
+    ['out/run_{seed}.txt', '{seed} is no column'],
+    ['{.}.mp3', "{.} is GNU parallel's"],
     ['out/{}.txt', '{} does not say which value is meant'],
     ['--in={}', '{} does not say which value is meant'],
   ])('%s is refused', (typed, message) => expect(() => fill(typed)).toThrow(message));

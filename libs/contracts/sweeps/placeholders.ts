@@ -19,8 +19,10 @@ export type Mark = {
 const BRACES = /(?<!\$\{?)(?:\{(\{[^{}]{0,200}\})\}|\{[^{}]{0,200}\})/g;
 const NAME = /^\s*\p{L}[\p{L}\p{M}\p{N}_. -]*$/u;
 const AWK_PROGRAM = /^\s*(print|next|nextfile|exit|getline)\b/;
-const WORD_BEFORE = /(^|\s)(--?[\w-]+=)?$/;
-const WORD_AFTER = /^($|[\s;&|])/;
+/** The rest of a word that is a path or an option. */
+const WORD_BEFORE = /(^|[\s<>])[\w./=~{}-]*$/;
+const WORD_AFTER = /^[\w./={}-]*($|[\s;&|)])/;
+const OF_GNU_PARALLEL = /^(\.|\/|\/\/|\/\.|#)$/;
 /** Around the empty dictionary or function of another language, or a field of Python's `format`. */
 const CODE_BEFORE = /(["']\s*:|(?<!(^|\s)-[\w-]*)=|[([,)]|:\s)\s*$/;
 const CODE_AFTER = /^[^"']*["']\.format\(/;
@@ -78,6 +80,10 @@ export class Placeholders {
       if (CODE_BEFORE.test(before) || CODE_AFTER.test(after)) return undefined;
       return { mistake: `{} does not say which value is meant; use ${this.list()}` };
     }
+    if (OF_GNU_PARALLEL.test(name))
+      return {
+        mistake: `{${name}} is GNU parallel's; in --shell, use $(basename {}), \${BERTH_PARAM%.*} or $BERTH_TASK_INDEX`,
+      };
     if (!NAME.test(name) || AWK_PROGRAM.test(name)) return undefined;
     // `{ lr }` is a slip, but `{ total }` may be a block of code.
     if (name !== name.trim() && !this.byName.has(columnName(name))) return undefined;

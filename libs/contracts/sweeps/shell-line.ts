@@ -56,6 +56,7 @@ class LineReader {
   private depth = 0;
   private word: Word = { start: 0, end: 0, text: '', typed: '' };
   private readonly marks: Map<number, Mark>;
+  private readonly hasPlaceholder: boolean;
   /** By where they start. */
   private readonly edits = new Map<number, Edit>();
   /** The placeholders read so far. */
@@ -70,6 +71,7 @@ class LineReader {
   ) {
     this.end = line.length;
     this.marks = new Map(placeholders.marksIn(line).map((mark) => [mark.start, mark]));
+    this.hasPlaceholder = [...this.marks.values()].some((mark) => 'column' in mark);
   }
 
   rewrite(): string {
@@ -301,8 +303,8 @@ class LineReader {
 
   /** The shell may yet make sense of it, but not as it was read here. */
   private unclosed(what: string): void {
-    const placeholder = [...this.marks.values()].find((mark) => 'column' in mark);
-    if (placeholder) throw new BerthError('invalid', `the shell's line has a ${what} that is not closed`);
+    if (this.hasPlaceholder)
+      throw new BerthError('invalid', `the shell's line has a ${what} that is not closed`);
     this.at = this.end;
   }
 
