@@ -52,6 +52,19 @@ function keepTypedText(document: Document): void {
   });
 }
 
+/** What copying from a page or a chat leaves in a line, and the library reports as something else. */
+const HIDDEN_CAUSES: [RegExp, string][] = [
+  [/^ *\t/, 'this line is indented with a tab, and YAML takes only spaces'],
+  [/\u00a0/, 'this line has a no-break space where YAML takes only a plain one'],
+  [/^```/, 'remove the lines of backticks around the text'],
+];
+
+function hintAt(text: string, offset: number): string {
+  const [line = ''] = text.slice(text.lastIndexOf('\n', offset - 1) + 1).split('\n', 1);
+  const [, cause] = HIDDEN_CAUSES.find(([pattern]) => pattern.test(line)) ?? [];
+  return cause ? `; ${cause}` : '';
+}
+
 function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
@@ -108,9 +121,11 @@ export function readObjects(file: string, saved: string): SourcedObject[] {
     }
   } catch (error) {
     if (error instanceof BerthError) throw error;
+    const { message } = error as Error;
+    if (!(error instanceof YamlError)) throw new BerthError('invalid', `${at(start)}: ${message}`);
     throw new BerthError(
       'invalid',
-      `${at(error instanceof YamlError ? error.offset : start)}: ${(error as Error).message}`,
+      `${at(error.offset)}: ${message}${error.isSyntax ? hintAt(text, error.offset) : ''}`,
     );
   }
   return objects;

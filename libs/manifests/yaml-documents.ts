@@ -18,6 +18,7 @@ export class YamlError extends Error {
   constructor(
     readonly offset: number,
     message: string,
+    readonly isSyntax = false,
   ) {
     super(message);
   }
@@ -120,7 +121,7 @@ export function* documentsOf(text: string): Generator<Document> {
       ...document.errors,
       ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED'),
     ];
-    if (fault) throw new YamlError(fault.pos[0], fault.message);
+    if (fault) throw new YamlError(fault.pos[0], fault.message, true);
     expansion.expand(document);
     yield document;
   }

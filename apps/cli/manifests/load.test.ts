@@ -173,6 +173,14 @@ it.each([
   await expect(load(text)).rejects.toThrow(file + message);
 });
 
+it.each([
+  ['- kind: Job\n\tshell: x', 'indented with a tab'],
+  ['- kind:\u00a0Job\n  shell: x', 'no-break space'],
+  ['```yaml\nkind: Job\n```', 'remove the lines of backticks'],
+])('names what is hard to see in %j', async (text, message) => {
+  await expect(load(text)).rejects.toThrow(message);
+});
+
 it("translates the cluster's complaint to a place in the file", async () => {
   const error = withOrigins(
     new BerthError('unknown-group', 'objects[1]: no group'),
