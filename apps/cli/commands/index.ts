@@ -22,6 +22,7 @@ import { register as logs } from './logs.js';
 import { register as natsConfig } from './nats-config.js';
 import { register as nodes } from './nodes.js';
 import { register as retire } from './retire.js';
+import { register as retry } from './retry.js';
 import { register as run } from './run.js';
 import { register as scale } from './scale.js';
 import { register as service } from './service.js';
@@ -50,6 +51,7 @@ export const registrations: ((program: Command) => void)[] = [
   run,
   wait,
   cancel,
+  retry,
   update,
   hold,
   signal,

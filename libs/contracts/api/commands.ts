@@ -109,6 +109,38 @@ export const commands = {
     z.strictObject({ job: id }),
     nothing,
   ),
+  'job.retry': operation(
+    'submitter',
+    'Run the failed and cancelled tasks of one job or several again, under their own indexes and as new jobs, and with them what was cancelled downstream. ' +
+      'A task that an earlier retry runs, or made succeed, is left out. Changes apply only to the jobs that are named.',
+    resourceChange.extend({
+      job: z
+        .union([id, z.array(id).min(1).max(LIMITS.retriedJobs)], "expected a job's id, or a list of them")
+        .transform((ids) => [ids].flat()),
+      tasks: indexesInput.optional(),
+      priority: priority.optional(),
+      /** 0 lifts it. */
+      timeout: durationMs.optional(),
+      downstream: z.boolean().default(true),
+      /** With false, a job that was given data on standard input runs with an empty one. */
+      stdin: z.boolean().default(true),
+    }),
+    z.strictObject({
+      /** Of the jobs that were named. `indexes` is for people, and may be cut short. */
+      retries: z.array(
+        z.strictObject({
+          job: z.string(),
+          retryOf: z.string(),
+          tasks: count,
+          indexes: z.string().optional(),
+        }),
+      ),
+      /** The ids of the other new jobs, with parents first. */
+      downstream: z.array(z.string()),
+      /** What does not run again, or not as it did, and why. */
+      notices: z.array(z.string()),
+    }),
+  ),
   'job.signal': operation(
     'submitter',
     "Send a signal to a job's running tasks, or with `tasks` to those, for its owner or an administrator. Gives how many get it, and in `unreached` those whose workers are too old.",

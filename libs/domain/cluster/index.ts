@@ -21,6 +21,7 @@ export { type KnownJob, upstreamOf } from './jobs/line.js';
 export { type JobOutcomes, originalOf, type Parents, referencesOf } from './jobs/parents.js';
 export { PipelineError, pipelineOf } from './jobs/pipeline.js';
 export { signalJob, unreachedAmong } from './jobs/signals.js';
+export { type RetryFindings, retryJobs, unsuccessfulOf } from './jobs/retry.js';
 export { submitJob } from './jobs/submit.js';
 export { openTunnel } from './jobs/tunnels.js';
 export { isSuccess } from './jobs/verdict.js';

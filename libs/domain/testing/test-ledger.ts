@@ -198,6 +198,18 @@ export class TestLedger {
     return this.decide(() => domain.signalJob(existing(this.cluster.jobs, job), command));
   }
 
+  retry(
+    job: string | string[],
+    terms: Omit<Input<'job.retry'>, 'job'> = {},
+    found: Partial<domain.RetryFindings> = {},
+  ): Result<'job.retry'> {
+    const command = parse(commands['job.retry'].input, { job, ...terms });
+    const { jobs = new Map([...this.ended, ...this.cluster.jobs]) } = found;
+    const unsuccessful = domain.unsuccessfulOf(this.cluster, jobs, command.job);
+    const findings = { jobs, unsuccessful, missing: new Map(), hadInput: new Map(), isAdministrator: false };
+    return this.decide((context) => domain.retryJobs(context, command, { ...findings, ...found }));
+  }
+
   parentsOf(specs: Parameters<typeof domain.referencesOf>[0]): domain.Parents {
     const known = [...domain.referencesOf(specs)].filter(
       (id) => this.cluster.jobs.has(id) || this.ended.has(id),

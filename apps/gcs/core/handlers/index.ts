@@ -10,6 +10,7 @@ import { jobHandlers } from './jobs.js';
 import { ledgerHandlers } from './ledger.js';
 import { nodeHandlers } from './nodes.js';
 import { objectHandlers } from './objects.js';
+import { retryHandlers } from './retry.js';
 import { serviceHandlers } from './services.js';
 import { taskHandlers } from './tasks.js';
 import { tokenHandlers } from './tokens.js';
@@ -29,6 +30,7 @@ export const handlers: Handlers<CoreOperation> = {
   ...ledgerHandlers,
   ...nodeHandlers,
   ...objectHandlers,
+  ...retryHandlers,
   ...serviceHandlers,
   ...taskHandlers,
   ...tokenHandlers,

@@ -1,0 +1,73 @@
+import type { Command } from 'commander';
+import { commands, counted, type Input, type Result } from '#contracts';
+import { connect } from '../connect.js';
+import { checkFlags, repeated, wholeNumber } from '../flags.js';
+import { examples } from '../help.js';
+import { findJob, JOB_HELP, jobArguments } from '../jobs/find-job.js';
+import {
+  addResourceFlags,
+  RESOURCE_FLAG_NAMES,
+  resourceFieldsOf,
+  type ResourceFlags,
+} from '../jobs/resource-flags.js';
+import { note, print, printJson } from '../output/print.js';
+
+interface RetryFlags extends ResourceFlags {
+  task?: string[];
+  timeout?: string;
+  priority?: number;
+  downstream: boolean;
+  stdin: boolean;
+  json?: boolean;
+}
+
+function* storyOf({ retries, downstream, notices }: Result<'job.retry'>): Generator<string> {
+  for (const { job, retryOf, tasks, indexes } of retries) {
+    const what = indexes === undefined ? retryOf : `${counted(tasks, 'task')} of ${retryOf} (${indexes})`;
+    yield `${job} runs ${what} again`;
+  }
+  if (downstream.length > 0) yield `${counted(downstream.length, 'job')} downstream will run again too`;
+  yield* notices;
+}
+
+async function retry(typed: string[], flags: RetryFlags): Promise<void> {
+  const { task, timeout, priority, downstream, stdin } = flags;
+  const terms = { ...resourceFieldsOf(flags), tasks: task?.join(), timeout, priority, downstream, stdin };
+  const input: Input<'job.retry'> = { job: typed.map(() => 'j'), ...terms };
+  checkFlags(commands['job.retry'].input, input, { ...RESOURCE_FLAG_NAMES, tasks: '--task', job: 'jobs' });
+  const client = await connect();
+  const job: string[] = [];
+  for (const reference of typed) job.push(await findJob(client, reference));
+  const result = await client.command('job.retry', { ...input, job });
+  if (flags.json) return printJson(result);
+  for (const line of storyOf(result)) note(line);
+  await print([...result.retries.map((it) => it.job), ...result.downstream].join('\n'));
+}
+
+export function register(program: Command): void {
+  const command = program
+    .command('retry')
+    .summary("Run a job's failed and cancelled tasks again")
+    .description(
+      "Run a job's failed and cancelled tasks again under their own indexes, as a new job, and with them the jobs that " +
+        'were cancelled because they depend on those. It prints the ids to wait for, one on each line. Resources, ' +
+        'timeout and priority change only the jobs that you name.',
+    )
+    .argument('<job...>', JOB_HELP, jobArguments)
+    .option('--task <indexes>', 'only among these tasks, such as 7 or 3,10-19 (repeatable)', repeated);
+  addResourceFlags(command)
+    .option('--timeout <duration>', 'such as 90s or 1h30m, or 0 for none')
+    .option('--priority <n>', 'higher goes first', wholeNumber)
+    .option('--no-downstream', 'leave the jobs that depend on it cancelled')
+    .option('-n, --no-stdin', 'run a job that was given data on standard input with an empty one')
+    .option('--json', 'print the new jobs as a JSON object')
+    .addHelpText(
+      'after',
+      examples(
+        'berth wait $(berth retry $id)',
+        'berth retry --memory 32Gi --timeout 4h $id',
+        'berth retry --task 3,17 $id',
+      ),
+    )
+    .action(retry);
+}
