@@ -98,10 +98,6 @@ describe('a signal', () => {
 });
 
 describe('a task that was stopped by a signal', () => {
-  const lapse = async (keeper: Awaited<ReturnType<typeof start>>): Promise<void> => {
-    await until(() => keeper.worker.heard.some(({ paused }) => paused));
-  };
-
   it.each([
     ['a stop', 'STOP', TERMINATE, 'STOPPED'],
     ['its timeout', 'TSTP', { kind: 'retime', timeoutMs: 1 }, 'TIMEOUT'],
@@ -116,20 +112,20 @@ describe('a task that was stopped by a signal', () => {
   });
 
   it('is woken by no renewal, and by CONT only with a lease', async () => {
-    const keeper = await start(program(), { leaseEndsAtMs: uptimeMs() + 2000 });
-    const { worker, leader } = keeper;
+    const { worker, leader } = await start(program(), { leaseEndsAtMs: uptimeMs() + 2000 });
+    const lapse = () => until(() => worker.hello().heard.some(({ paused }) => paused));
+    // The answer to a hello follows all that the keeper does about earlier requests.
     const settled = async (): Promise<unknown> => {
       worker.heard.length = 0;
       await worker.hello().next('enforced');
       return stateOf(leader);
     };
     worker.send(signal('STOP'));
-    await lapse(keeper);
+    await lapse();
     worker.send({ kind: 'renew', leaseEndsAtMs: uptimeMs() + 1000 });
     await until(() => worker.heard.some(({ text }) => String(text).includes('resumed')));
     expect(await settled()).toBe('T');
-    await worker.hello().next('enforced');
-    await until(() => worker.hello().heard.some(({ paused }) => paused));
+    await lapse();
     worker.send(signal('CONT'));
     expect(await settled()).toBe('T');
     worker.send({ kind: 'renew', leaseEndsAtMs: uptimeMs() + HOUR }).send(signal('USR1'));
