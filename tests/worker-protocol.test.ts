@@ -133,6 +133,12 @@ it('sends a worker of protocol 1 only what the strict schema of that release acc
   const notice = btoa('[berth: 77 bytes of output omitted]\n');
   worker.send({ type: 'log', attempt: members[0], index: 1, stream: 'stderr', data: notice });
   await next('logged');
+  worker.send({ type: 'reports', reports: [{ kind: 'started', attempt: members[0], startedAtMs: 1 }] });
+  await cluster.event('attempt.started', { job });
+  const tooOld = { code: 1, stderr: expect.stringContaining('Berth on older is too old') };
+  expect(await cluster.berth('signal', job, 'USR1')).toMatchObject(tooOld);
+  expect(await cluster.berth('update', job, '--timeout', '2h')).toMatchObject(tooOld);
+  await next('change');
   await client.command('job.cancel', { job });
   expect((await next('change')).put[0].phase).toBe('stop');
   worker.send({

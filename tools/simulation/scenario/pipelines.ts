@@ -16,6 +16,7 @@ export function stageShape(random: Random): Shape {
     signal: random.pick([undefined, 'USR1@1s']),
     script: {
       runMs: random.pick([20, 600, 2000]),
+      leavesOnWarning: true,
       exitCode: random.pick([undefined, undefined, undefined, 1]),
     },
   };
