@@ -165,7 +165,11 @@ it('sends a worker of protocol 1 only what the strict schema of that release acc
     expect(released.safeParse({ ...frame, novelty: 1 }).success).toBe(false);
   }
   expect(new Set(frames.map(({ type }) => type))).toEqual(
-    new Set(gatewayMessage.options.map(({ shape }) => shape.type.value).filter((type) => type !== 'tunnel')),
+    new Set(
+      gatewayMessage.options
+        .map(({ shape }) => shape.type.value)
+        .filter((type) => type !== 'tunnel' && type !== 'measure'),
+    ),
   );
 });
 

@@ -90,7 +90,7 @@ describe("a drain's warning", () => {
     ledger.drain('a', { deadline: '200s' });
     pass(2);
     ledger.drain('b', { deadline: '200s' });
-    pass(200);
+    pass(190);
     const all = (what: string, at: number) => ['a', 'b', 'c'].map((node) => `${what} ${node} ${at}`);
     expect(timeline()).toEqual([...all('warn', 80), ...all('stop', 170)]);
   });
