@@ -210,3 +210,20 @@ it('knows a task by its own index, also when it is the only one', async () => {
   for (const command of ['logs', 'fetch'])
     expect((await cluster.berth(command, '--task', '0', job)).stderr).toContain('has no task 0; it has 17');
 });
+
+it("shows a sweep's parameters, also in a retry, which names the job that it retries", async () => {
+  const grid = { lr: ['0.1', '0.3'], seed: ['1', '2'] };
+  const job = await client.submit({ name: 'grid', shell: 'test {lr} = 0.1', grid });
+  await client.wait(job);
+  expect(await cluster.output('tasks', job, '--failed')).toMatch(
+    /\n2 +lr=0\.3 seed=1 +FAILED .*\n3 +lr=0\.3 seed=2 /,
+  );
+  const retry = await cluster.output('retry', '--task', '3', job);
+  await client.wait(retry);
+  expect(await cluster.json('tasks', retry)).toMatchObject([
+    { index: 3, parameters: { lr: '0.3', seed: '2' } },
+  ]);
+  const { summary, details } = await client.query('why', { of: retry });
+  expect(summary).toMatch(/^The job failed: task 3 exited with code 1/);
+  expect(details).toContain(`It is a retry of grid (${job}).`);
+});
