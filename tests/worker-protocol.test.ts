@@ -135,6 +135,8 @@ it('sends a worker of protocol 1 only what the strict schema of that release acc
   await next('logged');
   worker.send({ type: 'reports', reports: [{ kind: 'started', attempt: members[0], startedAtMs: 1 }] });
   await cluster.event('attempt.started', { job });
+  const { tasks } = await client.query('top', { jobs: [job] });
+  expect(tasks.map(({ unknown }) => unknown)).toEqual(['old-worker', 'old-worker']);
   const tooOld = { code: 1, stderr: expect.stringContaining('Berth on older is too old') };
   expect(await cluster.berth('signal', job, 'USR1')).toMatchObject(tooOld);
   expect(await cluster.berth('update', job, '--timeout', '2h')).toMatchObject(tooOld);
@@ -168,7 +170,7 @@ it('sends a worker of protocol 1 only what the strict schema of that release acc
     new Set(
       gatewayMessage.options
         .map(({ shape }) => shape.type.value)
-        .filter((type) => type !== 'tunnel' && type !== 'measure'),
+        .filter((type) => type !== 'tunnel' && type !== 'measure' && type !== 'measure'),
     ),
   );
 });
