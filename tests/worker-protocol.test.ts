@@ -170,7 +170,7 @@ it('sends a worker of protocol 1 only what the strict schema of that release acc
     new Set(
       gatewayMessage.options
         .map(({ shape }) => shape.type.value)
-        .filter((type) => type !== 'tunnel' && type !== 'measure' && type !== 'measure'),
+        .filter((type) => type !== 'tunnel' && type !== 'measure'),
     ),
   );
 });
