@@ -24,3 +24,9 @@ it('has examples in the help of every command that acts', () => {
     acting.filter((each) => !/Examples:\n.*berth /s.test(helpOf(each))).map((each) => each.name()),
   ).toEqual([]);
 });
+
+it('lists every command under a heading that tells its purpose', () => {
+  const help = helpOf(createProgram('0'));
+  expect(help).toMatch(/^Run work:\n {2}run /m);
+  expect(help).not.toContain('Commands:');
+});

@@ -25,9 +25,20 @@ export function createProgram(version = packageVersion()): Command {
     .enablePositionalOptions()
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .exitOverride((error) => process.exit(error.exitCode === 0 ? 0 : EXIT.usage))
-    .addHelpText('after', examples('berth up --detach', 'berth run -- echo hello', 'berth help run'));
-  for (const register of registrations) register(program);
-  return program;
+    .addHelpText(
+      'after',
+      examples(
+        'berth login https://berth.example.com',
+        'berth up --detach',
+        'berth run -- echo hello',
+        'berth help run',
+      ),
+    );
+  for (const [heading, group] of Object.entries(registrations)) {
+    program.commandsGroup(`${heading}:`);
+    for (const register of group) register(program);
+  }
+  return program.helpCommand('help [command]', "Show a command's flags and examples");
 }
 
 function packageVersion(): string {

@@ -7,7 +7,7 @@ import { workerCommand } from '../worker-command.js';
 export function register(program: Command): void {
   program
     .command('completion')
-    .summary('Print a script that makes Tab complete commands, flags and jobs')
+    .summary('Print a script for Tab completion in bash, zsh or fish')
     .description(
       'Print a script that makes Tab complete commands, flags, files, jobs, nodes and groups. It asks this program each time, so it never needs renewing.',
     )

@@ -81,7 +81,7 @@ async function logIn(typed: string | undefined, flags: Flags): Promise<void> {
 export function register(program: Command): void {
   program
     .command('login')
-    .summary("Keep a cluster's address and your token, for later commands")
+    .summary("Keep a cluster's address and your token")
     .description(
       'Check a token against a cluster, and keep both in a private file. Later commands go there, unless BERTH_URL or BERTH_DIR is set or you run "berth up". The token is asked for, or read from standard input.',
     )

@@ -102,7 +102,9 @@ const BY_NAME = new Map<string, Values>([
 
 /** Where a name alone says too little. */
 export const BY_PLACE = new Map<string, Values>([
-  ...['cancel', 'attach', 'exec', 'forward', 'top'].map((name) => [`${name} job`, unfinishedJobs] as const),
+  ...['cancel', 'attach', 'exec', 'forward', 'top', 'update', 'hold', 'release', 'signal'].map(
+    (name) => [`${name} job`, unfinishedJobs] as const,
+  ),
   ['why job', either(jobs, groups)],
   ['audit history name', either(jobs, groups, nodes)],
   ['group show name', groups],
