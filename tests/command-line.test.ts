@@ -213,6 +213,13 @@ describe('work that no node could hold', () => {
     ]);
   });
 
+  it('is warned of when an update or a retry makes it so', async () => {
+    const job = await cluster.client.submit({ command: ['true'], hold: true });
+    expect((await cluster.berth('update', job, '--gpu-model', 'H100')).stderr).toContain(TOLD);
+    await cluster.client.command('job.cancel', { job });
+    expect((await cluster.berth('retry', job)).stderr).toContain(TOLD);
+  });
+
   it('is warned of when it is a group', async () => {
     const { stderr } = await cluster.berth('group', 'create', 'wide', '--bundle', 'gpu-model=H100');
     expect(stderr).toContain(TOLD);

@@ -24,15 +24,31 @@ export function noticeOnJob(call: Call, id: string): string | undefined {
 }
 
 /** Each notice once, after the names of the jobs and groups that it is about. */
-export function noticesOnApplied(call: Call, applied: readonly Applied[]): string[] | undefined {
-  const { jobs, groups } = call.term.cluster;
+function noticesOn(call: Call, all: readonly (Job | Group | undefined)[]): string[] {
   const names = new Map<string, string[]>();
-  for (const { kind, name } of applied) {
-    const work = kind === 'Job' ? jobs.get(name) : kind === 'Group' ? groups.get(name) : undefined;
+  for (const work of all) {
     const notice = noticeOn(call, work);
     if (!work || !notice) continue;
     if (!names.has(notice) && names.size < MAX_NOTICES) names.set(notice, []);
-    names.get(notice)?.push(isJob(work) ? (work.spec.name ?? name) : name);
+    names.get(notice)?.push(isJob(work) ? (work.spec.name ?? work.id) : work.name);
   }
-  return names.size > 0 ? [...names].map(([notice, about]) => `${formatList(about)}: ${notice}`) : undefined;
+  return [...names].map(([notice, about]) => `${formatList(about)}: ${notice}`);
+}
+
+export function noticesOnJobs(call: Call, ids: readonly string[]): string[] {
+  return noticesOn(
+    call,
+    ids.map((id) => call.term.cluster.jobs.get(id)),
+  );
+}
+
+export function noticesOnApplied(call: Call, applied: readonly Applied[]): string[] | undefined {
+  const { jobs, groups } = call.term.cluster;
+  const notices = noticesOn(
+    call,
+    applied.map(({ kind, name }) =>
+      kind === 'Job' ? jobs.get(name) : kind === 'Group' ? groups.get(name) : undefined,
+    ),
+  );
+  return notices.length > 0 ? notices : undefined;
 }

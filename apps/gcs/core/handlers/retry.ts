@@ -4,6 +4,7 @@ import { reject, retryJobs, type KnownJob, type RetryFindings } from '#domain/cl
 import type { Call, Handlers } from '../call.js';
 import type { Term } from '../term.js';
 import { RetrySearch } from './retry-search.js';
+import { noticesOnJobs } from './notices.js';
 import { checkDemands } from './validation.js';
 
 const QUEUED_RETRIES = 1000;
@@ -64,9 +65,11 @@ export const retryHandlers: Handlers<'job.retry'> = {
         if (error instanceof BerthError && error.code === 'too-large') return error;
         throw error;
       });
-      return call.decide((context) =>
+      const result = await call.decide((context) =>
         found instanceof BerthError ? reject(found.code, found.message) : retryJobs(context, request, found),
       );
+      const jobs = [...result.retries.map(({ job }) => job), ...result.downstream];
+      return { ...result, notices: [...result.notices, ...noticesOnJobs(call, jobs)] };
     });
   },
 };
