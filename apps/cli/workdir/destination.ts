@@ -16,9 +16,9 @@ interface Step {
 
 const lstat = (path: Buffer): fs.Stats | undefined => fs.lstatSync(path, { throwIfNoEntry: false });
 
-async function digestOf(file: Buffer): Promise<string> {
+async function digestOf(content: AsyncIterable<Uint8Array>): Promise<string> {
   const hash = createHash('sha256');
-  for await (const piece of fs.createReadStream(file)) hash.update(piece as Buffer);
+  for await (const piece of content) hash.update(piece);
   return hash.digest('hex');
 }
 
@@ -43,6 +43,8 @@ function move(from: Buffer, to: Buffer): void {
 export class Destination {
   /** What is there and differs. It is replaced if `apply` is called. */
   readonly differing: string[] = [];
+  /** By path, those of them that were not recognized. */
+  readonly unrecognized = new Map<string, string>();
   /** What must not be replaced, even on request, each with the reason. */
   readonly obstacles: string[] = [];
   /** How many files are there already, and equal. */
@@ -80,18 +82,30 @@ export class Destination {
     let equal;
     if (entry.kind === 'link') {
       fs.symlinkSync(bytesOfPath(entry.target), staged);
-      equal =
-        present?.isSymbolicLink() && pathOfBytes(fs.readlinkSync(this.at(path), 'buffer')) === entry.target;
+      equal = this.isLinkTo(path, present, entry.target);
     } else {
       const digest = await this.stage(entry, staged);
       // As in git, of a mode only the right to execute counts.
       const alike =
         present?.isFile() && present.size === entry.sizeBytes && !((present.mode ^ entry.mode) & 0o100);
-      equal = alike && (await digestOf(this.at(path))) === digest;
+      equal = alike && (await digestOf(fs.createReadStream(this.at(path)))) === digest;
     }
     if (!equal) return this.plan({ path, staged, replaces: !!present }, present);
     this.equalFiles++;
     fs.unlinkSync(staged);
+  }
+
+  /** Notes that what is there is still this result of an earlier run, and so nobody's work. */
+  async recognize(entry: ArchiveEntry, under: string): Promise<void> {
+    const path = childOf(under, entry.path);
+    const present = this.unrecognized.has(path) ? this.present(path) : undefined;
+    const isSame =
+      entry.kind === 'file'
+        ? present?.isFile() &&
+          present.size === entry.sizeBytes &&
+          (await digestOf(entry.content)) === (await digestOf(fs.createReadStream(this.at(path))))
+        : entry.kind === 'link' && this.isLinkTo(path, present, entry.target);
+    if (isSame) this.unrecognized.delete(path);
   }
 
   /** It does not yield, so that no signal comes between its steps. */
@@ -165,7 +179,11 @@ export class Destination {
     if (this.folders.get(parentOf(step.path)) === 'git' || (present && /(^|\/)\.git$/i.test(step.path)))
       this.obstacles.push(`${shown} belongs to a git repository here`);
     else if (present?.isDirectory()) this.obstacles.push(`${shown} is a folder here, but not in the results`);
-    else if (present) this.differing.push(present.isSymbolicLink() ? `${shown} (a link here)` : shown);
+    else if (present) {
+      const name = present.isSymbolicLink() ? `${shown} (a link here)` : shown;
+      this.differing.push(name);
+      this.unrecognized.set(step.path, name);
+    }
     this.steps.push(step);
   }
 
@@ -183,6 +201,10 @@ export class Destination {
       fs.closeSync(descriptor);
     }
     return hash.digest('hex');
+  }
+
+  private isLinkTo(path: string, present: fs.Stats | undefined, target: string): boolean {
+    return !!present?.isSymbolicLink() && pathOfBytes(fs.readlinkSync(this.at(path), 'buffer')) === target;
   }
 
   /** Never looks through a link: what takes a link's place is a new folder. */

@@ -6,6 +6,7 @@ import { note, print } from '../output/print.js';
 import { signalExitCode } from '../jobs/outcome.js';
 import { checkTask } from '../jobs/task-flag.js';
 import { Destination } from './destination.js';
+import { earlierResults } from './earlier-results.js';
 import { describeFiles, describeMissing, isMissing } from './report-results.js';
 
 export interface FetchFlags {
@@ -38,6 +39,16 @@ async function* entriesOf(
   }
 }
 
+/** Those that are pruned are passed over. */
+async function* earlierEntriesOf(...[client, job, tasks, ...rest]: Parameters<typeof entriesOf>): Entries {
+  try {
+    for await (const [earlier, left] of earlierResults(client, job, tasks))
+      yield* entriesOf(client, earlier, left, ...rest);
+  } catch (error) {
+    if (!(error instanceof BerthError && error.code === 'results-pruned')) throw error;
+  }
+}
+
 async function list(entries: Entries): Promise<void> {
   for await (const [entry, under] of entries) {
     if (entry.kind === 'folder') continue;
@@ -52,7 +63,8 @@ function refusal(heading: string, names: string[], advice: string): BerthError {
   return new BerthError('conflict', [`nothing was fetched, since ${heading}:`, ...lines, advice].join('\n'));
 }
 
-async function bringBack(entries: Entries, { into, force }: FetchFlags): Promise<void> {
+/** `earlier` is read only if files differ. What a retried task left before is replaced unasked. */
+async function bringBack(entries: Entries, earlier: Entries, { into, force }: FetchFlags): Promise<void> {
   const destination = new Destination(into);
   const total = { files: 0, bytes: 0, deleted: 0 };
   try {
@@ -62,13 +74,15 @@ async function bringBack(entries: Entries, { into, force }: FetchFlags): Promise
       else if (entry.kind !== 'folder') total.files++;
       if (entry.kind === 'file') total.bytes += entry.sizeBytes;
     }
-    const { obstacles, differing } = destination;
+    const { obstacles, unrecognized } = destination;
     if (obstacles.length > 0)
       throw refusal('not even --force replaces these', obstacles, 'Name another folder with --into.');
-    if (differing.length > 0 && !force)
+    if (unrecognized.size > 0 && !force)
+      for await (const [entry, under] of earlier) await destination.recognize(entry, under);
+    if (unrecognized.size > 0 && !force)
       throw refusal(
         'the results differ from these',
-        differing,
+        [...unrecognized.values()],
         'Replace them with --force, or name another folder with --into.',
       );
     destination.apply();
@@ -135,7 +149,11 @@ export async function fetchResults(client: BerthClient, id: string, flags: Fetch
   if (flags.list) await list(entriesOf(client, job, tasks, byIndex));
   else if (tasks.some(({ stored }) => stored)) {
     const signal = await untilSignalled((stop) =>
-      bringBack(entriesOf(client, job, tasks, byIndex, stop), flags),
+      bringBack(
+        entriesOf(client, job, tasks, byIndex, stop),
+        earlierEntriesOf(client, job, tasks, byIndex, stop),
+        flags,
+      ),
     );
     if (signal !== undefined) return signalExitCode(signal);
   }
