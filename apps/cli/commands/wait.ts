@@ -10,6 +10,7 @@ import { watch } from '../jobs/watch.js';
 import { EXIT } from '../output/errors.js';
 import { note, print, printJson } from '../output/print.js';
 import { Screen } from '../output/screen.js';
+import { fateOf } from '../pipelines/result.js';
 
 /** So many are worth a request each. */
 const FEW_JOBS = 20;
@@ -49,13 +50,20 @@ async function detailsOf(client: BerthClient, ids: string[]): Promise<JobDetail[
   return jobs;
 }
 
+/** A job that waited for a failure is no failure among the jobs whose success made it needless. */
+function wentWell(job: JobSummary, awaited: ReadonlySet<string>): boolean {
+  if (fateOf(job) === 'not needed') return awaited.has(job.cancellation?.dependency?.root.job ?? '');
+  return job.state === 'SUCCEEDED';
+}
+
 async function wait(typed: string[], flags: { json?: boolean }): Promise<void> {
   const client = await connect();
   const ids: string[] = [];
   for (const reference of typed) ids.push(await findJob(client, reference, PATIENT));
+  const awaited = new Set(ids);
   let unsuccessful = 0;
   for await (const job of endedJobs(client, ids)) {
-    if (job.state !== 'SUCCEEDED') unsuccessful++;
+    if (!wentWell(job, awaited)) unsuccessful++;
     if (flags.json) continue;
     await print(unsuccessful <= FEW_JOBS ? await explainOutcome(client, job) : describeOutcome(job));
     const usage = ids.length <= FEW_JOBS && describeUsage(job, WORTH_TELLING_MS.waited);
@@ -69,7 +77,9 @@ export function register(program: Command): void {
   program
     .command('wait')
     .summary('Wait for jobs to end')
-    .description('Wait for jobs to end, through any outage of the cluster. Exits 0 when all succeeded.')
+    .description(
+      'Wait for jobs to end, through any outage of the cluster. Exits 0 when all succeeded, or were not needed since another of them did.',
+    )
     .argument('<job...>', JOB_HELP, jobArguments)
     .option('--json', 'print the ended jobs as a JSON array')
     .addHelpText('after', examples('berth wait $(berth run --detach -- make test) && echo passed'))
