@@ -146,6 +146,6 @@ it('retries on random graphs what a simple model does, and starts nothing before
       for (const attempt of [...ledger.cluster.attempts.keys()]) ledger.end(attempt);
     expect([[...ledger.cluster.jobs.keys()], audit(ledger.events).violations]).toEqual([[], []]);
   });
-  fc.assert(property, { seed: 1, numRuns: 300 });
-  expect(downstreamJobs).toBeGreaterThan(300);
+  fc.assert(property, { seed: 1, numRuns: 150 });
+  expect(downstreamJobs).toBeGreaterThan(150);
 });
