@@ -187,7 +187,7 @@ describe('a job in a file', () => {
   });
 
   it.each([
-    ['shell: x\neach: absent.csv', 'absent.csv: ENOENT'],
+    ['shell: x\neach: absent.csv', 'absent.csv: no such file'],
     ['shell: x\ngrid: [1]', 'grid: expected names with their values'],
     ['shell: x\neach: {a: 1}', 'each: expected a list'],
     ['shell: x\ngird: {a: 1}', 'did you mean "grid"?'],

@@ -67,7 +67,9 @@ function asTyped(value: unknown): unknown {
 export async function sweepOfFields(job: Record<string, unknown>, path: string): Promise<Table | undefined> {
   const { each, eachFormat, grid, command, env } = job;
   if ((each ?? eachFormat ?? grid) === undefined) return undefined;
-  for (const field of ['each', 'eachFormat', 'grid']) delete job[field];
+  delete job.each;
+  delete job.eachFormat;
+  delete job.grid;
   if (Array.isArray(command)) job.command = command.map(asTyped);
   if (typeof env === 'object' && env && !Array.isArray(env))
     job.env = Object.fromEntries(Object.entries(env).map(([name, value]) => [name, asTyped(value)]));

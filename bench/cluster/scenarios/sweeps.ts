@@ -1,4 +1,5 @@
 import { writeFileSync } from 'node:fs';
+import pg from 'pg';
 import type { JobInput } from '#contracts';
 import { timeMs, type Figures } from '../figures.js';
 import { memoryMbOf } from '../meters.js';
@@ -23,6 +24,15 @@ async function submitFile({ cluster }: Rig): Promise<{ job: string; figures: Fig
   return { job: run.stdout.trim(), figures: { 'sweep.submit.ms': tookMs, 'sweep.cli.peak.mb': peakMb } };
 }
 
+async function storedSize({ cluster }: Rig): Promise<Figures> {
+  const database = new pg.Client(cluster.databaseUrl());
+  await database.connect();
+  const sizes = `SELECT (sum(length(data)) / 1e6)::float AS "sweep.stored.mb",
+    (sum(pg_column_size(data)) / 1e6)::float AS "sweep.onDisk.mb" FROM blobs`;
+  const { rows } = await database.query<Figures>(sizes).finally(() => database.end());
+  return rows[0] ?? {};
+}
+
 export const sweeps: Scenario = {
   summary:
     'A CSV file of 1,000,000 rows: its submission, and tasks for its first and last rows on a real worker',
@@ -41,6 +51,7 @@ export const sweeps: Scenario = {
     await run({ array: 100 });
     return {
       ...figures,
+      ...(await storedSize(rig)),
       'sweep.event.bytes': JSON.stringify(event).length,
       'sweep.noRow.ms': await timeMs(() => run({})),
       'sweep.firstRow.ms': await timeMs(() => run({ parameters, array: 1 })),

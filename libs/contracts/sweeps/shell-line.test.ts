@@ -91,11 +91,13 @@ const printing = ([code, give]) => [`printf '<%s>' ${code}`, (v) => `<${give(v)}
 const WRAPPERS = [
   ([code, give]) => printing([`"$( ${code})"`, give]),
   ([code, give]) => [`x=$( ${code}); printf %s "$x"`, give],
-  ([code, give]) => [`x="$(case a in b) ;; a) ${code};; esac)"'{v}'; printf %s "$x"`, (v) => give(v) + v],
+  ([code, give]) => [
+    `x="$(case a in b) ;; a) ${code};; esac)"'{v}.'; printf %s "$x"`,
+    (v) => `${give(v)}${v}.`,
+  ],
   ([code, give]) => [`( ${code}) | cat`, give],
   ([code, give]) => [`true # it's {v}\n${code}`, give],
   ([code, give]) => [`f() { ${code}; }; if [ -n x{v} ]; then f; fi`, give],
-  ([code, give]) => [`: <<'END'\nit's "\nEND\n${code}`, give],
   ([code, give]) => [`sh -c '${code.replaceAll("'", `'\\''`)}'`, give],
 ];
 const command = fc
@@ -114,6 +116,7 @@ describe.each(['sh', 'bash'])('%s', (shell) => {
     ['cat <<-A; cat <<"B"\n\t{v}\n\tA\n{v}\nB', (v) => `${v}\n${v}\n`],
     ['printf %s "`printf "<%s>" {v} \'{v}\'`"', (v) => `<${v}><${v}>`],
     ['export A={v}; B={v} sh -c "printf %s \\"\\$A\\$B\\" {v}"', (v) => v + v + v],
+    [": <<'END'\nit's \"\nEND\nprintf '<%s>' {v}", (v) => `<${v}>`],
     ['case {v} in {v}) echo same;; esac', () => 'same\n'],
     ['awk \'BEGIN {print "a"}\' && printf %s {v} 2>&1', (v) => `a\n${v}`],
   ])('gets a value whole in %j', (line, give) => {
