@@ -11,7 +11,7 @@ import {
 } from '#contracts';
 import { describeOutcome } from '../jobs/outcome.js';
 import { formatProgress } from '../jobs/progress.js';
-import { MOMENT_MS, whyWaiting } from '../jobs/watch.js';
+import { askWhy, MOMENT_MS } from '../jobs/watch.js';
 import { shortened } from '../output/format.js';
 import { note, plain } from '../output/print.js';
 import { canRedraw, Screen } from '../output/screen.js';
@@ -155,7 +155,9 @@ export class PipelineWatch {
   private async explain(signal: AbortSignal): Promise<void> {
     const [id, label = ''] = this.unfinished.entries().next().value ?? [];
     if (id === undefined || this.running.size > 0) return;
-    const reason = await whyWaiting(this.client, id);
+    const why = await askWhy(this.client, id);
+    // Its start may not have been read yet.
+    const reason = why?.state === 'PENDING' && why.prospect !== 'fits' && why.summary;
     signal.throwIfAborted();
     this.explainAtMs = performance.now() + (reason ? EXPLAIN_INTERVAL_MS : MOMENT_MS);
     const line = `${label.trim() || id} is waiting: ${reason}`;
