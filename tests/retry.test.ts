@@ -24,7 +24,18 @@ it('completes a pipeline and its fetched results, across a restart of gcs', asyn
   const shell = `echo partial > out; echo {n} >> ${state}/runs
     [ {n} != 11 ] || [ -e ${state}/mended ] || exit 3; echo {n} of $BERTH_TASK_COUNT > out`;
   writeFileSync(`${cwd}/data`, '');
-  const run = await berth('run', '-d', '--workdir', '.', '--grid', 'n=10..12', '--shell', shell);
+  const run = await berth(
+    'run',
+    '-d',
+    '--name',
+    'grid',
+    '--workdir',
+    '.',
+    '--grid',
+    'n=10..12',
+    '--shell',
+    shell,
+  );
   const sweep = run.stdout.trim();
   const each = await client.submit({ command: ['true'], array: 3, afterEach: sweep });
   const last = await client.submit({ command: ['true'], after: each });
@@ -51,7 +62,7 @@ it('completes a pipeline and its fetched results, across a restart of gcs', asyn
   expect(results).toEqual(['10 of 3\n', '11 of 3\n', '12 of 3\n']);
 
   const stderr = expect.stringContaining(`its retry ${ids[0]} succeeded`);
-  expect(await berth('retry', sweep)).toMatchObject({ code: 1, stdout: '', stderr });
+  expect(await berth('retry', 'grid')).toMatchObject({ code: 1, stdout: '', stderr });
   await cluster.verify();
 });
 

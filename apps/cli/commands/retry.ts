@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
-import { commands, counted, type Input, type Result } from '#contracts';
+import type { BerthClient } from '#client';
+import { BerthError, commands, counted, type Input, type Result } from '#contracts';
 import { connect } from '../connect.js';
 import { checkFlags, repeated, wholeNumber } from '../flags.js';
 import { examples } from '../help.js';
@@ -30,14 +31,29 @@ function* storyOf({ retries, downstream, notices }: Result<'job.retry'>): Genera
   yield* notices;
 }
 
+/** A job shares its name with its retries, and here the original stands for them all. */
+async function findOriginalOrJob(client: BerthClient, reference: string): Promise<string> {
+  try {
+    return await findJob(client, reference);
+  } catch (error) {
+    if (!(error instanceof BerthError && error.code === 'ambiguous-job')) throw error;
+    const { jobs, more } = await client.query('job.find', { reference });
+    const candidates = await client.describeJobs(jobs.map(({ id }) => id));
+    const [original, other] = new Set(candidates.map(({ id, retryOf }) => retryOf?.original ?? id));
+    if (more || original === undefined || other !== undefined) throw error;
+    return original;
+  }
+}
+
 async function retry(typed: string[], flags: RetryFlags): Promise<void> {
   const { task, timeout, priority, downstream, stdin } = flags;
   const terms = { ...resourceFieldsOf(flags), tasks: task?.join(), timeout, priority, downstream, stdin };
   const input: Input<'job.retry'> = { job: typed.map(() => 'j'), ...terms };
+  // Names are not ids yet, so only their number is checked.
   checkFlags(commands['job.retry'].input, input, { ...RESOURCE_FLAG_NAMES, tasks: '--task', job: 'jobs' });
   const client = await connect();
   const job: string[] = [];
-  for (const reference of typed) job.push(await findJob(client, reference));
+  for (const reference of typed) job.push(await findOriginalOrJob(client, reference));
   const result = await client.command('job.retry', { ...input, job });
   if (flags.json) return printJson(result);
   for (const line of storyOf(result)) note(line);
