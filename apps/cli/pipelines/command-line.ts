@@ -1,6 +1,7 @@
 import { mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { LIMITS } from '#contracts';
 
 const SHOWN_IDS = 20;
 
@@ -10,7 +11,9 @@ export function commandLineFor(command: string, ids: readonly string[]): string 
     try {
       const file = join(mkdtempSync(join(tmpdir(), 'berth-')), 'jobs');
       writeFileSync(file, `${ids.join('\n')}\n`);
-      return `berth ${command} $(cat '${file.replaceAll("'", String.raw`'\''`)}')`;
+      const quoted = `'${file.replaceAll("'", String.raw`'\''`)}'`;
+      // A retry names no more than that.
+      return `xargs -n ${LIMITS.retriedJobs} berth ${command} < ${quoted}`;
     } catch {
       // A long line is better than none.
     }
