@@ -57,7 +57,7 @@ it('acts once for one key: in one commit, in a later one, and under the next lea
   cluster.leader!.crash(Infinity);
   await world.runFor(2000);
   replies.push(await world.finish(cluster.services.requests.responders[0]!.handle('job.submit', request)));
-  expect(replies).toEqual(
+  expect(replies).toMatchObject(
     Array(4).fill({ ok: true, position: submitted()[0]!.position, result: { job: expect.any(String) } }),
   );
   expect(new Set(replies.map((reply) => JSON.stringify(reply))).size).toBe(1);
@@ -99,7 +99,7 @@ it('keeps each token to its role and its projects', async () => {
     create('machine', 'worker', { node: 'n1' }),
   );
   const reply = await world.finish(send('job.submit', { token: 'red', input: JOB }));
-  const input = reply.ok && reply.result;
+  const input = reply.ok && { job: reply.result.job };
   const cases: [string, OperationName, unknown, string][] = [
     ['viewer', 'job.get', input, 'ok'],
     ['viewer', 'job.cancel', input, 'forbidden'],

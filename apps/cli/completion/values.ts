@@ -109,6 +109,7 @@ export const BY_PLACE = new Map<string, Values>([
   ['audit history name', either(jobs, groups, nodes)],
   ['group show name', groups],
   ['group remove name', groups],
+  ['run --each-format', fixed(['lines', 'csv', 'json'])],
   ['top --sort', fixed(TOP_ORDERS)],
   ...['usage', 'audit usage'].map((name) => [`${name} --by`, fixed(USAGE_KEYS)] as const),
   ['drain --reason', fixed(drainReason.exclude(['shutdown']).options)],
