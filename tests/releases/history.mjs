@@ -45,6 +45,7 @@ export class History {
     await this.instances();
     await this.endedJobs();
     await this.storedBytes();
+    await this.changedSweep();
     await this.brokenNode();
     await this.lostAttempt();
     await this.pausedGang();
@@ -173,6 +174,23 @@ export class History {
     release.open('reached');
     await client.wait(job);
     await release.event('attempt.released', { job });
+  }
+
+  /** A sweep that is changed in every way, with a job after it, and then the retry of both. */
+  async changedSweep() {
+    const { release, client } = this;
+    const line = `${release.gate('changed')}; echo {word}`;
+    const job = await this.start('changed', 'local-2', line, { grid: { word: ['a', 'b'] }, maxRunning: 1 });
+    const next = await this.submit('after each', 'local-2', 'true', { array: 2, afterEach: job });
+    await client.command('job.hold', { job });
+    await client.command('job.update', { job, timeout: '1h', cpu: 0.5 });
+    await client.command('job.signal', { job, signal: 'CONT' });
+    await client.command('job.cancel', { job, tasks: 1, note: 'not now' });
+    await client.command('job.release', { job });
+    release.open('changed');
+    await client.wait(next);
+    const { downstream } = await client.command('job.retry', { job });
+    await client.waitForAll(downstream);
   }
 
   /** One node lacks a secret, and is closed to the owner of the jobs that need it. */
@@ -335,6 +353,12 @@ export class History {
     const piped = await this.submit('waiting with input', 'local-3', 'cat', { stdin: true });
     await client.writeInput(piped, [EVERY_BYTE]);
     this.expectEnd('a waiting job with input', piped, succeeded, EVERY_BYTE);
+    const swept = await this.submit('blocked sweep', 'local-3', 'echo {word}', {
+      grid: { word: ['a', 'b'] },
+      maxRunning: 1,
+      after: piped,
+    });
+    this.expectEnd('a blocked sweep', swept, succeeded, 'a\nb\n');
     const shipped = await this.ship('waiting with a folder', 'local-3', './run.sh');
     this.expectEnd('a waiting job with a shipped folder', shipped, succeeded, SHIPPED_OUTPUT);
   }

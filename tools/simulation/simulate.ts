@@ -96,6 +96,8 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
     'reruns from results': cluster.delivery.resumptions,
     unblockings: count('job.unblocked'),
     'cancels of tasks': count('task.cancelling'),
+    retries: cluster.witness.events.filter(({ type, data }) => type === 'job.submitted' && data.spec.retryOf)
+      .length,
     updates: count('job.updated'),
     signals: count('attempt.signalled'),
     exclusions: count('job.excluded'),

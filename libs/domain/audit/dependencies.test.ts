@@ -48,6 +48,17 @@ it.each([
   expect(messagesOf(ledger)).toEqual([expect.stringMatching(/which does not rule it out/)]);
 });
 
+it.each([
+  [[1, 0], '0', []],
+  [[1, 0], '1', [expect.stringMatching(/retries task 1 of \S+, which has succeeded or not ended/)]],
+  [[1], '0-1', [expect.stringMatching(/retries task 1 of/)]],
+])('judges a retry after the exit codes %j of the tasks %s', (exitCodes, indexes, messages) => {
+  const { ledger, parent } = withParent(...exitCodes);
+  const retryOf = { job: parent, original: parent, originalTasks: 2 };
+  submitForged(ledger, { array: `${indexes},${indexes}` }, { retryOf });
+  expect(messagesOf(ledger)).toEqual(messages);
+});
+
 it('finds a job that runs past its throttle, or while it is held', () => {
   const { ledger } = withParent(0, 0);
   const job = submitForged(ledger, { array: 2 }, { maxRunning: 1 });

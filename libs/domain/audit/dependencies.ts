@@ -1,6 +1,6 @@
 import { edgesOf, parseIndexes, type EventData, type LedgerEvent } from '#contracts';
 import { Check } from './check.js';
-import type { TaskStates } from './task-states.js';
+import { TaskStates } from './task-states.js';
 import { statesOf, type AuditedJob, type TaskCheck } from './tasks.js';
 
 /** What a dependent needs to know of a job, live or ended. */
@@ -17,6 +17,9 @@ interface Parent {
 const hasUnsuccessful = ({ tasks }: Parent): boolean =>
   !!tasks && tasks.count('FAILED') + tasks.count('CANCELLED') > 0;
 
+const endedUnsuccessfully = (parent: Parent | undefined, task: number): boolean =>
+  ['FAILED', 'CANCELLED'].includes(parent?.tasks?.of(task) ?? '');
+
 /** A job and those of its retries that are listed with it, newest first. */
 function linesOf(parents: Parent[]): Parent[][] {
   const lines = new Map<string, Parent[]>();
@@ -31,10 +34,15 @@ function lacking(line: Parent[], task: number): Parent | undefined {
   return latest?.tasks && latest.tasks.of(task) !== 'SUCCEEDED' ? latest : undefined;
 }
 
-/** Nothing starts before what it depends on, and nothing is cancelled for a dependency that could still be met. */
+/**
+ * Nothing starts before what it depends on, and nothing is cancelled for a dependency that could still be met.
+ * A retry has only tasks whose latest run ended without success.
+ */
 export class DependencyCheck extends Check {
   /** The ended jobs that did not succeed, and ended retries. Any later job may name them. */
   private readonly ended = new Map<string, Parent>();
+  /** By the original, oldest first. */
+  private readonly retries = new Map<string, string[]>();
   /** Jobs whose conditions on whole parents are known to be met. */
   private readonly met = new WeakSet<AuditedJob>();
 
@@ -47,6 +55,7 @@ export class DependencyCheck extends Check {
 
   /** It must see an event before the `TaskCheck` does. */
   see({ type, data }: LedgerEvent): void {
+    if (type === 'job.submitted') return this.checkRetry(data);
     const job = 'job' in data ? this.tasks.jobs.get(data.job) : undefined;
     if (!job) return;
     if (type === 'attempt.placed') {
@@ -88,16 +97,27 @@ export class DependencyCheck extends Check {
     if (data.reason !== 'dependency') return;
     const { job: id = '', condition = 'afterAny' } = data.dependency ?? {};
     const parent = this.parent(id);
-    const followsFailure = (task: number): boolean =>
-      ['FAILED', 'CANCELLED'].includes(parent.tasks?.of(task) ?? '');
     const isRuledOut = {
       after: () => hasUnsuccessful(parent),
       afterAny: () => false,
       afterFailed: () => !parent.isLive && !parent.tasks?.count('FAILED'),
-      afterEach: () => [...tasksIn(job, data.tasks)].every(followsFailure),
+      afterEach: () => [...tasksIn(job, data.tasks)].every((task) => endedUnsuccessfully(parent, task)),
     }[condition];
     if (!job.spec.dependencies?.[condition]?.includes(id) || !isRuledOut())
       this.report(`job ${data.job} is cancelled for ${id}, which does not rule it out`);
+  }
+
+  private checkRetry({ job, spec }: EventData<'job.submitted'>): void {
+    if (!spec.retryOf) return;
+    const { original } = spec.retryOf;
+    const earlier = this.retries.get(original) ?? [];
+    const line = [original, ...earlier].reverse().map((id) => this.parent(id));
+    this.retries.set(original, [...earlier, job]);
+    for (const task of new TaskStates(spec).in('waiting'))
+      if (!endedUnsuccessfully(lacking(line, task), task))
+        return this.report(
+          `job ${job} retries task ${task} of ${original}, which has succeeded or not ended`,
+        );
   }
 
   private parent(id: string): Parent {

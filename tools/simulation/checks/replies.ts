@@ -19,6 +19,8 @@ const BORNE_OUT: Partial<
   'job.hold': (events, { job }) =>
     events.findLast(({ type, data }) => (type === 'job.held' || type === 'job.released') && data.job === job)
       ?.type === 'job.held',
+  'job.retry': (events, { key }) =>
+    events.some(({ type, cause }) => type === 'job.submitted' && cause.key === key),
   'job.signal': (events, { key }) =>
     events.some(({ type, cause }) => type === 'attempt.signalled' && cause.key === key),
   'group.create': (events, { key }) =>

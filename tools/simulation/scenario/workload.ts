@@ -36,6 +36,7 @@ export class Workload {
     times(5, () => this.createGroup(), durationMs / 3);
     times(1, () => this.cluster.client.call('group.remove', { group: world.random.pick(GROUPS).name }));
     times(3, () => this.cancel());
+    times(4, () => this.retry());
     times(3, () => this.signal());
     times(3, () => this.drain());
     times(3, () => this.query());
@@ -113,6 +114,20 @@ export class Workload {
     if (!job) return;
     for (const force of [false, true])
       world.after(world.random.between(0, 6000), () => client.call('job.cancel', { job, force }));
+  }
+
+  /** Two people may think of it at once. */
+  private retry(): void {
+    const { client, world, witness } = this.cluster;
+    const unsuccessful = witness.events.flatMap(({ type, data }) =>
+      type === 'task.cancelling' || (type === 'attempt.ended' && data.verdict?.outcome === 'FAILED')
+        ? data.job
+        : [],
+    );
+    const job = world.random.pick(unsuccessful);
+    if (!job) return;
+    for (let left = world.random.between(1, 2); left > 0; left--)
+      void client.call('job.retry', { job, priority: world.random.pick([undefined, 1]) });
   }
 
   private signal(): void {
