@@ -90,6 +90,15 @@ export function countIndexes(ranges: readonly IndexRange[]): number {
   return ranges.reduce((sum, [start, end]) => sum + end - start, 0);
 }
 
+/** About how many tasks the ranges with a step name. Each takes a range of its own, so this is asked before parsing. */
+export function countStepped(typed: unknown): number {
+  const terms = typeof typed === 'string' && typed.includes(':') ? typed.split(',') : [];
+  return terms.reduce((sum, term) => {
+    const [, first, last, step] = (TERM.exec(term.trim()) ?? []).map(Number);
+    return step && step > 1 ? sum + Math.max(0, ((last ?? 0) - (first ?? 0)) / step) : sum;
+  }, 0);
+}
+
 function rangesOf(typed: string, context: z.RefinementCtx): IndexRange[] {
   try {
     return parseList(typed);

@@ -12,6 +12,8 @@ export const LIMITS = {
   argumentBytes: 128 * KIB - 1,
   arraySize: 1_000_000,
   taskIndex: 1_999_999,
+  /** Named by ranges with a step, such as `0-99:2`, in one request. */
+  steppedTasks: 2_000_000,
   /** A sweep's parameters, as they are stored. */
   parametersBytes: 256 * KIB * KIB,
   /** One row of them. Any of its values fits a variable, with its name. */

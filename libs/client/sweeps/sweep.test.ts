@@ -76,3 +76,11 @@ describe('a list', () => {
     [[{ a: 1, A: 2 }], 'the column "a" is given twice'],
   ])('is refused, case %#', (each, message) => expect(() => tableOf({ each })).toThrow(message));
 });
+
+it("refuses at once a row that an interpreter's code would run", () => {
+  const job = { command: ['python', '-c', 'open("{}")'] };
+  expect(tableOf({ each: ['a.txt'] }, job)?.rows).toBe(1);
+  expect(() => tableOf({ each: ['a.txt', '"); quit("'] }, job)).toThrow(
+    /^task 1: \{\} stands in a program's code/,
+  );
+});

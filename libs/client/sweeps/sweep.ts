@@ -1,4 +1,12 @@
-import { BerthError, columnName, variableOf, type JobInput } from '#contracts';
+import {
+  BerthError,
+  checkPlain,
+  columnName,
+  columnsInCode,
+  rowOf,
+  variableOf,
+  type JobInput,
+} from '#contracts';
 import { multiply, type Grid } from './grid.js';
 import { RecordReader } from './records.js';
 import { refusedAt, Table } from './table.js';
@@ -36,11 +44,21 @@ function checkRows({ rows, gaps }: Table, { command, shell, env, output }: Templ
       );
 }
 
+/** A worker would refuse such a row too, but only when its task's turn has come. */
+function checkCode(table: Table, job: Template): void {
+  const inCode = columnsInCode(job, rowOf(table.columns, []));
+  let task = 0;
+  for (const values of inCode.size > 0 ? table : [])
+    refusedAt(`task ${task++}`, () => checkPlain(inCode, rowOf(table.columns, values)));
+}
+
 /** The rows of a job's tasks, or nothing if it is no sweep. Throws `invalid`. */
 export function tableOf({ each, grid }: Sweep, job: Template = {}): Table | undefined {
   if (each === undefined && grid === undefined) return undefined;
   if (job.parameters) throw new BerthError('invalid', 'parameters: cannot be combined with each or grid');
   const rows = each === undefined ? undefined : refusedAt('each', () => rowsOf(each));
   if (rows) refusedAt('each', () => checkRows(rows, job));
-  return grid === undefined ? rows : refusedAt('grid', () => multiply(rows, grid));
+  const table = grid === undefined ? rows : refusedAt('grid', () => multiply(rows, grid));
+  if (table) checkCode(table, job);
+  return table;
 }

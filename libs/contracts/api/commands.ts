@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { groupInput } from '../group.js';
-import { indexesInput } from '../indexes.js';
+import { countStepped, indexesInput } from '../indexes.js';
 import { jobInput, priority, resourceChange, taskLimit } from '../job.js';
 import { LIMITS } from '../limits.js';
 import { manifestObject, objectKind } from '../manifest.js';
@@ -34,9 +34,23 @@ const note = text(500).min(1).optional();
 /** What the cluster will do otherwise than was asked, or why no node could ever hold the work. */
 const notice = z.string().optional();
 
+const objectList = z.array(manifestObject).min(1).max(LIMITS.requestObjects);
+
+/** A request is parsed in one piece, and a few characters can name a million scattered tasks. */
+const inlineObjects = z.preprocess((given: z.input<typeof objectList>, context) => {
+  const arrays = Array.isArray(given)
+    ? given.map((object) => (Object(object) as { array?: unknown }).array)
+    : [];
+  if (arrays.reduce<number>((sum, array) => sum + countStepped(array), 0) <= LIMITS.steppedTasks)
+    return given;
+  const message = `ranges with a step may name at most ${LIMITS.steppedTasks} tasks in all`;
+  context.addIssue({ code: 'custom', message });
+  return z.NEVER;
+}, objectList);
+
 const applyInput = z
   .strictObject({
-    objects: z.array(manifestObject).min(1).max(LIMITS.requestObjects).optional(),
+    objects: inlineObjects.optional(),
     parts: z.array(sha256).min(1).max(LIMITS.appliedParts).optional(),
   })
   .refine(({ objects, parts }) => objects ?? parts, { path: ['objects'], message: 'is required' })

@@ -1,6 +1,7 @@
 import { BerthError } from '../errors.js';
 import { own } from '../names.js';
 import { formatBytes } from '../quantity.js';
+import { checkPlain, inlineCodeIn } from './inline-code.js';
 import { variableOf, type Row } from './parameters.js';
 import { applyEdits, Placeholders, refuseMistake, type Mark } from './placeholders.js';
 import { programHazards, shellLinesIn } from './shell-commands.js';
@@ -29,13 +30,21 @@ export class RowFiller {
     const started = [this.text(program), ...rest];
     const lines = new Set(shellLinesIn(started));
     const hazardAt = programHazards(started);
-    return words.map((word, at) => {
+    for (const at of inlineCodeIn(started)) this.placeholders.noteCode(words[at] ?? '');
+    const filled = words.map((word, at) => {
       if (lines.has(at)) return rewriteLine(word, this.placeholders);
       const hazard = hazardAt(at);
       const held = hazard && this.marksIn(word).find((mark) => 'column' in mark);
       if (held) throw new BerthError('invalid', `${held.typed} cannot be used here: ${hazard}`);
       return this.text(word);
     });
+    checkPlain(this.inCode, this.row);
+    return filled;
+  }
+
+  /** The columns that a command has in an interpreter's code, once it has been filled. */
+  get inCode(): ReadonlySet<string> {
+    return this.placeholders.inCode;
   }
 
   env(env: Record<string, string>): Record<string, string> {
@@ -62,9 +71,24 @@ export class RowFiller {
   }
 }
 
+type Template = { command?: string[]; shell?: string; env?: Record<string, string> };
+
+const wordsOf = ({ command, shell = '' }: Template): string[] => command ?? ['sh', '-c', '--', shell];
+
+/** The columns whose values must be plain. What is wrong with the command itself is left to `placeholderProblems`. */
+export function columnsInCode(job: Template, blank: Row): ReadonlySet<string> {
+  const filler = new RowFiller(blank);
+  try {
+    filler.command(wordsOf(job));
+  } catch (error) {
+    if (!(error instanceof BerthError)) throw error;
+  }
+  return filler.inCode;
+}
+
 /** What would go wrong for every row, by the field that it is in. */
 export function* placeholderProblems(
-  job: { command?: string[]; shell?: string; env?: Record<string, string> },
+  job: Template,
   row: Row,
 ): Generator<{ path: string[]; message: string }> {
   const filler = new RowFiller(row);
@@ -74,7 +98,7 @@ export function* placeholderProblems(
   }));
   fills.unshift({
     path: [job.command ? 'command' : 'shell'],
-    fill: () => filler.command(job.command ?? ['sh', '-c', '--', job.shell ?? '']),
+    fill: () => filler.command(wordsOf(job)),
   });
   for (const { path, fill } of fills)
     try {

@@ -32,6 +32,8 @@ const SHOWN_COLUMNS = 8;
 const COMPARED_NAMES = 200;
 
 export class Placeholders {
+  /** The columns that were seen in an interpreter's code. */
+  readonly inCode = new Set<string>();
   private readonly byName: Map<string, string>;
   private readonly hints = new Map<string, string>();
 
@@ -69,6 +71,10 @@ export class Placeholders {
         marks.push({ start, end, typed, literal, onlyAsWord: 'onlyAsWord' in meaning });
     }
     return marks;
+  }
+
+  noteCode(text: string): void {
+    for (const mark of this.marksIn(text)) if ('column' in mark) this.inCode.add(mark.column);
   }
 
   private mistakeOf(

@@ -6,6 +6,7 @@
  */
 import { BerthError } from '../errors.js';
 import { LIMITS } from '../limits.js';
+import { inlineCodeIn, readsCode } from './inline-code.js';
 import { variableOf } from './parameters.js';
 import { applyEdits, refuseMistake, type Edit, type Mark, type Placeholders } from './placeholders.js';
 import {
@@ -39,6 +40,8 @@ interface Pipeline {
   /** A placeholder that may reach a command's standard input. */
   fed?: string;
   runsInput?: boolean;
+  /** An interpreter in it takes its code from standard input. */
+  readsCode?: boolean;
 }
 
 function refuse(placeholder: string | undefined, cause: string | undefined): void {
@@ -79,6 +82,8 @@ class LineReader {
     this.commands();
     for (const { fed, runsInput } of this.pipelines)
       if (runsInput) refuse(fed, 'the shell that reads it from its input would run its value as code');
+    if (this.pipelines.some(({ fed, readsCode: isCode }) => fed && isCode))
+      this.placeholders.noteCode(this.found.join(' '));
     return applyEdits(this.line, [...this.edits.values()]);
   }
 
@@ -89,7 +94,10 @@ class LineReader {
     let pipeline: Pipeline = {};
     let [isStart, inTest, foundBefore] = [true, false, this.found.length];
     const endCommand = (isPiped = false): void => {
-      pipeline.runsInput ||= this.check(words);
+      const runsInput = this.check(words);
+      const texts = words.map(({ text }) => text);
+      pipeline.runsInput ||= runsInput;
+      pipeline.readsCode ||= readsCode(texts.slice(programAt(texts)));
       // What a loop or a group prints may come from anywhere in it.
       const isCompound = /^(\}|done|fi|esac|)$/.test(words[0]?.text ?? '');
       if (isPiped) pipeline.fed ??= this.found[isCompound ? 0 : foundBefore];
@@ -131,6 +139,7 @@ class LineReader {
     const texts = words.map(({ text }) => text);
     const hazardAt = shellHazards(texts);
     for (const [at, { holds }] of words.entries()) if (holds) refuse(holds, hazardAt(at));
+    for (const at of inlineCodeIn(texts)) this.placeholders.noteCode(words[at]?.typed ?? '');
     const shells = words.map(({ start, end, text }) =>
       /^"?\$\{?(SHELL|BASH)\}?"?$/.test(this.line.slice(start, end)) ? 'sh' : text,
     );

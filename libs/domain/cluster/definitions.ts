@@ -42,6 +42,11 @@ export class Definitions {
     const addedBytes = (this.addedBytes.get(project) ?? 0) + weightBytes;
     this.addedBytes.set(project, addedBytes);
     this.addedTotalBytes += weightBytes;
+    if (addedBytes > rules.backlogBytes)
+      reject(
+        'too-large',
+        `this would take more than the ${formatBytes(rules.backlogBytes)} that a project has for unfinished jobs and groups`,
+      );
     if (cluster.backlog.bytesOf(project) + addedBytes > rules.backlogBytes) {
       reject(
         'busy',

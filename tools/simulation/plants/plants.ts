@@ -96,7 +96,7 @@ export const PLANTS: Record<string, Plant> = {
     { module: 'libs/domain/cluster/jobs/delivery.js', find: '?? earlier?.stored', put: '' },
   ],
   'parent-not-awaited': [
-    { module: 'libs/domain/cluster/jobs/dependencies.js', find: 'parents.afterEach ?? []', put: '[]' },
+    { module: 'libs/domain/cluster/jobs/dependencies.js', find: 'of afterEach ?? []', put: 'of []' },
   ],
   // The fence is a condition of the appending statement, so it is the store that loses it.
   'no-fence': [

@@ -1,7 +1,7 @@
-import { BerthError } from '#contracts';
+import { BerthError, commands, parse } from '#contracts';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { audit, TestPlanner } from '../../testing/index.js';
+import { audit, TestLedger, TestPlanner } from '../../testing/index.js';
 
 function site() {
   const ledger = new TestPlanner();
@@ -104,6 +104,27 @@ it('follows two arrays index by index, once the whole parent has succeeded too',
   expect(running(ledger, job)).toEqual([1, 3]);
   endTask(ledger, job, 3, 0);
   expect(running(ledger, next)).toEqual([3]);
+});
+
+it('starts a task that follows many arrays when the last of them has done that index', () => {
+  const ledger = site();
+  const parents = Array.from({ length: 20 }, () => ledger.submit({ array: 2 }));
+  const job = ledger.submit({ array: 2, afterEach: parents });
+  ledger.run();
+  for (const task of [1, 0]) {
+    for (const at of parents.keys()) {
+      expect(running(ledger, job)).not.toContain(task);
+      endTask(ledger, parents[(at * 7) % 20], task, 0);
+    }
+    expect(running(ledger, job)).toContain(task);
+  }
+});
+
+it('refuses for good a file that the queue could never hold', () => {
+  const ledger = new TestLedger({ backlogBytes: 4096 });
+  expect(ledger.rejection(() => ledger.apply(...jobsOf(Array(5).fill({}))))).toBe('too-large');
+  const scattered = jobsOf(Array(5000).fill({ array: '0-1999998:2' }));
+  expect(() => parse(commands.apply.input, { objects: scattered })).toThrow('objects: ranges with a step');
 });
 
 it.each([

@@ -61,13 +61,43 @@ export function finalStateOf(
   return cancelled > 0 ? 'CANCELLED' : 'SUCCEEDED';
 }
 
+/** The parent that a task was last seen to wait for, and those after it. */
+interface Search {
+  parent: Job | undefined;
+  rest: Iterator<Job, undefined>;
+}
+
+/** By task, for jobs that follow more than a few parents index by index. */
+const searches = new WeakMap<Job, Map<number, Search>>();
+const FEW_PARENTS = 8;
+
+/**
+ * Whether a parent's task of this index has yet to end. Asking each parent at each success would cost their square.
+ * A task that has ended stays so, and so the search goes on where it stopped. That changes no answer.
+ */
+function awaitsAny(job: Job, parents: Set<Job>, task: number): boolean {
+  const ofJob = searches.get(job) ?? new Map<number, Search>();
+  const search = ofJob.get(task) ?? { parent: undefined, rest: parents.values() };
+  const isUnfinished = ({ tasks }: Job): boolean =>
+    ['waiting', 'running'].includes(tasks.stateOf(task) ?? '');
+  search.parent ??= search.rest.next().value;
+  while (search.parent && !isUnfinished(search.parent)) search.parent = search.rest.next().value;
+  if (search.parent) searches.set(job, ofJob.set(task, search));
+  else ofJob.delete(task);
+  return search.parent !== undefined;
+}
+
 /** Unblocks those of the tasks that no live parent holds back. What the others made impossible is already cancelled. */
 export function* unblockIfReady(job: Job, among = job.tasks.all): Decision {
   const { parents = {}, tasks } = job;
   if (!tasks.blocked?.size || parents.after?.size || parents.afterAny?.size || parents.afterFailed?.size)
     return;
   let ready = tasks.blocked.intersect(among);
-  for (const parent of parents.afterEach ?? []) {
+  const [task = 0] = ready;
+  const { afterEach } = parents;
+  if (ready.size === 1 && afterEach && afterEach.size > FEW_PARENTS && awaitsAny(job, afterEach, task))
+    return;
+  for (const parent of afterEach ?? []) {
     ready = ready.without(parent.tasks.unfinished(ready));
     if (ready.size === 0) return;
   }
