@@ -87,7 +87,9 @@ it('counts on the nodes that may be launched, up to the maximum of their type', 
   expect(ask({ gpuModel: 'H100' })).toBeUndefined();
   expect(ask({ gpuModel: 'H100', gang: 2 })).toBeUndefined();
   expect(ask({ gpuModel: 'H100', gang: 3 })).toMatch(/^it needs room for 3 tasks at once/);
-  expect(ask({ gpuModel: 'B200' })).toMatch(/; the only node type lacks a GPU of model B200 \(it has H100\)$/);
+  expect(ask({ gpuModel: 'B200' })).toMatch(
+    /; the only node type lacks a GPU of model B200 \(it has H100\)$/,
+  );
 });
 
 it('bounds its work on a flood of distinct requests, but not on equal ones', () => {
