@@ -55,7 +55,10 @@ describe('output past the limit', () => {
 
 it.runIf(existsSync('/dev/full'))('fails and cancels a run whose output cannot be written', async () => {
   const { code, stderr } = await shell(`berth run --name full --shell 'echo a; sleep 600' > /dev/full`).done;
-  expect([code, stderr]).toEqual([1, expect.stringMatching(/cannot write to standard output: ENOSPC/)]);
+  expect([code, stderr]).toEqual([
+    1,
+    expect.stringMatching(/cannot write to standard output: no space left/),
+  ]);
   expect((await client.wait((await named('full')).id)).state).toBe('CANCELLED');
 });
 

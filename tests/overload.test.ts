@@ -59,7 +59,7 @@ describe('overload', () => {
     expect(taken.length * 30_000).toBeLessThan(BACKLOG_BYTES);
     expect(taken.length * 32_000).toBeGreaterThan(BACKLOG_BYTES - 32_000);
     expect((await work).state).toBe('SUCCEEDED');
-    for (const { result } of taken) await client.command('job.cancel', result);
+    for (const { result } of taken) await client.command('job.cancel', { job: result.job });
     expect(
       (await cluster.clientOf(secret).wait(await cluster.clientOf(secret).submit({ shell: ':' }))).state,
     ).toBe('SUCCEEDED');
