@@ -21,6 +21,7 @@ it.each([
   [0, 'must be at least 1'],
   [1_000_001, 'must be at most 1000000'],
   ['9-3', '9-3 ends before it starts'],
+  ['0-9%2', 'use --max-running'],
   ['1-9:0', 'has a step of 0'],
   ['1,,2', '"" is not an index or a range'],
   ['-3', '"-3" is not an index or a range'],

@@ -20,6 +20,7 @@ function invalid(cause: string): never {
 
 function parseTerm(term: string): [first: number, last: number, step: number] {
   const [, from, to = from, by = '1'] = TERM.exec(term) ?? [];
+  if (term.includes('%')) invalid('to limit how many tasks run at once, use --max-running in place of %');
   if (from === undefined)
     invalid(`${JSON.stringify(term.slice(0, 40))} is not an index or a range, such as 7, 0-99 or 0-99:2`);
   const [first, last, step] = [Number(from), Number(to), Number(by)];

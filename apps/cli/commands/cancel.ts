@@ -10,7 +10,7 @@ import {
   type Input,
 } from '#contracts';
 import { connect } from '../connect.js';
-import { checkFlags } from '../flags.js';
+import { checkFlags, throwWithFlags } from '../flags.js';
 import { examples } from '../help.js';
 import { confirmOthersJobs } from '../jobs/confirm.js';
 import { findJob, JOB_HELP, jobArguments } from '../jobs/find-job.js';
@@ -104,7 +104,7 @@ async function cancelTasks(client: BerthClient, input: Input<'job.cancel'>): Pro
     (await client.query('task.list', { job, tasks, states: [...UNFINISHED], limit: 1 })).tasks.length > 0;
   try {
     const wasAnyUnfinished = await isAnyUnfinished();
-    await client.command('job.cancel', input);
+    await client.command('job.cancel', input).catch(throwWithFlags);
     if (!wasAnyUnfinished) return { id: job, result: 'ended' };
     return { id: job, result: (await isAnyUnfinished()) ? 'stopping' : 'cancelled' };
   } catch (error) {

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { BerthClient } from '#client';
 import { BerthError, commands, counted, type Input, type Result } from '#contracts';
 import { connect } from '../connect.js';
-import { checkFlags, repeated, wholeNumber } from '../flags.js';
+import { checkFlags, repeated, wholeNumber, throwWithFlags } from '../flags.js';
 import { examples } from '../help.js';
 import { findJob, JOB_HELP, jobArguments } from '../jobs/find-job.js';
 import {
@@ -54,7 +54,7 @@ async function retry(typed: string[], flags: RetryFlags): Promise<void> {
   const client = await connect();
   const job: string[] = [];
   for (const reference of typed) job.push(await findOriginalOrJob(client, reference));
-  const result = await client.command('job.retry', { ...input, job });
+  const result = await client.command('job.retry', { ...input, job }).catch(throwWithFlags);
   if (flags.json) return printJson(result);
   for (const line of storyOf(result)) note(line);
   await print([...result.retries.map((it) => it.job), ...result.downstream].join('\n'));

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { BerthError, commands, counted, parse, signalInput, type SignalName } from '#contracts';
 import { connect } from '../connect.js';
-import { checkFlags, repeated } from '../flags.js';
+import { checkFlags, repeated, throwWithFlags } from '../flags.js';
 import { examples } from '../help.js';
 import { describeOutOfContact, reportUnreached } from '../jobs/changes.js';
 import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
@@ -61,7 +61,9 @@ export function register(program: Command): void {
       const client = await connect();
       const job = await findJob(client, typed);
       const before = await client.query('job.get', { job });
-      const { tasks, unreached } = await client.command('job.signal', { job, ...request });
+      const { tasks, unreached } = await client
+        .command('job.signal', { job, ...request })
+        .catch(throwWithFlags);
       const sent = `${job}: sending SIG${signal} to ${counted(tasks, 'running task')}.`;
       if (flags.json) await printJson({ job, signal, tasks, unreached });
       else

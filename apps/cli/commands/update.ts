@@ -1,6 +1,6 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { BerthError, commands, durationMs, type Input } from '#contracts';
-import { checkFlags, wholeNumber } from '../flags.js';
+import { checkFlags, wholeNumber, throwWithFlags } from '../flags.js';
 import { examples } from '../help.js';
 import { changeJobs, describeUpdate } from '../jobs/changes.js';
 import { JOB_HELP, jobArguments } from '../jobs/find-job.js';
@@ -59,7 +59,7 @@ export function register(program: Command): void {
         throw new BerthError('invalid', 'nothing to change is given, as in: berth update JOB --timeout 2h');
       checkFlags(commands['job.update'].input.omit({ job: true }), update, RESOURCE_FLAG_NAMES);
       return changeJobs(jobs, flags.json, {
-        send: (client, job) => client.command('job.update', { job, ...update }),
+        send: (client, job) => client.command('job.update', { job, ...update }).catch(throwWithFlags),
         describe: describeUpdate,
       });
     });
