@@ -313,6 +313,12 @@ export class History {
     await this.drain('local-2');
     release.open('drained');
     await release.event('attempt.ended', { job: array, task: 3 });
+    // The end of its backoff is an event, which must not come after the answers are recorded.
+    await until(
+      async () =>
+        (await release.events()).filter(({ type, data }) => type === 'job.retrying' && data.job === array)
+          .length > 1,
+    );
     const { memoryBytes } = (await release.event('attempt.ended', { job: escalated })).data.verdict;
     this.expectEnd(
       'an escalated task',
