@@ -71,7 +71,10 @@ async function recordAnswers() {
     answers.json.push({ args, answer: await release.json(...args) });
   const { demand, ...scale } = await release.json('scale', 'status');
   answers.json.push({ args: ['scale', 'status'], answer: { ...scale, demand: { waiting: demand.waiting } } });
-  const { folder, supervisorPid, processes, ...status } = await release.json('status', '--credentials');
+  const { folder, supervisorPid, processes, commandsGoTo, ...status } = await release.json(
+    'status',
+    '--credentials',
+  );
   answers.json.push({ args: ['status', '--credentials'], answer: status });
 
   for (const { id } of jobs.filter(({ name }) => ['bytes', 'half done'].includes(name)))
