@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, beforeEach, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { loadManifests } from '../manifests/load.js';
 import { divertNotes } from '../output/print.js';
 import { sweepOfFlags } from './load-sweep.js';
@@ -10,7 +10,8 @@ const folder = mkdtempSync(join(tmpdir(), 'berth-sweep-'));
 afterAll(() => rmSync(folder, { recursive: true }));
 
 let notes = '';
-divertNotes((text) => (notes += text));
+beforeAll(() => divertNotes((text) => (notes += text)));
+afterAll(() => divertNotes(undefined));
 beforeEach(() => void (notes = ''));
 
 function saved(name, content) {
