@@ -111,6 +111,8 @@ describe('a task that leaves on its warning', () => {
     const gang = { signal: 'USR1@1h', gang: 2, strategy: 'STRICT_SPREAD' };
     const job = await stage.submit(`${CHECKPOINTS}; echo >>ranks; ${gate('never')}`, gang);
     await hasLines('ranks', 2);
+    // Only a member that the ledger knows to have started is warned.
+    for (const node of ['a', 'b']) await cluster.event('attempt.started', { job, node });
     await client.command('node.drain', { node: 'a', deadline: '30m' });
     await cluster.event('gang.settled', { job });
     const ends = await cluster.events('attempt.ended', { job, exitCode: 3 });
