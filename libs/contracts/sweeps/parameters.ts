@@ -74,10 +74,3 @@ export function checkValues(values: readonly string[]): void {
 export function rowOf(columns: readonly string[], values: readonly string[]): Row {
   return Object.fromEntries(columns.map((column, at) => [column, values[at] ?? '']));
 }
-
-/** For people: `lr=0.1 seed=3`, or a plain line as it is. It is the user's text, and may hold control characters. */
-export function formatRow(row: Row): string {
-  return Object.entries(row)
-    .map(([column, value]) => (column === LINE ? value : `${column}=${value}`))
-    .join(' ');
-}

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import {
   indexesOf,
   searchTextOf,
@@ -93,7 +94,7 @@ type Filter = Omit<RecordFilter, 'kind'>;
 
 /** What has left the live state. */
 export class ReadModel {
-  private readonly listed = new Map<string, EndedTasks>();
+  private readonly listed = new LRUCache<string, EndedTasks>({ max: REMEMBERED_JOBS });
 
   constructor(private readonly store: EventStore) {}
 
@@ -140,7 +141,6 @@ export class ReadModel {
     if (!job) return undefined;
     const ended = { all: job.tasks.all, states: statesOfEnded(job.tasks), cancellation: job.cancellation };
     this.listed.set(key, ended);
-    for (const old of [...this.listed.keys()].slice(0, -REMEMBERED_JOBS)) this.listed.delete(old);
     return ended;
   }
 

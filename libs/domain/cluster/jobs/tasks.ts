@@ -169,9 +169,7 @@ export class Tasks {
     const running = idle.reduce((rest, set) => rest.without(set), this.unfinished(among));
     if (this.backoffs.size === 0) return running;
     const isBackingOff = (task: number): boolean => this.backoffs.has(this.spec.gang ? 0 : task);
-    return IndexRanges.of(
-      [...running].flatMap((task) => (isBackingOff(task) ? [] : [[task, task + 1] as const])),
-    );
+    return IndexRanges.from([...running].filter((task) => !isBackingOff(task)));
   }
 
   /** Comes before they are cancelled. */
