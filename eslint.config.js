@@ -45,7 +45,7 @@ const domainLayers = [
   ['packing', 'cluster'],
   ['scheduling'],
   ['scaling'],
-  ['audit', 'replay'],
+  ['audit', 'replay', 'whatif'],
   ['testing'],
 ];
 

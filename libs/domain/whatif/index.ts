@@ -1,0 +1,3 @@
+export * from './history.js';
+export * from './outcome.js';
+export * from './scenario.js';
