@@ -10,7 +10,7 @@ const TIME = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?))? ?(Z|UTC
 const EXAMPLES = '2026-03-01, 2026-03-01T14:30:00Z or "2h ago"';
 
 /** A time without a zone is UTC, as the ledger's are, so that an audit reads the same everywhere. */
-function readTime(typed: string): number | undefined {
+export function readTime(typed: string): number | undefined {
   if (typed === 'now') return Date.now();
   const agoMs = / ago$/.test(typed) ? durationMs.safeParse(typed.slice(0, -4)).data : undefined;
   if (agoMs !== undefined) return Date.now() - agoMs;
