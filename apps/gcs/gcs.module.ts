@@ -69,6 +69,8 @@ const LEADER_TIMEOUT_MS = 1000;
             leaseMs: settings.BERTH_LEASE,
             maxGraceMs: settings.BERTH_MAX_GRACE,
             retryBackoffMs: settings.BERTH_RETRY_BACKOFF,
+            usageHalfLifeMs: settings.BERTH_USAGE_HALF_LIFE,
+            minRunMs: settings.BERTH_MIN_RUN_TIME,
             requestsPerSecond: settings.BERTH_REQUESTS_PER_SECOND,
             retentionMs: settings.BERTH_RETENTION,
             snapshotEvery: settings.BERTH_SNAPSHOT_EVERY,

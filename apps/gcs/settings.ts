@@ -41,6 +41,13 @@ export const gcsSettings = serviceSettings
     BERTH_MAX_GRACE: positiveDurationMs
       .optional()
       .describe('The longest grace period that a job gets, whatever it asks for. Default: 1h.'),
+    BERTH_USAGE_HALF_LIFE: durationMs
+      .refine((amount) => amount > 0, 'must be above zero')
+      .optional()
+      .describe('After how long past use counts half against a share. Default: 1d.'),
+    BERTH_MIN_RUN_TIME: durationMs
+      .optional()
+      .describe('How long work keeps its room before it may be preempted. Default: 10s.'),
     BERTH_RETRY_BACKOFF: durationMs
       .optional()
       .describe(

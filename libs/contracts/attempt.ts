@@ -5,7 +5,7 @@ import { count, instantMs, sha256, text } from './names.js';
 import { percent } from './usage.js';
 
 /** Why gcs asks a worker to stop an attempt. */
-export const stopReason = z.enum(['CANCELLED', 'DRAINED', 'GANG_STOPPED', 'GROUP_MOVED']);
+export const stopReason = z.enum(['CANCELLED', 'DRAINED', 'GANG_STOPPED', 'GROUP_MOVED', 'PREEMPTED']);
 export type StopReason = z.infer<typeof stopReason>;
 
 export const endReason = z.enum([
@@ -79,7 +79,7 @@ export type Evidence = z.infer<typeof evidence>;
 /** What becomes of a task, or a whole gang, once its attempt has ended. */
 export const verdict = z.strictObject({
   outcome: z.enum(['SUCCEEDED', 'FAILED', 'CANCELLED', 'REQUEUED']),
-  /** The budget that a requeue draws on. A decline, a drain or a move from a node where it cannot start draws on none. */
+  /** The budget that a requeue draws on. A decline, a drain, a preemption or a move from a node where it cannot start draws on none. */
   spends: z.enum(['retry', 'loss', 'escalation']).optional(),
   /** The raised reservation of the next attempt. */
   memoryBytes: count.optional(),

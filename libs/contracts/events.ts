@@ -8,15 +8,17 @@ import {
   taskCounts,
   verdict,
 } from './attempt.js';
-import { demand, strategy } from './demand.js';
+import { demand, resources, strategy } from './demand.js';
 import { cancelCause } from './dependency.js';
 import { deviceClaim, deviceClass, deviceGrant, resourceSlice } from './devices/index.js';
 import { indexSet } from './indexes.js';
 import { jobSpec } from './job.js';
 import { objectKind } from './manifest.js';
 import { count, instantMs } from './names.js';
-import { drain, nodeOffer, pause } from './node.js';
+import { drain, maintenance, nodeOffer, pause } from './node.js';
 import { nodeType } from './node-type.js';
+import { afterPreemption, preemptionCause } from './preemption.js';
+import { project } from './project.js';
 import { exclusionReason, quarantine, quarantineScope } from './quarantine.js';
 import { signalName } from './signal.js';
 import { grant } from './token.js';
@@ -26,6 +28,13 @@ const ofNode = z.strictObject({ node: z.string() });
 const ofJob = z.strictObject({ job: z.string(), project: z.string() });
 const ofAttempt = ofJob.extend({ attempt: z.string(), node: z.string() });
 const ofGroup = z.strictObject({ group: z.string(), project: z.string() });
+/** A task, by `job` and `task`, or a group. A gang goes by its task 0. */
+const ofBeneficiary = z.strictObject({
+  project: z.string(),
+  job: z.string().optional(),
+  task: count.optional(),
+  group: z.string().optional(),
+});
 
 /** The settings of gcs that shape its decisions. */
 const rules = z.strictObject({
@@ -43,6 +52,10 @@ const rules = z.strictObject({
   maxGraceMs: count,
   /** Before a task's first retry. It doubles with each, up to ten times this. */
   retryBackoffMs: count,
+  /** After this long, past use counts half against a share. */
+  usageHalfLifeMs: count,
+  /** Nothing is preempted before it has had its room for this long. */
+  minRunMs: count,
 });
 export type Rules = z.infer<typeof rules>;
 
@@ -81,7 +94,12 @@ export const eventData = {
       'The node is gone. In the same commit its bundles are released, and its attempts end or are lost.',
     ),
   'node.draining': ofNode.extend(drain.shape).describe('Nothing more is placed on the node.'),
-  'node.undrained': ofNode.describe('The node takes work again.'),
+  'node.maintenance': ofNode
+    .extend(maintenance.shape)
+    .describe('The node is to be drained at atMs, and until then takes only tasks that will have ended.'),
+  'node.undrained': ofNode
+    .extend({ keepsMaintenance: z.literal(true).optional() })
+    .describe('The node takes work again. Maintenance that was ahead is called off, unless it is kept.'),
   'node.retired': ofNode.describe('The node is out of the cluster for good, and may be terminated.'),
   'node.paused': ofNode
     .extend(pause.shape)
@@ -148,6 +166,9 @@ export const eventData = {
       admitByMs: instantMs.optional(),
       /** Its keeper pauses it when the node has been unheard for this long. Absent when the job allows overlap. */
       leaseMs: count.optional(),
+      /** It is preemptible, and takes room that is reserved for other work. */
+      backfilled: z.literal(true).optional(),
+      preemption: afterPreemption.optional(),
     })
     .describe('A task holds resources on a node. The members of a gang are placed in one run of events.'),
   'attempt.admitted': ofAttempt
@@ -175,6 +196,11 @@ export const eventData = {
       warnsOf: z.strictObject({ reason: stopReason, killAtMs: instantMs }).optional(),
     })
     .describe("The worker is to send the signal to the attempt's processes, once."),
+  'attempt.preempted': ofAttempt
+    .extend({ ...preemptionCause.shape, killAtMs: instantMs })
+    .describe(
+      'It is to make room for other work, after its warning and its grace period. Its task waits again.',
+    ),
   'attempt.lost': ofAttempt
     .extend({ lapsesAtMs: instantMs })
     .describe(
@@ -196,6 +222,26 @@ export const eventData = {
     .extend({ verdict, failure: failure.optional() })
     .describe('The last member of a gang ended; the verdict holds for all.'),
 
+  'preemption.reserved': ofBeneficiary
+    .extend({
+      /** Present for a bundle. */
+      bundle: count.optional(),
+      node: z.string(),
+      resources,
+      devices: z.array(deviceGrant).optional(),
+      /** The position of the first of this run of events. */
+      preemption: count,
+      /** The project whose guarantee covers the work. */
+      guarantee: z.string().optional(),
+      untilMs: instantMs,
+    })
+    .describe(
+      'Room is kept for a task or bundle, which is placed there once the victims are gone. A gang or group has one run of events.',
+    ),
+  'preemption.dropped': ofBeneficiary
+    .extend({ preemption: count, because: z.enum(['withdrawn', 'node-unusable', 'expired']) })
+    .describe('The room is no longer kept: the work no longer waits for it, or cannot use it.'),
+
   'tunnel.opened': ofAttempt
     .extend({ tunnel: z.string(), kind: tunnelKind, port: z.int().optional() })
     .describe(
@@ -210,7 +256,9 @@ export const eventData = {
     .describe(
       'A bundle holds resources on a node. All missing bundles are placed in one run of events, which group.placed ends.',
     ),
-  'group.placed': ofGroup.describe('Every bundle has a node.'),
+  'group.placed': ofGroup
+    .extend({ preemption: afterPreemption.optional() })
+    .describe('Every bundle has a node.'),
   'group.rescheduling': ofGroup
     .extend({
       node: z.string(),
@@ -226,10 +274,14 @@ export const eventData = {
   'group.yielded': ofGroup
     .extend({ to: z.string() })
     .describe('The group released every bundle so that an older one can be repaired, and queues again.'),
+  'group.preempted': ofGroup
+    .extend(preemptionCause.shape)
+    .describe('The group released every bundle to make room for other work, and queues again.'),
   'group.removed': ofGroup.describe(
     'Every bundle is released. An attempt that is still stopping holds its own resources until it ends.',
   ),
 
+  'project.applied': z.strictObject({ object: project }).describe('A Project was added or replaced.'),
   'nodetype.applied': z.strictObject({ type: nodeType }).describe('A node type was added or replaced.'),
   'deviceclass.applied': z
     .strictObject({ object: deviceClass })

@@ -20,6 +20,8 @@ export * from './node-type.js';
 export * from './node.js';
 export * from './output-pattern.js';
 export * from './parse.js';
+export * from './preemption.js';
+export * from './project.js';
 export * from './quantity.js';
 export * from './quarantine.js';
 export * from './scaling.js';

@@ -41,6 +41,10 @@ export const LIMITS = {
   describedJobs: 1000,
   /** Labels, selector terms, custom resources, claims or secrets on one thing. */
   entries: 64,
+  /** Applied projects, how many levels their tree has, and the weight of one. */
+  projects: 20_000,
+  projectDepth: 16,
+  projectWeight: 1e12,
   retries: 1000,
   /** A renewal can be a second old when it arrives. */
   shortestLeaseMs: 2000,

@@ -3,6 +3,7 @@ import { deviceClass, resourceClaim, resourceClaimTemplate, resourceSlice } from
 import { groupFields, groupRequestOf } from './group.js';
 import { jobFields, jobRequestOf } from './job.js';
 import { nodeTypeFields, nodeTypeOf } from './node-type.js';
+import { projectFields, projectOf } from './project.js';
 
 /** One object of a file given to `berth apply`. */
 export const manifestObject = z.discriminatedUnion('kind', [
@@ -15,6 +16,9 @@ export const manifestObject = z.discriminatedUnion('kind', [
   nodeTypeFields
     .extend({ kind: z.literal('NodeType') })
     .transform((type, context) => ({ kind: type.kind, type: nodeTypeOf(type, context) })),
+  projectFields
+    .extend({ kind: z.literal('Project') })
+    .transform(({ kind, ...fields }, context) => ({ kind, project: projectOf(fields, context) })),
   deviceClass,
   resourceSlice,
   resourceClaim,
@@ -27,6 +31,7 @@ export function identityOf(object: ManifestObject, project: string): string | un
   if (object.kind === 'Job') return undefined;
   if (object.kind === 'Group') return `Group ${object.group.name}`;
   if (object.kind === 'NodeType') return `NodeType ${object.type.name}`;
+  if (object.kind === 'Project') return `Project ${object.project.name}`;
   return object.kind === 'ResourceClaim' || object.kind === 'ResourceClaimTemplate'
     ? `claim ${object.metadata.namespace ?? project}/${object.metadata.name}`
     : `${object.kind} ${object.metadata.name}`;
@@ -35,6 +40,7 @@ export function identityOf(object: ManifestObject, project: string): string | un
 /** The applied objects that stay until they are replaced or deleted. */
 export const objectKind = z.enum([
   'NodeType',
+  'Project',
   'DeviceClass',
   'ResourceSlice',
   'ResourceClaim',

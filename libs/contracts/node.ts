@@ -36,6 +36,10 @@ export const drain = z.strictObject({
 });
 export type Drain = z.infer<typeof drain>;
 
+/** A drain that is yet to begin. */
+export const maintenance = drain.extend({ atMs: instantMs });
+export type Maintenance = z.infer<typeof maintenance>;
+
 export const declineReason = z.enum(['shutting-down', 'task-limit', 'load', 'unacknowledged']);
 
 export const pause = z.strictObject({

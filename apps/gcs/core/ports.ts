@@ -54,6 +54,8 @@ export interface GcsSettings {
   maxGraceMs?: number;
   /** Default: a second. */
   retryBackoffMs?: number;
+  usageHalfLifeMs?: number;
+  minRunMs?: number;
   /** For each token. Default: 10,000. */
   requestsPerSecond?: number;
   /** How long an ended job's output, results and shipped folder are kept. Default: for ever. */

@@ -34,6 +34,8 @@ function rulesOf(settings: GcsSettings): Rules {
     leaseMs: settings.leaseMs ?? DEFAULT_RULES.leaseMs,
     maxGraceMs: settings.maxGraceMs ?? DEFAULT_RULES.maxGraceMs,
     retryBackoffMs: settings.retryBackoffMs ?? DEFAULT_RULES.retryBackoffMs,
+    usageHalfLifeMs: settings.usageHalfLifeMs ?? DEFAULT_RULES.usageHalfLifeMs,
+    minRunMs: settings.minRunMs ?? DEFAULT_RULES.minRunMs,
   };
 }
 

@@ -15,6 +15,7 @@ const FATES: Record<Exclude<Ending['reason'], 'EXITED'>, string> = {
   DRAINED: 'was stopped by a drain',
   GANG_STOPPED: 'was stopped with its gang',
   GROUP_MOVED: 'was stopped to move its group',
+  PREEMPTED: 'was preempted',
 };
 
 const OUTCOMES = { SUCCEEDED: 'succeeded', FAILED: 'failed', CANCELLED: 'was cancelled' };

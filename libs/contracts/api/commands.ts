@@ -4,7 +4,7 @@ import { countStepped, indexesInput } from '../indexes.js';
 import { jobInput, priority, resourceChange, taskLimit } from '../job.js';
 import { LIMITS } from '../limits.js';
 import { manifestObject, objectKind } from '../manifest.js';
-import { count, id, name, projectName, sha256, text } from '../names.js';
+import { count, id, instantMs, name, projectName, sha256, text } from '../names.js';
 import { drainReason } from '../node.js';
 import { durationMs } from '../quantity.js';
 import { signalInput, unreached } from '../signal.js';
@@ -16,12 +16,18 @@ const drainInput = z
   .strictObject({
     node: name,
     reason: drainReason.exclude(['shutdown']).default('maintenance'),
+    /** When the drain is to begin, if not now. The deadline counts from then. */
+    atMs: instantMs.optional(),
     deadline: durationMs.optional(),
     grace: durationMs.optional(),
   })
   .refine((drain) => drain.reason !== 'preemption' || drain.deadline !== undefined, {
     path: ['deadline'],
     message: 'is required for a preemption',
+  })
+  .refine((drain) => drain.atMs === undefined || drain.reason === 'maintenance', {
+    path: ['atMs'],
+    message: 'applies only to maintenance',
   })
   .refine((drain) => drain.grace === undefined || drain.deadline !== undefined, {
     path: ['grace'],
@@ -190,7 +196,7 @@ export const commands = {
   ),
   apply: operation(
     'submitter',
-    'Apply jobs, groups, node types and DRA objects: all of them, or none. Jobs may name each other as dependencies. ' +
+    'Apply jobs, groups, projects, node types and DRA objects: all of them, or none. Jobs may name each other as dependencies. ' +
       'More objects than fit a request are stored with `objects.put`, and named in order as `parts`.',
     applyInput,
     z.strictObject({ objects: z.array(applied), notices: z.array(z.string()).optional() }),

@@ -21,22 +21,35 @@ const proposedPlacement = z.strictObject({
 export type ProposedPlacement = z.infer<typeof proposedPlacement>;
 const placements = z.array(proposedPlacement);
 
+/** One placement for each task from index `task` on: a single task, or a whole gang from 0. */
+const ofTasks = z.strictObject({
+  kind: z.literal('tasks'),
+  job: id,
+  task: count,
+  placements,
+  /** The position at which the job's demand last changed, if it ever did. */
+  revision: count.optional(),
+  /** It is preemptible, and takes room that is reserved for other work. */
+  backfilled: z.literal(true).optional(),
+});
+
+/** One placement for each bundle that has no node, in their order. */
+const ofGroup = z.strictObject({ kind: z.literal('group'), group: name, id, placements });
+
 export const proposal = z.discriminatedUnion('kind', [
-  /** One placement for each task from index `task` on: a single task, or a whole gang from 0. */
+  ofTasks,
+  ofGroup,
+  /** The victims are to go, each judged after those before it, and `work` is to have their room. One attempt stands for its gang. */
   z.strictObject({
-    kind: z.literal('tasks'),
-    job: id,
-    task: count,
-    placements,
-    /** The position at which the job's demand last changed, if it ever did. */
-    revision: count.optional(),
+    kind: z.literal('preempt'),
+    work: z.discriminatedUnion('kind', [ofTasks, ofGroup]),
+    victims: z.array(z.union([z.strictObject({ attempt: id }), z.strictObject({ group: name, id })])),
   }),
-  /** One placement for each bundle that has no node, in their order. */
-  z.strictObject({ kind: z.literal('group'), group: name, id, placements }),
   /** The group is to give up its bundles, so that the older group `to` can be repaired. */
   z.strictObject({ kind: z.literal('yield'), group: name, id, to: name }),
 ]);
 export type Proposal = z.infer<typeof proposal>;
+export type PlacementProposal = Extract<Proposal, { kind: 'tasks' | 'group' }>;
 
 const from = { node: name, connection: id };
 

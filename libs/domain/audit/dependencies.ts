@@ -56,7 +56,7 @@ export class DependencyCheck extends Check {
   /** It must see an event before the `TaskCheck` does. */
   see({ type, data }: LedgerEvent): void {
     if (type === 'job.submitted') return this.checkRetry(data);
-    const job = 'job' in data ? this.tasks.jobs.get(data.job) : undefined;
+    const job = 'job' in data && data.job !== undefined ? this.tasks.jobs.get(data.job) : undefined;
     if (!job) return;
     if (type === 'attempt.placed') {
       const wait = this.waitOf(job, data.task);

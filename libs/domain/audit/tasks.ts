@@ -67,7 +67,7 @@ export class TaskCheck extends Check {
 
   see(event: LedgerEvent): void {
     const { type, data, position } = event;
-    if (!('job' in data)) return;
+    if (!('job' in data) || data.job === undefined) return;
     const job = this.jobs.get(data.job);
     if (type === 'job.submitted') {
       if (job) this.report(`job ${data.job} is submitted twice`);

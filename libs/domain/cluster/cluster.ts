@@ -10,8 +10,9 @@ import {
 } from '#contracts';
 import { DeviceState } from '../devices/index.js';
 import { Strikes } from './failures/strikes.js';
-import type { Attempt, Group, Job, Node } from './entities.js';
+import type { Attempt, Group, Job, Node, Preemption } from './entities.js';
 import { JobIndex } from './jobs/job-index.js';
+import { Shares } from './projects/shares.js';
 
 /** In force until a ledger's first `rules.changed`. Replays depend on them, so they never change. */
 export const DEFAULT_RULES: Readonly<Rules> = {
@@ -22,6 +23,8 @@ export const DEFAULT_RULES: Readonly<Rules> = {
   leaseMs: 120_000,
   maxGraceMs: 3_600_000,
   retryBackoffMs: 1000,
+  usageHalfLifeMs: 24 * 3_600_000,
+  minRunMs: 10_000,
 };
 
 export interface Token {
@@ -106,15 +109,22 @@ export interface Cluster {
   readonly nodeTypes: Map<string, NodeType>;
   readonly tokens: Tokens;
   readonly strikes: Strikes;
+  readonly shares: Shares;
+  /** By position, until their work is placed. */
+  readonly preemptions: Map<number, Preemption>;
 
   readonly jobIndex: JobIndex;
   readonly backlog: Backlog;
-  /** Living nodes whose drain has a deadline. */
+  /** Living nodes whose drain has a deadline, and nodes with maintenance ahead. */
   readonly expiring: Set<Node>;
   /** Attempts that wait to be cleared. */
   readonly admitting: Set<Attempt>;
   /** Attempts that may still run on a node that died. */
   readonly lost: Set<Attempt>;
+  /** Attempts that were preempted, and still hold their room. */
+  readonly victims: Set<Attempt>;
+  /** Preemptible jobs that have attempts. */
+  readonly preemptible: Set<Job>;
   readonly attemptsByOwner: Map<string, Set<Attempt>>;
   /** Jobs that have a backoff or an exclusion to wait out. */
   readonly delayed: Set<Job>;
@@ -145,6 +155,10 @@ export function emptyCluster(): Cluster {
     admitting: new Set(),
     lost: new Set(),
     strikes: new Strikes(),
+    shares: new Shares(DEFAULT_RULES.usageHalfLifeMs),
+    preemptions: new Map(),
+    victims: new Set(),
+    preemptible: new Set(),
     attemptsByOwner: new Map(),
     delayed: new Set(),
     quarantined: new Set(),

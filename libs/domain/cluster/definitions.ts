@@ -1,6 +1,14 @@
-import { didYouMean, formatBytes, type Demand, type DemandRequest, type DeviceClaim } from '#contracts';
+import {
+  didYouMean,
+  formatBytes,
+  type Demand,
+  type DemandRequest,
+  type DeviceClaim,
+  type Project,
+} from '#contracts';
 import { claimKey } from './cluster.js';
 import { reject, type Context } from './decision.js';
+import { ProjectTree } from './projects/tree.js';
 
 export interface GroupOutline {
   project: string;
@@ -14,7 +22,14 @@ export class Definitions {
   private readonly addedBytes = new Map<string, number>();
   private addedTotalBytes = 0;
 
-  constructor(private readonly context: Context) {}
+  readonly tree: ProjectTree;
+
+  constructor(
+    private readonly context: Context,
+    projects: readonly Project[] = [],
+  ) {
+    this.tree = new ProjectTree(context.cluster.shares.projects, projects);
+  }
 
   group(name: string): GroupOutline | undefined {
     const group = this.context.cluster.groups.get(name);

@@ -1,5 +1,6 @@
 // What the ledger's events fold into. Only evolvers change these, in place.
 import type {
+  AfterPreemption,
   Cancellation,
   Condition,
   Delivery,
@@ -12,19 +13,23 @@ import type {
   GroupState,
   JobSpec,
   Labels,
+  Maintenance,
   NodeOffer,
   NodeState,
   Pause,
   PlacedAttempt,
+  PreemptionCause,
   Quarantine,
   Rendezvous,
   Resources,
   Results,
+  Rules,
   SignalName,
   StopReason,
   Strategy,
 } from '#contracts';
 import type { Tasks } from './jobs/tasks.js';
+import type { Account } from './projects/shares.js';
 
 export interface Node {
   readonly name: string;
@@ -36,6 +41,7 @@ export interface Node {
   registration: Omit<EventData<'node.registered'>, 'node' | 'offer'>;
   /** Outlasts the worker's death and return. */
   drain: (Drain & { position: number }) | undefined;
+  maintenance: Maintenance | undefined;
   pause: Pause | undefined;
   /** Reservations of this size and larger stay away. */
   withheldBytes: number | undefined;
@@ -52,6 +58,21 @@ export interface Node {
   /** Until then it has the only copy of some attempt's results. */
   keepsResultsUntilMs: number | undefined;
   readonly bundles: Set<Bundle>;
+  /** For work that has preempted other work, and waits for it to be gone. */
+  readonly kept: Set<KeptRoom>;
+}
+
+/** Where one task or bundle goes once the victims are gone. */
+export type KeptRoom = EventData<'preemption.reserved'>;
+
+/** A task, gang or group for which room is being made. It is not pending meanwhile. */
+export interface Preemption {
+  readonly position: number;
+  readonly owner: Job | Group;
+  /** 0 for a gang or group. */
+  readonly task: number;
+  readonly untilMs: number;
+  readonly rooms: KeptRoom[];
 }
 
 /** How a gang's member ended. */
@@ -98,6 +119,9 @@ export interface Job {
   readonly id: string;
   readonly project: string;
   readonly owner: string;
+  readonly account: Account;
+  /** Absent while there are none. */
+  preemptions: Set<Preemption> | undefined;
   /** An update replaces it. */
   spec: JobSpec;
   /** The position at which its demand last changed, if it ever did. */
@@ -150,6 +174,10 @@ export interface Attempt {
   admitByMs: number | undefined;
   admitted: { port?: number } | undefined;
   readonly leaseMs: number | undefined;
+  readonly backfilled: true | undefined;
+  readonly preemption: AfterPreemption | undefined;
+  /** Present from when it is made a victim. */
+  preempted: (PreemptionCause & { killAtMs: number }) | undefined;
   /** From its node's death until it is found or ends. Only `worker`, which it ran under, can speak for it, in a later `generation`. */
   lost: { position: number; lapsesAtMs: number; worker: string; generation: number } | undefined;
   leader: Rendezvous | undefined;
@@ -171,6 +199,11 @@ export interface Group {
   readonly id: string;
   readonly project: string;
   readonly owner: string;
+  readonly account: Account;
+  preemptions: Set<Preemption> | undefined;
+  /** Of its latest `group.placed`. */
+  placed: { position: number; atMs: number; preemption: AfterPreemption | undefined } | undefined;
+  wasPreempted: boolean;
   readonly strategy: Strategy;
   readonly priority: number;
   /** Of its `group.created`: its age. */
@@ -202,7 +235,7 @@ export function nodeStateOf(node: Node): NodeState {
 }
 
 export function isEmpty(node: Node): boolean {
-  return node.attempts.size === 0 && node.bundles.size === 0;
+  return node.attempts.size === 0 && node.bundles.size === 0 && node.kept.size === 0;
 }
 
 export function keepsResults({ keepsResultsUntilMs = 0 }: Node, nowMs: number): boolean {
@@ -226,6 +259,11 @@ export function isJob(owner: Job | Group): owner is Job {
 /** Whether the task was cancelled, alone or with its job. */
 export function isCancelled(job: Job, task: number): boolean {
   return job.cancelPosition !== undefined || !!job.tasks.cancelling?.has(task);
+}
+
+/** Between SIGTERM and SIGKILL. */
+export function graceOf(rules: Rules, { spec }: Job): number {
+  return Math.min(spec.graceMs, rules.maxGraceMs);
 }
 
 /** These attempts, and the other members of their gangs. */

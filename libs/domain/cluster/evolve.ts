@@ -1,11 +1,12 @@
 import type { EventType, LedgerEvent } from '#contracts';
 import type { Cluster } from './cluster.js';
-import type { EvolversOf } from './evolver.js';
+import { type EvolversOf, timeOf } from './evolver.js';
 import { failureEvolvers } from './failures/evolve.js';
 import { groupEvolvers } from './groups/evolve.js';
 import { jobEvolvers } from './jobs/evolve.js';
 import { nodeEvolvers } from './nodes/evolve.js';
 import { objectEvolvers } from './objects/evolve.js';
+import { preemptionEvolvers } from './preemption/evolve.js';
 
 const evolvers: EvolversOf<EventType> = {
   ...failureEvolvers,
@@ -13,11 +14,13 @@ const evolvers: EvolversOf<EventType> = {
   ...jobEvolvers,
   ...groupEvolvers,
   ...objectEvolvers,
+  ...preemptionEvolvers,
   'timeline.started'(cluster, { data }) {
     cluster.timeline = data.timeline;
   },
   'rules.changed'(cluster, { data }) {
     cluster.rules = data;
+    cluster.shares.halfLifeMs = data.usageHalfLifeMs;
   },
   'token.created': (cluster, { time, data }) =>
     cluster.tokens.add({
@@ -34,6 +37,7 @@ export function evolve(cluster: Cluster, event: LedgerEvent): void {
   if (event.position !== cluster.position + 1)
     throw new Error(`event ${event.position} does not follow position ${cluster.position}`);
   const evolver = evolvers[event.type] as (cluster: Cluster, event: LedgerEvent) => void;
+  cluster.shares.clockMs = timeOf(event);
   evolver(cluster, event);
   cluster.position = event.position;
 }

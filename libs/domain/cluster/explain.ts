@@ -29,6 +29,7 @@ const STOPS: Record<StopReason, string> = {
   DRAINED: 'because its node is draining',
   GANG_STOPPED: 'with the rest of its gang',
   GROUP_MOVED: 'to move its group',
+  PREEMPTED: 'to make room for other work',
 };
 
 const EVIDENCE: Partial<Record<Evidence, string>> = {

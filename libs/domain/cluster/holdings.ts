@@ -1,24 +1,43 @@
-// Who holds what of a node. Resources and devices are charged and released only here.
+// Who holds what of a node, and of a share. Resources and devices are charged and released only here.
 import type { DeviceGrant, Resources } from '#contracts';
 import { addTo } from '../fit/index.js';
 import { existing, type Cluster } from './cluster.js';
 import { bundleAt, type Attempt, type Bundle, type Node } from './entities.js';
+import { amountsOf } from './projects/amounts.js';
+import type { Account } from './projects/shares.js';
 
 function chargeNode(
   cluster: Cluster,
   node: Node,
+  account: Account,
   resources: Resources,
   devices: DeviceGrant[] | undefined,
   sign: 1 | -1,
 ): void {
   addTo(node.used, resources, sign);
+  cluster.shares.charge(account, 'held', amountsOf(resources, devices), sign);
   if (devices && sign > 0) cluster.devices.take(devices);
   else if (devices) cluster.devices.release(devices);
 }
 
-function charge(cluster: Cluster, { node, bundle, placed }: Attempt, sign: 1 | -1): void {
+function chargeVictim(cluster: Cluster, attempt: Attempt, sign: 1 | -1): void {
+  const { job, placed } = attempt;
+  cluster.shares.charge(job.account, 'leaving', amountsOf(placed.resources, placed.devices), sign);
+  if (sign > 0) cluster.victims.add(attempt);
+  else cluster.victims.delete(attempt);
+}
+
+function charge(cluster: Cluster, attempt: Attempt, sign: 1 | -1): void {
+  const { job, node, bundle, placed } = attempt;
   if (bundle) addTo(bundle.used, placed.resources, sign);
-  else chargeNode(cluster, node, placed.resources, placed.devices, sign);
+  else chargeNode(cluster, node, job.account, placed.resources, placed.devices, sign);
+  if (cluster.victims.has(attempt)) chargeVictim(cluster, attempt, -1);
+}
+
+/** A victim is in no bundle. It keeps what it holds, but that is now known to come free. */
+export function setPreempted(cluster: Cluster, attempt: Attempt, preempted: Attempt['preempted']): void {
+  attempt.preempted = preempted;
+  if (!attempt.released) chargeVictim(cluster, attempt, 1);
 }
 
 export function holdAttempt(
@@ -29,8 +48,13 @@ export function holdAttempt(
     placedAtMs,
     admitByMs,
     leaseMs,
+    backfilled,
+    preemption,
     released,
-  }: Pick<Attempt, 'placed' | 'position' | 'placedAtMs' | 'admitByMs' | 'leaseMs'> &
+  }: Pick<
+    Attempt,
+    'placed' | 'position' | 'placedAtMs' | 'admitByMs' | 'leaseMs' | 'backfilled' | 'preemption'
+  > &
     Partial<Pick<Attempt, 'released'>>,
   inBundle: boolean,
 ): Attempt {
@@ -50,6 +74,9 @@ export function holdAttempt(
     admitByMs,
     admitted: undefined,
     leaseMs,
+    backfilled,
+    preemption,
+    preempted: undefined,
     lost: undefined,
     leader: undefined,
     startedAtMs: undefined,
@@ -62,6 +89,7 @@ export function holdAttempt(
   if (admitByMs !== undefined) cluster.admitting.add(attempt);
   cluster.attemptsByOwner.set(job.owner, (cluster.attemptsByOwner.get(job.owner) ?? new Set()).add(attempt));
   job.attempts.add(attempt);
+  if (job.spec.preemptible) cluster.preemptible.add(job);
   node.attempts.add(attempt);
   bundle?.attempts.add(attempt);
   if (released) node.released++;
@@ -96,6 +124,7 @@ export function removeAttempt(cluster: Cluster, attempt: Attempt): void {
   const owned = cluster.attemptsByOwner.get(attempt.job.owner);
   if (owned?.delete(attempt) && owned.size === 0) cluster.attemptsByOwner.delete(attempt.job.owner);
   attempt.job.attempts.delete(attempt);
+  if (attempt.job.attempts.size === 0) cluster.preemptible.delete(attempt.job);
   attempt.node.attempts.delete(attempt);
   attempt.bundle?.attempts.delete(attempt);
 }
@@ -109,13 +138,13 @@ export function holdBundle(
   bundle.node = node;
   bundle.devices = devices;
   node.bundles.add(bundle);
-  chargeNode(cluster, node, bundle.demand, devices, 1);
+  chargeNode(cluster, node, bundle.group.account, bundle.demand, devices, 1);
 }
 
 /** Attempts that are still stopping in the bundle keep their share of the node until they end. */
 export function releaseBundle(cluster: Cluster, bundle: Bundle): void {
   if (!bundle.node) return;
-  chargeNode(cluster, bundle.node, bundle.demand, bundle.devices, -1);
+  chargeNode(cluster, bundle.node, bundle.group.account, bundle.demand, bundle.devices, -1);
   for (const attempt of bundle.attempts) {
     charge(cluster, attempt, -1);
     attempt.bundle = undefined;

@@ -6,6 +6,7 @@ import { enforceQuarantines } from './failures/quarantine.js';
 import { endLapsed } from './jobs/leases.js';
 import { takeSilence } from './jobs/reports.js';
 import { enforceDrain } from './nodes/drain.js';
+import { enforcePreemptions } from './preemption/enforce.js';
 
 /** Opens an empty ledger, or marks that this one lacks an event which someone has seen. */
 export function* startTimeline(context: Context, lost?: Cursor): Decision {
@@ -37,4 +38,5 @@ export function* enforceDeadlines(context: Context, steadySinceMs: number): Deci
   for (const node of context.cluster.quarantined) yield* enforceQuarantines(context, node);
   for (const job of context.cluster.delayed) yield* endDelays(context, job);
   yield* endLapsed(context, steadySinceMs);
+  yield* enforcePreemptions(context);
 }

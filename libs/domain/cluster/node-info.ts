@@ -10,6 +10,7 @@ import {
 } from '#contracts';
 import type { DeviceState, GpuState } from '../devices/index.js';
 import {
+  addTo,
   type BundleInfo,
   type Cause,
   failedFilter,
@@ -20,7 +21,7 @@ import {
   resourcesOf,
   WHOLE_GPU_MILLIS,
 } from '../fit/index.js';
-import { type Bundle, type Node, runningOn } from './entities.js';
+import { type Attempt, type Bundle, type Node, runningOn } from './entities.js';
 import { isClosed } from './failures/record.js';
 
 /** What a worker takes unless it is told otherwise. */
@@ -41,7 +42,7 @@ function equalGpus(count: number, gpu: Omit<GpuInfo, 'index'>): GpuInfo[] {
 /** All that a view adds to the ledger is the veto, and only a view from the node's current connection. */
 export function nodeInfoOf(devices: DeviceState, node: Node, view?: NodeView): NodeInfo {
   const running = runningOn(node);
-  return {
+  const info = {
     name: node.name,
     labels: node.labels,
     free: remainder(node.offer.resources, node.used),
@@ -51,12 +52,41 @@ export function nodeInfoOf(devices: DeviceState, node: Node, view?: NodeView): N
     allDevicesHeld: devices.allDevicesHeld(node),
     empty: running === 0 && node.bundles.size === 0,
     draining: node.drain !== undefined,
+    drainsAtMs: node.maintenance?.atMs,
     quarantined: isClosed(node),
     paused: node.pause !== undefined,
     withheldBytes: node.withheldBytes,
     reportedBytes: view?.connection === node.registration.connection ? view.freeBytes : undefined,
     admitsAny: node.offer.admitsWhenIdle === true && running === 0,
   };
+  if (node.kept.size === 0) return info;
+  // No work may take what is still in use, nor what the victims will not leave for those that preempted them.
+  const { free, freeTasks } = roomAfterVictims(node);
+  return {
+    ...info,
+    free: remainder(info.free, remainder(info.free, free)),
+    freeTasks: Math.min(info.freeTasks, freeTasks),
+    empty: false,
+  };
+}
+
+/** What will be left once the node's victims and these others are gone, and the work that room is kept for is there. */
+export function roomAfterVictims(
+  node: Node,
+  gone: Iterable<Attempt | Bundle> = [],
+): Pick<NodeInfo, 'free' | 'freeTasks'> {
+  const used = { ...node.used };
+  let running = runningOn(node);
+  const victims = [...node.attempts].filter(({ preempted, released }) => preempted && !released);
+  for (const holder of new Set([...victims, ...gone])) {
+    addTo(used, 'placed' in holder ? holder.placed.resources : holder.demand, -1);
+    running -= 'placed' in holder ? 1 : holder.attempts.size;
+  }
+  for (const { resources, job } of node.kept) {
+    addTo(used, resources);
+    if (job !== undefined) running++;
+  }
+  return { free: remainder(node.offer.resources, used), freeTasks: maxTasksOf(node) - running };
 }
 
 /** What the node could ever hold: with nothing on it, and no drain, pause or report in the way. */

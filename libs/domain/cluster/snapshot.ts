@@ -4,14 +4,15 @@ import { emptyCluster, existing, type Cluster } from './cluster.js';
 import { bundleAt, type Attempt, type Bundle, type Group, type Job, type Node } from './entities.js';
 import { setQuarantines, setStreak, trackDelays } from './failures/record.js';
 import { addGroup } from './groups/evolve.js';
-import { holdAttempt, holdBundle, setLost } from './holdings.js';
+import { holdAttempt, holdBundle, setLost, setPreempted } from './holdings.js';
 import { addJob } from './jobs/evolve.js';
 import type { IndexRanges } from './jobs/index-ranges.js';
 import type { RangeState } from './jobs/tasks.js';
-import { addNode } from './nodes/evolve.js';
+import { addNode, assignNode } from './nodes/evolve.js';
+import { keepRoom } from './preemption/evolve.js';
 
 /** Raise it when a row changes. gcs then discards older snapshots and replays the ledger. */
-const VERSION = 7;
+const VERSION = 8;
 /** A character takes up to three bytes, and quoting a chunk adds more. */
 const CHUNK_LENGTH = LIMITS.pageBytes / 2;
 const RANGES_PER_ROW = 4096;
@@ -25,20 +26,21 @@ const FIELDS = {
     position: 'value', timeline: 'value', rules: 'value',
     tokens: 'rows', nodeTypes: 'rows', deviceClasses: 'rows', claims: 'rows', devices: 'rows', nodes: 'rows',
     expiring: 'rows', retired: 'rows', groups: 'rows', jobs: 'rows', attempts: 'rows', lost: 'rows',
-    strikes: 'rows', delayed: 'rows', quarantined: 'rows',
+    strikes: 'rows', delayed: 'rows', quarantined: 'rows', shares: 'rows', preemptions: 'rows', victims: 'rows',
+    preemptible: 'derived',
     backlog: 'derived', admitting: 'derived', attemptsByOwner: 'derived', closedTo: 'derived', jobIndex: 'derived',
   } satisfies Fields<Cluster>,
   node: {
     name: 'value', offer: 'value', life: 'value', registration: 'value', drain: 'value', pause: 'value',
-    withheldBytes: 'value', succeededAt: 'value', keepsResultsUntilMs: 'value',
+    withheldBytes: 'value', succeededAt: 'value', keepsResultsUntilMs: 'value', maintenance: 'value',
     quarantines: 'rows',
-    labels: 'derived', used: 'derived', attempts: 'derived', released: 'derived', bundles: 'derived',
+    labels: 'derived', used: 'derived', attempts: 'derived', released: 'derived', bundles: 'derived', kept: 'derived',
   } satisfies Fields<Node>,
   group: {
     name: 'value', id: 'value', project: 'value', owner: 'value', strategy: 'value', priority: 'value',
-    position: 'value', createdAtMs: 'value', state: 'value', yieldAtMs: 'value',
+    position: 'value', createdAtMs: 'value', state: 'value', yieldAtMs: 'value', placed: 'value', wasPreempted: 'value',
     bundles: 'rows',
-    weightBytes: 'derived', jobs: 'derived',
+    weightBytes: 'derived', jobs: 'derived', account: 'derived', preemptions: 'derived',
   } satisfies Fields<Group>,
   bundle: {
     index: 'value', devices: 'value',
@@ -51,11 +53,12 @@ const FIELDS = {
     revision: 'value', held: 'value', cancellation: 'value', usage: 'value', ranOn: 'value',
     tasks: 'rows', endings: 'rows', streaks: 'rows', results: 'rows',
     weightBytes: 'derived', attempts: 'derived', lost: 'derived', parents: 'derived', dependents: 'derived',
+    account: 'derived', preemptions: 'derived',
   } satisfies Fields<Job>,
   attempt: {
     placed: 'value', position: 'value', placedAtMs: 'value', admitByMs: 'value', admitted: 'value',
     leader: 'value', startedAtMs: 'value', stopping: 'value', leaseMs: 'value', released: 'value',
-    signals: 'value', warnedOf: 'value',
+    signals: 'value', warnedOf: 'value', backfilled: 'value', preemption: 'value', preempted: 'value',
     bundle: 'rows', lost: 'rows',
     id: 'derived', job: 'derived', node: 'derived',
   } satisfies Fields<Attempt>,
@@ -99,6 +102,14 @@ const CODECS: Record<string, Codec<unknown>> = {
     (cluster) => [valuesOf(cluster, FIELDS.cluster)],
     (cluster, row) => Object.assign(cluster, row),
   ),
+  shares: codec(
+    ({ shares: { halfLifeMs, clockMs } }) => [{ halfLifeMs, clockMs }],
+    ({ shares }, row) => Object.assign(shares, row),
+  ),
+  project: codec(
+    ({ shares }) => shares.projects,
+    ({ shares }, entry) => shares.define(...entry),
+  ),
   token: codec(
     ({ tokens }) => tokens.byId.values(),
     ({ tokens }, token) => tokens.add(token),
@@ -121,7 +132,7 @@ const CODECS: Record<string, Codec<unknown>> = {
   ),
   node: codec(
     ({ nodes }) => Array.from(nodes.values(), (node) => valuesOf(node, FIELDS.node)),
-    (cluster, row) => Object.assign(addNode(cluster, row), row),
+    (cluster, row) => assignNode(cluster, addNode(cluster, row), row),
   ),
   expiring: codec(
     ({ expiring }) => Array.from(expiring, ({ name }) => name),
@@ -244,6 +255,15 @@ const CODECS: Record<string, Codec<unknown>> = {
   lost: codec(
     ({ lost }) => Array.from(lost, (attempt) => [attempt.id, attempt.lost] as const),
     (cluster, [id, lost]) => setLost(cluster, existing(cluster.attempts, id), lost),
+  ),
+  victim: codec(
+    ({ victims }) => Array.from(victims, ({ id, preempted }) => [id, preempted] as const),
+    (cluster, [id, preempted]) => setPreempted(cluster, existing(cluster.attempts, id), preempted),
+  ),
+  room: codec(({ preemptions }) => [...preemptions.values()].flatMap(({ rooms }) => rooms), keepRoom),
+  account: codec(
+    ({ shares }) => shares.records(),
+    ({ shares }, record) => shares.restore(record),
   ),
 };
 

@@ -25,7 +25,7 @@ interface Filter {
   /** What gcs answers to a proposal that fails it. */
   readonly code: string;
   readonly only?: Purpose;
-  refuses(node: NodeInfo, demand: PendingDemand): boolean;
+  refuses(node: NodeInfo, demand: PendingDemand, endsAtMs: number): boolean;
 }
 
 /** What fits. They are asked in this order, and `berth why` counts each node under the first that refuses. */
@@ -44,6 +44,12 @@ const FILTERS = [
     wording: () => is('draining'),
     code: 'node-draining',
     refuses: (node) => !!node.draining,
+  },
+  {
+    cause: 'maintenance',
+    wording: () => is('due for maintenance before it would end'),
+    code: 'node-maintenance',
+    refuses: (node, _, endsAtMs) => endsAtMs > (node.drainsAtMs ?? Infinity),
   },
   {
     cause: 'quarantined',
@@ -113,7 +119,7 @@ const FILTERS = [
 
 /** What else can be said of a node, once it has passed the filters. */
 const OTHER_VERDICTS = {
-  held: () => is('held for work that has waited longer'),
+  reserved: () => is('reserved for work that goes first'),
   'device-error': () => did('failed to evaluate the device claim'),
   searching: () => is('being searched for devices'),
   'timed-out': () => did('timed out trying to allocate devices'),
@@ -126,10 +132,15 @@ type Refusal = Filter & { readonly cause: (typeof FILTERS)[number]['cause'] };
 /** Why a node refuses a demand. */
 export type Cause = Refusal['cause'] | Exclude<keyof typeof OTHER_VERDICTS, 'room'>;
 
-/** The first filter that the node fails. Device claims still need a search after this. */
-export function failedFilter(node: NodeInfo, demand: PendingDemand, purpose: Purpose): Refusal | undefined {
+/** The first filter that the node fails. Device claims still need a search after this. Maintenance counts only with `endsAtMs`, by when the work will be gone. */
+export function failedFilter(
+  node: NodeInfo,
+  demand: PendingDemand,
+  purpose: Purpose,
+  endsAtMs = -Infinity,
+): Refusal | undefined {
   for (const filter of FILTERS as readonly Refusal[]) {
-    if ((filter.only ?? purpose) === purpose && filter.refuses(node, demand)) return filter;
+    if ((filter.only ?? purpose) === purpose && filter.refuses(node, demand, endsAtMs)) return filter;
   }
   return undefined;
 }

@@ -14,7 +14,9 @@ export interface FitOptions {
   readonly purpose: Purpose;
   /** Without one, GPUs are picked by index and claims fit wherever there is an inventory. */
   readonly devices?: DeviceChooser | undefined;
-  /** The part of a node that no hold keeps from this work. */
+  /** By when the work will be gone, if it starts now. */
+  readonly endsAtMs?: number | undefined;
+  /** The part of a node that no reservation keeps from this work. */
   readonly unheld?: ((node: NodeInfo) => NodeInfo) | undefined;
 }
 
@@ -33,17 +35,17 @@ function pickGpus(
     .sort((a, b) => a - b);
 }
 
-/** Where on the node the demand would go, or why it cannot: the filters, then the holds, then the devices. */
+/** Where on the node the demand would go, or why it cannot: the filters, then the reservations, then the devices. */
 export function fitOn(
   node: NodeInfo,
   demand: Demand,
-  { purpose, devices, unheld }: FitOptions,
+  { purpose, devices, endsAtMs, unheld }: FitOptions,
   preferredGpus: readonly number[] = [],
 ): Placement | Cause {
-  const failed = failedFilter(node, demand, purpose);
+  const failed = failedFilter(node, demand, purpose, endsAtMs);
   if (failed) return failed.cause;
   const usable = unheld?.(node) ?? node;
-  if (usable !== node && failedFilter(usable, demand, purpose)) return 'held';
+  if (usable !== node && failedFilter(usable, demand, purpose)) return 'reserved';
   const gpus = demand.gpu ? pickGpus(usable.gpus, demand.gpu, preferredGpus) : [];
   if (!devices || !(demand.gpu || demand.claims)) return { node: node.name, gpus };
   const grants = devices.choose(node, demand, gpus);

@@ -29,6 +29,8 @@ export interface NodeInfo {
   /** Present when the node is seen from inside a bundle: the devices that it holds, and that its tasks use. */
   readonly within?: { readonly held: readonly DeviceGrant[]; readonly inUse: readonly DeviceGrant[] };
   readonly draining?: boolean;
+  /** When a drain for maintenance is to begin. */
+  readonly drainsAtMs?: number | undefined;
   /** For everyone. */
   readonly quarantined?: boolean;
   readonly paused?: boolean;

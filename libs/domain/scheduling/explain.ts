@@ -88,7 +88,7 @@ function nameAsToldTo(asker: Entry, holder: Entry): string {
 
 function holdNotes({ holds }: SchedulerState, entry: Entry, verdicts: readonly Verdict[]): string[] {
   const own = holds.of(entry.requestClass);
-  const held = verdicts.filter(({ cause }) => cause === 'held');
+  const held = verdicts.filter(({ cause }) => cause === 'reserved');
   const others = holds
     .against(entry)
     .holds.filter(({ nodes }) => held.some(({ node }) => nodes.has(node.name)));

@@ -4,8 +4,8 @@ import type { SchedulerState } from './state.js';
 
 /** The job or group that the event is about, while it is live. */
 function ownerOf({ cluster }: SchedulerState, { data }: LedgerEvent): Job | Group | undefined {
-  if ('job' in data) return cluster.jobs.get(data.job);
-  return 'group' in data ? cluster.groups.get(data.group) : undefined;
+  if ('job' in data && data.job !== undefined) return cluster.jobs.get(data.job);
+  return 'group' in data && data.group !== undefined ? cluster.groups.get(data.group) : undefined;
 }
 
 function noteServed(

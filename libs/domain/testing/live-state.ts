@@ -8,12 +8,35 @@ const isAbsent = (value: unknown): boolean =>
  * finds, so one that a snapshot forgets shows as a difference. Entities refer to each other by name.
  */
 export function liveStateOf(cluster: Cluster): unknown {
-  const { nodes, jobs, attempts, groups, devices, backlog, attemptsByOwner, closedTo, ...rest } = cluster;
+  const {
+    nodes,
+    jobs,
+    attempts,
+    groups,
+    devices,
+    backlog,
+    attemptsByOwner,
+    closedTo,
+    shares,
+    preemptions,
+    ...rest
+  } = cluster;
   const names = new Map<unknown, string>();
   for (const entities of [nodes, jobs, attempts, groups])
     for (const [name, entity] of entities) names.set(entity, name);
   const bundles = [...groups.values()].flatMap((group) => group.bundles);
   for (const bundle of bundles) names.set(bundle, `${bundle.group.name}/${bundle.index}`);
+
+  for (const [position, preemption] of preemptions) names.set(preemption, `preemption ${position}`);
+  const accounts = [...shares.all()].map((it) => [it, `${it.kind} ${it.project} ${it.name}`] as const);
+  for (const [account, name] of accounts.sort(([, a], [, b]) => (a < b ? -1 : 1))) names.set(account, name);
+
+  const unordered = new Set<unknown>([
+    shares.capacity,
+    shares.guaranteed,
+    cluster.preemptible,
+    ...accounts.flatMap(([{ children, held, leaving, kept }]) => [children, held, leaving, kept]),
+  ]);
 
   const fieldsOf = (object: object): unknown =>
     Object.fromEntries(
@@ -22,6 +45,7 @@ export function liveStateOf(cluster: Cluster): unknown {
   const copy = (value: unknown): unknown => {
     if (typeof value !== 'object' || value === null) return value;
     if (value instanceof IndexRanges) return [...value.ranges()];
+    if (unordered.has(value)) return [...(value as Set<unknown>)].map(copy).sort();
     if (Array.isArray(value) || value instanceof Set || value instanceof Map) return [...value].map(copy);
     return names.get(value) ?? fieldsOf(value);
   };
@@ -32,6 +56,13 @@ export function liveStateOf(cluster: Cluster): unknown {
     byOwner: [attemptsByOwner, closedTo].map((map) => Object.fromEntries(copy(map) as [string, unknown][])),
     // These two keep caches and sums in an order that does not matter, so they are asked instead.
     backlog: [backlog.totalBytes, projects.map((project) => backlog.bytesOf(project))],
+    shares: copy([
+      shares.projects,
+      shares.capacity,
+      shares.guaranteed,
+      shares.halfLifeMs,
+      [...shares.records()],
+    ]),
     slices: copy([...devices.sources()]),
     devices: [...nodes.values()].map((node) => {
       const { version, devices: reached } = devices.inventoryOf(node);

@@ -16,7 +16,13 @@ export function resolveBundles(definitions: Definitions, project: string, reques
   return bundles;
 }
 
-export function checkGroup(definitions: Definitions, project: string, name: string, bundles: Demand[]): void {
+export function checkGroup(
+  definitions: Definitions,
+  project: string,
+  { name, priority }: GroupRequest,
+  bundles: Demand[],
+): void {
+  definitions.tree.checkPriority(project, priority);
   if (definitions.group(name))
     reject('name-taken', `name: a group named ${name} exists; remove it first, or choose another name`);
   definitions.reserve(project, weightOf(bundles, bundles.length));
@@ -46,7 +52,7 @@ export function* addCheckedGroup(
 export function* createGroup(context: Context, project: string, request: GroupRequest): Decision {
   const definitions = new Definitions(context);
   const bundles = resolveBundles(definitions, project, request);
-  checkGroup(definitions, project, request.name, bundles);
+  checkGroup(definitions, project, request, bundles);
   yield* addCheckedGroup(context, project, request, bundles);
 }
 

@@ -4,6 +4,7 @@ import { existing, weightOf, type Cluster } from '../cluster.js';
 import { bundleAt, type Group } from '../entities.js';
 import { timeOf, type Evolvers } from '../evolver.js';
 import { holdBundle, releaseBundle } from '../holdings.js';
+import { releaseAllRooms } from '../preemption/evolve.js';
 
 type NewGroup = Pick<
   Group,
@@ -14,6 +15,10 @@ export function addGroup(cluster: Cluster, created: NewGroup, demands: Demand[])
   const weightBytes = weightOf(demands, demands.length);
   const group: Group = {
     weightBytes,
+    account: cluster.shares.open(created.project, created.owner, created.position),
+    preemptions: undefined,
+    placed: undefined,
+    wasPreempted: false,
     state: 'PENDING',
     yieldAtMs: undefined,
     bundles: [],
@@ -47,6 +52,7 @@ export const groupEvolvers: Evolvers<'group' | 'bundle'> = {
     addGroup(cluster, { name, id, project, owner, strategy, priority, ...age }, bundles);
   },
   'bundle.placed'(cluster, { data }) {
+    releaseAllRooms(cluster, existing(cluster.groups, data.group));
     holdBundle(
       cluster,
       bundleAt(existing(cluster.groups, data.group), data.bundle),
@@ -54,7 +60,11 @@ export const groupEvolvers: Evolvers<'group' | 'bundle'> = {
       data.devices,
     );
   },
-  'group.placed': (cluster, { data }) => settle(existing(cluster.groups, data.group), 'CREATED'),
+  'group.placed'(cluster, event) {
+    const group = existing(cluster.groups, event.data.group);
+    settle(group, 'CREATED');
+    group.placed = { position: event.position, atMs: timeOf(event), preemption: event.data.preemption };
+  },
   'group.rescheduling'(cluster, { data }) {
     const group = existing(cluster.groups, data.group);
     for (const index of data.bundles) releaseBundle(cluster, bundleAt(group, index));
@@ -62,8 +72,15 @@ export const groupEvolvers: Evolvers<'group' | 'bundle'> = {
     group.yieldAtMs = data.yieldAtMs;
   },
   'group.yielded': (cluster, { data }) => settle(releaseAll(cluster, data.group), 'PENDING'),
+  'group.preempted'(cluster, { data }) {
+    const group = releaseAll(cluster, data.group);
+    settle(group, 'PENDING');
+    group.wasPreempted = true;
+  },
   'group.removed'(cluster, { data }) {
     const group = releaseAll(cluster, data.group);
+    releaseAllRooms(cluster, group);
+    cluster.shares.close(group.account);
     cluster.groups.delete(group.name);
     cluster.backlog.add(group.project, -group.weightBytes);
   },

@@ -60,7 +60,10 @@ export function* updateJob(context: Context, job: Job, update: Omit<Checked<'job
   for (const field of ['maxRunning', 'maxFailures'] as const)
     if (spec.gang && update[field])
       reject('invalid', `${field}: ${id} is a gang, whose tasks run and fail together`);
-  const next = withResources(new Definitions(context), project, spec, update);
+  const definitions = new Definitions(context);
+  if (update.priority !== undefined) definitions.tree.checkPriority(project, update.priority);
+  if (update.timeout !== undefined) definitions.tree.checkTimeout(project, update.timeout || Infinity);
+  const next = withResources(definitions, project, spec, update);
   const isNewDemand = JSON.stringify(next.demand) !== JSON.stringify(spec.demand);
   if (isNewDemand && job.tasks.waitingCount === 0)
     reject('not-waiting', `no task of ${id} waits, and one that runs keeps its resources`);

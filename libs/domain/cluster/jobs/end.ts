@@ -1,6 +1,6 @@
-import type { CancelCause, Ending, Evidence, Failure, Rules, StopReason, Verdict } from '#contracts';
+import type { CancelCause, Ending, Evidence, Failure, StopReason, Verdict } from '#contracts';
 import type { Context, Decision } from '../decision.js';
-import { isCleared, referenceTo, type Attempt, type Job } from '../entities.js';
+import { graceOf, isCleared, referenceTo, type Attempt, type Job } from '../entities.js';
 import { excludeIfDue } from '../failures/exclusion.js';
 import { passProbe, reviewFailure, reviewSuspects } from '../failures/quarantine.js';
 import { isFailure } from '../failures/record.js';
@@ -16,11 +16,6 @@ export interface Stop {
   termAtMs?: number;
   /** By default, the job's grace period from now. */
   killAtMs?: number;
-}
-
-/** Between SIGTERM and SIGKILL. */
-export function graceOf(rules: Rules, { spec }: Job): number {
-  return Math.min(spec.graceMs, rules.maxGraceMs);
 }
 
 /**

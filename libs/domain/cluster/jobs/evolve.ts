@@ -10,7 +10,8 @@ import { existing, weightOfJob, type Cluster } from '../cluster.js';
 import { isCleared, workerOf, type Job, type MemberEnding } from '../entities.js';
 import { timeOf, type Evolvers } from '../evolver.js';
 import { isFailure, noteFailure, noteStart, noteSuccess, trackDelays } from '../failures/record.js';
-import { holdAttempt, releaseAttempt, removeAttempt, setLost } from '../holdings.js';
+import { holdAttempt, releaseAttempt, removeAttempt, setLost, setPreempted } from '../holdings.js';
+import { releaseAllRooms, releaseRooms } from '../preemption/evolve.js';
 import { groupOf } from '../queue/pending.js';
 import { noteDelivery, settleResults } from './delivery.js';
 import { linkJob, unlinkJob } from './dependencies.js';
@@ -31,6 +32,8 @@ export function addJob(cluster: Cluster, { id, project, owner, spec, position, s
     id,
     project,
     owner,
+    account: cluster.shares.open(project, owner, position),
+    preemptions: undefined,
     spec,
     revision: undefined,
     position,
@@ -144,6 +147,8 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
   },
   'job.ended'(cluster, { data }) {
     const job = existing(cluster.jobs, data.job);
+    releaseAllRooms(cluster, job);
+    cluster.shares.close(job.account);
     cluster.jobs.delete(job.id);
     cluster.jobIndex.delete(job);
     unlinkJob(job);
@@ -153,9 +158,18 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
   },
 
   'attempt.placed'(cluster, event) {
-    const { admitByMs, leaseMs, ...placed } = event.data;
+    const { admitByMs, leaseMs, backfilled, preemption, ...placed } = event.data;
+    if (preemption) releaseRooms(cluster, preemption.position);
     existing(cluster.jobs, placed.job).tasks.start(placed.task);
-    const attempt = { placed, position: event.position, placedAtMs: timeOf(event), admitByMs, leaseMs };
+    const attempt = {
+      placed,
+      position: event.position,
+      placedAtMs: timeOf(event),
+      admitByMs,
+      leaseMs,
+      backfilled,
+      preemption,
+    };
     holdAttempt(cluster, attempt, placed.group !== undefined);
   },
   'attempt.admitted'(cluster, { data }) {
@@ -183,6 +197,9 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
     attempt.signals = [...(attempt.signals ?? []), sent].slice(-KEPT_SIGNALS);
     if (warnsOf) attempt.warnedOf = { ...warnsOf, causePosition: causePosition ?? position, atMs };
   },
+  'attempt.preempted'(cluster, { data: { attempt, rule, causePosition, killAtMs } }) {
+    setPreempted(cluster, existing(cluster.attempts, attempt), { rule, causePosition, killAtMs });
+  },
   'attempt.lost'(cluster, { position, data }) {
     const attempt = existing(cluster.attempts, data.attempt);
     const under = { worker: workerOf(attempt.node), generation: attempt.node.registration.generation };
@@ -198,6 +215,7 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
     const { job, node } = attempt;
     const cleared = isCleared(attempt);
     removeAttempt(cluster, attempt);
+    if (attempt.preempted) job.tasks.notePreempted(data.task);
     noteDelivery(job, data);
     noteUsage(job, data);
     noteNode(job, data);

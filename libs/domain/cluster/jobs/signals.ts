@@ -8,9 +8,9 @@ import {
   type Unreached,
 } from '#contracts';
 import { reject, type Context, type Decision } from '../decision.js';
-import { referenceTo, withGangs, type Attempt, type Job } from '../entities.js';
+import { graceOf, referenceTo, withGangs, type Attempt, type Job } from '../entities.js';
 import { tasksNamed } from './change.js';
-import { graceOf, stopAttempts } from './end.js';
+import { stopAttempts } from './end.js';
 
 const NAMED_NODES = 100;
 

@@ -61,7 +61,13 @@ export class Submission {
   /** Throws, or gives a decision that cannot be refused and gives the job's id. Later jobs know this one as `alias`. */
   check(project: string, request: JobRequest, alias?: string): Decision<string> {
     const { definitions, checked, parents } = this;
-    const spec = { ...request.spec, demand: definitions.resolve(project, request.spec.demand) };
+    const { demand, priority, timeoutMs } = request.spec;
+    definitions.tree.checkPriority(project, priority);
+    const spec = {
+      ...request.spec,
+      demand: definitions.resolve(project, demand),
+      timeoutMs: definitions.tree.timeoutFor(project, timeoutMs),
+    };
     const idOf = (name: Condition, reference: string): string =>
       checked.has(reference)
         ? `${LONGEST_ID.slice(reference.length)}${reference}`

@@ -14,6 +14,7 @@ export interface History {
   readonly spent: Readonly<Record<NonNullable<Verdict['spends']>, number>>;
   /** The reservation after escalation. */
   readonly memoryBytes?: number;
+  readonly wasPreempted?: true;
 }
 
 /** Those waiting tasks of a job that need the same. */
@@ -123,7 +124,8 @@ export class Tasks {
     this.spec = spec;
     if (spec.demand === before) return;
     if (spec.demand.memoryBytes !== before.memoryBytes)
-      for (const [task, { attempts, spent }] of this.histories) this.histories.set(task, { attempts, spent });
+      for (const [task, history] of this.histories)
+        this.histories.set(task, { ...history, memoryBytes: undefined });
     const { waiting } = this;
     this.waiting = [];
     for (const { indexes } of waiting) {
@@ -139,6 +141,11 @@ export class Tasks {
     if (from.indexes.size === 0) this.waiting = this.waiting.filter((other) => other !== from);
   }
 
+  /** Comes before its verdict. */
+  notePreempted(task: number): void {
+    this.histories.set(this.spec.gang ? 0 : task, { ...this.historyOf(task), wasPreempted: true });
+  }
+
   /** `task` is 0 for a gang, whose verdict holds for all its tasks. `ran` counts the attempt. */
   settle(task: number, { outcome, spends, memoryBytes, notBeforeMs }: Verdict, ran: boolean): void {
     const end = this.endOf(task);
@@ -149,6 +156,7 @@ export class Tasks {
     }
     const before = this.historyOf(task);
     this.histories.set(task, {
+      ...before,
       attempts: before.attempts + Number(ran),
       spent: spends ? { ...before.spent, [spends]: before.spent[spends] + 1 } : before.spent,
       memoryBytes: memoryBytes ?? before.memoryBytes,

@@ -78,7 +78,7 @@ export function judge(context: Context, { job, placed }: Attempt, ending: Failur
 const ROOT_CAUSES: EndReason[][] = [
   ['NODE_LOST'],
   ['OOM'],
-  ['DRAINED', 'GROUP_MOVED'],
+  ['DRAINED', 'GROUP_MOVED', 'PREEMPTED'],
   ['EXITED', 'TIMEOUT', 'START_FAILED'],
 ];
 

@@ -1,4 +1,4 @@
-import { didYouMean, type Checked, type Drain, type DrainReason } from '#contracts';
+import { didYouMean, type Checked, type Drain, type DrainReason, type Maintenance } from '#contracts';
 import type { Cluster } from '../cluster.js';
 import { reject, type Context, type Decision } from '../decision.js';
 import { isEmpty, keepsResults, type Node } from '../entities.js';
@@ -17,6 +17,8 @@ export function nodeNamed({ nodes }: Cluster, name: string): Node {
 
 /** Does what the node's drain calls for by now. */
 export function* enforceDrain(context: Context, node: Node): Decision {
+  if (node.maintenance && context.nowMs >= node.maintenance.atMs)
+    return yield* beginMaintenance(context, node, node.maintenance);
   if (!node.drain || node.life !== 'alive') return;
   const { deadlineAtMs: killAtMs = Infinity, graceMs, position: causePosition } = node.drain;
   yield* enforceEviction(context, node.attempts, { reason: 'DRAINED', causePosition, killAtMs, graceMs });
@@ -30,9 +32,18 @@ function* setDrain(context: Context, node: Node, drain: Drain): Decision {
   yield* enforceDrain(context, node);
 }
 
+function* beginMaintenance(context: Context, node: Node, { deadlineAtMs, graceMs }: Maintenance): Decision {
+  const reason = node.drain?.reason === 'preemption' ? 'preemption' : 'maintenance';
+  yield {
+    type: 'node.draining',
+    data: { node: node.name, reason, ...sooner(node, { deadlineAtMs, graceMs }) },
+  };
+  yield* enforceDrain(context, node);
+}
+
 /** Without a grace period of its own, work gets the last half of a short deadline. */
 function termsOf(
-  { nowMs }: Context,
+  { nowMs }: Pick<Context, 'nowMs'>,
   deadlineMs: number | undefined,
   graceMs?: number,
 ): Omit<Drain, 'reason'> {
@@ -64,6 +75,14 @@ export function* drainNode(context: Context, command: Checked<'node.drain'>): De
     if (node.drain && node.drain.reason !== 'idle')
       reject('node-draining', `${node.name} is already draining for ${node.drain.reason}`);
   }
+  const { atMs = context.nowMs } = command;
+  if (atMs > context.nowMs) {
+    const ahead = termsOf({ nowMs: atMs }, command.deadline, command.grace);
+    return yield {
+      type: 'node.maintenance',
+      data: { node: node.name, reason: 'maintenance', atMs, ...ahead },
+    };
+  }
   const terms = termsOf(context, command.deadline, command.grace);
   // A new deadline replaces the old one, but nobody can put off a preemption.
   const preempted = node.drain?.reason === 'preemption';
@@ -88,8 +107,11 @@ export function* drainSelf(
 export function* undrainNode({ cluster }: Context, name: string, only?: DrainReason): Decision {
   const node = nodeNamed(cluster, name);
   if (node.life === 'retired') reject('node-retired', `${node.name} is retired, which cannot be undone`);
-  if (node.drain && (only ?? node.drain.reason) === node.drain.reason)
-    yield { type: 'node.undrained', data: { node: name } };
+  const lifts = (drain: Drain | undefined): boolean => !!drain && (only ?? drain.reason) === drain.reason;
+  if (node.drain ? lifts(node.drain) : lifts(node.maintenance)) {
+    const keepsMaintenance = (node.maintenance && !lifts(node.maintenance)) || undefined;
+    yield { type: 'node.undrained', data: { node: name, keepsMaintenance } };
+  }
   if (!only) yield* liftQuarantines(node);
 }
 

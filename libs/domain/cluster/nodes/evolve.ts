@@ -2,13 +2,18 @@ import { NODE_NAME_LABEL } from '#contracts';
 import { nothingUsed } from '../../fit/index.js';
 import { existing, nodeSource, type Cluster } from '../cluster.js';
 import { withGangs, type Node } from '../entities.js';
-import type { Evolvers } from '../evolver.js';
+import { type Evolvers, timeOf } from '../evolver.js';
 import { setQuarantines } from '../failures/record.js';
+import { addAmounts, amountsOfOffer } from '../projects/amounts.js';
 
 const REMEMBERED_RETIREMENTS = 1000;
 
 function labelsOf({ name, offer }: Pick<Node, 'name' | 'offer'>): Node['labels'] {
   return { ...offer.labels, [NODE_NAME_LABEL]: name };
+}
+
+function countCapacity({ shares }: Cluster, { life, offer }: Node, sign: 1 | -1): void {
+  if (life === 'alive') addAmounts(shares.capacity, amountsOfOffer(offer), sign);
 }
 
 export function addNode(
@@ -22,6 +27,7 @@ export function addNode(
     life: 'alive',
     registration,
     drain: undefined,
+    maintenance: undefined,
     pause: undefined,
     withheldBytes: undefined,
     quarantines: [],
@@ -31,14 +37,25 @@ export function addNode(
     released: 0,
     keepsResultsUntilMs: undefined,
     bundles: new Set(),
+    kept: new Set(),
   };
   cluster.nodes.set(name, node);
+  countCapacity(cluster, node, 1);
   return node;
 }
 
+export function assignNode(cluster: Cluster, node: Node, changes: Partial<Node>): void {
+  const changesCapacity = 'life' in changes || 'offer' in changes;
+  if (changesCapacity) countCapacity(cluster, node, -1);
+  Object.assign(node, changes);
+  if (changesCapacity) countCapacity(cluster, node, 1);
+}
+
 function change(cluster: Cluster, name: string, changes: Partial<Node>): void {
-  const node = Object.assign(existing(cluster.nodes, name), changes);
-  if (node.life === 'alive' && node.drain?.deadlineAtMs !== undefined) cluster.expiring.add(node);
+  const node = existing(cluster.nodes, name);
+  assignNode(cluster, node, changes);
+  if (node.maintenance || (node.life === 'alive' && node.drain?.deadlineAtMs !== undefined))
+    cluster.expiring.add(node);
   else cluster.expiring.delete(node);
   if (node.life === 'retired') cluster.retired.add(node);
 }
@@ -55,10 +72,22 @@ export const nodeEvolvers: Evolvers<'node'> = {
     change(cluster, name, { life: 'alive', registration });
   },
   'node.died': (cluster, { data }) => change(cluster, data.node, { life: 'dead', ...UNPAUSED }),
-  'node.draining': (cluster, { position, data: { node, ...drain } }) =>
-    change(cluster, node, { drain: { ...drain, position } }),
+  'node.draining'(cluster, event) {
+    const { node, ...drain } = event.data;
+    const { maintenance } = existing(cluster.nodes, node);
+    // Another drain may be lifted by itself, and then the maintenance must still be ahead.
+    const isAhead = maintenance && maintenance.atMs > timeOf(event);
+    change(cluster, node, {
+      drain: { ...drain, position: event.position },
+      maintenance: isAhead ? maintenance : undefined,
+    });
+  },
+  'node.maintenance': (cluster, { data: { node, ...maintenance } }) => change(cluster, node, { maintenance }),
   'node.undrained'(cluster, { data }) {
-    change(cluster, data.node, { drain: undefined });
+    change(cluster, data.node, {
+      drain: undefined,
+      ...(!data.keepsMaintenance && { maintenance: undefined }),
+    });
     for (const { warnedOf } of withGangs(existing(cluster.nodes, data.node).attempts))
       if (warnedOf?.reason === 'DRAINED') warnedOf.isOff = true;
   },
@@ -66,7 +95,7 @@ export const nodeEvolvers: Evolvers<'node'> = {
   'node.resumed': (cluster, { data }) =>
     change(cluster, data.node, { pause: undefined, withheldBytes: data.withheldBytes }),
   'node.retired'(cluster, { position, data }) {
-    change(cluster, data.node, { life: 'retired', drain: undefined, ...UNPAUSED });
+    change(cluster, data.node, { life: 'retired', drain: undefined, maintenance: undefined, ...UNPAUSED });
     setQuarantines(cluster, existing(cluster.nodes, data.node), []);
     cluster.strikes.clear(data.node);
     cluster.devices.publish(nodeSource(data.node), [], position);

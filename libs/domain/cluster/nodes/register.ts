@@ -4,7 +4,7 @@ import { isCleared, referenceTo, runningOn, workerOf, type Attempt, type Node } 
 import { takeHealth } from '../failures/quarantine.js';
 import { groupsOn, moveOffLostDevices } from '../groups/reschedule.js';
 import { giveUp, outlivesNode } from '../jobs/leases.js';
-import { drainSelf, nodeNamed } from './drain.js';
+import { drainSelf, nodeNamed, undrainNode } from './drain.js';
 import { checkOffer, same, stillHolds } from './offer.js';
 import { loseNode } from './reports.js';
 
@@ -116,6 +116,6 @@ export function* registerNode(context: Context, hello: Hello): Decision<string[]
   if (news) for (const group of groupsOn(node)) yield* moveOffLostDevices(context, group, node);
   yield* takeHealth(node, hello.problem);
   if (hello.shuttingDown) yield* drainSelf(context, node, 'shutdown');
-  else if (node.drain?.reason === 'shutdown') yield { type: 'node.undrained', data: { node: name } };
+  else if (node.drain?.reason === 'shutdown') yield* undrainNode(context, name, 'shutdown');
   return [];
 }

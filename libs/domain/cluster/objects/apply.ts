@@ -14,6 +14,7 @@ import { addCheckedGroup, checkGroup, resolveBundles } from '../groups/commands.
 import { NO_PARENTS, type Parents } from '../jobs/parents.js';
 import { PipelineError, pipelineOf } from '../jobs/pipeline.js';
 import { Submission } from '../jobs/submit.js';
+import { ProjectTree } from '../projects/tree.js';
 
 /** An object of a file, with the project that it goes to. */
 export interface ProjectObject {
@@ -54,7 +55,8 @@ function check(
       group.bundles.map(({ demand }) => demand),
     ];
     const after = [project, strategy, priority, bundles];
-    if (JSON.stringify(before) !== JSON.stringify(after)) checkGroup(definitions, project, name, bundles);
+    if (JSON.stringify(before) !== JSON.stringify(after))
+      checkGroup(definitions, project, object.group, bundles);
     return replace(name, before, after, addCheckedGroup(context, project, object.group, bundles));
   }
   checkSize(`the ${object.kind}`, object);
@@ -63,6 +65,15 @@ function check(
     return replace(type.name, cluster.nodeTypes.get(type.name), type, {
       type: 'nodetype.applied',
       data: { type },
+    });
+  }
+  if (object.kind === 'Project') {
+    const { name } = object.project;
+    definitions.tree.check(name);
+    const before = cluster.shares.projects.get(name);
+    return replace(name, before && { ...before, position: undefined }, object.project, {
+      type: 'project.applied',
+      data: { object: object.project },
     });
   }
   const { name } = object.metadata;
@@ -93,8 +104,10 @@ function refusalAt(index: number, error: unknown): unknown {
     : error;
 }
 
-/** Definitions first, then groups, which use them, and then jobs, which use both, with parents before dependents. */
-function inOrder(objects: readonly ProjectObject[]): Placed[] {
+/** Definitions first, with projects from the top down; then groups, which use them, and then jobs, which use both, with parents before dependents. */
+function inOrder(objects: readonly ProjectObject[], tree: ProjectTree): Placed[] {
+  const depthOf = ([, { object }]: Placed): number =>
+    object.kind === 'Project' ? tree.lineOf(object.project.name).length : 0;
   const all = [...objects.entries()];
   const ofKind = (wanted: (kind: string) => boolean): Placed[] =>
     all.filter(([, { object }]) => wanted(object.kind));
@@ -104,7 +117,7 @@ function inOrder(objects: readonly ProjectObject[]): Placed[] {
       objects.flatMap(({ object }) => (object.kind === 'Job' ? object.job.spec : [])),
     );
     return [
-      ...ofKind((kind) => kind !== 'Group' && kind !== 'Job'),
+      ...ofKind((kind) => kind !== 'Group' && kind !== 'Job').sort((a, b) => depthOf(a) - depthOf(b)),
       ...ofKind((kind) => kind === 'Group'),
       ...order.map((place) => jobs[place] as Placed),
     ];
@@ -119,10 +132,11 @@ export function* applyObjects(
   objects: readonly ProjectObject[],
   parents: Parents = NO_PARENTS,
 ): Decision<Applied[]> {
-  const definitions = new Definitions(context);
+  const projects = objects.flatMap(({ object }) => (object.kind === 'Project' ? object.project : []));
+  const definitions = new Definitions(context, projects);
   const seen = new Set<string>();
   const jobs = new Submission(context, parents, definitions);
-  const steps = inOrder(objects).map(([index, entry]) => {
+  const steps = inOrder(objects, definitions.tree).map(([index, entry]) => {
     try {
       const identity = identityOf(entry.object, entry.project);
       if (identity && seen.has(identity)) reject('invalid', `${identity} appears twice`);
@@ -147,10 +161,13 @@ export function* deleteObject(
     ? cluster.claims.has(claimKey(project, name))
     : kind === 'ResourceSlice'
       ? cluster.devices.source(sliceSource(name))
-      : (kind === 'NodeType' ? cluster.nodeTypes : cluster.deviceClasses).has(name);
+      : { NodeType: cluster.nodeTypes, DeviceClass: cluster.deviceClasses, Project: cluster.shares.projects }[
+          kind
+        ].has(name);
   if (!found)
     reject('unknown-object', `no ${kind} is named ${name}${isClaim ? ` in project ${project}` : ''}`);
   if (kind === 'DeviceClass' && name === GPU_CLASS.metadata.name)
     reject('invalid', `name: ${name} is built in`);
+  if (kind === 'Project') new ProjectTree(cluster.shares.projects).checkRemoval(name);
   yield { type: 'object.deleted', data: { kind, name, project: isClaim ? project : undefined } };
 }

@@ -2,9 +2,9 @@
 import type { Demand } from '#contracts';
 import { type PendingDemand, type PlacementRequest, requestOfGang, requestOfTask } from '../../fit/index.js';
 import type { Cluster } from '../cluster.js';
-import { type Bundle, type Group, isCancelled, isJob, type Job } from '../entities.js';
+import { type Bundle, graceOf, type Group, isCancelled, isJob, type Job } from '../entities.js';
 import { excludedFor } from '../failures/record.js';
-import type { IndexRanges } from '../jobs/index-ranges.js';
+import { IndexRanges } from '../jobs/index-ranges.js';
 
 /** A gang, the missing bundles of a group, or those waiting tasks of a job that need the same. */
 export interface Pending {
@@ -19,9 +19,22 @@ export interface Pending {
   readonly isRepair: boolean;
   readonly priority: number;
   readonly position: number;
+  /** The longest that it can hold its room. */
+  readonly runMs: number;
 }
 
-function ofJob(job: Job, request: PlacementRequest, tasks?: IndexRanges, count = 1): Pending {
+/** The longest that a task can hold its room: its timeout, and then its grace period. */
+export function runMsOf({ rules }: Cluster, job: Job): number {
+  return (job.spec.timeoutMs ?? Infinity) + graceOf(rules, job);
+}
+
+function ofJob(
+  cluster: Cluster,
+  job: Job,
+  request: PlacementRequest,
+  tasks?: IndexRanges,
+  count = 1,
+): Pending {
   const { position, spec } = job;
   return {
     owner: job,
@@ -31,6 +44,7 @@ function ofJob(job: Job, request: PlacementRequest, tasks?: IndexRanges, count =
     isRepair: false,
     priority: spec.priority,
     position,
+    runMs: runMsOf(cluster, job),
   };
 }
 
@@ -44,21 +58,24 @@ function keptOff(excluded: ReadonlySet<string> | undefined, demand: Demand): Pen
 }
 
 /** How many more of its tasks the job's throttle lets run. */
-export function allowanceOf({ spec, attempts }: Job): number {
-  return Math.max(0, (spec.maxRunning ?? Infinity) - attempts.size);
+export function allowanceOf({ spec, attempts, preemptions }: Job): number {
+  return Math.max(0, (spec.maxRunning ?? Infinity) - attempts.size - (preemptions?.size ?? 0));
 }
 
-/** A task that backs off, is blocked by another job or is over the throttle is not pending yet. */
+/** A task that backs off, is blocked by another job or is over the throttle is not pending yet, and one that room is being made for is so no longer. */
 function pendingOfJob(cluster: Cluster, job: Job): Pending[] {
   const { spec, tasks } = job;
   const excluded = excludedFor(cluster, job);
   let allowance = allowanceOf(job);
-  return tasks.waiting.flatMap(({ demand, indexes }) => {
+  const served =
+    job.preemptions && IndexRanges.from([...job.preemptions].map(({ task }) => task).sort((a, b) => a - b));
+  return tasks.waiting.flatMap(({ demand, indexes: waiting }) => {
+    const indexes = served ? waiting.without(served) : waiting;
     const request = requestOf(job, keptOff(excluded, demand));
-    if (spec.gang) return indexes.size === spec.tasks ? ofJob(job, request) : [];
+    if (spec.gang) return indexes.size === spec.tasks ? ofJob(cluster, job, request) : [];
     const count = Math.min(indexes.size, allowance);
     allowance -= count;
-    return count > 0 ? ofJob(job, request, indexes, count) : [];
+    return count > 0 ? ofJob(cluster, job, request, indexes, count) : [];
   });
 }
 
@@ -68,7 +85,7 @@ export function missingBundles(group: Group, lost?: ReadonlySet<string>): Bundle
 }
 
 function pendingOfGroup(cluster: Cluster, group: Group, lost?: ReadonlySet<string>): Pending[] {
-  if (group.state === 'CREATED' && !lost) return [];
+  if ((group.state === 'CREATED' && !lost) || group.preemptions) return [];
   const excluded = excludedFor(cluster, group);
   const demands = missingBundles(group, lost).map(({ demand }) => keptOff(excluded, demand));
   if (demands.length === 0) return [];
@@ -76,7 +93,16 @@ function pendingOfGroup(cluster: Cluster, group: Group, lost?: ReadonlySet<strin
   const survivors = group.bundles.flatMap(({ node }) => (node && !lost?.has(node.name) ? node.name : []));
   const request = { purpose: 'bundle', strategy, demands, survivors } as const;
   return [
-    { owner: group, request, count: 1, tasks: undefined, isRepair: state !== 'PENDING', priority, position },
+    {
+      owner: group,
+      request,
+      count: 1,
+      tasks: undefined,
+      isRepair: state !== 'PENDING',
+      priority,
+      position,
+      runMs: Infinity,
+    },
   ];
 }
 
@@ -96,9 +122,11 @@ export function pendingWithout(cluster: Cluster, owner: Job | Group, lost: Reado
   );
   const strategy = owner.spec.gang;
   if (!strategy || demands.length === 0)
-    return pendingOfJob(cluster, owner).concat(demands.map((demand) => ofJob(owner, requestOfTask(demand))));
+    return pendingOfJob(cluster, owner).concat(
+      demands.map((demand) => ofJob(cluster, owner, requestOfTask(demand))),
+    );
   const survivors = attempts.flatMap(({ node }) => (lost.has(node.name) ? [] : node.name));
-  return [ofJob(owner, { purpose: 'task', strategy, demands, survivors })];
+  return [ofJob(cluster, owner, { purpose: 'task', strategy, demands, survivors })];
 }
 
 /** Work inside a group draws on its bundles, and needs no node of its own. */

@@ -1,7 +1,8 @@
 import { expect, it } from 'vitest';
 import { TestLedger, TestPlanner } from '../../testing/index.js';
 import { pendingOf, pendingWithout } from './pending.js';
-import { comparePending, gateOf } from './policy.js';
+import { comparePending } from './order.js';
+import { gateOf } from './policy.js';
 
 const allPending = ({ cluster }) =>
   [...cluster.jobs.values(), ...cluster.groups.values()].flatMap((owner) => pendingOf(cluster, owner));

@@ -1,4 +1,4 @@
-// Which pending work may be placed, in which order, and at whose cost.
+// Which pending work may be placed, and at whose cost.
 import type { LedgerEvent } from '#contracts';
 import type { Cluster } from '../cluster.js';
 import { type Group, isJob } from '../entities.js';
@@ -41,13 +41,6 @@ export function gateOf(cluster: Cluster, pending: Pending): string | undefined {
 
 export function gatesLiftedBy(event: LedgerEvent): string[] {
   return GATES.flatMap(({ lifts }) => lifts(event) ?? []);
-}
-
-/** The order of the queue: repairs, oldest first; then by priority, and then by age. Negative when `a` goes first. */
-export function comparePending(a: Pending, b: Pending): number {
-  if (a.isRepair !== b.isRepair) return a.isRepair ? -1 : 1;
-  if (a.priority !== b.priority && !a.isRepair) return b.priority - a.priority;
-  return a.position - b.position;
 }
 
 /** Whether capacity that is held for `holder` is kept from `other`. */

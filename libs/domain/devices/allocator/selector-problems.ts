@@ -41,6 +41,7 @@ export function selectorProblems(object: NamedClaim | ManifestObject): string[] 
     case 'ResourceClaimTemplate':
       return claimProblems('spec.spec.devices', object.spec.spec.devices);
     case 'NodeType':
+    case 'Project':
     case 'ResourceSlice':
       return [];
   }

@@ -1,0 +1,174 @@
+/**
+ * Who may be preempted, for whom, and by which rule. The scheduler chooses victims by it, and gcs rechecks them.
+ *
+ * No cycle is possible, whatever the weights. A task that was preempted preempts in turn only to claim a guarantee, so
+ * the other rules serve each task once. And what was placed by a guarantee is never taken back from outside that
+ * project, so each reclaim settles some room for good.
+ */
+import type { PreemptionRule } from '#contracts';
+import type { Cluster } from '../cluster.js';
+import { type Attempt, graceOf, type Group, isJob, type Job } from '../entities.js';
+import { addAmounts, amountIn, type Amounts, amountsOf } from '../projects/amounts.js';
+import { committedOf, dominantShare, guarantorOf, isCovered } from '../projects/quotas.js';
+import { type Account, Assumed, pathOf } from '../projects/shares.js';
+import { Line, partingOf, urgencyOf } from '../queue/order.js';
+import type { Pending } from '../queue/pending.js';
+
+/** What goes whole: a task, a gang, or a group with all that runs in it. */
+export interface Victim {
+  readonly owner: Job | Group;
+  readonly attempts: readonly Attempt[];
+  readonly amounts: Amounts;
+  /** Of its placement. */
+  readonly position: number;
+  readonly placedAtMs: number;
+  readonly backfilled: boolean;
+  /** The project by whose guarantee it was placed. */
+  readonly guarantee: string | undefined;
+}
+
+/** Undefined for an attempt that is in a bundle, holds nothing, or is on its way out already. */
+export function victimOfAttempt(attempt: Attempt): Victim | undefined {
+  const { job, position, placedAtMs, backfilled, preemption } = attempt;
+  const attempts = (job.spec.gang ? [...job.attempts] : [attempt]).filter(({ released }) => !released);
+  if (attempt.released || attempts.some((it) => it.bundle ?? it.preempted ?? it.stopping ?? it.lost))
+    return undefined;
+  const amounts = new Map<string, number>();
+  for (const { placed } of attempts) addAmounts(amounts, amountsOf(placed.resources, placed.devices));
+  return {
+    owner: job,
+    attempts,
+    amounts,
+    position,
+    placedAtMs,
+    backfilled: !!backfilled,
+    guarantee: preemption?.guarantee,
+  };
+}
+
+export function victimOfGroup(group: Group): Victim | undefined {
+  if (group.state === 'PENDING' || !group.placed || group.preemptions) return undefined;
+  const { position, atMs, preemption } = group.placed;
+  const amounts = new Map<string, number>();
+  for (const { node, demand, devices } of group.bundles)
+    if (node) addAmounts(amounts, amountsOf(demand, devices));
+  const attempts = group.bundles.flatMap((bundle) => [...bundle.attempts]);
+  return {
+    owner: group,
+    attempts,
+    amounts,
+    position,
+    placedAtMs: atMs,
+    backfilled: false,
+    guarantee: preemption?.guarantee,
+  };
+}
+
+/** From a preemption until the job's tasks are killed. A warning counts for no more than a grace period may. */
+export function noticeMsOf({ rules }: Cluster, job: Job): number {
+  return Math.min(job.spec.warning?.beforeMs ?? 0, rules.maxGraceMs) + graceOf(rules, job);
+}
+
+export function wasPreempted(owner: Job | Group, task: number): boolean {
+  return isJob(owner) ? !!owner.tasks.historyOf(task).wasPreempted : owner.wasPreempted;
+}
+
+/** Why a victim stays. */
+export type Protection = 'at-most-once' | 'guaranteed' | 'no-rule' | 'min-run-time';
+
+const PROTECTIONS = new Set<string>(['at-most-once', 'guaranteed', 'no-rule', 'min-run-time']);
+
+export function isRule(verdict: PreemptionRule | Protection): verdict is PreemptionRule {
+  return !PROTECTIONS.has(verdict);
+}
+
+const isPreemptible = (owner: Job | Group): boolean => isJob(owner) && !!owner.spec.preemptible;
+
+export interface Beneficiary {
+  readonly pending: Pending;
+  /** 0 for a gang or group. */
+  readonly task: number;
+  /** What it will hold. */
+  readonly need: Amounts;
+}
+
+/**
+ * Judges victims one after another: each by what its side holds without those that were taken before it. The
+ * beneficiary's side is judged as it stands, so sparing a victim never voids the rule of another.
+ */
+export class PreemptionRules {
+  /** The project whose guarantee covers the beneficiary. */
+  readonly guarantor: Account | undefined;
+  /** Less what the victims so far hold. */
+  readonly taken = new Assumed();
+  private readonly path: readonly Account[];
+  private readonly line: Line;
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly beneficiary: Beneficiary,
+    private readonly nowMs: number,
+  ) {
+    const { account } = beneficiary.pending.owner;
+    this.guarantor = guarantorOf(account, beneficiary.need);
+    this.path = pathOf(account);
+    this.line = new Line(cluster, nowMs);
+  }
+
+  take(victim: Victim): void {
+    this.taken.add(victim.owner.account, victim.amounts, -1);
+  }
+
+  spare(victim: Victim): void {
+    this.taken.add(victim.owner.account, victim.amounts);
+  }
+
+  /** `min-run-time` is given only for a victim that has no other protection. */
+  judge(victim: Victim): PreemptionRule | Protection {
+    if (victim.attempts.some(({ job }) => job.spec.atMostOnce)) return 'at-most-once';
+    const rule = this.ruleFor(victim);
+    if (!rule) return 'no-rule';
+    if (this.isGuaranteed(victim)) return 'guaranteed';
+    return this.nowMs < victim.placedAtMs + this.cluster.rules.minRunMs ? 'min-run-time' : rule;
+  }
+
+  private ruleFor(victim: Victim): PreemptionRule | undefined {
+    const { pending, task } = this.beneficiary;
+    if (victim.owner === pending.owner) return undefined;
+    if (this.guarantor && !pathOf(victim.owner.account).includes(this.guarantor)) return 'guarantee';
+    if (!isJob(victim.owner) || !isPreemptible(victim.owner) || wasPreempted(pending.owner, task))
+      return undefined;
+    const { project, spec } = victim.owner;
+    const lead =
+      project === pending.owner.project
+        ? pending.priority - spec.priority
+        : urgencyOf(this.cluster, pending.owner.project, pending.priority) -
+          urgencyOf(this.cluster, project, spec.priority);
+    if (lead !== 0) return lead > 0 ? 'priority' : undefined;
+    if (this.isAboveShare(victim)) return 'share';
+    return victim.backfilled && pending.position < victim.position ? 'backfill' : undefined;
+  }
+
+  /** A guarantee that is over the beneficiary too does not protect from it. */
+  private isGuaranteed({ owner, amounts, guarantee, position }: Victim): boolean {
+    const { projects } = this.cluster.shares;
+    return pathOf(owner.account).some((account) => {
+      if (account.guarantee.size === 0 || this.path.includes(account)) return false;
+      const wasClaimed = account.name === guarantee && (projects.get(guarantee)?.position ?? 0) < position;
+      return wasClaimed || isCovered(account, amounts, 0, this.taken);
+    });
+  }
+
+  /** By the line, and by what both sides hold. Work that is preemptible itself must still hold less once it is placed. */
+  private isAboveShare(victim: Victim): boolean {
+    const { pending, need } = this.beneficiary;
+    if (victim.owner.account === pending.owner.account) return false;
+    const [mine, theirs] = partingOf(pending.owner.account, victim.owner.account);
+    if (mine.weight === 0 || this.line.compareAccounts(mine, theirs) >= 0) return false;
+    const { shares } = this.cluster;
+    const extra = isPreemptible(pending.owner) ? need : undefined;
+    const ours = dominantShare(shares, (resource) => committedOf(mine, resource) + amountIn(extra, resource));
+    const above = dominantShare(shares, (resource) => committedOf(theirs, resource, this.taken));
+    return ours * theirs.weight < above * mine.weight;
+  }
+}

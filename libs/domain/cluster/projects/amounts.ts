@@ -1,0 +1,122 @@
+// Sums of resources as shares count them: by name, with GPUs both in all and by model.
+import {
+  type DeviceGrant,
+  formatBytes,
+  formatMillis,
+  GPU_DRIVER,
+  type NodeOffer,
+  type Quota,
+  type Resources,
+} from '#contracts';
+import { matchesGpu } from '../../devices/index.js';
+import { gpuMillisOf, type PlacementRequest, WHOLE_GPU_MILLIS } from '../../fit/index.js';
+
+/** Under `cpu`, `memory`, `gpu`, `gpu:MODEL`, and the names of custom resources, which hold no colon. */
+export type Amounts = ReadonlyMap<string, number>;
+
+const MODEL_PREFIX = 'gpu:';
+
+export const resourceOfModel = (model: string): string => MODEL_PREFIX + model;
+
+export function modelOf(resource: string): string | undefined {
+  return resource.startsWith(MODEL_PREFIX) ? resource.slice(MODEL_PREFIX.length) : undefined;
+}
+
+function add(total: Map<string, number>, resource: string, amount: number): void {
+  const sum = (total.get(resource) ?? 0) + amount;
+  if (sum === 0) total.delete(resource);
+  else total.set(resource, sum);
+}
+
+export function addAmounts(total: Map<string, number>, amounts: Amounts, times = 1): Map<string, number> {
+  for (const [resource, amount] of amounts) add(total, resource, times * amount);
+  return total;
+}
+
+function addGpus(total: Map<string, number>, millis: number, model: string | undefined): void {
+  add(total, 'gpu', millis);
+  if (model !== undefined) add(total, resourceOfModel(model), millis);
+}
+
+/** What a task or bundle holds. */
+export function amountsOf(
+  { cpuMillis, memoryBytes, custom }: Resources,
+  devices: readonly DeviceGrant[] = [],
+): Map<string, number> {
+  const amounts = new Map(custom && Object.entries(custom));
+  add(amounts, 'cpu', cpuMillis);
+  add(amounts, 'memory', memoryBytes);
+  for (const { gpuIndex, gpuModel, adminAccess, shareMillis = WHOLE_GPU_MILLIS } of devices)
+    if (gpuIndex !== undefined && !adminAccess) addGpus(amounts, shareMillis, gpuModel);
+  return amounts;
+}
+
+/** What the request holds once it has these placements. */
+export function amountsOfPlaced(
+  { demands }: PlacementRequest,
+  placements: readonly { readonly devices?: readonly DeviceGrant[] | undefined }[],
+): Amounts {
+  const total = new Map<string, number>();
+  for (const [at, demand] of demands.entries()) addAmounts(total, amountsOf(demand, placements[at]?.devices));
+  return total;
+}
+
+/** The least that the request will hold. Claims, and the choice among GPU models, may add to it. */
+export function amountsOfRequest({ demands }: Pick<PlacementRequest, 'demands'>): Amounts {
+  const total = new Map<string, number>();
+  for (const demand of demands) {
+    const [model, other] = demand.gpu?.models ?? [];
+    addAmounts(total, amountsOf(demand));
+    addGpus(total, gpuMillisOf(demand), other === undefined ? model : undefined);
+  }
+  return total;
+}
+
+export function amountsOfOffer({ resources, slices = [] }: NodeOffer): Amounts {
+  const amounts = amountsOf(resources);
+  for (const { spec } of slices)
+    for (const { attributes } of spec.driver === GPU_DRIVER ? (spec.devices ?? []) : [])
+      addGpus(amounts, WHOLE_GPU_MILLIS, attributes?.model?.string);
+  return amounts;
+}
+
+/** Unlike other amounts, these keep a zero, which as a limit forbids the resource. */
+export function amountsOfQuota({
+  cpuMillis,
+  memoryBytes,
+  gpuMillis,
+  gpuModels,
+  custom,
+}: Quota = {}): Amounts {
+  const amounts = new Map<string, number>();
+  for (const [resource, amount] of Object.entries({
+    cpu: cpuMillis,
+    memory: memoryBytes,
+    gpu: gpuMillis,
+    ...custom,
+  }))
+    if (amount !== undefined) amounts.set(resource, amount);
+  for (const [model, amount] of Object.entries(gpuModels ?? {})) amounts.set(resourceOfModel(model), amount);
+  return amounts;
+}
+
+/** A model in a quota stands for all that match it: `H100` for `NVIDIA H100 80GB HBM3` too. */
+export function amountIn(amounts: Amounts | undefined, resource: string): number {
+  const wanted = modelOf(resource);
+  if (wanted === undefined) return amounts?.get(resource) ?? 0;
+  let sum = 0;
+  for (const [name, amount] of amounts ?? []) {
+    const model = modelOf(name);
+    if (model !== undefined && matchesGpu({ model }, { models: [wanted] })) sum += amount;
+  }
+  return sum;
+}
+
+/** Such as "4 cores", "8Gi of memory" or "1 H100 GPU". */
+export function tellAmount(resource: string, amount: number): string {
+  if (resource === 'memory') return `${formatBytes(amount)} of memory`;
+  const model = modelOf(resource);
+  const noun = resource === 'cpu' ? 'core' : resource === 'gpu' ? 'GPU' : model && `${model} GPU`;
+  const figure = formatMillis(amount);
+  return noun ? `${figure} ${noun}${figure === '1' ? '' : 's'}` : `${figure} of ${resource}`;
+}

@@ -1,0 +1,173 @@
+/**
+ * The order of the line.
+ *
+ * One owner's work has a fixed order: repairs, then priority, then age. Between owners the order moves, with what each
+ * holds and has used. Two pieces of work are compared where their paths in the tree of accounts part, by the standing
+ * of those two accounts. So a project with a thousand owners gets no more than one with a single owner.
+ *
+ * By standing alone, a wide job of a heavy user can wait for weeks. So work that has waited long is overdue, and goes
+ * first in its project. That must not turn an old backlog into first come, first served, so it lasts only while the
+ * owner is getting little.
+ */
+import type { Cluster } from '../cluster.js';
+import { amountIn, type Amounts, amountsOfRequest, modelOf } from '../projects/amounts.js';
+import { committedOf, dominantShare, guarantorOf } from '../projects/quotas.js';
+import { type Account, Assumed, pathOf } from '../projects/shares.js';
+import type { Pending } from './pending.js';
+
+export const OVERDUE_MS = 36 * 3_600_000;
+/** What an account holds counts as if it went on for this part of a half-life: an hour, by default. */
+const HOLDING_HALF_LIVES = 1 / 24;
+
+/** `easy` is first come, first served, for comparison with other schedulers. */
+export type Policy = 'fair' | 'easy';
+
+export interface Waiting {
+  readonly pending: Pending;
+  readonly sinceMs: number;
+}
+
+/** In the order in which they are asked. */
+export type OrderRule =
+  'repair' | 'urgent' | 'guarantee' | 'project-share' | 'overdue' | 'priority' | 'owner-share' | 'age';
+
+export interface Precedence {
+  readonly rule: OrderRule;
+  /** Negative when the first goes first. */
+  readonly order: number;
+}
+
+/** One owner's order. It reads only what never changes in a `Pending`. Negative when `a` goes first. */
+export function comparePending(a: Pending, b: Pending): number {
+  if (a.isRepair !== b.isRepair) return a.isRepair ? -1 : 1;
+  if (a.priority !== b.priority && !a.isRepair) return b.priority - a.priority;
+  return a.position - b.position;
+}
+
+/** The accounts at which the paths of two different owners part. */
+export function partingOf(a: Account, b: Account): [Account, Account] {
+  const [up, other] = [pathOf(a), pathOf(b)];
+  const at = up.findIndex((account, depth) => account !== other[depth]);
+  return [up[at] ?? a, other[at] ?? b];
+}
+
+/** The priority of work that has the right to go before other projects', or else 0. */
+export function urgencyOf({ shares }: Cluster, project: string, priority: number): number {
+  return priority > 0 && priority >= shares.tree.urgentPriorityOf(project) ? priority : 0;
+}
+
+const needs = new WeakMap<Pending, Amounts>();
+
+export function needOfPending(pending: Pending): Amounts {
+  const need = needs.get(pending) ?? amountsOfRequest(pending.request);
+  needs.set(pending, need);
+  return need;
+}
+
+/** The project whose guarantee could cover the work. Work that takes any GPU may take one of a guaranteed model. */
+export function guarantorFor(pending: Pending, assumed?: Assumed): Account | undefined {
+  const { account } = pending.owner;
+  const need = needOfPending(pending);
+  const plain = guarantorOf(account, need, assumed);
+  if (plain || !need.has('gpu') || pending.request.demands.some(({ gpu }) => gpu?.models)) return plain;
+  for (const resource of pathOf(account).flatMap(({ guarantee }) => [...guarantee.keys()])) {
+    const guarantor =
+      modelOf(resource) && guarantorOf(account, new Map(need).set(resource, amountIn(need, 'gpu')), assumed);
+    if (guarantor) return guarantor;
+  }
+  return undefined;
+}
+
+export interface LineOptions {
+  readonly policy?: Policy;
+  /** How many owners in the project have work that has waited since before this time. */
+  readonly ownersWaiting?: (project: string, beforeMs: number) => number;
+}
+
+/** The order at one moment, and as placements that are assumed change it. */
+export class Line {
+  readonly assumed = new Assumed();
+  private readonly standings = new Map<Account, number>();
+  private readonly overdueOwners = new Map<string, number>();
+
+  constructor(
+    private readonly cluster: Cluster,
+    readonly nowMs: number,
+    private readonly options: LineOptions = {},
+  ) {}
+
+  assume(owner: Account, amounts: Amounts, times = 1): void {
+    this.assumed.add(owner, amounts, times);
+    for (let at: Account | undefined = owner; at; at = at.parent) this.standings.delete(at);
+  }
+
+  /** Its dominant share of recent use and of what it holds, before its weight. */
+  standingOf(account: Account): number {
+    const known = this.standings.get(account);
+    if (known !== undefined) return known;
+    const { shares } = this.cluster;
+    const holdingMs = shares.halfLifeMs * HOLDING_HALF_LIVES;
+    const standing = dominantShare(
+      shares,
+      (resource) =>
+        shares.recentOf(account, resource, this.nowMs) +
+        holdingMs * committedOf(account, resource, this.assumed),
+    );
+    this.standings.set(account, standing);
+    return standing;
+  }
+
+  /** Of siblings. Negative when `a` is further below its share. */
+  compareAccounts(a: Account, b: Account): number {
+    const weighted = (account: Account): number => this.standingOf(account) / (account.weight || 1);
+    return (
+      Number(a.weight === 0) - Number(b.weight === 0) || weighted(a) - weighted(b) || a.position - b.position
+    );
+  }
+
+  readonly compare = (a: Waiting, b: Waiting): number => this.precedence(a, b).order;
+
+  /** Which of the two goes first, and by which rule. */
+  precedence(a: Waiting, b: Waiting): Precedence {
+    const [x, y] = [a.pending, b.pending];
+    const byAge = x.position - y.position;
+    if (x.isRepair || y.isRepair) return { rule: 'repair', order: comparePending(x, y) };
+    if (this.options.policy === 'easy') return { rule: 'age', order: byAge };
+    const [mine, theirs] = [x.owner.account, y.owner.account];
+    const byPriority = y.priority - x.priority;
+    if (mine === theirs)
+      return byPriority ? { rule: 'priority', order: byPriority } : { rule: 'age', order: byAge };
+    const urgency =
+      urgencyOf(this.cluster, theirs.project, y.priority) - urgencyOf(this.cluster, mine.project, x.priority);
+    if (urgency) return { rule: 'urgent', order: urgency };
+    if (mine.parent !== theirs.parent) {
+      const guarantee = Number(this.isGuaranteed(y, mine)) - Number(this.isGuaranteed(x, theirs));
+      if (guarantee) return { rule: 'guarantee', order: guarantee };
+      return { rule: 'project-share', order: this.compareAccounts(...partingOf(mine, theirs)) || byAge };
+    }
+    const [late, otherLate] = [this.isOverdue(a), this.isOverdue(b)];
+    if (late || otherLate) return { rule: 'overdue', order: Number(otherLate) - Number(late) || byAge };
+    if (byPriority) return { rule: 'priority', order: byPriority };
+    return { rule: 'owner-share', order: this.compareAccounts(mine, theirs) || byAge };
+  }
+
+  /** A guarantee that is over both does not tell them apart. */
+  private isGuaranteed(pending: Pending, other: Account): boolean {
+    const guarantor = this.cluster.shares.guaranteed.size > 0 && guarantorFor(pending, this.assumed);
+    return !!guarantor && !pathOf(other).includes(guarantor);
+  }
+
+  /** While its owner holds no more than it needs, and has had less than an equal part among those who wait as long. */
+  private isOverdue({ pending, sinceMs }: Waiting): boolean {
+    const beforeMs = this.nowMs - OVERDUE_MS;
+    if (sinceMs > beforeMs) return false;
+    const { shares } = this.cluster;
+    const { account, project } = pending.owner;
+    const need = needOfPending(pending);
+    const held = dominantShare(shares, (resource) => committedOf(account, resource, this.assumed));
+    if (held > dominantShare(shares, (resource) => amountIn(need, resource))) return false;
+    const owners = this.overdueOwners.get(project) ?? this.options.ownersWaiting?.(project, beforeMs) ?? 0;
+    this.overdueOwners.set(project, owners);
+    return this.standingOf(account) * Math.max(2, owners) <= this.standingOf(account.parent ?? account);
+  }
+}
