@@ -55,7 +55,7 @@ function tiles(all: Compared): Markup {
     .map((measure) => {
       const [before, after] = valuesOf(all, measure).map((value) => formatValue(value, measure));
       return markup`<section><h2>${measure.label}</h2><strong>${after ?? before}</strong>
-${after && markup`<p>${after === before ? 'as before' : markup`was ${before} ${change(all, measure)}`}</p>`}</section>`;
+${after && markup`<p>${after === before ? 'as before' : markup`was ${before}<br>${change(all, measure)}`}</p>`}</section>`;
     });
   return markup`<div class="tiles">${shown}</div>`;
 }

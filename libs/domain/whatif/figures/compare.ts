@@ -54,7 +54,7 @@ export interface Comparison {
   unfinished: Unfinished[];
 }
 
-/** A task as each run has it, and its waits if it starts in all of them. */
+/** A task as each run has it, its waits if it starts in all of them, and its slowdowns if it also ends. */
 export function* pairedTasks({
   before,
   after,
@@ -65,7 +65,9 @@ export function* pairedTasks({
       throw new Error(`the replays list different tasks, from job ${task.job} on`);
     const tasks: [TaskOutcome, ...TaskOutcome[]] = other ? [task, other] : [task];
     const waits = tasks.map(replayedWait);
-    yield { tasks, waits: waits.every((wait) => wait !== undefined) ? waits : undefined };
+    if (!waits.every((wait) => wait !== undefined)) yield { tasks };
+    else if (waits.every(({ slowdown }) => slowdown !== undefined)) yield { tasks, waits };
+    else yield { tasks, waits: waits.map(({ waitMs }) => ({ waitMs })) };
   }
 }
 
