@@ -51,6 +51,8 @@ it.each([
   ['[grid]\nlr = ["0.10", "a,b"]\nseed = [1, 2]', '--grid seed=7', { grid: ['lr=0.10,a\\,b', 'seed=7'] }],
   ['strategy = "SPREAD"', '--gang 2', { gang: 2, strategy: 'SPREAD' }],
   ['retries = 3', '--at-most-once', { atMostOnce: true }],
+  ['preemptible = true', '--at-most-once', { atMostOnce: true }],
+  ['preemptible = true', '--group serving', { group: 'serving' }],
   ['at-most-once = true', '--retries 0', { atMostOnce: true, retries: 0 }],
   ['lease = "1m"', '--allow-overlap', { allowOverlap: true }],
   ['gang = 2\ndetach = true', '--pty', { pty: true }],

@@ -118,7 +118,7 @@ export function register(program: Command): void {
     )
     .option('--strategy <strategy>', 'PACK, SPREAD, STRICT_PACK or STRICT_SPREAD (default: PACK)')
     .option('--project <project>', 'the project that the group belongs to')
-    .option('--priority <n>', 'higher goes first (default: 0)', wholeNumber)
+    .option('--priority <n>', 'higher goes first, within the project (default: 0)', wholeNumber)
     .option('--wait', 'return only once it is placed')
     .addHelpText(
       'after',

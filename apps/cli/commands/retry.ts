@@ -73,7 +73,7 @@ export function register(program: Command): void {
     .option('--task <indexes>', 'only among these tasks, such as 7 or 3,10-19 (repeatable)', repeated);
   addResourceFlags(command)
     .option('--timeout <duration>', 'such as 90s or 1h30m, or 0 for none')
-    .option('--priority <n>', 'higher goes first', wholeNumber)
+    .option('--priority <n>', 'higher goes first, within the project', wholeNumber)
     .option('--no-downstream', 'leave the jobs that depend on it cancelled')
     .option('-n, --no-stdin', 'run a job that was given data on standard input with an empty one')
     .option('--json', 'print the new jobs as a JSON object')

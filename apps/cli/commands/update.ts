@@ -37,7 +37,7 @@ export function register(program: Command): void {
       'Change jobs that have not ended. A new timeout holds for running tasks too; new resources only for tasks that start from now on.',
     )
     .argument('<job...>', JOB_HELP, jobArguments)
-    .option('--priority <n>', 'higher goes first', wholeNumber)
+    .option('--priority <n>', 'higher goes first, within the project', wholeNumber)
     .option('--timeout <duration>', "counted from each attempt's start, or none", timeout)
     .option('--max-running <n>', 'run at most n tasks at once, or none', limit)
     .option('--max-failures <n>', 'cancel the rest once n tasks have failed, or none', limit)

@@ -29,6 +29,8 @@ const hasNoGpu = ({ gpu }: RunFlags): boolean => millis.safeParse(gpu).data === 
 const EXCLUSIVE: [Name, Name][] = [
   ['array', 'gang'],
   ['retries', 'atMostOnce'],
+  ['preemptible', 'atMostOnce'],
+  ['preemptible', 'group'],
   ['lease', 'allowOverlap'],
   ['pty', 'array'],
   ['pty', 'gang'],

@@ -38,6 +38,7 @@ it.each([
   [{ resource: ['licence=x'] }, '--resource licence: expected a quantity'],
   [{ secret: ['ok', '1'] }, '--secret: must be a letter'],
   [{ retries: 1, atMostOnce: true }, '--retries: cannot be combined with --at-most-once'],
+  [{ preemptible: true, atMostOnce: true }, '--preemptible: cannot be combined with --at-most-once'],
 ])('names the flag in %j', (flags, message) => {
   expect(() => jobOf(['true'], flags)).toThrow(message);
 });

@@ -51,6 +51,7 @@ function factsOf({ spec, ...job }: JobDetail): Record<string, ReactNode> {
     Project: job.project,
     Owner: job.owner,
     Priority: spec.priority,
+    Preemptible: spec.preemptible && 'yes',
     Retries: spec.atMostOnce ? 'none: at most once' : spec.retries,
     Timeout: spec.timeoutMs && formatDuration(spec.timeoutMs),
     'Max memory': spec.maxMemoryBytes && formatBytes(spec.maxMemoryBytes),

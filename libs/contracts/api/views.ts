@@ -47,6 +47,7 @@ export const jobSummary = z.strictObject({
   /** How many of the waiting tasks wait for other jobs. */
   blocked: count.optional(),
   held: z.literal(true).optional(),
+  preemptible: z.literal(true).optional(),
   /** What all its waiting tasks wait for, if that is not room on a node. */
   waitsFor: z.enum(['release', 'dependencies', 'max-running', 'backoff']).optional(),
   /** For people: why the scheduler has not placed it, in a few words. Only a list that asks for it has it. */

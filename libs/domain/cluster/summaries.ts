@@ -49,6 +49,7 @@ export function summarizeJob(job: Job): JobSummary {
     lost: job.lost || undefined,
     blocked: job.tasks.blockedCount || undefined,
     held: job.held || undefined,
+    preemptible: spec.preemptible,
     waitsFor: waitOf(job),
     retryOf: spec.retryOf,
     cancellation: job.cancellation,
