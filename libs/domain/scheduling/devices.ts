@@ -54,6 +54,13 @@ export function quickAnswer(problem: DeviceProblem): DeviceAnswer {
   return answerOf(allocate(problem, { maxSteps: QUICK_STEPS }));
 }
 
+/** For a planner that nothing waits on: it searches on the spot, and gives up after so many steps. */
+export function immediateSolver(maxSteps = QUICK_STEPS): DeviceSolver {
+  const ignore = (): void => undefined;
+  const answer = ({ problem }: DeviceQuestion): DeviceAnswer => answerOf(allocate(problem, { maxSteps }));
+  return { answer, begin: ignore, tried: ignore, closed: ignore, changed: ignore };
+}
+
 type Refusals = WeakMap<Demand, WeakMap<NodeInfo, DeviceRefusal>>;
 
 /** Chooses devices for one try. What it takes, it takes in the device state, so the caller must release it all. */

@@ -9,21 +9,18 @@ import {
   type Checked,
   type EventData,
   type EventType,
-  type Fact,
   type GroupInput,
   type Input,
   type JobInput,
   type LedgerEvent,
   type NodeOffer,
-  type NodeReport,
-  type Proposal,
   type ProposedPlacement,
   type Result,
   type Rules,
 } from '#contracts';
 import { existing } from '../cluster/cluster.js';
 import * as domain from '../cluster/index.js';
-import { unusedDevices } from '../scheduling/index.js';
+import { MemoryLedger } from '../whatif/memory-ledger.js';
 
 const GIB = 2 ** 30;
 
@@ -35,15 +32,10 @@ export interface NodeShape extends Partial<NodeOffer> {
   gpus?: string[];
 }
 
-type WithoutSender<Report> = Report extends unknown ? Omit<Report, 'node' | 'connection'> : never;
 type Target = string | ProposedPlacement;
 
 /** For tests and benchmarks: the real decisions on a ledger in memory. */
-export class TestLedger {
-  cluster = domain.emptyCluster();
-  nowMs = Date.UTC(2030, 0);
-  /** Who owns what is submitted next. */
-  actor = 'test';
+export class TestLedger extends MemoryLedger {
   readonly events: LedgerEvent[] = [];
   /** Those that no follower has taken yet. */
   readonly unread: LedgerEvent[] = [];
@@ -52,30 +44,17 @@ export class TestLedger {
   readonly ended = new Map<string, domain.Job>();
 
   constructor(rules: Partial<Rules> = {}) {
+    super('test');
+    this.nowMs = Date.UTC(2030, 0);
     this.decide((context) => domain.recordRules(context, { ...domain.DEFAULT_RULES, ...rules }));
   }
 
-  decide<T>(decision: (context: domain.Context) => domain.Decision<T>): T {
-    const context = {
-      cluster: this.cluster,
-      nowMs: this.nowMs,
-      actor: this.actor,
-      idTag: 't',
-      unusedDevices,
-    };
-    return domain.drive(context, { command: 'test' }, decision(context), (event) => {
-      const ending = event.type === 'job.ended' && this.cluster.jobs.get(event.data.job);
-      if (ending) this.ended.set(ending.id, ending);
-      const stored = JSON.parse(JSON.stringify(event)) as LedgerEvent;
-      this.events.push(stored);
-      this.unread.push(stored);
-    });
-  }
-
-  record(fact: Fact): void {
-    this.decide(function* () {
-      yield fact;
-    });
+  protected append(event: LedgerEvent): void {
+    const ending = event.type === 'job.ended' && this.cluster.jobs.get(event.data.job);
+    if (ending) this.ended.set(ending.id, ending);
+    const stored = JSON.parse(JSON.stringify(event)) as LedgerEvent;
+    this.events.push(stored);
+    this.unread.push(stored);
   }
 
   /** The code of the rejection. Throws unless there is one, and it left no event. */
@@ -115,7 +94,7 @@ export class TestLedger {
     this.decide((context) => domain.enforceDeadlines(context, 0));
   }
 
-  /** A node's first connection is named as the node is. Gives the stale attempts. */
+  /** Gives the stale attempts. */
   join(node: string, shape: NodeShape = {}, hello: Partial<Checked<'node.register'>> = {}): string[] {
     const { cpu = 4, memoryGib = 16, custom, gpus, ...rest } = shape;
     const cards = gpus?.map((model, index) => ({
@@ -135,34 +114,12 @@ export class TestLedger {
       version: 'test',
       ...rest,
     };
-    const digest = `digest of ${node}`;
-    this.decide((context) =>
-      domain.createToken(context, { name: `node-${node}`, role: 'worker', node, digest }),
-    );
-    const generation = (this.cluster.nodes.get(node)?.registration.generation ?? 0) + 1;
-    const connection = generation === 1 ? node : `${node}-${generation}`;
-    const whole = {
-      node,
-      digest,
-      gateway: 'g',
-      connection,
-      journal: node,
-      generation,
-      offer,
-      active: [],
-      finished: [],
-    };
-    return this.decide((context) => domain.registerNode(context, { ...whole, ...hello }));
+    return this.register(node, offer, hello);
   }
 
   /** The node dies unheard, so its leased attempts are lost. */
   cutOff(node: string): void {
     this.decide((context) => domain.loseNode(context, existing(this.cluster.nodes, node), 'closed'));
-  }
-
-  /** The node dies, and its attempts are known to be gone. */
-  lose(node: string): void {
-    this.say(node, { kind: 'goodbye' });
   }
 
   drain(node: string, terms: Omit<Input<'node.drain'>, 'node'> = {}): void {
@@ -231,18 +188,6 @@ export class TestLedger {
     return this.decide((context) => domain.applyObjects(context, checked, parents));
   }
 
-  /** Gives the code of the refusal, if any. */
-  propose(proposal: Proposal): string | undefined {
-    return this.decide((context) => domain.recheckProposal(context, proposal));
-  }
-
-  proposeAll(proposals: readonly Proposal[]): Result<'placement.propose'>['refused'] {
-    return proposals.flatMap((proposal, index) => {
-      const code = this.propose(proposal);
-      return code ? [{ index, code }] : [];
-    });
-  }
-
   /** Places the bundles that have no node, in order. */
   placeGroup(name: string, ...nodes: string[]): string | undefined {
     const group = existing(this.cluster.groups, name);
@@ -266,19 +211,6 @@ export class TestLedger {
     for (const attempt of attempts) this.report({ kind: 'admitted', attempt, port: 5000 });
     for (const attempt of attempts) this.report({ kind: 'started', attempt, startedAtMs: this.nowMs });
     return attempts;
-  }
-
-  say(node: string, said: WithoutSender<NodeReport>): void {
-    const { connection } = existing(this.cluster.nodes, node).registration;
-    this.decide((context) => domain.takeNodeReport(context, { node, connection, ...said }));
-  }
-
-  report(report: AttemptReport, viewVersion = 1): void {
-    this.say(existing(this.cluster.attempts, report.attempt).node.name, {
-      kind: 'attempt',
-      viewVersion,
-      report,
-    });
   }
 
   release(attempt: string): void {

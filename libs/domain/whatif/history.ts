@@ -1,19 +1,29 @@
-import type { EventData, Fact, JobSpec, NodeOffer } from '#contracts';
+import { indexesOf, type EventData, type Fact, type JobSpec, type NodeOffer } from '#contracts';
+import { IndexRanges } from '../cluster/index.js';
 
-/** What a log says of one task, or of a whole gang. The policy never sees it. */
-export interface PastTask {
-  /** How long it runs once started, unless it is stopped or times out. */
+/** How one attempt goes, unless it is stopped or times out. */
+export interface PastRun {
   runMs: number;
+  /** It ends in failure, which spends a retry and matters to what depends on it. */
+  fails?: true;
+  /** It is killed for memory, at this peak. */
+  outOfMemoryBytes?: number;
+  /** It ends because somebody cancels it. */
+  cancelled?: true;
+}
+
+/** What a log says of one task, or of a whole gang, and of its last attempt. The policy never sees it. */
+export interface PastTask extends PastRun {
   /** Absent when it ran to its end. `lower-bound`: it was cut short, or still runs. `estimate`: it never ran. */
   doubt?: 'lower-bound' | 'estimate';
   /** When it really first started, and from when it could have, if that is later than its submission. */
   startMs?: number;
   eligibleMs?: number;
-  /** It ends in failure, which matters to what depends on it. */
-  fails?: true;
-  /** How long each earlier attempt ran, of those that failed and spent a retry. */
-  failedRunsMs?: number[];
-  /** How much longer than it ran it held its resources: from placement to start, and from end to release. */
+  /** Present when its last attempt was not its first. */
+  lastStartMs?: number;
+  /** The earlier attempts that failed through its own fault. */
+  failedRuns?: PastRun[];
+  /** How much longer than it ran it kept its resources from others: before its start, and after its end. */
   overhead?: { beforeMs: number; afterMs: number };
 }
 
@@ -34,7 +44,7 @@ export interface PastJob extends PastWork {
   tasks?: Map<number, PastTask>;
 }
 
-/** Its id is its name, which a later group may have again. */
+/** Its id is unique among groups, and the specs of its jobs name it. */
 export interface PastGroup
   extends PastWork, Pick<EventData<'group.created'>, 'strategy' | 'priority' | 'bundles'> {
   /** When it was really placed. */
@@ -50,6 +60,8 @@ export interface PastNode {
   /** Absent when it is there from the start, and to the end. */
   joinMs?: number;
   leaveMs?: number;
+  /** It was let go only because it was idle, so it stays until its work has ended. */
+  leavesWhenEmpty?: true;
   pricePerHour?: number;
 }
 
@@ -86,4 +98,13 @@ export interface History {
   skipped: Skipped[];
   /** Sentences for the reader, on what was assumed. */
   notes: string[];
+}
+
+/** The index of each task of the job. A gang has one, under 0. */
+export function taskIndexesOf({ spec }: Pick<PastJob, 'spec'>): Iterable<number> {
+  return spec.gang || (spec.tasks === 1 && !spec.indexes) ? [0] : IndexRanges.of(indexesOf(spec));
+}
+
+export function pastTaskOf(job: PastJob, index: number): PastTask {
+  return job.tasks?.get(index) ?? job.task;
 }
