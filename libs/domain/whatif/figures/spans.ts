@@ -34,8 +34,9 @@ export function capacitySpans({ capacity }: Outcome): (CapacityStep & Span)[] {
  */
 export function coveredPeriod({ jobs, groups = [], period }: History, { fromMs }: Outcome): Span {
   let endMs = fromMs;
-  const cover = (submitMs: number, { startMs = submitMs, runMs, doubt, overhead }: PastTask): void => {
-    endMs = Math.max(endMs, doubt === 'estimate' ? submitMs : startMs + runMs + (overhead?.afterMs ?? 0));
+  const cover = (submitMs: number, task: PastTask): void => {
+    const { startMs = submitMs, lastStartMs = startMs, runMs, doubt, overhead } = task;
+    endMs = Math.max(endMs, doubt === 'estimate' ? submitMs : lastStartMs + runMs + (overhead?.afterMs ?? 0));
   };
   for (const { submitMs, task, tasks } of jobs) {
     cover(submitMs, task);

@@ -1,4 +1,4 @@
-import type { History, PastTask } from '../history.js';
+import { pastTaskOf, type History, type PastTask } from '../history.js';
 import type { TaskOutcome } from '../outcome.js';
 
 /** A shorter run counts as this long, so that instant jobs do not rule the mean slowdown. */
@@ -38,14 +38,11 @@ export function replayedWait(task: TaskOutcome): Wait | undefined {
 /** Finds how long a task really waited, if its log says so. */
 export function recordedWaits({ jobs, groups = [] }: History): (task: TaskOutcome) => Wait | undefined {
   const jobsById = new Map(jobs.map((job) => [job.id, job]));
-  const groupsByCreation = new Map(groups.map((group) => [`${group.submitMs} ${group.id}`, group]));
-  const pastOf = ({ kind, job: id, index, submitMs }: TaskOutcome): Partial<PastTask> | undefined => {
-    if (kind === 'group') {
-      const group = groupsByCreation.get(`${submitMs} ${id}`);
-      return { startMs: group?.startMs, runMs: group?.heldMs };
-    }
+  const groupsById = new Map(groups.map((group) => [group.id, group]));
+  const pastOf = ({ kind, job: id, index = 0 }: TaskOutcome): Partial<PastTask> | undefined => {
+    if (kind === 'group') return { startMs: groupsById.get(id)?.startMs, runMs: groupsById.get(id)?.heldMs };
     const job = jobsById.get(id);
-    return (index === undefined ? undefined : job?.tasks?.get(index)) ?? job?.task;
+    return job && pastTaskOf(job, index);
   };
   return (task) => {
     const { startMs, eligibleMs = task.submitMs, runMs } = pastOf(task) ?? {};
