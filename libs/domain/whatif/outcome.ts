@@ -56,7 +56,7 @@ export interface Outcome {
   toMs: number;
   /** In order of submission. Every task of the history is here, started or not. */
   tasks: TaskOutcome[];
-  /** The first is at `fromMs`. */
+  /** The first is at `fromMs`. They go on past `toMs`, since a faster run is compared over the same period. */
   capacity: CapacityStep[];
 }
 

@@ -85,7 +85,7 @@ export function conclude(fromMs: number, tasks: TaskOutcome[], { steps }: Capaci
   for (const { submitMs, endMs, lastStartMs, earlier } of tasks)
     toMs = Math.max(toMs, endMs ?? lastStartMs ?? earlier?.at(-1)?.endMs ?? submitMs);
   for (const task of tasks) if (task.lastStartMs !== undefined) task.endMs ??= toMs;
-  return { fromMs, toMs, tasks, capacity: steps.filter(({ atMs }) => atMs <= toMs) };
+  return { fromMs, toMs, tasks, capacity: steps };
 }
 
 /** What the log says happened. Of a task that ran several times it has the first start and the last attempt. */
