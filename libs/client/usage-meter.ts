@@ -119,6 +119,7 @@ export class UsageMeter {
       case 'group.rescheduling':
         return this.releaseBundles(data.group, Date.parse(time), data.bundles);
       case 'group.yielded':
+      case 'group.preempted':
       case 'group.removed':
         this.releaseBundles(data.group, Date.parse(time));
         if (type === 'group.removed') this.groups.delete(data.group);

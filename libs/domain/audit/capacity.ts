@@ -42,7 +42,8 @@ export class CapacityCheck extends Check {
       this.groups.set(data.group, { demands: data.bundles, placed: new Map() });
     else if (type === 'bundle.placed') this.placeBundle(data);
     else if (type === 'group.rescheduling') this.releaseBundles(data.group, data.bundles);
-    else if (type === 'group.yielded' || type === 'group.removed') this.releaseBundles(data.group);
+    else if (type === 'group.yielded' || type === 'group.preempted' || type === 'group.removed')
+      this.releaseBundles(data.group);
     if (type === 'group.removed') this.groups.delete(data.group);
   }
 

@@ -37,7 +37,8 @@ export class GangCheck extends Check {
         this.report(`group ${data.group} is said to be placed, and is not`);
     } else if (type === 'group.rescheduling') {
       for (const bundle of data.bundles) this.groups.get(data.group)?.nodes.delete(bundle);
-    } else if (type === 'group.yielded') this.groups.get(data.group)?.nodes.clear();
+    } else if (type === 'group.yielded' || type === 'group.preempted')
+      this.groups.get(data.group)?.nodes.clear();
     else if (type === 'group.removed') this.groups.delete(data.group);
   }
 

@@ -1,4 +1,4 @@
-import { BerthError, eventData, GPU_DRIVER } from '#contracts';
+import { BerthError, commands, eventData, GPU_DRIVER, parse } from '#contracts';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { audit, liveStateOf, TestLedger, TestPlanner } from '../testing/index.js';
@@ -30,7 +30,15 @@ const OBJECTS = [
     spec: { devices: { requests: [{ name: 'r', exactly: { deviceClassName: GPU_DRIVER } }] } },
   },
 ];
+const PROJECTS = [
+  { name: 'lab', weight: 2, ownerLimit: { cpu: 120 } },
+  { name: 'default', parent: 'lab', limit: { cpu: 100, gpuModels: { A100: 30 } } },
+  { name: 'default', weight: 0, defaultTimeout: '1h' },
+  { name: 'vision', parent: 'default', urgentPriority: 50 },
+  { name: 'vision', parent: 'lab', guarantee: { gpu: 1 } },
+];
 const JOBS = [
+  { project: 'vision', array: 2, preemptible: true, timeout: 2 },
   {},
   { array: 6 },
   { array: 4, gpu: 0.5 },
@@ -50,11 +58,41 @@ const ENDINGS = [
   { reason: 'LOST' },
 ];
 
+/** Work within a guarantee takes the whole of one node from all that may be preempted there. */
+function reclaim(ledger, n) {
+  const { nodes, jobs, groups } = ledger.cluster;
+  const { name, attempts, bundles } = nodes.get(node(n));
+  ledger.apply({ kind: 'Project', name: 'owed', guarantee: { cpu: 100 } });
+  ledger.wait(domain.DEFAULT_RULES.minRunMs);
+  const victims = [
+    ...[...new Set([...bundles].map(({ group }) => group))].map(({ name, id }) => ({ group: name, id })),
+    ...[...attempts]
+      .filter(({ job, placed, bundle, released }) => !bundle && !released && !(job.spec.gang && placed.task))
+      .map(({ id }) => ({ attempt: id })),
+  ];
+  const placements = [0, 1].map((bundle) => ({ node: name, bundle }));
+  if (n % 3 === 0) {
+    const request = { name: `owed${ledger.events.length}`, bundles: [{ cpu: 2, count: 2 }] };
+    ledger.decide((context) =>
+      domain.createGroup(context, 'owed', parse(commands['group.create'].input, request)),
+    );
+    const work = { kind: 'group', group: request.name, id: groups.get(request.name).id, placements };
+    return ledger.propose({ kind: 'preempt', work, victims });
+  }
+  const job = ledger.submit({ project: 'owed', ...(n % 3 === 1 ? { gang: 2, cpu: 2 } : { cpu: 4 }) });
+  const work = { kind: 'tasks', job, task: 0, placements: placements.slice(0, jobs.get(job).spec.tasks) };
+  ledger.propose({ kind: 'preempt', work, victims });
+}
+
 const moves = [
   ...Array(2).fill((ledger, n) => join(ledger, node(n))),
   (ledger, n) => ledger.cluster.nodes.get(node(n))?.life === 'alive' && ledger.lose(node(n)),
   (ledger, n) => ledger.cluster.nodes.get(node(n))?.life === 'alive' && ledger.cutOff(node(n)),
   (ledger, n) => ledger.drain(node(n), { deadline: n % 5 }),
+  (ledger, n) => {
+    ledger.drain(node(n), { atMs: ledger.nowMs + n * 200, deadline: n % 5 });
+    ledger.wait(n * 200);
+  },
   (ledger, n) => ledger.decide((context) => domain.undrainNode(context, node(n))),
   (ledger) => ledger.decide((context) => domain.retireNode(context, 'd')),
   (ledger, n) => ledger.wait(n * 50),
@@ -64,7 +102,20 @@ const moves = [
       domain.deleteObject(context, { kind: pick(OBJECTS, n).kind, name: 'x' }, 'default'),
     ),
   (ledger, n) =>
-    ledger.decide((context) => domain.recordRules(context, { ...domain.DEFAULT_RULES, yieldAfterMs: n })),
+    ledger.decide((context) =>
+      domain.recordRules(context, { ...domain.DEFAULT_RULES, yieldAfterMs: n, usageHalfLifeMs: 1 + 100 * n }),
+    ),
+  ...Array(2).fill((ledger, n) => ledger.apply({ kind: 'Project', ...pick(PROJECTS, n) })),
+  (ledger, n) =>
+    ledger.decide((context) =>
+      domain.deleteObject(context, { kind: 'Project', name: pick(PROJECTS, n).name }, 'default'),
+    ),
+  ...Array(2).fill((ledger, n) => (reclaim(ledger, n), ledger.restartPlanner())),
+  (ledger, n) => {
+    for (const { id } of [...ledger.cluster.victims])
+      if (ledger.cluster.attempts.has(id)) ledger.end(id, pick(ENDINGS, n));
+    ledger.wait(0);
+  },
   (ledger) => ledger.decide(domain.startTimeline),
   ...Array(3).fill((ledger, n) => ledger.submit({ memory: '1Gi', retries: n % 2, ...pick(JOBS, n) })),
   (ledger, n) =>

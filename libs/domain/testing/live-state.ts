@@ -35,7 +35,7 @@ export function liveStateOf(cluster: Cluster): unknown {
     shares.capacity,
     shares.guaranteed,
     cluster.preemptible,
-    ...accounts.flatMap(([{ children, held, leaving, kept }]) => [children, held, leaving, kept]),
+    ...accounts.flatMap(([it]) => [it.children, it.held, it.leaving, it.kept, it.recent]),
   ]);
 
   const fieldsOf = (object: object): unknown =>
@@ -61,7 +61,7 @@ export function liveStateOf(cluster: Cluster): unknown {
       shares.capacity,
       shares.guaranteed,
       shares.halfLifeMs,
-      [...shares.records()],
+      Array.from(shares.records(), (record) => ({ ...record, recent: record.recent.sort() })),
     ]),
     slices: copy([...devices.sources()]),
     devices: [...nodes.values()].map((node) => {

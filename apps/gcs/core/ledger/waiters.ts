@@ -84,7 +84,8 @@ export class Waiters {
     else if (type === 'nodetype.applied') this.touch('types');
     else if ('node' in data) this.touch(`node ${data.node}`);
     // These free bundles on nodes that they do not name.
-    if (type === 'group.removed' || type === 'group.yielded') this.bundlesFreed = true;
+    if (type === 'group.removed' || type === 'group.yielded' || type === 'group.preempted')
+      this.bundlesFreed = true;
   }
 
   wakeTouched(): void {
