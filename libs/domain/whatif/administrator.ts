@@ -24,9 +24,10 @@ export function checkScenario({ jobs, groups = [], changes = [] }: History, scen
       reject('unknown-project', `the history has no project named ${name}${didYouMean(name, projects)}`);
 }
 
-/** As `identityOf` has it, if the fact is about a device class or a slice. */
+/** As `identityOf` has it, if the fact is about an applied object. */
 function identityIn({ type, data }: Fact): string | undefined {
   if (type === 'object.deleted') return `${data.kind} ${data.name}`;
+  if (type === 'nodetype.applied') return `NodeType ${data.type.name}`;
   const isApplied = type === 'deviceclass.applied' || type === 'slice.applied';
   return isApplied ? `${data.object.kind} ${data.object.metadata.name}` : undefined;
 }

@@ -1,14 +1,16 @@
 import {
   didYouMean,
-  GPU_DRIVER,
+  NODE_TYPE_LABEL,
+  own,
   gpuSlice,
   type Labels,
   type LedgerEvent,
   type NodeOffer,
   type Resources,
 } from '#contracts';
-import { isEmpty, reject } from '../cluster/index.js';
+import { amountsOfOffer, isEmpty, reject } from '../cluster/index.js';
 import type { Agenda } from './agenda.js';
+import { totalOf } from './amounts.js';
 import type { History, PastNode } from './history.js';
 import type { MemoryLedger } from './memory-ledger.js';
 import type { CapacityStep } from './outcome.js';
@@ -36,8 +38,11 @@ export function offerOf(
   return { resources, labels, address: node, maxTasks: 100_000, slices, version: 'whatif' };
 }
 
-/** The history's nodes, less and plus those of the scenario. */
-export function nodesOf({ nodes }: History, { addNodes = [], removeNodes = [] }: Scenario): PastNode[] {
+/** The history's nodes, less and plus those of the scenario. A NodeType of the scenario gives its nodes its price. */
+export function nodesOf(
+  { nodes }: History,
+  { addNodes = [], removeNodes = [], objects = [] }: Scenario,
+): PastNode[] {
   const names = new Set(nodes.map(({ name }) => name));
   const removed = new Set(removeNodes);
   for (const name of removed)
@@ -45,7 +50,12 @@ export function nodesOf({ nodes }: History, { addNodes = [], removeNodes = [] }:
       reject('unknown-node', `the history has no node named ${name}${didYouMean(name, names)}`);
   for (const { name } of addNodes)
     if (names.has(name)) reject('name-taken', `the history has a node named ${name} already`);
-  return [...nodes.filter(({ name }) => !removed.has(name)), ...addNodes];
+  const types = objects.flatMap((object) => (object.kind === 'NodeType' ? object.type : []));
+  const repriced = (node: PastNode): PastNode => {
+    const type = types.find(({ name }) => name === own(node.offer.labels, NODE_TYPE_LABEL));
+    return type ? { ...node, pricePerHour: type.pricePerHour } : node;
+  };
+  return [...nodes.filter(({ name }) => !removed.has(name)).map(repriced), ...addNodes];
 }
 
 /** What a changing set of nodes adds up to. */
@@ -57,14 +67,14 @@ export class CapacityLog {
   }
 
   /** In order of time. */
-  add(atMs: number, { offer: { resources, slices = [] }, pricePerHour = 0 }: PastNode, sign: 1 | -1): void {
+  add(atMs: number, { offer, pricePerHour = 0 }: PastNode, sign: 1 | -1): void {
     let step = this.steps.at(-1) as CapacityStep;
     if (atMs > step.atMs) this.steps.push((step = { ...step, atMs }));
+    const { cpuMillis, memoryBytes, gpuMillis } = totalOf(amountsOfOffer(offer), sign);
     step.nodes += sign;
-    step.cpuMillis += sign * resources.cpuMillis;
-    step.memoryBytes += sign * resources.memoryBytes;
-    for (const { spec } of slices)
-      if (spec.driver === GPU_DRIVER) step.gpuMillis += sign * 1000 * (spec.devices?.length ?? 0);
+    step.cpuMillis += cpuMillis;
+    step.memoryBytes += memoryBytes;
+    step.gpuMillis += gpuMillis;
     // Prices are fractions, which would leave a residue as nodes come and go.
     step.pricePerHour = Math.round((step.pricePerHour + sign * pricePerHour) * 1e9) / 1e9;
   }

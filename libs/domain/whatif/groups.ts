@@ -64,7 +64,7 @@ export class Groups {
         group.isOver = true;
         this.removeIfOver(past.id);
       });
-    } else if (type === 'group.yielded') {
+    } else if (type === 'group.yielded' || type === 'group.preempted') {
       this.agenda.cancel(group.timer);
       group.isOver = false;
       requeue(outcome, nowMs, 'preempted');

@@ -1,5 +1,5 @@
 import { indexesOf, type EventData, type Fact, type JobSpec, type NodeOffer } from '#contracts';
-import { IndexRanges } from '../cluster/index.js';
+import { IndexRanges, reject } from '../cluster/index.js';
 
 /** How one attempt goes, unless it is stopped or times out. */
 export interface PastRun {
@@ -47,9 +47,10 @@ export interface PastJob extends PastWork {
 /** Its id is unique among groups, and the specs of its jobs name it. */
 export interface PastGroup
   extends PastWork, Pick<EventData<'group.created'>, 'strategy' | 'priority' | 'bundles'> {
-  /** When it was really placed. */
+  /** When it was really first placed, and last, if it had to give way in between. */
   startMs?: number;
-  /** From then until it was removed. Absent when it never was. */
+  lastStartMs?: number;
+  /** From its last placement until it was removed. Absent when it never was. */
   heldMs?: number;
 }
 
@@ -98,6 +99,21 @@ export interface History {
   skipped: Skipped[];
   /** Sentences for the reader, on what was assumed. */
   notes: string[];
+}
+
+/** Each takes a few hundred bytes of Node's heap, which has a limit. A gang counts once. */
+export const MAX_TASKS = 3_000_000;
+
+export function countTasks({ spec }: Pick<PastJob, 'spec'>): number {
+  return spec.gang ? 1 : spec.tasks;
+}
+
+export function checkTaskCount(tasks: number): void {
+  if (tasks > MAX_TASKS)
+    reject(
+      'too-large',
+      `a replay takes at most ${MAX_TASKS.toLocaleString('en')} tasks; choose a shorter period`,
+    );
 }
 
 /** The index of each task of the job. A gang has one, under 0. */

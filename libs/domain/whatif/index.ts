@@ -5,4 +5,5 @@ export * from './figures/index.js';
 export { type NodeOutline, offerOf } from './fleet.js';
 export { recordedOutcome } from './outcomes.js';
 export { cutToPeriod } from './period.js';
-export { MAX_TASKS, outcomeOf, replay } from './replay.js';
+export { outcomeOf, replay } from './replay.js';
+export { LedgerHistory } from './ledger/ledger-history.js';

@@ -1,6 +1,7 @@
 // How the tasks and groups of a history first appear in an outcome, and the outcome that the log itself records.
-import { isIndexed, type Demand } from '#contracts';
-import { gpuMillisOf } from '../fit/index.js';
+import { isIndexed } from '#contracts';
+import { amountsOfRequest } from '../cluster/index.js';
+import { totalOf } from './amounts.js';
 import { CapacityLog } from './fleet.js';
 import {
   pastTaskOf,
@@ -23,16 +24,6 @@ export function arrivalsOf({ jobs, groups = [] }: History): PastWork[] {
 
 export function openingOf({ period }: History, arrivals: readonly PastWork[]): number {
   return period?.sinceMs ?? arrivals[0]?.submitMs ?? 0;
-}
-
-function amountsOf(demands: readonly Demand[], copies = 1): Amounts {
-  const total = (of: (demand: Demand) => number): number =>
-    copies * demands.reduce((sum, it) => sum + of(it), 0);
-  return {
-    cpuMillis: total(({ cpuMillis }) => cpuMillis),
-    memoryBytes: total(({ memoryBytes }) => memoryBytes),
-    gpuMillis: total(gpuMillisOf),
-  };
 }
 
 function blankOutcome(
@@ -62,13 +53,19 @@ function blankOutcome(
 
 export function outcomeOfGroup(group: PastGroup, fromMs: number): TaskOutcome {
   const doubt = group.heldMs === undefined ? 'lower-bound' : undefined;
-  return blankOutcome('group', group, amountsOf(group.bundles), { startMs: group.startMs, doubt }, fromMs);
+  return blankOutcome(
+    'group',
+    group,
+    totalOf(amountsOfRequest({ demands: group.bundles })),
+    { startMs: group.startMs, doubt },
+    fromMs,
+  );
 }
 
 /** By index. */
 export function outcomesOfJob(job: PastJob, fromMs: number): Map<number, TaskOutcome> {
   const { spec } = job;
-  const held = amountsOf([spec.demand], spec.gang ? spec.tasks : 1);
+  const held = totalOf(amountsOfRequest({ demands: [spec.demand] }), spec.gang ? spec.tasks : 1);
   const outcomes = new Map<number, TaskOutcome>();
   for (const index of taskIndexesOf(job)) {
     const outcome = blankOutcome(spec.gang ? 'gang' : 'task', job, held, pastTaskOf(job, index), fromMs);

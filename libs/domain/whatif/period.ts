@@ -37,9 +37,12 @@ function restOfJob(job: PastJob, sinceMs: number, cancelled: IndexRanges | 'all'
 }
 
 function restOfGroup(group: PastGroup, sinceMs: number): PastGroup[] {
-  const { startMs = Infinity, heldMs } = group;
+  const { heldMs } = group;
+  const startMs = group.lastStartMs ?? group.startMs ?? Infinity;
   if (heldMs === undefined || startMs >= sinceMs) return [group];
-  return startMs + heldMs > sinceMs ? [{ ...group, heldMs: startMs + heldMs - sinceMs }] : [];
+  return startMs + heldMs > sinceMs
+    ? [{ ...group, lastStartMs: undefined, heldMs: startMs + heldMs - sinceMs }]
+    : [];
 }
 
 function cancelledBy(earlier: readonly PastChange[]): Map<string, IndexRanges | 'all'> {

@@ -7,7 +7,7 @@
  * forgotten. Run times stay with the workers, so no policy can see one before its task has ended.
  */
 import type { JobSpec, LedgerEvent } from '#contracts';
-import { emptyCluster, enforceDeadlines, reject } from '../cluster/index.js';
+import { emptyCluster, enforceDeadlines } from '../cluster/index.js';
 import { immediateSolver } from '../scheduling/devices.js';
 import { Planner } from '../scheduling/index.js';
 import { Administrator, checkScenario } from './administrator.js';
@@ -15,7 +15,14 @@ import { Agenda } from './agenda.js';
 import { deadlinesIn } from './deadlines.js';
 import { Fleet, nodesOf } from './fleet.js';
 import { Groups } from './groups.js';
-import { pastTaskOf, taskIndexesOf, type History, type PastChange } from './history.js';
+import {
+  checkTaskCount,
+  countTasks,
+  pastTaskOf,
+  taskIndexesOf,
+  type History,
+  type PastChange,
+} from './history.js';
 import { Jobs } from './jobs.js';
 import { MemoryLedger } from './memory-ledger.js';
 import type { Outcome, Progress, Replay, TaskOutcome } from './outcome.js';
@@ -24,9 +31,6 @@ import type { Scenario } from './scenario.js';
 import { stuckReasons } from './stuck.js';
 import { JobTracker } from './tracker.js';
 import { Workers } from './workers.js';
-
-/** Each takes a few hundred bytes of Node's heap, which has a limit. A gang counts once. */
-export const MAX_TASKS = 3_000_000;
 
 const HOLD_AFTER_MS = 30_000;
 const STEPS_BETWEEN_PAUSES = 1000;
@@ -219,12 +223,7 @@ class Replayer extends MemoryLedger {
 
 /** Nothing of the history is changed, so it can be replayed again. */
 export function* replay(history: History, scenario: Scenario = {}): Replay {
-  const tasks = history.jobs.reduce((sum, { spec }) => sum + (spec.gang ? 1 : spec.tasks), 0);
-  if (tasks > MAX_TASKS)
-    reject(
-      'too-large',
-      `the history has ${tasks} tasks, and a replay takes ${MAX_TASKS}; choose a shorter period`,
-    );
+  checkTaskCount(history.jobs.reduce((sum, job) => sum + countTasks(job), 0));
   checkScenario(history, scenario);
   return yield* new Replayer(history, scenario).run();
 }

@@ -1,8 +1,9 @@
 import type { CancelCause, EndedAttempt, EndReason, LedgerEvent, PlacedAttempt, Verdict } from '#contracts';
-import { timeOf } from '../cluster/index.js';
+import { amountsOf, timeOf } from '../cluster/index.js';
 import { Eligibility } from './eligibility.js';
 import { pastTaskOf, type PastJob } from './history.js';
-import type { Amounts, EarlierAttempt, TaskOutcome } from './outcome.js';
+import type { EarlierAttempt, TaskOutcome } from './outcome.js';
+import { totalOf } from './amounts.js';
 import { outcomesOfJob } from './outcomes.js';
 
 const CANCELLED: Record<CancelCause['reason'], string> = {
@@ -15,13 +16,6 @@ const CANCELLED: Record<CancelCause['reason'], string> = {
 function earlierReason(reasons: readonly EndReason[], { spends }: Verdict): EarlierAttempt['reason'] {
   if (spends === 'retry' || spends === 'escalation') return 'failed';
   return reasons.some((reason) => reason === 'NODE_LOST' || reason === 'DRAINED') ? 'node-left' : 'preempted';
-}
-
-function amountsOf({ resources, devices = [] }: PlacedAttempt, copies: number): Amounts {
-  let gpuMillis = 0;
-  for (const { gpuIndex, adminAccess, shareMillis = 1000 } of devices)
-    if (gpuIndex !== undefined && !adminAccess) gpuMillis += shareMillis * copies;
-  return { cpuMillis: resources.cpuMillis * copies, memoryBytes: resources.memoryBytes * copies, gpuMillis };
 }
 
 /** Moves the last attempt among the earlier ones. */
@@ -92,7 +86,7 @@ export class JobTracker {
     const outcome = this.outcomes.get(placed.task);
     if (!outcome) return;
     if (outcome.startMs === undefined) outcome.eligibleMs = this.eligibleMsOf(placed.task);
-    const held = amountsOf(placed, gang ? tasks : 1);
+    const held = totalOf(amountsOf(placed.resources, placed.devices), gang ? tasks : 1);
     const { cpuMillis, memoryBytes, gpuMillis } = outcome.held;
     // Most hold what their job asked for, and share one record of that.
     if (held.cpuMillis !== cpuMillis || held.memoryBytes !== memoryBytes || held.gpuMillis !== gpuMillis)
