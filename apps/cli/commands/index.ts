@@ -37,6 +37,7 @@ import { register as up } from './up.js';
 import { register as usage } from './usage.js';
 import { register as update } from './update.js';
 import { register as wait } from './wait.js';
+import { register as whatif } from './whatif.js';
 import { register as whoami } from './whoami.js';
 import { register as why } from './why.js';
 import { register as worker } from './worker.js';
@@ -48,6 +49,6 @@ export const registrations: Record<string, ((program: Command) => void)[]> = {
   'Change or enter a job': [cancel, update, hold, signal, attach, exec, forward],
   'Choose or start a cluster': [login, whoami, status, up, down, demo],
   'Administer a cluster': [nodes, drain, undrain, retire, scale, deleteObject, token, events, audit],
-  'Set up and plan a cluster': [worker, service, natsConfig, simulate, devices],
+  'Set up and plan a cluster': [worker, service, natsConfig, whatif, simulate, devices],
   'Get help': [completion],
 };

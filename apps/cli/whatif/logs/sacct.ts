@@ -1,0 +1,339 @@
+// Slurm's accounting, as `sacct -P` prints it. An account is a project, and a job on several nodes a gang.
+import { counted, didYouMean, formatList, indexesInput, LIMITS, MAX_DURATION_MS } from '#contracts';
+import { tasksOf, type JobSpec } from '#contracts';
+import type { PastJob } from '#domain/whatif';
+import { describeFleet, MAX_NODE_GPUS } from '../fleet/nodes.js';
+import { hostsIn, inferNodes, type Stay } from './infer-nodes.js';
+import type { LogFile } from './lines.js';
+import {
+  DEFAULT_PROJECT,
+  detached,
+  Interned,
+  invalid,
+  MAX_JOBS,
+  noJobs,
+  SkippedRows,
+  specOf,
+} from './log.js';
+import { tooManyJobs, UNKNOWN_OWNER, type Log } from './log.js';
+import { SacctLayout, type Cells } from './sacct-layout.js';
+import { allocationIn, elapsedIn, suspendedIn, timeIn, timeoutIn, UnreadableCell } from './sacct-row.js';
+import type { Allocation } from './sacct-row.js';
+
+export interface SacctOptions {
+  /** For a dump with no header. */
+  columns?: string[];
+  partitions?: string[];
+  projectsFrom?: 'account' | 'user' | 'group' | 'none';
+}
+
+/** One row that is a job, or one run of a job that was requeued. */
+interface Run {
+  line: number;
+  id: string;
+  project: string;
+  owner: string;
+  submitMs: number;
+  eligibleMs: number;
+  startMs: number | undefined;
+  /** Absent if it never started, or still runs and the dump has no Elapsed. */
+  runMs: number | undefined;
+  phase: 'waiting' | 'running' | 'cut-short' | 'ended';
+  timeoutMs: number | undefined;
+  allocation: Allocation;
+  hosts: string[] | undefined;
+}
+
+/** A header may come after the command that made it, or a title. */
+const HEADER_LINES = 50;
+/** Such as `12`, `12_3` of an array, `12+1` of a heterogeneous job, and `12_[4-99%8]` for tasks that still wait. */
+const JOB_ID = /^(\d+)(?:[_+]\d+|_\[([\d,:-]+)(?:%(\d+))?\])?$/;
+const CUT_SHORT = /^(CANCELLED|PREEMPTED|NODE_FAIL|BOOT_FAIL|REQUEUED)/;
+/** Slurm counts whole seconds, so 0 is less than one. */
+const SHORTEST_RUN_MS = 1000;
+
+export async function readSacct(file: LogFile, options: SacctOptions = {}): Promise<Log> {
+  const reader = new SacctReader(file.label, options);
+  await file.readLines((text, line) => reader.see(text, line));
+  return reader.finish();
+}
+
+class SacctReader {
+  private layout: SacctLayout | undefined;
+  private readonly skipped = new SkippedRows();
+  /** By id and submit time, which a requeue renews. */
+  private readonly runs = new Map<string, Run>();
+  private readonly names = new Interned<string>();
+  private readonly hosts = new Interned<string[]>();
+  private readonly allocations = new Interned<Allocation>();
+  private readonly partitions = new Set<string>();
+  private cluster: string | undefined;
+  /** The latest instant that the dump knows of. */
+  private lastMs = 0;
+
+  constructor(
+    private readonly label: string,
+    private readonly options: SacctOptions,
+  ) {
+    this.layout = options.columns && new SacctLayout(options.columns, { separator: '|' });
+    this.layout?.check('--columns');
+  }
+
+  see(text: string, line: number): void {
+    // Dumps that were joined end to end repeat their header, perhaps with other columns.
+    const found = /^\d+[|_+.]/.test(text) ? undefined : SacctLayout.ofHeader(text);
+    if (found) return this.adopt(found);
+    if (!this.layout) {
+      const sonar = SacctLayout.ofSonarRow(text);
+      if (sonar) this.adopt(sonar);
+      else if (line > HEADER_LINES || /^\s*JobID\s+\w/i.test(text)) throw this.noHeader(text);
+    }
+    const cells = this.layout?.read(text) ?? 'above the header';
+    try {
+      const run = typeof cells === 'string' ? cells : this.runOf(cells, line);
+      if (typeof run === 'string') this.skipped.add(run, line);
+      else this.add(run);
+    } catch (error) {
+      if (!(error instanceof UnreadableCell)) throw error;
+      this.skipped.add(error.message, line);
+    }
+  }
+
+  private adopt(layout: SacctLayout): void {
+    const { partitions, projectsFrom } = this.options;
+    layout.check(this.label);
+    if (partitions && !layout.has('Partition'))
+      throw invalid('--partition', 'the dump has no Partition column');
+    if (projectsFrom === 'group' && !layout.has('Group'))
+      throw invalid('--projects-from', 'the dump has no Group column');
+    this.layout = layout;
+  }
+
+  private noHeader(text = ''): Error {
+    return invalid(
+      this.label,
+      /^\s*JobID\s+\w/i.test(text)
+        ? 'has columns of fixed width, which cut values short; run sacct again with --parsable2'
+        : "has no header with JobID; name its columns as in sacct's --format, with --columns JobID,User,Submit,...",
+    );
+  }
+
+  /** The run, or why the row is left out. */
+  private runOf(cell: Cells, line: number): Run | string {
+    const id = (cell('JobID') ?? cell('JobIDRaw') ?? '').replace(/^'/, '');
+    if (/^\d[\d_+]*\./.test(id)) return 'a step of a job';
+    if (!JOB_ID.test(id)) return 'JobID is not the id of a job';
+    this.checkCluster(cell('Cluster'));
+    if (!this.isInPartitions(cell('Partition') ?? '')) return 'in another partition';
+
+    const state = (cell('State') ?? '').toUpperCase();
+    const [startMs, endMs] = [timeIn(cell, 'Start'), timeIn(cell, 'End')];
+    const [submitted, eligible] = [timeIn(cell, 'Submit'), timeIn(cell, 'Eligible')];
+    const submitMs = submitted ?? eligible;
+    if (submitMs === undefined) return 'no submit time';
+    const spanMs =
+      startMs === undefined || endMs === undefined ? undefined : endMs - startMs - suspendedIn(cell);
+    const runMs = elapsedIn(cell) ?? spanMs;
+    const nodeList = cell('NodeList') ?? '';
+    const hasNoNodes = /^none\b/i.test(nodeList);
+    // Older releases give a job that was cancelled in the queue a start, equal to its end.
+    const neverRan = !runMs && (startMs === undefined || hasNoNodes || state.startsWith('CANCELLED'));
+    const isWaiting =
+      state === 'PENDING' || (neverRan && state === '' && cell('End') !== undefined && !endMs);
+    if (isWaiting && cell('Eligible') !== undefined && !eligible) return 'held, or waits for another job';
+    if (!isWaiting && neverRan && (state !== 'COMPLETED' || hasNoNodes)) return 'ended before it started';
+    if ((runMs ?? 0) < 0) return 'ends before it starts';
+    const isRunning = state ? /^(RUNNING|SUSPENDED)/.test(state) : cell('End') !== undefined && !endMs;
+    if (runMs === undefined && !isWaiting && !isRunning) return 'no end time';
+
+    const hosts = isWaiting || hasNoNodes ? [] : this.hosts.get(nodeList, hostsIn);
+    const told = allocationIn(cell);
+    const allocation = { ...told, nodes: told.nodes || hosts.length || 1 };
+    if (allocation.cores === 0) return 'no number of cores';
+    if (allocation.nodes > LIMITS.gangSize) return `on more than ${LIMITS.gangSize} nodes`;
+    if (allocation.gpus > allocation.nodes * MAX_NODE_GPUS)
+      return `more than ${MAX_NODE_GPUS} GPUs on a node`;
+    const owner = cell('User') || cell('UID') || UNKNOWN_OWNER;
+    const { projectsFrom = 'account' } = this.options;
+    const project = { account: cell('Account'), user: owner, group: cell('Group'), none: '' }[projectsFrom];
+    const ranUntilMs = isWaiting || !startMs ? 0 : startMs + (runMs ?? 0);
+    this.lastMs = Math.max(this.lastMs, submitMs, ranUntilMs);
+    return {
+      line,
+      id: detached(id),
+      project: this.names.get(project || DEFAULT_PROJECT, String),
+      owner: this.names.get(owner, String),
+      submitMs,
+      // Some releases move Eligible past the start, as they do for the tasks of an array.
+      eligibleMs: Math.max(submitMs, Math.min(eligible ?? 0, (!isWaiting && startMs) || Infinity)),
+      // The start of a job that waits is only Slurm's forecast.
+      startMs: isWaiting ? undefined : startMs,
+      runMs: isWaiting ? undefined : runMs,
+      phase: isWaiting ? 'waiting' : isRunning ? 'running' : CUT_SHORT.test(state) ? 'cut-short' : 'ended',
+      timeoutMs: timeoutIn(cell),
+      allocation: this.allocations.get(JSON.stringify(allocation), (key) => JSON.parse(key) as Allocation),
+      hosts: hosts.length === allocation.nodes ? hosts : undefined,
+    };
+  }
+
+  private checkCluster(cluster: string | undefined): void {
+    this.cluster ||= cluster;
+    if (cluster && cluster !== this.cluster)
+      throw invalid(
+        this.label,
+        `has the clusters ${this.cluster} and ${cluster}; dump one at a time, with sacct's --clusters`,
+      );
+  }
+
+  /** A job that waits may list several. */
+  private isInPartitions(list: string): boolean {
+    const { partitions } = this.options;
+    if (!partitions) return true;
+    const own = list.split(',');
+    for (const name of own) this.partitions.add(this.names.get(name, String));
+    return own.some((name) => partitions.includes(name));
+  }
+
+  /** Dumps that overlap have a job twice, and the one that was made later knows more of it. */
+  private add(run: Run): void {
+    const key = `${run.id} ${run.submitMs}`;
+    const other = this.runs.get(key);
+    const isEarlierRun = other?.startMs && run.startMs && other.startMs !== run.startMs;
+    const ownKey = isEarlierRun ? `${key} ${run.startMs}` : key;
+    const same = this.runs.get(ownKey);
+    const keepsOther = same && (same.runMs ?? -1) >= (run.runMs ?? -1) && same.phase !== 'waiting';
+    if (same) this.skipped.add('repeats another row', keepsOther ? run.line : same.line);
+    if (!keepsOther) this.runs.set(ownKey, run);
+    if (this.runs.size > MAX_JOBS) throw tooManyJobs(this.label);
+  }
+
+  finish(): Log {
+    const { layout, skipped } = this;
+    if (!layout) throw skipped.list().length > 0 ? this.noHeader() : invalid(this.label, 'is empty');
+    const unknown = this.options.partitions?.find((name) => !this.partitions.has(name));
+    if (unknown !== undefined && this.partitions.size > 0) {
+      const advice = didYouMean(unknown, this.partitions) || `; it has ${formatList([...this.partitions])}`;
+      throw invalid('--partition', `the dump has no job in "${unknown}"${advice}`);
+    }
+    const runs = [...this.runs.values()];
+    for (const run of runs)
+      if (run.phase === 'running') run.runMs ??= this.lastMs - (run.startMs ?? this.lastMs);
+    const hasGpus = runs.some(({ allocation }) => allocation.gpus > 0);
+    const knowsRequests = layout.has('ReqTRES', 'ReqGRES');
+    const projects = projectNamesOf(runs);
+    const typicalMs = typicalRuns(runs);
+    const specs = new Interned<JobSpec>();
+    const runsById = new Map<string, number>();
+    const jobs: PastJob[] = [];
+    for (const run of runs) {
+      const { line, allocation, timeoutMs, eligibleMs, startMs, phase } = run;
+      const [, base = '', indexes, throttle] = JOB_ID.exec(run.id) ?? [];
+      const single = specs.get(JSON.stringify([allocation, timeoutMs]), () => jobSpecOf(run));
+      const spec = indexes ? arrayOf(single, indexes, Number(throttle)) : single;
+      const runMs = run.runMs ?? typicalMs.get(run.owner) ?? typicalMs.get('') ?? timeoutMs;
+      if (phase === 'waiting' && hasGpus && !knowsRequests)
+        skipped.add('still waits, and without ReqTRES its GPUs are unknown', line);
+      else if (runMs === undefined) skipped.add('still waits, and nothing tells how long it will run', line);
+      else if (!spec) skipped.add('an array that still waits, and cannot be replayed', line);
+      else {
+        const id = indexes ? base : run.id;
+        const nth = (runsById.get(id) ?? 0) + 1;
+        runsById.set(id, nth);
+        jobs.push({
+          id: nth === 1 ? id : `${id}#${nth}`,
+          project: projects.get(run.project) ?? DEFAULT_PROJECT,
+          owner: run.owner,
+          submitMs: eligibleMs,
+          spec,
+          task: {
+            runMs: Math.min(Math.max(runMs, SHORTEST_RUN_MS), timeoutMs ?? MAX_DURATION_MS),
+            startMs: startMs && Math.max(startMs, eligibleMs),
+            doubt: phase === 'waiting' ? 'estimate' : phase === 'ended' ? undefined : 'lower-bound',
+          },
+        });
+      }
+    }
+    if (jobs.length === 0) throw noJobs(this.label, skipped);
+
+    const renamed = [...projects].filter(([account, project]) => account !== project);
+    const reruns = jobs.length - runsById.size;
+    const unlimited = jobs.filter(({ spec }) => spec.timeoutMs === undefined).length;
+    const notes = [
+      !layout.has('Eligible') &&
+        'The dump has no Eligible column, so time spent held or waiting for other jobs counts as recorded wait.',
+      !knowsRequests &&
+        jobs.some(({ spec }) => spec.demand.gpu?.models) &&
+        'The dump has no ReqTRES column, so each job keeps to the GPU model that it got. --any-gpu lifts that.',
+      unlimited > 0 &&
+        `The dump gives no time limit for ${counted(unlimited, 'job')}, which cannot backfill.`,
+      reruns > 0 && `Each run of a requeued job is replayed as a job of its own, which adds ${reruns}.`,
+      jobs.some(({ id }) => id.includes('+')) && 'The parts of a heterogeneous job are replayed one by one.',
+      renamed.length > 0 &&
+        `Some names cannot be a project's, so ${formatList(renamed.map((names) => names.join(' is ')))}.`,
+    ].filter((note) => note !== false);
+    const nodes = inferNodes(runs.filter((run): run is Run & Stay => !!run.hosts && !!run.startMs));
+    return {
+      history: { jobs, nodes, skipped: skipped.list(), notes },
+      zeroMs: 0,
+      aboutNodes:
+        nodes.length > 0
+          ? `The fleet is inferred from the most that ran on each node at once: ${describeFleet(nodes)}. ` +
+            'The real one may be larger; give it with --nodes.'
+          : 'it has no NodeList and Start to infer a fleet from; give one, as in ' +
+            '--nodes count=20,cpu=64,memory=512Gi,gpu=8,gpu-model=H100',
+    };
+  }
+}
+
+/** A dump does not say how a job was spread over its nodes, so each gets an equal part. */
+function jobSpecOf({ allocation, timeoutMs }: Run): JobSpec {
+  const { nodes, cores, memoryBytes, gpus, models } = allocation;
+  const demand = {
+    cpuMillis: Math.floor((cores * 1000) / nodes),
+    memoryBytes: Math.floor(memoryBytes / nodes),
+    ...(gpus > 0 && {
+      gpu: { count: Math.ceil(gpus / nodes), shareMillis: 1000, ...(models && { models }) },
+    }),
+  };
+  return { ...specOf(demand, timeoutMs), ...(nodes > 1 && { tasks: nodes, gang: 'STRICT_SPREAD' }) };
+}
+
+/** Berth has no array of gangs. */
+function arrayOf(spec: JobSpec, indexes: string, throttle: number): JobSpec | undefined {
+  const ranges = indexesInput.safeParse(indexes).data;
+  return ranges && !spec.gang
+    ? { ...spec, ...tasksOf(ranges), maxRunning: throttle || undefined }
+    : undefined;
+}
+
+/** The mean run time of each owner's jobs, and under the empty name, of all. */
+function typicalRuns(runs: Run[]): Map<string, number> {
+  const sums = new Map<string, { sumMs: number; count: number }>();
+  for (const { owner, runMs } of runs) {
+    if (runMs === undefined) continue;
+    for (const key of [owner, '']) {
+      const { sumMs = 0, count = 0 } = sums.get(key) ?? {};
+      sums.set(key, { sumMs: sumMs + runMs, count: count + 1 });
+    }
+  }
+  return new Map([...sums].map(([key, { sumMs, count }]) => [key, Math.round(sumMs / count)]));
+}
+
+/** Slurm allows more in a name than Berth does. Those that differ stay apart. */
+function projectNamesOf(runs: Run[]): Map<string, string> {
+  const accounts = new Set(runs.map(({ project }) => project));
+  const taken = new Set(accounts);
+  const names = new Map<string, string>();
+  for (const account of accounts) {
+    const stem =
+      account
+        .replace(/[^\w-]/g, '-')
+        .replace(/^[_-]+/, '')
+        .slice(0, 63) || 'account';
+    let name = stem;
+    for (let nth = 2; name !== account && taken.has(name); nth++) name = `${stem.slice(0, 55)}-${nth}`;
+    taken.add(name);
+    names.set(account, name);
+  }
+  return names;
+}
