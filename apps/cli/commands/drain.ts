@@ -1,10 +1,19 @@
 import type { Command } from 'commander';
 import type { BerthClient } from '#client';
-import { BerthError, commands, counted, formatLost, type Input, type NodeDetail } from '#contracts';
+import {
+  BerthError,
+  commands,
+  counted,
+  formatLost,
+  type Input,
+  type Maintenance,
+  type NodeDetail,
+} from '#contracts';
+import { futureTimeFlag } from '../audit/moment.js';
 import { connect } from '../connect.js';
 import { checkFlags } from '../flags.js';
 import { examples } from '../help.js';
-import { formatDeadline } from '../output/format.js';
+import { formatDeadline, formatDue } from '../output/format.js';
 import { note, print } from '../output/print.js';
 
 const LOOK_INTERVAL_MS = 2000;
@@ -64,17 +73,66 @@ async function waitUntilEmpty(client: BerthClient, name: string): Promise<void> 
   }
 }
 
+/** The time as it was understood, where the clock on the wall is not UTC. */
+function localTimeOf(atMs: number): string {
+  const at = new Date(atMs);
+  if (at.getTimezoneOffset() === 0) return '';
+  return `, which is ${at.toLocaleString('en-GB', { dateStyle: 'full', timeStyle: 'short' })} local time`;
+}
+
+/** What the node holds now, and will still hold when its maintenance begins. */
+function tellStaying(node: NodeDetail, { deadlineAtMs }: Maintenance): string[] {
+  const jobs = node.holders.flatMap(({ job, outlastsWindow }) => (outlastsWindow ? job : []));
+  const [tasks] = held(jobs.length, 'task', jobs);
+  const [bundles] = held(
+    node.bundles,
+    'bundle',
+    node.reservations.map(({ group }) => group),
+  );
+  const unseen = node.attempts - node.holders.length;
+  const fate =
+    deadlineAtMs === undefined
+      ? 'Without --deadline, the drain waits for what runs'
+      : `What still runs at ${formatDue(deadlineAtMs)} is killed`;
+  return [
+    tasks && `${tasks} may not have ended by then. ${fate}`,
+    unseen > 0 && `It runs ${counted(unseen, 'more task')}, too many to list`,
+    bundles && `${bundles} will move only then`,
+    !tasks && unseen === 0 && node.attempts > 0 && 'All that runs there now will have ended by then',
+  ].flatMap((line) => line || []);
+}
+
+async function tellMaintenance(client: BerthClient, name: string): Promise<void> {
+  const node = await client.query('node.get', { node: name });
+  const { drain, maintenance } = node;
+  if (!maintenance) return print(`${name} ${drain ? 'is draining' : 'was undrained meanwhile'}`);
+  await print(`${name} will drain at ${formatDue(maintenance.atMs)}${localTimeOf(maintenance.atMs)}`);
+  await print(
+    drain
+      ? `It is draining already, and stays so. To use it until then, run "berth undrain ${name}" and set the time again`
+      : 'Until then it takes only jobs whose --timeout ends in time',
+  );
+  for (const line of tellStaying(node, maintenance)) await print(line);
+}
+
+type Flags = Omit<Input<'node.drain'>, 'node' | 'atMs'> & { at?: number; detach?: boolean };
+
 export function register(program: Command): void {
   program
     .command('drain')
     .summary('Empty a node, and place nothing more on it')
     .description(
-      'Place nothing more on a node, and wait until it is empty. Fails if it is undrained meanwhile.',
+      'Place nothing more on a node, and wait until it is empty. Fails if it is undrained meanwhile. With --at, set that for later and return at once.',
     )
     .argument('<node>', "the node's name")
     .option(
+      '--at <time>',
+      'begin then, such as 18:00, +2h or "2027-03-01 18:00" (local, unless it has a zone); until then the node takes only what will finish',
+      futureTimeFlag,
+    )
+    .option(
       '--deadline <duration>',
-      'kill and requeue what still runs after this long (default: let it finish)',
+      'kill and requeue what still runs this long after the drain begins (default: let it finish)',
     )
     .option(
       '--grace <duration>',
@@ -84,20 +142,20 @@ export function register(program: Command): void {
     .option('-d, --detach', 'return once the drain is committed')
     .addHelpText(
       'after',
-      examples('berth drain gpu-7 && ssh gpu-7 reboot', 'berth drain gpu-7 --deadline 30m --detach'),
+      examples(
+        'berth drain gpu-7 && ssh gpu-7 reboot',
+        'berth drain gpu-7 --deadline 30m --detach',
+        'berth drain gpu-7 --at 18:00 --deadline 10m',
+      ),
     )
-    .action(
-      async (
-        node: string,
-        { detach, ...flags }: Omit<Input<'node.drain'>, 'node'> & { detach?: boolean },
-      ) => {
-        const input = { ...flags, node };
-        checkFlags(commands['node.drain'].input, input, { node: 'the node' });
-        const client = await connect();
-        await client.command('node.drain', input);
-        if (detach) return print(`${node} is draining`);
-        await waitUntilEmpty(client, node);
-        await print(`${node} is empty`);
-      },
-    );
+    .action(async (node: string, { at, detach, ...flags }: Flags) => {
+      const input = { ...flags, node, atMs: at };
+      checkFlags(commands['node.drain'].input, input, { node: 'the node', atMs: '--at' });
+      const client = await connect();
+      await client.command('node.drain', input);
+      if (at !== undefined) return tellMaintenance(client, node);
+      if (detach) return print(`${node} is draining`);
+      await waitUntilEmpty(client, node);
+      await print(`${node} is empty`);
+    });
 }

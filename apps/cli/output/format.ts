@@ -13,9 +13,13 @@ export function shortened(text: string, maxLength: number): string {
   return characters.length > maxLength ? `${characters.slice(0, maxLength - 3).join('')}...` : text;
 }
 
-export function formatDeadline({ deadlineAtMs }: Drain): string {
-  if (deadlineAtMs === undefined) return 'none';
-  const leftMs = deadlineAtMs - Date.now();
-  const time = new Date(deadlineAtMs).toISOString().replace(/\.\d+/, '');
+/** Such as "2027-03-01T17:00:00Z (in 2h)". */
+export function formatDue(atMs: number): string {
+  const leftMs = atMs - Date.now();
+  const time = new Date(atMs).toISOString().replace(/\.\d+/, '');
   return `${time} (${leftMs > 0 ? `in ${formatDuration(leftMs)}` : 'passed'})`;
+}
+
+export function formatDeadline({ deadlineAtMs }: Drain): string {
+  return deadlineAtMs === undefined ? 'none' : formatDue(deadlineAtMs);
 }

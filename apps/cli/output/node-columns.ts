@@ -6,7 +6,7 @@ import {
   own,
   type NodeSummary,
 } from '#contracts';
-import { formatDeadline, shortened } from './format.js';
+import { formatDeadline, formatDue, shortened } from './format.js';
 import type { Columns } from './table.js';
 
 const QUARANTINE_LENGTH = 160;
@@ -46,7 +46,8 @@ export const nodeColumns: Columns<NodeSummary> = {
   TASKS: ({ attempts, lost }) => (lost ? `${attempts} (${lost} lost)` : attempts),
   BUNDLES: (node) => node.bundles || undefined,
   DRAIN: (node) => node.drain?.reason,
-  DEADLINE: (node) => node.drain && formatDeadline(node.drain),
+  MAINTENANCE: ({ maintenance }) => maintenance && formatDue(maintenance.atMs),
+  DEADLINE: ({ maintenance, drain = maintenance }) => drain && formatDeadline(drain),
   ADMISSION: formatPause,
   QUARANTINE: (node) =>
     node.quarantines?.map((it) => shortened(formatQuarantine(it), QUARANTINE_LENGTH)).join('; '),

@@ -2,14 +2,24 @@ import type { ReactNode } from 'react';
 import type { NodeSummary } from '#contracts';
 import { Action } from '../parts/action.js';
 
-export function DrainActions({ node: { name: node, state, drain } }: { node: NodeSummary }): ReactNode {
-  if (state === 'RETIRED') return null;
-  if (drain)
-    return (
-      <Action label="Undrain" question={`Undrain ${node}?`} command="node.undrain" inputOf={() => ({ node })}>
-        <p>The node takes work again.</p>
-      </Action>
-    );
+function Undrain({ node: { name: node, drain, maintenance } }: { node: NodeSummary }): ReactNode {
+  return (
+    <Action
+      label={drain ? 'Undrain' : 'Call off maintenance'}
+      question={drain ? `Undrain ${node}?` : `Call off the maintenance of ${node}?`}
+      command="node.undrain"
+      inputOf={() => ({ node })}
+    >
+      <p>
+        {maintenance
+          ? 'Its maintenance is called off, and the node takes any work again.'
+          : 'The node takes work again.'}
+      </p>
+    </Action>
+  );
+}
+
+function Drain({ node }: { node: string }): ReactNode {
   return (
     <Action
       label="Drain"
@@ -26,5 +36,16 @@ export function DrainActions({ node: { name: node, state, drain } }: { node: Nod
         <input name="deadline" placeholder="Optional, such as 90s or 1h30m" autoComplete="off" />
       </label>
     </Action>
+  );
+}
+
+export function DrainActions({ node }: { node: NodeSummary }): ReactNode {
+  const { name, state, drain, maintenance } = node;
+  if (state === 'RETIRED') return null;
+  return (
+    <>
+      {(drain ?? maintenance) && <Undrain node={node} />}
+      {!drain && <Drain node={name} />}
+    </>
   );
 }

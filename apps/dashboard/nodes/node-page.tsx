@@ -60,7 +60,8 @@ function Holders({ node }: { node: NodeDetail }): ReactNode {
 }
 
 function factsOf(node: NodeDetail): Record<string, ReactNode> {
-  const { address, version, labels, drain, pause, withheldBytes } = node;
+  const { address, version, labels, drain, maintenance, pause, withheldBytes } = node;
+  const deadlineAtMs = (drain ?? maintenance)?.deadlineAtMs;
   return {
     Address: address,
     Version: version ?? 'unknown',
@@ -68,7 +69,8 @@ function factsOf(node: NodeDetail): Record<string, ReactNode> {
       .map((label) => label.join('='))
       .join('\n'),
     'Drained for': drain?.reason,
-    Deadline: drain?.deadlineAtMs && formatInstant(drain.deadlineAtMs),
+    Maintenance: maintenance && formatInstant(maintenance.atMs),
+    Deadline: deadlineAtMs && formatInstant(deadlineAtMs),
     Quarantine: node.quarantines?.map(formatQuarantine).join('\n'),
     'Paused for': pause?.reason,
     Withheld: withheldBytes && `reservations of ${formatBytes(withheldBytes)} or more`,

@@ -181,10 +181,15 @@ export const commands = {
     z.strictObject({ group: name, note }),
     nothing,
   ),
-  'node.drain': operation('administrator', 'Place nothing more on a node.', drainInput, nothing),
+  'node.drain': operation(
+    'administrator',
+    'Place nothing more on a node. With atMs, that begins then, and until then the node takes only work that will have ended.',
+    drainInput,
+    nothing,
+  ),
   'node.undrain': operation(
     'administrator',
-    'Let a node take work again: lift its drain and its quarantines. With a reason, only a drain of that reason is lifted.',
+    'Let a node take work again: lift its drain and its quarantines, and call off its maintenance. With a reason, only a drain of that reason is lifted.',
     z.strictObject({ node: name, reason: drainReason.optional() }),
     nothing,
   ),

@@ -6,7 +6,7 @@ import { deviceGrant } from '../devices/index.js';
 import { groupState } from '../group.js';
 import { jobSpec, jobState, retryOf } from '../job.js';
 import { count, instantMs } from '../names.js';
-import { drain, nodeState, pause } from '../node.js';
+import { drain, maintenance, nodeState, pause } from '../node.js';
 import { quarantineState } from '../quarantine.js';
 import { grant } from '../token.js';
 import { jobUsage } from '../usage.js';
@@ -98,6 +98,8 @@ export const nodeSummary = z.strictObject({
   lost: count.optional(),
   bundles: count,
   drain: drain.optional(),
+  /** A drain that is yet to begin. Until then the node takes only work that will have ended. */
+  maintenance: maintenance.optional(),
   pause: pause.optional(),
   withheldBytes: count.optional(),
   /** Until then it has the only copy of some task's results, and is not idle. */
@@ -109,7 +111,13 @@ export type NodeSummary = z.infer<typeof nodeSummary>;
 
 /** `holders` and `reservations` list only the caller's projects; the counts include all. */
 export const nodeDetail = nodeSummary.extend({
-  holders: z.array(liveAttemptSummary.extend({ jobName: z.string().optional() })),
+  holders: z.array(
+    liveAttemptSummary.extend({
+      jobName: z.string().optional(),
+      /** No timeout ends it before the node's maintenance begins. */
+      outlastsWindow: z.literal(true).optional(),
+    }),
+  ),
   reservations: z.array(
     z.strictObject({ group: z.string(), bundle: count, devices: z.array(deviceGrant).optional() }),
   ),

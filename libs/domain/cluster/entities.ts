@@ -41,7 +41,8 @@ export interface Node {
   registration: Omit<EventData<'node.registered'>, 'node' | 'offer'>;
   /** Outlasts the worker's death and return. */
   drain: (Drain & { position: number }) | undefined;
-  maintenance: Maintenance | undefined;
+  /** A drain that is yet to begin. It outlasts other drains too. */
+  maintenance: (Maintenance & { position: number }) | undefined;
   pause: Pause | undefined;
   /** Reservations of this size and larger stay away. */
   withheldBytes: number | undefined;

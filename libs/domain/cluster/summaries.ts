@@ -12,6 +12,7 @@ import type { Cluster } from './cluster.js';
 import { nodeStateOf, type Attempt, type Group, type Job, type Node } from './entities.js';
 import { nodesOf } from './jobs/nodes-used.js';
 import { usageOf } from './jobs/usage.js';
+import { describeDrain, outlastsWindow } from './nodes/drain.js';
 import { allowanceOf } from './queue/pending.js';
 
 const LISTED_HOLDERS = 500;
@@ -91,7 +92,7 @@ function shownPartOf({ owner, strikes, probe, ...rest }: Quarantine, isShown: Is
 }
 
 export function summarizeNode(cluster: Cluster, node: Node, isShown: IsShown = () => true): NodeSummary {
-  const { name, offer, drain, pause, withheldBytes, quarantines } = node;
+  const { name, offer, drain, maintenance, pause, withheldBytes, quarantines } = node;
   return {
     name,
     state: nodeStateOf(node),
@@ -104,7 +105,8 @@ export function summarizeNode(cluster: Cluster, node: Node, isShown: IsShown = (
     attempts: node.attempts.size,
     lost: (cluster.lost.size > 0 && [...node.attempts].filter(({ lost }) => lost).length) || undefined,
     bundles: node.bundles.size,
-    drain: drain && { reason: drain.reason, deadlineAtMs: drain.deadlineAtMs, graceMs: drain.graceMs },
+    drain: drain && describeDrain(drain),
+    maintenance: maintenance && { atMs: maintenance.atMs, ...describeDrain(maintenance) },
     pause,
     withheldBytes,
     keepsResultsUntilMs: node.keepsResultsUntilMs,
@@ -117,7 +119,11 @@ export function describeNode(cluster: Cluster, node: Node, isShown: IsShown = ()
   const bundles = [...node.bundles].filter(({ group }) => isShown(group)).slice(0, LISTED_HOLDERS);
   return {
     ...summarizeNode(cluster, node, isShown),
-    holders: attempts.map((attempt) => ({ ...summarizeAttempt(attempt), jobName: attempt.job.spec.name })),
+    holders: attempts.map((attempt) => ({
+      ...summarizeAttempt(attempt),
+      jobName: attempt.job.spec.name,
+      outlastsWindow: outlastsWindow(cluster, attempt) || undefined,
+    })),
     reservations: bundles.map(({ group, index, devices }) => ({ group: group.name, bundle: index, devices })),
   };
 }

@@ -82,7 +82,8 @@ export const nodeEvolvers: Evolvers<'node'> = {
       maintenance: isAhead ? maintenance : undefined,
     });
   },
-  'node.maintenance': (cluster, { data: { node, ...maintenance } }) => change(cluster, node, { maintenance }),
+  'node.maintenance': (cluster, { position, data: { node, ...maintenance } }) =>
+    change(cluster, node, { maintenance: { ...maintenance, position } }),
   'node.undrained'(cluster, { data }) {
     change(cluster, data.node, {
       drain: undefined,
