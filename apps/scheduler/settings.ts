@@ -20,7 +20,7 @@ const featureGates = z.string().transform((typed, context) => {
 export const schedulerSettings = serviceSettings.extend({
   BERTH_HOLD_AFTER: durationMs
     .optional()
-    .describe('How long a gang, group or large job waits before capacity is held for it. Default: 30s.'),
+    .describe('How long a gang, group or large job waits before room is reserved for it. Default: 30s.'),
   BERTH_FILTER_TIMEOUT: durationMs
     .optional()
     .describe("Bounds the search for a job's devices on one node. 0 means no bound. Default: 10s."),

@@ -5,7 +5,6 @@ import { Alarm, Backoff, type LedgerProgress, sleep } from '#runtime';
 import { DeviceSearches } from './device-searches.js';
 import type { SchedulerPorts } from './ports.js';
 
-const DEFAULT_HOLD_AFTER_MS = 30_000;
 /** Two schedulers make the same proposals. The one that loses waits, for a time that the other cannot match. */
 const BACKOFF = { delayMs: 2, maxDelayMs: 250, jitter: true };
 /** The wall clock may jump, so a long wait for a time is taken in parts. */
@@ -32,7 +31,6 @@ export class Scheduler {
   private stopped = false;
 
   constructor(private readonly ports: SchedulerPorts) {
-    const { holdAfterMs = DEFAULT_HOLD_AFTER_MS } = ports.settings;
     this.alarm = new Alarm(ports.host.clock);
     this.afterRefusal = new Backoff(ports.host, BACKOFF);
     this.afterError = new Backoff(ports.host, {
@@ -43,7 +41,7 @@ export class Scheduler {
       this.planner.retry(key);
       this.wake();
     });
-    this.planner = new Planner(holdAfterMs, this.searches);
+    this.planner = new Planner(this.searches, { holdAfterMs: ports.settings.holdAfterMs });
   }
 
   get ready(): boolean {
@@ -77,12 +75,12 @@ export class Scheduler {
 
   async explain({ position, ...work }: WaitingWork): Promise<WaitExplanation> {
     await this.reach(position);
-    return this.planner.explain(work);
+    return this.planner.explain(work, this.ports.host.clock.now());
   }
 
   async waitReasons(jobs: string[], position: number): Promise<Record<string, string>> {
     await this.reach(position);
-    return this.planner.waitReasons(jobs);
+    return this.planner.waitReasons(jobs, this.ports.host.clock.now());
   }
 
   private async reach(position: number): Promise<void> {

@@ -257,6 +257,10 @@ export function isJob(owner: Job | Group): owner is Job {
   return 'spec' in owner;
 }
 
+export function isPreemptible(owner: Job | Group): boolean {
+  return isJob(owner) && !!owner.spec.preemptible;
+}
+
 /** Whether the task was cancelled, alone or with its job. */
 export function isCancelled(job: Job, task: number): boolean {
   return job.cancelPosition !== undefined || !!job.tasks.cancelling?.has(task);

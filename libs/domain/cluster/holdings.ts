@@ -89,6 +89,7 @@ export function holdAttempt(
   if (admitByMs !== undefined) cluster.admitting.add(attempt);
   cluster.attemptsByOwner.set(job.owner, (cluster.attemptsByOwner.get(job.owner) ?? new Set()).add(attempt));
   job.attempts.add(attempt);
+  job.account.attempts.add(attempt);
   if (job.spec.preemptible) cluster.preemptible.add(job);
   node.attempts.add(attempt);
   bundle?.attempts.add(attempt);
@@ -124,6 +125,7 @@ export function removeAttempt(cluster: Cluster, attempt: Attempt): void {
   const owned = cluster.attemptsByOwner.get(attempt.job.owner);
   if (owned?.delete(attempt) && owned.size === 0) cluster.attemptsByOwner.delete(attempt.job.owner);
   attempt.job.attempts.delete(attempt);
+  attempt.job.account.attempts.delete(attempt);
   if (attempt.job.attempts.size === 0) cluster.preemptible.delete(attempt.job);
   attempt.node.attempts.delete(attempt);
   attempt.bundle?.attempts.delete(attempt);

@@ -1,7 +1,7 @@
 import type { Demand, Resources } from '#contracts';
 import { addTo, nothingUsed } from './demands.js';
 import type { Cause } from './filters.js';
-import { type DeviceChooser, fitOn } from './fit.js';
+import { fitOn, type FitOptions } from './fit.js';
 import { nodeAfter, type NodeInfo, type Placement, withTask } from './node-info.js';
 import type { NodeSource, Transaction } from './transaction.js';
 
@@ -37,7 +37,7 @@ export class BundleTransaction implements Transaction {
   constructor(
     bundles: readonly BundleInfo[],
     private readonly nodes: Pick<NodeSource, 'get'>,
-    private readonly devices?: DeviceChooser,
+    private readonly options: Pick<FitOptions, 'devices' | 'endsAtMs'> = {},
   ) {
     for (const bundle of bundles)
       this.byNode.set(bundle.node, (this.byNode.get(bundle.node) ?? new Set<BundleInfo>()).add(bundle));
@@ -48,7 +48,7 @@ export class BundleTransaction implements Transaction {
   }
 
   fit(bundle: BundleInfo, node: NodeInfo, demand: Demand): Placement | Cause {
-    const placement = fitOn({ ...node, ...bundle.left }, demand, { purpose: 'task', devices: this.devices });
+    const placement = fitOn({ ...node, ...bundle.left }, demand, { purpose: 'task', ...this.options });
     return typeof placement === 'string' ? placement : { ...placement, bundle: bundle.index };
   }
 

@@ -17,7 +17,7 @@ export interface FitOptions {
   /** By when the work will be gone, if it starts now. */
   readonly endsAtMs?: number | undefined;
   /** The part of a node that no reservation keeps from this work. */
-  readonly unheld?: ((node: NodeInfo) => NodeInfo) | undefined;
+  readonly unreserved?: ((node: NodeInfo) => NodeInfo) | undefined;
 }
 
 /** The preferred GPUs if they will do, or else the fullest that will, which leaves whole ones whole. */
@@ -39,12 +39,12 @@ function pickGpus(
 export function fitOn(
   node: NodeInfo,
   demand: Demand,
-  { purpose, devices, endsAtMs, unheld }: FitOptions,
+  { purpose, devices, endsAtMs, unreserved }: FitOptions,
   preferredGpus: readonly number[] = [],
 ): Placement | Cause {
   const failed = failedFilter(node, demand, purpose, endsAtMs);
   if (failed) return failed.cause;
-  const usable = unheld?.(node) ?? node;
+  const usable = unreserved?.(node) ?? node;
   if (usable !== node && failedFilter(usable, demand, purpose)) return 'reserved';
   const gpus = demand.gpu ? pickGpus(usable.gpus, demand.gpu, preferredGpus) : [];
   if (!devices || !(demand.gpu || demand.claims)) return { node: node.name, gpus };

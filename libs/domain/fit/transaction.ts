@@ -174,6 +174,6 @@ export class NodeTransaction implements Transaction {
 
   private usable(name: string): NodeInfo | undefined {
     const node = this.current(name);
-    return node && (this.options.unheld?.(node) ?? node);
+    return node && (this.options.unreserved?.(node) ?? node);
   }
 }

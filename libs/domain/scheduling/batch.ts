@@ -1,25 +1,31 @@
 import { type DeviceGrant, LIMITS, type Proposal, type ProposedPlacement } from '#contracts';
 import {
+  amountsOfPlaced,
   avoidedBy,
   type Bundle,
   bundleInfoOf,
   bundlesOf,
   isJob,
   type Job,
+  type Line,
   missingBundles,
+  needOfPending,
   probationFor,
 } from '../cluster/index.js';
 import {
   avoiding,
   type BundleInfo,
   BundleTransaction,
+  NodeTransaction,
   placeAll,
   type Placement,
   rollBack,
 } from '../fit/index.js';
 import type { DeviceSearch } from './devices.js';
-import type { Entry, RequestClass } from './queue/entry.js';
-import { type SchedulerState, transactionOnNodes } from './state.js';
+import type { Entry, RequestClass, Subqueue } from './queue/entry.js';
+import type { Obstacle } from './queue/queue.js';
+import type { Binding } from './reservations/reservations.js';
+import { barredModelsFor, fitOptionsOf, type SchedulerState, sourceFor } from './state.js';
 
 /** gcs decides a batch in one go, and worker reports wait meanwhile. */
 const MAX_PLACEMENTS = 1000;
@@ -32,6 +38,13 @@ const MAX_STEPS = 100_000;
 /** What it costs to ask again about a node whose device search has no answer. */
 const UNSETTLED_STEPS = 50;
 
+type Outcome = 'added' | 'later' | Obstacle;
+
+interface Try {
+  readonly transaction: NodeTransaction | BundleTransaction;
+  readonly devices: DeviceSearch;
+}
+
 /** The proposals of one plan, and what they have taken. */
 export class ProposalBatch {
   readonly proposals: Proposal[] = [];
@@ -42,10 +55,8 @@ export class ProposalBatch {
   readonly grants: DeviceGrant[] = [];
   steps = 0;
   private readonly bundles = new Map<Bundle, BundleInfo>();
-  private readonly inGroups = new Map<
-    RequestClass,
-    { transaction: BundleTransaction; devices: DeviceSearch }
-  >();
+  private readonly inGroups = new Map<Subqueue, Try & { reserved: ReadonlySet<Bundle> | undefined }>();
+  private readonly failed = new Map<RequestClass, Set<string>>();
   private readonly progress = new Map<
     Entry,
     { tasks: Iterator<number, undefined> | undefined; proposed: number }
@@ -54,7 +65,10 @@ export class ProposalBatch {
   private placements = 0;
   private overflowed = false;
 
-  constructor(private readonly state: SchedulerState) {}
+  constructor(
+    private readonly state: SchedulerState,
+    readonly line: Line,
+  ) {}
 
   get isFull(): boolean {
     return this.overflowed || this.placements >= MAX_PLACEMENTS || this.steps >= MAX_STEPS;
@@ -65,38 +79,71 @@ export class ProposalBatch {
     return this.progress.get(entry)?.proposed === entry.pending.count;
   }
 
-  /** Tries once to add the entry's next proposal. Only `no-room` means that its class must wait. */
-  place(entry: Entry): 'added' | 'later' | 'no-room' {
+  /** Tries once to add the entry's next proposal. An obstacle means that its subqueue must wait. */
+  place(entry: Entry): Outcome {
+    const { reservations } = this.state;
+    const { pending, requestClass } = entry;
+    const { owner } = pending;
+    if (requestClass.group !== undefined && isJob(owner))
+      return this.tryOn(entry, this.inGroup(entry, owner));
+    if (reservations.excessOf(entry, needOfPending(pending), this.line)) return 'limit';
+    const binding = reservations.against(entry, this.line);
+    const outcome = this.placeOnNodes(entry, binding);
+    if (outcome === 'added' || outcome === 'later') return outcome;
+    const asFiller = reservations.asFiller(entry, binding, this.line);
+    return asFiller ? this.placeOnNodes(entry, asFiller, true) : outcome;
+  }
+
+  /** What fails for one owner fails for all who see the same room, so it is tried once. */
+  private placeOnNodes(entry: Entry, binding: Binding, backfilled?: true): Outcome {
     const { requestClass, pending } = entry;
-    const { key, request, group } = requestClass;
-    const {
-      nodes,
-      devices: { solver },
-    } = this.state;
-    const inGroup =
-      group !== undefined && isJob(pending.owner) ? this.inGroup(requestClass, pending.owner) : undefined;
-    const devices = inGroup?.devices ?? this.state.devices.search(key);
-    const transaction = inGroup?.transaction ?? transactionOnNodes(this.state, entry, devices);
+    const barred = barredModelsFor(entry, this.line);
+    const runMs = this.state.cluster.expiring.size > 0 ? pending.runMs : 0;
+    const view = (): string => JSON.stringify([binding.reservations.map(({ rank }) => rank), barred, runMs]);
+    const obstacle = barred.length > 0 ? 'room-or-limit' : 'room';
+    if (this.failed.get(requestClass)?.has(view())) return obstacle;
+    const devices = this.state.devices.search(requestClass.key);
+    const transaction = new NodeTransaction(sourceFor(this.state, entry, binding), requestClass.distinct, {
+      ...fitOptionsOf(entry, binding, this.line),
+      devices,
+    });
+    const outcome = this.tryOn(entry, { transaction, devices }, backfilled);
+    if (outcome !== 'room') return outcome;
+    this.failed.set(requestClass, (this.failed.get(requestClass) ?? new Set<string>()).add(view()));
+    return obstacle;
+  }
+
+  private tryOn(entry: Entry, { transaction, devices }: Try, backfilled?: true): Outcome {
+    const { requestClass, pending } = entry;
+    const { key, request } = requestClass;
+    const { cluster, nodes, reservations } = this.state;
+    const { solver } = this.state.devices;
     const stepsBefore = transaction.steps;
     solver.begin(key);
-    const isAvoided = isJob(pending.owner) && avoidedBy(this.state.cluster, pending.owner);
+    const isAvoided = isJob(pending.owner) && avoidedBy(cluster, pending.owner);
     const placements = placeAll(isAvoided ? avoiding(transaction, isAvoided) : transaction, request);
     solver.tried(key, typeof placements !== 'string');
     this.steps += transaction.steps - stepsBefore + devices.unsettled * UNSETTLED_STEPS;
     if (typeof placements === 'string') {
       const gaveUp = placements === 'gave-up' ? placements : undefined;
       requestClass.obstacle = devices.unsure ? 'devices-unknown' : gaveUp;
-      return 'no-room';
+      return 'room';
     }
-    const outcome = this.propose(entry, placements);
+    const amounts =
+      transaction instanceof BundleTransaction ? undefined : amountsOfPlaced(request, placements);
+    // Only now is it known which GPUs it gets.
+    const isOverLimit = amounts?.has('gpu') && reservations.excessOf(entry, amounts, this.line);
+    const outcome = isOverLimit ? 'room-or-limit' : this.propose(entry, placements, backfilled);
     requestClass.obstacle = outcome === 'too-large' ? outcome : undefined;
     if (outcome !== 'added') {
       rollBack(transaction);
-      return outcome === 'later' ? outcome : 'no-room';
+      return outcome === 'too-large' ? 'room' : outcome;
     }
     for (const node of transaction.changed.values()) nodes.assume(node);
-    if (inGroup) inGroup.transaction.commit();
+    if (transaction instanceof BundleTransaction) transaction.commit();
     else for (const placement of placements) this.grants.push(...(placement.devices ?? []));
+    if (amounts) this.line.assume(pending.owner.account, amounts);
+    reservations.placed(entry, placements, this.line.nowMs, !!backfilled);
     return outcome;
   }
 
@@ -114,7 +161,11 @@ export class ProposalBatch {
     return 'added';
   }
 
-  private propose(entry: Entry, chosen: readonly Placement[]): 'added' | 'later' | 'too-large' {
+  private propose(
+    entry: Entry,
+    chosen: readonly Placement[],
+    backfilled?: true,
+  ): 'added' | 'later' | 'too-large' {
     const { owner, tasks } = entry.pending;
     const progress = this.progress.get(entry) ?? { tasks: tasks?.[Symbol.iterator](), proposed: 0 };
     this.progress.set(entry, progress);
@@ -134,6 +185,7 @@ export class ProposalBatch {
             task: progress.tasks?.next().value ?? 0,
             placements,
             revision: owner.revision,
+            backfilled,
           }
         : { kind: 'group', group: owner.name, id: owner.id, placements },
     );
@@ -152,22 +204,25 @@ export class ProposalBatch {
     return !!node && !!probationFor(node, owner);
   }
 
-  /** One transaction serves a class for the whole batch, so that full bundles are passed over only once. */
-  private inGroup(
-    requestClass: RequestClass,
-    job: Job,
-  ): { transaction: BundleTransaction; devices: DeviceSearch } {
-    const known = this.inGroups.get(requestClass);
-    if (known) return known;
-    const { cluster, nodes } = this.state;
+  /** One transaction serves a subqueue for the whole batch, so that full bundles are passed over only once. */
+  private inGroup(entry: Entry, job: Job): Try {
+    const { cluster, nodes, reservations } = this.state;
+    const reserved = reservations.bundlesKeptFrom(entry, this.line);
+    const known = this.inGroups.get(entry.subqueue);
+    if (known && known.reserved === reserved) return known;
     const bundles = bundlesOf(cluster, job).flatMap((bundle) => {
       const node = bundle.node && nodes.all.get(bundle.node.name);
       if (node && !this.bundles.has(bundle)) this.bundles.set(bundle, bundleInfoOf(bundle, node));
-      return this.bundles.get(bundle) ?? [];
+      return reserved?.has(bundle) ? [] : (this.bundles.get(bundle) ?? []);
     });
-    const devices = this.state.devices.search(requestClass.key);
-    const begun = { transaction: new BundleTransaction(bundles, nodes.all, devices), devices };
-    this.inGroups.set(requestClass, begun);
+    const devices = this.state.devices.search(entry.requestClass.key);
+    const endsAtMs = this.line.nowMs + entry.pending.runMs;
+    const begun = {
+      transaction: new BundleTransaction(bundles, nodes.all, { devices, endsAtMs }),
+      devices,
+      reserved,
+    };
+    this.inGroups.set(entry.subqueue, begun);
     return begun;
   }
 }

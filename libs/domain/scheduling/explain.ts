@@ -4,11 +4,15 @@ import {
   bundleInfoOf,
   bundlesOf,
   emptyNodeInfoOf,
+  excessOf,
   gateOf,
   type Group,
   isJob,
   type Job,
+  type Line,
   missingBundles,
+  needOfPending,
+  tellExcess,
   tellKeptOff,
   waitForGroup,
 } from '../cluster/index.js';
@@ -19,14 +23,16 @@ import {
   fitOn,
   needOf,
   type NodeInfo,
+  NodeTransaction,
   placeAll,
   rollBack,
   tally,
   type Verdict,
 } from '../fit/index.js';
-import { emptiedNodes, placeOnCleared, searchOnCleared } from './nodes/what-if.js';
+import { emptiedNodes, placeOnCleared, searchOnCleared } from './nodes/cleared.js';
 import { type Entry, newRequestClass } from './queue/entry.js';
-import { type SchedulerState, transactionOnNodes } from './state.js';
+import type { Binding } from './reservations/reservations.js';
+import { fitOptionsOf, lineAt, type SchedulerState, sourceFor } from './state.js';
 
 const MAX_DEMANDS = 8;
 const MAX_NOTES = 5;
@@ -86,13 +92,16 @@ function nameAsToldTo(asker: Entry, holder: Entry): string {
   return isJob(owner) ? `job ${owner.id}` : `group ${owner.name}`;
 }
 
-function holdNotes({ holds }: SchedulerState, entry: Entry, verdicts: readonly Verdict[]): string[] {
-  const own = holds.of(entry.requestClass);
+function holdNotes(
+  { reservations }: SchedulerState,
+  entry: Entry,
+  binding: Binding,
+  verdicts: readonly Verdict[],
+): string[] {
+  const own = reservations.of(entry.subqueue);
   const held = verdicts.filter(({ cause }) => cause === 'reserved');
-  const others = holds
-    .against(entry)
-    .holds.filter(({ nodes }) => held.some(({ node }) => nodes.has(node.name)));
-  return [...(own ? [own] : []), ...others].map(
+  const others = binding.reservations.filter(({ nodes }) => held.some(({ node }) => nodes.has(node.name)));
+  return [...(own?.nodes.size ? [own] : []), ...others].map(
     (hold) =>
       `capacity on ${counted(hold.nodes.size, 'node')} is held for ${nameAsToldTo(entry, hold.entry)} as it frees`,
   );
@@ -132,20 +141,20 @@ function withoutExclusions(entry: Entry): Entry {
   return { ...entry, requestClass: newRequestClass(requestClass.key, { ...pending, request }) };
 }
 
-function explainOnNodes(state: SchedulerState, entry: Entry): WaitExplanation {
-  const { cluster, nodes, holds } = state;
+function explainOnNodes(state: SchedulerState, entry: Entry, line: Line): WaitExplanation {
+  const { cluster, nodes, reservations } = state;
   const { requestClass, pending } = entry;
   const { key, request, obstacle } = requestClass;
   if (obstacle === 'too-large')
     return { prospect: 'never', summary: TOO_LARGE, details: [], timedOut: false };
+  const excess = excessOf(pending.owner.account, needOfPending(pending));
+  if (excess) return { prospect: 'wait', summary: tellExcess(excess), details: [], timedOut: false };
   const { purpose } = request;
   const devices = state.devices.search(key, true);
-  const now = survey([...nodes.all.values()], entry, {
-    purpose,
-    devices,
-    unheld: holds.against(entry).unheld,
-  });
-  const transaction = transactionOnNodes(state, entry, devices);
+  const binding = reservations.against(entry, line);
+  const options = { ...fitOptionsOf(entry, binding, line), devices };
+  const now = survey([...nodes.all.values()], entry, options);
+  const transaction = new NodeTransaction(sourceFor(state, entry, binding), requestClass.distinct, options);
   const fits = typeof placeAll(transaction, request) !== 'string';
   rollBack(transaction);
   const dead = [...cluster.nodes.values()].filter(({ life }) => life === 'dead').length;
@@ -170,7 +179,7 @@ function explainOnNodes(state: SchedulerState, entry: Entry): WaitExplanation {
     return { prospect: 'never', summary, details, timedOut: false };
   }
   details.push(
-    ...holdNotes(state, entry, now.verdicts),
+    ...holdNotes(state, entry, binding, now.verdicts),
     ...workerNotes(state, now.verdicts, pending.owner),
     ...devices.reasons,
   );
@@ -198,7 +207,7 @@ function tryBundles(
   const transaction = new BundleTransaction(
     placed.map(({ bundle }) => bundle),
     nodes,
-    devices,
+    { devices },
   );
   const [demand = job.spec.demand] = distinct;
   const verdicts = placed.map(({ node, bundle }) => ({
@@ -227,24 +236,27 @@ function explainInGroup(state: SchedulerState, entry: Entry, job: Job): WaitExpl
   return { ...empty, prospect: 'never', details: [...entryNotes(entry), NEVER_IN_BUNDLES, ...empty.details] };
 }
 
-function explainEntry(state: SchedulerState, entry: Entry): WaitExplanation {
+function explainEntry(state: SchedulerState, entry: Entry, line: Line): WaitExplanation {
   const { owner } = entry.pending;
   const gate = gateOf(state.cluster, entry.pending);
   if (gate !== undefined) return { prospect: 'wait', summary: gate, details: [], timedOut: false };
   return isJob(owner) && owner.spec.group !== undefined
     ? explainInGroup(state, entry, owner)
-    : explainOnNodes(state, entry);
+    : explainOnNodes(state, entry, line);
 }
 
 export function explain(
   state: SchedulerState,
   { kind, name }: Omit<WaitingWork, 'position'>,
+  nowMs: number,
 ): WaitExplanation {
   const { cluster, nodes, queue } = state;
   nodes.refresh();
   queue.refresh();
   const owner = kind === 'job' ? cluster.jobs.get(name) : cluster.groups.get(name);
-  const accounts = (owner ? queue.entriesOf(owner) : []).map((entry) => explainEntry(state, entry));
+  const accounts = (owner ? queue.entriesOf(owner) : []).map((entry) =>
+    explainEntry(state, entry, lineAt(state, nowMs)),
+  );
   const backingOff = owner && isJob(owner) ? owner.tasks.backingOffCount : 0;
   if (backingOff > 0) {
     const summary = `it is backing off before the retry of ${counted(backingOff, 'task')}`;

@@ -157,7 +157,8 @@ describe('a hold', () => {
 
   it('is not named to another project', () => {
     rig.join('a');
-    rig.submit();
+    rig.submit({ project: 'other' });
+    rig.run();
     rig.createGroup({ name: 'g', bundles: [{ cpu: 4 }] });
     rig.run();
     rig.run(30_000);

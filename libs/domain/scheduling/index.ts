@@ -8,4 +8,5 @@ export {
 export { slicesOfType, slicesOn } from './planned-slices.js';
 export { type Plan, Planner } from './planner.js';
 export type { CloseReason } from './queue/entry.js';
+export type { PlannerOptions } from './state.js';
 export { unusedDevices } from './unused-devices.js';

@@ -1,5 +1,5 @@
 import type { LedgerEvent } from '#contracts';
-import { evolve, gatesLiftedBy, type Group, type Job, timeOf } from '../cluster/index.js';
+import { evolve, gatesLiftedBy, type Group, type Job, type Preemption, timeOf } from '../cluster/index.js';
 import type { SchedulerState } from './state.js';
 
 /** The job or group that the event is about, while it is live. */
@@ -16,13 +16,38 @@ function noteServed(
 ): void {
   const entry = owner && queue.entriesOf(owner).find(({ pending }) => pending.tasks?.has(task) ?? true);
   if (!entry) return;
-  entry.requestClass.servedAtMs = atMs;
+  queue.served(entry.subqueue, atMs);
   entry.refusals = 0;
 }
 
 function slicesChanged({ cluster, nodes, devices }: SchedulerState): void {
   devices.catalogChanged();
   for (const name of cluster.nodes.keys()) nodes.touch(name);
+}
+
+/** Limits may be lifted, and the order may be another. */
+function termsChanged({ cluster, queue, reservations }: SchedulerState, atMs: number): void {
+  for (const job of cluster.jobs.values()) queue.touch(job, atMs);
+  for (const requestClass of queue.classes.values()) queue.wakeClass(requestClass);
+  reservations.reviewAfter(atMs);
+}
+
+function changesTerms({ type, data }: LedgerEvent): boolean {
+  return (
+    type === 'project.applied' ||
+    type === 'rules.changed' ||
+    (type === 'object.deleted' && data.kind === 'Project')
+  );
+}
+
+/** Gives whether a shared device is among what is freed. */
+function freeKeptRooms({ cluster, nodes }: SchedulerState, preemptions: Iterable<Preemption> = []): boolean {
+  const all = [...preemptions];
+  for (const { owner, rooms } of all) {
+    nodes.relieve(owner.account);
+    for (const { node } of rooms) nodes.free(node);
+  }
+  return all.length > 0 && cluster.devices.hasShared;
 }
 
 /** Notes what the event is about to change. Gives whether work for devices may then fit on nodes that it leaves alone. */
@@ -32,18 +57,33 @@ function note(state: SchedulerState, event: LedgerEvent, owner: Job | Group | un
     case 'job.submitted':
       nodes.learn(event.data.spec.demand, event.data.spec.tasks);
       return false;
+    case 'job.ended':
+      return freeKeptRooms(state, owner?.preemptions);
+    case 'preemption.reserved':
+      nodes.touch(event.data.node);
+      noteServed(state, owner, event.data.task ?? 0, timeOf(event));
+      return false;
+    case 'preemption.dropped': {
+      const preemption = cluster.preemptions.get(event.data.preemption);
+      return freeKeptRooms(state, preemption && [preemption]);
+    }
+    case 'attempt.preempted':
+      nodes.touch(event.data.node);
+      return false;
     case 'job.updated':
+      if (event.data.timeoutMs !== undefined) state.reservations.reviewAfter(timeOf(event));
       if (event.data.demand)
         nodes.learn(event.data.demand, cluster.jobs.get(event.data.job)?.tasks.waitingCount ?? 1);
       return false;
     case 'attempt.placed':
       nodes.touch(event.data.node);
-      noteServed(state, owner, event.data.task, timeOf(event));
+      if (!event.data.preemption) noteServed(state, owner, event.data.task, timeOf(event));
       return false;
     case 'attempt.released':
     case 'attempt.ended': {
       const attempt = cluster.attempts.get(event.data.attempt);
       nodes.free(event.data.node);
+      if (attempt && !attempt.released) nodes.relieve(attempt.job.account);
       return !!attempt?.placed.devices && !attempt.released && cluster.devices.hasShared;
     }
     case 'group.created':
@@ -57,10 +97,15 @@ function note(state: SchedulerState, event: LedgerEvent, owner: Job | Group | un
       return false;
     case 'group.rescheduling':
     case 'group.yielded':
+    case 'group.preempted':
     case 'group.removed': {
       const bundles = cluster.groups.get(event.data.group)?.bundles ?? [];
       for (const { node } of bundles) if (node) nodes.free(node.name);
-      return bundles.some((bundle) => bundle.devices) && cluster.devices.hasShared;
+      if (owner) nodes.relieve(owner.account);
+      return (
+        freeKeptRooms(state, owner?.preemptions) ||
+        (bundles.some((bundle) => bundle.devices) && cluster.devices.hasShared)
+      );
     }
     case 'node.retired':
       nodes.views.delete(event.data.node);
@@ -123,4 +168,6 @@ export function observe(state: SchedulerState, events: readonly LedgerEvent[]): 
     for (const gate of gatesLiftedBy(event)) queue.liftGate(gate);
   }
   if (devicesFreed) queue.wakeDeviceWork();
+  const latest = events.findLast(changesTerms);
+  if (latest) termsChanged(state, timeOf(latest));
 }

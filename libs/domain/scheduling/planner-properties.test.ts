@@ -86,7 +86,7 @@ it.each([
   ['with holds', 5000],
 ])('proposes only what gcs accepts, comes to rest and leaves nothing that fits, %s', (_, holdAfterMs) => {
   const property = fc.property(histories, (history) => {
-    const rig = new TestPlanner(holdAfterMs);
+    const rig = new TestPlanner({ holdAfterMs });
     for (const [step, a, b, plans] of history) {
       STEPS[step]!(rig, a, b);
       if (!plans) continue;

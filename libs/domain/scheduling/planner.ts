@@ -2,20 +2,20 @@
  * Decides what to propose. The same events, views and times give the same proposals.
  *
  * A plan takes entries from the queue in the policy's order, and places each by the filters and the packing
- * score, on top of the plan's earlier proposals. An entry that fits nowhere blocks its whole class, until room
- * frees on a node that the class could use; so a plan costs what has changed, however long the queue.
+ * score, on top of the plan's earlier proposals. An entry that fits nowhere blocks its whole subqueue, until room
+ * frees on a node that it could use; so a plan costs what has changed, however long the queue.
  */
 import type { LedgerEvent, NodeView, Proposal, WaitExplanation, WaitingWork } from '#contracts';
-import { type Cluster, emptyCluster } from '../cluster/index.js';
+import { type Cluster, emptyCluster, isLimited, type Line } from '../cluster/index.js';
 import { ProposalBatch } from './batch.js';
 import type { DeviceSolver } from './devices.js';
 import { explain } from './explain.js';
 import { Views } from './nodes/node-cache.js';
 import { observe } from './observe.js';
 import type { Entry, RequestClass } from './queue/entry.js';
+import { FreedNodes } from './queue/freed-nodes.js';
 import { Heap, type HeapItem } from './queue/heap.js';
-import { FreedNodes } from './queue/unschedulable.js';
-import { type SchedulerState, schedulerStateOf } from './state.js';
+import { lineAt, type PlannerOptions, type SchedulerState, schedulerStateOf } from './state.js';
 import { waitReasons } from './wait-reasons.js';
 import { Yields } from './yields.js';
 
@@ -24,6 +24,7 @@ const COSTLY_STEPS = 2000;
 const BACKOFF_STEPS_PER_MS = 100;
 const LONGEST_BACKOFF_MS = 5000;
 const CLOCK_JUMP_MS = 1000;
+const DEFAULT_HOLD_AFTER_MS = 30_000;
 
 export interface Plan {
   readonly proposals: Proposal[];
@@ -43,7 +44,7 @@ class PlanningLoop {
   private readonly yields: Yields;
   private readonly timers = new Heap<Timer>((a, b) => a.atMs - b.atMs);
   private readonly backingOff = new WeakSet<RequestClass>();
-  /** Everything freed since the last time that no class was ready. */
+  /** Everything freed since the last time that nothing was ready. */
   private freed: FreedNodes;
 
   constructor(readonly state: SchedulerState) {
@@ -52,25 +53,35 @@ class PlanningLoop {
   }
 
   plan(nowMs: number): Plan {
-    const { cluster, nodes, queue, holds } = this.state;
-    this.catchUp(nowMs);
-    const batch = new ProposalBatch(this.state);
-    let entry = queue.next(this.freed);
-    for (; entry && !batch.isFull; entry = queue.next(this.freed)) this.schedule(batch, entry, nowMs);
+    const { cluster, nodes, queue, reservations } = this.state;
+    const line = lineAt(this.state, nowMs);
+    this.catchUp(line);
+    const batch = new ProposalBatch(this.state, line);
+    let isComplete = true;
+    for (const entry of queue.inOrder(line, this.freed)) {
+      // A reservation that is due must be made before the work behind it takes the room.
+      isComplete = !batch.isFull && reservations.reviewAtMs > nowMs;
+      if (!isComplete) break;
+      this.schedule(batch, entry, nowMs);
+    }
     this.yields.propose(batch, nowMs);
     cluster.devices.release(batch.grants);
-    if (!entry) this.freed = new FreedNodes(nodes.all);
-    const dueAtMs = Math.min(this.timers.first?.atMs ?? Infinity, holds.reviewAtMs, this.yields.reviewAtMs);
+    if (isComplete) this.freed = new FreedNodes(nodes.all);
+    const dueAtMs = Math.min(
+      this.timers.first?.atMs ?? Infinity,
+      reservations.reviewAtMs,
+      this.yields.reviewAtMs,
+    );
     return {
       proposals: batch.proposals,
-      nextAtMs: entry ? nowMs : dueAtMs,
+      nextAtMs: isComplete ? dueAtMs : nowMs,
       settle: (refused, atMs) => this.settle(batch, refused, atMs),
     };
   }
 
-  private catchUp(nowMs: number): void {
-    const { nodes, queue, holds, devices } = this.state;
-    for (let timer = this.timers.first; timer && timer.atMs <= nowMs; timer = this.timers.first) {
+  private catchUp(line: Line): void {
+    const { nodes, queue, reservations, devices } = this.state;
+    for (let timer = this.timers.first; timer && timer.atMs <= line.nowMs; timer = this.timers.first) {
       this.timers.delete(timer);
       timer.run();
     }
@@ -78,37 +89,40 @@ class PlanningLoop {
     nodes.refresh();
     const changes = nodes.takeChanges();
     if (changes.inventories.size > 0) devices.solver.changed(changes.inventories);
-    for (const node of holds.review(changes, nowMs)) changes.freed.add(node);
+    reservations.review(changes, line);
     for (const group of changes.groups) queue.wakeGroup(group);
     this.freed.add(changes.freed);
-    if (changes.freed.size > 0) queue.unschedulable.offer(new FreedNodes(nodes.all).add(changes.freed));
+    if (changes.freed.size > 0) queue.offerRoom(new FreedNodes(nodes.all).add(changes.freed));
+    if (changes.relieved.size > 0) queue.offerLimits(changes.relieved);
   }
 
   private schedule(batch: ProposalBatch, entry: Entry, nowMs: number): void {
-    const { queue, holds } = this.state;
-    const { requestClass } = entry;
-    const { request, distinct, needsFreedRoom } = requestClass;
-    if (requestClass.backoffUntilMs > nowMs) return this.backOff(requestClass);
+    const { queue, reservations, options } = this.state;
+    const { requestClass, subqueue } = entry;
+    const { key, request, distinct } = requestClass;
+    if (requestClass.backoffUntilMs > nowMs) return this.backOff(entry);
     const stepsBefore = batch.steps++;
-    const outcome =
-      needsFreedRoom && !this.freed.suit(distinct, request.purpose) ? 'no-room' : batch.place(entry);
+    const lacksRoom = subqueue.needsFreedRoom && !this.freed.suit(key, distinct, request.purpose);
+    // Under a limit, it must be known which of the two it waits for.
+    const outcome = lacksRoom && !isLimited(subqueue.account) ? 'room' : batch.place(entry);
     if (outcome === 'added' && batch.covers(entry)) queue.setAside(entry);
-    if (outcome !== 'no-room') return;
+    if (outcome === 'added' || outcome === 'later') return;
     const steps = batch.steps - stepsBefore;
-    if (steps > COSTLY_STEPS && (request.demands.length > 1 || requestClass.obstacle === 'devices-unknown'))
+    const isSearch = request.demands.length > 1 || requestClass.obstacle === 'devices-unknown';
+    if (options.paced && isSearch && steps > COSTLY_STEPS)
       requestClass.backoffUntilMs = nowMs + steps / BACKOFF_STEPS_PER_MS;
-    queue.block(requestClass);
-    holds.blocked(entry);
+    queue.block(subqueue, outcome);
+    reservations.blocked(entry, batch.line);
     if (entry.pending.isRepair) this.yields.reconsider();
   }
 
-  private backOff(requestClass: RequestClass): void {
-    this.state.queue.block(requestClass);
+  private backOff({ requestClass, subqueue }: Entry): void {
+    this.state.queue.block(subqueue, 'room');
     if (this.backingOff.has(requestClass)) return;
     this.backingOff.add(requestClass);
     this.at(requestClass.backoffUntilMs, () => {
       this.backingOff.delete(requestClass);
-      this.state.queue.wake(requestClass);
+      this.state.queue.wakeClass(requestClass);
     });
   }
 
@@ -128,6 +142,7 @@ class PlanningLoop {
     if (refused.size === 0) return;
     this.yields.refused(refusedIndexes.flatMap((index) => batch.proposals[index] ?? []));
     for (const node of batch.nodes) nodes.free(node);
+    for (const entry of refused) if (entry) nodes.relieve(entry.subqueue.account);
     if (batch.grants.length > 0 && cluster.devices.hasShared) queue.wakeDeviceWork();
   }
 
@@ -141,11 +156,13 @@ export class Planner {
   private plannedAtMs = 0;
   private loop: PlanningLoop;
 
-  /** `holdAfterMs` is how long work waits before capacity is held for it. */
+  private readonly options: PlannerOptions;
+
   constructor(
-    private readonly holdAfterMs: number,
     private readonly solver: DeviceSolver,
+    { policy = 'fair', holdAfterMs = DEFAULT_HOLD_AFTER_MS, paced = true }: Partial<PlannerOptions> = {},
   ) {
+    this.options = { policy, holdAfterMs: policy === 'easy' ? 0 : holdAfterMs, paced };
     this.loop = this.begin(emptyCluster(), 0);
   }
 
@@ -169,15 +186,15 @@ export class Planner {
   retry(key: string): void {
     const { queue } = this.loop.state;
     const requestClass = queue.classes.get(key);
-    if (requestClass) queue.wake(requestClass);
+    if (requestClass) queue.wakeClass(requestClass);
   }
 
-  explain(work: Omit<WaitingWork, 'position'>): WaitExplanation {
-    return explain(this.loop.state, work);
+  explain(work: Omit<WaitingWork, 'position'>, nowMs: number): WaitExplanation {
+    return explain(this.loop.state, work, nowMs);
   }
 
-  waitReasons(jobs: readonly string[]): Record<string, string> {
-    return waitReasons(this.loop.state, jobs);
+  waitReasons(jobs: readonly string[], nowMs: number): Record<string, string> {
+    return waitReasons(this.loop.state, jobs, nowMs);
   }
 
   plan(nowMs: number): Plan {
@@ -193,7 +210,7 @@ export class Planner {
   }
 
   private begin(cluster: Cluster, nowMs: number): PlanningLoop {
-    const { views, solver, holdAfterMs } = this;
-    return new PlanningLoop(schedulerStateOf(cluster, { views, solver, holdAfterMs }, nowMs));
+    const { views, solver, options } = this;
+    return new PlanningLoop(schedulerStateOf(cluster, { views, solver, options }, nowMs));
   }
 }

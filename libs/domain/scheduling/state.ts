@@ -1,43 +1,74 @@
-import type { Cluster } from '../cluster/index.js';
-import { NodeTransaction } from '../fit/index.js';
-import { DeviceCache, type DeviceSearch, type DeviceSolver } from './devices.js';
-import { Holds } from './holds/holds.js';
+import { barredModelsOf, type Cluster, Line, needOfPending, type Policy } from '../cluster/index.js';
+import { matchesGpu } from '../devices/index.js';
+import type { FitOptions, NodeInfo, NodeSource } from '../fit/index.js';
+import { DeviceCache, type DeviceSolver } from './devices.js';
 import { NodeCache, type Views } from './nodes/node-cache.js';
 import type { Entry } from './queue/entry.js';
 import { SchedulingQueue } from './queue/queue.js';
+import { type Binding, Reservations } from './reservations/reservations.js';
+
+export interface PlannerOptions {
+  /** `easy` has one reservation, and makes it at once. */
+  readonly policy: Policy;
+  /** How long work waits before room is reserved for it. */
+  readonly holdAfterMs: number;
+  /** Costly steps are followed by a pause. In virtual time they cost nothing. */
+  readonly paced: boolean;
+}
 
 /** The ledger's state, and all that the planner derives from it. */
 export interface SchedulerState {
   readonly cluster: Cluster;
+  readonly options: PlannerOptions;
   readonly nodes: NodeCache;
   readonly queue: SchedulingQueue;
   readonly devices: DeviceCache;
-  readonly holds: Holds;
+  readonly reservations: Reservations;
 }
 
 export function schedulerStateOf(
   cluster: Cluster,
-  { views, solver, holdAfterMs }: { views: Views; solver: DeviceSolver; holdAfterMs: number },
+  { views, solver, options }: { views: Views; solver: DeviceSolver; options: PlannerOptions },
   nowMs: number,
 ): SchedulerState {
   const nodes = new NodeCache(cluster, views);
   const queue = new SchedulingQueue(cluster, (key, reason) => solver.closed(key, reason), nowMs);
   for (const { spec } of cluster.jobs.values()) nodes.learn(spec.demand, spec.tasks);
-  const holds = new Holds(cluster, nodes, queue, holdAfterMs);
-  return { cluster, nodes, queue, devices: new DeviceCache(cluster, solver), holds };
+  const reservations = new Reservations(cluster, nodes, queue, options);
+  return { cluster, options, nodes, queue, devices: new DeviceCache(cluster, solver), reservations };
 }
 
-/** For the entry, on the present nodes, less what holds keep from it. */
-export function transactionOnNodes(
-  { nodes, holds }: SchedulerState,
-  entry: Entry,
-  devices: DeviceSearch,
-): NodeTransaction {
-  const {
-    request: { purpose },
-    distinct,
-  } = entry.requestClass;
-  const { unheld, byAll } = holds.against(entry);
-  const source = nodes.source({ purpose, unheld: byAll ? unheld : undefined });
-  return new NodeTransaction(source, distinct, { purpose, devices, unheld });
+export function lineAt({ cluster, queue, options: { policy } }: SchedulerState, nowMs: number): Line {
+  return new Line(cluster, nowMs, {
+    policy,
+    ownersWaiting: (project, beforeMs) => queue.ownersWaiting(project, beforeMs),
+  });
+}
+
+export function barredModelsFor({ pending }: Entry, line: Line): string[] {
+  const gpuMillis = needOfPending(pending).get('gpu');
+  return gpuMillis ? barredModelsOf(pending.owner.account, gpuMillis, line.assumed) : [];
+}
+
+/** For the entry if it starts now: less what reservations keep from it, and the GPUs that a limit does. */
+export function fitOptionsOf(entry: Entry, { unreserved }: Binding, line: Line): FitOptions {
+  const { request, runMs } = entry.pending;
+  const models = barredModelsFor(entry, line);
+  const withoutBarred = (whole: NodeInfo): NodeInfo => {
+    const node = unreserved?.(whole) ?? whole;
+    return { ...node, gpus: node.gpus.filter((gpu) => !matchesGpu(gpu, { models })) };
+  };
+  return {
+    purpose: request.purpose,
+    endsAtMs: line.nowMs + runMs,
+    unreserved: models.length > 0 ? withoutBarred : unreserved,
+  };
+}
+
+export function sourceFor(
+  { nodes }: SchedulerState,
+  { pending }: Entry,
+  { unreserved, byAll }: Binding,
+): NodeSource {
+  return nodes.source({ purpose: pending.request.purpose, unreserved: byAll ? unreserved : undefined });
 }

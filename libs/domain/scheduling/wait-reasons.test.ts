@@ -9,7 +9,7 @@ beforeEach(() => {
 
 function reasonsOf(...jobs: string[]) {
   rig.run();
-  const reasons = rig.planner.waitReasons(jobs);
+  const reasons = rig.planner.waitReasons(jobs, rig.nowMs);
   return jobs.map((job) => reasons[job]);
 }
 

@@ -48,17 +48,21 @@ function lackOf({ nodes }: SchedulerState, { requestClass: { request } }: Entry)
   return most ? `${counted(most.nodes, 'node')} ${most.wording[most.nodes === 1 ? 0 : 1]}` : 'waits for room';
 }
 
-function reasonOf(state: SchedulerState, job: Job, entry: Entry): string {
+function reasonOf(state: SchedulerState, job: Job, entry: Entry, nowMs: number): string {
   const inGroup = job.spec.group !== undefined;
   if (inGroup && bundlesOf(state.cluster, job).some(({ node }) => !node)) return 'its group waits';
   if (state.nodes.all.size === 0) return 'no nodes';
-  const { prospect } = explain(state, { kind: 'job', name: job.id });
+  const { prospect } = explain(state, { kind: 'job', name: job.id }, nowMs);
   if (prospect !== 'wait') return prospect === 'fits' ? 'starting' : 'never fits';
   return inGroup ? 'its group is full' : lackOf(state, entry);
 }
 
 /** By id. A job that has nothing in the queue is left out. */
-export function waitReasons(state: SchedulerState, ids: readonly string[]): Record<string, string> {
+export function waitReasons(
+  state: SchedulerState,
+  ids: readonly string[],
+  nowMs: number,
+): Record<string, string> {
   const { cluster, nodes, queue } = state;
   nodes.refresh();
   queue.refresh();
@@ -72,7 +76,7 @@ export function waitReasons(state: SchedulerState, ids: readonly string[]): Reco
     const key = [job.spec.priority, ...entries.map(({ requestClass }) => requestClass.key)].join('\n');
     if (!answers.has(key) && steps < MAX_STEPS) {
       steps += Math.max(LEAST_STEPS, entries.length * nodes.all.size + entry.pending.request.demands.length);
-      answers.set(key, reasonOf(state, job, entry));
+      answers.set(key, reasonOf(state, job, entry, nowMs));
     }
     const answer = answers.get(key);
     if (answer) reasons[job.id] = answer;

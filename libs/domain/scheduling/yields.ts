@@ -38,7 +38,7 @@ export class Yields {
     if (nowMs < this.reviewAtMs || batch.isFull) return;
     const { queue } = this.state;
     const stuck = [...queue.repairs]
-      .filter(({ requestClass }) => queue.unschedulable.has(requestClass))
+      .filter(({ subqueue }) => queue.isUnschedulable(subqueue))
       .sort(compareEntries)
       .flatMap((entry) => (isJob(entry.pending.owner) ? [] : { entry, group: entry.pending.owner }));
     const groups = stuck.map(({ group }) => group);

@@ -1,6 +1,6 @@
-import type { WaitExplanation } from '#contracts';
+import type { Rules, WaitExplanation } from '#contracts';
 import { restoreCluster, snapshotOf } from '../cluster/index.js';
-import { Planner, quickAnswer } from '../scheduling/index.js';
+import { Planner, type PlannerOptions, quickAnswer } from '../scheduling/index.js';
 import { TestLedger } from './test-ledger.js';
 
 const MAX_PLANS = 1000;
@@ -10,21 +10,27 @@ export class TestPlanner extends TestLedger {
   planner: Planner;
   nextAtMs = Infinity;
 
-  constructor(private readonly holdAfterMs = 30_000) {
-    super();
+  constructor(
+    private readonly options: Partial<PlannerOptions> = {},
+    rules: Partial<Rules> = {},
+  ) {
+    super(rules);
     this.planner = this.restartPlanner();
   }
 
   /** A new planner, which knows only a snapshot. */
   restartPlanner(): Planner {
     const ignore = (): void => undefined;
-    this.planner = new Planner(this.holdAfterMs, {
-      answer: ({ problem }) => quickAnswer(problem),
-      begin: ignore,
-      tried: ignore,
-      closed: ignore,
-      changed: ignore,
-    });
+    this.planner = new Planner(
+      {
+        answer: ({ problem }) => quickAnswer(problem),
+        begin: ignore,
+        tried: ignore,
+        closed: ignore,
+        changed: ignore,
+      },
+      this.options,
+    );
     this.planner.reset(restoreCluster(snapshotOf(this.cluster)), this.nowMs);
     this.unread.length = 0;
     return this.planner;
@@ -50,6 +56,6 @@ export class TestPlanner extends TestLedger {
 
   why(name: string): WaitExplanation {
     this.planner.apply(this.unread.splice(0));
-    return this.planner.explain({ kind: this.cluster.groups.has(name) ? 'group' : 'job', name });
+    return this.planner.explain({ kind: this.cluster.groups.has(name) ? 'group' : 'job', name }, this.nowMs);
   }
 }

@@ -32,7 +32,6 @@ import { stuckReasons } from './stuck.js';
 import { JobTracker } from './tracker.js';
 import { Workers } from './workers.js';
 
-const HOLD_AFTER_MS = 30_000;
 const STEPS_BETWEEN_PAUSES = 1000;
 /** With nothing running and nothing to come, work that the planner has left waiting for this long never starts. */
 const PATIENCE_MS = 7 * 24 * 3_600_000;
@@ -69,7 +68,7 @@ class Replayer extends MemoryLedger {
     this.arrivals = arrivalsOf(history);
     this.preemptible = new Set(scenario.preemptible);
     this.nowMs = this.lastEventMs = this.fromMs = openingOf(history, this.arrivals);
-    this.planner = new Planner(scenario.policy === 'easy' ? 0 : HOLD_AFTER_MS, immediateSolver(SEARCH_STEPS));
+    this.planner = new Planner(immediateSolver(SEARCH_STEPS), { policy: scenario.policy, paced: false });
     this.planner.reset(emptyCluster(), this.nowMs);
     this.fleet = new Fleet(this, agenda, nodesOf(history, scenario), this.fromMs);
     this.groups = new Groups(this, agenda, history.jobs);

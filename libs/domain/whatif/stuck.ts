@@ -14,6 +14,7 @@ export function stuckReasons(cluster: Cluster, planner: Planner): (work: Job | G
     if (reason === undefined) {
       const { summary } = planner.explain(
         isJob(work) ? { kind: 'job', name: work.id } : { kind: 'group', name: work.name },
+        cluster.shares.clockMs,
       );
       known.set(key, (reason = summary));
     }

@@ -44,7 +44,7 @@ function inEmptyBundles(cluster: Cluster, job: Job, devices: DeviceChooser | und
     if (bundle.node) return bundleInfoOf(bundle, node, { ignoreUse: true });
     return { index: bundle.index, node: node.name, left: { free: node.free, gpus: node.gpus } };
   });
-  return () => new BundleTransaction(bundles, nodes, devices);
+  return () => new BundleTransaction(bundles, nodes, { devices });
 }
 
 function onEmptyNodes(

@@ -7,7 +7,7 @@
  */
 import type { PreemptionRule } from '#contracts';
 import type { Cluster } from '../cluster.js';
-import { type Attempt, graceOf, type Group, isJob, type Job } from '../entities.js';
+import { type Attempt, graceOf, type Group, isJob, isPreemptible, type Job } from '../entities.js';
 import { addAmounts, amountIn, type Amounts, amountsOf } from '../projects/amounts.js';
 import { committedOf, dominantShare, guarantorOf, isCovered } from '../projects/quotas.js';
 import { type Account, Assumed, pathOf } from '../projects/shares.js';
@@ -81,8 +81,6 @@ const PROTECTIONS = new Set<string>(['at-most-once', 'guaranteed', 'no-rule', 'm
 export function isRule(verdict: PreemptionRule | Protection): verdict is PreemptionRule {
   return !PROTECTIONS.has(verdict);
 }
-
-const isPreemptible = (owner: Job | Group): boolean => isJob(owner) && !!owner.spec.preemptible;
 
 export interface Beneficiary {
   readonly pending: Pending;

@@ -7,6 +7,7 @@
  * An account exists while it has live work, and until its use has faded away.
  */
 import type { Project } from '#contracts';
+import type { Attempt } from '../entities.js';
 import { addAmounts, type Amounts, amountsOfQuota } from './amounts.js';
 import { type AppliedProject, ProjectTree } from './tree.js';
 
@@ -27,6 +28,8 @@ export interface Account {
   limit: Amounts;
   /** How many live jobs and groups an owner has. */
   works: number;
+  /** An owner's live attempts. */
+  readonly attempts: Set<Attempt>;
   readonly held: Map<string, number>;
   /** The part of that which victims of a preemption hold. */
   readonly leaving: Map<string, number>;
@@ -185,6 +188,7 @@ export class Shares {
       guarantee: NONE,
       limit: NONE,
       works: 0,
+      attempts: new Set(),
       held: new Map(),
       leaving: new Map(),
       kept: new Map(),

@@ -46,9 +46,10 @@ export function comparePending(a: Pending, b: Pending): number {
 
 /** The accounts at which the paths of two different owners part. */
 export function partingOf(a: Account, b: Account): [Account, Account] {
-  const [up, other] = [pathOf(a), pathOf(b)];
-  const at = up.findIndex((account, depth) => account !== other[depth]);
-  return [up[at] ?? a, other[at] ?? b];
+  for (let mine: Account | undefined = a; mine; mine = mine.parent)
+    for (let theirs: Account | undefined = b; theirs; theirs = theirs.parent)
+      if (mine.parent === theirs.parent) return [mine, theirs];
+  return [a, b];
 }
 
 /** The priority of work that has the right to go before other projects', or else 0. */
@@ -91,10 +92,14 @@ export class Line {
   private readonly overdueOwners = new Map<string, number>();
 
   constructor(
-    private readonly cluster: Cluster,
+    readonly cluster: Cluster,
     readonly nowMs: number,
     private readonly options: LineOptions = {},
   ) {}
+
+  get policy(): Policy {
+    return this.options.policy ?? 'fair';
+  }
 
   assume(owner: Account, amounts: Amounts, times = 1): void {
     this.assumed.add(owner, amounts, times);
@@ -132,7 +137,7 @@ export class Line {
     const [x, y] = [a.pending, b.pending];
     const byAge = x.position - y.position;
     if (x.isRepair || y.isRepair) return { rule: 'repair', order: comparePending(x, y) };
-    if (this.options.policy === 'easy') return { rule: 'age', order: byAge };
+    if (this.policy === 'easy') return { rule: 'age', order: byAge };
     const [mine, theirs] = [x.owner.account, y.owner.account];
     const byPriority = y.priority - x.priority;
     if (mine === theirs)

@@ -2,6 +2,8 @@
 import type { LedgerEvent } from '#contracts';
 import type { Cluster } from '../cluster.js';
 import { type Group, isJob } from '../entities.js';
+import type { Account } from '../projects/shares.js';
+import { type Line, type OrderRule, urgencyOf, type Waiting } from './order.js';
 import { bundlesOf, type Pending } from './pending.js';
 
 /** Keeps work out of the queue, whatever room there is. Such work holds nothing and launches no node. */
@@ -43,9 +45,24 @@ export function gatesLiftedBy(event: LedgerEvent): string[] {
   return GATES.flatMap(({ lifts }) => lifts(event) ?? []);
 }
 
-/** Whether capacity that is held for `holder` is kept from `other`. */
-export function holdBinds(holder: Pending, other: Pending): boolean {
-  return !other.isRepair && other.priority <= holder.priority;
+const BY_SHARE = new Set<OrderRule>(['project-share', 'owner-share', 'overdue']);
+
+/**
+ * Whether room that is reserved for `holder` is kept from `other`. Shares move with every placement, and an owner who
+ * took the room whenever they were ahead for a moment would never let it add up. So one who has been behind, and is in
+ * `passed`, stays behind. An owner's own older work is bound too: it is being served, or it would have reserved first.
+ */
+export function reservationBinds(line: Line, holder: Waiting, other: Waiting, passed: Set<Account>): boolean {
+  const [mine, theirs] = [holder.pending, other.pending];
+  const { account, project } = theirs.owner;
+  if (theirs.isRepair) return false;
+  if (mine.isRepair && project !== mine.owner.project)
+    return urgencyOf(line.cluster, project, theirs.priority) === 0;
+  if (mine.isRepair || (account === mine.owner.account && line.policy === 'fair'))
+    return theirs.priority <= mine.priority;
+  const { rule, order } = line.precedence(holder, other);
+  if (order < 0 && BY_SHARE.has(rule)) passed.add(account);
+  return order < 0 || (rule !== 'overdue' && BY_SHARE.has(rule) && passed.has(account));
 }
 
 /** Why `victim` need not give up its bundles for the repair of `beneficiary`. Undefined if it must, on demand. */

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { NodeView } from '#contracts';
-import { type Cluster, nodeInfoOf } from '../../cluster/index.js';
+import { type Account, type Cluster, nodeInfoOf } from '../../cluster/index.js';
 import { covers, type NodeInfo } from '../../fit/index.js';
 import { NodeIndex } from './node-index.js';
 
@@ -44,6 +44,8 @@ export class NodeChanges {
   readonly groups = new Set<string>();
   /** Nodes that now reach other devices, or are gone. */
   readonly inventories = new Set<string>();
+  /** Accounts that have a limit, and more left under it. */
+  readonly relieved = new Set<Account>();
   /** A node joined or left, or changed what it offers or whether it drains or is quarantined. */
   layout = false;
 }
@@ -83,6 +85,12 @@ export class NodeCache extends NodeIndex {
     this.changes.freed.add(name);
   }
 
+  /** The owner holds less. */
+  relieve(owner: Account): void {
+    for (let at: Account | undefined = owner; at; at = at.parent)
+      if (at.limit.size > 0) this.changes.relieved.add(at);
+  }
+
   /** Lays a proposal over the ledger's state, until the next `refresh`. */
   assume(node: NodeInfo): void {
     this.set(node.name, node);
@@ -114,6 +122,7 @@ export class NodeCache extends NodeIndex {
     changes.layout ||=
       before?.labels !== now?.labels ||
       before?.draining !== now?.draining ||
+      before?.drainsAtMs !== now?.drainsAtMs ||
       before?.quarantined !== now?.quarantined ||
       before?.inventory !== now?.inventory;
     for (const { group } of node?.bundles ?? []) if (group.jobs.size > 0) changes.groups.add(group.name);

@@ -15,8 +15,8 @@ const REMEMBERED_DEMANDS = 512;
 /** A selector that allows no more nodes than this needs no ranking of its own. */
 const FEW_NODES = 16;
 
-/** `unheld` may be given only for work that every hold binds, since all such work shares its rankings. */
-type Viewpoint = Pick<FitOptions, 'purpose' | 'unheld'>;
+/** `unreserved` may be given only for work that every reservation binds, since all such work shares its rankings. */
+type Viewpoint = Pick<FitOptions, 'purpose' | 'unreserved'>;
 
 interface Ranking {
   readonly index: PackingIndex;
@@ -87,19 +87,19 @@ export class NodeIndex {
     return undefined;
   }
 
-  private ranked(demand: Demand, { purpose, unheld }: Viewpoint): Iterable<Candidate> {
+  private ranked(demand: Demand, { purpose, unreserved }: Viewpoint): Iterable<Candidate> {
     const { selector, custom, claims } = demand;
     const conditions = (selector ?? custom) ? JSON.stringify([selector, custom]) : '';
     const takesDevices = !!claims?.some(({ devices }) =>
       devices.requests?.some(({ exactly }) => !exactly?.adminAccess),
     );
     const { index, stale } = this.rankingOf(
-      `${purpose} ${!unheld} ${claimsDevices(demand)} ${takesDevices} ${conditions}`,
+      `${purpose} ${!unreserved} ${claimsDevices(demand)} ${takesDevices} ${conditions}`,
     );
     const sizeless = { cpuMillis: 0, memoryBytes: 0, selector, custom, claims };
     for (const name of stale) {
       const whole = this.byName.get(name);
-      const node = whole && unheld ? unheld(whole) : whole;
+      const node = whole && unreserved ? unreserved(whole) : whole;
       if (!node || (takesDevices && node.allDevicesHeld) || failedFilter(node, sizeless, purpose))
         index.delete(name);
       else {

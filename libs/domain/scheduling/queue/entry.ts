@@ -1,5 +1,12 @@
 import type { Demand } from '#contracts';
-import { comparePending, groupNameOf, isJob, type Pending } from '../../cluster/index.js';
+import {
+  type Account,
+  comparePending,
+  groupNameOf,
+  isJob,
+  isPreemptible,
+  type Pending,
+} from '../../cluster/index.js';
 import { classify, demandKey, type PlacementRequest } from '../../fit/index.js';
 import { Heap, type HeapItem } from './heap.js';
 
@@ -7,6 +14,7 @@ import { Heap, type HeapItem } from './heap.js';
 export interface Entry extends HeapItem {
   pending: Pending;
   readonly requestClass: RequestClass;
+  readonly subqueue: Subqueue;
   readonly sinceMs: number;
   /** What it waits for, while the policy keeps it out. */
   gate: string | undefined;
@@ -15,25 +23,33 @@ export interface Entry extends HeapItem {
   gone: boolean;
 }
 
-/** All the entries with equal requests. Only its first is ever tried: if that does not fit, none does. */
-export interface RequestClass extends HeapItem {
+/** All the work with equal requests. It shares its searches, and their failures. */
+export interface RequestClass {
   readonly key: string;
   readonly request: PlacementRequest;
   /** Each demand of the request once. */
   readonly distinct: readonly Demand[];
   /** The group that its tasks run inside. */
   readonly group: string | undefined;
+  readonly subqueues: Map<string, Subqueue>;
+  /** A costly search is not repeated before this time. */
+  backoffUntilMs: number;
+  /** Why the last try failed, if not for plain lack of room. */
+  obstacle: 'gave-up' | 'too-large' | 'devices-unknown' | undefined;
+}
+
+/** One owner's entries of a class that may run equally long. Only its first is ever tried: if that cannot start, none can. */
+export interface Subqueue extends HeapItem {
+  readonly key: string;
+  readonly requestClass: RequestClass;
+  readonly account: Account;
   readonly entries: Heap<Entry>;
   /** Counts entries that are out of the heap for the moment, too. */
   size: number;
   /** It fitted nowhere, so it can fit only where room has been freed since. */
   needsFreedRoom: boolean;
-  /** A costly search is not repeated before this time. */
-  backoffUntilMs: number;
   /** When any of its work was last placed. */
   servedAtMs: number;
-  /** Why the last try failed, if not for plain lack of room. */
-  obstacle: 'gave-up' | 'too-large' | 'devices-unknown' | undefined;
 }
 
 /** Why a class has no entry left. */
@@ -55,28 +71,59 @@ export function newRequestClass(key: string, pending: Pending): RequestClass {
     request: pending.request,
     distinct: classify(pending.request.demands).map(({ demand }) => demand),
     group: groupNameOf(pending),
-    entries: new Heap(compareEntries),
+    subqueues: new Map(),
+    backoffUntilMs: 0,
+    obstacle: undefined,
+  };
+}
+
+/** Within a class. */
+export function subqueueKeyOf({ owner, runMs }: Pending): string {
+  return `${owner.project} ${owner.owner} ${runMs} ${isPreemptible(owner)}`;
+}
+
+export function newSubqueue(
+  key: string,
+  requestClass: RequestClass,
+  { owner: { account } }: Pending,
+): Subqueue {
+  const entries = new Heap(compareEntries);
+  return {
+    key,
+    requestClass,
+    account,
+    entries,
     size: 0,
     needsFreedRoom: false,
-    backoffUntilMs: 0,
     servedAtMs: 0,
-    obstacle: undefined,
     heapIndex: -1,
   };
+}
+
+/** A subqueue that is being served is not starving, however old its work. */
+export function waitingSinceMs({ sinceMs, subqueue }: Entry): number {
+  return Math.max(sinceMs, subqueue.servedAtMs);
+}
+
+/** The task that the entry's next proposal is for. */
+export function firstTaskOf({ pending: { tasks } }: Entry): number {
+  const [first = 0] = tasks ?? [];
+  return first;
 }
 
 export function hasClaims({ distinct }: RequestClass): boolean {
   return distinct.some(({ claims }) => claims);
 }
 
+/** Of one owner, or repairs. */
 export function compareEntries(a: Entry, b: Entry): number {
   return comparePending(a.pending, b.pending);
 }
 
-/** By their first entries. */
-export function compareClasses(
-  { entries: { first: a } }: RequestClass,
-  { entries: { first: b } }: RequestClass,
+/** Of one owner, by their first entries. */
+export function compareSubqueues(
+  { entries: { first: a } }: Subqueue,
+  { entries: { first: b } }: Subqueue,
 ): number {
   return a && b ? compareEntries(a, b) : 0;
 }

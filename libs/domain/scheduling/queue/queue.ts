@@ -1,23 +1,32 @@
 import {
+  type Account,
   type Cluster,
   comparePending,
   gateOf,
   type Group,
   isJob,
   type Job,
+  type Line,
+  pathOf,
   type Pending,
   pendingOf,
 } from '../../cluster/index.js';
 import {
   classKeyOf,
   type CloseReason,
-  compareClasses,
   type Entry,
   newRequestClass,
+  newSubqueue,
   type RequestClass,
+  type Subqueue,
+  subqueueKeyOf,
 } from './entry.js';
-import { Heap } from './heap.js';
-import { type FreedNodes, Unschedulable } from './unschedulable.js';
+import type { FreedNodes } from './freed-nodes.js';
+import { OwnerQueue } from './owner-queue.js';
+import { Walk } from './walk.js';
+
+/** What keeps a subqueue from starting. A limit on some GPU models leaves it `room-or-limit`. */
+export type Obstacle = 'room' | 'limit' | 'room-or-limit';
 
 /** Sets of items under names, of which none is kept empty. */
 class SetsByName<Item> extends Map<string, Set<Item>> {
@@ -32,17 +41,18 @@ class SetsByName<Item> extends Map<string, Set<Item>> {
 }
 
 /**
- * The ledger's pending work, in the policy's order, arranged so that a plan looks only at what may have come
- * to fit. A class of entries is ready to be tried, or blocked until something wakes it.
+ * The ledger's pending work, arranged so that a plan looks only at what may have come to fit. A subqueue is ready to
+ * be tried, or blocked until something wakes it. Each owner's work is kept in its order, which is fixed. The order
+ * between owners moves with every placement and with time, so each plan makes it anew, in a `Walk`.
  */
 export class SchedulingQueue {
   readonly classes = new Map<string, RequestClass>();
-  /** The blocked classes of work that runs in no group. */
-  readonly unschedulable = new Unschedulable();
+  readonly owners = new Map<Account, OwnerQueue>();
+  /** The subqueues that could not start when they were last tried, and have not been served since. */
+  readonly stuck = new Set<Subqueue>();
   readonly repairs = new Set<Entry>();
-  private readonly blockedInGroups = new SetsByName<RequestClass>();
+  private readonly blockedInGroups = new SetsByName<Subqueue>();
   private readonly gated = new SetsByName<Entry>();
-  private readonly ready = new Heap<RequestClass>(compareClasses);
   private readonly entries = new Map<Job | Group, readonly Entry[]>();
   /** With the time of the change. Jobs and groups change by runs of events, so each is read once, in `refresh`. */
   private readonly changed = new Map<Job | Group, number>();
@@ -92,17 +102,45 @@ export class SchedulingQueue {
     this.changed.clear();
   }
 
-  /** The first in order of all the eligible work that may fit, given where room was freed. */
-  next(freed: FreedNodes): Entry | undefined {
-    for (;;) {
-      const woken = this.unschedulable.first(freed, this.ready.first);
-      if (woken) this.wake(woken, true);
-      const entry = this.ready.first?.entries.first;
-      if (!entry) return undefined;
+  /** Gives the eligible work that may fit, in order, given where room was freed. Each must be placed or blocked before the next. */
+  *inOrder(line: Line, freed: FreedNodes): Generator<Entry, undefined> {
+    const walk = new Walk(this.owners, line, freed);
+    for (let entry = walk.next(); entry; entry = walk.next()) {
+      const { subqueue } = entry;
+      const { unschedulable, limited } = this.ownerOf(subqueue);
+      if (unschedulable.has(subqueue) || limited.has(subqueue))
+        this.wake(subqueue, unschedulable.has(subqueue));
       entry.gate = gateOf(this.cluster, entry.pending);
-      if (entry.gate === undefined) return entry;
-      this.gated.add(entry.gate, entry);
-      this.setAside(entry);
+      if (entry.gate === undefined) yield entry;
+      else {
+        this.gated.add(entry.gate, entry);
+        this.setAside(entry);
+      }
+    }
+  }
+
+  /** How many owners in the project have work that has waited since before this time. */
+  ownersWaiting(project: string, beforeMs: number): number {
+    const own = [...(this.cluster.shares.accountOf(project)?.children ?? [])].find(
+      ({ kind }) => kind === 'own',
+    );
+    return [...(own?.children ?? [])].filter(
+      (owner) => (this.owners.get(owner)?.sinceMs ?? Infinity) <= beforeMs,
+    ).length;
+  }
+
+  offerRoom(freed: FreedNodes): void {
+    for (const { unschedulable } of this.owners.values())
+      unschedulable.offer(({ key, least, purpose }) => freed.suit(key, least, purpose));
+  }
+
+  /** These accounts have more left under their limits. */
+  offerLimits(relieved: ReadonlySet<Account>): void {
+    for (const owner of this.owners.values()) {
+      if (owner.limited.isEmpty && owner.partlyLimited.size === 0) continue;
+      if (!pathOf(owner.account).some((account) => relieved.has(account))) continue;
+      owner.limited.offer((size) => owner.allows(size));
+      for (const subqueue of owner.partlyLimited) this.wake(subqueue);
     }
   }
 
@@ -114,87 +152,124 @@ export class SchedulingQueue {
     this.gated.delete(gate);
   }
 
-  /** Takes an entry out of its class's order, until `restore`. */
+  /** Takes an entry out of its subqueue's order, until `restore`. */
   setAside(entry: Entry): void {
-    const { requestClass } = entry;
-    if (requestClass.entries.first === entry && this.unschedulable.has(requestClass)) this.wake(requestClass);
-    requestClass.entries.delete(entry);
-    if (requestClass.heapIndex < 0 || this.unschedulable.has(requestClass)) return;
-    if (requestClass.entries.first) this.ready.put(requestClass);
-    else this.ready.delete(requestClass);
+    const { subqueue } = entry;
+    if (entry.heapIndex < 0) return;
+    const owner = this.ownerOf(subqueue);
+    if (subqueue.entries.first === entry && owner.isBlocked(subqueue)) this.wake(subqueue);
+    subqueue.entries.delete(entry);
+    if (subqueue.heapIndex < 0 || owner.isBlocked(subqueue)) return;
+    if (subqueue.entries.first) owner.ready.put(subqueue);
+    else owner.ready.delete(subqueue);
   }
 
   restore(entry: Entry): void {
     if (entry.gone) return;
-    entry.requestClass.entries.put(entry);
-    // A new first may outrank a hold that stopped the others.
-    if (entry.requestClass.entries.first === entry) this.wake(entry.requestClass);
+    entry.subqueue.entries.put(entry);
+    // A new first may go before a reservation that stopped the others.
+    if (entry.subqueue.entries.first === entry) this.wake(entry.subqueue);
   }
 
-  block(requestClass: RequestClass): void {
-    this.ready.delete(requestClass);
-    if (requestClass.group === undefined) this.unschedulable.add(requestClass);
-    else this.blockedInGroups.add(requestClass.group, requestClass);
+  block(subqueue: Subqueue, obstacle: Obstacle): void {
+    const owner = this.ownerOf(subqueue);
+    const { group } = subqueue.requestClass;
+    owner.ready.delete(subqueue);
+    this.stuck.add(subqueue);
+    if (group !== undefined) this.blockedInGroups.add(group, subqueue);
+    else (obstacle === 'limit' ? owner.limited : owner.unschedulable).add(subqueue);
+    if (obstacle === 'room-or-limit') owner.partlyLimited.add(subqueue);
   }
 
-  wake(requestClass: RequestClass, needsFreedRoom = false): void {
-    this.unblock(requestClass);
-    requestClass.needsFreedRoom = needsFreedRoom;
-    if (requestClass.entries.first) this.ready.put(requestClass);
+  isUnschedulable(subqueue: Subqueue): boolean {
+    return !!this.owners.get(subqueue.account)?.unschedulable.has(subqueue);
+  }
+
+  served(subqueue: Subqueue, atMs: number): void {
+    subqueue.servedAtMs = atMs;
+    this.stuck.delete(subqueue);
+  }
+
+  wake(subqueue: Subqueue, needsFreedRoom = false): void {
+    this.unblock(subqueue);
+    subqueue.needsFreedRoom = needsFreedRoom;
+    if (subqueue.entries.first) this.ownerOf(subqueue).ready.put(subqueue);
+  }
+
+  wakeClass({ subqueues }: RequestClass): void {
+    for (const subqueue of subqueues.values()) this.wake(subqueue);
   }
 
   wakeGroup(group: string): void {
-    for (const requestClass of this.blockedInGroups.get(group) ?? []) this.wake(requestClass);
+    for (const subqueue of this.blockedInGroups.get(group) ?? []) this.wake(subqueue);
   }
 
   wakeDeviceWork(): void {
     for (const requestClass of this.classes.values())
-      if (requestClass.distinct.some(({ gpu, claims }) => gpu ?? claims)) this.wake(requestClass);
+      if (requestClass.distinct.some(({ gpu, claims }) => gpu ?? claims)) this.wakeClass(requestClass);
+  }
+
+  private ownerOf({ account }: Pick<Subqueue, 'account'>): OwnerQueue {
+    const owner = this.owners.get(account) ?? new OwnerQueue(account);
+    this.owners.set(account, owner);
+    return owner;
   }
 
   /** Work keeps its entry, and so its time in the queue, while it asks for the same from the same place in the order. */
   private entryFor(pending: Pending, before: readonly Entry[], sinceMs: number): Entry {
-    const key = classKeyOf(pending);
-    // Work that has come under a gate starts anew, and so gives up any capacity that was held for it.
+    const [key, subqueueKey] = [classKeyOf(pending), subqueueKeyOf(pending)];
+    // Work that has come under a gate starts anew, and so gives up any room that was reserved for it.
     const kept = before.find(
       (it) =>
         it.requestClass.key === key &&
+        it.subqueue.key === subqueueKey &&
         comparePending(it.pending, pending) === 0 &&
         (it.gate !== undefined || gateOf(this.cluster, pending) === undefined),
     );
     if (kept) return Object.assign(kept, { pending });
     const requestClass = this.classes.get(key) ?? newRequestClass(key, pending);
     this.classes.set(key, requestClass);
-    requestClass.size++;
+    const subqueue =
+      requestClass.subqueues.get(subqueueKey) ?? newSubqueue(subqueueKey, requestClass, pending);
+    requestClass.subqueues.set(subqueueKey, subqueue);
+    subqueue.size++;
     const entry = {
       pending,
       requestClass,
+      subqueue,
       sinceMs,
       gate: undefined,
       refusals: 0,
       gone: false,
       heapIndex: -1,
     };
+    this.ownerOf(subqueue).entries.add(entry);
     if (pending.isRepair) this.repairs.add(entry);
     this.restore(entry);
     return entry;
   }
 
   private remove(entry: Entry, reason: CloseReason): void {
-    const { requestClass } = entry;
+    const { requestClass, subqueue } = entry;
+    const { entries } = this.ownerOf(subqueue);
     entry.gone = true;
     this.setAside(entry);
+    entries.delete(entry);
     this.repairs.delete(entry);
     if (entry.gate !== undefined) this.gated.remove(entry.gate, entry);
-    requestClass.size--;
-    if (requestClass.size > 0) return;
-    this.unblock(requestClass);
+    if (--subqueue.size > 0) return;
+    this.unblock(subqueue);
+    this.stuck.delete(subqueue);
+    if (entries.size === 0) this.owners.delete(subqueue.account);
+    requestClass.subqueues.delete(subqueue.key);
+    if (requestClass.subqueues.size > 0) return;
     this.classes.delete(requestClass.key);
     this.onClosed(requestClass.key, reason);
   }
 
-  private unblock(requestClass: RequestClass): void {
-    if (requestClass.group === undefined) this.unschedulable.delete(requestClass);
-    else this.blockedInGroups.remove(requestClass.group, requestClass);
+  private unblock(subqueue: Subqueue): void {
+    const { group } = subqueue.requestClass;
+    if (group === undefined) this.owners.get(subqueue.account)?.unblock(subqueue);
+    else this.blockedInGroups.remove(group, subqueue);
   }
 }

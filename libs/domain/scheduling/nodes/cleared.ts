@@ -1,6 +1,7 @@
-// The present nodes as they would be once work has ended, for holds and for `why`.
+// The present nodes as they would be once work has ended, for reservations and for `why`.
 import type { DeviceGrant, Resources } from '#contracts';
 import {
+  type Attempt,
   type Bundle,
   type Cluster,
   emptyNodeInfoOf,
@@ -26,15 +27,23 @@ import { hasClaims, type RequestClass } from '../queue/entry.js';
 /** What is imagined to remain on the nodes. */
 export interface Staying {
   bundle(bundle: Bundle): boolean;
-  /** The attempts that were placed before this time. */
-  readonly placedBeforeMs: number;
+  attempt(attempt: Attempt): boolean;
+  /** The work that room is kept for after a preemption. */
+  readonly kept?: boolean;
 }
 
 export function ownBundles(owner: Job | Group): Staying {
-  return { bundle: ({ group }) => group === owner, placedBeforeMs: -Infinity };
+  return { bundle: ({ group }) => group === owner, attempt: () => false };
 }
 
-function cleared(empty: NodeInfo, node: Node, now: NodeInfo, staying: Staying): NodeInfo {
+/** Of equal GPUs, a placement takes the first: one that is free already, or with `busyFirst` one that is not. */
+export function cleared(
+  empty: NodeInfo,
+  node: Node,
+  now: NodeInfo,
+  staying: Staying,
+  busyFirst = false,
+): NodeInfo {
   const used = nothingUsed();
   const grants: DeviceGrant[] = [];
   const keep = (resources: Resources, devices: DeviceGrant[] = []): void => {
@@ -42,11 +51,9 @@ function cleared(empty: NodeInfo, node: Node, now: NodeInfo, staying: Staying): 
     grants.push(...devices);
   };
   for (const bundle of node.bundles) if (staying.bundle(bundle)) keep(bundle.demand, bundle.devices);
-  const attempts = [...node.attempts].filter(
-    ({ placedAtMs, released }) => !released && placedAtMs < staying.placedBeforeMs,
-  );
+  const attempts = [...node.attempts].filter((attempt) => !attempt.released && staying.attempt(attempt));
   for (const { bundle, placed } of attempts) if (!bundle) keep(placed.resources, placed.devices);
-  // A placement takes the first of equal GPUs, which should be one that is free already.
+  for (const { resources, devices } of staying.kept ? node.kept : []) keep(resources, devices);
   const freeNow = (index: number): number => now.gpus.find((gpu) => gpu.index === index)?.freeMillis ?? 0;
   return {
     ...now,
@@ -54,7 +61,7 @@ function cleared(empty: NodeInfo, node: Node, now: NodeInfo, staying: Staying): 
     freeTasks: empty.freeTasks - attempts.length,
     gpus: empty.gpus
       .map((gpu) => ({ ...gpu, freeMillis: Math.max(0, gpu.freeMillis - gpuMillisIn(grants, gpu.index)) }))
-      .sort((a, b) => freeNow(b.index) - freeNow(a.index)),
+      .sort((a, b) => (busyFirst ? -1 : 1) * (freeNow(b.index) - freeNow(a.index))),
     paused: false,
     // On a busy worker nobody knows how much of the memory in use will come back.
     reportedBytes: runningOn(node) === 0 ? now.reportedBytes : undefined,
@@ -65,11 +72,12 @@ export function clearedNodes(
   cluster: Cluster,
   present: ReadonlyMap<string, NodeInfo>,
   staying: Staying,
+  busyFirst = false,
 ): NodeInfo[] {
   const unused = cluster.devices.unused();
   return [...present.values()].flatMap((now) => {
     const node = cluster.nodes.get(now.name);
-    return node ? cleared(emptyNodeInfoOf(unused, node), node, now, staying) : [];
+    return node ? cleared(emptyNodeInfoOf(unused, node), node, now, staying, busyFirst) : [];
   });
 }
 
@@ -93,10 +101,15 @@ export function placeOnCleared(
   cluster: Cluster,
   requestClass: RequestClass,
   nodes: readonly NodeInfo[],
+  endsAtMs?: number,
 ): Map<string, NodeInfo> | SearchFailure {
   const { request, distinct } = requestClass;
   const devices = searchOnCleared(cluster, requestClass);
-  const transaction = new NodeTransaction(nodeList(nodes), distinct, { purpose: request.purpose, devices });
+  const transaction = new NodeTransaction(nodeList(nodes), distinct, {
+    purpose: request.purpose,
+    devices,
+    endsAtMs,
+  });
   const placed = placeAll(
     transaction,
     request.strategy === 'SPREAD' ? { ...request, strategy: 'PACK' } : request,

@@ -1,0 +1,114 @@
+import type { Demand } from '#contracts';
+import { demandKey, type Purpose } from '../../fit/index.js';
+import { compareSubqueues, type RequestClass, type Subqueue } from './entry.js';
+import { Heap, type HeapItem } from './heap.js';
+
+/** What requests of about one size need at least. */
+export interface RoughSize {
+  readonly key: string;
+  readonly least: readonly Demand[];
+  readonly purpose: Purpose;
+}
+
+/** Whether work of this size might start now. */
+export type Suits = (size: RoughSize) => boolean;
+
+interface Bucket extends HeapItem {
+  readonly size: RoughSize;
+  readonly untried: Heap<Subqueue>;
+  /** Since the bucket was last opened. */
+  readonly tried: Set<Subqueue>;
+}
+
+/** Keeps the three highest bits. */
+function roundedDown(amount: number): number {
+  const step = 2 ** Math.max(0, Math.floor(Math.log2(amount)) - 2);
+  return amount - (amount % step);
+}
+
+function leastOf(demand: Demand): Demand {
+  return {
+    ...demand,
+    cpuMillis: roundedDown(demand.cpuMillis),
+    memoryBytes: roundedDown(demand.memoryBytes),
+  };
+}
+
+const sizes = new WeakMap<RequestClass, RoughSize>();
+
+function roughSizeOf(requestClass: RequestClass): RoughSize {
+  const known = sizes.get(requestClass);
+  if (known) return known;
+  const { purpose } = requestClass.request;
+  const least = requestClass.distinct.map(leastOf);
+  const size = { key: `about ${purpose} ${least.map(demandKey).join(';')}`, least, purpose };
+  sizes.set(requestClass, size);
+  return size;
+}
+
+/**
+ * One owner's subqueues that wait for room, on nodes or under a limit. When some frees, every one that would fit could
+ * be woken, though the first takes the room; with a size for each job that is a scan of the queue for each event. So
+ * they lie in buckets by rough size, and a bucket gives them up one at a time, in order, and only while the freed room
+ * might serve them.
+ */
+export class BlockedSubqueues {
+  private readonly buckets = new Map<string, Bucket>();
+  private readonly bucketOf = new Map<Subqueue, Bucket>();
+  private readonly open = new Heap<Bucket>(({ untried: { first: a } }, { untried: { first: b } }) =>
+    a && b ? compareSubqueues(a, b) : 0,
+  );
+
+  get isEmpty(): boolean {
+    return this.bucketOf.size === 0;
+  }
+
+  has(subqueue: Subqueue): boolean {
+    return this.bucketOf.has(subqueue);
+  }
+
+  /** The subqueue's first entry must not change while it is here. */
+  add(subqueue: Subqueue): void {
+    const size = roughSizeOf(subqueue.requestClass);
+    const bucket = this.buckets.get(size.key) ?? {
+      size,
+      untried: new Heap(compareSubqueues),
+      tried: new Set(),
+      heapIndex: -1,
+    };
+    this.buckets.set(size.key, bucket);
+    this.bucketOf.set(subqueue, bucket);
+    bucket.tried.add(subqueue);
+  }
+
+  delete(subqueue: Subqueue): void {
+    const bucket = this.bucketOf.get(subqueue);
+    if (!bucket) return;
+    this.bucketOf.delete(subqueue);
+    if (!bucket.tried.delete(subqueue)) bucket.untried.delete(subqueue);
+    if (!bucket.untried.first) this.open.delete(bucket);
+    else if (bucket.heapIndex >= 0) this.open.put(bucket);
+    if (!bucket.untried.first && bucket.tried.size === 0) this.buckets.delete(bucket.size.key);
+  }
+
+  /** Opens the buckets that the newly freed room suits. */
+  offer(suits: Suits): void {
+    for (const bucket of this.buckets.values()) {
+      if (!suits(bucket.size)) continue;
+      for (const subqueue of bucket.tried) bucket.untried.put(subqueue);
+      bucket.tried.clear();
+      this.open.put(bucket);
+    }
+  }
+
+  /** The first subqueue of an open bucket, or `rival` if that goes before it. Buckets that the room no longer suits are closed. */
+  first(suits: Suits, rival: Subqueue | undefined): Subqueue | undefined {
+    for (let bucket = this.open.first; bucket; bucket = this.open.first) {
+      const { first } = bucket.untried;
+      if (first && rival && compareSubqueues(rival, first) < 0) return rival;
+      if (suits(bucket.size)) return first;
+      this.open.delete(bucket);
+    }
+    return rival;
+  }
+}

@@ -1,0 +1,105 @@
+// The first time by which enough running tasks will have gone, found in one pass over the nodes.
+import type { Demand } from '#contracts';
+import { type Attempt, emptyNodeInfoOf, type Cluster, type Node } from '../../cluster/index.js';
+import {
+  addTo,
+  claimsDevices,
+  classify,
+  fitOn,
+  gpuMillisIn,
+  nodeAfter,
+  type NodeInfo,
+  type PlacementRequest,
+} from '../../fit/index.js';
+import { cleared, type Staying } from '../nodes/cleared.js';
+import type { Departures } from './departures.js';
+import { type ReservedRoom, withoutRoom } from './room.js';
+
+export interface Timeline {
+  readonly cluster: Cluster;
+  readonly present: ReadonlyMap<string, NodeInfo>;
+  readonly departures: Departures;
+  /** What is reserved on a node for work that goes first. */
+  readonly earlierOn: (node: string) => ReservedRoom | undefined;
+}
+
+const ALL_STAY: Staying = { bundle: () => true, attempt: () => true, kept: true };
+
+function after(node: NodeInfo, { bundle, placed: { resources, devices } }: Attempt): NodeInfo {
+  const freeTasks = node.freeTasks + 1;
+  if (bundle) return { ...node, freeTasks };
+  const free = { ...node.free };
+  addTo(free, resources);
+  const gpus = devices
+    ? node.gpus.map((gpu) => ({ ...gpu, freeMillis: gpu.freeMillis + gpuMillisIn(devices, gpu.index) }))
+    : node.gpus;
+  return { ...node, free, freeTasks, gpus };
+}
+
+/** When the node has room for a first, a second, and up to `most` of the demand. Claims wait for all its devices. */
+function slotsOn(
+  timeline: Timeline,
+  node: Node,
+  start: NodeInfo,
+  demand: Demand,
+  most: number,
+  { request, runMs }: Work,
+): number[] {
+  const { departures } = timeline;
+  const { purpose } = request;
+  const reserved = timeline.earlierOn(node.name);
+  const leaving = [...node.attempts]
+    .flatMap((attempt) => (attempt.released ? [] : { attempt, atMs: departures.expectedOf(attempt) }))
+    .sort((a, b) => (a.atMs < b.atMs ? 1 : -1));
+  const devicesAtMs = claimsDevices(demand)
+    ? (leaving.find(({ attempt }) => attempt.placed.devices)?.atMs ?? 0)
+    : 0;
+  const slots: number[] = [];
+  let [info, atMs] = [start, departures.nowMs];
+  while (slots.length < most && atMs < Infinity) {
+    const placement =
+      atMs >= devicesAtMs && fitOn(withoutRoom(info, reserved), demand, { purpose, endsAtMs: atMs + runMs });
+    if (typeof placement === 'object') {
+      slots.push(atMs);
+      info = nodeAfter(info, demand, placement, purpose);
+      continue;
+    }
+    const next = leaving.pop();
+    if (!next) break;
+    [info, atMs] = [after(info, next.attempt), next.atMs];
+  }
+  return slots;
+}
+
+interface Work {
+  readonly request: PlacementRequest;
+  readonly runMs: number;
+}
+
+/** For bundles that differ, and for claims, the work may fit only later. Infinity if too much is expected to stay. */
+export function earliestStart(timeline: Timeline, work: Work): number {
+  const { cluster, present } = timeline;
+  const { strategy, demands, survivors } = work.request;
+  const unused = cluster.devices.unused();
+  const classes = classify(demands).map(({ demand, members }) => ({
+    demand,
+    size: members.length,
+    slots: [] as number[],
+  }));
+  const barred = new Set(strategy === 'STRICT_SPREAD' ? survivors : []);
+  for (const now of present.values()) {
+    const node = cluster.nodes.get(now.name);
+    if (!node || barred.has(node.name)) continue;
+    const start = cleared(emptyNodeInfoOf(unused, node), node, now, ALL_STAY);
+    for (const { demand, size, slots } of classes) {
+      const own = slotsOn(timeline, node, start, demand, strategy === 'STRICT_SPREAD' ? 1 : size, work);
+      slots.push(...(strategy === 'STRICT_PACK' ? own.slice(size - 1) : own));
+    }
+  }
+  return Math.max(
+    ...classes.map(
+      ({ size, slots }) =>
+        Float64Array.from(slots).sort()[strategy === 'STRICT_PACK' ? 0 : size - 1] ?? Infinity,
+    ),
+  );
+}

@@ -1,0 +1,97 @@
+// Chooses where, and from when, room is reserved for work that runs in no group.
+import type { Attempt } from '../../cluster/index.js';
+import { gpuMillisOf, type NodeInfo, type PlacementRequest } from '../../fit/index.js';
+import { clearedNodes, ownBundles, placeOnCleared, type Staying } from '../nodes/cleared.js';
+import { type Entry, hasClaims } from '../queue/entry.js';
+import type { Start } from './departures.js';
+import { earliestStart, type Timeline } from './earliest-start.js';
+import { type ReservedRoom, returningOn, roomBetween, withoutRoom } from './room.js';
+
+const freeGpuMillis = ({ gpus }: NodeInfo): number => gpus.reduce((sum, gpu) => sum + gpu.freeMillis, 0);
+
+/** For a node, the largest fraction that is not free yet of any resource that the request would take there. */
+function shortfallOf({ demands, strategy }: PlacementRequest): (cleared: NodeInfo, now: NodeInfo) => number {
+  const most = (amounts: number[]): number =>
+    strategy === 'STRICT_SPREAD' ? Math.max(...amounts) : amounts.reduce((sum, amount) => sum + amount, 0);
+  const cpuMillis = most(demands.map((demand) => demand.cpuMillis));
+  const memoryBytes = most(demands.map((demand) => demand.memoryBytes));
+  const gpuMillis = most(demands.map(gpuMillisOf));
+  const missing = (asked: number, there: number, free: number): number =>
+    Math.min(asked, there) > free ? 1 - free / Math.min(asked, there) : 0;
+  return (cleared, now) =>
+    Math.max(
+      missing(cpuMillis, cleared.free.cpuMillis, now.free.cpuMillis),
+      missing(memoryBytes, cleared.free.memoryBytes, now.free.memoryBytes),
+      missing(gpuMillis, freeGpuMillis(cleared), freeGpuMillis(now)),
+    );
+}
+
+/** From the most that might stay to the least. A repair never waits for another group to go away. */
+function* assumptions({ pending }: Entry, timeline: Timeline): Generator<Start & { staying: Staying }> {
+  const { departures } = timeline;
+  const { horizonMs } = departures;
+  const staying = (attempt: (attempt: Attempt) => boolean): Staying => ({
+    bundle: () => true,
+    attempt,
+    kept: true,
+  });
+  const atMs = earliestStart(timeline, pending);
+  if (atMs < Infinity) {
+    yield { atMs, isGuess: false, staying: staying((attempt) => departures.knownOf(attempt) > atMs) };
+    const laterMs = Math.max(atMs, horizonMs);
+    yield {
+      atMs: laterMs,
+      isGuess: true,
+      staying: staying((attempt) => departures.expectedOf(attempt) > laterMs),
+    };
+  }
+  yield { atMs: horizonMs, isGuess: true, staying: staying(() => false) };
+  if (!pending.isRepair) yield { atMs: horizonMs, isGuess: true, staying: ownBundles(pending.owner) };
+}
+
+export interface NodeReservation extends Start {
+  readonly nodes: ReadonlyMap<string, ReservedRoom>;
+}
+
+/**
+ * Just the room that the work needs, as early as it can be had, and on the nodes that are nearest to having it. It leaves
+ * a node only for one that is nearer or sooner, or when a lasting task is in its way, so the wait does not keep starting over.
+ */
+export function reserveNodes(
+  entry: Entry,
+  timeline: Timeline,
+  previous: ReadonlyMap<string, unknown> | undefined,
+): NodeReservation | undefined {
+  const { cluster, present, departures, earlierOn } = timeline;
+  const { requestClass, pending } = entry;
+  const shortfall = shortfallOf(requestClass.request);
+  for (const { atMs, isGuess, staying } of assumptions(entry, timeline)) {
+    // GPUs that are sure to come back leave the free ones to other work.
+    const nodes = clearedNodes(cluster, present, staying, !isGuess)
+      .map((whole) => {
+        const earlier = earlierOn(whole.name);
+        const cleared = withoutRoom(whole, earlier);
+        const missing = shortfall(cleared, withoutRoom(present.get(whole.name) ?? whole, earlier));
+        return { cleared, missing, isNew: !previous?.has(whole.name) };
+      })
+      .sort((a, b) => a.missing - b.missing || Number(a.isNew) - Number(b.isNew))
+      .map(({ cleared }) => cleared);
+    const left = placeOnCleared(
+      cluster,
+      requestClass,
+      nodes,
+      (isGuess ? departures.nowMs : atMs) + pending.runMs,
+    );
+    if (typeof left === 'string') continue;
+    const rooms = new Map<string, ReservedRoom>();
+    for (const before of nodes) {
+      const after = left.get(before.name);
+      if (!after) continue;
+      const room = roomBetween(before, after, hasClaims(requestClass), earlierOn(before.name));
+      room.returning = returningOn(cluster.nodes.get(before.name), departures, atMs);
+      rooms.set(before.name, room);
+    }
+    return { atMs, isGuess, nodes: rooms };
+  }
+  return undefined;
+}

@@ -1,0 +1,87 @@
+// What a reservation keeps of one node, and what that leaves for other work.
+import type { Resources } from '#contracts';
+import type { Node } from '../../cluster/index.js';
+import { addTo, type NodeInfo, nothingUsed, remainder } from '../../fit/index.js';
+import type { Departures } from './departures.js';
+
+export interface Load {
+  readonly resources: Resources;
+  tasks: number;
+}
+
+/** For the reservation and those before it together. */
+export interface ReservedRoom extends Readonly<Load> {
+  /** By GPU index. */
+  readonly gpuMillis: ReadonlyMap<number, number>;
+  /** Claims are served only when the work is placed, so until then they keep every device of the node. */
+  readonly devices: boolean;
+  /** What running tasks are sure to give back by the start. Only the rest must be kept free. */
+  returning: Load;
+}
+
+export const noLoad = (): Load => ({ resources: nothingUsed(), tasks: 0 });
+
+export function returningOn(node: Node | undefined, departures: Departures, byMs: number): Load {
+  const load = noLoad();
+  for (const attempt of node?.attempts ?? []) {
+    if (attempt.released || departures.knownOf(attempt) > byMs) continue;
+    load.tasks++;
+    if (!attempt.bundle) addTo(load.resources, attempt.placed.resources);
+  }
+  return load;
+}
+
+/** The earlier room, and what `before` had and `after` no longer has. */
+export function roomBetween(
+  before: NodeInfo,
+  after: NodeInfo,
+  devices: boolean,
+  earlier: ReservedRoom | undefined,
+): ReservedRoom {
+  const gpuMillis = new Map(earlier?.gpuMillis);
+  for (const [at, { index, freeMillis }] of before.gpus.entries()) {
+    const taken = freeMillis - (after.gpus[at]?.freeMillis ?? 0);
+    if (taken > 0) gpuMillis.set(index, (gpuMillis.get(index) ?? 0) + taken);
+  }
+  const resources = remainder(before.free, after.free);
+  if (earlier) addTo(resources, earlier.resources);
+  const tasks = before.freeTasks - after.freeTasks + (earlier?.tasks ?? 0);
+  return { resources, tasks, gpuMillis, devices: devices || !!earlier?.devices, returning: noLoad() };
+}
+
+function without(node: NodeInfo, { gpuMillis, devices }: ReservedRoom, { resources, tasks }: Load): NodeInfo {
+  return {
+    ...node,
+    free: remainder(node.free, resources),
+    freeTasks: node.freeTasks - tasks,
+    // A search for claims cannot be told to avoid the reserved GPUs.
+    inventory: devices || gpuMillis.size > 0 ? 0 : node.inventory,
+    gpus: node.gpus.map((gpu) => ({
+      ...gpu,
+      freeMillis: devices ? 0 : Math.max(0, gpu.freeMillis - (gpuMillis.get(gpu.index) ?? 0)),
+    })),
+  };
+}
+
+/** Of a node as it will be at some start. */
+export function withoutRoom(node: NodeInfo, room: ReservedRoom | undefined): NodeInfo {
+  return room ? without(node, room, room) : node;
+}
+
+/** Of a node as it is now, for work that outlasts the starts. Each room includes those before it, so the most that any lacks is kept. */
+export function leftNow(node: NodeInfo, rooms: readonly (ReservedRoom | undefined)[]): NodeInfo {
+  const kept = noLoad();
+  let last: ReservedRoom | undefined;
+  for (const room of rooms) {
+    if (!room) continue;
+    last = room;
+    addTo(kept.resources, remainder(remainder(room.resources, room.returning.resources), kept.resources));
+    kept.tasks = Math.max(kept.tasks, room.tasks - room.returning.tasks);
+  }
+  return last ? without(node, last, kept) : node;
+}
+
+export function isSameRoom(a: ReservedRoom, b: ReservedRoom | undefined): boolean {
+  const textOf = (room: ReservedRoom): string => JSON.stringify([room, [...room.gpuMillis].sort()]);
+  return !!b && textOf(a) === textOf(b);
+}
