@@ -281,7 +281,9 @@ export const eventData = {
     'Every bundle is released. An attempt that is still stopping holds its own resources until it ends.',
   ),
 
-  'project.applied': z.strictObject({ object: project }).describe('A Project was added or replaced.'),
+  'project.applied': z
+    .strictObject({ project: z.string(), object: project })
+    .describe('A Project was added or replaced.'),
   'nodetype.applied': z.strictObject({ type: nodeType }).describe('A node type was added or replaced.'),
   'deviceclass.applied': z
     .strictObject({ object: deviceClass })

@@ -14,6 +14,7 @@ const TEXT_FIELDS = new Set([
   'env',
   'name',
   'project',
+  'parent',
   'group',
   'labels',
   'parameters',

@@ -86,9 +86,9 @@ async function apply(flags: ApplyFlags): Promise<void> {
 export function register(program: Command): void {
   program
     .command('apply')
-    .summary('Apply jobs, groups, node types and DRA objects from files')
+    .summary('Apply jobs, groups, projects, node types and DRA objects from files')
     .description(
-      'Apply the jobs, groups, node types and Kubernetes DRA objects in YAML or JSON files: all, or none. Jobs that name each other in "after" make a pipeline.',
+      'Apply the jobs, groups, projects, node types and Kubernetes DRA objects in YAML or JSON files: all, or none. Jobs that name each other in "after" make a pipeline.',
     )
     .requiredOption('-f, --file <file>', 'a file, or - for standard input (repeatable)', repeated)
     .option('--dry-run', 'only check the files; needs no cluster')
@@ -99,6 +99,7 @@ export function register(program: Command): void {
       examples(
         'berth apply -f jobs.yaml',
         'berth apply --wait -f pipeline.yaml && echo passed',
+        "echo '{kind: Project, name: vision, weight: 2, limit: {gpu: 8}}' | berth apply -f -",
         'kubectl get resourceslices -o yaml | berth apply -f -',
       ),
     )

@@ -285,3 +285,19 @@ describe('limits', () => {
     await expect(load(jobs(LIMITS.appliedObjects + 1))).rejects.toThrow('at most 25000 objects');
   });
 });
+
+describe('a file of projects', () => {
+  it('may have names that are numbers, a kind in lower case and a weight in quotes', async () => {
+    const [{ checked }] = await load('{kind: project, name: 2025, parent: 2024, weight: "2"}');
+    expect(checked.project).toEqual({ name: '2025', parent: '2024', weight: 2 });
+  });
+
+  it('is checked without a cluster, but for parents that it does not hold', async () => {
+    const lab = '- {kind: Project, name: lab, parent: applied-before, guarantee: {gpu: 4}}\n';
+    const child = (gpu) => `- {kind: Project, name: a, parent: lab, guarantee: {gpu: ${gpu}}}\n`;
+    await checkAsCluster(await load(lab + child(4)));
+    await expect(checkAsCluster(await load(child(5) + lab))).rejects.toThrow(
+      'f.yaml:1 (document 1, item 1): guarantee: the projects under lab would be guaranteed 5 GPUs',
+    );
+  });
+});

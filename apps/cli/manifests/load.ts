@@ -79,6 +79,11 @@ export async function loadManifests(paths: string[]): Promise<LoadedObject[]> {
 /** What a cluster refuses whatever it holds, for when none is asked. */
 export async function checkAsCluster(objects: LoadedObject[]): Promise<void> {
   const { selectorProblems } = await import('#domain/devices/allocator');
+  const { ProjectTree, TreeCheck } = await import('#domain/cluster');
+  const projects = objects.flatMap(({ checked }) => (checked.kind === 'Project' ? checked.project : []));
+  // A parent that is not in the files may have been applied before.
+  const earlier = projects.flatMap(({ parent }) => (parent === undefined ? [] : { name: parent, weight: 1 }));
+  const tree = new TreeCheck(new ProjectTree(new Map(earlier.map((it) => [it.name, it])), projects));
   const seen = new Set<string>();
   refuseAny(
     objects.flatMap(({ checked, origin }) => {
@@ -89,6 +94,13 @@ export async function checkAsCluster(objects: LoadedObject[]): Promise<void> {
       return problems.map((problem) => `${origin}: ${problem}`);
     }),
   );
+  for (const { checked, origin } of objects) {
+    try {
+      if (checked.kind === 'Project') tree.check(checked.project.name);
+    } catch (error) {
+      throw error instanceof BerthError ? new BerthError(error.code, `${origin}: ${error.message}`) : error;
+    }
+  }
 }
 
 /** The cluster names an object by its place in the request; people know it by its place in their file. */

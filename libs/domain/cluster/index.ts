@@ -36,6 +36,7 @@ export * from './projects/amounts.js';
 export * from './projects/quotas.js';
 export { type Account, Assumed, pathOf } from './projects/shares.js';
 export { ProjectTree } from './projects/tree.js';
+export { TreeCheck } from './projects/tree-check.js';
 export { FitForecast } from './queue/fit-forecast.js';
 export * from './queue/order.js';
 export * from './queue/pending.js';

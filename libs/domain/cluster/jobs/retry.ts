@@ -9,6 +9,7 @@
  */
 import {
   BerthError,
+  formatDuration,
   formatIndexes,
   isIndexed,
   tasksOf,
@@ -162,7 +163,7 @@ class RetryPlan {
     const { attached, stdin, pty, ...detached } = newest.spec;
     const isNamed = this.asked.has(line);
     const spec: JobSpec = {
-      ...(isNamed ? this.changed(newest.project, detached) : detached),
+      ...this.withinTerms(newest, isNamed ? this.changed(newest.project, detached) : detached),
       ...tasksOf([...tasks.ranges()]),
       dependencies: parents.dependenciesFor(tasks),
       retryOf: { job: newest.id, original: original.id, originalTasks: original.spec.tasks },
@@ -181,8 +182,30 @@ class RetryPlan {
 
   private changed(project: string, spec: JobSpec): JobSpec {
     const { priority = spec.priority, timeout = spec.timeoutMs } = this.request;
+    const { tree } = this.definitions;
+    if (this.request.priority !== undefined) tree.checkPriority(project, priority);
+    if (this.request.timeout !== undefined) tree.checkTimeout(project, timeout || Infinity);
     const resized = withResources(this.definitions, project, spec, this.request);
     return { ...resized, priority, timeoutMs: timeout || undefined };
+  }
+
+  /** The project may allow less than it did, and nobody can ask for less on behalf of a job downstream. */
+  private withinTerms(job: KnownJob, spec: JobSpec): JobSpec {
+    const { maxPriority = Infinity, maxTimeoutMs = Infinity } = this.definitions.tree.termsOf(job.project);
+    const cut = { ...spec };
+    const tell = (what: string): number =>
+      this.notices.push(
+        `the retry of ${labelOf(job)} has ${what}, the most that project ${job.project} allows`,
+      );
+    if (spec.priority > maxPriority) {
+      cut.priority = maxPriority;
+      tell(`the priority ${maxPriority}`);
+    }
+    if ((spec.timeoutMs ?? Infinity) > maxTimeoutMs) {
+      cut.timeoutMs = maxTimeoutMs;
+      tell(`a timeout of ${formatDuration(maxTimeoutMs)}`);
+    }
+    return cut;
   }
 }
 

@@ -66,7 +66,8 @@ export class Submission {
     const spec = {
       ...request.spec,
       demand: definitions.resolve(project, demand),
-      timeoutMs: definitions.tree.timeoutFor(project, timeoutMs),
+      // A retry has the timeout of the job that it repeats, even if that is none.
+      timeoutMs: request.spec.retryOf ? timeoutMs : definitions.tree.timeoutFor(project, timeoutMs),
     };
     const idOf = (name: Condition, reference: string): string =>
       checked.has(reference)

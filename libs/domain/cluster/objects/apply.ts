@@ -1,5 +1,6 @@
 import {
   BerthError,
+  didYouMean,
   GPU_CLASS,
   identityOf,
   type Applied,
@@ -14,7 +15,8 @@ import { addCheckedGroup, checkGroup, resolveBundles } from '../groups/commands.
 import { NO_PARENTS, type Parents } from '../jobs/parents.js';
 import { PipelineError, pipelineOf } from '../jobs/pipeline.js';
 import { Submission } from '../jobs/submit.js';
-import { ProjectTree } from '../projects/tree.js';
+import type { ProjectTree } from '../projects/tree.js';
+import { TreeCheck } from '../projects/tree-check.js';
 
 /** An object of a file, with the project that it goes to. */
 export interface ProjectObject {
@@ -40,6 +42,7 @@ function check(
   context: Context,
   definitions: Definitions,
   jobs: Submission,
+  treeCheck: TreeCheck,
   { object, project }: ProjectObject,
 ): Outcome {
   const { cluster } = context;
@@ -69,11 +72,11 @@ function check(
   }
   if (object.kind === 'Project') {
     const { name } = object.project;
-    definitions.tree.check(name);
+    treeCheck.check(name);
     const before = cluster.shares.projects.get(name);
     return replace(name, before && { ...before, position: undefined }, object.project, {
       type: 'project.applied',
-      data: { object: object.project },
+      data: { project: name, object: object.project },
     });
   }
   const { name } = object.metadata;
@@ -106,8 +109,10 @@ function refusalAt(index: number, error: unknown): unknown {
 
 /** Definitions first, with projects from the top down; then groups, which use them, and then jobs, which use both, with parents before dependents. */
 function inOrder(objects: readonly ProjectObject[], tree: ProjectTree): Placed[] {
-  const depthOf = ([, { object }]: Placed): number =>
-    object.kind === 'Project' ? tree.lineOf(object.project.name).length : 0;
+  const depths = objects.map(({ object }) =>
+    object.kind === 'Project' ? tree.lineOf(object.project.name).length : 0,
+  );
+  const depthOf = ([index]: Placed): number => depths[index] ?? 0;
   const all = [...objects.entries()];
   const ofKind = (wanted: (kind: string) => boolean): Placed[] =>
     all.filter(([, { object }]) => wanted(object.kind));
@@ -136,12 +141,13 @@ export function* applyObjects(
   const definitions = new Definitions(context, projects);
   const seen = new Set<string>();
   const jobs = new Submission(context, parents, definitions);
+  const treeCheck = new TreeCheck(definitions.tree);
   const steps = inOrder(objects, definitions.tree).map(([index, entry]) => {
     try {
       const identity = identityOf(entry.object, entry.project);
       if (identity && seen.has(identity)) reject('invalid', `${identity} appears twice`);
       if (identity) seen.add(identity);
-      return { index, kind: entry.object.kind, step: check(context, definitions, jobs, entry) };
+      return { index, kind: entry.object.kind, step: check(context, definitions, jobs, treeCheck, entry) };
     } catch (error) {
       throw refusalAt(index, error);
     }
@@ -164,10 +170,13 @@ export function* deleteObject(
       : { NodeType: cluster.nodeTypes, DeviceClass: cluster.deviceClasses, Project: cluster.shares.projects }[
           kind
         ].has(name);
-  if (!found)
-    reject('unknown-object', `no ${kind} is named ${name}${isClaim ? ` in project ${project}` : ''}`);
+  if (!found) {
+    const guess = kind === 'Project' ? didYouMean(name, cluster.shares.projects.keys()) : '';
+    reject('unknown-object', `no ${kind} is named ${name}${isClaim ? ` in project ${project}` : guess}`);
+  }
   if (kind === 'DeviceClass' && name === GPU_CLASS.metadata.name)
     reject('invalid', `name: ${name} is built in`);
-  if (kind === 'Project') new ProjectTree(cluster.shares.projects).checkRemoval(name);
-  yield { type: 'object.deleted', data: { kind, name, project: isClaim ? project : undefined } };
+  if (kind === 'Project') new TreeCheck(cluster.shares.tree).checkRemoval(name);
+  const scope = kind === 'Project' ? name : isClaim ? project : undefined;
+  yield { type: 'object.deleted', data: { kind, name, project: scope } };
 }

@@ -5,6 +5,7 @@ import {
   formatMillis,
   GPU_DRIVER,
   type NodeOffer,
+  type NodeType,
   type Quota,
   type Resources,
 } from '#contracts';
@@ -80,6 +81,13 @@ export function amountsOfOffer({ resources, slices = [] }: NodeOffer): Amounts {
   return amounts;
 }
 
+/** Of one node of the type. */
+export function amountsOfType({ resources, gpus }: NodeType): Amounts {
+  const amounts = amountsOf(resources);
+  if (gpus) addGpus(amounts, gpus.count * WHOLE_GPU_MILLIS, gpus.model);
+  return amounts;
+}
+
 /** Unlike other amounts, these keep a zero, which as a limit forbids the resource. */
 export function amountsOfQuota({
   cpuMillis,
@@ -98,6 +106,29 @@ export function amountsOfQuota({
     if (amount !== undefined) amounts.set(resource, amount);
   for (const [model, amount] of Object.entries(gpuModels ?? {})) amounts.set(resourceOfModel(model), amount);
   return amounts;
+}
+
+/** Models that are guaranteed also count as GPUs. */
+export function amountsOfGuarantee(guarantee: Quota | undefined): Amounts {
+  const amounts = new Map(amountsOfQuota(guarantee));
+  const ofModels = Object.values(guarantee?.gpuModels ?? {}).reduce((sum, amount) => sum + amount, 0);
+  if (ofModels > 0 && !amounts.has('gpu')) amounts.set('gpu', ofModels);
+  return amounts;
+}
+
+/** Rounded to whole units. */
+export function quotaOf(amounts: Amounts): Quota {
+  const quota: Quota = {};
+  for (const [resource, exact] of amounts) {
+    const amount = Math.min(Math.round(exact), Number.MAX_SAFE_INTEGER);
+    const model = modelOf(resource);
+    if (resource === 'cpu') quota.cpuMillis = amount;
+    else if (resource === 'memory') quota.memoryBytes = amount;
+    else if (resource === 'gpu') quota.gpuMillis = amount;
+    else if (model === undefined) (quota.custom ??= {})[resource] = amount;
+    else (quota.gpuModels ??= {})[model] = amount;
+  }
+  return quota;
 }
 
 /** A model in a quota stands for all that match it: `H100` for `NVIDIA H100 80GB HBM3` too. */

@@ -136,11 +136,15 @@ export class Shares {
     else this.guaranteed.delete(name);
     const account = this.accountOf(name);
     if (!account) return;
-    if (before?.parent !== project?.parent) this.move(account, project?.parent);
-    const below = [account];
-    for (const at of below) {
+    const isMoved = before?.parent !== project?.parent;
+    if (isMoved) this.move(account, project?.parent);
+    // Only owners' limits are passed down.
+    const isPassedDown =
+      isMoved || JSON.stringify(before?.ownerLimit) !== JSON.stringify(project?.ownerLimit);
+    const changed = [account];
+    for (const at of changed) {
       this.configure(at);
-      for (const child of at.children) below.push(child);
+      if (isPassedDown) for (const child of at.children) changed.push(child);
     }
   }
 

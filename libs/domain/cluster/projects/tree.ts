@@ -1,24 +1,17 @@
-import { didYouMean, formatDuration, formatList, LIMITS, type Project } from '#contracts';
+import { formatDuration, LIMITS, type Project } from '#contracts';
 import { reject } from '../decision.js';
-import { addAmounts, type Amounts, amountsOfQuota, modelOf, tellAmount } from './amounts.js';
+import { type Amounts, amountsOfQuota } from './amounts.js';
 
 export interface AppliedProject extends Project {
   readonly position: number;
 }
 
-/** Models that are guaranteed also count as GPUs. */
-function guaranteeOf({ guarantee }: Project): Map<string, number> {
-  const amounts = new Map(amountsOfQuota(guarantee));
-  const ofModels = [...amounts].reduce((sum, [name, amount]) => sum + (modelOf(name) ? amount : 0), 0);
-  if (ofModels > 0 && !amounts.has('gpu')) amounts.set('gpu', ofModels);
-  return amounts;
-}
+/** What holds for a project's jobs, by its own word or by that of a project above it. */
+export type Terms = Pick<Project, 'maxPriority' | 'urgentPriority' | 'defaultTimeoutMs' | 'maxTimeoutMs'>;
 
-/** The applied projects, and those that a command is about to apply: what they pass down, and whether they add up. */
+/** The applied projects, with those that a command is about to apply, and what they pass down. */
 export class ProjectTree {
   private readonly added: ReadonlyMap<string, Project>;
-  #children: Map<string, Project[]> | undefined;
-  #promised: Map<Project, Amounts> | undefined;
 
   constructor(
     private readonly applied: ReadonlyMap<string, Project>,
@@ -27,7 +20,16 @@ export class ProjectTree {
     this.added = new Map(added.map((project) => [project.name, project]));
   }
 
-  /** The project and those above it, nearest first. Of one that was never applied, none. */
+  get(name: string | undefined): Project | undefined {
+    return name === undefined ? undefined : (this.added.get(name) ?? this.applied.get(name));
+  }
+
+  *all(): Generator<Project> {
+    for (const project of this.applied.values()) if (!this.added.has(project.name)) yield project;
+    yield* this.added.values();
+  }
+
+  /** The project and those above it, nearest first, up to one more than may be. Of one that was never applied, none. */
   lineOf(name: string): Project[] {
     const line: Project[] = [];
     for (let at = this.get(name); at && line.length <= LIMITS.projectDepth; at = this.get(at.parent))
@@ -45,7 +47,18 @@ export class ProjectTree {
 
   /** From which priority on its work goes before that of other projects. */
   urgentPriorityOf(name: string): number {
-    return this.lineOf(name).find(({ urgentPriority }) => urgentPriority)?.urgentPriority ?? Infinity;
+    return this.nearest(name, 'urgentPriority') ?? Infinity;
+  }
+
+  termsOf(name: string): Terms {
+    const maxTimeoutMs = this.tightest(name, 'maxTimeoutMs')?.most;
+    const defaultMs = this.nearest(name, 'defaultTimeoutMs') ?? maxTimeoutMs;
+    return {
+      maxPriority: this.tightest(name, 'maxPriority')?.most,
+      urgentPriority: this.nearest(name, 'urgentPriority'),
+      defaultTimeoutMs: defaultMs && Math.min(defaultMs, maxTimeoutMs ?? Infinity),
+      maxTimeoutMs,
+    };
   }
 
   checkPriority(name: string, priority: number): void {
@@ -65,102 +78,22 @@ export class ProjectTree {
 
   /** The timeout that a new job gets. */
   timeoutFor(name: string, askedMs: number | undefined): number | undefined {
-    if (askedMs !== undefined) this.checkTimeout(name, askedMs);
-    const defaultMs = this.lineOf(name).find(({ defaultTimeoutMs }) => defaultTimeoutMs)?.defaultTimeoutMs;
-    const timeoutMs = Math.min(
-      askedMs ?? defaultMs ?? Infinity,
-      this.tightest(name, 'maxTimeoutMs')?.most ?? Infinity,
-    );
-    return timeoutMs < Infinity ? timeoutMs : undefined;
+    if (askedMs === undefined) return this.termsOf(name).defaultTimeoutMs;
+    this.checkTimeout(name, askedMs);
+    return askedMs;
   }
 
-  /** Throws unless the tree is sound around a project that is being applied. */
-  check(name: string): void {
-    const line = this.lineOf(name);
-    const { parent } = this.get(name) ?? {};
-    if (parent !== undefined && !this.get(parent)) {
-      const known = [...this.applied.keys(), ...this.added.keys()];
-      reject(
-        'unknown-object',
-        `parent: no Project is named ${parent}${didYouMean(parent, known) || '; apply one too'}`,
-      );
-    }
-    const again = line.findIndex((above, at) => line.indexOf(above) < at);
-    if (again > 0) reject('invalid', `parent: ${line[again]?.name} would be under itself`);
-    if (line.length + this.levelsBelow(name, LIMITS.projectDepth) > LIMITS.projectDepth)
-      reject('too-large', `parent: projects may be at most ${LIMITS.projectDepth} levels deep`);
-    if (!this.applied.has(name) && this.applied.size + this.added.size > LIMITS.projects)
-      if (new Set([...this.applied.keys(), ...this.added.keys()]).size > LIMITS.projects)
-        reject('too-large', `a cluster may have at most ${LIMITS.projects} projects`);
-    for (const project of line) this.checkCover(project);
-  }
-
-  checkRemoval(name: string): void {
-    const children = this.childrenOf(name).map((child) => child.name);
-    if (children.length > 0)
-      reject('invalid', `name: ${name} is the parent of ${formatList(children)}; move or delete those first`);
-  }
-
-  private get(name: string | undefined): Project | undefined {
-    return name === undefined ? undefined : (this.added.get(name) ?? this.applied.get(name));
+  private nearest(name: string, field: 'urgentPriority' | 'defaultTimeoutMs'): number | undefined {
+    return this.lineOf(name).find((project) => project[field] !== undefined)?.[field];
   }
 
   private tightest(
     name: string,
     field: 'maxPriority' | 'maxTimeoutMs',
   ): { name: string; most: number } | undefined {
-    const bounds = this.lineOf(name).map((project) => ({
-      name: project.name,
-      most: project[field] ?? Infinity,
-    }));
-    return bounds.filter(({ most }) => most < Infinity).sort((a, b) => a.most - b.most)[0];
-  }
-
-  private childrenOf(name: string): readonly Project[] {
-    if (!this.#children) {
-      this.#children = new Map();
-      for (const project of new Map([...this.applied, ...this.added]).values()) {
-        const siblings = this.#children.get(project.parent ?? '') ?? [];
-        this.#children.set(project.parent ?? '', siblings);
-        siblings.push(project);
-      }
-    }
-    return this.#children.get(name) ?? [];
-  }
-
-  private levelsBelow(name: string, most: number): number {
-    const below = most > 0 ? this.childrenOf(name) : [];
-    return below.reduce((levels, child) => Math.max(levels, 1 + this.levelsBelow(child.name, most - 1)), 0);
-  }
-
-  /** To the projects under it together. One that has no guarantee of its own passes on what is promised under it. */
-  private promisedBy(project: Project): Amounts {
-    const known = (this.#promised ??= new Map<Project, Amounts>()).get(project);
-    if (known) return known;
-    const sum = new Map<string, number>();
-    for (const child of this.childrenOf(project.name))
-      addAmounts(sum, new Map([...this.promisedBy(child), ...guaranteeOf(child)]));
-    this.#promised.set(project, sum);
-    return sum;
-  }
-
-  private checkCover(project: Project): void {
-    const [promised, limit] = [this.promisedBy(project), amountsOfQuota(project.limit)];
-    for (const [resource, amount] of guaranteeOf(project))
-      if (amount > (limit.get(resource) ?? Infinity))
-        reject(
-          'invalid',
-          `guarantee: ${project.name} would be guaranteed ${tellAmount(resource, amount)}, but its limit is ${tellAmount(resource, limit.get(resource) ?? 0)}`,
-        );
-    for (const [what, bounds] of [
-      ['guarantee', guaranteeOf(project)],
-      ['limit', limit],
-    ] as const)
-      for (const [resource, bound] of bounds)
-        if ((promised.get(resource) ?? 0) > bound)
-          reject(
-            'invalid',
-            `guarantee: the projects under ${project.name} would be guaranteed ${tellAmount(resource, promised.get(resource) ?? 0)} together, but its own ${what} is ${tellAmount(resource, bound)}`,
-          );
+    let tightest;
+    for (const { name: at, [field]: most } of this.lineOf(name))
+      if (most !== undefined && most < (tightest?.most ?? Infinity)) tightest = { name: at, most };
+    return tightest;
   }
 }
