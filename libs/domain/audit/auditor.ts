@@ -1,6 +1,7 @@
 import { hash as digest } from 'node:crypto';
 import { GENESIS, ledgerFormat, UnreadableEvent } from '#contracts';
 import type { Cursor, EventFormat, LedgerEntry, LedgerEvent, StoredEvent } from '#contracts';
+import { AccountCheck } from './accounts.js';
 import { CapacityCheck } from './capacity.js';
 import { DependencyCheck } from './dependencies.js';
 import { GangCheck } from './gangs.js';
@@ -8,6 +9,7 @@ import { IdempotencyCheck } from './idempotency.js';
 import { unsettled } from './liveness.js';
 import { NodeCheck } from './nodes.js';
 import { OverlapCheck } from './overlap.js';
+import { PreemptionCheck } from './preemptions.js';
 import { statesOf, TaskCheck } from './tasks.js';
 
 /** One bad event tends to upset many after it. */
@@ -64,12 +66,16 @@ export class ChainAuditor<Event extends StoredEvent> {
 /** Checks a ledger's invariants, an event at a time, in memory that follows the live state and the jobs that did not succeed. */
 export class Auditor extends ChainAuditor<LedgerEvent> {
   private readonly nodes = new NodeCheck(this.report);
-  private readonly capacity = new CapacityCheck(this.report, this.nodes);
+  private readonly accounts = new AccountCheck(this.report);
   private readonly tasks = new TaskCheck(this.report, this.nodes);
+  private readonly capacity = new CapacityCheck(this.report, this.nodes, this.accounts, this.tasks);
+  private readonly preemptions = new PreemptionCheck(this.report, this.accounts, this.tasks, this.capacity);
   private readonly dependencies = new DependencyCheck(this.report, this.tasks);
   private readonly gangs = new GangCheck(this.report);
   private readonly checks = [
+    this.preemptions,
     this.nodes,
+    this.accounts,
     this.capacity,
     this.dependencies,
     this.tasks,
@@ -77,6 +83,7 @@ export class Auditor extends ChainAuditor<LedgerEvent> {
     new OverlapCheck(this.report),
     new IdempotencyCheck(this.report),
   ];
+  private latest: LedgerEvent | undefined;
 
   constructor() {
     super(ledgerFormat);
@@ -85,6 +92,7 @@ export class Auditor extends ChainAuditor<LedgerEvent> {
   override see(entry: LedgerEntry, parsed?: StoredEvent): LedgerEvent | undefined {
     const event = super.see(entry, parsed);
     if (!event) return undefined;
+    this.latest = event;
     try {
       for (const check of this.checks) check.see(event);
     } catch (error) {
@@ -93,18 +101,26 @@ export class Auditor extends ChainAuditor<LedgerEvent> {
     return event;
   }
 
-  /** Call it where a commit ends: a gang or group that is placed in part there will never be whole. */
+  /** Call it where a commit ends: a gang, a group or a preemption that is there in part will never be whole. */
   end(): void {
-    if (this.readable) this.gangs.endRun();
+    if (!this.readable) return;
+    this.gangs.endRun();
+    this.preemptions.endRun();
   }
 
-  /** What is still to be done. It must come to nothing once faults have stopped and the cluster is at rest. */
+  /** What is still to be done, as of the latest event. It must come to nothing once faults have stopped and the cluster is at rest. */
   unsettled(): string[] {
+    const nowMs = Date.parse(this.latest?.time ?? '');
     const eligible = this.tasks
       .waiting()
       .filter(([, job]) =>
         [...statesOf(job).in('waiting')].some((task) => !this.dependencies.waitOf(job, task)),
       );
-    return unsettled([...this.nodes.byName.values()], eligible);
+    return [
+      ...unsettled([...this.nodes.byName.values()], eligible, this.accounts, (job, node) =>
+        this.tasks.meetsMaintenance(job, node, nowMs),
+      ),
+      ...this.preemptions.waiting().map((name) => `room is still kept for ${name}`),
+    ];
   }
 }

@@ -1,66 +1,144 @@
 import type { DeviceGrant, EventData, LedgerEvent, Resources } from '#contracts';
+import { type AccountCheck, amountIn, type Amounts, amountsOf, type AuditedAccount } from './accounts.js';
 import { Check } from './check.js';
 import { DeviceInventory, LiveGrants, keyOf } from './devices.js';
 import { ResourceUse, type AuditedNode, type NodeCheck } from './nodes.js';
+import type { Victim, Work } from './preemption-rules.js';
+import type { TaskCheck } from './tasks.js';
 
-interface Allocation {
+/** What an attempt or a bundle holds, or what is kept for one. */
+export interface Allocation {
   node: AuditedNode;
+  account: AuditedAccount;
   resources: Resources;
   devices: readonly DeviceGrant[];
+  amounts: Amounts;
+}
+
+export interface PlacedAttempt extends Allocation {
+  id: string;
+  task: number;
+  placement: Victim['placed'];
   /** For an attempt that runs inside one. */
-  bundle?: Bundle;
+  bundle: Bundle | undefined;
   isReleased?: boolean;
+  /** It was preempted. */
+  isLeaving?: boolean;
 }
 
 interface Bundle extends Allocation {
   used: ResourceUse;
   usedDevices: LiveGrants;
-  attempts: Set<Allocation>;
+  attempts: Set<PlacedAttempt>;
 }
 
-/** No node, bundle, device or counter is given more than it has. */
+export interface AuditedGroup extends Pick<EventData<'group.created'>, 'project' | 'owner' | 'priority'> {
+  position: number;
+  demands: Resources[];
+  placed: Map<number, Bundle>;
+  /** The latest. */
+  placement?: Victim['placed'];
+  /** While its bundles are being placed where a preemption made room. */
+  takesKeptRoom?: boolean;
+}
+
+function allocationOf(
+  node: AuditedNode,
+  account: AuditedAccount,
+  resources: Resources,
+  devices: readonly DeviceGrant[] = [],
+): Allocation {
+  return { node, account, resources, devices, amounts: amountsOf(resources, devices) };
+}
+
+/**
+ * No node, bundle, device or counter is given more than it has, and no project or owner more than its limit. What is
+ * kept for a preemption is given to nothing else.
+ */
 export class CapacityCheck extends Check {
+  readonly attempts = new Map<string, PlacedAttempt>();
+  readonly groups = new Map<string, AuditedGroup>();
   private readonly inventory = new DeviceInventory();
   private readonly usedDevices = new LiveGrants();
-  private readonly attempts = new Map<string, Allocation>();
-  private readonly groups = new Map<string, { demands: Resources[]; placed: Map<number, Bundle> }>();
+  private readonly keptDevices = new LiveGrants();
+  private readonly leavingDevices = new WeakSet<DeviceGrant>();
 
   constructor(
     report: (message: string) => void,
     private readonly nodes: NodeCheck,
+    private readonly accounts: AccountCheck,
+    private readonly tasks: TaskCheck,
   ) {
     super(report);
   }
 
   see(event: LedgerEvent): void {
     this.inventory.see(event);
-    const { type, data } = event;
-    if (type === 'attempt.placed') this.placeAttempt(data);
+    const { type, data, position, time } = event;
+    if (type === 'attempt.placed') this.placeAttempt(data, position, Date.parse(time));
     else if (type === 'attempt.released') this.releaseAttempt(data.attempt);
     else if (type === 'attempt.ended') this.endAttempt(data.attempt);
-    else if (type === 'group.created')
-      this.groups.set(data.group, { demands: data.bundles, placed: new Map() });
-    else if (type === 'bundle.placed') this.placeBundle(data);
-    else if (type === 'group.rescheduling') this.releaseBundles(data.group, data.bundles);
+    else if (type === 'group.created') {
+      const { project, owner, priority, bundles: demands } = data;
+      this.groups.set(data.group, { project, owner, priority, position, demands, placed: new Map() });
+    } else if (type === 'bundle.placed') this.placeBundle(data);
+    else if (type === 'group.placed') {
+      const group = this.groups.get(data.group);
+      if (group)
+        group.placement = { position, atMs: Date.parse(time), guarantee: data.preemption?.guarantee };
+    } else if (type === 'group.rescheduling') this.releaseBundles(data.group, data.bundles);
     else if (type === 'group.yielded' || type === 'group.preempted' || type === 'group.removed')
       this.releaseBundles(data.group);
     if (type === 'group.removed') this.groups.delete(data.group);
   }
 
-  private placeAttempt(placed: EventData<'attempt.placed'>): void {
-    const { attempt: id, resources, devices = [], group, bundle: index } = placed;
+  keep(reserved: EventData<'preemption.reserved'>, { name, account }: Work): Allocation | undefined {
+    const node = this.nodes.target(reserved.node, `the room for ${name}`);
+    const room = node && allocationOf(node, account, reserved.resources, reserved.devices);
+    if (room) this.countKept(room, 1);
+    return room;
+  }
+
+  giveUp(room: Allocation): void {
+    this.countKept(room, -1);
+  }
+
+  expectToLeave(attempt: PlacedAttempt): void {
+    attempt.isLeaving = true;
+    this.countComing(attempt, -1);
+    for (const grant of attempt.devices) this.leavingDevices.add(grant);
+  }
+
+  /** What of the kinds that the allocation uses will be short, once the victims are gone and the kept room is taken. */
+  shortageBeside({ node, resources, devices }: Allocation): string | undefined {
+    const excess = node.rooms > 0 && node.willUse.excess(node.offer.resources, resources);
+    if (excess) return `node ${node.name} would be given ${excess}`;
+    const on = (key: string): DeviceGrant[] =>
+      [...this.usedDevices.on(key), ...this.keptDevices.on(key)].filter((it) => !this.leavingDevices.has(it));
+    for (const grant of this.keptDevices.isEmpty ? [] : devices) {
+      const fault = this.inventory.fault(node.name, grant, { on });
+      if (fault) return `device ${keyOf(grant)} ${fault}`;
+    }
+    return undefined;
+  }
+
+  private placeAttempt(placed: EventData<'attempt.placed'>, position: number, atMs: number): void {
+    const { attempt: id, task, resources, devices = [], group, bundle: index, backfilled } = placed;
     const node = this.nodes.target(placed.node, `attempt ${id}`);
-    if (!node) return;
+    const job = this.tasks.jobs.get(placed.job);
+    if (!node || !job) return;
     const bundle = group === undefined ? undefined : this.groups.get(group)?.placed.get(index ?? -1);
     if (group !== undefined && bundle?.node !== node)
       return this.report(
         `attempt ${id} is placed in bundle ${index} of ${group}, which is not on ${node.name}`,
       );
-    const attempt = { node, resources, devices, bundle };
+    const placement = { position, atMs, backfilled, guarantee: placed.preemption?.guarantee };
+    const allocation = allocationOf(node, this.accounts.ofOwner(job.project, job.owner), resources, devices);
+    const attempt = Object.assign(allocation, { id, task, placement, bundle });
     this.attempts.set(id, attempt);
     node.attempts++;
     this.count(attempt, 1);
-    if (!bundle) return this.checkNode(attempt);
+    if (!bundle) return this.checkPlaced(`attempt ${id}`, attempt, !!placed.preemption);
     bundle.attempts.add(attempt);
     const excess = bundle.used.excess(bundle.resources) ?? bundle.usedDevices.excess(bundle.devices, devices);
     if (excess) this.report(`bundle ${index} of ${group} is given ${excess}`);
@@ -83,12 +161,13 @@ export class CapacityCheck extends Check {
     else this.free(attempt);
   }
 
-  private free(attempt: Allocation): void {
+  private free(attempt: PlacedAttempt): void {
     attempt.bundle?.attempts.delete(attempt);
     this.count(attempt, -1);
+    if (attempt.isLeaving) this.countComing(attempt, 1);
   }
 
-  private placeBundle({ bundle: index, devices = [], ...placed }: EventData<'bundle.placed'>): void {
+  private placeBundle({ bundle: index, devices, ...placed }: EventData<'bundle.placed'>): void {
     const name = `bundle ${index} of ${placed.group}`;
     const group = this.groups.get(placed.group);
     const resources = group?.demands[index];
@@ -96,16 +175,18 @@ export class CapacityCheck extends Check {
       return this.report(`${name} is placed, but does not wait`);
     const node = this.nodes.target(placed.node, name);
     if (!node) return;
-    const unused = {
+    if (node.maintenanceAtMs !== undefined)
+      this.report(`${name} is placed on node ${node.name}, which is due for maintenance`);
+    const bundle = {
+      ...allocationOf(node, this.accounts.ofOwner(group.project, group.owner), resources, devices),
       used: new ResourceUse(),
       usedDevices: new LiveGrants(),
-      attempts: new Set<Allocation>(),
+      attempts: new Set<PlacedAttempt>(),
     };
-    const bundle = { node, resources, devices, ...unused };
     group.placed.set(index, bundle);
     node.bundles++;
     this.count(bundle, 1);
-    this.checkNode(bundle);
+    this.checkPlaced(name, bundle, !!group.takesKeptRoom);
   }
 
   /** All of them, unless `indexes` says which. What still runs in a released bundle holds its own part of the node. */
@@ -125,16 +206,39 @@ export class CapacityCheck extends Check {
     }
   }
 
-  private count({ node, resources, devices, bundle }: Allocation, sign: 1 | -1): void {
+  private count(allocation: Allocation & { bundle?: Bundle }, sign: 1 | -1): void {
+    const { node, account, resources, devices, amounts, bundle } = allocation;
     (bundle ?? node).used.add(resources, sign);
     (bundle?.usedDevices ?? this.usedDevices).add(devices, sign);
+    if (bundle) return;
+    node.willUse.add(resources, sign);
+    account.charge('held', amounts, sign);
   }
 
-  private checkNode({ node, devices }: Allocation): void {
+  private countComing({ node, account, resources, amounts }: Allocation, sign: 1 | -1): void {
+    node.willUse.add(resources, sign);
+    account.charge('coming', amounts, sign);
+  }
+
+  private countKept(room: Allocation, sign: 1 | -1): void {
+    this.countComing(room, sign);
+    this.keptDevices.add(room.devices, sign);
+    room.node.rooms += sign;
+  }
+
+  /** Work that takes its own kept room makes no room scarcer, even where a node or a limit has shrunk since. */
+  private checkPlaced(name: string, allocation: Allocation, takesKeptRoom: boolean): void {
+    const { node, account, devices, amounts } = allocation;
     this.nodes.checkCapacity(node);
     for (const grant of devices) {
       const fault = this.inventory.fault(node.name, grant, this.usedDevices);
       if (fault) this.report(`device ${keyOf(grant)} ${fault}`);
     }
+    const excess = account.excess(amounts, ({ held }, resource) => amountIn(held, resource));
+    if (excess) return this.report(`${name} takes ${excess}`);
+    if (takesKeptRoom) return;
+    const coming = account.excess(amounts, (above, resource) => above.willHold(resource));
+    const shortage = this.shortageBeside(allocation) ?? (coming && `that takes ${coming}`);
+    if (shortage) this.report(`${name} is given what is kept for other work: ${shortage}`);
   }
 }

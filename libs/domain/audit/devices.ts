@@ -23,6 +23,10 @@ function consumptionOf(grants: readonly DeviceGrant[]): Map<string, bigint> {
 export class LiveGrants {
   private readonly grants = new Map<string, Set<DeviceGrant>>();
 
+  get isEmpty(): boolean {
+    return this.grants.size === 0;
+  }
+
   add(grants: readonly DeviceGrant[], sign: 1 | -1): void {
     for (const grant of grants) {
       if (grant.adminAccess) continue;
@@ -58,7 +62,7 @@ function overdrawnCounter(
   pool: Slice[],
   slice: Slice,
   device: DeviceSpec,
-  used: LiveGrants,
+  used: Pick<LiveGrants, 'on'>,
 ): string | undefined {
   // A counter set is looked for in the device's own slice first, and then in the rest of the pool.
   const findSet = (from: Slice, set: string): NonNullable<Slice['sharedCounters']>[number] | undefined =>
@@ -93,7 +97,7 @@ export class DeviceInventory {
   }
 
   /** What is wrong with a grant on this node, which `used` already counts. */
-  fault(node: string, grant: DeviceGrant, used: LiveGrants): string | undefined {
+  fault(node: string, grant: DeviceGrant, used: Pick<LiveGrants, 'on'>): string | undefined {
     const published = [...(this.byPool.get(`${grant.driver}/${grant.pool}`) ?? [])];
     const generation = Math.max(...published.map(({ pool }) => pool.generation));
     const pool = published.filter((slice) => slice.pool.generation === generation);

@@ -1,4 +1,5 @@
 import { LIMITS, NODE_NAME_LABEL, own, type Demand } from '#contracts';
+import { type AccountCheck, amountIn, amountsOf, type AuditedAccount } from './accounts.js';
 import type { AuditedNode } from './nodes.js';
 import { type AuditedJob, isKeptOff } from './tasks.js';
 
@@ -17,17 +18,32 @@ function hasRoom(node: AuditedNode, demand: Demand): boolean {
     const isListed = values.some((value) => value === own(labels, key));
     if (operator === 'in' ? !isListed : isListed) return false;
   }
-  node.used.add(demand, 1);
-  const excess = node.used.excess(node.offer.resources);
-  node.used.add(demand, -1);
-  return !excess;
+  return [node.used, node.willUse].every((use) => {
+    use.add(demand, 1);
+    const excess = use.excess(node.offer.resources);
+    use.add(demand, -1);
+    return !excess;
+  });
+}
+
+function isOverLimit(accounts: AccountCheck, { project, owner, spec }: AuditedJob): boolean {
+  const need = amountsOf(spec.demand, []);
+  const holds = (account: AuditedAccount, resource: string): number =>
+    Math.max(amountIn(account.held, resource), account.willHold(resource)) + amountIn(need, resource);
+  return accounts.ofOwner(project, owner).excess(need, holds) !== undefined;
 }
 
 /**
- * What a cluster at rest must not show: an idle worker that is paused, or a task that waits though it fits.
+ * What a cluster at rest must not show: an idle worker that is paused, or a task that waits though it fits, within
+ * its limits and before any maintenance.
  * Only tasks whose fit the ledger alone decides are judged: no gang, group, device or memory that a view could veto.
  */
-export function unsettled(nodes: AuditedNode[], waiting: [string, AuditedJob][]): string[] {
+export function unsettled(
+  nodes: AuditedNode[],
+  waiting: [string, AuditedJob][],
+  accounts: AccountCheck,
+  meetsMaintenance: (job: AuditedJob, node: AuditedNode) => boolean,
+): string[] {
   const paused = nodes.filter((node) => node.paused && node.attempts === node.released);
   const found = paused.map(({ name }) => `node ${name} is idle and paused`);
   for (const [id, job] of waiting) {
@@ -35,7 +51,8 @@ export function unsettled(nodes: AuditedNode[], waiting: [string, AuditedJob][])
     const { demand } = spec;
     if (spec.gang || spec.group !== undefined || demand.gpu || demand.claims || demand.memoryBytes > 0)
       continue;
-    const node = nodes.find((it) => hasRoom(it, demand) && !isKeptOff(job, it));
+    if (isOverLimit(accounts, job)) continue;
+    const node = nodes.find((it) => hasRoom(it, demand) && !isKeptOff(job, it) && !meetsMaintenance(job, it));
     if (node) found.push(`job ${id} waits, though it fits on ${node.name}`);
   }
   return found;

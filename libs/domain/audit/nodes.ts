@@ -16,15 +16,16 @@ export class ResourceUse {
       this.custom.set(name, (this.custom.get(name) ?? 0) + sign * millis);
   }
 
-  /** Says what is given beyond `capacity`, if anything. */
-  excess(capacity: Resources): string | undefined {
-    if (this.cpuMillis > capacity.cpuMillis)
+  /** Says what is given beyond `capacity`, if anything. With `among`, only of the resources that it has some of. */
+  excess(capacity: Resources, among?: Resources): string | undefined {
+    if (this.cpuMillis > capacity.cpuMillis && among?.cpuMillis !== 0)
       return `${this.cpuMillis / 1000} cores of ${capacity.cpuMillis / 1000}`;
-    if (this.memoryBytes > capacity.memoryBytes)
+    if (this.memoryBytes > capacity.memoryBytes && among?.memoryBytes !== 0)
       return `${this.memoryBytes} bytes of memory of ${capacity.memoryBytes}`;
     for (const [name, millis] of this.custom) {
       const limit = own(capacity.custom, name) ?? 0;
-      if (millis > limit) return `${millis / 1000} ${name} of ${limit / 1000}`;
+      if (millis > limit && (!among || own(among.custom, name)))
+        return `${millis / 1000} ${name} of ${limit / 1000}`;
     }
     return undefined;
   }
@@ -38,6 +39,12 @@ export class AuditedNode {
   /** The reason and the owner of each quarantine that is not on probation. */
   readonly quarantines = new Set<string>();
   readonly used = new ResourceUse();
+  /** Once the victims of preemptions are gone, and the work that room is kept for is there. */
+  readonly willUse = new ResourceUse();
+  /** How many rooms are kept. */
+  rooms = 0;
+  /** When a drain that is ahead begins. */
+  maintenanceAtMs: number | undefined;
   attempts = 0;
   /** Those of the attempts that hold nothing any more. */
   released = 0;
@@ -81,8 +88,12 @@ export class NodeCheck extends Check {
     const node = this.byName.get(data.node);
     if (!node) return;
     if (type === 'node.died') Object.assign(node, { dead: true, paused: false, withheldBytes: undefined });
-    else if (type === 'node.draining') node.draining = true;
-    else if (type === 'node.undrained') node.draining = false;
+    else if (type === 'node.draining' || type === 'node.undrained') {
+      node.draining = type === 'node.draining';
+      const isOver =
+        type === 'node.draining' ? Date.parse(time) >= (node.maintenanceAtMs ?? 0) : !data.keepsMaintenance;
+      if (isOver) node.maintenanceAtMs = undefined;
+    } else if (type === 'node.maintenance') node.maintenanceAtMs = data.atMs;
     else if (type === 'node.quarantined') node.quarantines.add(`${data.reason} ${data.owner ?? ''}`);
     else if (type === 'node.probation' || type === 'node.unquarantined')
       node.quarantines.delete(`${data.reason} ${data.owner ?? ''}`);

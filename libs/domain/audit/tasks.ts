@@ -1,4 +1,5 @@
 import { parseIndexes, type EventData, type EventType, type LedgerEvent, type Verdict } from '#contracts';
+import { DEFAULT_RULES } from '../cluster/index.js';
 import { Check } from './check.js';
 import type { AuditedNode, NodeCheck } from './nodes.js';
 import { TaskStates, type AuditedState } from './task-states.js';
@@ -28,7 +29,10 @@ export interface AuditedJob {
   /** Tasks that were cancelled alone while they ran. */
   cancelling?: Set<number>;
   held?: boolean;
+  project: string;
   owner: string;
+  /** The attempts of a gang's latest round. */
+  members?: string[];
   excluded?: Set<string>;
 }
 
@@ -49,6 +53,8 @@ export function isKeptOff({ owner, excluded }: AuditedJob, node: AuditedNode): b
 export class TaskCheck extends Check {
   /** The live ones. */
   readonly jobs = new Map<string, AuditedJob>();
+  /** The settings in force. */
+  rules = DEFAULT_RULES;
   private readonly live = new Map<string, EventData<'attempt.placed'>>();
   private readonly released = new Set<string>();
 
@@ -65,22 +71,33 @@ export class TaskCheck extends Check {
     return [...this.jobs].filter(([, job]) => mayStart(job) && statesOf(job).count('waiting') > 0);
   }
 
+  graceOf({ spec }: AuditedJob): number {
+    return Math.min(spec.graceMs, this.rules.maxGraceMs);
+  }
+
+  /** Whether a task that starts now may still be there when the node's maintenance begins. */
+  meetsMaintenance(job: AuditedJob, { maintenanceAtMs = Infinity }: AuditedNode, nowMs: number): boolean {
+    return nowMs + (job.spec.timeoutMs || Infinity) + this.graceOf(job) > maintenanceAtMs;
+  }
+
   see(event: LedgerEvent): void {
-    const { type, data, position } = event;
+    const { type, data, position, time } = event;
+    if (type === 'rules.changed') this.rules = data;
     if (!('job' in data) || data.job === undefined) return;
     const job = this.jobs.get(data.job);
     if (type === 'job.submitted') {
       if (job) this.report(`job ${data.job} is submitted twice`);
-      const { spec, owner } = data;
-      this.jobs.set(data.job, { spec, position, tasks: undefined, cancelled: false, owner });
+      const { spec, project, owner } = data;
+      this.jobs.set(data.job, { spec, position, tasks: undefined, cancelled: false, project, owner });
     } else if (!job) this.report(`job ${data.job} was never submitted, or has ended`);
-    else if (type === 'attempt.placed') this.place(job, data);
+    else if (type === 'attempt.placed') this.place(job, data, time);
     else if (type === 'attempt.ended') this.endAttempt(job, data);
     else if (type === 'gang.settled') {
       const tasks = statesOf(job);
       if (tasks.count('unsettled') < job.spec.tasks)
         this.report(`gang ${data.job} is settled before all its members have ended`);
       for (let task = 0; task < job.spec.tasks; task++) tasks.set(task, stateAfter(data.verdict));
+      job.members = undefined;
     } else if (type === 'job.ended') this.endJob(job, data);
     else if ('attempt' in data) this.followAttempt(type, data);
     else this.followChange(job, event);
@@ -92,7 +109,8 @@ export class TaskCheck extends Check {
     else if (type === 'job.held' || type === 'job.released') job.held = type === 'job.held';
     else if (type === 'job.updated') {
       const { demand = job.spec.demand, maxRunning = job.spec.maxRunning } = data;
-      job.spec = { ...job.spec, demand, maxRunning };
+      const { priority = job.spec.priority, timeoutMs = job.spec.timeoutMs } = data;
+      job.spec = { ...job.spec, demand, maxRunning, priority, timeoutMs };
     } else if (type === 'job.cancelling') {
       const tasks = statesOf(job);
       job.cancelled = true;
@@ -121,7 +139,7 @@ export class TaskCheck extends Check {
     if (type === 'attempt.released') this.released.add(attempt);
   }
 
-  private place(job: AuditedJob, placed: EventData<'attempt.placed'>): void {
+  private place(job: AuditedJob, placed: EventData<'attempt.placed'>, time: string): void {
     const { attempt, task, resources } = placed;
     const tasks = statesOf(job);
     if (job.cancelled || job.cancelling?.has(task))
@@ -134,11 +152,14 @@ export class TaskCheck extends Check {
     const node = this.nodes.byName.get(placed.node);
     if (node && isKeptOff(job, node))
       this.report(`job ${placed.job} is placed on ${node.name}, which it is kept off`);
+    if (node?.maintenanceAtMs !== undefined && this.meetsMaintenance(job, node, Date.parse(time)))
+      this.report(`job ${placed.job} is placed on ${node.name}, and may not end before its maintenance`);
     if (this.live.has(attempt)) this.report(`attempt ${attempt} is placed twice`);
     const { demand } = job.spec;
     if (resources.cpuMillis < demand.cpuMillis || resources.memoryBytes < demand.memoryBytes)
       this.report(`attempt ${attempt} holds less than its job asks for`);
     tasks.set(task, 'live');
+    if (job.spec.gang) (job.members ??= []).push(attempt);
     this.live.set(attempt, placed);
   }
 
