@@ -96,7 +96,7 @@ class Replayer extends MemoryLedger {
     );
     do yield* this.passInstant();
     while (this.advance());
-    const why = stuckReasons(this.cluster, this.planner);
+    const why = stuckReasons(this.cluster, this.planner, this.nowMs);
     for (const job of this.cluster.jobs.values()) this.jobs.live.get(job.id)?.close(why(job));
     for (const group of this.cluster.groups.values()) {
       const { outcome } = this.groups.live.get(group.name) ?? {};

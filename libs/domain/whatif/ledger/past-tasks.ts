@@ -31,6 +31,8 @@ export class PastTasks {
   private readonly tasks = new Map<number, PastTask>();
   private readonly attempts = new Map<string, PastAttempt>();
   private readonly eligibility: Eligibility;
+  /** When a backoff, a throttle or a demand of the job last gave way. */
+  private changedAtMs = 0;
 
   constructor(
     { job: id, project, owner, spec }: EventData<'job.submitted'>,
@@ -45,13 +47,15 @@ export class PastTasks {
   /** `freedAtMs` is when room last came free where the attempt goes. */
   place({ attempt, task }: EventData<'attempt.placed'>, nowMs: number, freedAtMs: number): void {
     const eligibleMs = this.eligibility.of(task);
-    const causeMs = Math.max(freedAtMs, eligibleMs ?? nowMs);
+    const causeMs = Math.max(freedAtMs, this.changedAtMs, eligibleMs ?? nowMs);
     const claimedAtMs = nowMs - causeMs <= LONGEST_REACTION_MS ? Math.min(causeMs, nowMs) : nowMs;
     this.attempts.set(attempt, { task, eligibleMs, claimedAtMs });
   }
 
   see(event: LedgerEvent, nowMs: number): void {
     const { type, data } = event;
+    if (type === 'job.retrying' || type === 'job.updated' || type === 'attempt.ended')
+      this.changedAtMs = nowMs;
     if (type === 'gang.settled') return this.settle([...this.attempts.keys()], nowMs, data.verdict);
     const attempt = 'attempt' in data && this.attempts.get(data.attempt);
     if (!attempt) return this.eligibility.see(event);
