@@ -92,6 +92,8 @@ export const scaleStatus = z.strictObject({
     .strictObject({
       /** Tasks and bundles that have no node. */
       waiting: count,
+      /** Those of them that a limit holds back, as far as the latest plan has looked. */
+      overLimit: count.optional(),
       /** The first jobs and groups in the queue, and what is being done for each. */
       work: z.array(
         z.strictObject({

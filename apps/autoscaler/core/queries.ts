@@ -1,12 +1,13 @@
 // What the leader answers on the bus. Each answer waits for a commit, so that a deposed leader gives none.
 import { LIMITS, type Checked, type Result, type ScaleStatus, type WaitingWork } from '#contracts';
-import { keepsResults } from '#domain/cluster';
+import { keepsResults, type Pending } from '#domain/cluster';
 import {
   about,
   countWaiting,
   explainScaleUp,
   kindAndName,
   problemOf,
+  sizeOf,
   type Instance,
   type ScaleUpPlan,
 } from '#domain/scaling';
@@ -30,6 +31,8 @@ interface QuerySources {
 const costOf = (instances: Instance[]): number =>
   instances.reduce((sum, { spec }) => sum + spec.pricePerHour, 0);
 
+const workOf = ({ pending, overLimit }: ScaleUpPlan): Pending[] => pending.concat(overLimit);
+
 async function explain(
   { writer, view, planner }: QuerySources,
   { kind, name, position }: WaitingWork,
@@ -38,7 +41,7 @@ async function explain(
   const { cluster } = view;
   if (cluster.nodeTypes.size === 0) return {};
   const owner = kind === 'job' ? cluster.jobs.get(name) : cluster.groups.get(name);
-  const hasIt = ({ pending }: ScaleUpPlan): boolean => pending.some((each) => each.owner === owner);
+  const hasIt = (plan: ScaleUpPlan): boolean => workOf(plan).some((each) => each.owner === owner);
   const recent = planner.plan(cluster, writer, { allowStale: true });
   const plan = hasIt(recent) || !planner.takesAll(cluster) ? recent : planner.plan(cluster, writer);
   const note = owner && explainScaleUp(plan, owner).note;
@@ -64,12 +67,12 @@ function typesOf({ ports, writer: { fleet }, view, reconciler }: QuerySources): 
 function demandOf({ writer, view: { cluster }, planner }: QuerySources): ScaleStatus['demand'] {
   if (cluster.nodeTypes.size === 0) return undefined;
   const plan = planner.plan(cluster, writer, { allowStale: true });
-  const owners = [...new Set(plan.pending.map(({ owner }) => owner))];
+  const owners = [...new Set(workOf(plan).map(({ owner }) => owner))];
   const work = owners.slice(0, SHOWN_WORK).map((owner) => {
     const { waiting, note = 'present nodes have room for it' } = explainScaleUp(plan, owner);
     return { ...kindAndName(owner), waiting, note };
   });
-  return { waiting: countWaiting(cluster), work };
+  return { waiting: countWaiting(cluster), overLimit: sizeOf(plan.overLimit) || undefined, work };
 }
 
 async function status(sources: QuerySources): Promise<ScaleStatus> {

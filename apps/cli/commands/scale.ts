@@ -20,7 +20,7 @@ async function show({ costPerHour, types, instances, demand, decisions }: ScaleS
   await print(`Instances: ${total}\nCost an hour: ${price(costPerHour)}`);
   await print(
     demand
-      ? `Waiting tasks and bundles: ${demand.waiting}`
+      ? `Waiting tasks and bundles: ${demand.waiting}${demand.overLimit ? `, of which limits hold back ${demand.overLimit}` : ''}`
       : 'No node type is applied. Add one with "berth apply -f FILE".',
   );
   await section('Node types', types, {

@@ -9,4 +9,5 @@ export { slicesOfType, slicesOn } from './planned-slices.js';
 export { type Plan, Planner } from './planner.js';
 export type { CloseReason } from './queue/entry.js';
 export type { PlannerOptions } from './state.js';
+export { Merge } from './queue/merge.js';
 export { unusedDevices } from './unused-devices.js';

@@ -1,10 +1,11 @@
 // What a scale-up plan does for one job or group, as `berth why` and `berth scale status` say it.
 import { counted } from '#contracts';
-import type { Group, Job, Pending } from '../../cluster/index.js';
+import { type Group, type Job, type Pending, tellExcess } from '../../cluster/index.js';
 import { tally } from '../../fit/index.js';
 import type { NodeTemplate } from './node-templates.js';
 import { isAllOrNothing, sizeOf, type PendingClass } from './pending-classes.js';
 import type { ScaleUpPlan } from './scale-up-plan.js';
+import type { OverLimit } from './within-limits.js';
 
 function waitingFor({ upcoming }: ScaleUpPlan, nodes: Set<string>): string | undefined {
   const counts = new Map<NodeTemplate, number>();
@@ -25,6 +26,8 @@ function obstacle({ checker, templates }: ScaleUpPlan, pending: Pending, classes
     const verdicts = templates.map(({ node }) => ({ node, cause: checker.refusal(node, pendingClass) }));
     if (checker.hasTimedOut(pendingClass.demand))
       return 'the search for its devices timed out, so no node is launched for it';
+    if (verdicts.every(({ cause }) => cause) && verdicts.some(({ cause }) => cause === 'reserved'))
+      return 'no node is launched, as a limit allows it none of the GPU models that would suit it';
     if (verdicts.every(({ cause }) => cause))
       return `no node type could serve it: ${tally(verdicts, pendingClass.demand, { noun: 'node type', emptied: true })}`;
     for (const [at, { type }] of templates.entries())
@@ -40,10 +43,18 @@ function obstacle({ checker, templates }: ScaleUpPlan, pending: Pending, classes
     : `the maximum of ${types} allows no more nodes`;
 }
 
+function heldBack(parts: readonly OverLimit[], isAll: boolean): string | undefined {
+  const [first] = parts;
+  if (!first) return undefined;
+  const which = isAll ? 'it' : `${sizeOf(parts)} of its tasks`;
+  return `no node is launched for ${which}: ${first.isAssumed ? 'with the work ahead, ' : ''}${tellExcess(first.excess)}`;
+}
+
 /** How many of its tasks or bundles wait, and a sentence. That is absent if present nodes have room for them. */
 export function explainScaleUp(plan: ScaleUpPlan, owner: Job | Group): { waiting: number; note?: string } {
   const own = plan.pending.filter((pending) => pending.owner === owner);
-  const waiting = sizeOf(own);
+  const overLimit = plan.overLimit.filter((pending) => pending.owner === owner);
+  const waiting = sizeOf(own) + sizeOf(overLimit);
   const nodes = new Set<string>();
   const incomplete = new Set<PendingClass>();
   let reached = 0;
@@ -57,11 +68,13 @@ export function explainScaleUp(plan: ScaleUpPlan, owner: Job | Group): { waiting
       if (end > pendingClass.nodes.length) incomplete.add(pendingClass);
     }
   }
-  if (reached < waiting) return { waiting, note: 'it is too far back in the queue to be planned for yet' };
+  if (reached < sizeOf(own))
+    return { waiting, note: 'it is too far back in the queue to be planned for yet' };
   const [first] = own;
   const notes = [
     waitingFor(plan, nodes),
     first && incomplete.size > 0 && obstacle(plan, first, [...incomplete]),
+    heldBack(overLimit, own.length === 0),
   ];
   return { waiting, note: notes.filter(Boolean).join('; ') || undefined };
 }

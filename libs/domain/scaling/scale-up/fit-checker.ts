@@ -24,6 +24,12 @@ const STEPS_PER_SEARCH = 100;
 
 const poolOf = ({ driver, pool }: Pick<DeviceGrant, 'driver' | 'pool'>): string => `${driver} ${pool}`;
 
+function takesBarredGpu({ gpus }: NodeInfo, placement: Placement, { gpuModels }: PendingClass): boolean {
+  if (!gpuModels) return false;
+  const taken = placement.devices?.map(({ gpuIndex }) => gpuIndex) ?? placement.gpus;
+  return gpus.some(({ index, model }) => taken.includes(index) && !gpuModels.includes(model));
+}
+
 /** Keeps the devices that one plan has taken, and leaves the cluster's as they are. */
 export class FitChecker implements DeviceChooser {
   /** The work done so far, in runs of the filters. */
@@ -107,9 +113,13 @@ export class FitChecker implements DeviceChooser {
     return !this.plannedPools.has(poolOf(grant));
   }
 
-  private fit(node: NodeInfo, { demand, purpose }: PendingClass): Placement | Cause {
+  private fit(node: NodeInfo, pendingClass: PendingClass): Placement | Cause {
+    const { demand, purpose, endsAtMs } = pendingClass;
     this.steps += demand.claims ? STEPS_PER_SEARCH : 1;
-    return fitOn(node, demand, { purpose, devices: demand.claims && this });
+    const placement = fitOn(node, demand, { purpose, endsAtMs, devices: demand.claims && this });
+    return typeof placement !== 'string' && takesBarredGpu(node, placement, pendingClass)
+      ? 'reserved'
+      : placement;
   }
 
   private devicesOf(node: string): DeviceState {

@@ -1,37 +1,36 @@
 /**
  * Decides which nodes the pending work calls for.
  *
- * The plan imagines placing the work, with the scheduler's own filters, solver and device search. Gangs and
- * groups go first, in the policy's order, each whole or not at all. Then come single tasks, by class. Each
+ * The plan imagines placing the work that limits allow, with the scheduler's own filters, solver and device
+ * search. Gangs and groups go first, in the order of the line,
+ * each whole or not at all. Then come single tasks, by class. Each
  * takes the free capacity of present, booting and already planned nodes by first fit, and what is left goes
  * to the estimator, which packs it onto a cheap mix of node templates. A gang or group whose strategy is only
  * a preference is packed along with the single tasks, which is cheaper; if that leaves out one of its members,
  * the plan is made again with every gang and group on its own. Nothing is kept from one plan to the next but a
  * cache, so a new leader plans as the old one would have.
  */
-import { nodeInfoOf, nodeStateOf, runningOn, type Pending } from '../../cluster/index.js';
-import {
-  demandKey,
-  nodeList,
-  NodeTransaction,
-  placeAll,
-  type NodeInfo,
-  type NodeSource,
-} from '../../fit/index.js';
+import { nodeInfoOf, nodeStateOf, runningOn } from '../../cluster/index.js';
+import { nodeList, NodeTransaction, placeAll, type NodeInfo, type NodeSource } from '../../fit/index.js';
+import { GpuChoices } from './gpu-choices.js';
 import { templatesOf, type NodeTemplate, type ScalingContext } from './node-templates.js';
 import {
   assign,
-  classesOf,
   hardestFirst,
   isAllOrNothing,
-  pendingInOrder,
-  WHOLE_QUEUE,
+  requestKeyOf,
   type PendingClass,
+  type Wanted,
 } from './pending-classes.js';
+import { queuesWithin, WHOLE_QUEUE } from './queue-window.js';
 import { ScaleUpPlan } from './scale-up-plan.js';
+import { Shortages } from './shortages.js';
+import { withinLimits, type WithinLimits } from './within-limits.js';
 
 /** A plan that took more steps is not made a second time for the sake of a steadier mix. */
 const QUICK_STEPS = 400_000;
+/** How often work that gets no node may give back its part of a limit. */
+const MAX_ROUNDS = 4;
 /** Of the steps for a cheaper mix, what one gang or group may spend. */
 const SHARE_OF_ONE_REQUEST = 0.25;
 
@@ -53,15 +52,30 @@ function firstFit(
   }
 }
 
+/** Without the nodes that have GPUs, and none of these models. */
+function withOnly(models: readonly string[], nodes: NodeSource): NodeSource {
+  const suits = ({ gpus }: NodeInfo): boolean =>
+    gpus.length === 0 || gpus.some(({ model }) => models.includes(model));
+  return {
+    ranked: (demand) => nodes.ranked(demand),
+    get(name) {
+      const node = nodes.get(name);
+      return node && suits(node) ? node : undefined;
+    },
+  };
+}
+
 /** The scheduler's solver. Devices stay taken only if it succeeds. */
-function solve(
-  { checker }: ScaleUpPlan,
-  nodes: NodeSource,
-  { request }: Pending,
-): NodeTransaction | undefined {
+function solve(plan: ScaleUpPlan, nodes: NodeSource, pending: Wanted): NodeTransaction | undefined {
+  const { checker } = plan;
+  const { request, gpuModels } = pending;
   const { demands, purpose } = request;
   const devices = demands.some(({ claims }) => claims) ? checker : undefined;
-  const transaction = new NodeTransaction(nodes, demands, { purpose, devices });
+  const transaction = new NodeTransaction(gpuModels ? withOnly(gpuModels, nodes) : nodes, demands, {
+    purpose,
+    devices,
+    endsAtMs: plan.endOf(pending),
+  });
   const placements = placeAll(transaction, request);
   checker.steps += transaction.steps;
   return typeof placements === 'string' ? undefined : transaction;
@@ -75,7 +89,7 @@ function assignAll(classes: readonly PendingClass[], nodes: string[]): void {
   }
 }
 
-function placeInFreeCapacity(plan: ScaleUpPlan, pending: Pending, classes: readonly PendingClass[]): boolean {
+function placeInFreeCapacity(plan: ScaleUpPlan, pending: Wanted, classes: readonly PendingClass[]): boolean {
   const transaction = solve(plan, plan.capacity, pending);
   if (!transaction) return false;
   plan.capacity.update(transaction.changed.values());
@@ -84,7 +98,7 @@ function placeInFreeCapacity(plan: ScaleUpPlan, pending: Pending, classes: reado
   return true;
 }
 
-function placeOnOneNewNode(plan: ScaleUpPlan, pending: Pending, classes: readonly PendingClass[]): boolean {
+function placeOnOneNewNode(plan: ScaleUpPlan, pending: Wanted, classes: readonly PendingClass[]): boolean {
   if (pending.request.survivors.length > 0) return false;
   for (const template of plan.tiers().flatMap((tier) => tier.sort((a, b) => a.cost - b.cost))) {
     const transaction = solve(plan, nodeList([template.node]), pending);
@@ -101,11 +115,7 @@ function placeOnOneNewNode(plan: ScaleUpPlan, pending: Pending, classes: readonl
 }
 
 /** What fits goes into the free capacity, and new nodes are planned for the rest: for all of it, or none. */
-function placeAcrossNodes(
-  plan: ScaleUpPlan,
-  { request }: Pending,
-  classes: readonly PendingClass[],
-): boolean {
+function placeAcrossNodes(plan: ScaleUpPlan, { request }: Wanted, classes: readonly PendingClass[]): boolean {
   const apartFrom = request.strategy === 'STRICT_SPREAD' ? new Set(request.survivors) : undefined;
   const savepoint = plan.checker.savepoint();
   const changed = new Map<string, NodeInfo>();
@@ -122,7 +132,7 @@ function placeAcrossNodes(
 }
 
 /** Where it fails, the plan is as it was, and the classes are to be thrown away. */
-function placeWhole(plan: ScaleUpPlan, pending: Pending, classes: readonly PendingClass[]): boolean {
+function placeWhole(plan: ScaleUpPlan, pending: Wanted, classes: readonly PendingClass[]): boolean {
   if (pending.request.strategy === 'STRICT_PACK')
     return placeInFreeCapacity(plan, pending, classes) || placeOnOneNewNode(plan, pending, classes);
   // With one class, first fit finds whatever the solver would.
@@ -149,8 +159,8 @@ function placeSingly(plan: ScaleUpPlan, classes: readonly PendingClass[]): void 
 function placePending(plan: ScaleUpPlan, { pooling }: { pooling: boolean }): boolean {
   const suitsAType = (pendingClass: PendingClass): boolean =>
     plan.templates.some(({ node }) => !plan.checker.refusal(node, pendingClass));
-  const pooled: Pending[] = [];
-  const singles: Pending[] = [];
+  const pooled: Wanted[] = [];
+  const singles: Wanted[] = [];
   const failed = new Set<string>();
   for (const pending of plan.pending) {
     if (!isAllOrNothing(pending)) {
@@ -158,19 +168,18 @@ function placePending(plan: ScaleUpPlan, { pooling }: { pooling: boolean }): boo
       continue;
     }
     if (plan.isOverBudget) continue;
-    const { purpose, strategy, survivors } = pending.request;
-    const classes = classesOf([pending]);
+    const { strategy } = pending.request;
+    const classes = plan.classesOf([pending]);
     if (pooling && (strategy === 'PACK' || strategy === 'SPREAD') && classes.every(suitsAType)) {
       if (classes.length > 1 && placeInFreeCapacity(plan, pending, classes)) plan.classes.push(...classes);
       else pooled.push(pending);
       continue;
     }
-    const sizes = classes.map(({ demand, unplaced }) => [demandKey(demand), unplaced]);
-    const key = JSON.stringify([purpose, strategy, survivors, sizes]);
+    const key = `${requestKeyOf(pending)} ${plan.endOf(pending)}`;
     if (failed.has(key) || !placeWhole(plan, pending, classes)) failed.add(key);
-    plan.classes.push(...(failed.has(key) ? classesOf([pending]) : classes));
+    plan.classes.push(...(failed.has(key) ? plan.classesOf([pending]) : classes));
   }
-  const classes = classesOf(pooled.concat(singles));
+  const classes = plan.classesOf(pooled.concat(singles));
   placeSingly(plan, classes);
   // The members of gangs and groups come first in a class, one an entry, so this is the first without a node.
   return !classes.flatMap(({ entries, nodes }) => entries[nodes.length] ?? []).some(isAllOrNothing);
@@ -207,19 +216,19 @@ function withoutBooting(template: NodeTemplate): NodeTemplate {
 const placedBy = ({ classes }: ScaleUpPlan): number =>
   classes.reduce((sum, { nodes }) => sum + nodes.length, 0);
 
-/** It changes nothing but the cache. */
-export function planScaleUp(context: ScalingContext, window = WHOLE_QUEUE): ScaleUpPlan {
-  context.cache.refresh(context);
-  const pending = pendingInOrder(context.cluster, preemptedNodes(context), window);
-  const present = pending.length > 0 ? presentNodes(context) : [];
-  const planWith = (templates: readonly NodeTemplate[]): ScaleUpPlan => {
-    const pooled = new ScaleUpPlan(context, pending, templates, present);
+function planFor(
+  context: ScalingContext,
+  work: WithinLimits,
+  templates: readonly NodeTemplate[],
+  present: readonly NodeInfo[],
+): ScaleUpPlan {
+  const planWith = (types: readonly NodeTemplate[]): ScaleUpPlan => {
+    const pooled = new ScaleUpPlan(context, work, types, present);
     if (placePending(pooled, { pooling: true })) return pooled;
-    const separate = new ScaleUpPlan(context, pending, templates, present);
+    const separate = new ScaleUpPlan(context, work, types, present);
     placePending(separate, { pooling: false });
     return separate;
   };
-  const templates = templatesOf(context);
   const plan = planWith(templates);
   const anyBooting = templates.some(({ booting }) => booting.length > 0);
   if (plan.launches.length === 0 || !anyBooting || plan.checker.steps > QUICK_STEPS) return plan;
@@ -232,4 +241,22 @@ export function planScaleUp(context: ScalingContext, window = WHOLE_QUEUE): Scal
   if (!needsOnlyBooting || placedBy(again) < placedBy(plan)) return plan;
   again.launches.length = 0;
   return again;
+}
+
+/** It changes nothing but the cache. */
+export function planScaleUp(context: ScalingContext, window = WHOLE_QUEUE): ScaleUpPlan {
+  context.cache.refresh(context);
+  const preempted = preemptedNodes(context);
+  const queues = queuesWithin(context.cluster, preempted, window);
+  const present = queues.size > 0 ? presentNodes(context) : [];
+  const templates = templatesOf(context);
+  const backlog = { queues, preempted, choices: new GpuChoices(context, templates, present) };
+  const shortages = new Shortages();
+  let plan = planFor(context, withinLimits(context, backlog), templates, present);
+  for (let round = 1; round < MAX_ROUNDS && plan.checker.steps <= QUICK_STEPS; round++) {
+    const supply = shortages.after(plan);
+    if (!supply) break;
+    plan = planFor(context, withinLimits(context, backlog, supply), templates, present);
+  }
+  return plan;
 }

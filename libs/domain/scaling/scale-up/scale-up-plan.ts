@@ -7,7 +7,8 @@ import type { NodeBatch } from './bin-packing.js';
 import { estimate } from './estimator.js';
 import { FitChecker } from './fit-checker.js';
 import { renamed, type NodeTemplate, type ScalingContext } from './node-templates.js';
-import { assign, kindAndName, type PendingClass } from './pending-classes.js';
+import { assign, classesOf, kindAndName, type PendingClass, type Wanted } from './pending-classes.js';
+import type { OverLimit, WithinLimits } from './within-limits.js';
 
 /** What one plan may spend on finding a cheaper mix. */
 const IMPROVEMENT_STEPS = 40_000;
@@ -62,14 +63,26 @@ export class ScaleUpPlan {
   readonly headroom = new Map<NodeTemplate, number>();
   readonly capacity: FreeCapacity;
   readonly checker: FitChecker;
+  /** In the order of the line. */
+  readonly pending: readonly Wanted[];
+  /** Nothing is launched or kept for it. */
+  readonly overLimit: readonly OverLimit[];
+  private readonly nowMs: number;
+  /** When present nodes' maintenance begins, the earliest first. */
+  private readonly windowsMs: number[];
 
   constructor(
     context: ScalingContext,
-    /** In the policy's order. */
-    readonly pending: readonly Pending[],
+    { pending, overLimit }: WithinLimits,
     readonly templates: readonly NodeTemplate[],
     present: readonly NodeInfo[],
   ) {
+    this.pending = pending;
+    this.overLimit = overLimit;
+    this.nowMs = context.nowMs;
+    this.windowsMs = [...new Set(present.flatMap(({ drainsAtMs }) => drainsAtMs ?? []))].sort(
+      (a, b) => a - b,
+    );
     const byNode = new Map(templates.map((template) => [template.node.name, template]));
     this.checker = new FitChecker(context, (node) => byNode.get(node) ?? this.upcoming.get(node));
     this.capacity = new FreeCapacity(pending);
@@ -84,6 +97,29 @@ export class ScaleUpPlan {
 
   get isOverBudget(): boolean {
     return this.capacity.visits > MAX_VISITS || this.checker.steps > MAX_STEPS;
+  }
+
+  /** By when the work would be gone. It is rounded up to a maintenance, so that timeouts make few classes. */
+  endOf({ runMs }: Pending): number | undefined {
+    if (this.windowsMs.length === 0) return undefined;
+    return this.windowsMs.find((atMs) => atMs >= this.nowMs + runMs) ?? Infinity;
+  }
+
+  classesOf(all: readonly Wanted[]): PendingClass[] {
+    return classesOf(all, (pending) => this.endOf(pending));
+  }
+
+  /** Of the work that it has reached, how much has nodes. */
+  served(): Map<Wanted, number> {
+    const served = new Map<Wanted, number>();
+    for (const { entries, nodes } of this.classes) {
+      let left = nodes.length;
+      for (const entry of entries) {
+        served.set(entry, Math.min(served.get(entry) ?? entry.count, Math.max(0, left)));
+        left -= entry.count;
+      }
+    }
+    return served;
   }
 
   /** Types that can be launched now come first. The others are planned with, so that their work keeps its nodes. */
