@@ -1,6 +1,13 @@
 // The scenario that the flags describe, checked against the history before anything is replayed.
-import { counted, didYouMean, formatList, LIMITS, projectFields } from '#contracts';
-import type { NodeType, Project } from '#contracts';
+import {
+  counted,
+  didYouMean,
+  formatList,
+  LIMITS,
+  projectFields,
+  type NodeType,
+  type Project,
+} from '#contracts';
 import { matchesGpu } from '#domain/devices';
 import type { History, PastNode, Scenario } from '#domain/whatif';
 import { splitPair } from '../flags.js';

@@ -19,6 +19,9 @@ export interface LoadedHistory {
   zeroMs: number;
 }
 
+/** A log that begins sooner counts from its own zero. */
+const EARLIEST_DATE_MS = Date.UTC(1980, 0);
+
 const ONLY_FOR: [flag: string, field: keyof WhatifFlags, sources: ('swf' | 'sacct')[]][] = [
   ['--columns', 'columns', ['sacct']],
   ['--partition', 'partition', ['sacct']],
@@ -75,12 +78,14 @@ async function loadLog(path: string, flags: WhatifFlags): Promise<LoadedHistory>
   history.notes.unshift(aboutNodes);
   if (!flags.since && !flags.until) return { history, source, zeroMs };
 
+  const times = history.jobs.map(({ submitMs }) => submitMs).sort((a, b) => a - b);
+  const hasDates = (times[0] ?? 0) > EARLIEST_DATE_MS;
+  if (!hasDates && [flags.since, flags.until].some((edge) => edge && 'atMs' in edge))
+    throw invalid(source, 'has no dates; give the period from its start, as in --since 30d --until 60d');
   const period = periodOf(flags, zeroMs);
   const cut = cutToPeriod(history, period);
   if (cut.jobs.some(({ submitMs }) => submitMs >= (period.sinceMs ?? 0)))
     return { history: cut, source, zeroMs };
-  const times = history.jobs.map(({ submitMs }) => submitMs).sort((a, b) => a - b);
-  const hasDates = flags.swf === undefined || zeroMs > 0;
   const told = (atMs = 0): string =>
     hasDates ? new Date(atMs).toISOString().replace(/\.\d+/, '') : `${Math.round(atMs / 1000)}s`;
   throw invalid(

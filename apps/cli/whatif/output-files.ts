@@ -9,11 +9,13 @@ export interface OutputFile {
   write(pieces: Iterable<string>): void;
 }
 
+const [STDIN, STDOUT] = [0, 1];
+
 const identityOf = ({ dev, ino }: fs.Stats): string => `${dev}:${ino}`;
 
-function statOf(path: string): fs.Stats | undefined {
+function statOf(file: string | number): fs.Stats | undefined {
   try {
-    return path === '-' ? fs.fstatSync(0) : fs.statSync(path);
+    return typeof file === 'number' ? fs.fstatSync(file) : fs.statSync(file);
   } catch {
     return undefined;
   }
@@ -33,8 +35,10 @@ export class OutputFiles {
   private readonly taken = new Map<string, string>();
 
   constructor(inputs: readonly string[]) {
-    for (const stats of inputs.map(statOf))
-      if (stats?.isFile()) this.taken.set(identityOf(stats), 'an input');
+    const take = (stats: fs.Stats | undefined, use: string): unknown =>
+      stats?.isFile() && this.taken.set(identityOf(stats), use);
+    take(statOf(STDOUT), 'standard output');
+    for (const path of inputs) take(statOf(path === '-' ? STDIN : path), 'an input');
   }
 
   claim(flag: string, path: string | undefined): OutputFile | undefined {

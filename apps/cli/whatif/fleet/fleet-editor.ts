@@ -30,7 +30,7 @@ export function checkModel(flag: string, wanted: string, shapes: readonly NodeSh
 function commonest(shapes: readonly NodeShape[]): NodeShape | undefined {
   // An inferred node is at most as large as the real one, so of equally common ones the largest is nearest.
   const keys = shapes
-    .toSorted((a, b) => (b.gpus?.length ?? 0) - (a.gpus?.length ?? 0) || b.cpuMillis - a.cpuMillis)
+    .toSorted((a, b) => b.cpuMillis - a.cpuMillis)
     .map((shape) => [JSON.stringify([shape.gpus, shape.cpuMillis]), shape] as const);
   const [[key] = []] = tally(keys.map(([own]) => own));
   const alike = keys.flatMap(([own, shape]) => (own === key ? shape : []));
@@ -156,7 +156,10 @@ export class FleetEditor {
   private withModel(flag: string, model: string, advice: string): NodeShape {
     const shapes = [...this.shapes.values()];
     checkModel(flag, model, shapes, advice);
-    return commonest(shapes.filter((shape) => hasModel(shape, model))) as NodeShape;
+    const exact = shapes.filter(({ gpus }) => gpus?.some((own) => own.toLowerCase() === model.toLowerCase()));
+    return commonest(
+      exact.length > 0 ? exact : shapes.filter((shape) => hasModel(shape, model)),
+    ) as NodeShape;
   }
 
   private make(flag: string, shape: NodeShape): PastNode {

@@ -1,4 +1,4 @@
-import { counted, formatBytes, formatList, formatMillis, GPU_DRIVER, NODE_NAME_LABEL } from '#contracts';
+import { counted, formatBytes, formatMillis, GPU_DRIVER, NODE_NAME_LABEL } from '#contracts';
 import { gpuAttributes } from '#domain/devices';
 import { offerOf, type NodeOutline, type PastNode } from '#domain/whatif';
 
@@ -7,7 +7,7 @@ export const MAX_NODE_GPUS = 128;
 export const MAX_POOL_CORES = 1e9;
 export const UNKNOWN_MODEL = 'unknown';
 
-const SHOWN_SHAPES = 4;
+const SHOWN_MODELS = 4;
 
 export interface NodeShape extends NodeOutline {
   pricePerHour?: number;
@@ -51,20 +51,20 @@ export function formatCores(cpuMillis: number, noun = 'core'): string {
   return counted(Number(formatMillis(cpuMillis)), noun);
 }
 
-/** Such as "2 nodes with 128 cores, 1Ti of memory and 16 H100 GPUs in all". */
+/** Such as "2 nodes (in all 128 cores, 1Ti of memory, 16 H100 GPUs)". */
 export function describeFleet(nodes: readonly PastNode[]): string {
   const shapes = distinctNodes(nodes).map(shapeOf);
   const sumOf = (amount: (shape: NodeShape) => number): number =>
     shapes.reduce((sum, shape) => sum + amount(shape), 0);
   const memoryBytes = sumOf((shape) => shape.memoryBytes);
-  const models = tally(shapes.flatMap(({ gpus = [] }) => gpus));
-  const others = models.splice(SHOWN_SHAPES).reduce((sum, [, count]) => sum + count, 0);
+  const gpus = shapes.flatMap((shape) => shape.gpus ?? []);
+  const models = tally(gpus.filter((model) => model !== UNKNOWN_MODEL)).slice(0, SHOWN_MODELS);
+  const others = models.reduce((left, [, count]) => left - count, gpus.length);
   const parts = [
     formatCores(sumOf((shape) => shape.cpuMillis)),
     ...(memoryBytes > 0 ? [`${formatBytes(memoryBytes)} of memory`] : []),
-    ...models.map(([model, count]) => counted(count, model === UNKNOWN_MODEL ? 'GPU' : `${model} GPU`)),
-    ...(others > 0 ? [counted(others, 'other GPU')] : []),
+    ...models.map(([model, count]) => counted(count, `${model} GPU`)),
+    ...(others > 0 ? [counted(others, models.length > 0 ? 'other GPU' : 'GPU')] : []),
   ];
-  const all = shapes.length > 1 ? ' in all' : '';
-  return `${counted(shapes.length, 'node')} with ${formatList(parts, 'and', Infinity)}${all}`;
+  return `${counted(shapes.length, 'node')} (${shapes.length > 1 ? 'in all ' : ''}${parts.join(', ')})`;
 }

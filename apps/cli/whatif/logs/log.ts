@@ -55,6 +55,20 @@ export function specOf(demand: Demand, timeoutMs: number | undefined): JobSpec {
   return { command: ['true'], demand, tasks: 1, priority: 0, retries: 0, graceMs: 0, timeoutMs };
 }
 
+/** A log may use an id again. The later jobs are then `12#2`, `12#3` and so on. */
+export class JobIds {
+  repeats = 0;
+  private readonly uses = new Map<string, number>();
+
+  next(id: string): string {
+    const nth = (this.uses.get(id) ?? 0) + 1;
+    this.uses.set(id, nth);
+    if (nth === 1) return id;
+    this.repeats++;
+    return `${id}#${nth}`;
+  }
+}
+
 /** Makes each value once, since millions of rows have few that differ. */
 export class Interned<Value> {
   private readonly values = new Map<string, Value>();

@@ -3,8 +3,18 @@ import { counted, MAX_DURATION_MS, type JobSpec } from '#contracts';
 import type { PastJob } from '#domain/whatif';
 import { MAX_POOL_CORES, poolOf } from '../fleet/nodes.js';
 import type { LogFile } from './lines.js';
-import { DEFAULT_PROJECT, Interned, MAX_JOBS, noJobs, SkippedRows, specOf } from './log.js';
-import { tooManyJobs, UNKNOWN_OWNER, type Log } from './log.js';
+import {
+  DEFAULT_PROJECT,
+  Interned,
+  JobIds,
+  MAX_JOBS,
+  noJobs,
+  SkippedRows,
+  specOf,
+  tooManyJobs,
+  UNKNOWN_OWNER,
+  type Log,
+} from './log.js';
 
 export interface SwfOptions {
   /** In place of the header's. */
@@ -89,26 +99,26 @@ export async function readSwf(file: LogFile, options: SwfOptions = {}): Promise<
   const nameOf = (kind: string, number: number, unknown: string): string =>
     number < 0 ? unknown : names.get(`${kind}-${Math.round(number)}`, String);
   const specs = new Interned<JobSpec>();
-  const ids = new Set<string>();
+  const ids = new JobIds();
+  const submitsById = new Map<string, number>();
   const jobs: PastJob[] = [];
   let cut = 0;
   for (const row of rows) {
     const { cores, line, runMs, waitMs } = row;
     const timeoutMs = hasLimits ? row.requestedMs : undefined;
-    if (ids.has(row.job))
-      skipped.add(
-        PARTIAL_STATUSES.includes(row.status) ? 'a part of a job above' : 'repeats a job number',
-        line,
-      );
+    const earlierSubmitMs = submitsById.get(row.job);
+    if (earlierSubmitMs !== undefined && PARTIAL_STATUSES.includes(row.status))
+      skipped.add('a part of a job above', line);
+    else if (earlierSubmitMs === row.submitMs) skipped.add('repeats another row', line);
     else if (cores > (poolCores ?? MAX_POOL_CORES)) skipped.add('wider than the pool', line);
     else if (timeoutMs !== undefined && timeoutMs <= 0) skipped.add('no requested time', line);
     else {
       const submitMs = zeroMs + row.submitMs;
       const by = options.projectsFrom ?? 'none';
-      ids.add(row.job);
+      submitsById.set(row.job, row.submitMs);
       if (runMs > (timeoutMs ?? Infinity)) cut++;
       jobs.push({
-        id: row.job,
+        id: ids.next(row.job),
         project: by === 'none' ? DEFAULT_PROJECT : nameOf(by, row[by], DEFAULT_PROJECT),
         owner: nameOf('user', row.user, UNKNOWN_OWNER),
         submitMs,
