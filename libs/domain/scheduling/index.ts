@@ -3,6 +3,7 @@ export {
   type DeviceAnswer,
   type DeviceQuestion,
   type DeviceSolver,
+  immediateSolver,
   quickAnswer,
 } from './devices.js';
 export { slicesOfType, slicesOn } from './planned-slices.js';

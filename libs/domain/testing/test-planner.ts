@@ -1,6 +1,6 @@
 import type { Rules, WaitExplanation } from '#contracts';
 import { restoreCluster, snapshotOf } from '../cluster/index.js';
-import { Planner, type PlannerOptions, quickAnswer } from '../scheduling/index.js';
+import { immediateSolver, Planner, type PlannerOptions } from '../scheduling/index.js';
 import { TestLedger } from './test-ledger.js';
 
 const MAX_PLANS = 1000;
@@ -20,17 +20,7 @@ export class TestPlanner extends TestLedger {
 
   /** A new planner, which knows only a snapshot. */
   restartPlanner(): Planner {
-    const ignore = (): void => undefined;
-    this.planner = new Planner(
-      {
-        answer: ({ problem }) => quickAnswer(problem),
-        begin: ignore,
-        tried: ignore,
-        closed: ignore,
-        changed: ignore,
-      },
-      this.options,
-    );
+    this.planner = new Planner(immediateSolver(), this.options);
     this.planner.reset(restoreCluster(snapshotOf(this.cluster)), this.nowMs);
     this.unread.length = 0;
     return this.planner;

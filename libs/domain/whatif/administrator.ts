@@ -35,53 +35,64 @@ function identityIn({ type, data }: Fact): string | undefined {
 /** Sets rules and applies objects when the history did, with those of the scenario in place of the history's own. */
 export class Administrator {
   /** As they really were by now. */
-  private readonly projects = new Map<string, Project>();
+  private readonly past = new Map<string, Project>();
+  private readonly given = new Map<string, Project>();
   private readonly replaced: ReadonlySet<string | undefined>;
+  /** The projects that are not yet as they should be. */
+  private readonly stale: Set<string>;
 
   constructor(
     private readonly ledger: MemoryLedger,
     private readonly scenario: Scenario,
   ) {
-    this.replaced = new Set(scenario.objects?.map((object) => identityOf(object, 'default')));
-  }
-
-  /** Projects that were applied together make sense only together, so the facts of an instant are taken at once. */
-  plan(agenda: Agenda, changes: readonly PastChange[], fromMs: number): void {
-    const instants = new Map<number, Fact[]>([[fromMs, [{ type: 'rules.changed', data: DEFAULT_RULES }]]]);
-    for (const { atMs, fact } of changes) {
-      const facts = instants.get(Math.max(atMs, fromMs)) ?? [];
-      instants.set(Math.max(atMs, fromMs), facts);
-      facts.push(fact);
-    }
-    for (const [atMs, facts] of instants) agenda.at(atMs, 'cluster', () => this.take(facts, atMs === fromMs));
-  }
-
-  private take(facts: readonly Fact[], isFirst: boolean): void {
-    const { ledger, projects } = this;
-    for (const fact of facts) {
-      if (fact.type === 'rules.changed') ledger.record({ ...fact, data: { ...fact.data, ...UNBOUNDED } });
-      else if (fact.type === 'project.applied') projects.set(fact.data.object.name, fact.data.object);
-      else if (fact.type === 'object.deleted' && fact.data.kind === 'Project')
-        projects.delete(fact.data.name);
-      else if (!this.replaced.has(identityIn(fact))) ledger.record(fact);
-    }
-    const wanted = this.wantedProjects();
-    for (const name of [...ledger.cluster.shares.projects.keys()])
-      if (!wanted.has(name)) ledger.record({ type: 'object.deleted', data: { kind: 'Project', name } });
-    const others = isFirst ? (this.scenario.objects ?? []).filter(({ kind }) => kind !== 'Project') : [];
-    this.apply([
-      ...[...wanted.values()].map((project) => ({ kind: 'Project' as const, project })),
-      ...others,
-    ]);
-  }
-
-  private wantedProjects(): Map<string, Project> {
-    const { objects = [], weights = [] } = this.scenario;
-    const wanted = new Map(this.projects);
+    const { objects = [], weights = new Map<string, number>() } = scenario;
     for (const object of objects)
-      if (object.kind === 'Project') wanted.set(object.project.name, object.project);
-    for (const [name, weight] of weights) wanted.set(name, { ...wanted.get(name), name, weight });
-    return wanted;
+      if (object.kind === 'Project') this.given.set(object.project.name, object.project);
+    this.replaced = new Set(objects.map((object) => identityOf(object, 'default')));
+    this.stale = new Set([...this.given.keys(), ...weights.keys()]);
+  }
+
+  /** Does what was done by now, but for `applyProjects`, and puts the rest on the agenda. */
+  begin(agenda: Agenda, changes: readonly PastChange[]): void {
+    this.take({ type: 'rules.changed', data: DEFAULT_RULES });
+    // Projects that were applied together may make sense only together.
+    const instants = new Map<number, Fact[]>();
+    for (const { atMs, fact } of changes) {
+      if (atMs <= this.ledger.nowMs) this.take(fact);
+      else if (!instants.get(atMs)?.push(fact)) instants.set(atMs, [fact]);
+    }
+    this.apply(this.scenario.objects?.filter(({ kind }) => kind !== 'Project') ?? []);
+    for (const [atMs, facts] of instants)
+      agenda.at(atMs, 'cluster', () => {
+        for (const fact of facts) this.take(fact);
+        this.applyProjects();
+      });
+  }
+
+  applyProjects(): void {
+    const objects: ManifestObject[] = [];
+    for (const name of this.stale) {
+      const weight = this.scenario.weights?.get(name);
+      const known = this.given.get(name) ?? this.past.get(name);
+      const project = weight === undefined ? known : { ...known, name, weight };
+      if (project) objects.push({ kind: 'Project', project });
+      else if (this.ledger.cluster.shares.projects.has(name))
+        this.ledger.record({ type: 'object.deleted', data: { kind: 'Project', name } });
+    }
+    this.stale.clear();
+    this.apply(objects);
+  }
+
+  private take(fact: Fact): void {
+    const { type, data } = fact;
+    if (type === 'rules.changed') this.ledger.record({ type, data: { ...data, ...UNBOUNDED } });
+    else if (type === 'project.applied') {
+      this.past.set(data.object.name, data.object);
+      this.stale.add(data.object.name);
+    } else if (type === 'object.deleted' && data.kind === 'Project') {
+      this.past.delete(data.name);
+      this.stale.add(data.name);
+    } else if (!this.replaced.has(identityIn(fact))) this.ledger.record(fact);
   }
 
   private apply(objects: readonly ManifestObject[]): void {

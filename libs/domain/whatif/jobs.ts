@@ -3,6 +3,7 @@ import {
   edgesOf,
   LIMITS,
   type Dependencies,
+  type EventData,
   type Fact,
   type JobSpec,
   type LedgerEvent,
@@ -95,13 +96,26 @@ export class Jobs {
     const { ledger } = this;
     if (type === 'job.held') ledger.decide(() => domain.holdJob(job));
     else if (type === 'job.released') ledger.decide(() => domain.releaseJob(job));
-    else if (type === 'job.updated') ledger.record({ type, data: { ...data, job: job.id } });
+    else if (type === 'job.updated') this.update(job, data);
     else if (type === 'job.cancelling')
       ledger.decide((context) => cancelJob(context, job, { reason: data.reason }));
     else if (type === 'task.cancelling')
       ledger.decide((context) =>
         cancelJob(context, job, { reason: data.reason, tasks: domain.IndexRanges.parse(data.tasks) }),
       );
+  }
+
+  /** The scenario's projects may refuse what the real ones allowed, and the job then stays as it is. */
+  private update({ id: job, project }: domain.Job, changes: EventData<'job.updated'>): void {
+    const { tree } = this.ledger.cluster.shares;
+    try {
+      if (changes.priority !== undefined) tree.checkPriority(project, changes.priority);
+      if (changes.timeoutMs !== undefined) tree.checkTimeout(project, changes.timeoutMs || Infinity);
+    } catch (error) {
+      if (error instanceof BerthError) return;
+      throw error;
+    }
+    this.ledger.record({ type: 'job.updated', data: { ...changes, job } });
   }
 
   private jobOf(logId: string): domain.Job | undefined {

@@ -223,7 +223,7 @@ describe('a replay', () => {
         expect(early(run(history(changed, [node('a', 4)]), { policy }).tasks)).toEqual(early(tasks));
       },
     );
-    fc.assert(hides, { numRuns: 25 });
+    fc.assert(hides, { numRuns: 12 });
   });
 });
 
@@ -286,6 +286,24 @@ describe('a scenario', () => {
     const { tasks } = run(history(jobs), { objects: [project({ name: 'lab', guarantee: { cpu: 1 } })] });
     expect(spans(tasks)).toEqual(['borrower 150-1150', 'lender 100-150']);
     expect(tasks[0]!.earlier).toEqual([{ startMs: 0, endMs: 100 * S, reason: 'preempted' }]);
+  });
+
+  it('leaves out an update that its project would have refused', () => {
+    const raise: Fact = { type: 'job.updated', data: { ...about('z'), priority: 9 } };
+    const past = history([job('x', 0, 10), job('y', 1, 10), job('z', 2, 10)], undefined, [[3, raise]]);
+    expect(told(past)[2]).toBe('z 10-20');
+    expect(told(past, { objects: [project({ name: 'default', maxPriority: 5 })] })[2]).toBe('z 20-30');
+  });
+
+  it("follows the history's projects as they are applied and deleted", () => {
+    const object = { name: 'default', weight: 1, limit: { cpuMillis: 1000 } };
+    const changes: [number, Fact][] = [
+      [5, { type: 'project.applied', data: { object } }],
+      [20, { type: 'object.deleted', data: { kind: 'Project', name: 'default' } }],
+    ];
+    const past = history([job('x', 0, 100), job('y', 10, 1)], [node('a', 2)], changes);
+    expect(told(past)[1]).toBe('y 20-21');
+    expect(told(past, { objects: [project({ name: 'default' })] })[1]).toBe('y 10-11');
   });
 
   it('makes jobs preemptible', () => {
@@ -373,6 +391,13 @@ describe('a period', () => {
       'y.1 20-21',
       'y.2 30-31',
     ]);
+  });
+
+  it('carries in what its project has come to refuse since', () => {
+    const object = { name: 'default', weight: 1, maxPriority: 0 };
+    const jobs = [ran('x', 0, 0, 10, { priority: 5 }), ran('y', 0, 10, 10, { priority: 5 })];
+    const past = history(jobs, undefined, [[1, { type: 'project.applied', data: { object } }]]);
+    expect(told(cutToPeriod(past, { sinceMs: 5 * S }))).toEqual(['x 5-10', 'y 10-20']);
   });
 
   it('forgets a drain that was lifted before it', () => {

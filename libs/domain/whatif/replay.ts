@@ -8,8 +8,7 @@
  */
 import type { JobSpec, LedgerEvent } from '#contracts';
 import { emptyCluster, enforceDeadlines } from '../cluster/index.js';
-import { immediateSolver } from '../scheduling/devices.js';
-import { Planner } from '../scheduling/index.js';
+import { immediateSolver, Planner } from '../scheduling/index.js';
 import { Administrator, checkScenario } from './administrator.js';
 import { Agenda } from './agenda.js';
 import { deadlinesIn } from './deadlines.js';
@@ -22,6 +21,7 @@ import {
   taskIndexesOf,
   type History,
   type PastChange,
+  type PastJob,
 } from './history.js';
 import { Jobs } from './jobs.js';
 import { MemoryLedger } from './memory-ledger.js';
@@ -49,6 +49,7 @@ class Replayer extends MemoryLedger {
   private readonly groups: Groups;
   private readonly jobs: Jobs;
   private readonly workers: Workers;
+  private readonly administrator: Administrator;
   private readonly arrivals: PastWork[];
   private readonly preemptible: ReadonlySet<string>;
   private readonly fromMs: number;
@@ -74,22 +75,28 @@ class Replayer extends MemoryLedger {
     this.groups = new Groups(this, agenda, history.jobs);
     this.jobs = new Jobs(this, this.groups, history.jobs);
     this.workers = new Workers(this, agenda, (job, task) => this.jobs.pastOf(job, task));
-    const settings = history.changes?.filter((change) => !isAboutWork(change)) ?? [];
-    new Administrator(this, scenario).plan(agenda, settings, this.fromMs);
+    this.administrator = new Administrator(this, scenario);
   }
 
   *run(): Replay {
     const { agenda, fromMs, history } = this;
-    const rest = yield* this.carryIn();
-    const changes = history.changes?.filter(isAboutWork) ?? [];
+    const { changes = [] } = history;
+    this.administrator.begin(
+      agenda,
+      changes.filter((change) => !isAboutWork(change)),
+    );
+    yield* this.carryIn(this.arrivals.filter(({ submitMs }) => submitMs < fromMs));
+    // What was carried in has been accepted already, whatever its project has come to refuse since.
+    this.administrator.applyProjects();
+    const rest = this.arrivals.filter(({ submitMs }) => submitMs >= fromMs);
     agenda.each(
       rest,
-      ({ submitMs }) => Math.max(submitMs, fromMs),
+      ({ submitMs }) => submitMs,
       'arrival',
       (work) => this.arrive(work),
     );
     agenda.each(
-      changes,
+      changes.filter(isAboutWork),
       ({ atMs }) => Math.max(atMs, fromMs),
       'change',
       (change) => this.change(change),
@@ -120,26 +127,30 @@ class Replayer extends MemoryLedger {
       if (atMs !== undefined && atMs > this.nowMs) this.agenda.at(atMs, 'end', () => undefined);
   }
 
-  /** What ran when the period opened is placed before anything that waited. Gives the work that is yet to arrive. */
-  private *carryIn(): Generator<Progress, PastWork[]> {
-    const { fromMs } = this;
-    const ran = ({ startMs = Infinity }: { startMs?: number }): boolean => startMs < fromMs;
-    const runningOf = (work: PastWork): number => {
-      if (work.submitMs >= fromMs) return 0;
-      if (!isPastJob(work)) return Number(ran(work));
-      return [...taskIndexesOf(work)].filter((index) => ran(pastTaskOf(work, index))).length;
-    };
-    const running = new Map(this.arrivals.filter(runningOf).map((work) => [work, runningOf(work)]));
+  /** What ran when the period opened is placed before anything that waited. A throttle keeps an array's others back. */
+  private *carryIn(earlier: readonly PastWork[]): Generator<Progress, void> {
+    const ran = ({ startMs = Infinity }: { startMs?: number }): boolean => startMs < this.fromMs;
+    const running = new Set<PastWork>();
+    const throttled: PastJob[] = [];
     yield* this.passInstant();
-    for (const [work, count] of running)
-      this.arrive(work, isPastJob(work) && !work.spec.gang ? { maxRunning: count } : undefined);
-    yield* this.passInstant();
-    for (const work of running.keys()) {
-      if (!isPastJob(work) || work.spec.gang) continue;
-      const data = { job: work.id, project: work.project, maxRunning: work.spec.maxRunning ?? 0 };
-      this.jobs.change(work.id, { type: 'job.updated', data });
+    for (const work of earlier) {
+      const tasks = isPastJob(work)
+        ? [...taskIndexesOf(work)].map((index) => pastTaskOf(work, index))
+        : [work];
+      const maxRunning = tasks.filter(ran).length;
+      if (maxRunning === 0) continue;
+      const isPartly = isPastJob(work) && maxRunning < tasks.length;
+      if (isPartly) throttled.push(work);
+      running.add(work);
+      this.arrive(work, isPartly ? { maxRunning } : undefined);
     }
-    return this.arrivals.filter((work) => !running.has(work));
+    yield* this.passInstant();
+    for (const { id: job, project, spec } of throttled)
+      this.jobs.change(job, {
+        type: 'job.updated',
+        data: { job, project, maxRunning: spec.maxRunning ?? 0 },
+      });
+    for (const work of earlier) if (!running.has(work)) this.arrive(work);
   }
 
   /** Work that is carried in keeps its age. */
