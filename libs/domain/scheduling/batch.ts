@@ -143,7 +143,7 @@ export class ProposalBatch {
     if (transaction instanceof BundleTransaction) transaction.commit();
     else for (const placement of placements) this.grants.push(...(placement.devices ?? []));
     if (amounts) this.line.assume(pending.owner.account, amounts);
-    reservations.placed(entry, placements, this.line.nowMs, !!backfilled);
+    reservations.placed(entry, placements, this.line, !!backfilled);
     return outcome;
   }
 

@@ -16,7 +16,7 @@ function noteServed(
 ): void {
   const entry = owner && queue.entriesOf(owner).find(({ pending }) => pending.tasks?.has(task) ?? true);
   if (!entry) return;
-  queue.served(entry.subqueue, atMs);
+  queue.served(entry, atMs);
   entry.refusals = 0;
 }
 

@@ -42,6 +42,7 @@ export function lineAt({ cluster, queue, options: { policy } }: SchedulerState, 
   return new Line(cluster, nowMs, {
     policy,
     ownersWaiting: (project, beforeMs) => queue.ownersWaiting(project, beforeMs),
+    lastLateStartOf: (owner) => queue.owners.get(owner)?.lastLateStartMs ?? 0,
   });
 }
 

@@ -7,7 +7,7 @@
  *
  * By standing alone, a wide job of a heavy user can wait for weeks. So work that has waited long is overdue, and goes
  * first in its project. That must not turn an old backlog into first come, first served, so it lasts only while the
- * owner is getting little.
+ * owner is getting little. Across projects, where it would bend the weights, each owner has one such turn a week.
  */
 import type { Cluster } from '../cluster.js';
 import { amountIn, type Amounts, amountsOfRequest, modelOf } from '../projects/amounts.js';
@@ -16,6 +16,7 @@ import { type Account, Assumed, pathOf } from '../projects/shares.js';
 import type { Pending } from './pending.js';
 
 export const OVERDUE_MS = 36 * 3_600_000;
+export const STARVED_MS = 7 * 24 * 3_600_000;
 /** What an account holds counts as if it went on for this part of a half-life: an hour, by default. */
 const HOLDING_HALF_LIVES = 1 / 24;
 
@@ -83,12 +84,15 @@ export interface LineOptions {
   readonly policy?: Policy;
   /** How many owners in the project have work that has waited since before this time. */
   readonly ownersWaiting?: (project: string, beforeMs: number) => number;
+  /** When the owner last had work placed that had waited for `STARVED_MS`. */
+  readonly lastLateStartOf?: (owner: Account) => number;
 }
 
 /** The order at one moment, and as placements that are assumed change it. */
 export class Line {
   readonly assumed = new Assumed();
   private readonly standings = new Map<Account, number>();
+  private readonly meanUses = new Map<string, number>();
   private readonly overdueOwners = new Map<string, number>();
 
   constructor(
@@ -145,11 +149,16 @@ export class Line {
     const urgency =
       urgencyOf(this.cluster, theirs.project, y.priority) - urgencyOf(this.cluster, mine.project, x.priority);
     if (urgency) return { rule: 'urgent', order: urgency };
-    if (mine.parent !== theirs.parent) {
-      const guarantee = Number(this.isGuaranteed(y, mine)) - Number(this.isGuaranteed(x, theirs));
-      if (guarantee) return { rule: 'guarantee', order: guarantee };
+    const isAcross = mine.parent !== theirs.parent;
+    const guarantee = isAcross
+      ? Number(this.isGuaranteed(y, mine)) - Number(this.isGuaranteed(x, theirs))
+      : 0;
+    if (guarantee) return { rule: 'guarantee', order: guarantee };
+    const [starved, otherStarved] = [this.isStarved(a), this.isStarved(b)];
+    if (starved || otherStarved)
+      return { rule: 'overdue', order: Number(otherStarved) - Number(starved) || byAge };
+    if (isAcross)
       return { rule: 'project-share', order: this.compareAccounts(...partingOf(mine, theirs)) || byAge };
-    }
     const [late, otherLate] = [this.isOverdue(a), this.isOverdue(b)];
     if (late || otherLate) return { rule: 'overdue', order: Number(otherLate) - Number(late) || byAge };
     if (byPriority) return { rule: 'priority', order: byPriority };
@@ -160,6 +169,11 @@ export class Line {
   private isGuaranteed(pending: Pending, other: Account): boolean {
     const guarantor = this.cluster.shares.guaranteed.size > 0 && guarantorFor(pending, this.assumed);
     return !!guarantor && !pathOf(other).includes(guarantor);
+  }
+
+  private isStarved({ pending: { owner }, sinceMs }: Waiting): boolean {
+    if (this.nowMs - sinceMs < STARVED_MS || this.assumed.of(owner.account)) return false;
+    return this.nowMs - (this.options.lastLateStartOf?.(owner.account) ?? 0) >= STARVED_MS;
   }
 
   /** While its owner holds no more than it needs, and has had less than an equal part among those who wait as long. */
@@ -173,6 +187,28 @@ export class Line {
     if (held > dominantShare(shares, (resource) => amountIn(need, resource))) return false;
     const owners = this.overdueOwners.get(project) ?? this.options.ownersWaiting?.(project, beforeMs) ?? 0;
     this.overdueOwners.set(project, owners);
-    return this.standingOf(account) * Math.max(2, owners) <= this.standingOf(account.parent ?? account);
+    return [...need.keys()].every(
+      (resource) =>
+        modelOf(resource) !== undefined ||
+        this.meanUseOf(account, resource) * Math.max(2, owners) <=
+          this.availableTo(account.parent ?? account, resource),
+    );
+  }
+
+  private meanUseOf(account: Account, resource: string): number {
+    const { shares } = this.cluster;
+    return (shares.recentOf(account, resource, this.nowMs) * Math.LN2) / shares.halfLifeMs;
+  }
+
+  /** What other projects have lately left to a project's own work, within its limits. */
+  private availableTo(own: Account, resource: string): number {
+    const { shares } = this.cluster;
+    const used =
+      this.meanUses.get(resource) ??
+      [...shares.all()].reduce((sum, top) => sum + (top.parent ? 0 : this.meanUseOf(top, resource)), 0);
+    this.meanUses.set(resource, used);
+    const unused = Math.max(0, amountIn(shares.capacity, resource) - used);
+    const limits = pathOf(own).map(({ limit }) => limit.get(resource) ?? Infinity);
+    return Math.min(unused + this.meanUseOf(own, resource), ...limits);
   }
 }

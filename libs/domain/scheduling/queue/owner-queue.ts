@@ -15,6 +15,8 @@ export class OwnerQueue {
   readonly limited = new BlockedSubqueues();
   /** Those of the unschedulable that a limit keeps off some GPUs. */
   readonly partlyLimited = new Set<Subqueue>();
+  /** When work was last placed that had waited for `STARVED_MS`. */
+  lastLateStartMs = 0;
 
   constructor(readonly account: Account) {}
 

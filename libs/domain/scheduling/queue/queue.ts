@@ -10,6 +10,7 @@ import {
   pathOf,
   type Pending,
   pendingOf,
+  STARVED_MS,
 } from '../../cluster/index.js';
 import {
   classKeyOf,
@@ -185,7 +186,8 @@ export class SchedulingQueue {
     return !!this.owners.get(subqueue.account)?.unschedulable.has(subqueue);
   }
 
-  served(subqueue: Subqueue, atMs: number): void {
+  served({ subqueue, sinceMs }: Entry, atMs: number): void {
+    if (atMs - sinceMs >= STARVED_MS) this.ownerOf(subqueue).lastLateStartMs = atMs;
     subqueue.servedAtMs = atMs;
     this.stuck.delete(subqueue);
   }

@@ -113,20 +113,18 @@ export class Reservations {
   }
 
   /** In the plan that is being made. */
-  placed(
-    { pending, subqueue }: Entry,
-    placements: readonly Placement[],
-    nowMs: number,
-    isFiller: boolean,
-  ): void {
-    if (this.table.bySubqueue.has(subqueue)) this.reviewAfter(nowMs);
-    const runMs = Math.min(pending.runMs, isFiller ? this.cluster.rules.minRunMs : Infinity);
-    for (const { nodes, atMs } of this.table.onNodes)
-      for (const [at, { node, bundle }] of nowMs + runMs <= atMs ? placements.entries() : []) {
-        const [returning, demand] = [nodes.get(node)?.returning, pending.request.demands[at]];
+  placed(entry: Entry, placements: readonly Placement[], line: Line, isFiller: boolean): void {
+    const { pending, subqueue } = entry;
+    if (this.table.bySubqueue.has(subqueue)) this.reviewAfter(line.nowMs);
+    const goneAtMs = line.nowMs + Math.min(pending.runMs, isFiller ? this.cluster.rules.minRunMs : Infinity);
+    for (const reservation of this.table.onNodes)
+      for (const [at, { node, bundle }] of placements.entries()) {
+        const [returning, demand] = [reservation.nodes.get(node)?.returning, pending.request.demands[at]];
         if (!returning || !demand) continue;
-        returning.tasks++;
-        if (bundle === undefined) addTo(returning.resources, demand);
+        if (goneAtMs <= reservation.atMs) {
+          returning.tasks++;
+          if (bundle === undefined) addTo(returning.resources, demand);
+        } else if (!this.table.binds(reservation, entry, line)) this.reviewAfter(line.nowMs);
       }
   }
 
