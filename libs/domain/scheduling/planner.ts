@@ -105,6 +105,7 @@ class PlanningLoop {
     const lacksRoom = subqueue.needsFreedRoom && !this.freed.suit(key, distinct, request.purpose);
     // Under a limit, it must be known which of the two it waits for.
     const outcome = lacksRoom && !isLimited(subqueue.account) ? 'room' : batch.place(entry);
+    if (outcome === 'added') queue.stuck.delete(subqueue);
     if (outcome === 'added' && batch.covers(entry)) queue.setAside(entry);
     if (outcome === 'added' || outcome === 'later') return;
     const steps = batch.steps - stepsBefore;

@@ -49,7 +49,7 @@ class SetsByName<Item> extends Map<string, Set<Item>> {
 export class SchedulingQueue {
   readonly classes = new Map<string, RequestClass>();
   readonly owners = new Map<Account, OwnerQueue>();
-  /** The subqueues that could not start when they were last tried, and have not been served since. */
+  /** The subqueues that could not start when they were last tried. */
   readonly stuck = new Set<Subqueue>();
   readonly repairs = new Set<Entry>();
   private readonly blockedInGroups = new SetsByName<Subqueue>();
@@ -189,7 +189,6 @@ export class SchedulingQueue {
   served({ subqueue, sinceMs }: Entry, atMs: number): void {
     if (atMs - sinceMs >= STARVED_MS) this.ownerOf(subqueue).lastLateStartMs = atMs;
     subqueue.servedAtMs = atMs;
-    this.stuck.delete(subqueue);
   }
 
   wake(subqueue: Subqueue, needsFreedRoom = false): void {

@@ -108,6 +108,15 @@ describe('large work does not starve', () => {
     expect(stepsToStart(rig.submit({ project: 'p', cpu: 4 }), [stream], stepMs)).toBeLessThan(40);
   });
 
+  it('when the rest of its array has started', () => {
+    rig.join('a', { cpu: 8 });
+    const stream = rig.submit({ array: 9999, maxRunning: 4 });
+    const large = rig.submit({ cpu: 4, array: 2 });
+    rig.run();
+    stepsToStart('nothing', [stream], 1000, 45);
+    expect(rig.attemptsOf(large)).toHaveLength(2);
+  });
+
   it('inside a group', () => {
     rig.join('a', { cpu: 8 });
     rig.createGroup({ name: 'g', bundles: [{ cpu: 4, count: 2 }] });
