@@ -49,6 +49,7 @@ describe('each role against each operation', async () => {
     'job.describe',
     'task.list',
     'top',
+    'shares',
     'job.logs',
     'group.get',
     'group.list',

@@ -48,6 +48,7 @@ const OTHER_COMMANDS: [typed: string[], meant: string][] = [
   [['pause', 'suspend'], 'hold'],
   [['resume', 'unhold'], 'release'],
   [['seff', 'sstat', 'stats'], 'top'],
+  [['sshare', 'fairshare', 'quota', 'quotas', 'projects', 'project', 'queues'], 'shares'],
   [['cp', 'download'], 'fetch'],
   [['port-forward'], 'forward'],
   [['cordon'], 'drain'],

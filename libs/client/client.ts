@@ -27,6 +27,7 @@ import {
   type QueryName,
   type Result,
   type Row,
+  type SharesReport,
   type TaskSummary,
   type RunningTask,
   type TokenSummary,
@@ -227,6 +228,14 @@ export class BerthClient {
     return this.pages('top', filter, (page) => page.tasks, options);
   }
 
+  /** The tree of projects as far as the token may see it, with what each is entitled to, holds and waits for. */
+  async shares(filter: Input<'shares'> = {}, options?: CallOptions): Promise<SharesReport> {
+    const pages: Result<'shares'>[] = [];
+    for await (const page of this.pages('shares', filter, (one) => [one], options)) pages.push(page);
+    const { capacity, halfLifeMs } = pages[0] as Result<'shares'>;
+    return { capacity, halfLifeMs, rows: pages.flatMap(({ rows }) => rows) };
+  }
+
   /** What the token's projects held and used. It reads their events from the first. */
   usage(query: UsageQuery = { by: ['project'] }, options: UsageOptions = {}): Promise<UsageRow[]> {
     return readUsage(this, query, options);
@@ -322,7 +331,7 @@ export class BerthClient {
   }
 
   private async *pages<
-    N extends 'node.list' | 'group.list' | 'token.list' | 'job.attempts' | 'top' | 'task.list',
+    N extends 'node.list' | 'group.list' | 'token.list' | 'job.attempts' | 'top' | 'task.list' | 'shares',
     T,
   >(name: N, input: Input<N>, itemsOf: (page: Result<N>) => T[], options?: CallOptions): AsyncGenerator<T> {
     let { after } = input as { after?: string | number };

@@ -15,6 +15,8 @@ export type {
   Result,
   RunningTask,
   Row,
+  ShareRow,
+  SharesReport,
   TaskSummary,
 } from '#contracts';
 export type { ObjectInput } from './apply.js';

@@ -26,6 +26,7 @@ import { register as retry } from './retry.js';
 import { register as run } from './run.js';
 import { register as scale } from './scale.js';
 import { register as service } from './service.js';
+import { register as shares } from './shares.js';
 import { register as signal } from './signal.js';
 import { register as simulate } from './simulate.js';
 import { register as status } from './status.js';
@@ -45,7 +46,7 @@ import { register as worker } from './worker.js';
 /** By the headings of `berth --help`, in its order. */
 export const registrations: Record<string, ((program: Command) => void)[]> = {
   'Run work': [run, apply, wait, retry, group],
-  'Look at jobs': [jobs, tasks, why, logs, fetch, top, usage, dashboard],
+  'Look at jobs': [jobs, tasks, why, logs, fetch, top, shares, usage, dashboard],
   'Change or enter a job': [cancel, update, hold, signal, attach, exec, forward],
   'Choose or start a cluster': [login, whoami, status, up, down, demo],
   'Administer a cluster': [nodes, drain, undrain, retire, scale, deleteObject, token, events, audit],

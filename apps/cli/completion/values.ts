@@ -78,6 +78,10 @@ const groups = live(async (client, call) => {
   const page = await client.query('group.list', { limit: 1000 }, call);
   return page.groups.map(({ name }) => ({ word: name, meaning: 'a group' }));
 });
+const projects = live(async (client, call) => {
+  const { rows } = await client.shares({}, call);
+  return rows.flatMap(({ project, terms }) => (project && terms ? { word: project } : []));
+});
 const tokens = live(async (client, call) => {
   const page = await client.query('token.list', { limit: 1000 }, call);
   return page.tokens.map(({ name, role }) => ({ word: name, meaning: role }));
@@ -91,6 +95,7 @@ const BY_NAME = new Map<string, Values>([
   ['job', jobs],
   ['node', nodes],
   ['group', groups],
+  ['project', projects],
   ['token', tokens],
   ['state', fixed(jobState.options.map((state) => state.toLowerCase()))],
   ['strategy', fixed(strategy.options)],

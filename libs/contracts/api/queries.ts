@@ -9,6 +9,7 @@ import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { outputStream } from './bytes.js';
 import { nothing, operation, waitMs } from './operation.js';
 import { loadSample, nodeTile } from './overview.js';
+import { sharesInput, sharesPage } from './shares.js';
 import { taskSummary } from './tasks.js';
 import { runningTask, topInput } from './top.js';
 import {
@@ -178,6 +179,13 @@ export const queries = {
     'Running tasks in the order of their placement, with what each uses now. Their nodes are asked, which takes half a second.',
     topInput,
     z.strictObject({ tasks: z.array(runningTask), next: count.optional() }),
+  ),
+  shares: operation(
+    'reader',
+    "The tree of projects, with what each is entitled to, holds, has used and waits for: the caller's projects, those " +
+      'above them, and the rest of each level as one row. It may lag by a second for every 10,000 projects, jobs and running tasks.',
+    sharesInput,
+    sharesPage,
   ),
   'scale.status': operation(
     'administrator',

@@ -12,6 +12,7 @@ import { nodeHandlers } from './nodes.js';
 import { objectHandlers } from './objects.js';
 import { retryHandlers } from './retry.js';
 import { serviceHandlers } from './services.js';
+import { shareHandlers } from './shares.js';
 import { taskHandlers } from './tasks.js';
 import { tokenHandlers } from './tokens.js';
 import { topHandlers } from './top.js';
@@ -32,6 +33,7 @@ export const handlers: Handlers<CoreOperation> = {
   ...objectHandlers,
   ...retryHandlers,
   ...serviceHandlers,
+  ...shareHandlers,
   ...taskHandlers,
   ...tokenHandlers,
   ...topHandlers,

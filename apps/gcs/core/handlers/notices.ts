@@ -1,6 +1,6 @@
 // What a submitter should know about work that was accepted.
 import { formatDuration, formatList, type Applied } from '#contracts';
-import { isJob, type Group, type Job } from '#domain/cluster';
+import { isJob, limitObstacleOf, noticesOnProjects, type Group, type Job } from '#domain/cluster';
 import type { Call } from '../call.js';
 
 const MAX_NOTICES = 10;
@@ -10,7 +10,9 @@ export function noticeOn({ term }: Call, work: Job | Group | undefined): string 
   if (!work) return undefined;
   const { maxGraceMs } = term.cluster.rules;
   const obstacle = term.forecast.obstacleOf(work, term.ports.host.clock.now());
+  const limit = limitObstacleOf(work);
   const notices = [
+    limit && `cannot start until a limit is raised: ${limit}`,
     obstacle && `cannot start until a suitable node joins: ${obstacle}`,
     isJob(work) &&
       work.spec.graceMs > maxGraceMs &&
@@ -50,5 +52,7 @@ export function noticesOnApplied(call: Call, applied: readonly Applied[]): strin
       kind === 'Job' ? jobs.get(name) : kind === 'Group' ? groups.get(name) : undefined,
     ),
   );
+  const projects = applied.flatMap(({ kind, name }) => (kind === 'Project' ? name : []));
+  notices.push(...noticesOnProjects(call.term.cluster, projects));
   return notices.length > 0 ? notices : undefined;
 }

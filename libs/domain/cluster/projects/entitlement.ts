@@ -1,0 +1,217 @@
+/**
+ * What each account would hold if the cluster were divided anew among all that runs and waits. It is only shown; the
+ * line decides by standing, which also counts the past.
+ *
+ * Siblings fill like vessels under one rising level: each gets its weight times the level as its dominant share, until
+ * it has all that it asks for, or a resource that it needs runs out. A parent asks for the sum of what its children
+ * would get within its limit. That sum hides who needs what, so when one of the cluster's resources runs out, the work
+ * that needs it drops out and the rest asks again. Guarantees are filled first in the same way, the deepest first.
+ *
+ * The functions yield often, so that whoever drives them can do other work in between.
+ */
+import { addAmounts, amountIn, type Amounts, modelOf } from './amounts.js';
+
+export interface Claimant {
+  readonly weight: number;
+  readonly guarantee: Amounts;
+  readonly limit: Amounts;
+  readonly children: readonly Claimant[];
+  /** The resources of each are of use only together, and in its proportions. */
+  readonly demands: Iterable<Amounts>;
+  readonly entitled: Map<string, number>;
+}
+
+/** A claimant that has demand, or one of its demands. */
+interface Node extends Omit<Claimant, 'children' | 'demands'> {
+  readonly children: readonly Node[];
+  readonly demand?: Amounts;
+  /** What it could take on top of `entitled`, in this pass. */
+  ask: Amounts;
+}
+
+type Steps<Result = void> = Generator<void, Result, void>;
+
+const NONE: Amounts = new Map();
+/** Of the cluster. Less than this is nothing. */
+const TRACE = 1e-6;
+/** Each resource that runs out takes one pass. These are for what a parent was given and could not use. */
+const SPARE_PASSES = 8;
+/** Weights span 24 powers of ten, so the level is searched by its logarithm. */
+const LOG_LEVEL_RANGE = 80;
+const HALVINGS = 48;
+
+const scaled = (amounts: Amounts, times: number): Amounts =>
+  times === 1 ? amounts : addAmounts(new Map(), amounts, times);
+
+/** Of each bound, what is left. */
+function roomWithin(used: Amounts, ...bounds: Amounts[]): Amounts {
+  const room = new Map<string, number>();
+  for (const [resource, bound] of bounds.flatMap((amounts) => [...amounts]))
+    room.set(
+      resource,
+      Math.min(room.get(resource) ?? Infinity, Math.max(0, bound - amountIn(used, resource))),
+    );
+  return room;
+}
+
+/** A model in a bound stands for all that match it, and so must the amount that goes with it. */
+function asBounds(amounts: Amounts): Amounts {
+  return new Map([...amounts.keys()].map((resource) => [resource, amountIn(amounts, resource)]));
+}
+
+class Division {
+  /** The levels of the tree that have a guarantee. */
+  private readonly guaranteeDepths = new Set<number>();
+  private readonly bounds: Amounts;
+  private exhausted = new Set<string>();
+
+  constructor(private readonly capacity: Amounts) {
+    this.bounds = asBounds(capacity);
+  }
+
+  *run(top: Claimant): Steps {
+    const root = yield* this.nodeOf(top, 0);
+    if (!root) return;
+    for (const depth of [...this.guaranteeDepths].sort((a, b) => b - a)) yield* this.passes(root, depth);
+    yield* this.passes(root);
+  }
+
+  private *nodeOf(claimant: Claimant, depth: number): Steps<Node | undefined> {
+    const children: Node[] = [];
+    for (const child of claimant.children) {
+      const node = yield* this.nodeOf(child, depth + 1);
+      if (node) children.push(node);
+    }
+    for (const demand of claimant.demands)
+      children.push({
+        weight: 1,
+        guarantee: NONE,
+        limit: NONE,
+        entitled: new Map(),
+        children: [],
+        demand,
+        ask: NONE,
+      });
+    yield;
+    if (children.length === 0) return undefined;
+    const { weight, guarantee, limit, entitled } = claimant;
+    if (guarantee.size > 0) this.guaranteeDepths.add(depth);
+    return { weight, guarantee, limit: this.withModelsInTotal(limit), entitled, children, ask: NONE };
+  }
+
+  /** Work that takes any GPU cannot have those that the limits of their models keep from it. */
+  private withModelsInTotal(limit: Amounts): Amounts {
+    let barred = 0;
+    for (const [resource, most] of limit)
+      if (modelOf(resource)) barred += Math.max(0, amountIn(this.capacity, resource) - most);
+    if (barred === 0) return limit;
+    const left = Math.max(0, amountIn(this.capacity, 'gpu') - barred);
+    return new Map(limit).set('gpu', Math.min(left, limit.get('gpu') ?? Infinity));
+  }
+
+  /** With `guaranteeDepth`, only for the work that the guarantees on that level cover. */
+  private *passes(root: Node, guaranteeDepth?: number): Steps {
+    for (let pass = 0; pass < this.capacity.size + SPARE_PASSES; pass++) {
+      const room = roomWithin(root.entitled, this.bounds);
+      const isSpent = (resource: string): boolean =>
+        amountIn(room, resource) <= TRACE * amountIn(this.bounds, resource);
+      this.exhausted = new Set([...room.keys()].filter(isSpent));
+      yield* this.ask(root, guaranteeDepth);
+      const given = yield* this.grant(root, room, true);
+      if ([...given].every(([resource, amount]) => amount < TRACE ** 1.5 * amountIn(this.capacity, resource)))
+        return;
+    }
+  }
+
+  /** `levels` is how far below the guarantees lie that are being filled, and `guarantee` the one that is above. */
+  private *ask(node: Node, levels?: number, guarantee: Amounts = NONE): Steps {
+    const { demand, entitled, limit } = node;
+    if (demand) {
+      const isCovered = levels === undefined || [...guarantee.keys()].some((it) => amountIn(demand, it) > 0);
+      const isBlocked = [...demand.keys()].some((it) => this.exhausted.has(it) || !this.capacity.has(it));
+      node.ask = isCovered && !isBlocked ? addAmounts(new Map(demand), entitled, -1) : NONE;
+      return;
+    }
+    const own = levels === 0 ? node.guarantee : NONE;
+    for (const child of node.children)
+      yield* this.ask(child, levels === undefined ? undefined : levels - 1, levels === 0 ? own : guarantee);
+    const fractions = yield* this.fill(node.children, roomWithin(entitled, limit, own));
+    const sum = new Map<string, number>();
+    for (const [at, child] of node.children.entries()) {
+      addAmounts(sum, (child.ask = scaled(child.ask, fractions[at] ?? 0)));
+      yield;
+    }
+    node.ask = sum;
+  }
+
+  /** Gives what it could use of the budget. */
+  private *grant(node: Node, budget: Amounts, isRoot = false): Steps<Amounts> {
+    const used = new Map(node.demand && budget);
+    const fractions = yield* this.fill(node.children, isRoot ? budget : asBounds(budget), isRoot);
+    for (const [at, child] of node.children.entries()) {
+      const part = scaled(child.ask, fractions[at] ?? 0);
+      if (part.size > 0) addAmounts(used, yield* this.grant(child, part));
+      yield;
+    }
+    addAmounts(node.entitled, used);
+    return used;
+  }
+
+  /** The part of its ask that each sibling gets. With `once`, all stop when the first resource runs out. */
+  private *fill(siblings: readonly Node[], budget: Amounts, once = false): Steps<number[]> {
+    const fractions = siblings.map(() => 1);
+    const pools = [...budget].map(([resource, room]) => ({
+      room,
+      asks: siblings.map(({ ask }) => amountIn(ask, resource)),
+    }));
+    const overdrawnBy = (some: readonly number[]): typeof pools =>
+      pools.filter(
+        ({ room, asks }) =>
+          some.reduce((sum, at) => sum + (fractions[at] ?? 0) * (asks[at] ?? 0), 0) > room * (1 + 1e-9),
+      );
+    const all = [...siblings.keys()];
+    if (overdrawnBy(all).length === 0) return fractions;
+
+    fractions.fill(0);
+    const raise = (some: readonly number[], logLevel: number): void => {
+      const level = Math.exp(logLevel);
+      for (const at of some) fractions[at] = this.fractionAt(siblings[at] as Node, level);
+    };
+    for (const isWeighted of [true, false])
+      for (let rising = all.filter((at) => (siblings[at]?.weight !== 0) === isWeighted); rising.length > 0;) {
+        let [low, high] = [-LOG_LEVEL_RANGE, LOG_LEVEL_RANGE];
+        for (let halving = 0; halving < HALVINGS; halving++) {
+          raise(rising, (low + high) / 2);
+          if (overdrawnBy(rising).length > 0) high = (low + high) / 2;
+          else low = (low + high) / 2;
+          if (rising.length > 100) yield;
+        }
+        raise(rising, high);
+        const spent = overdrawnBy(rising);
+        raise(rising, low);
+        if (once && spent.length > 0) return fractions;
+        const goesOn = (at: number): boolean => spent.length > 0 && spent.every(({ asks }) => !asks[at]);
+        for (const at of rising.filter((it) => !goesOn(it)))
+          for (const pool of pools)
+            pool.room = Math.max(0, pool.room - (fractions[at] ?? 0) * (pool.asks[at] ?? 0));
+        rising = rising.filter(goesOn);
+      }
+    return fractions;
+  }
+
+  /** The part of its ask with which none of the resources in it passes the level. */
+  private fractionAt({ ask, entitled, weight }: Node, level: number): number {
+    let fraction = 1;
+    for (const [resource, amount] of ask) {
+      if (amount <= 0 || modelOf(resource)) continue;
+      const allowed = level * (weight || 1) * (this.capacity.get(resource) ?? 0);
+      fraction = Math.min(fraction, (allowed - (entitled.get(resource) ?? 0)) / amount);
+    }
+    return Math.max(0, fraction);
+  }
+}
+
+/** Fills in `entitled` throughout the tree. */
+export function divide(top: Claimant, capacity: Amounts): Steps {
+  return new Division(capacity).run(top);
+}
