@@ -7,7 +7,7 @@ import { groups, spread } from './scenarios/groups.js';
 import { listing } from './scenarios/listing.js';
 import { output } from './scenarios/output.js';
 import { pipelines } from './scenarios/pipelines.js';
-import { claims, placements, scale } from './scenarios/placements.js';
+import { claims, placements, scale, sharing } from './scenarios/placements.js';
 import { loss, restart } from './scenarios/recovery.js';
 import { cold, idle } from './scenarios/rest.js';
 import { soak } from './scenarios/soak.js';
@@ -27,6 +27,7 @@ const SCENARIOS: Record<string, Scenario> = {
   loss,
   idle,
   scale,
+  sharing,
   pipelines,
   sweeps,
   restart,

@@ -62,6 +62,29 @@ it('chains its events, and publishes them by verb and type', async () => {
   expect(last.json()).toMatchObject({ source: '/berth/autoscaler', type: 'instance.terminated' });
 });
 
+it('launches nothing for the long queue of a project at its limit, until that is raised', async () => {
+  const { client } = cluster;
+  const limitTo = (cpu) =>
+    client.command('apply', { objects: [{ kind: 'Project', name: 'capped', limit: { cpu } }] });
+  await limitTo(1);
+  const pool = await local('capped', { idleTimeout: '1ms' });
+  const job = await pool.submitHeld({ project: 'capped', array: 500 });
+  await cluster.event('attempt.started', { job });
+  await until(async () => /limits hold back 499\n/.test(await cluster.output('scale', 'status')));
+  await until(async () =>
+    /no node is launched for it: project capped is at its limit/.test(
+      (await client.query('why', { of: job })).summary,
+    ),
+  );
+  expect(await pool.events('requested')).toHaveLength(1);
+
+  await limitTo(2);
+  await cluster.event('attempt.placed', { job, task: 1 });
+  await client.command('job.cancel', { job });
+  await pool.reaches('terminated', 2);
+  expect(await pool.events('requested')).toHaveLength(2);
+});
+
 it('explains a group that fits no type, and serves a job that needs devices', async () => {
   const pool = await local('devices', {
     resources: { cpu: 1, memory: '1Gi', gpu: 1, licence: 0.5 },

@@ -93,6 +93,26 @@ describe('a drain', () => {
   });
 });
 
+it('takes only what will finish before a window, which outlasts a restart, moves, and then drains', async () => {
+  const lasting = await stage.start(SECOND_TIME, gate('never'), { selector: on('a') });
+  const past = await cluster.berth('drain', 'a', '--at', '2020-01-01');
+  expect(past.stderr).toContain('in the past');
+  expect(await cluster.output('drain', 'a', '--at', '+2h')).toMatch(
+    new RegExp(String.raw`^a will drain at \S+ \(in [^]*1 task \(${lasting}\) may not have ended`),
+  );
+  await cluster.restart('gcs');
+  const long = await stage.submit('echo $BERTH_NODE', { selector: on('a'), timeout: '3h' });
+  await stage.run('true', { selector: on('a'), timeout: '1h' });
+  expect(await stage.why(long)).toMatch(/must wait[^]*maintenance/);
+
+  await cluster.output('drain', 'a', '--at', '+500ms', '--deadline', '1s');
+  expect((await cluster.event('attempt.ended', { job: lasting })).data.reason).toBe('DRAINED');
+  expect(await nodeA()).toMatchObject({ state: 'DRAINING', attempts: 0 });
+  expect(await cluster.events('attempt.placed', { job: long })).toEqual([]);
+  await client.command('node.undrain', { node: 'a' });
+  expect(await stage.linesOf(long)).toEqual(['a']);
+});
+
 describe('a worker that gets SIGTERM', () => {
   it('drains itself, lets its task finish, says goodbye, and takes work again when it is back', async () => {
     const job = await stage.start('', `${gate('done')}; echo $BERTH_ATTEMPT`, { selector: on('a') });

@@ -1,6 +1,7 @@
 import { DRA_API_VERSION, GPU_DRIVER, type JobInput } from '#contracts';
 import { inParallel } from '../api.js';
 import type { Figures } from '../figures.js';
+import { projectAt, projectObjects } from '../projects.js';
 import type { Rig, Scenario } from '../rig.js';
 
 const LASTING = { command: ['sleep', 'infinity'], cpu: 1, memory: '1Gi' };
@@ -11,12 +12,12 @@ function placing(
   name: string,
   jobs: number,
   job: JobInput,
-  { tasks = jobs * Number(job.array ?? 1), submitters = 16 } = {},
+  { tasks = jobs * Number(job.array ?? 1), submitters = 16, projects = 1 } = {},
 ): Promise<Figures> {
   const started = rig.workers.whenStarted(rig.workers.started + tasks);
-  return rig.rate(name, tasks, () =>
-    Promise.all([inParallel(jobs, submitters, () => rig.api.call('job.submit', job)), started]),
-  );
+  const submit = (at: number): Promise<unknown> =>
+    rig.api.call('job.submit', { ...job, project: projectAt(at, projects) });
+  return rig.rate(name, tasks, () => Promise.all([inParallel(jobs, submitters, submit), started]));
 }
 
 export const placements: Scenario = {
@@ -52,21 +53,37 @@ export const claims: Scenario = {
   },
 };
 
+/** Fills 10,000 nodes, and then replaces a fifth of what runs. */
+async function atScale(rig: Rig, name: string, projects: number): Promise<Figures> {
+  const { workers } = rig;
+  if (projects > 1) await rig.api.call('apply', { objects: projectObjects(projects) });
+  await workers.grow(10_000, { cpu: 10 });
+  const filling = await placing(
+    rig,
+    `${name}.fill`,
+    11_000,
+    { ...LASTING, array: 100 },
+    { tasks: 100_000, projects },
+  );
+  const replacing = await rig.rate(`${name}.replace`, 20_000, () => {
+    const started = workers.whenStarted(workers.started + 20_000);
+    workers.finish(20_000);
+    return started;
+  });
+  const peaks = ['gcs', 'scheduler', 'worker-gateway', 'autoscaler'].map(
+    (service) => [`${name}.peak.${service}.mb`, rig.memoryMb(service, 'VmHWM')] as const,
+  );
+  return { ...filling, ...replacing, ...Object.fromEntries(peaks) };
+}
+
 export const scale: Scenario = {
   summary: '10,000 nodes, 100,000 running and 1,000,000 waiting tasks',
   once: true,
-  async run(rig) {
-    const { workers } = rig;
-    await workers.grow(10_000, { cpu: 10 });
-    const filling = await placing(rig, 'scale.fill', 11_000, { ...LASTING, array: 100 }, { tasks: 100_000 });
-    const replacing = await rig.rate('scale.replace', 20_000, () => {
-      const started = workers.whenStarted(workers.started + 20_000);
-      workers.finish(20_000);
-      return started;
-    });
-    const peaks = ['gcs', 'scheduler', 'worker-gateway', 'autoscaler'].map(
-      (name) => [`scale.peak.${name}.mb`, rig.memoryMb(name, 'VmHWM')] as const,
-    );
-    return { ...filling, ...replacing, ...Object.fromEntries(peaks) };
-  },
+  run: (rig) => atScale(rig, 'scale', 1),
+};
+
+export const sharing: Scenario = {
+  summary: 'The same as scale, in 1,000 projects with weights, some with limits and parents',
+  once: true,
+  run: (rig) => atScale(rig, 'sharing', 1000),
 };
