@@ -2,7 +2,7 @@ import type { Quarantine } from '#contracts';
 import { isEmpty } from '#domain/cluster';
 import type { SimulatedCluster } from '../cluster/simulated-cluster.js';
 
-const CHECK_EVERY_MS = 250;
+export const CHECK_EVERY_MS = 250;
 const PATIENCE_MS = 120_000;
 /** Longer than a task's last exclusion and a node's last quarantine together. */
 const LONGEST_WAIT_MS = 2_400_000;

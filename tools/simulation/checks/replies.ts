@@ -4,7 +4,7 @@ import type { Responder } from '../world/bus.js';
 import type { World } from '../world/world.js';
 import type { Witness } from './witness.js';
 
-type Named = { job?: string; group?: string; node?: string; tasks?: unknown };
+type Named = { job?: string; group?: string; node?: string; tasks?: unknown; atMs?: number };
 
 /** For a command that was acknowledged: whether the ledger, up to the reply's position, bears it out. */
 const BORNE_OUT: Partial<
@@ -27,10 +27,17 @@ const BORNE_OUT: Partial<
     events.some(({ type, cause }) => type === 'group.created' && cause.key === key),
   'group.remove': (events, { group }) =>
     events.some(({ type, data }) => type === 'group.removed' && data.group === group),
-  'node.drain': (events, { node }) =>
-    events.findLast(
-      ({ type, data }) => (type === 'node.draining' || type === 'node.undrained') && data.node === node,
-    )?.type === 'node.draining',
+  'node.drain': (events, { node, atMs }) => {
+    const wanted = atMs === undefined ? 'node.draining' : 'node.maintenance';
+    return (
+      events.findLast(
+        ({ type, data }) =>
+          (type === wanted ||
+            (type === 'node.undrained' && (atMs === undefined || !data.keepsMaintenance))) &&
+          data.node === node,
+      )?.type === wanted
+    );
+  },
 };
 
 /** No reply is early or stale, and what a client was told is in the ledger. The auditor sees that it is there once. */
@@ -52,7 +59,9 @@ export class ReplyCheck {
       if (request.key && !restoresAtFirstTry.has(request.key)) restoresAtFirstTry.set(request.key, restores);
       const reply = await handle(name, request);
       if (!reply.ok) {
-        if (['internal', 'invalid', 'key-reused'].includes(reply.error.code))
+        // The clock of gcs may leap past the time of a maintenance before its command arrives.
+        const isLate = /^atMs: .* is in the past/.test(reply.error.message);
+        if (['internal', 'invalid', 'key-reused'].includes(reply.error.code) && !isLate)
           world.fail(`${name} was refused: ${reply.error.message}`);
       } else if (reply.position > witness.furthest)
         world.fail(`a reply to ${name} shows position ${reply.position}, which is not committed`);

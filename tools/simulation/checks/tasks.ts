@@ -86,9 +86,8 @@ export class TaskCheck implements MachineObserver {
         world.fail(`the ledger says that ${data.attempt} succeeded, but no process did`);
       } else if (type === 'job.ended' && data.state === 'FAILED') {
         const spec = submitted.get(data.job);
-        const mayFail =
-          spec &&
-          (spec.atMostOnce || spec.timeoutMs || timed.has(data.job) || scriptOf(spec.command).exitCode);
+        const isLate = data.failure?.reason === 'TIMEOUT' && (spec?.timeoutMs || timed.has(data.job));
+        const mayFail = spec && (spec.atMostOnce || isLate || scriptOf(spec.command).exitCode);
         if (!mayFail && !this.spoiled.has(`${data.job}/${data.failure?.task} ${data.failure?.node}`))
           world.fail(`job ${data.job} failed through no fault of its own: ${JSON.stringify(data.failure)}`);
       }

@@ -14,5 +14,7 @@ export const GCS_SETTINGS = {
   yieldAfterMs: 2000,
   leaseMs: 8000,
   retryBackoffMs: 200,
+  minRunMs: 500,
+  usageHalfLifeMs: 10_000,
   snapshotEvery: 25,
 };

@@ -6,6 +6,7 @@ import { BrokenNodeCheck } from '../checks/broken-nodes.js';
 import { InstanceCheck } from '../checks/instances.js';
 import { CopyCheck } from '../checks/copies.js';
 import { DeliveryCheck } from '../checks/delivery.js';
+import { PreemptionCheck } from '../checks/preemptions.js';
 import { ReplyCheck } from '../checks/replies.js';
 import { TaskCheck } from '../checks/tasks.js';
 import { Witness } from '../checks/witness.js';
@@ -52,6 +53,7 @@ export class SimulatedCluster {
     this.delivery = new DeliveryCheck(world, this.witness, this.bytes);
     this.tasks = new TaskCheck(world, this.witness, this.copies, this.delivery);
     new BrokenNodeCheck(world, this.witness, () => this.ownNodes);
+    new PreemptionCheck(world, this.witness);
     this.instances = new InstanceCheck(world, this.witness, services.fleet);
     this.cloud = new Cloud(world, this.instances, (name, token, offer) => this.boot(name, token, offer));
     this.client = new Client(world, services.requests, (receipt) => this.replies.received(receipt));

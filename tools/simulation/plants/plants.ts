@@ -11,7 +11,7 @@ export type Plant = Change[];
 export const PLANTS: Record<string, Plant> = {
   'no-drain-recheck': [
     {
-      module: 'libs/domain/cluster/queue/recheck.js',
+      module: 'libs/domain/cluster/queue/placement.js',
       find: 'nodeInfoOf(this.cluster.devices, node)',
       put: 'nodeInfoOf(this.cluster.devices, { ...node, drain: undefined })',
     },

@@ -1,6 +1,7 @@
 import { DRA_API_VERSION, gpuSlice, resourceSlice, type Input, type NodeOffer } from '#contracts';
 import { sha256Hex } from '#runtime';
 import type { SimulatedCluster } from '../cluster/simulated-cluster.js';
+import { PROJECTS } from './projects.js';
 
 export const GIB = 2 ** 30;
 export const NODES = ['n1', 'n2', 'n3', 'n4'] as const;
@@ -65,7 +66,7 @@ export async function buildSite(cluster: SimulatedCluster): Promise<void> {
         client.call('token.create', {
           name,
           role: 'submitter',
-          projects: ['default'],
+          projects: [...PROJECTS],
           digest: sha256Hex(name),
         }),
       ),

@@ -2,6 +2,7 @@ import { NODE_TYPE_LABEL, type GroupInput } from '#contracts';
 import { ENDLESS_MS } from '../cluster/script.js';
 import { ADMIN_TOKEN } from '../cluster/settings.js';
 import type { SimulatedCluster } from '../cluster/simulated-cluster.js';
+import { type Contention, LARGE_GROUPS, rivalShape, sweepShape } from './contention.js';
 import { longShape, randomJob, type Shape } from './jobs.js';
 import { dependingOn, randomChange, randomPipeline, stageShape } from './pipelines.js';
 import { NODES, USERS } from './site.js';
@@ -22,7 +23,11 @@ export class Workload {
   /** The jobs of pipelines. */
   private readonly stages: string[] = [];
 
-  constructor(private readonly cluster: SimulatedCluster) {}
+  /** Without `contention`, all work is in one project that was never applied. */
+  constructor(
+    private readonly cluster: SimulatedCluster,
+    private readonly contention?: Contention,
+  ) {}
 
   schedule(durationMs: number, longTaskMs?: number): void {
     const { world } = this.cluster;
@@ -42,6 +47,17 @@ export class Workload {
     times(3, () => this.query());
     times(1, () => this.scale(), durationMs / 2);
     times(1, () => this.cancelEndless());
+    const { contention } = this;
+    if (contention) {
+      world.after(0, () => this.submit(sweepShape(world.random)));
+      times(2, () => this.submit(sweepShape(world.random)));
+      times(6, () => this.submit(rivalShape(world.random)));
+      times(2, () => this.createGroup(world.random.pick(LARGE_GROUPS)));
+      times(2, () => contention.changeProjects());
+      times(1, () => contention.deleteProject());
+      times(2, () => contention.planMaintenance());
+      times(3, () => contention.changeBeneficiary());
+    }
     if (longTaskMs === undefined) return;
     const submitLong = (): unknown => this.submit(longShape(world.random, longTaskMs));
     world.after(0, submitLong);
@@ -60,7 +76,12 @@ export class Workload {
   private async submit(shape?: Shape): Promise<string | undefined> {
     const { client, world } = this.cluster;
     const token = world.random.pick([ADMIN_TOKEN, ...USERS]);
-    const reply = await client.call('job.submit', randomJob(world.random, shape), token);
+    const job = randomJob(world.random, shape);
+    const reply = await client.call(
+      'job.submit',
+      this.contention?.assign(job) ?? { project: 'default', ...job },
+      token,
+    );
     if (!reply.ok) return undefined;
     this.jobs.push(reply.result.job);
     return reply.result.job;
@@ -75,7 +96,11 @@ export class Workload {
   /** Its parents may wait, run, have ended, or be lost in a restore. */
   private async addStage(): Promise<void> {
     const { random } = this.cluster.world;
-    const job = await this.submit({ ...stageShape(random), ...dependingOn(random, this.stages) });
+    const job = await this.submit({
+      ...stageShape(random),
+      ...dependingOn(random, this.stages),
+      project: 'default',
+    });
     if (job) this.meddleWith(job);
   }
 
@@ -88,11 +113,10 @@ export class Workload {
     }
   }
 
-  private async createGroup(): Promise<void> {
+  private async createGroup(group = this.cluster.world.random.pick(GROUPS)): Promise<void> {
     const { client, world } = this.cluster;
     const { random } = world;
-    const group = random.pick(GROUPS);
-    await client.call('group.create', group);
+    await client.call('group.create', { ...group, project: this.contention?.projectOfGroup(group.name) });
     const gpu = group.name === 'packed' ? { gpu: 0.5, script: { shareMillis: 500 } } : {};
     const tasks = random.pick<Shape>([{}, { gang: 2 }, { array: 3 }]);
     world.after(random.between(0, 3000), () =>

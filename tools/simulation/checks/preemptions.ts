@@ -1,0 +1,47 @@
+import type { LedgerEvent } from '#contracts';
+import type { World } from '../world/world.js';
+import type { Witness } from './witness.js';
+
+/** Once by any rule, once for its project's guarantee, and once for that of the parent. */
+const MOST_TURNS = 3;
+/** Longer than any storm. */
+const LONGEST_WAIT_MS = 45_000;
+
+/** Preemptions stay bounded, since any cycle would serve some work again and again, and none is made in vain. */
+export class PreemptionCheck {
+  /** By job or group, and then by task: how often it has preempted since it last lost its room for another reason. */
+  private readonly turns = new Map<string, Map<number, number>>();
+  /** By the position of each preemption, on the world's clock, which never leaps. */
+  private readonly begunAtMs = new Map<number, number>();
+
+  constructor(
+    private readonly world: World,
+    witness: Witness,
+  ) {
+    witness.listeners.push((event) => this.see(event));
+  }
+
+  private see({ type, data, position }: LedgerEvent): void {
+    const { world, turns, begunAtMs } = this;
+    if (type === 'preemption.reserved' && data.preemption === position) {
+      const { job, group = '', task = 0 } = data;
+      const ofWork = turns.get(job ?? group) ?? new Map<number, number>();
+      const turn = (ofWork.get(task) ?? 0) + 1;
+      turns.set(job ?? group, ofWork.set(task, turn));
+      begunAtMs.set(position, world.nowMs);
+      if (turn > MOST_TURNS) world.fail(`${job ?? group} preempts again and again`);
+    } else if (type === 'preemption.dropped') {
+      const waitedMs = world.nowMs - (begunAtMs.get(data.preemption) ?? Infinity);
+      if (data.because === 'expired' && waitedMs > LONGEST_WAIT_MS)
+        world.fail(`the preemption at ${data.preemption} never made room`);
+      if (data.because !== 'expired') turns.delete(data.job ?? data.group ?? '');
+    } else if (type === 'attempt.ended' && data.reason !== 'PREEMPTED')
+      turns.get(data.job)?.delete(data.task);
+    else if (type === 'group.rescheduling' || type === 'group.created') turns.delete(data.group);
+    else if (type === 'project.applied' || type === 'object.deleted' || type === 'timeline.started') {
+      // A lower limit may keep the work from its room for good.
+      turns.clear();
+      begunAtMs.clear();
+    }
+  }
+}
