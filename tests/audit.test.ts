@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { afterAll, describe, expect, it } from 'vitest';
+import { TestLedger } from '#domain/testing';
 import { Sandbox } from '#testing';
 
 const LEDGER = `${import.meta.dirname}/fixtures/ledger-v1.jsonl`;
@@ -85,6 +86,25 @@ it('lists every holder of a GPU', async () => {
     ['vision-ci', 500],
     ['speech-ci', 250],
   ]);
+});
+
+it('shows the projects, a victim and the room that is kept, while a preemption is under way', async () => {
+  const made = new TestLedger();
+  made.join('a');
+  made.apply({ kind: 'Project', name: 'owed', guarantee: { cpu: 4 }, limit: { gpuModels: { H100: 1 } } });
+  const [attempt] = made.start(made.submit(), 'a');
+  made.wait(60_000);
+  const job = made.submit({ project: 'owed', cpu: 4 });
+  const work = { kind: 'tasks', job, task: 0, placements: [{ node: 'a' }] };
+  made.propose({ kind: 'preempt', work, victims: [{ attempt }] });
+  const ask = (...args) =>
+    sandbox.spawn(['audit', ...args, '--file', '-'], { input: rechain(made.events) }).output();
+
+  const [state, who] = await Promise.all([ask('state'), ask('who', '--node', 'a')]);
+
+  expect(state).toMatch(/^owed .* 4 cores +1 H100 GPU/m);
+  expect(state).toMatch(new RegExp(`^ROOM KEPT FOR .*\\n${job} +0 .* a `, 'm'));
+  expect(who).toContain('(preempted)');
 });
 
 it("tells a group's history, with actors and causes", async () => {

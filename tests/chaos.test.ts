@@ -15,5 +15,6 @@ it('loses nothing and runs no task twice at once, through one real fault of each
   expect(report).toMatch(/^faults: 14 /m);
   expect(report).toMatch(/^task runs: [1-9]/m);
   expect(report).toMatch(/^ +of them when their leases had lapsed: [1-9]/m);
+  expect(report).toMatch(/^attempts preempted: [1-9]/m);
   expect(report).toMatch(/^processes left behind: 0\nPASSED$/m);
 }, 600_000);

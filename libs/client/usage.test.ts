@@ -46,6 +46,23 @@ it('gives a row for each combination of keys, in their order', () => {
   expect(totals(ledger, { by: [], project: 'vision', owner: 'bob' })).toMatchObject([{ cpuHours: 4 }]);
 });
 
+it("stops counting a group's bundles when it is preempted", () => {
+  const ledger = ledgerWithNodes();
+  ledger.apply({ kind: 'Project', name: 'owed', guarantee: { cpu: 16 } });
+  ledger.createGroup({ name: 'g', bundles: [{ cpu: 2 }] });
+  ledger.placeGroup('g', 'a');
+  ledger.wait(HOUR_MS);
+  const work = {
+    kind: 'tasks',
+    job: ledger.submit({ project: 'owed', cpu: 16 }),
+    task: 0,
+    placements: [{ node: 'a' }],
+  };
+  ledger.propose({ kind: 'preempt', work, victims: [{ group: 'g', id: ledger.cluster.groups.get('g').id }] });
+  ledger.wait(HOUR_MS);
+  expect(totals(ledger)).toMatchObject([{ project: 'default', reservedCpuHours: 2 }]);
+});
+
 it('divides an attempt between the days and months that it ran in', () => {
   const ledger = ledgerWithNodes();
   ledger.nowMs = Date.UTC(2030, 0, 30, 18);

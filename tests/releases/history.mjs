@@ -50,6 +50,7 @@ export class History {
     await this.lostAttempt();
     await this.pausedGang();
     await this.removedGroups();
+    await this.sharing();
     await this.runningJobs();
     await this.requeuedTasks();
     await this.waitingWork();
@@ -250,6 +251,36 @@ export class History {
     const job = await this.start('evicted', 'local-1', 'exec sleep 600', { group: 'older' });
     await client.command('group.remove', { group: 'older' });
     await client.wait(job);
+  }
+
+  /** A guarantee is reclaimed from a group, given up, and claimed again. A tree of projects stays. */
+  async sharing() {
+    const { release, client } = this;
+    const projects = [
+      { name: 'lab', limit: { cpu: 100, gpuModels: { A100: 2 } }, maxPriority: 10, urgentPriority: 10 },
+      { name: 'vision', parent: 'lab', weight: 2, ownerLimit: { memory: '1Gi' }, defaultTimeout: '1h' },
+      { name: 'owed', parent: 'lab', guarantee: { cpu: 4 } },
+    ];
+    await client.command('apply', { objects: projects.map((project) => ({ kind: 'Project', ...project })) });
+    await client.command('group.create', {
+      name: 'borrowed',
+      bundles: [{ cpu: 4, selector: on('local-1') }],
+    });
+    const stubborn = { group: 'borrowed', grace: '1h', shell: `trap '' TERM; echo started; exec sleep 600` };
+    const victim = await this.start('victim', 'local-1', '', stubborn);
+    const job = await this.submit('owed', 'local-1', 'true', { project: 'owed', cpu: 4, preemptible: true });
+    await release.event('attempt.preempted', { job: victim });
+    await client.command('job.hold', { job });
+    await release.event('preemption.dropped', { job });
+    await client.command('group.remove', { group: 'borrowed' });
+    await client.command('job.release', { job });
+    await client.command('job.cancel', { job: victim, force: true });
+    await client.waitForAll([victim, job]);
+    await client.command('delete', { kind: 'Project', name: 'owed' });
+
+    // It is called off, or it would have begun by the time that the fixture is opened.
+    await client.command('node.drain', { node: 'local-1', atMs: Date.now() + 3_600_000 });
+    await client.command('node.undrain', { node: 'local-1' });
   }
 
   async runningJobs() {

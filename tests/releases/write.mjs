@@ -13,6 +13,7 @@ const SIZES = ['--workers', '3', '--cpu', '4', '--memory', '1Gi'];
 const SETTINGS = {
   BERTH_SNAPSHOT_EVERY: '20',
   BERTH_YIELD_AFTER: '1s',
+  BERTH_MIN_RUN_TIME: '1s',
   BERTH_ADMIT_WITHIN: '5s',
   // What ran before the fixture's reboot waits for this long.
   BERTH_LEASE: '20s',

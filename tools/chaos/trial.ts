@@ -19,7 +19,7 @@ import { CLIENTS, KINDS, LEASE_MS, WORKERS } from './plan.js';
 import { Tasks } from './tasks.js';
 import { TraceFile } from './trace-file.js';
 import { judge } from './verdict.js';
-import { BURST_TYPE, WORKER_CPU, Workload } from './workload.js';
+import { BURST_TYPE, PROJECTS, WORKER_CPU, Workload } from './workload.js';
 
 export const REPLICAS = { gcs: 2, scheduler: 2, 'worker-gateway': 2, autoscaler: 2, nats: 3 };
 /** Short, so that nodes die and restarts read snapshots within a run. */
@@ -28,6 +28,7 @@ const SETTINGS = {
   BERTH_SILENCE_TIMEOUT: '6s',
   BERTH_LEASE: `${LEASE_MS}ms`,
   BERTH_RETRY_BACKOFF: '200ms',
+  BERTH_MIN_RUN_TIME: '500ms',
   BERTH_SNAPSHOT_EVERY: '300',
 };
 const LAST_ANSWERS_MS = 180_000;
@@ -41,13 +42,14 @@ attempts lost: ${count('attempt.lost')}
 attempts found again: ${count('attempt.found')}
 attempts given up: ${givenUp.length}
   of them when their leases had lapsed: ${givenUp.filter(({ evidence }) => evidence === 'lease-lapsed').length}
+attempts preempted: ${count('attempt.preempted')}
 events: ${ledger.events.length} (${count('node.died')} node deaths, ${count('node.quarantined')} quarantines, ${count('job.excluded')} exclusions)`;
 }
 
 async function play(stage: Stage, extent: Extent): Promise<void> {
   const { cluster, workload, history, traces, clones, scratch } = stage;
   const injector = new Injector(stage);
-  await cluster.client.command('apply', { objects: [BURST_TYPE] });
+  await cluster.client.command('apply', { objects: [BURST_TYPE, ...PROJECTS] });
   const finished = new AbortController();
   const noting = traces
     .noteEnds(cluster.client, finished.signal)

@@ -35,6 +35,14 @@ export const BURST_TYPE = {
   idleTimeout: '2s',
 } as const;
 
+/** The guarantee of `default` covers the whole cluster, so its long tasks are never preempted, and it reclaims from the rest. */
+export const PROJECTS = [
+  { kind: 'Project', name: 'default', guarantee: { cpu: WORKER_CPU * WORKERS.length } },
+  { kind: 'Project', name: 'lab', limit: { cpu: 6 } },
+  { kind: 'Project', name: 'owed', parent: 'lab', guarantee: { cpu: 3 } },
+  { kind: 'Project', name: 'borrower', parent: 'lab', ownerLimit: { cpu: 5 } },
+] as const;
+
 /** Users who keep submitting, cancelling and draining, and write down what they are told. */
 export class Workload {
   private readonly client: BerthClient;
@@ -88,7 +96,7 @@ export class Workload {
       () => (user === 1 ? this.run({ command: this.tasks.command(0.1), selector: 'pool=burst' }) : undefined),
     ];
     while (!this.stopping) {
-      await dice.pick(habits)();
+      await (user === 2 && dice.below(2) === 0 ? this.contend(dice) : dice.pick(habits)());
       await sleep(dice.below(200));
     }
   }
@@ -140,6 +148,16 @@ export class Workload {
     await this.command('group.create', { name: group, strategy: 'SPREAD', bundles }, () => group);
     await this.run({ command: this.tasks.command(0.5), array: 3, group });
     await this.command('group.remove', { group }, () => group);
+  }
+
+  /** Preemptible tasks take what their limit and the nodes leave, and then a job comes that has a better right. */
+  private async contend(dice: Dice): Promise<void> {
+    const sweep = { project: 'borrower', preemptible: true, array: 3, cpu: 2.5 };
+    const borrower = await this.submit({ command: this.tasks.command(3), ...sweep });
+    await sleep(dice.below(1500));
+    const rival = dice.pick([{ project: 'owed' }, { project: 'borrower', priority: 1 }]);
+    await this.run({ command: this.tasks.command(0.3), cpu: 3, ...rival });
+    if (borrower) await this.command('job.cancel', { job: borrower }, () => borrower);
   }
 
   private async drain(): Promise<void> {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { BerthError, didYouMean, formatBytes, formatDemand, formatMillis } from '#contracts';
-import type { DeviceGrant, Rules } from '#contracts';
-import { DEFAULT_RULES } from '#domain/cluster';
+import { BerthError, didYouMean, formatBytes, formatDemand, formatDuration, formatMillis } from '#contracts';
+import type { DeviceGrant, Quota, Rules } from '#contracts';
+import { amountsOfQuota, DEFAULT_RULES, tellAmount } from '#domain/cluster';
 import { holdersOf, reportState, type Holder } from '#domain/replay';
 import { shortened } from '../output/format.js';
 import { printListing } from '../output/listing.js';
@@ -11,21 +11,47 @@ import { formatTable, type Columns } from '../output/table.js';
 import type { Moment } from './moment.js';
 import { sourceOf, stateAt, type SourceFlags } from './replay.js';
 
-function formatRules({ memoryLadderBytes, yieldAfterMs, admitWithinMs, backlogBytes }: Rules): string {
+function formatRules({
+  memoryLadderBytes,
+  yieldAfterMs,
+  admitWithinMs,
+  backlogBytes,
+  ...rules
+}: Rules): string {
   const ladder = memoryLadderBytes.map((bytes) => formatBytes(bytes)).join(',') || 'doubling';
   const times = `yield after ${yieldAfterMs / 1000}s, admit within ${admitWithinMs / 1000}s`;
-  return `Rules: memory ladder ${ladder}, ${times}, backlog limit ${formatBytes(backlogBytes)}`;
+  const durations = Object.entries({
+    lease: rules.leaseMs,
+    'longest grace': rules.maxGraceMs,
+    'retry backoff': rules.retryBackoffMs,
+    'usage half-life': rules.usageHalfLifeMs,
+    'minimum run time': rules.minRunMs,
+  }).map(([name, ms]) => `${name} ${formatDuration(ms)}`);
+  return `Rules: memory ladder ${ladder}, ${times}, backlog limit ${formatBytes(backlogBytes)}, ${durations.join(', ')}`;
+}
+
+function formatQuota(quota: Quota | undefined): string {
+  return Array.from(amountsOfQuota(quota), ([resource, amount]) => tellAmount(resource, amount)).join(', ');
 }
 
 export async function state(flags: SourceFlags & { at?: Moment }): Promise<void> {
   const { cluster, time } = await stateAt(await sourceOf(flags), flags.at);
   const report = reportState(cluster);
   if (flags.json) return printJson({ time, ...report });
-  const { nodes, jobs, attempts, groups } = report;
+  const { nodes, jobs, attempts, groups, projects, keptRooms } = report;
   const released = attempts.filter((attempt) => attempt.released);
   const sections = [
     time ? `At position ${report.position}, ${time}` : 'Before the first event',
     !isDeepStrictEqual(report.rules, DEFAULT_RULES) && formatRules(report.rules),
+    projects.length > 0 &&
+      (await formatTable(projects, {
+        PROJECT: (project) => project.name,
+        PARENT: (project) => project.parent,
+        WEIGHT: (project) => project.weight,
+        GUARANTEE: (project) => formatQuota(project.guarantee),
+        LIMIT: (project) => formatQuota(project.limit),
+        'OWNER LIMIT': (project) => formatQuota(project.ownerLimit),
+      })),
     nodes.length > 0 &&
       (await formatTable(nodes, {
         ...nodeColumns,
@@ -56,6 +82,15 @@ export async function state(flags: SourceFlags & { at?: Moment }): Promise<void>
         STATE: (group) => group.state,
         BUNDLES: (group) => group.bundles.map(({ node }) => node ?? '-').join(),
       })),
+    keptRooms.length > 0 &&
+      (await formatTable(keptRooms, {
+        'ROOM KEPT FOR': (room) => room.job ?? room.group,
+        TASK: (room) => room.task,
+        BUNDLE: (room) => room.bundle,
+        NODE: (room) => room.node,
+        RESOURCES: (room) => formatDemand(room.resources),
+        DEVICES: (room) => room.devices?.map(formatGrant).join(', '),
+      })),
   ];
   await print(sections.filter(Boolean).join('\n\n'));
 }
@@ -73,7 +108,10 @@ const holderColumns: Columns<Holder> = {
   TASK: (holder) => holder.task,
   GROUP: (holder) => holder.group,
   BUNDLE: (holder) => holder.bundle,
-  RESOURCES: (holder) => (holder.released ? 'none (released)' : formatDemand(holder.resources)),
+  RESOURCES: (holder) =>
+    holder.released
+      ? 'none (released)'
+      : `${formatDemand(holder.resources)}${holder.preempted ? ' (preempted)' : ''}`,
   DEVICES: (holder) => holder.devices.map(formatGrant).join(', '),
 };
 

@@ -31,8 +31,8 @@ const OBJECTS = [
   },
 ];
 const PROJECTS = [
-  { name: 'lab', weight: 2, ownerLimit: { cpu: 120 } },
-  { name: 'default', parent: 'lab', limit: { cpu: 100, gpuModels: { A100: 30 } } },
+  { name: 'lab', weight: 2, ownerLimit: { cpu: 6 } },
+  { name: 'default', parent: 'lab', limit: { cpu: 10, gpuModels: { A100: 3 } } },
   { name: 'default', weight: 0, defaultTimeout: '1h' },
   { name: 'vision', parent: 'default', urgentPriority: 50 },
   { name: 'vision', parent: 'lab', guarantee: { gpu: 1 } },
@@ -89,10 +89,7 @@ const moves = [
   (ledger, n) => ledger.cluster.nodes.get(node(n))?.life === 'alive' && ledger.lose(node(n)),
   (ledger, n) => ledger.cluster.nodes.get(node(n))?.life === 'alive' && ledger.cutOff(node(n)),
   (ledger, n) => ledger.drain(node(n), { deadline: n % 5 }),
-  (ledger, n) => {
-    ledger.drain(node(n), { atMs: ledger.nowMs + n * 200, deadline: n % 5 });
-    ledger.wait(n * 200);
-  },
+  (ledger, n) => ledger.drain(node(n), { atMs: ledger.nowMs + n * 200, deadline: n % 5 }),
   (ledger, n) => ledger.decide((context) => domain.undrainNode(context, node(n))),
   (ledger) => ledger.decide((context) => domain.retireNode(context, 'd')),
   (ledger, n) => ledger.wait(n * 50),
@@ -110,7 +107,7 @@ const moves = [
     ledger.decide((context) =>
       domain.deleteObject(context, { kind: 'Project', name: pick(PROJECTS, n).name }, 'default'),
     ),
-  ...Array(2).fill((ledger, n) => (reclaim(ledger, n), ledger.restartPlanner())),
+  ...Array(2).fill(reclaim),
   (ledger, n) => {
     for (const { id } of [...ledger.cluster.victims])
       if (ledger.cluster.attempts.has(id)) ledger.end(id, pick(ENDINGS, n));

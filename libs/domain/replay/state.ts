@@ -4,11 +4,12 @@ import type {
   JobSummary,
   LiveAttemptSummary,
   NodeSummary,
+  Project,
   Resources,
   Rules,
 } from '#contracts';
 import { describeGroup, summarizeAttempt, summarizeJob, summarizeNode } from '../cluster/index.js';
-import type { Cluster, Node } from '../cluster/index.js';
+import type { Cluster, KeptRoom, Node } from '../cluster/index.js';
 import { nothingUsed, resourcesOf } from '../fit/index.js';
 
 export interface StateReport {
@@ -20,6 +21,10 @@ export interface StateReport {
   jobs: JobSummary[];
   attempts: LiveAttemptSummary[];
   groups: GroupDetail[];
+  /** The applied ones, each with the position at which it was. */
+  projects: (Project & { position: number })[];
+  /** For work that has preempted other work, and is not placed yet. */
+  keptRooms: KeptRoom[];
   nodeTypes: string[];
   deviceClasses: string[];
   claims: string[];
@@ -35,6 +40,8 @@ export function reportState(cluster: Cluster): StateReport {
     jobs: [...cluster.jobs.values()].map(summarizeJob),
     attempts: [...cluster.attempts.values()].map(summarizeAttempt),
     groups: [...cluster.groups.values()].map(describeGroup),
+    projects: [...cluster.shares.projects.values()],
+    keptRooms: [...cluster.preemptions.values()].flatMap(({ rooms }) => rooms),
     nodeTypes: [...cluster.nodeTypes.keys()],
     deviceClasses: [...cluster.deviceClasses.keys()],
     claims: [...cluster.claims.keys()],
@@ -55,6 +62,8 @@ export interface Holder {
   devices: DeviceGrant[];
   /** It holds nothing any more, and is storing its output or results. */
   released?: true;
+  /** It is on its way out, to make room for other work. */
+  preempted?: true;
 }
 
 /** Every bundle and attempt on the node, or those that hold some of one of its GPUs. */
@@ -63,11 +72,11 @@ export function holdersOf(node: Node, gpuIndex?: number): Holder[] {
     const { owner, project, name } = group;
     return { kind: 'bundle', owner, project, group: name, bundle, resources: resourcesOf(demand), devices };
   });
-  const attempts = [...node.attempts].map(({ job: { owner }, placed, released }): Holder => {
+  const attempts = [...node.attempts].map(({ job: { owner }, placed, released, preempted }): Holder => {
     const { project, job, task, attempt, group, bundle, resources, devices = [] } = placed;
     const held = released
       ? { resources: nothingUsed(), devices: [], released: true as const }
-      : { resources, devices };
+      : { resources, devices, preempted: preempted && (true as const) };
     return { kind: 'attempt', owner, project, job, task, attempt, group, bundle, ...held };
   });
   return [...bundles, ...attempts].filter(
