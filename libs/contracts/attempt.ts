@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { resources } from './demand.js';
 import { deviceGrant } from './devices/index.js';
 import { count, instantMs, sha256, text } from './names.js';
+import { preemptionCause } from './preemption.js';
 import { percent } from './usage.js';
 
 /** Why gcs asks a worker to stop an attempt. */
@@ -112,6 +113,8 @@ export const endedAttempt = placedAttempt.extend({
   /** The position of the event that brought this end about, or else of the placement. */
   causePosition: count,
   evidence: evidence.optional(),
+  /** Present when the reason is PREEMPTED. */
+  preempted: preemptionCause.optional(),
   /** Absent for a member of a gang: `gang.settled` gives one verdict for all. */
   verdict: verdict.optional(),
 });

@@ -33,11 +33,9 @@ function rowsOf({ live, ended }: Result<'job.attempts'>, withLive: boolean): Row
   });
   for (const attempt of withLive ? live : []) {
     const state = attempt.stopping ? 'STOPPING' : attempt.startedAtMs ? 'RUNNING' : 'STARTING';
-    rows.push(
-      attempt.lapsesAtMs
-        ? { ...attempt, state: 'LOST', label: 'Lost, may still run' }
-        : { ...attempt, state },
-    );
+    if (attempt.lapsesAtMs) rows.push({ ...attempt, state: 'LOST', label: 'Lost, may still run' });
+    else if (attempt.preempted) rows.push({ ...attempt, state: 'PREEMPTED', label: 'Being preempted' });
+    else rows.push({ ...attempt, state });
   }
   return rows.sort((a, b) => a.task - b.task || a.placedAtMs - b.placedAtMs);
 }

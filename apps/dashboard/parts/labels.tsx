@@ -9,7 +9,17 @@ const WORDS: [Tone, string[]][] = [
   ['busy', ['RUNNING', 'STARTING', 'ALLOCATED', 'REQUESTED']],
   [
     'warn',
-    ['PENDING', 'DRAINING', 'DRAINED', 'RESCHEDULING', 'STOPPING', 'LOST', 'GROUP_MOVED', 'GANG_STOPPED'],
+    [
+      'PENDING',
+      'DRAINING',
+      'DRAINED',
+      'RESCHEDULING',
+      'STOPPING',
+      'LOST',
+      'GROUP_MOVED',
+      'GANG_STOPPED',
+      'PREEMPTED',
+    ],
   ],
   ['bad', ['DEAD', 'FAILED', 'OOM', 'TIMEOUT', 'NODE_LOST', 'START_FAILED']],
   ['held', ['PAUSED', 'QUARANTINED']],

@@ -1,8 +1,10 @@
 // How an ending or a cancellation is told, by `berth why`, `berth tasks`, `berth run` and the dashboard alike.
 // Each is what follows the subject of a sentence. Given `several`, it agrees with a plural.
 import type { RelatedJob } from './tasks.js';
+import type { WorkReference } from './waiting.js';
 import type { Ending, TaskCounts } from '../attempt.js';
 import type { Cancellation, UnmetDependency } from '../dependency.js';
+import type { PreemptionRule } from '../preemption.js';
 import { counted } from '../wording.js';
 
 const FATES: Record<Exclude<Ending['reason'], 'EXITED'>, string> = {
@@ -16,6 +18,13 @@ const FATES: Record<Exclude<Ending['reason'], 'EXITED'>, string> = {
   GANG_STOPPED: 'was stopped with its gang',
   GROUP_MOVED: 'was stopped to move its group',
   PREEMPTED: 'was preempted',
+};
+
+const PREEMPTION_RULES: Record<PreemptionRule, string> = {
+  guarantee: "which is within its project's guarantee",
+  priority: 'which has a higher priority',
+  share: 'which was further below its share',
+  backfill: 'which had reserved that room',
 };
 
 const OUTCOMES = { SUCCEEDED: 'succeeded', FAILED: 'failed', CANCELLED: 'was cancelled' };
@@ -36,11 +45,30 @@ export function fateOf(
   return { fate: agreeing(whole, several), detail: rest.join('; ') || undefined };
 }
 
+/** Such as "job train (j12-7kq2xb)". Its project is told unless it is `home`. */
+export function titleOfWork({ job, name, group, project }: WorkReference, home?: string): string {
+  if (project === undefined) return 'work of another project';
+  const title = job === undefined ? `group ${group}` : `job ${name === undefined ? job : `${name} (${job})`}`;
+  return project === home ? title : `${title} of project ${project}`;
+}
+
+interface Victim {
+  project?: string;
+  preempted?: { rule: PreemptionRule };
+  madeRoomFor?: WorkReference;
+}
+
+/** What follows "preempted", with a space before it. Empty for work that was not. */
+export function tellPreemption({ project, preempted, madeRoomFor }: Victim): string {
+  const work = madeRoomFor ? titleOfWork(madeRoomFor, project) : 'other work';
+  return preempted ? ` to make room for ${work}, ${PREEMPTION_RULES[preempted.rule]}` : '';
+}
+
 /** Such as "could not start on gpu-1: cannot run …". */
-export function tellEnding(ending: Ending & { node?: string }, several = false): string {
+export function tellEnding(ending: Ending & Victim & { node?: string }, several = false): string {
   const { fate, detail } = fateOf(ending, several);
   const where = ending.node ? ` ${ending.reason === 'NODE_LOST' ? '' : 'on '}${ending.node}` : '';
-  return `${fate}${where}${detail ? `: ${detail}` : ''}`;
+  return `${fate}${where}${tellPreemption(ending)}${detail ? `: ${detail}` : ''}`;
 }
 
 /** By its name too, if it is among the known ones and has a name. */

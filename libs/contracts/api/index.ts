@@ -15,6 +15,7 @@ export * from './shares.js';
 export * from './tasks.js';
 export * from './top.js';
 export * from './views.js';
+export * from './waiting.js';
 
 /** Everything that gcs serves. */
 export const operations = { ...commands, ...queries, ...internal };

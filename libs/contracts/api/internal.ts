@@ -129,7 +129,12 @@ export type WaitingWork = z.infer<typeof waitingWork>;
 
 /** Served by the other services on `berth.internal.<name>`, the bare input as the body. Any one replica answers. */
 export const advice = {
-  'scheduler.explain': operation('service', 'Why work is not placed.', waitingWork, waitExplanation),
+  'scheduler.explain': operation(
+    'service',
+    'Why work is not placed. With `projects`, it names only work of those.',
+    waitingWork.extend({ projects: z.array(z.string()).optional() }),
+    waitExplanation,
+  ),
   'scheduler.reasons': operation(
     'service',
     'The same in a few words, for as many of these jobs as a bounded effort allows, by id.',

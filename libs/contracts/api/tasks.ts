@@ -3,6 +3,7 @@ import { endReason } from '../attempt.js';
 import { cancellation } from '../dependency.js';
 import { jobState } from '../job.js';
 import { count, instantMs } from '../names.js';
+import { preemptionSummary } from './waiting.js';
 
 /** One task, with the figures of its latest attempt. */
 export const taskSummary = z.strictObject({
@@ -25,6 +26,8 @@ export const taskSummary = z.strictObject({
   waitsFor: z.enum(['release', 'dependencies', 'max-running', 'backoff', 'room']).optional(),
   /** Of a task that was cancelled, or is being stopped for that. `partial` means that its job was not. */
   cancellation: cancellation.optional(),
+  /** Present if its latest attempt was preempted, or is being. */
+  preempted: preemptionSummary.pick({ rule: true, madeRoomFor: true }).optional(),
   /** For people: why it failed, was cancelled or waits. Such as "exited with code 3". */
   cause: z.string().optional(),
 });

@@ -7,10 +7,12 @@ import { groupState } from '../group.js';
 import { jobSpec, jobState, retryOf } from '../job.js';
 import { count, instantMs } from '../names.js';
 import { drain, maintenance, nodeState, pause } from '../node.js';
+import { preemptionCause } from '../preemption.js';
 import { quarantineState } from '../quarantine.js';
 import { grant } from '../token.js';
 import { jobUsage } from '../usage.js';
 import { failureGroup, nextStep, relatedJob } from './tasks.js';
+import { outlook, preemptionSummary, workReference } from './waiting.js';
 
 /** What a job's ended attempts have left. A figure that is zero is absent. */
 export const delivery = z.strictObject({
@@ -75,10 +77,17 @@ export const liveAttemptSummary = placedAttempt.extend({
   released: z.literal(true).optional(),
   /** Present while it is lost: it may still run until then. */
   lapsesAtMs: instantMs.optional(),
+  /** Present from when it is made a victim. */
+  preempted: preemptionCause.extend({ killAtMs: instantMs }).optional(),
+  madeRoomFor: workReference.optional(),
 });
 export type LiveAttemptSummary = z.infer<typeof liveAttemptSummary>;
 
-export const endedAttemptSummary = endedAttempt.extend({ position: count, recordedAtMs: instantMs });
+export const endedAttemptSummary = endedAttempt.extend({
+  position: count,
+  recordedAtMs: instantMs,
+  madeRoomFor: workReference.optional(),
+});
 export type EndedAttemptSummary = z.infer<typeof endedAttemptSummary>;
 
 export const nodeSummary = z.strictObject({
@@ -134,6 +143,8 @@ export const groupSummary = z.strictObject({
   createdAtMs: instantMs,
   size: count,
   placed: count,
+  /** The latest time that it was. */
+  preempted: preemptionCause.extend({ atMs: instantMs }).optional(),
 });
 export type GroupSummary = z.infer<typeof groupSummary>;
 
@@ -153,8 +164,8 @@ export const tokenSummary = grant.extend({ id: z.string(), createdAtMs: instantM
 export type TokenSummary = z.infer<typeof tokenSummary>;
 
 /** The scheduler's account of work that is not placed. */
-export const waitExplanation = z.strictObject({
-  /** `never`: no present node could hold it, even if empty. */
+export const waitExplanation = outlook.extend({
+  /** `never`: no present node could hold it, even if empty, or it is larger than its `limit`. */
   prospect: z.enum(['fits', 'wait', 'never']),
   /** Such as "of 12 nodes, 9 have less than 8Gi of memory free and 3 are draining". */
   summary: z.string(),
@@ -175,6 +186,9 @@ export const explanation = z.strictObject({
   /** Further sentences: causes, what the autoscaler is doing, the story of the attempts. */
   details: z.array(z.string()),
   prospect: waitExplanation.shape.prospect.optional(),
+  ...outlook.shape,
+  /** Those that `details` tells of, oldest first. */
+  preemptions: z.array(preemptionSummary).optional(),
   /** An array's tasks that failed, or were cancelled without it, by cause. `details` has these sentences too. */
   failures: z.array(failureGroup).optional(),
   /** The jobs that its cancellation names, and the one that it retries, as far as the caller may see them. */

@@ -204,7 +204,8 @@ export interface Group {
   preemptions: Set<Preemption> | undefined;
   /** Of its latest `group.placed`. */
   placed: { position: number; atMs: number; preemption: AfterPreemption | undefined } | undefined;
-  wasPreempted: boolean;
+  /** The latest time that it was. */
+  preempted: (PreemptionCause & { atMs: number }) | undefined;
   readonly strategy: Strategy;
   readonly priority: number;
   /** Of its `group.created`: its age. */

@@ -8,6 +8,7 @@ import {
   isIndexed,
   tellCancellation,
   tellEnding,
+  tellPreemption,
   type EndedAttemptSummary,
   type Evidence,
   type GroupSummary,
@@ -17,6 +18,7 @@ import {
   type RelatedJob,
   type StopReason,
   type Verdict,
+  type WorkReference,
 } from '#contracts';
 import { existing, type Cluster } from './cluster.js';
 import { isJob, type Group, type Job } from './entities.js';
@@ -75,7 +77,7 @@ export function tellEnded(ended: EndedAttemptSummary, style: AttemptStyle = {}):
     resources.memoryBytes && `reserved ${formatBytes(resources.memoryBytes)}`,
   ].filter(Boolean);
   const { fate, detail } = fateOf(ended);
-  const what = `${fate}${detail ? ` (${detail})` : ''}${figures.length > 0 ? `: ${figures.join(', ')}` : ''}`;
+  const what = `${fate}${tellPreemption(ended)}${detail ? ` (${detail})` : ''}${figures.length > 0 ? `: ${figures.join(', ')}` : ''}`;
   const where = ` Its end is at position ${ended.position} of the ledger, and the cause at ${ended.causePosition}.`;
   return `${titleOf(ended, style)} ${what}.${verdict ? sequelOf(verdict) : ''}${style.positions ? where : ''}`;
 }
@@ -93,6 +95,8 @@ function tellLost({ node, stopping, released }: LiveAttemptSummary, leftMs: numb
 export function tellProgress(attempt: LiveAttemptSummary): string | undefined {
   if (attempt.lapsesAtMs !== undefined) return 'may still run, though its node is dead';
   if (attempt.released) return 'is over and holds nothing, but is still storing its output or results';
+  if (attempt.preempted && (attempt.stopping ?? 'PREEMPTED') === 'PREEMPTED')
+    return `is being preempted${tellPreemption(attempt)}; it has until ${timeOfDay(attempt.preempted.killAtMs)} to stop`;
   if (attempt.stopping) return `is being stopped ${STOPS[attempt.stopping]}`;
   return attempt.startedAtMs === undefined ? 'is starting' : undefined;
 }
@@ -152,6 +156,11 @@ export function tellKeptOff({ nodes }: Cluster, work: Job | Group, name: string)
   const { owner, problem, untilMs = 0 } = quarantine;
   if (problem !== undefined) return `${name} is quarantined: ${problem}`;
   return `${name} is quarantined${owner ? ` for ${owner}` : ''}, since different jobs kept failing there; it is tried again by ${timeOfDay(untilMs)}`;
+}
+
+export function tellPreemptedGroup(group: GroupSummary & { madeRoomFor?: WorkReference }): string[] {
+  const { preempted } = group;
+  return preempted ? [`It was preempted at ${formatInstant(preempted.atMs)}${tellPreemption(group)}.`] : [];
 }
 
 export function tellGroup({ state, size, placed }: GroupSummary): string {

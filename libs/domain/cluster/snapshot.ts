@@ -38,7 +38,7 @@ const FIELDS = {
   } satisfies Fields<Node>,
   group: {
     name: 'value', id: 'value', project: 'value', owner: 'value', strategy: 'value', priority: 'value',
-    position: 'value', createdAtMs: 'value', state: 'value', yieldAtMs: 'value', placed: 'value', wasPreempted: 'value',
+    position: 'value', createdAtMs: 'value', state: 'value', yieldAtMs: 'value', placed: 'value', preempted: 'value',
     bundles: 'rows',
     weightBytes: 'derived', jobs: 'derived', account: 'derived', preemptions: 'derived',
   } satisfies Fields<Group>,

@@ -69,6 +69,7 @@ export function summarizeAttempt({
   stopping,
   released,
   lost,
+  preempted,
 }: Attempt): LiveAttemptSummary {
   return {
     ...placed,
@@ -77,6 +78,7 @@ export function summarizeAttempt({
     stopping: stopping?.reason,
     released: released && true,
     lapsesAtMs: lost?.lapsesAtMs,
+    preempted,
   };
 }
 
@@ -137,6 +139,7 @@ export function summarizeGroup({
   position,
   createdAtMs,
   bundles,
+  preempted,
 }: Group): GroupSummary {
   return {
     name,
@@ -148,6 +151,7 @@ export function summarizeGroup({
     createdAtMs,
     size: bundles.length,
     placed: bundles.filter(({ node }) => node).length,
+    preempted,
   };
 }
 

@@ -4,7 +4,7 @@ import {
   tellCancellation,
   tellEnding,
   type Cancellation,
-  type EndedAttempt,
+  type EndedAttemptSummary,
   type JobState,
   type LiveAttemptSummary,
   type RelatedJob,
@@ -34,6 +34,8 @@ export interface PickedTask extends Pick<TaskSummary, 'index' | 'state' | 'waits
   live?: LiveAttemptSummary;
   /** It was cancelled, or is being stopped for that. */
   isCancelled: boolean;
+  /** A preemption is making room for it. */
+  hasRoomComing?: boolean;
 }
 
 export function statesOfEnded({ all, failed, cancelled }: JobOutcomes['tasks']): TaskStates {
@@ -88,8 +90,11 @@ export function pickLiveTasks(job: Job, choice: TaskChoice): PickedTask[] {
     const task = picked.get(attempt.placed.task);
     if (task) task.live = summarizeAttempt(attempt);
   }
+  for (const { task: index } of job.preemptions ?? [])
+    for (const task of job.spec.gang ? picked.values() : [picked.get(index)])
+      if (task) task.hasRoomComing = true;
   for (const task of picked.values()) {
-    if (task.state === 'PENDING') task.waitsFor = waitOf(job, task.index);
+    if (task.state === 'PENDING') task.waitsFor = task.hasRoomComing ? 'room' : waitOf(job, task.index);
     if (task.state === 'RUNNING') task.isCancelled = isCancelled(job, task.index);
   }
   return [...picked.values()];
@@ -105,7 +110,7 @@ const WAITS: Record<NonNullable<TaskSummary['waitsFor']>, string> = {
 
 interface Past {
   /** Its latest ended attempt. */
-  ended?: EndedAttempt;
+  ended?: Omit<EndedAttemptSummary, 'position' | 'recordedAtMs'>;
   cancellation?: Cancellation;
 }
 
@@ -117,7 +122,8 @@ function causeOf(task: PickedTask, { ended, cancellation }: Past, known: Related
   }
   if (live) return tellProgress(live);
   const ending = ended && tellEnding({ ...ended, node: undefined });
-  if (waitsFor) return `${WAITS[waitsFor]}${ending ? `; its last attempt ${ending}` : ''}`;
+  const wait = task.hasRoomComing ? 'waits for preempted work to stop' : waitsFor && WAITS[waitsFor];
+  if (wait) return `${wait}${ending ? `; its last attempt ${ending}` : ''}`;
   if (!ended || state === 'SUCCEEDED') return undefined;
   if (state === 'RUNNING') return `waits for the rest of its gang; it ${ending}`;
   return isSuccess(ended) ? `${ending}, but its gang failed` : ending;
@@ -143,6 +149,7 @@ export function summarizeTask(task: PickedTask, past: Past, known: RelatedJob[])
     peakMemoryBytes: ended?.peakMemoryBytes,
     waitsFor,
     cancellation: past.cancellation,
+    preempted: latest?.preempted && { rule: latest.preempted.rule, madeRoomFor: latest.madeRoomFor },
     cause: causeOf(task, past, known),
   };
 }

@@ -11,6 +11,7 @@ import {
 import { sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
 import { first, fitPage, pageOf } from '../paging.js';
+import { withBeneficiaries } from './beneficiaries.js';
 import { noticeOnJob } from './notices.js';
 import { parentsOf } from './parents.js';
 import { checkJob, projectOfJob } from './validation.js';
@@ -58,8 +59,9 @@ export const jobHandlers: Handlers<'job.submit' | 'job.get' | 'job.attempts'> = 
       order: 'oldest',
       limit: limit + 1,
     });
-    const { items, next } = pageOf(ended, limit, ({ position }) => position);
+    const { items, next } = pageOf(await withBeneficiaries(call, ended), limit, ({ position }) => position);
+    const running = await withBeneficiaries(call, live ?? []);
     // Two lists share the message.
-    return { live: fitPage(live ?? [], (attempt) => 2 * JSON.stringify(attempt).length), ended: items, next };
+    return { live: fitPage(running, (attempt) => 2 * JSON.stringify(attempt).length), ended: items, next };
   },
 };

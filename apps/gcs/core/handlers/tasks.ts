@@ -1,7 +1,6 @@
 import { jobsNamedBy, type Cancellation, type Checked, type RelatedJob, type TaskSummary } from '#contracts';
 import {
   IndexRanges,
-  jobStateOf,
   pickLiveTasks,
   pickTasks,
   reject,
@@ -13,7 +12,9 @@ import {
 import type { Call, Handlers } from '../call.js';
 import { TaskRecords } from '../ledger/task-records.js';
 import { fitPage } from '../paging.js';
+import { withBeneficiaries } from './beneficiaries.js';
 import { liveJob } from './jobs.js';
+import { relatedJobs } from './related-jobs.js';
 
 /** Tasks as they were at one position. */
 interface Picked {
@@ -23,20 +24,6 @@ interface Picked {
   /** Of the job, or the first of any of its tasks. */
   cancellation: Cancellation | undefined;
   records: TaskRecords;
-}
-
-/** Those of the jobs that the caller may see. */
-export async function relatedJobs(call: Call, references: string[]): Promise<RelatedJob[]> {
-  const ids = [...new Set(references)];
-  if (ids.length === 0) return [];
-  const live = await call.read((cluster) =>
-    ids
-      .flatMap((id) => liveJob(call, cluster, id) ?? [])
-      .map((job) => ({ id: job.id, name: job.spec.name, state: jobStateOf(job) })),
-  );
-  const { projects } = call.caller;
-  const ended = await call.term.readModel.jobs({ keys: ids, projects, order: 'oldest', limit: ids.length });
-  return [...ended.map(({ id, name, state }) => ({ id, name, state })), ...live];
 }
 
 async function pick(call: Call, id: string, { limit, ...rest }: TaskChoice): Promise<Picked> {
@@ -85,6 +72,10 @@ async function pickFor(node: string, call: Call, id: string, choice: TaskChoice)
   return { ...picked, reach: Math.min(reach, picked.reach) };
 }
 
+function byTask<Attempt extends { task: number }>(attempts: Attempt[]): Map<number, Attempt> {
+  return new Map(attempts.map((attempt) => [attempt.task, attempt]));
+}
+
 async function summarize(
   call: Call,
   { tasks, cancellation, records }: Picked,
@@ -96,10 +87,17 @@ async function summarize(
   ]);
   const cancellations = new Map(cancelled.map((index) => [index, own.get(index) ?? cancellation]));
   const related = await relatedJobs(call, [...cancellations.values()].flatMap(jobsNamedBy));
+  const live = byTask(
+    await withBeneficiaries(
+      call,
+      tasks.flatMap((task) => task.live ?? []),
+    ),
+  );
+  const ended = byTask(await withBeneficiaries(call, [...attempts.values()]));
   const summaries = tasks.map((task) =>
     summarizeTask(
-      task,
-      { ended: attempts.get(task.index), cancellation: cancellations.get(task.index) },
+      { ...task, live: live.get(task.index) },
+      { ended: ended.get(task.index), cancellation: cancellations.get(task.index) },
       related,
     ),
   );

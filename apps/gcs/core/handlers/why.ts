@@ -6,6 +6,7 @@ import {
   type Explanation,
   type GroupSummary,
   type JobDetail,
+  type LiveAttemptSummary,
   type WaitingWork,
 } from '#contracts';
 import {
@@ -24,6 +25,7 @@ import {
   tellGroup,
   tellGroups,
   tellJob,
+  tellPreemptedGroup,
   tellUnstored,
   tellUsage,
   tellWaits,
@@ -34,10 +36,12 @@ import {
 import { sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
 import { first } from '../paging.js';
+import { withBeneficiaries } from './beneficiaries.js';
 import { findJobs } from './find-job.js';
 import { liveGroup } from './groups.js';
 import { endedJob, liveJob } from './jobs.js';
-import { listTasks, relatedJobs } from './tasks.js';
+import { relatedJobs } from './related-jobs.js';
+import { listTasks } from './tasks.js';
 
 const SHOWN_ATTEMPTS = 10;
 const SHOWN_GAPS = 5;
@@ -50,10 +54,10 @@ const PROSPECTS = {
   never: { whole: 'It can never fit the present nodes', rest: 'The rest can never fit the present nodes' },
 };
 
-/** A job, and the sentences that only the live state has. */
+/** A job, and what only the live state has. */
 interface Seen {
   job: JobDetail;
-  attempts?: string[];
+  attempts?: LiveAttemptSummary[];
   waits?: string[];
 }
 
@@ -81,15 +85,13 @@ async function explainWait(
 }
 
 function see(call: Call, job: Job): Seen {
-  const isTold = (attempt: Attempt): boolean => !isArray(job) || !!(attempt.stopping ?? attempt.released);
+  const isTold = (attempt: Attempt): boolean =>
+    !isArray(job) || !!(attempt.stopping ?? attempt.preempted ?? attempt.released);
   const lost = job.lost ? first(job.attempts, SHOWN_ATTEMPTS, (attempt) => !!attempt.lost) : [];
   const shown = new Set([...lost, ...first(job.attempts, SHOWN_ATTEMPTS, isTold)]);
-  const nowMs = call.term.ports.host.clock.now();
   return {
     job: { ...summarizeJob(job), spec: job.spec },
-    attempts: first(shown, SHOWN_ATTEMPTS).map((attempt) =>
-      tellAttempt(summarizeAttempt(attempt), nowMs, { indexed: isIndexed(job.spec) }),
-    ),
+    attempts: first(shown, SHOWN_ATTEMPTS).map(summarizeAttempt),
     waits: tellWaits(job, (parent) => sees(call.caller, parent)),
   };
 }
@@ -124,7 +126,7 @@ async function explainAttempts(
   call: Call,
   { job, attempts = [] }: Seen,
   positions: boolean,
-): Promise<string[]> {
+): Promise<Pick<Explanation, 'details' | 'preemptions'>> {
   const { readModel, ports } = call.term;
   const [ended, gaps] = await Promise.all([
     readModel.attempts({ key: job.id, before: call.position + 1, order: 'newest', limit: SEARCHED }),
@@ -132,17 +134,21 @@ async function explainAttempts(
   ]);
   const told = ended.filter((attempt) => isWorthTelling(job, attempt, positions));
   const style = { indexed: isIndexed(job.spec), positions };
-  const unstored = ended.flatMap((attempt) => tellUnstored(attempt, ports.host.clock.now()));
-  return [
+  const nowMs = ports.host.clock.now();
+  const unstored = ended.flatMap((attempt) => tellUnstored(attempt, nowMs));
+  const past = await withBeneficiaries(call, told.slice(0, SHOWN_ATTEMPTS).reverse());
+  const live = await withBeneficiaries(call, attempts);
+  const preemptions = [...past, ...live].flatMap(({ task, number, preempted, madeRoomFor }) =>
+    preempted ? { task, number, rule: preempted.rule, madeRoomFor } : [],
+  );
+  const details = [
     ...(told.length > SHOWN_ATTEMPTS ? ['Earlier attempts are left out.'] : []),
-    ...told
-      .slice(0, SHOWN_ATTEMPTS)
-      .reverse()
-      .map((attempt) => tellEnded(attempt, style)),
-    ...attempts,
+    ...past.map((attempt) => tellEnded(attempt, style)),
+    ...live.map((attempt) => tellAttempt(attempt, nowMs, style)),
     ...tellGaps(gaps, SHOWN_GAPS),
     ...unstored.slice(0, SHOWN_ATTEMPTS).reverse(),
   ];
+  return { details, preemptions: preemptions.length > 0 ? preemptions : undefined };
 }
 
 async function explainJob(call: Call, seen: Seen, positions: boolean): Promise<Explanation> {
@@ -157,7 +163,7 @@ async function explainJob(call: Call, seen: Seen, positions: boolean): Promise<E
   ]);
   const details = [
     ...tasks.details,
-    ...attempts,
+    ...attempts.details,
     ...tellDelivery(job),
     ...tellUsage(job),
     ...(retryOf ? [`It is a retry of ${titleOfJob(retryOf.job, related)}.`] : []),
@@ -171,6 +177,7 @@ async function explainJob(call: Call, seen: Seen, positions: boolean): Promise<E
     summary: [tellJob(job, related), ...waits].join(' '),
     details,
     failures: tasks.failures,
+    preemptions: attempts.preemptions,
     related,
     command: spec.command,
     next: nextStepsFor(job, tasks.failures),
@@ -181,9 +188,17 @@ async function explainJob(call: Call, seen: Seen, positions: boolean): Promise<E
     : explainWait(call, explanation, id, waits.length > 0 ? 'rest' : 'whole');
 }
 
-function explainGroup(call: Call, group: GroupSummary): Explanation | Promise<Explanation> {
-  const { name, state } = group;
-  const explanation: Explanation = { kind: 'group', name, state, summary: tellGroup(group), details: [] };
+async function explainGroup(call: Call, group: GroupSummary): Promise<Explanation> {
+  const { name, state, preempted } = group;
+  const [told] = await withBeneficiaries(call, [group]);
+  const explanation: Explanation = {
+    kind: 'group',
+    name,
+    state,
+    summary: tellGroup(group),
+    details: tellPreemptedGroup(told ?? group),
+    preemptions: preempted && [{ rule: preempted.rule, madeRoomFor: told?.madeRoomFor }],
+  };
   return state === 'PENDING' || state === 'RESCHEDULING' ? explainWait(call, explanation, name) : explanation;
 }
 

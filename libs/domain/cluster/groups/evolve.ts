@@ -18,7 +18,7 @@ export function addGroup(cluster: Cluster, created: NewGroup, demands: Demand[])
     account: cluster.shares.open(created.project, created.owner, created.position),
     preemptions: undefined,
     placed: undefined,
-    wasPreempted: false,
+    preempted: undefined,
     state: 'PENDING',
     yieldAtMs: undefined,
     bundles: [],
@@ -72,10 +72,11 @@ export const groupEvolvers: Evolvers<'group' | 'bundle'> = {
     group.yieldAtMs = data.yieldAtMs;
   },
   'group.yielded': (cluster, { data }) => settle(releaseAll(cluster, data.group), 'PENDING'),
-  'group.preempted'(cluster, { data }) {
-    const group = releaseAll(cluster, data.group);
+  'group.preempted'(cluster, event) {
+    const { group: name, rule, causePosition } = event.data;
+    const group = releaseAll(cluster, name);
     settle(group, 'PENDING');
-    group.wasPreempted = true;
+    group.preempted = { rule, causePosition, atMs: timeOf(event) };
   },
   'group.removed'(cluster, { data }) {
     const group = releaseAll(cluster, data.group);

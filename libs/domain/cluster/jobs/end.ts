@@ -71,6 +71,7 @@ export function* endAttempt(
   causePosition = attempt.position,
 ): Decision {
   const { job, node, bundle, placed, placedAtMs } = attempt;
+  const preempted = ending.reason === 'PREEMPTED' ? attempt.preempted : undefined;
   const ran = isCleared(attempt) && ending.reason !== 'DECLINED';
   const judged = { task: placed.task, node: placed.node, ...ending };
   const startedAtMs = ending.startedAtMs ?? attempt.startedAtMs;
@@ -86,6 +87,7 @@ export function* endAttempt(
       endedAtMs: ending.endedAtMs ?? (startedAtMs === undefined ? undefined : attempt.released?.atMs),
       placedAtMs,
       causePosition,
+      preempted: preempted && { rule: preempted.rule, causePosition: preempted.causePosition },
       verdict: judgement?.verdict,
     },
   };

@@ -70,7 +70,7 @@ export function noticeMsOf({ rules }: Cluster, job: Job): number {
 }
 
 export function wasPreempted(owner: Job | Group, task: number): boolean {
-  return isJob(owner) ? !!owner.tasks.historyOf(task).wasPreempted : owner.wasPreempted;
+  return isJob(owner) ? !!owner.tasks.historyOf(task).wasPreempted : !!owner.preempted;
 }
 
 /** Why a victim stays. */

@@ -1,0 +1,19 @@
+import type { RelatedJob } from '#contracts';
+import { jobStateOf } from '#domain/cluster';
+import { sees } from '../access/caller.js';
+import type { Call } from '../call.js';
+
+/** Those of the jobs that the caller may see. */
+export async function relatedJobs(call: Call, references: string[]): Promise<RelatedJob[]> {
+  const ids = [...new Set(references)];
+  if (ids.length === 0) return [];
+  const live = await call.read((cluster) =>
+    ids
+      .flatMap((id) => cluster.jobs.get(id) ?? [])
+      .filter((job) => sees(call.caller, job))
+      .map((job) => ({ id: job.id, name: job.spec.name, state: jobStateOf(job) })),
+  );
+  const { projects } = call.caller;
+  const ended = await call.term.readModel.jobs({ keys: ids, projects, order: 'oldest', limit: ids.length });
+  return [...ended.map(({ id, name, state }) => ({ id, name, state })), ...live];
+}
