@@ -10,7 +10,6 @@ import {
 } from '#contracts';
 import type { DeviceState, GpuState } from '../devices/index.js';
 import {
-  addTo,
   type BundleInfo,
   type Cause,
   failedFilter,
@@ -21,8 +20,9 @@ import {
   resourcesOf,
   WHOLE_GPU_MILLIS,
 } from '../fit/index.js';
-import { type Attempt, type Bundle, type Node, runningOn } from './entities.js';
+import { type Bundle, type Node, runningOn } from './entities.js';
 import { isClosed } from './failures/record.js';
+import { peakLoad, roomBeside } from './preemption/load.js';
 
 /** What a worker takes unless it is told otherwise. */
 const DEFAULT_MAX_TASKS = 1024;
@@ -31,7 +31,7 @@ function maxTasksOf({ offer }: Node): number {
   return Math.min(offer.maxTasks, LIMITS.attemptsPerNode);
 }
 
-function gpuInfoOf({ index, model, memoryBytes = 0, freeMillis }: GpuState): GpuInfo {
+export function gpuInfoOf({ index, model, memoryBytes = 0, freeMillis }: GpuState): GpuInfo {
   return { index, model, memoryBytes, freeMillis };
 }
 
@@ -60,33 +60,8 @@ export function nodeInfoOf(devices: DeviceState, node: Node, view?: NodeView): N
     admitsAny: node.offer.admitsWhenIdle === true && running === 0,
   };
   if (node.kept.size === 0) return info;
-  // No work may take what is still in use, nor what the victims will not leave for those that preempted them.
-  const { free, freeTasks } = roomAfterVictims(node);
-  return {
-    ...info,
-    free: remainder(info.free, remainder(info.free, free)),
-    freeTasks: Math.min(info.freeTasks, freeTasks),
-    empty: false,
-  };
-}
-
-/** What will be left once the node's victims and these others are gone, and the work that room is kept for is there. */
-export function roomAfterVictims(
-  node: Node,
-  gone: Iterable<Attempt | Bundle> = [],
-): Pick<NodeInfo, 'free' | 'freeTasks'> {
-  const used = { ...node.used };
-  let running = runningOn(node);
-  const victims = [...node.attempts].filter(({ preempted, released }) => preempted && !released);
-  for (const holder of new Set([...victims, ...gone])) {
-    addTo(used, 'placed' in holder ? holder.placed.resources : holder.demand, -1);
-    running -= 'placed' in holder ? 1 : holder.attempts.size;
-  }
-  for (const { resources, job } of node.kept) {
-    addTo(used, resources);
-    if (job !== undefined) running++;
-  }
-  return { free: remainder(node.offer.resources, used), freeTasks: maxTasksOf(node) - running };
+  const { free, freeTasks } = roomBeside(node, peakLoad(node));
+  return { ...info, free, freeTasks: Math.min(info.freeTasks, freeTasks), empty: false };
 }
 
 /** What the node could ever hold: with nothing on it, and no drain, pause or report in the way. */

@@ -48,7 +48,7 @@ export function keepsStrategy(
 }
 
 /** Those that only some nodes suit, and then the largest. */
-function hardestFirst(classes: DemandClass[]): DemandClass[] {
+export function hardestFirst(classes: DemandClass[]): DemandClass[] {
   if (classes.length === 1) return classes;
   const mostCpu = Math.max(1, ...classes.map(({ demand }) => demand.cpuMillis));
   const mostMemory = Math.max(1, ...classes.map(({ demand }) => demand.memoryBytes));

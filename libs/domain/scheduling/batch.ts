@@ -1,4 +1,10 @@
-import { type DeviceGrant, LIMITS, type Proposal, type ProposedPlacement } from '#contracts';
+import {
+  type DeviceGrant,
+  LIMITS,
+  type PlacementProposal,
+  type Proposal,
+  type ProposedPlacement,
+} from '#contracts';
 import {
   amountsOfPlaced,
   avoidedBy,
@@ -9,8 +15,10 @@ import {
   type Job,
   type Line,
   missingBundles,
+  nameOfVictim,
   needOfPending,
   probationFor,
+  type Victim,
 } from '../cluster/index.js';
 import {
   avoiding,
@@ -45,6 +53,17 @@ interface Try {
   readonly devices: DeviceSearch;
 }
 
+interface Progress {
+  readonly tasks: Iterator<number, undefined>;
+  proposed: number;
+}
+
+interface Terms {
+  readonly task?: number;
+  readonly backfilled?: true | undefined;
+  readonly victims?: readonly Victim[];
+}
+
 /** The proposals of one plan, and what they have taken. */
 export class ProposalBatch {
   readonly proposals: Proposal[] = [];
@@ -57,10 +76,7 @@ export class ProposalBatch {
   private readonly bundles = new Map<Bundle, BundleInfo>();
   private readonly inGroups = new Map<Subqueue, Try & { reserved: ReadonlySet<Bundle> | undefined }>();
   private readonly failed = new Map<RequestClass, Set<string>>();
-  private readonly progress = new Map<
-    Entry,
-    { tasks: Iterator<number, undefined> | undefined; proposed: number }
-  >();
+  private readonly progress = new Map<Entry, Progress>();
   private bytes = 0;
   private placements = 0;
   private overflowed = false;
@@ -76,7 +92,22 @@ export class ProposalBatch {
 
   /** Whether all of the entry is now proposed. */
   covers(entry: Entry): boolean {
-    return this.progress.get(entry)?.proposed === entry.pending.count;
+    return this.proposedOf(entry) === entry.pending.count;
+  }
+
+  proposedOf(entry: Entry): number {
+    return this.progress.get(entry)?.proposed ?? 0;
+  }
+
+  /** Gives each of the entry's tasks once. A gang or group has only 0. */
+  nextTaskOf(entry: Entry): number | undefined {
+    return this.progressOf(entry).tasks.next().value;
+  }
+
+  /** The work is to have these placements once the victims are gone. */
+  preempt(entry: Entry, task: number, chosen: readonly Placement[], victims: readonly Victim[]): boolean {
+    this.placements += victims.length;
+    return this.propose(entry, chosen, { task, victims }) === 'added';
   }
 
   /** Tries once to add the entry's next proposal. An obstacle means that its subqueue must wait. */
@@ -133,7 +164,7 @@ export class ProposalBatch {
       transaction instanceof BundleTransaction ? undefined : amountsOfPlaced(request, placements);
     // Only now is it known which GPUs it gets.
     const isOverLimit = amounts?.has('gpu') && reservations.excessOf(entry, amounts, this.line);
-    const outcome = isOverLimit ? 'room-or-limit' : this.propose(entry, placements, backfilled);
+    const outcome = isOverLimit ? 'room-or-limit' : this.propose(entry, placements, { backfilled });
     requestClass.obstacle = outcome === 'too-large' ? outcome : undefined;
     if (outcome !== 'added') {
       rollBack(transaction);
@@ -161,14 +192,21 @@ export class ProposalBatch {
     return 'added';
   }
 
+  private progressOf(entry: Entry): Progress {
+    const progress = this.progress.get(entry) ?? {
+      tasks: (entry.pending.tasks ?? [0])[Symbol.iterator](),
+      proposed: 0,
+    };
+    this.progress.set(entry, progress);
+    return progress;
+  }
+
   private propose(
     entry: Entry,
     chosen: readonly Placement[],
-    backfilled?: true,
+    { task = this.nextTaskOf(entry) ?? 0, backfilled, victims }: Terms,
   ): 'added' | 'later' | 'too-large' {
-    const { owner, tasks } = entry.pending;
-    const progress = this.progress.get(entry) ?? { tasks: tasks?.[Symbol.iterator](), proposed: 0 };
-    this.progress.set(entry, progress);
+    const { owner } = entry.pending;
     const missing = isJob(owner) ? undefined : missingBundles(owner);
     const placements = chosen.map(({ node, bundle, devices }, at): ProposedPlacement => {
       const placement = { node, bundle: missing ? missing[at]?.index : bundle };
@@ -176,21 +214,15 @@ export class ProposalBatch {
         ? { ...placement, devices, inventory: this.state.nodes.all.get(node)?.inventory }
         : placement;
     });
+    const work: PlacementProposal = isJob(owner)
+      ? { kind: 'tasks', job: owner.id, task, placements, revision: owner.revision, backfilled }
+      : { kind: 'group', group: owner.name, id: owner.id, placements };
     const outcome = this.add(
       entry,
-      isJob(owner)
-        ? {
-            kind: 'tasks',
-            job: owner.id,
-            task: progress.tasks?.next().value ?? 0,
-            placements,
-            revision: owner.revision,
-            backfilled,
-          }
-        : { kind: 'group', group: owner.name, id: owner.id, placements },
+      victims ? { kind: 'preempt', work, victims: victims.map(nameOfVictim) } : work,
     );
     if (outcome !== 'added') return outcome;
-    progress.proposed++;
+    this.progressOf(entry).proposed++;
     this.placements += chosen.length;
     for (const { node } of chosen) this.nodes.add(node);
     // gcs closes the node behind a probe, which the rest of this plan would not know.

@@ -12,6 +12,7 @@ import type { DeviceSolver } from './devices.js';
 import { explain } from './explain.js';
 import { Views } from './nodes/node-cache.js';
 import { observe } from './observe.js';
+import { Preemptor } from './preemption/preemptor.js';
 import type { Entry, RequestClass } from './queue/entry.js';
 import { FreedNodes } from './queue/freed-nodes.js';
 import { Heap, type HeapItem } from './queue/heap.js';
@@ -42,6 +43,7 @@ interface Timer extends HeapItem {
 /** All of the planner that a reset throws away. */
 class PlanningLoop {
   private readonly yields: Yields;
+  private readonly preemptor: Preemptor;
   private readonly timers = new Heap<Timer>((a, b) => a.atMs - b.atMs);
   private readonly backingOff = new WeakSet<RequestClass>();
   /** Everything freed since the last time that nothing was ready. */
@@ -49,6 +51,7 @@ class PlanningLoop {
 
   constructor(readonly state: SchedulerState) {
     this.yields = new Yields(state);
+    this.preemptor = new Preemptor(state);
     this.freed = new FreedNodes(state.nodes.all);
   }
 
@@ -65,12 +68,14 @@ class PlanningLoop {
       this.schedule(batch, entry, nowMs);
     }
     this.yields.propose(batch, nowMs);
+    if (isComplete) this.preemptor.propose(batch, nowMs);
     cluster.devices.release(batch.grants);
     if (isComplete) this.freed = new FreedNodes(nodes.all);
     const dueAtMs = Math.min(
       this.timers.first?.atMs ?? Infinity,
       reservations.reviewAtMs,
       this.yields.reviewAtMs,
+      this.preemptor.reviewAtMs,
     );
     return {
       proposals: batch.proposals,
@@ -93,6 +98,7 @@ class PlanningLoop {
     for (const group of changes.groups) queue.wakeGroup(group);
     this.freed.add(changes.freed);
     if (changes.freed.size > 0) queue.offerRoom(new FreedNodes(nodes.all).add(changes.freed));
+    if (changes.freed.size > 0 || changes.relieved.size > 0) this.preemptor.reconsider();
     if (changes.relieved.size > 0) queue.offerLimits(changes.relieved);
   }
 
@@ -114,6 +120,7 @@ class PlanningLoop {
       requestClass.backoffUntilMs = nowMs + steps / BACKOFF_STEPS_PER_MS;
     queue.block(subqueue, outcome);
     reservations.blocked(entry, batch.line);
+    this.preemptor.reconsider();
     if (entry.pending.isRepair) this.yields.reconsider();
   }
 

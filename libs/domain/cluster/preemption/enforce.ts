@@ -1,6 +1,6 @@
 // What gcs does about preemptions under way: it stops the victims, and places the work once its room is free.
 import type { EventData } from '#contracts';
-import { remainder } from '../../fit/index.js';
+import type { NodeInfo } from '../../fit/index.js';
 import type { Cluster } from '../cluster.js';
 import type { Context, Decision } from '../decision.js';
 import {
@@ -11,7 +11,6 @@ import {
   type Job,
   type Node,
   type Preemption,
-  runningOn,
 } from '../entities.js';
 import { enforceEviction } from '../jobs/signals.js';
 import { nodeInfoOf } from '../node-info.js';
@@ -19,6 +18,7 @@ import { amountIn, amountsOfPlaced } from '../projects/amounts.js';
 import { limitsOn } from '../projects/quotas.js';
 import { type Pending, pendingOf } from '../queue/pending.js';
 import { place, refusalOf } from '../queue/placement.js';
+import { peakLoad, roomBeside } from './load.js';
 
 type Dropped = EventData<'preemption.dropped'>;
 
@@ -66,20 +66,22 @@ function pendingBehind(cluster: Cluster, { owner, task, position, rooms }: Preem
   return pending && !isChanged ? { ...pending, owner } : undefined;
 }
 
-/** By what is in use now. What is kept for other preemptions is covered by their own victims. */
+/** By what is in use now, and what earlier preemptions need. What is kept for later ones is covered by their own victims. */
 function refusalNow(
   { cluster, nowMs }: Context,
   pending: Pending,
-  { rooms }: Preemption,
+  { rooms, position }: Preemption,
 ): string | undefined {
   const need = amountsOfPlaced(pending.request, rooms);
   for (const { account, resource, limit, needed } of limitsOn(pending.owner.account, need))
     if (amountIn(account.held, resource) + needed > limit) return 'over-limit';
-  const grants = rooms.flatMap(({ devices = [] }) => devices);
-  const infoOf = (node: Node): ReturnType<typeof nodeInfoOf> => ({
-    ...nodeInfoOf(cluster.devices, node),
-    free: remainder(node.offer.resources, node.used),
-    freeTasks: node.offer.maxTasks - runningOn(node),
+  const nodes = new Set(rooms.flatMap(({ node }) => cluster.nodes.get(node) ?? []));
+  const grants = (rooms.some(({ devices }) => devices) ? [...nodes] : [])
+    .flatMap(({ kept }) => [...kept])
+    .flatMap(({ preemption, devices = [] }) => (preemption >= position ? devices : []));
+  const infoOf = (node: Node): NodeInfo => ({
+    ...nodeInfoOf(cluster.devices, { ...node, kept: new Set() }),
+    ...roomBeside(node, peakLoad(node, position)),
   });
   const placements = rooms.map(({ node, devices }) => {
     const known = cluster.nodes.get(node);

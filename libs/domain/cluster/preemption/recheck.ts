@@ -1,21 +1,34 @@
 // gcs's recheck of a proposed preemption: each victim by its rule, and then the work on the room that they leave.
-import type { Demand, DeviceGrant, PreemptionRule, Proposal } from '#contracts';
+import type { Demand, PreemptionRule, Proposal } from '#contracts';
 import { type NodeInfo, resourcesOf } from '../../fit/index.js';
 import type { Cluster } from '../cluster.js';
 import type { Context, Decision } from '../decision.js';
-import { type Attempt, type Bundle, isJob, type Node, referenceTo } from '../entities.js';
-import { nodeInfoOf, roomAfterVictims } from '../node-info.js';
+import { isJob, type Node, referenceTo } from '../entities.js';
+import { nodeInfoOf } from '../node-info.js';
 import { amountsOfPlaced } from '../projects/amounts.js';
 import { excessOf } from '../projects/quotas.js';
 import { groupNameOf, type Pending } from '../queue/pending.js';
 import { pendingFor, type Refusal, refusalOf } from '../queue/placement.js';
 import { beneficiaryOf, evictVictims } from './enforce.js';
-import { isRule, noticeMsOf, PreemptionRules, type Victim, victimOfAttempt, victimOfGroup } from './rules.js';
+import { addHolder, grantsOf, type Holder, loadAfterVictims, roomBeside, victimsOn } from './load.js';
+import {
+  holdersOf,
+  isRule,
+  noticeMsOf,
+  PreemptionRules,
+  type Victim,
+  victimOfAttempt,
+  victimOfGroup,
+} from './rules.js';
 
 /** How long after the last victim's kill the room is kept, for a worker that is slow to report. */
-const PATIENCE_MS = 60_000;
+export const PATIENCE_MS = 60_000;
 
 type Preempt = Extract<Proposal, { kind: 'preempt' }>;
+
+export function nameOfVictim({ owner, attempts: [first] }: Victim): Preempt['victims'][number] {
+  return isJob(owner) ? { attempt: first?.id ?? '' } : { group: owner.name, id: owner.id };
+}
 
 function victimNamed({ attempts, groups }: Cluster, named: Preempt['victims'][number]): Victim | undefined {
   if ('attempt' in named) {
@@ -26,35 +39,28 @@ function victimNamed({ attempts, groups }: Cluster, named: Preempt['victims'][nu
   return group?.id === named.id ? victimOfGroup(group) : undefined;
 }
 
-/** What holds the victim's room on nodes. */
-export function holdersOf({ owner, attempts }: Victim): readonly (Attempt | Bundle)[] {
-  return isJob(owner) ? attempts : owner.bundles.filter(({ node }) => node);
-}
-
-export function grantsOf(holder: Attempt | Bundle): DeviceGrant[] {
-  return ('placed' in holder ? holder.placed.devices : holder.devices) ?? [];
-}
-
-/** The node once its victims and these others are gone. Their devices must be released in the device state meanwhile. */
-export function nodeInfoAfter({ devices }: Cluster, node: Node, gone: Iterable<Attempt | Bundle>): NodeInfo {
-  return { ...nodeInfoOf(devices, node), ...roomAfterVictims(node, gone) };
-}
-
 function refusalAfter(
   context: Context,
   pending: Pending,
   { work }: Preempt,
-  victims: Victim[],
+  { victims, nodes }: { victims: Victim[]; nodes: Node[] },
   startsAtMs: number,
 ): Refusal {
   const { cluster } = context;
   const holders = victims.flatMap(holdersOf);
-  const byNode = new Map<Node | undefined, (Attempt | Bundle)[]>();
-  for (const holder of holders) byNode.set(holder.node, [...(byNode.get(holder.node) ?? []), holder]);
-  const grants = [...holders, ...cluster.victims].flatMap(grantsOf);
+  const loads = new Map(nodes.map((node) => [node, loadAfterVictims(node)]));
+  for (const holder of holders) {
+    const load = holder.node && loads.get(holder.node);
+    if (load) addHolder(load, holder, -1);
+  }
+  const isShared = cluster.devices.hasShared && work.placements.some(({ devices }) => devices);
+  const grants = [...holders, ...(isShared ? cluster.victims : nodes.flatMap(victimsOn))].flatMap(grantsOf);
   cluster.devices.release(grants);
   try {
-    const infoOf = (node: Node): NodeInfo => nodeInfoAfter(cluster, node, byNode.get(node) ?? []);
+    const infoOf = (node: Node): NodeInfo => ({
+      ...nodeInfoOf(cluster.devices, { ...node, kept: new Set() }),
+      ...roomBeside(node, loads.get(node) ?? loadAfterVictims(node)),
+    });
     return refusalOf(cluster, pending, work.placements, { startsAtMs, infoOf });
   } finally {
     cluster.devices.take(grants);
@@ -89,7 +95,7 @@ export function* recheckPreemption(context: Context, proposal: Preempt): Decisio
   const task = work.kind === 'tasks' ? work.task : 0;
   const need = amountsOfPlaced(request, work.placements);
   const rules = new PreemptionRules(cluster, { pending, task, need }, nowMs);
-  const judged = new Map<Attempt | Bundle | undefined, [Victim, PreemptionRule]>();
+  const judged = new Map<Holder, [Victim, PreemptionRule]>();
   for (const named of proposal.victims) {
     const victim = victimNamed(cluster, named);
     const [identity] = victim ? holdersOf(victim) : [];
@@ -101,14 +107,12 @@ export function* recheckPreemption(context: Context, proposal: Preempt): Decisio
   }
   if (excessOf(owner.account, need, rules.taken, 'after-victims')) return 'over-limit';
   const victims = [...judged.values()].map(([victim]) => victim);
-  const nodes = new Set(work.placements.map(({ node }) => node));
+  const nodes = [...new Set(work.placements.flatMap(({ node }) => cluster.nodes.get(node) ?? []))];
   const freeAtMs = [
     ...victims.flatMap(({ attempts }) => attempts.map(({ job }) => nowMs + noticeMsOf(cluster, job))),
-    ...[...cluster.victims].flatMap(({ node, preempted }) =>
-      preempted && nodes.has(node.name) ? preempted.killAtMs : [],
-    ),
+    ...nodes.flatMap(victimsOn).map(({ preempted }) => preempted?.killAtMs ?? nowMs),
   ].reduce((latest, atMs) => Math.max(latest, atMs), nowMs);
-  const refusal = refusalAfter(context, pending, proposal, victims, freeAtMs);
+  const refusal = refusalAfter(context, pending, proposal, { victims, nodes }, freeAtMs);
   if (refusal) return refusal;
 
   const preemption = cluster.position + 1;

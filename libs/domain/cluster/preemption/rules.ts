@@ -8,11 +8,15 @@
 import type { PreemptionRule } from '#contracts';
 import type { Cluster } from '../cluster.js';
 import { type Attempt, graceOf, type Group, isJob, isPreemptible, type Job } from '../entities.js';
-import { addAmounts, amountIn, type Amounts, amountsOf } from '../projects/amounts.js';
+import { amountIn, type Amounts } from '../projects/amounts.js';
 import { committedOf, dominantShare, guarantorOf, isCovered } from '../projects/quotas.js';
 import { type Account, Assumed, pathOf } from '../projects/shares.js';
 import { Line, partingOf, urgencyOf } from '../queue/order.js';
 import type { Pending } from '../queue/pending.js';
+import { amountsOfHolders, type Holder } from './load.js';
+
+/** Standings drift with time alone. One that is all that protects a victim is asked again this often: every five minutes, by default. */
+const DRIFT_HALF_LIVES = 1 / 288;
 
 /** What goes whole: a task, a gang, or a group with all that runs in it. */
 export interface Victim {
@@ -27,18 +31,13 @@ export interface Victim {
   readonly guarantee: string | undefined;
 }
 
-/** Undefined for an attempt that is in a bundle, holds nothing, or is on its way out already. */
-export function victimOfAttempt(attempt: Attempt): Victim | undefined {
+/** The attempt, or these members of its gang. */
+export function victimOf(attempt: Attempt, attempts: readonly Attempt[] = [attempt]): Victim {
   const { job, position, placedAtMs, backfilled, preemption } = attempt;
-  const attempts = (job.spec.gang ? [...job.attempts] : [attempt]).filter(({ released }) => !released);
-  if (attempt.released || attempts.some((it) => it.bundle ?? it.preempted ?? it.stopping ?? it.lost))
-    return undefined;
-  const amounts = new Map<string, number>();
-  for (const { placed } of attempts) addAmounts(amounts, amountsOf(placed.resources, placed.devices));
   return {
     owner: job,
     attempts,
-    amounts,
+    amounts: amountsOfHolders(attempts),
     position,
     placedAtMs,
     backfilled: !!backfilled,
@@ -46,12 +45,18 @@ export function victimOfAttempt(attempt: Attempt): Victim | undefined {
   };
 }
 
+/** Undefined for an attempt that is in a bundle, holds nothing, or is on its way out already. */
+export function victimOfAttempt(attempt: Attempt): Victim | undefined {
+  const { job } = attempt;
+  const attempts = (job.spec.gang ? [...job.attempts] : [attempt]).filter(({ released }) => !released);
+  const isGoing = attempts.some((it) => it.bundle ?? it.preempted ?? it.stopping ?? it.lost);
+  return attempt.released || isGoing ? undefined : victimOf(attempt, attempts);
+}
+
 export function victimOfGroup(group: Group): Victim | undefined {
   if (group.state === 'PENDING' || !group.placed || group.preemptions) return undefined;
   const { position, atMs, preemption } = group.placed;
-  const amounts = new Map<string, number>();
-  for (const { node, demand, devices } of group.bundles)
-    if (node) addAmounts(amounts, amountsOf(demand, devices));
+  const amounts = amountsOfHolders(group.bundles.filter(({ node }) => node));
   const attempts = group.bundles.flatMap((bundle) => [...bundle.attempts]);
   return {
     owner: group,
@@ -62,6 +67,10 @@ export function victimOfGroup(group: Group): Victim | undefined {
     backfilled: false,
     guarantee: preemption?.guarantee,
   };
+}
+
+export function holdersOf({ owner, attempts }: Victim): readonly Holder[] {
+  return isJob(owner) ? attempts : owner.bundles.filter(({ node }) => node);
 }
 
 /** From a preemption until the job's tasks are killed. A warning counts for no more than a grace period may. */
@@ -98,19 +107,22 @@ export class PreemptionRules {
   /** The project whose guarantee covers the beneficiary. */
   readonly guarantor: Account | undefined;
   /** Less what the victims so far hold. */
-  readonly taken = new Assumed();
+  readonly taken: Assumed;
+  /** The earliest time at which a victim that was refused may be allowed, though nothing happens. */
+  changeAtMs = Infinity;
   private readonly path: readonly Account[];
-  private readonly line: Line;
 
+  /** A scheduler gives its `line`, which assumes what it has proposed before. */
   constructor(
     private readonly cluster: Cluster,
     private readonly beneficiary: Beneficiary,
     private readonly nowMs: number,
+    private readonly line = new Line(cluster, nowMs),
   ) {
     const { account } = beneficiary.pending.owner;
-    this.guarantor = guarantorOf(account, beneficiary.need);
+    this.guarantor = guarantorOf(account, beneficiary.need, line.assumed);
+    this.taken = new Assumed(line.assumed);
     this.path = pathOf(account);
-    this.line = new Line(cluster, nowMs);
   }
 
   take(victim: Victim): void {
@@ -124,27 +136,33 @@ export class PreemptionRules {
   /** `min-run-time` is given only for a victim that has no other protection. */
   judge(victim: Victim): PreemptionRule | Protection {
     if (victim.attempts.some(({ job }) => job.spec.atMostOnce)) return 'at-most-once';
-    const rule = this.ruleFor(victim);
+    const rule = this.ruleOver(
+      victim.owner,
+      victim.backfilled && this.beneficiary.pending.position < victim.position,
+    );
     if (!rule) return 'no-rule';
     if (this.isGuaranteed(victim)) return 'guaranteed';
-    return this.nowMs < victim.placedAtMs + this.cluster.rules.minRunMs ? 'min-run-time' : rule;
+    const allowedAtMs = victim.placedAtMs + this.cluster.rules.minRunMs;
+    if (this.nowMs >= allowedAtMs) return rule;
+    this.changeAtMs = Math.min(this.changeAtMs, allowedAtMs);
+    return 'min-run-time';
   }
 
-  private ruleFor(victim: Victim): PreemptionRule | undefined {
+  /** The rule that reaches the owner's tasks, whatever may protect them. A filler took reserved room while the beneficiary waited. */
+  ruleOver(owner: Job | Group, isFiller = false): PreemptionRule | undefined {
     const { pending, task } = this.beneficiary;
-    if (victim.owner === pending.owner) return undefined;
-    if (this.guarantor && !pathOf(victim.owner.account).includes(this.guarantor)) return 'guarantee';
-    if (!isJob(victim.owner) || !isPreemptible(victim.owner) || wasPreempted(pending.owner, task))
-      return undefined;
-    const { project, spec } = victim.owner;
+    if (owner === pending.owner) return undefined;
+    if (this.guarantor && !pathOf(owner.account).includes(this.guarantor)) return 'guarantee';
+    if (!isJob(owner) || !isPreemptible(owner) || wasPreempted(pending.owner, task)) return undefined;
+    const { project, spec, account } = owner;
     const lead =
       project === pending.owner.project
         ? pending.priority - spec.priority
         : urgencyOf(this.cluster, pending.owner.project, pending.priority) -
           urgencyOf(this.cluster, project, spec.priority);
     if (lead !== 0) return lead > 0 ? 'priority' : undefined;
-    if (this.isAboveShare(victim)) return 'share';
-    return victim.backfilled && pending.position < victim.position ? 'backfill' : undefined;
+    if (this.isAboveShare(account)) return 'share';
+    return isFiller ? 'backfill' : undefined;
   }
 
   /** A guarantee that is over the beneficiary too does not protect from it. */
@@ -158,15 +176,20 @@ export class PreemptionRules {
   }
 
   /** By the line, and by what both sides hold. Work that is preemptible itself must still hold less once it is placed. */
-  private isAboveShare(victim: Victim): boolean {
+  private isAboveShare(account: Account): boolean {
     const { pending, need } = this.beneficiary;
-    if (victim.owner.account === pending.owner.account) return false;
-    const [mine, theirs] = partingOf(pending.owner.account, victim.owner.account);
-    if (mine.weight === 0 || this.line.compareAccounts(mine, theirs) >= 0) return false;
+    if (account === pending.owner.account) return false;
+    const [mine, theirs] = partingOf(pending.owner.account, account);
     const { shares } = this.cluster;
     const extra = isPreemptible(pending.owner) ? need : undefined;
-    const ours = dominantShare(shares, (resource) => committedOf(mine, resource) + amountIn(extra, resource));
+    const ours = dominantShare(
+      shares,
+      (resource) => committedOf(mine, resource, this.line.assumed) + amountIn(extra, resource),
+    );
     const above = dominantShare(shares, (resource) => committedOf(theirs, resource, this.taken));
-    return ours * theirs.weight < above * mine.weight;
+    if (ours * theirs.weight >= above * mine.weight) return false;
+    if (this.line.compareAccounts(mine, theirs) < 0) return true;
+    this.changeAtMs = Math.min(this.changeAtMs, this.nowMs + Math.ceil(shares.halfLifeMs * DRIFT_HALF_LIVES));
+    return false;
   }
 }

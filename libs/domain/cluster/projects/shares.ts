@@ -60,13 +60,16 @@ export function pathOf(account: Account): Account[] {
 export class Assumed {
   private readonly changes = new Map<Account, Map<string, number>>();
 
+  /** On top of `base`, which must not change meanwhile. */
+  constructor(private readonly base?: Assumed) {}
+
   add(owner: Account, amounts: Amounts, times = 1): void {
     for (let at: Account | undefined = owner; at; at = at.parent)
-      this.changes.set(at, addAmounts(this.changes.get(at) ?? new Map<string, number>(), amounts, times));
+      this.changes.set(at, addAmounts(this.changes.get(at) ?? new Map(this.base?.of(at)), amounts, times));
   }
 
   of(account: Account): Amounts | undefined {
-    return this.changes.get(account);
+    return this.changes.get(account) ?? this.base?.of(account);
   }
 }
 

@@ -11,6 +11,7 @@
 import {
   amountIn,
   type Amounts,
+  type Assumed,
   type Bundle,
   type Cluster,
   type Excess,
@@ -99,9 +100,19 @@ export class Reservations {
     return reservation && this.keepsFrom(reservation, entry, line) ? reservation.bundles : undefined;
   }
 
-  /** The limit that the entry would pass, beside what the plan has placed and what is reserved under it. */
-  excessOf(entry: Entry, need: Amounts, line: Line): (Excess & { reserved: number }) | undefined {
-    for (const limit of limitsOn(entry.subqueue.account, need, line.assumed)) {
+  /** The limit that the entry would pass, beside what the plan has placed and what is reserved under it. With `taken`, once all victims are gone. */
+  excessOf(
+    entry: Entry,
+    need: Amounts,
+    line: Line,
+    taken?: Assumed,
+  ): (Excess & { reserved: number }) | undefined {
+    for (const limit of limitsOn(
+      entry.subqueue.account,
+      need,
+      taken ?? line.assumed,
+      taken && 'after-victims',
+    )) {
       const left = limit.limit - limit.held - limit.needed;
       if (left < 0) return { ...limit, reserved: 0 };
       const reserved = (this.table.byAccount.get(limit.account) ?? [])

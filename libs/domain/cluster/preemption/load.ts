@@ -1,0 +1,79 @@
+// What a node holds while preemptions are under way, and what it will hold after them.
+import { type DeviceGrant, LIMITS, type Resources } from '#contracts';
+import { addTo, type NodeInfo, remainder } from '../../fit/index.js';
+import { type Attempt, type Bundle, type KeptRoom, type Node, runningOn } from '../entities.js';
+import { addAmounts, type Amounts, amountsOf } from '../projects/amounts.js';
+
+/** What holds a victim's room on a node. */
+export type Holder = Attempt | Bundle;
+
+export interface Load {
+  readonly used: Resources;
+  running: number;
+}
+
+const resourcesHeldBy = (holder: Holder): Resources =>
+  'placed' in holder ? holder.placed.resources : holder.demand;
+
+export function grantsOf(holder: Holder): DeviceGrant[] {
+  return ('placed' in holder ? holder.placed.devices : holder.devices) ?? [];
+}
+
+export function amountsOfHolders(holders: readonly Holder[]): Amounts {
+  const total = new Map<string, number>();
+  for (const holder of holders) addAmounts(total, amountsOf(resourcesHeldBy(holder), grantsOf(holder)));
+  return total;
+}
+
+export function addHolder(load: Load, holder: Holder, sign: 1 | -1): void {
+  addTo(load.used, resourcesHeldBy(holder), sign);
+  load.running += sign * ('placed' in holder ? 1 : holder.attempts.size);
+}
+
+function addKept(load: Load, { resources, job }: KeptRoom): void {
+  addTo(load.used, resources);
+  if (job !== undefined) load.running++;
+}
+
+const loadOf = (node: Node): Load => ({ used: { ...node.used }, running: runningOn(node) });
+
+export function victimsOn({ attempts }: Node): Attempt[] {
+  return [...attempts].filter(({ preempted, released }) => preempted && !released);
+}
+
+/** Once the node's victims are gone, and the work that room is kept for is there. */
+export function loadAfterVictims(node: Node): Load {
+  const load = loadOf(node);
+  for (const victim of victimsOn(node)) addHolder(load, victim, -1);
+  for (const room of node.kept) addKept(load, room);
+  return load;
+}
+
+/**
+ * The most that the node holds from now on, if its preemptions are carried out in their order. What is placed beside
+ * this takes nothing that is still in use, and makes none of them wait for the victims of a later one.
+ */
+export function peakLoad(node: Node, beforePosition = Infinity): Load {
+  const [load, peak] = [loadOf(node), loadOf(node)];
+  const causeOf = ({ preempted }: Attempt): number => preempted?.causePosition ?? 0;
+  let victims: Attempt[] | undefined;
+  for (const room of node.kept) {
+    if (room.preemption >= beforePosition) break;
+    victims ??= victimsOn(node).sort((a, b) => causeOf(b) - causeOf(a));
+    for (let next = victims.at(-1); next && causeOf(next) <= room.preemption; next = victims.at(-1)) {
+      addHolder(load, next, -1);
+      victims.pop();
+    }
+    addKept(load, room);
+    addTo(peak.used, remainder(load.used, peak.used));
+    peak.running = Math.max(peak.running, load.running);
+  }
+  return peak;
+}
+
+export function roomBeside({ offer }: Node, { used, running }: Load): Pick<NodeInfo, 'free' | 'freeTasks'> {
+  return {
+    free: remainder(offer.resources, used),
+    freeTasks: Math.min(offer.maxTasks, LIMITS.attemptsPerNode) - running,
+  };
+}
