@@ -10,6 +10,7 @@ import { invalid, type Log } from './logs/log.js';
 import { readSacct } from './logs/sacct.js';
 import { readSwf } from './logs/swf.js';
 import { withProgress } from './progress.js';
+import { FIRST_DATE_MS } from './report/remarks.js';
 
 export interface LoadedHistory {
   history: History;
@@ -18,9 +19,6 @@ export interface LoadedHistory {
   /** The instant that the log counts its seconds from. */
   zeroMs: number;
 }
-
-/** A log that begins sooner counts from its own zero. */
-const EARLIEST_DATE_MS = Date.UTC(1980, 0);
 
 const ONLY_FOR: [flag: string, field: keyof WhatifFlags, sources: ('swf' | 'sacct')[]][] = [
   ['--columns', 'columns', ['sacct']],
@@ -79,7 +77,7 @@ async function loadLog(path: string, flags: WhatifFlags): Promise<LoadedHistory>
   if (!flags.since && !flags.until) return { history, source, zeroMs };
 
   const times = history.jobs.map(({ submitMs }) => submitMs).sort((a, b) => a - b);
-  const hasDates = (times[0] ?? 0) > EARLIEST_DATE_MS;
+  const hasDates = (times[0] ?? 0) >= FIRST_DATE_MS;
   if (!hasDates && [flags.since, flags.until].some((edge) => edge && 'atMs' in edge))
     throw invalid(source, 'has no dates; give the period from its start, as in --since 30d --until 60d');
   const period = periodOf(flags, zeroMs);

@@ -5,7 +5,7 @@ import { matchesGpu } from '#domain/devices';
 import type { History, PastNode } from '#domain/whatif';
 import { splitPair } from '../../flags.js';
 import { expandHostList } from '../logs/host-list.js';
-import { nodeFieldsOf, type NodeFields } from './node-flag.js';
+import { NODE_KEYS, nodeFieldsOf, type NodeFields } from './node-flag.js';
 import { distinctNodes, MAX_NODES, nodeOf, shapeOf, tally, UNKNOWN_MODEL, type NodeShape } from './nodes.js';
 
 const EXAMPLE = 'count=2,cpu=64,memory=512Gi,gpu=8,gpu-model=H100';
@@ -53,22 +53,31 @@ export class FleetEditor {
   readonly usedTypes = new Set<string>();
   private readonly shapes: Map<string, NodeShape>;
   private readonly needsMemory: boolean;
+  /** The custom resources that any work asks for. */
+  private readonly asked = new Set<string>();
   private readonly removed = new Set<string>();
   private made = 0;
 
   /** New nodes are named `prefix-1` and so on. */
   constructor(
-    { nodes, jobs }: History,
+    { nodes, jobs, groups = [] }: History,
     private readonly prefix: string,
     private readonly types: ReadonlyMap<string, NodeType> = new Map(),
   ) {
     this.shapes = new Map(distinctNodes(nodes).map((node) => [node.name, shapeOf(node)]));
-    this.needsMemory = jobs.some(({ spec }) => spec.demand.memoryBytes > 0);
+    const demands = [...jobs.map(({ spec }) => spec.demand), ...groups.flatMap(({ bundles }) => bundles)];
+    this.needsMemory = demands.some(({ memoryBytes }) => memoryBytes > 0);
+    for (const { custom = {} } of demands) for (const name of Object.keys(custom)) this.asked.add(name);
   }
 
   /** For `--nodes` and `--add-nodes`. */
   nodes(flag: string, typed: string): PastNode[] {
     const fields = nodeFieldsOf(flag, typed);
+    const stray = Object.keys(fields.resources ?? {}).find((name) => !this.asked.has(name));
+    if (stray) {
+      const guess = didYouMean(stray, [...NODE_KEYS, ...this.asked]);
+      refuse(flag, `"${stray}" is no key, and no resource that a job asks for${guess}`);
+    }
     const base = this.baseFor(flag, fields);
     const cpuMillis = fields.cpu ?? base?.cpuMillis ?? refuse(flag, `needs cpu, as in ${EXAMPLE}`);
     const memoryBytes = fields.memory ?? base?.memoryBytes;

@@ -5,7 +5,17 @@ import { splitPair } from '../../flags.js';
 import { pairsOf } from '../../jobs/bundle-flag.js';
 import { MAX_NODE_GPUS, MAX_NODES } from './nodes.js';
 
-const KEYS = ['count', 'like', 'cpu', 'memory', 'gpu', 'gpu-model', 'gpu-memory', 'price', 'label'];
+export const NODE_KEYS = [
+  'count',
+  'like',
+  'cpu',
+  'memory',
+  'gpu',
+  'gpu-model',
+  'gpu-memory',
+  'price',
+  'label',
+];
 
 const number = z
   .string()
@@ -32,12 +42,12 @@ export type NodeFields = z.output<typeof nodeFields>;
 
 /** Reads `count=2,cpu=64,memory=512Gi,gpu=8,gpu-model=H100,price=30`. Any other key is a custom resource. */
 export function nodeFieldsOf(flag: string, typed: string): NodeFields {
-  const { one, lists, resources } = pairsOf(flag, typed, KEYS, 'label');
+  const { one, lists, resources } = pairsOf(flag, typed, NODE_KEYS, 'label');
   const given: Record<string, unknown> = Object.keys(resources).length > 0 ? { resources } : {};
   for (const [key, values] of lists) {
     if (key === 'label')
       given[key] = Object.fromEntries(values.map((pair) => splitPair(`${flag} label`, pair)));
-    else if (KEYS.includes(key)) given[key] = one(key);
+    else if (NODE_KEYS.includes(key)) given[key] = one(key);
   }
   if (lists.size === 0) throw new BerthError('invalid', `${flag}: expected nodes, such as count=2,cpu=64`);
   try {

@@ -50,7 +50,6 @@ function durationIn(cell: Cells, column: Column, rawUnitMs = NaN): number | unde
     : Math.min(Math.round(amountMs), MAX_DURATION_MS);
 }
 
-/** With `SLURM_TIME_FORMAT=%s`, some releases print these in seconds too. */
 export const elapsedIn = (cell: Cells): number | undefined =>
   durationIn(cell, 'ElapsedRaw', 1000) ?? durationIn(cell, 'Elapsed', 1000);
 export const suspendedIn = (cell: Cells): number => durationIn(cell, 'Suspended', 1000) ?? 0;

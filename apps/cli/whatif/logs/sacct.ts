@@ -141,7 +141,10 @@ class SacctReader {
       return `more than ${MAX_NODE_GPUS} GPUs on a node`;
     const owner = cell('User') || cell('UID') || UNKNOWN_OWNER;
     const { projectsFrom = 'account' } = this.options;
-    const project = { account: cell('Account'), user: owner, group: cell('Group'), none: '' }[projectsFrom];
+    // Slurm's accounts know no letter case.
+    const project = { account: cell('Account')?.toLowerCase(), user: owner, group: cell('Group'), none: '' }[
+      projectsFrom
+    ];
     const ranUntilMs = isWaiting || !startMs ? 0 : startMs + (runMs ?? 0);
     this.lastMs = Math.max(this.lastMs, submitMs, ranUntilMs);
     return {

@@ -7,7 +7,7 @@ import type { Report } from './report.js';
 const SHOWN_REASONS = 10;
 const SHOWN_NAME = 40;
 /** A log that counts from its own zero has no time as late as this, in 1980. */
-const FIRST_DATE_MS = Date.UTC(1980, 0);
+export const FIRST_DATE_MS = Date.UTC(1980, 0);
 
 export const hasDates = ({ period }: Report): boolean => period.startMs >= FIRST_DATE_MS;
 
