@@ -60,12 +60,18 @@ export function gpuMillisIn(grants: readonly DeviceGrant[], index: number): numb
   return millis;
 }
 
+/** Spelled out, since a spread costs several times as much. */
+export function withFreeMillis(gpu: GpuInfo, freeMillis: number): GpuInfo {
+  const { index, model, memoryBytes } = gpu;
+  return freeMillis === gpu.freeMillis ? gpu : { index, model, memoryBytes, freeMillis };
+}
+
 function gpusAfter(gpus: readonly GpuInfo[], demand: Demand, placement: Placement): readonly GpuInfo[] {
   if (!demand.gpu && !demand.claims) return gpus;
   return gpus.map((gpu) => {
     const share = placement.gpus.includes(gpu.index) ? (demand.gpu?.shareMillis ?? 0) : 0;
     const taken = placement.devices ? gpuMillisIn(placement.devices, gpu.index) : share;
-    return taken > 0 ? { ...gpu, freeMillis: Math.max(0, gpu.freeMillis - taken) } : gpu;
+    return taken > 0 ? withFreeMillis(gpu, Math.max(0, gpu.freeMillis - taken)) : gpu;
   });
 }
 

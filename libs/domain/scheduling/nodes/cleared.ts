@@ -10,6 +10,7 @@ import {
   type Node,
   runningOn,
 } from '../../cluster/index.js';
+import type { DeviceState } from '../../devices/index.js';
 import {
   addTo,
   type SearchFailure,
@@ -20,6 +21,7 @@ import {
   nothingUsed,
   placeAll,
   remainder,
+  withFreeMillis,
 } from '../../fit/index.js';
 import { type DeviceSearch, boundedSearch } from '../devices.js';
 import { hasClaims, type RequestClass } from '../queue/entry.js';
@@ -36,36 +38,72 @@ export function ownBundles(owner: Job | Group): Staying {
   return { bundle: ({ group }) => group === owner, attempt: () => false };
 }
 
+type Holder = Attempt | Bundle | Held;
+
+interface Held {
+  readonly resources: Resources;
+  readonly devices?: DeviceGrant[] | undefined;
+}
+
+function heldBy(holder: Holder): Held | undefined {
+  if ('placed' in holder) return holder.bundle ? undefined : holder.placed;
+  return 'demand' in holder ? { resources: holder.demand, devices: holder.devices } : holder;
+}
+
+function withOnly(
+  holders: readonly Holder[],
+  empty: NodeInfo,
+  now: NodeInfo,
+  isIdle: boolean,
+  busyFirst: boolean,
+): NodeInfo {
+  const used = nothingUsed();
+  const grants: DeviceGrant[] = [];
+  for (const { resources, devices = [] } of holders.flatMap((holder) => heldBy(holder) ?? [])) {
+    addTo(used, resources);
+    grants.push(...devices);
+  }
+  const freeNow = (index: number): number => now.gpus.find((gpu) => gpu.index === index)?.freeMillis ?? 0;
+  return {
+    ...now,
+    free: remainder(empty.free, used),
+    freeTasks: empty.freeTasks - holders.filter((holder) => 'placed' in holder).length,
+    gpus: empty.gpus
+      .map((gpu) => withFreeMillis(gpu, Math.max(0, gpu.freeMillis - gpuMillisIn(grants, gpu.index))))
+      .sort((a, b) => (busyFirst ? -1 : 1) * (freeNow(b.index) - freeNow(a.index))),
+    paused: false,
+    // On a busy worker nobody knows how much of the memory in use will come back.
+    reportedBytes: isIdle ? now.reportedBytes : undefined,
+  };
+}
+
+/** A review asks about every node for each reservation, and between two reviews few nodes change. */
+const answers = new WeakMap<NodeInfo, { holders: Holder[]; busyFirst: boolean; node: NodeInfo }[]>();
+const ANSWERS_PER_NODE = 8;
+
 /** Of equal GPUs, a placement takes the first: one that is free already, or with `busyFirst` one that is not. */
 export function cleared(
-  empty: NodeInfo,
+  unused: DeviceState,
   node: Node,
   now: NodeInfo,
   staying: Staying,
   busyFirst = false,
 ): NodeInfo {
-  const used = nothingUsed();
-  const grants: DeviceGrant[] = [];
-  const keep = (resources: Resources, devices: DeviceGrant[] = []): void => {
-    addTo(used, resources);
-    grants.push(...devices);
-  };
-  for (const bundle of node.bundles) if (staying.bundle(bundle)) keep(bundle.demand, bundle.devices);
-  const attempts = [...node.attempts].filter((attempt) => !attempt.released && staying.attempt(attempt));
-  for (const { bundle, placed } of attempts) if (!bundle) keep(placed.resources, placed.devices);
-  for (const { resources, devices } of staying.kept ? node.kept : []) keep(resources, devices);
-  const freeNow = (index: number): number => now.gpus.find((gpu) => gpu.index === index)?.freeMillis ?? 0;
-  return {
-    ...now,
-    free: remainder(empty.free, used),
-    freeTasks: empty.freeTasks - attempts.length,
-    gpus: empty.gpus
-      .map((gpu) => ({ ...gpu, freeMillis: Math.max(0, gpu.freeMillis - gpuMillisIn(grants, gpu.index)) }))
-      .sort((a, b) => (busyFirst ? -1 : 1) * (freeNow(b.index) - freeNow(a.index))),
-    paused: false,
-    // On a busy worker nobody knows how much of the memory in use will come back.
-    reportedBytes: runningOn(node) === 0 ? now.reportedBytes : undefined,
-  };
+  const holders: Holder[] = staying.kept ? [...node.kept] : [];
+  for (const bundle of node.bundles) if (staying.bundle(bundle)) holders.push(bundle);
+  for (const attempt of node.attempts)
+    if (!attempt.released && staying.attempt(attempt)) holders.push(attempt);
+  const known = answers.get(now) ?? [];
+  const same = known.find(
+    (it) =>
+      it.busyFirst === busyFirst &&
+      it.holders.length === holders.length &&
+      it.holders.every((holder, at) => holder === holders[at]),
+  );
+  if (same) return same.node;
+  const answer = withOnly(holders, emptyNodeInfoOf(unused, node), now, runningOn(node) === 0, busyFirst);
+  answers.set(now, [{ holders, busyFirst, node: answer }, ...known.slice(0, ANSWERS_PER_NODE - 1)]);
+  return answer;
 }
 
 export function clearedNodes(
@@ -75,10 +113,12 @@ export function clearedNodes(
   busyFirst = false,
 ): NodeInfo[] {
   const unused = cluster.devices.unused();
-  return [...present.values()].flatMap((now) => {
+  const nodes: NodeInfo[] = [];
+  for (const now of present.values()) {
     const node = cluster.nodes.get(now.name);
-    return node ? cleared(emptyNodeInfoOf(unused, node), node, now, staying, busyFirst) : [];
-  });
+    if (node) nodes.push(cleared(unused, node, now, staying, busyFirst));
+  }
+  return nodes;
 }
 
 /** With nothing on them but the owner's own bundles, and no regard to what their workers report. */

@@ -1,6 +1,6 @@
 // The first time by which enough running tasks will have gone, found in one pass over the nodes.
 import type { Demand } from '#contracts';
-import { type Attempt, emptyNodeInfoOf, type Cluster, type Node } from '../../cluster/index.js';
+import { type Attempt, type Cluster, type Node } from '../../cluster/index.js';
 import {
   addTo,
   claimsDevices,
@@ -10,6 +10,7 @@ import {
   nodeAfter,
   type NodeInfo,
   type PlacementRequest,
+  withFreeMillis,
 } from '../../fit/index.js';
 import { cleared, type Staying } from '../nodes/cleared.js';
 import type { Departures } from './departures.js';
@@ -31,32 +32,34 @@ function after(node: NodeInfo, { bundle, placed: { resources, devices } }: Attem
   const free = { ...node.free };
   addTo(free, resources);
   const gpus = devices
-    ? node.gpus.map((gpu) => ({ ...gpu, freeMillis: gpu.freeMillis + gpuMillisIn(devices, gpu.index) }))
+    ? node.gpus.map((gpu) => withFreeMillis(gpu, gpu.freeMillis + gpuMillisIn(devices, gpu.index)))
     : node.gpus;
   return { ...node, free, freeTasks, gpus };
 }
 
-/** When the node has room for a first, a second, and up to `most` of the demand. Claims wait for all its devices. */
+/** When the node has room for a first, a second, and up to `most` of the demand, before a time. Claims wait for all its devices. */
 function slotsOn(
   timeline: Timeline,
   node: Node,
   start: NodeInfo,
   demand: Demand,
   most: number,
+  beforeMs: number,
   { request, runMs }: Work,
 ): number[] {
   const { departures } = timeline;
   const { purpose } = request;
   const reserved = timeline.earlierOn(node.name);
   const leaving = [...node.attempts]
-    .flatMap((attempt) => (attempt.released ? [] : { attempt, atMs: departures.expectedOf(attempt) }))
+    .filter(({ released }) => !released)
+    .map((attempt) => ({ attempt, atMs: departures.expectedOf(attempt) }))
     .sort((a, b) => (a.atMs < b.atMs ? 1 : -1));
   const devicesAtMs = claimsDevices(demand)
     ? (leaving.find(({ attempt }) => attempt.placed.devices)?.atMs ?? 0)
     : 0;
   const slots: number[] = [];
   let [info, atMs] = [start, departures.nowMs];
-  while (slots.length < most && atMs < Infinity) {
+  while (slots.length < most && atMs < beforeMs) {
     const placement =
       atMs >= devicesAtMs && fitOn(withoutRoom(info, reserved), demand, { purpose, endsAtMs: atMs + runMs });
     if (typeof placement === 'object') {
@@ -65,7 +68,7 @@ function slotsOn(
       continue;
     }
     const next = leaving.pop();
-    if (!next) break;
+    if (!next || next.atMs >= beforeMs) break;
     [info, atMs] = [after(info, next.attempt), next.atMs];
   }
   return slots;
@@ -90,9 +93,12 @@ export function earliestStart(timeline: Timeline, work: Work): number {
   for (const now of present.values()) {
     const node = cluster.nodes.get(now.name);
     if (!node || barred.has(node.name)) continue;
-    const start = cleared(emptyNodeInfoOf(unused, node), node, now, ALL_STAY);
+    const start = cleared(unused, node, now, ALL_STAY);
     for (const { demand, size, slots } of classes) {
-      const own = slotsOn(timeline, node, start, demand, strategy === 'STRICT_SPREAD' ? 1 : size, work);
+      // Where one node must do, only one that is sooner than the last that was found matters.
+      const beforeMs = (size === 1 || strategy === 'STRICT_PACK' ? slots.at(-1) : undefined) ?? Infinity;
+      const most = strategy === 'STRICT_SPREAD' ? 1 : size;
+      const own = slotsOn(timeline, node, start, demand, most, beforeMs, work);
       slots.push(...(strategy === 'STRICT_PACK' ? own.slice(size - 1) : own));
     }
   }

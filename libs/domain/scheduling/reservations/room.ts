@@ -1,7 +1,7 @@
 // What a reservation keeps of one node, and what that leaves for other work.
 import type { Resources } from '#contracts';
 import type { Node } from '../../cluster/index.js';
-import { addTo, type NodeInfo, nothingUsed, remainder } from '../../fit/index.js';
+import { addTo, type NodeInfo, nothingUsed, remainder, withFreeMillis } from '../../fit/index.js';
 import type { Departures } from './departures.js';
 
 export interface Load {
@@ -56,10 +56,9 @@ function without(node: NodeInfo, { gpuMillis, devices }: ReservedRoom, { resourc
     freeTasks: node.freeTasks - tasks,
     // A search for claims cannot be told to avoid the reserved GPUs.
     inventory: devices || gpuMillis.size > 0 ? 0 : node.inventory,
-    gpus: node.gpus.map((gpu) => ({
-      ...gpu,
-      freeMillis: devices ? 0 : Math.max(0, gpu.freeMillis - (gpuMillis.get(gpu.index) ?? 0)),
-    })),
+    gpus: node.gpus.map((gpu) =>
+      withFreeMillis(gpu, devices ? 0 : Math.max(0, gpu.freeMillis - (gpuMillis.get(gpu.index) ?? 0))),
+    ),
   };
 }
 
