@@ -183,7 +183,7 @@ export const queries = {
   shares: operation(
     'reader',
     "The tree of projects, with what each is entitled to, holds, has used and waits for: the caller's projects, those " +
-      'above them, and the rest of each level as one row. It may lag by a second for every 10,000 projects, jobs and running tasks.',
+      'above them, and the rest of each level as one row. It may lag by a second for every 5,000 projects, jobs and running tasks.',
     sharesInput,
     sharesPage,
   ),

@@ -9,7 +9,7 @@ import { inSlices } from './stored-objects.js';
 /** A survey of fewer projects, jobs and attempts is made anew for each caller. */
 const SHARED_FROM_ENTITIES = 2000;
 /** A larger one is kept a millisecond for this many, so that callers take little of gcs's time together. */
-const ENTITIES_PER_MS = 10;
+const ENTITIES_PER_MS = 5;
 
 const latest = new WeakMap<Term, { survey: Promise<ShareSurvey>; untilMs: number }>();
 

@@ -4,12 +4,13 @@
  *
  * Siblings fill like vessels under one rising level: each gets its weight times the level as its dominant share, until
  * it has all that it asks for, or a resource that it needs runs out. A parent asks for the sum of what its children
- * would get within its limit. That sum hides who needs what, so when one of the cluster's resources runs out, the work
+ * would get within its limit. That sum hides who needs what, so when a resource runs out, the work
  * that needs it drops out and the rest asks again. Guarantees are filled first in the same way, the deepest first.
  *
  * The functions yield often, so that whoever drives them can do other work in between.
  */
 import { addAmounts, amountIn, type Amounts, modelOf } from './amounts.js';
+import { dominantShare } from './quotas.js';
 
 export interface Claimant {
   readonly weight: number;
@@ -25,17 +26,31 @@ export interface Claimant {
 interface Node extends Omit<Claimant, 'children' | 'demands'> {
   readonly children: readonly Node[];
   readonly demand?: Amounts;
+  /** More than one demand is under it. */
+  readonly isMixed?: boolean;
   /** What it could take on top of `entitled`, in this pass. */
   ask: Amounts;
+}
+
+/** What the nodes above say about who may ask. */
+interface Scope {
+  /** How far below the guarantees lie that are being filled. Absent once all are. */
+  readonly levels: number | undefined;
+  /** The one of those that is above. */
+  readonly guarantee: Amounts;
+  /** The resources that have run out, in the cluster or under a limit. */
+  readonly spent: readonly string[];
 }
 
 type Steps<Result = void> = Generator<void, Result, void>;
 
 const NONE: Amounts = new Map();
-/** Of the cluster. Less than this is nothing. */
+/** A resource has run out when only this part of it is left: at first, and at last. */
 const TRACE = 1e-6;
+const LARGEST_TRACE = 0.01;
+const ROUNDING = 1e-9;
 /** Each resource that runs out takes one pass. These are for what a parent was given and could not use. */
-const SPARE_PASSES = 8;
+const SPARE_PASSES = 24;
 /** Weights span 24 powers of ten, so the level is searched by its logarithm. */
 const LOG_LEVEL_RANGE = 80;
 const HALVINGS = 48;
@@ -63,9 +78,9 @@ class Division {
   /** The levels of the tree that have a guarantee. */
   private readonly guaranteeDepths = new Set<number>();
   private readonly bounds: Amounts;
-  private exhausted = new Set<string>();
+  private trace = TRACE;
 
-  constructor(private readonly capacity: Amounts) {
+  constructor(readonly capacity: Amounts) {
     this.bounds = asBounds(capacity);
   }
 
@@ -96,7 +111,16 @@ class Division {
     if (children.length === 0) return undefined;
     const { weight, guarantee, limit, entitled } = claimant;
     if (guarantee.size > 0) this.guaranteeDepths.add(depth);
-    return { weight, guarantee, limit: this.withModelsInTotal(limit), entitled, children, ask: NONE };
+    const isMixed = children.length > 1 || children[0]?.isMixed;
+    return {
+      weight,
+      guarantee,
+      limit: this.withModelsInTotal(limit),
+      entitled,
+      children,
+      isMixed,
+      ask: NONE,
+    };
   }
 
   /** Work that takes any GPU cannot have those that the limits of their models keep from it. */
@@ -109,33 +133,46 @@ class Division {
     return new Map(limit).set('gpu', Math.min(left, limit.get('gpu') ?? Infinity));
   }
 
-  /** With `guaranteeDepth`, only for the work that the guarantees on that level cover. */
-  private *passes(root: Node, guaranteeDepth?: number): Steps {
+  /** With `levels`, only for the work that the guarantees so far below the root cover. */
+  private *passes(root: Node, levels?: number): Steps {
     for (let pass = 0; pass < this.capacity.size + SPARE_PASSES; pass++) {
+      // What parents hand back shrinks from pass to pass, but may never reach zero.
+      this.trace = Math.min(TRACE * 2 ** pass, LARGEST_TRACE);
       const room = roomWithin(root.entitled, this.bounds);
-      const isSpent = (resource: string): boolean =>
-        amountIn(room, resource) <= TRACE * amountIn(this.bounds, resource);
-      this.exhausted = new Set([...room.keys()].filter(isSpent));
-      yield* this.ask(root, guaranteeDepth);
+      yield* this.ask(root, { levels, guarantee: NONE, spent: this.spentOf(root, room) });
       const given = yield* this.grant(root, room, true);
-      if ([...given].every(([resource, amount]) => amount < TRACE ** 1.5 * amountIn(this.capacity, resource)))
-        return;
+      if (dominantShare(this, (resource) => given.get(resource) ?? 0) < ROUNDING) return;
     }
   }
 
-  /** `levels` is how far below the guarantees lie that are being filled, and `guarantee` the one that is above. */
-  private *ask(node: Node, levels?: number, guarantee: Amounts = NONE): Steps {
+  private spentOf({ entitled }: Node, room: Amounts): string[] {
+    return [...room].flatMap(([resource, left]) =>
+      left <= this.trace * amountIn(entitled, resource) ? resource : [],
+    );
+  }
+
+  private *ask(node: Node, { levels, guarantee, spent }: Scope): Steps {
     const { demand, entitled, limit } = node;
+    node.ask = NONE;
     if (demand) {
-      const isCovered = levels === undefined || [...guarantee.keys()].some((it) => amountIn(demand, it) > 0);
-      const isBlocked = [...demand.keys()].some((it) => this.exhausted.has(it) || !this.capacity.has(it));
-      node.ask = isCovered && !isBlocked ? addAmounts(new Map(demand), entitled, -1) : NONE;
+      const needs = (resource: string): boolean => amountIn(demand, resource) > 0;
+      if (levels !== undefined && ![...guarantee.keys()].some(needs)) return;
+      if (spent.some(needs) || [...demand.keys()].some((it) => !this.capacity.has(it))) return;
+      const [[resource, amount] = ['', 1]] = demand;
+      const unserved = 1 - (entitled.get(resource) ?? 0) / amount;
+      if (unserved > ROUNDING) node.ask = scaled(demand, unserved);
       return;
     }
     const own = levels === 0 ? node.guarantee : NONE;
-    for (const child of node.children)
-      yield* this.ask(child, levels === undefined ? undefined : levels - 1, levels === 0 ? own : guarantee);
-    const fractions = yield* this.fill(node.children, roomWithin(entitled, limit, own));
+    if (levels === 0 && own.size === 0) return;
+    const room = limit.size + own.size > 0 ? roomWithin(entitled, limit, own) : NONE;
+    const below = {
+      levels: levels === undefined ? undefined : levels - 1,
+      guarantee: levels === 0 ? own : guarantee,
+      spent: room.size > 0 ? [...spent, ...this.spentOf(node, room)] : spent,
+    };
+    for (const child of node.children) yield* this.ask(child, below);
+    const fractions = yield* this.fill(node.children, room);
     const sum = new Map<string, number>();
     for (const [at, child] of node.children.entries()) {
       addAmounts(sum, (child.ask = scaled(child.ask, fractions[at] ?? 0)));
@@ -147,19 +184,55 @@ class Division {
   /** Gives what it could use of the budget. */
   private *grant(node: Node, budget: Amounts, isRoot = false): Steps<Amounts> {
     const used = new Map(node.demand && budget);
-    const fractions = yield* this.fill(node.children, isRoot ? budget : asBounds(budget), isRoot);
-    for (const [at, child] of node.children.entries()) {
+    const asking = node.children.filter(({ ask }) => ask.size > 0);
+    const room = isRoot ? budget : asBounds(budget);
+    const fractions = yield* this.fill(asking, room, isRoot);
+    const [taken, wanted] = [new Map<string, number>(), new Map<string, number>()];
+    const parts = [];
+    for (const [at, child] of asking.entries()) {
       const part = scaled(child.ask, fractions[at] ?? 0);
-      if (part.size > 0) addAmounts(used, yield* this.grant(child, part));
+      const leeway = this.leewayOf(child, part);
+      parts.push({ child, part, leeway });
+      addAmounts(taken, part);
+      addAmounts(wanted, leeway);
       yield;
+    }
+    const spare = roomWithin(taken, room);
+    for (const { child, part, leeway } of parts) {
+      const whole = new Map(part);
+      for (const [resource, amount] of leeway) {
+        const granted = Math.min(1, (spare.get(resource) ?? 0) / amountIn(wanted, resource));
+        whole.set(resource, (part.get(resource) ?? 0) + amount * granted);
+      }
+      if (whole.size > 0) addAmounts(used, yield* this.grant(child, whole));
     }
     addAmounts(node.entitled, used);
     return used;
   }
 
+  /**
+   * What it could take beside its part, without a larger dominant share. The sum of unlike demands need not be served
+   * in its own proportions: else a project's GPU jobs would get only as far as its endless queue for cores.
+   */
+  private leewayOf({ ask, entitled, isMixed }: Node, part: Amounts): Amounts {
+    if (!isMixed || part === ask || part.size === 0) return NONE;
+    const after = addAmounts(new Map(entitled), part);
+    const share = dominantShare(this, (resource) => after.get(resource) ?? 0);
+    const leeway = new Map<string, number>();
+    for (const [resource, amount] of ask) {
+      const most = modelOf(resource)
+        ? Infinity
+        : share * (this.capacity.get(resource) ?? 0) - (after.get(resource) ?? 0);
+      const more = Math.min(most, amount - (part.get(resource) ?? 0));
+      if (more > 0) leeway.set(resource, more);
+    }
+    return leeway;
+  }
+
   /** The part of its ask that each sibling gets. With `once`, all stop when the first resource runs out. */
   private *fill(siblings: readonly Node[], budget: Amounts, once = false): Steps<number[]> {
     const fractions = siblings.map(() => 1);
+    if (budget.size === 0 || siblings.length === 0) return fractions;
     const pools = [...budget].map(([resource, room]) => ({
       room,
       asks: siblings.map(({ ask }) => amountIn(ask, resource)),
@@ -167,10 +240,13 @@ class Division {
     const overdrawnBy = (some: readonly number[]): typeof pools =>
       pools.filter(
         ({ room, asks }) =>
-          some.reduce((sum, at) => sum + (fractions[at] ?? 0) * (asks[at] ?? 0), 0) > room * (1 + 1e-9),
+          some.reduce((sum, at) => sum + (fractions[at] ?? 0) * (asks[at] ?? 0), 0) > room * (1 + ROUNDING),
       );
     const all = [...siblings.keys()];
     if (overdrawnBy(all).length === 0) return fractions;
+
+    if (all.length === 1)
+      return [Math.min(...overdrawnBy(all).map(({ room, asks: [ask = 1] }) => room / ask))];
 
     fractions.fill(0);
     const raise = (some: readonly number[], logLevel: number): void => {

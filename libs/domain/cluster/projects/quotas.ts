@@ -1,6 +1,6 @@
 // What an account holds, against its limits, its guarantee and its share.
 import { amountIn, type Amounts, modelOf, tellAmount } from './amounts.js';
-import type { Account, Assumed, Shares } from './shares.js';
+import type { Account, Assumed } from './shares.js';
 
 /** What it will hold once the preemptions under way are over. */
 export function committedOf(account: Account, resource: string, assumed?: Assumed): number {
@@ -97,7 +97,10 @@ export function guarantorOf(owner: Account, need: Amounts, assumed?: Assumed): A
 }
 
 /** The largest fraction of the cluster, over all resources. GPUs count together, whatever their model. */
-export function dominantShare({ capacity }: Shares, amountOf: (resource: string) => number): number {
+export function dominantShare(
+  { capacity }: { capacity: Amounts },
+  amountOf: (resource: string) => number,
+): number {
   let most = 0;
   for (const [resource, total] of capacity)
     if (modelOf(resource) === undefined) most = Math.max(most, amountOf(resource) / total);
