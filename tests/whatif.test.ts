@@ -35,15 +35,7 @@ it('replays an SWF log with no cluster, and writes when each job starts', async 
 
 it('compares a dump from standard input with and without more GPUs', async () => {
   const sandbox = ownSandbox();
-  const flags = [
-    '--nodes',
-    'gpu-model=H100,price=5',
-    '--add-gpus',
-    'H100=2',
-    '--html',
-    'page.html',
-    '--json',
-  ];
+  const flags = ['--price', 'H100=5', '--add-gpus', 'H100=2', '--html', 'page.html', '--json'];
   const { stdout, stderr } = await sandbox.spawn(['whatif', '--sacct', '-', ...flags], { input: DUMP }).done;
   expect(JSON.parse(stdout).all).toMatchObject({
     recorded: { meanWaitMs: 900_000 },
@@ -58,6 +50,7 @@ it('refuses a slip before it replays, and writes nothing', async () => {
   const sandbox = ownSandbox();
   writeFileSync(sandbox.at('jobs.psv'), DUMP);
   const refusals: [string[], RegExp][] = [
+    [['--nodes', 'gpu-model=H10'], /^berth: --nodes: .*did you mean "h100"/],
     [['--starts', 'jobs.psv'], /^berth: --starts: jobs.psv is also an input/],
     [['--starts', 'out.csv', '--weight', 'vison=2'], /^berth: --weight: .*did you mean "vision"/],
     [

@@ -30,6 +30,11 @@ export function register(program: Command): void {
     .option('--since <time>', 'such as 2026-03-01 or "7d ago", or 30d into an SWF log', periodEdge)
     .option('--until <time>', 'the end of the period, which is not in it', periodEdge)
     .option('--nodes <nodes>', 'the nodes that a log or dump ran on (repeatable)', repeated)
+    .option(
+      '--price <which=amount>',
+      'what a node costs an hour: H100=30, gpu-[01-04]=30, or 2 for the rest (repeatable)',
+      repeated,
+    )
     .addOption(
       new Option(
         '--projects-from <field>',

@@ -6,6 +6,7 @@ import type { History } from '#domain/whatif';
 import { changesOf, loadObjects } from './changes.js';
 import type { WhatifFlags } from './flags.js';
 import { nodeOf, poolOf, shapeOf } from './fleet/nodes.js';
+import { withPrices } from './fleet/prices.js';
 import { specOf } from './logs/log.js';
 
 const GIB = 2 ** 30;
@@ -95,6 +96,15 @@ describe('changes to the fleet', () => {
     expect(() => changesOf(log, { swf: 'log', removeNodes: ['cpu=100'] }, [])).toThrow('has only 100');
     expect(() => changesOf(log, { swf: 'log', addNodes: ['gpu=1'] }, [])).toThrow('only whole processors');
   });
+});
+
+it('prices nodes by GPU model or name, and the rest that have no price', () => {
+  const nodes = [...history.nodes, poolOf(1000)];
+  const pricesOf = (...typed: string[]) => withPrices(nodes, typed).map(({ pricePerHour }) => pricePerHour);
+  expect(pricesOf('0.5', 'a100=12', 'a-[02]=9')).toEqual([30, 12, 9, 0.5]);
+  expect(() => pricesOf('A10=1')).toThrow('did you mean "A100"?');
+  expect(() => pricesOf('=1')).toThrow('neither a node nor a GPU model');
+  expect(() => pricesOf('H100=$3')).toThrow('what a node costs an hour');
 });
 
 describe('changes to projects', () => {

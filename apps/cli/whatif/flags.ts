@@ -16,6 +16,7 @@ export interface WhatifFlags {
   partition?: string[];
   projectsFrom?: (typeof PROJECT_SOURCES)[number];
   nodes?: string[];
+  price?: string[];
   anyGpu?: boolean;
   since?: PeriodEdge;
   until?: PeriodEdge;

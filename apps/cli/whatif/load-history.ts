@@ -5,6 +5,7 @@ import type { WhatifFlags } from './flags.js';
 import { FleetEditor } from './fleet/fleet-editor.js';
 import { describeFleet, formatCores, poolOf } from './fleet/nodes.js';
 import { poolPartOf } from './fleet/pool.js';
+import { withPrices } from './fleet/prices.js';
 import { labelOf, logFile, type LogFile } from './logs/lines.js';
 import { invalid, type Log } from './logs/log.js';
 import { readSacct } from './logs/sacct.js';
@@ -119,5 +120,6 @@ export async function loadHistory(flags: WhatifFlags): Promise<LoadedHistory> {
   checkSourceFlags(flags);
   const path = flags.swf ?? flags.sacct;
   const loaded = await (path === undefined ? loadLedger(flags) : loadLog(path, flags));
+  if (flags.price) loaded.history.nodes = withPrices(loaded.history.nodes, flags.price);
   return flags.anyGpu ? { ...loaded, history: withAnyGpu(loaded.history) } : loaded;
 }

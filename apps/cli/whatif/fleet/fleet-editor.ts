@@ -14,7 +14,7 @@ function refuse(flag: string, cause: string): never {
   throw new BerthError('invalid', `${flag}: ${cause}`);
 }
 
-function hasModel({ gpus = [] }: NodeShape, wanted: string): boolean {
+export function hasModel({ gpus = [] }: NodeShape, wanted: string): boolean {
   return gpus.some((model) => matchesGpu({ model }, { models: [wanted] }));
 }
 
@@ -99,7 +99,7 @@ export class FleetEditor {
       labels: { ...base?.labels, ...fields.label },
       pricePerHour: fields.price ?? base?.pricePerHour,
     };
-    return Array.from({ length: fields.count ?? 1 }, () => this.make(flag, shape));
+    return this.make(flag, fields.count ?? 1, () => shape);
   }
 
   /** For `--add-gpus H100=16`: copies of a node that has them, the last with as many as are left. */
@@ -109,10 +109,10 @@ export class FleetEditor {
       refuse(flag, `expected a model and a count, as in H100=16, got "${typed}"`);
     const base = this.withModel(flag, wanted, `For a new model, write --add-nodes ${EXAMPLE}`);
     const own = base.gpus?.filter((model) => matchesGpu({ model }, { models: [wanted] })) ?? [];
-    const nodes: PastNode[] = [];
-    for (let left = Number(amount); left > 0; left -= own.length)
-      nodes.push(this.make(flag, { ...base, gpus: own.slice(0, left) }));
-    return nodes;
+    return this.make(flag, Math.ceil(Number(amount) / own.length), (index) => ({
+      ...base,
+      gpus: own.slice(0, Number(amount) - index * own.length),
+    }));
   }
 
   /** For `--remove-nodes`: names, or so many of a kind. Gives the names. */
@@ -171,11 +171,13 @@ export class FleetEditor {
     ) as NodeShape;
   }
 
-  private make(flag: string, shape: NodeShape): PastNode {
-    let name: string;
-    do name = `${this.prefix}-${++this.made}`;
-    while (this.shapes.has(name));
-    if (this.made > MAX_NODES) refuse(flag, `at most ${MAX_NODES} nodes can be given`);
-    return nodeOf(name, shape);
+  private make(flag: string, count: number, shapeAt: (index: number) => NodeShape): PastNode[] {
+    if (this.made + count > MAX_NODES) refuse(flag, `at most ${MAX_NODES} nodes can be given`);
+    return Array.from({ length: count }, (_, index) => {
+      let name: string;
+      do name = `${this.prefix}-${++this.made}`;
+      while (this.shapes.has(name));
+      return nodeOf(name, shapeAt(index));
+    });
   }
 }

@@ -22,6 +22,9 @@ const number = z
   .regex(/^(\d+\.?\d*|\.\d+)$/, 'must be a number, 0 or more')
   .transform(Number);
 
+/** Of one node for an hour. */
+export const nodePrice = number.pipe(z.number().max(1e6));
+
 const nodeFields = z.strictObject({
   count: number.pipe(z.int().min(1).max(MAX_NODES)).optional(),
   /** A node or NodeType to take the rest from. */
@@ -33,8 +36,7 @@ const nodeFields = z.strictObject({
     .regex(/[a-z0-9]/i, 'expected a model, such as H100')
     .optional(),
   'gpu-memory': memory.optional(),
-  /** Of one node for an hour. */
-  price: number.pipe(z.number().max(1e6)).optional(),
+  price: nodePrice.optional(),
   label: labels.optional(),
   resources: demandFields.resources,
 });

@@ -1,5 +1,5 @@
 // What the readers of other schedulers' logs have in common.
-import { BerthError, counted, formatList, type Demand, type JobSpec } from '#contracts';
+import { BerthError, counted, type Demand, type JobSpec } from '#contracts';
 import type { History, Skipped } from '#domain/whatif';
 
 export const MAX_JOBS = 2_000_000;
@@ -40,9 +40,7 @@ export function invalid(label: string, cause: string): BerthError {
 export function noJobs(label: string, skipped: SkippedRows): BerthError {
   const reasons = skipped
     .list()
-    .map(
-      ({ reason, count, examples }) => `\n  ${counted(count, 'row')}: ${reason} (${formatList(examples)})`,
-    );
+    .map(({ reason, count, examples }) => `\n  ${counted(count, 'row')}: ${reason} (first: ${examples[0]})`);
   return invalid(label, `has no job to replay${reasons.length > 0 ? '. It skipped' : ''}${reasons.join('')}`);
 }
 

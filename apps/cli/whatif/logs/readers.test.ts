@@ -88,7 +88,9 @@ describe('an SWF log', () => {
 
   it('takes the pool and the projects from options', async () => {
     const lines = ['; MaxProcs: 2', '1 0 0 10 4 -1 -1 4 20 -1 1 3 7'];
-    await expect(swf(lines)).rejects.toThrow(/no job to replay.*\n {2}1 row: wider than the pool \(line 2\)/);
+    await expect(swf(lines)).rejects.toThrow(
+      /no job to replay.*\n {2}1 row: wider than the pool \(first: line 2\)/,
+    );
     const { history } = await swf(lines, { poolCores: 4, projectsFrom: 'group' });
     expect(history.jobs).toMatchObject([{ project: 'group-7', owner: 'user-3' }]);
   });
@@ -248,7 +250,9 @@ describe('a dump of sacct', () => {
 
   it('skips a row whose cells could be told in two ways', async () => {
     const lines = ['JobID|Submit|Elapsed|NCPUS|JobName|User|Comment', `1|${at('09:00')}|01:00:00|4|a|b|c|d`];
-    await expect(readSacct(fileOf(lines))).rejects.toThrow('more cells than there are columns (line 2)');
+    await expect(readSacct(fileOf(lines))).rejects.toThrow(
+      'more cells than there are columns (first: line 2)',
+    );
   });
 
   it("needs a header or the columns, unless the rows are Sonar's", async () => {

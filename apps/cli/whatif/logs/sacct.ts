@@ -217,7 +217,7 @@ class SacctReader {
         nodes.length > 0
           ? `The fleet is inferred from the most that ran on each node at once: ${describeFleet(nodes)}. ` +
             'The real one may be larger; give it with --nodes.'
-          : 'it has no NodeList and Start to infer a fleet from; give one, as in ' +
+          : 'has no NodeList and Start to infer a fleet from; give one, as in ' +
             '--nodes count=20,cpu=64,memory=512Gi,gpu=8,gpu-model=H100',
     };
   }
