@@ -13,6 +13,9 @@ export interface RoughSize {
 /** Whether work of this size might start now. */
 export type Suits = (size: RoughSize) => boolean;
 
+/** By key: how many owners wait with each size. */
+export type SizeCounts = Map<string, { readonly size: RoughSize; owners: number }>;
+
 interface Bucket extends HeapItem {
   readonly size: RoughSize;
   readonly untried: Heap<Subqueue>;
@@ -59,6 +62,19 @@ export class BlockedSubqueues {
     a && b ? compareSubqueues(a, b) : 0,
   );
 
+  /** The buckets that are closed, or have subqueues that were tried. */
+  private readonly unoffered = new Set<Bucket>();
+
+  constructor(private readonly sizes?: SizeCounts) {}
+
+  get hasOpen(): boolean {
+    return !!this.open.first;
+  }
+
+  get isAllOffered(): boolean {
+    return this.unoffered.size === 0;
+  }
+
   get isEmpty(): boolean {
     return this.bucketOf.size === 0;
   }
@@ -76,7 +92,9 @@ export class BlockedSubqueues {
       tried: new Set(),
       heapIndex: -1,
     };
+    if (!this.buckets.has(size.key)) this.count(size, 1);
     this.buckets.set(size.key, bucket);
+    this.unoffered.add(bucket);
     this.bucketOf.set(subqueue, bucket);
     bucket.tried.add(subqueue);
   }
@@ -88,17 +106,23 @@ export class BlockedSubqueues {
     if (!bucket.tried.delete(subqueue)) bucket.untried.delete(subqueue);
     if (!bucket.untried.first) this.open.delete(bucket);
     else if (bucket.heapIndex >= 0) this.open.put(bucket);
-    if (!bucket.untried.first && bucket.tried.size === 0) this.buckets.delete(bucket.size.key);
+    if (bucket.untried.first || bucket.tried.size > 0) return;
+    this.buckets.delete(bucket.size.key);
+    this.unoffered.delete(bucket);
+    this.count(bucket.size, -1);
   }
 
-  /** Opens the buckets that the newly freed room suits. */
-  offer(suits: Suits): void {
-    for (const bucket of this.buckets.values()) {
+  /** Opens the buckets that the newly freed room suits, and tells whether there are any. */
+  offer(suits: Suits): boolean {
+    const before = this.unoffered.size;
+    for (const bucket of this.unoffered) {
       if (!suits(bucket.size)) continue;
+      this.unoffered.delete(bucket);
       for (const subqueue of bucket.tried) bucket.untried.put(subqueue);
       bucket.tried.clear();
       this.open.put(bucket);
     }
+    return this.unoffered.size < before;
   }
 
   /** The first subqueue of an open bucket, or `rival` if that goes before it. Buckets that the room no longer suits are closed. */
@@ -108,7 +132,17 @@ export class BlockedSubqueues {
       if (first && rival && compareSubqueues(rival, first) < 0) return rival;
       if (suits(bucket.size)) return first;
       this.open.delete(bucket);
+      this.unoffered.add(bucket);
     }
     return rival;
+  }
+
+  private count(size: RoughSize, change: 1 | -1): void {
+    const { sizes } = this;
+    if (!sizes) return;
+    const counted = sizes.get(size.key) ?? { size, owners: 0 };
+    counted.owners += change;
+    if (counted.owners > 0) sizes.set(size.key, counted);
+    else sizes.delete(size.key);
   }
 }

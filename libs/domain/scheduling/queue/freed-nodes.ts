@@ -11,6 +11,10 @@ export class FreedNodes {
 
   constructor(private readonly nodes: ReadonlyMap<string, NodeInfo>) {}
 
+  get isEmpty(): boolean {
+    return this.names.size === 0;
+  }
+
   add(names: Iterable<string>): this {
     for (const name of names) {
       const node = this.nodes.get(name);

@@ -17,7 +17,8 @@ export class Merge<Head extends Waiting> {
   private readonly branches = new Map<Account | undefined, Branch<Head>>();
   private readonly root = this.branchOf(undefined);
 
-  constructor(private readonly line: Line) {}
+  /** A later line may take its place. What was put before then stays where the earlier one put it. */
+  constructor(public line: Line) {}
 
   get first(): Head | undefined {
     return this.root.first;

@@ -1,5 +1,5 @@
 import { type Account, amountsOfRequest, type Assumed, excessOf } from '../../cluster/index.js';
-import { BlockedSubqueues, type RoughSize } from './blocked.js';
+import { BlockedSubqueues, type RoughSize, type SizeCounts } from './blocked.js';
 import { compareSubqueues, type Entry, type Subqueue } from './entry.js';
 import type { FreedNodes } from './freed-nodes.js';
 import { Heap } from './heap.js';
@@ -10,7 +10,7 @@ export class OwnerQueue {
   readonly entries = new Set<Entry>();
   readonly ready = new Heap<Subqueue>(compareSubqueues);
   /** Those that fit no node. */
-  readonly unschedulable = new BlockedSubqueues();
+  readonly unschedulable: BlockedSubqueues;
   /** Those that a limit stops. */
   readonly limited = new BlockedSubqueues();
   /** Those of the unschedulable that a limit keeps off some GPUs. */
@@ -18,7 +18,12 @@ export class OwnerQueue {
   /** When work was last placed that had waited for `STARVED_MS`. */
   lastLateStartMs = 0;
 
-  constructor(readonly account: Account) {}
+  constructor(
+    readonly account: Account,
+    sizes: SizeCounts,
+  ) {
+    this.unschedulable = new BlockedSubqueues(sizes);
+  }
 
   get sinceMs(): number {
     const [oldest] = this.entries;

@@ -12,6 +12,7 @@ import {
   pendingOf,
   STARVED_MS,
 } from '../../cluster/index.js';
+import type { SizeCounts } from './blocked.js';
 import {
   classKeyOf,
   type CloseReason,
@@ -44,7 +45,7 @@ class SetsByName<Item> extends Map<string, Set<Item>> {
 /**
  * The ledger's pending work, arranged so that a plan looks only at what may have come to fit. A subqueue is ready to
  * be tried, or blocked until something wakes it. Each owner's work is kept in its order, which is fixed. The order
- * between owners moves with every placement and with time, so each plan makes it anew, in a `Walk`.
+ * between owners moves with every placement and with time, and is a `Walk`'s to keep.
  */
 export class SchedulingQueue {
   readonly classes = new Map<string, RequestClass>();
@@ -52,6 +53,10 @@ export class SchedulingQueue {
   /** The subqueues that could not start when they were last tried. */
   readonly stuck = new Set<Subqueue>();
   readonly repairs = new Set<Entry>();
+  private readonly sizes: SizeCounts = new Map();
+  private readonly walk = new Walk(this.owners, this.sizes);
+  /** At least the owners with work that a limit stops. */
+  private readonly underLimits = new Set<OwnerQueue>();
   private readonly blockedInGroups = new SetsByName<Subqueue>();
   private readonly gated = new SetsByName<Entry>();
   private readonly entries = new Map<Job | Group, readonly Entry[]>();
@@ -90,6 +95,7 @@ export class SchedulingQueue {
       const isLive = isJob(owner)
         ? owner.cancelPosition === undefined
         : this.cluster.groups.get(owner.name) === owner;
+      if (this.owners.has(owner.account)) this.walk.touch(owner.account);
       const before = this.entriesOf(owner);
       const now = isLive
         ? pendingOf(this.cluster, owner).map((pending) => this.entryFor(pending, before, atMs))
@@ -105,8 +111,7 @@ export class SchedulingQueue {
 
   /** Gives the eligible work that may fit, in order, given where room was freed. Each must be placed or blocked before the next. */
   *inOrder(line: Line, freed: FreedNodes): Generator<Entry, undefined> {
-    const walk = new Walk(this.owners, line, freed);
-    for (let entry = walk.next(); entry; entry = walk.next()) {
+    for (const entry of this.walk.entries(line, freed)) {
       const { subqueue } = entry;
       const { unschedulable, limited } = this.ownerOf(subqueue);
       if (unschedulable.has(subqueue) || limited.has(subqueue))
@@ -131,16 +136,15 @@ export class SchedulingQueue {
   }
 
   offerRoom(freed: FreedNodes): void {
-    for (const { unschedulable } of this.owners.values())
-      unschedulable.offer(({ key, least, purpose }) => freed.suit(key, least, purpose));
+    this.walk.offerRoom(({ key, least, purpose }) => freed.suit(key, least, purpose));
   }
 
   /** These accounts have more left under their limits. */
   offerLimits(relieved: ReadonlySet<Account>): void {
-    for (const owner of this.owners.values()) {
-      if (owner.limited.isEmpty && owner.partlyLimited.size === 0) continue;
+    for (const owner of this.underLimits) {
+      if (owner.limited.isEmpty && owner.partlyLimited.size === 0) this.underLimits.delete(owner);
       if (!pathOf(owner.account).some((account) => relieved.has(account))) continue;
-      owner.limited.offer((size) => owner.allows(size));
+      if (owner.limited.offer((size) => owner.allows(size))) this.walk.touch(owner.account);
       for (const subqueue of owner.partlyLimited) this.wake(subqueue);
     }
   }
@@ -180,6 +184,7 @@ export class SchedulingQueue {
     if (group !== undefined) this.blockedInGroups.add(group, subqueue);
     else (obstacle === 'limit' ? owner.limited : owner.unschedulable).add(subqueue);
     if (obstacle === 'room-or-limit') owner.partlyLimited.add(subqueue);
+    if (obstacle !== 'room') this.underLimits.add(owner);
   }
 
   isUnschedulable(subqueue: Subqueue): boolean {
@@ -210,8 +215,10 @@ export class SchedulingQueue {
       if (requestClass.distinct.some(({ gpu, claims }) => gpu ?? claims)) this.wakeClass(requestClass);
   }
 
+  /** For whoever is about to change its queue. */
   private ownerOf({ account }: Pick<Subqueue, 'account'>): OwnerQueue {
-    const owner = this.owners.get(account) ?? new OwnerQueue(account);
+    const owner = this.owners.get(account) ?? new OwnerQueue(account, this.sizes);
+    this.walk.touch(account);
     this.owners.set(account, owner);
     return owner;
   }

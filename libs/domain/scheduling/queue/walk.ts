@@ -1,97 +1,137 @@
+/**
+ * Gives each plan the owners' work in the order of the line.
+ *
+ * In a full cluster a plan has a few slots to give, and every owner wants them. To put a thousand owners in order for
+ * each such plan would cost a hundred times what its placements do. So a walk stops when the freed room suits no size
+ * that waits for it, and leaves the remaining owners as they stand; it then looks only at those who have other work to
+ * try. The next plan goes on with the same order, in which only the owners that have changed are put anew. Shares also
+ * drift with time, so the order is soon made afresh, and always while there are few owners.
+ */
 import type { Account, Line } from '../../cluster/index.js';
+import type { RoughSize, SizeCounts, Suits } from './blocked.js';
 import type { Entry } from './entry.js';
 import type { FreedNodes } from './freed-nodes.js';
-import { Heap, type HeapItem } from './heap.js';
+import { Merge } from './merge.js';
 import type { OwnerQueue } from './owner-queue.js';
 
-/** After this many owners in a row have nothing left to try, the room has most likely run out for all. */
+/** After this many owners in a row have nothing left to try, the room has most likely run out for most. */
 const FIRST_SWEEP_AFTER = 8;
+const FEW_OWNERS = 100;
+/** How long an order is kept: a quarter of a second for a thousand owners. */
+const KEPT_MS_PER_OWNER = 0.25;
+/** When this part of the owners has changed, a new order costs no more. */
+const MOST_CHANGED = 0.25;
 
-interface Branch extends HeapItem {
-  readonly parent: Branch | undefined;
-  /** Absent for an owner. */
-  readonly children: Heap<Branch> | undefined;
-  /** The first entry under it, and its owner's branch. */
-  first: Head | undefined;
+interface View {
+  readonly line: Line;
+  readonly freed: FreedNodes;
 }
 
-interface Head {
-  readonly entry: Entry;
-  readonly owner: OwnerQueue;
-  readonly branch: Branch;
+/** Whether the freed room suits any of the sizes. Within a plan it only shrinks, so each size is ruled out once. */
+function roomFor(sizes: SizeCounts, freed: FreedNodes): () => boolean {
+  const rest = sizes.values();
+  let size: RoughSize | undefined = rest.next().value?.size;
+  return () => {
+    while (size && !freed.suit(size.key, size.least, size.purpose)) size = rest.next().value?.size;
+    return !!size;
+  };
 }
 
-/**
- * Merges the owners' queues into the line, for one plan. It is the tree of accounts, with a heap at each fork. A
- * placement changes the standing of only those accounts that are above it, so only that path is put in order again.
- */
 export class Walk {
-  private root: Branch;
-  private latest: Head | undefined;
-  private sweepAfter = FIRST_SWEEP_AFTER;
+  private kept: { readonly merge: Merge<Entry>; readonly untilMs: number } | undefined;
+  /** Since they were put in the order that is kept. */
+  private readonly changed = new Set<Account>();
+  /** At least those with work to try that needs no freed room. */
+  private readonly awake = new Set<Account>();
+  /** At least those with work that waits to be offered room. */
+  private readonly passedOver = new Set<Account>();
 
   constructor(
     private readonly owners: ReadonlyMap<Account, OwnerQueue>,
-    private readonly line: Line,
-    private readonly freed: FreedNodes,
-  ) {
-    this.root = this.build();
+    /** Of all their work that fits no node. */
+    private readonly sizes: SizeCounts,
+  ) {}
+
+  /** The owner's queue has changed, or what it holds. */
+  touch(account: Account): void {
+    this.awake.add(account);
+    this.passedOver.add(account);
+    this.noteChange(account);
   }
 
-  next(): Entry | undefined {
-    if (this.latest) this.update(this.latest.owner, this.latest.branch);
-    for (let stale = 1; (this.latest = this.root.first); stale++) {
-      const { entry, owner, branch } = this.latest;
-      if (owner.first(this.freed, this.line.assumed) === entry) return entry;
-      if (stale < this.sweepAfter) this.update(owner, branch);
-      else {
-        this.sweepAfter *= 2;
-        this.root = this.build();
+  offerRoom(suits: Suits): void {
+    for (const account of this.passedOver) {
+      const blocked = this.owners.get(account)?.unschedulable;
+      if (blocked?.offer(suits)) this.noteChange(account);
+      if (!blocked || blocked.isAllOffered) this.passedOver.delete(account);
+    }
+  }
+
+  /** Each entry must be placed or blocked before the next. */
+  *entries(line: Line, freed: FreedNodes): Generator<Entry, undefined> {
+    const view = { line, freed };
+    const hasRoom = roomFor(this.sizes, freed);
+    if (!freed.isEmpty && hasRoom()) yield* this.follow(view, () => this.orderOfAll(view), hasRoom);
+    yield* this.follow(
+      view,
+      () => this.orderOf([...this.awake], view),
+      () => true,
+    );
+  }
+
+  private *follow(view: View, order: () => Merge<Entry>, goesOn: () => boolean): Generator<Entry, undefined> {
+    let merge = order();
+    let [stale, sweepAfter] = [0, FIRST_SWEEP_AFTER];
+    for (let entry = merge.first; entry && goesOn(); entry = merge.first) {
+      const { account } = entry.subqueue;
+      let first = this.firstOf(account, view);
+      stale = first === entry ? 0 : stale + 1;
+      if (first === entry) {
+        yield entry;
+        first = this.firstOf(account, view);
       }
+      merge.put(account, first);
+      if (stale < sweepAfter) continue;
+      [stale, sweepAfter] = [0, 2 * sweepAfter];
+      if (merge === this.kept?.merge) this.kept = undefined;
+      merge = order();
     }
-    return undefined;
   }
 
-  private build(): Branch {
-    const compare = ({ first: a }: Branch, { first: b }: Branch): number =>
-      a && b ? this.line.compare(a.entry, b.entry) : 0;
-    const fork = (parent?: Branch): Branch => ({
-      parent,
-      children: new Heap(compare),
-      first: undefined,
-      heapIndex: -1,
-    });
-    const root = fork();
-    const forks = new Map<Account, Branch>();
-    const forkOf = (account: Account | undefined): Branch => {
-      if (!account) return root;
-      const branch = forks.get(account) ?? fork(forkOf(account.parent));
-      forks.set(account, branch);
-      return branch;
-    };
-    for (const owner of this.owners.values()) {
-      const entry = owner.first(this.freed, this.line.assumed);
-      if (entry)
-        this.put(
-          { parent: forkOf(owner.account.parent), children: undefined, first: undefined, heapIndex: -1 },
-          owner,
-          entry,
-        );
+  private orderOfAll(view: View): Merge<Entry> {
+    const { line } = view;
+    const { kept, owners, changed } = this;
+    if (!kept || line.nowMs >= kept.untilMs || owners.size < FEW_OWNERS) {
+      const merge = this.orderOf(owners.keys(), view);
+      this.kept = { merge, untilMs: line.nowMs + KEPT_MS_PER_OWNER * owners.size };
+      changed.clear();
+      return merge;
     }
-    return root;
+    kept.merge.line = line;
+    for (const account of changed) kept.merge.put(account, this.firstOf(account, view));
+    changed.clear();
+    return kept.merge;
   }
 
-  private update(owner: OwnerQueue, branch: Branch): void {
-    this.put(branch, owner, owner.first(this.freed, this.line.assumed));
+  private orderOf(accounts: Iterable<Account>, view: View): Merge<Entry> {
+    const merge = new Merge<Entry>(view.line);
+    for (const account of accounts) {
+      const first = this.firstOf(account, view);
+      if (first) merge.put(account, first);
+    }
+    return merge;
   }
 
-  private put(branch: Branch, owner: OwnerQueue, entry: Entry | undefined): void {
-    branch.first = entry && { entry, owner, branch };
-    for (let at = branch; at.parent?.children; at = at.parent) {
-      const { children } = at.parent;
-      if (at.first) children.put(at);
-      else children.delete(at);
-      at.parent.first = children.first?.first;
-    }
+  private firstOf(account: Account, { line, freed }: View): Entry | undefined {
+    const owner = this.owners.get(account);
+    const first = owner?.first(freed, line.assumed);
+    if (!owner?.ready.first && !owner?.limited.hasOpen) this.awake.delete(account);
+    if (owner && !owner.unschedulable.isAllOffered) this.passedOver.add(account);
+    return first;
+  }
+
+  private noteChange(account: Account): void {
+    if (!this.kept) return;
+    if (this.changed.add(account).size > MOST_CHANGED * this.owners.size) this.kept = undefined;
   }
 }
