@@ -1,6 +1,6 @@
 import { Controller, Inject } from '@nestjs/common';
 import { Advises, OnStream } from '#bus';
-import type { Input, NodeView, Result, WaitExplanation, WaitingWork } from '#contracts';
+import type { Input, NodeView, Result, WaitExplanation } from '#contracts';
 import { Scheduler } from './core/index.js';
 
 @Controller()
@@ -13,7 +13,7 @@ export class SchedulerController {
   }
 
   @Advises('scheduler.explain')
-  explain(work: WaitingWork): Promise<WaitExplanation> {
+  explain(work: Input<'scheduler.explain'>): Promise<WaitExplanation> {
     return this.scheduler.explain(work);
   }
 

@@ -1,4 +1,4 @@
-import { BerthError, type NodeView, type WaitExplanation, type WaitingWork } from '#contracts';
+import { BerthError, type Input, type NodeView, type WaitExplanation } from '#contracts';
 import { restoreCluster } from '#domain/cluster';
 import { type Plan, Planner } from '#domain/scheduling';
 import { Alarm, Backoff, type LedgerProgress, sleep } from '#runtime';
@@ -73,7 +73,7 @@ export class Scheduler {
     if (this.planner.view(view)) this.wake();
   }
 
-  async explain({ position, ...work }: WaitingWork): Promise<WaitExplanation> {
+  async explain({ position, ...work }: Input<'scheduler.explain'>): Promise<WaitExplanation> {
     await this.reach(position);
     return this.planner.explain(work, this.ports.host.clock.now());
   }

@@ -46,6 +46,13 @@ export const formatInstant = (atMs: number): string =>
 
 export const timeOfDay = (atMs: number): string => formatInstant(atMs).slice(11);
 
+/** A time to come, such as "14:30:00 UTC (in 2h5m)". On another day, it has the date. */
+export function tellWhen(atMs: number, nowMs: number): string {
+  const isToday = formatInstant(atMs).slice(0, 10) === formatInstant(nowMs).slice(0, 10);
+  const leftMs = Math.round((atMs - nowMs) / 1000) * 1000;
+  return `${isToday ? timeOfDay(atMs) : formatInstant(atMs)} (${leftMs > 0 ? `in ${formatDuration(leftMs)}` : 'any moment'})`;
+}
+
 function sequelOf({ outcome, spends, memoryBytes }: Verdict): string {
   if (outcome !== 'REQUEUED') return '';
   if (memoryBytes !== undefined) return ` It was queued again with ${formatBytes(memoryBytes)}.`;

@@ -6,6 +6,7 @@ export { evolve } from './evolve.js';
 export { timeOf } from './evolver.js';
 export * from './explain.js';
 export * from './explain-delivery.js';
+export * from './explain-outlook.js';
 export * from './explain-tasks.js';
 export * from './explain-waits.js';
 export { avoidedBy, probationFor } from './failures/record.js';

@@ -131,7 +131,7 @@ describe('a hold', () => {
     expect(secondsToStart(gang, small, 29)).toBe(Infinity);
     expect(rig.nodesOf(small)).toHaveLength(12);
     secondsToStart(gang, small, 3);
-    expect(rig.why(gang).details).toEqual(['capacity on 2 nodes is held for it as it frees']);
+    expect(rig.why(gang).details).toEqual(['room on 2 nodes is reserved for it as it frees']);
     expect(secondsToStart(gang, small)).toBeLessThan(12);
     expect(rig.nodesOf(small)).toHaveLength(6);
   });
@@ -164,8 +164,8 @@ describe('a hold', () => {
     rig.run(30_000);
     const stranger = rig.submit({ project: 'other' });
     rig.run();
-    expect(rig.why(stranger).details).toEqual([
-      "capacity on 1 node is held for another project's work as it frees",
+    expect(rig.why(stranger, ['other']).details).toEqual([
+      'room on 1 node is reserved for work of another project as it frees',
     ]);
   });
 
@@ -178,7 +178,7 @@ describe('a hold', () => {
     const [equal, higher] = [rig.submit(), rig.submit({ priority: 1 })];
     rig.run();
     expect([rig.nodesOf(equal), rig.nodesOf(higher)]).toEqual([[], ['a']]);
-    expect(rig.why(equal).details).toEqual(['capacity on 1 node is held for group g as it frees']);
+    expect(rig.why(equal).details).toEqual(['room on 1 node is reserved for group g as it frees']);
     rig.record({ type: 'group.removed', data: { group: 'g', project: 'default' } });
     rig.run();
     expect([rig.nodesOf(first), rig.nodesOf(equal)]).toEqual([['a'], ['a']]);

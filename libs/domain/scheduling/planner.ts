@@ -5,11 +5,12 @@
  * score, on top of the plan's earlier proposals. An entry that fits nowhere blocks its whole subqueue, until room
  * frees on a node that it could use; so a plan costs what has changed, however long the queue.
  */
-import type { LedgerEvent, NodeView, Proposal, WaitExplanation, WaitingWork } from '#contracts';
+import type { LedgerEvent, NodeView, Proposal, WaitExplanation } from '#contracts';
 import { type Cluster, emptyCluster, isLimited, type Line } from '../cluster/index.js';
 import { ProposalBatch } from './batch.js';
 import type { DeviceSolver } from './devices.js';
-import { explain } from './explain.js';
+import { explain, type Question } from './explain/explain.js';
+import { waitReasons } from './explain/wait-reasons.js';
 import { Views } from './nodes/node-cache.js';
 import { observe } from './observe.js';
 import { Preemptor } from './preemption/preemptor.js';
@@ -17,7 +18,6 @@ import type { Entry, RequestClass } from './queue/entry.js';
 import { FreedNodes } from './queue/freed-nodes.js';
 import { Heap, type HeapItem } from './queue/heap.js';
 import { lineAt, type PlannerOptions, type SchedulerState, schedulerStateOf } from './state.js';
-import { waitReasons } from './wait-reasons.js';
 import { Yields } from './yields.js';
 
 /** After a failed search of more steps than this, its class backs off for about ten times as long as it took. */
@@ -197,7 +197,7 @@ export class Planner {
     if (requestClass) queue.wakeClass(requestClass);
   }
 
-  explain(work: Omit<WaitingWork, 'position'>, nowMs: number): WaitExplanation {
+  explain(work: Question, nowMs: number): WaitExplanation {
     return explain(this.loop.state, work, nowMs);
   }
 

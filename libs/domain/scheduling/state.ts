@@ -38,9 +38,14 @@ export function schedulerStateOf(
   return { cluster, options, nodes, queue, devices: new DeviceCache(cluster, solver), reservations };
 }
 
-export function lineAt({ cluster, queue, options: { policy } }: SchedulerState, nowMs: number): Line {
+export function lineAt(
+  { cluster, queue, options: { policy } }: SchedulerState,
+  nowMs: number,
+  isInquiry = false,
+): Line {
   return new Line(cluster, nowMs, {
     policy,
+    isInquiry,
     ownersWaiting: (project, beforeMs) => queue.ownersWaiting(project, beforeMs),
     lastLateStartOf: (owner) => queue.owners.get(owner)?.lastLateStartMs ?? 0,
   });
@@ -51,14 +56,15 @@ export function barredModelsFor({ pending }: Entry, line: Line): string[] {
   return gpuMillis ? barredModelsOf(pending.owner.account, gpuMillis, line.assumed) : [];
 }
 
+export function withoutModels(node: NodeInfo, models: string[]): NodeInfo {
+  return { ...node, gpus: node.gpus.filter((gpu) => !matchesGpu(gpu, { models })) };
+}
+
 /** For the entry if it starts now: less what reservations keep from it, and the GPUs that a limit does. */
 export function fitOptionsOf(entry: Entry, { unreserved }: Binding, line: Line): FitOptions {
   const { request, runMs } = entry.pending;
   const models = barredModelsFor(entry, line);
-  const withoutBarred = (whole: NodeInfo): NodeInfo => {
-    const node = unreserved?.(whole) ?? whole;
-    return { ...node, gpus: node.gpus.filter((gpu) => !matchesGpu(gpu, { models })) };
-  };
+  const withoutBarred = (whole: NodeInfo): NodeInfo => withoutModels(unreserved?.(whole) ?? whole, models);
   return {
     purpose: request.purpose,
     endsAtMs: line.nowMs + runMs,

@@ -274,7 +274,7 @@ it('explains a wait by count and cause', () => {
     rig.record({ type: 'node.draining', data: { node, reason: 'maintenance', graceMs: 0 } });
   const job = rig.submit({ array: 9, memory: '10Gi', selector: 'zone=a' });
   rig.run();
-  expect(rig.why(job)).toEqual({
+  expect(rig.why(job)).toMatchObject({
     prospect: 'wait',
     summary: 'of 12 nodes, 8 have less than 10Gi of memory free, 3 are draining and 1 lacks the label zone=a',
     details: [],

@@ -44,8 +44,9 @@ export class TestPlanner extends TestLedger {
     throw new Error('the planner does not come to rest');
   }
 
-  why(name: string): WaitExplanation {
+  why(name: string, projects?: string[]): WaitExplanation {
     this.planner.apply(this.unread.splice(0));
-    return this.planner.explain({ kind: this.cluster.groups.has(name) ? 'group' : 'job', name }, this.nowMs);
+    const kind = this.cluster.groups.has(name) ? 'group' : 'job';
+    return this.planner.explain({ kind, name, projects }, this.nowMs);
   }
 }

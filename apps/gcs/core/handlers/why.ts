@@ -1,4 +1,5 @@
 import {
+  formatDuration,
   isIndexed,
   jobsNamedBy,
   titleOfJob,
@@ -25,6 +26,7 @@ import {
   tellGroup,
   tellGroups,
   tellJob,
+  tellOutlook,
   tellPreemptedGroup,
   tellUnstored,
   tellUsage,
@@ -52,6 +54,10 @@ const PROSPECTS = {
   fits: { whole: 'It fits, and is about to be placed', rest: 'The rest fit, and are about to be placed' },
   wait: { whole: 'It must wait', rest: 'The rest must wait' },
   never: { whole: 'It can never fit the present nodes', rest: 'The rest can never fit the present nodes' },
+  overLimit: {
+    whole: 'It can never start under the present limits',
+    rest: 'The rest can never start under the present limits',
+  },
 };
 
 /** A job, and what only the live state has. */
@@ -67,21 +73,31 @@ const isArray = ({ spec }: Pick<JobDetail, 'spec'>): boolean => spec.tasks > 1 &
 async function explainWait(
   call: Call,
   explanation: Explanation,
-  name: string,
+  waiter: JobDetail | GroupSummary,
   part: 'whole' | 'rest' = 'whole',
 ): Promise<Explanation> {
-  const { advise } = call.term.ports;
+  const { advise, host } = call.term.ports;
+  const name = 'spec' in waiter ? waiter.id : waiter.name;
   const work: WaitingWork = { kind: explanation.kind, name, position: call.position };
   const [wait, scaling] = await Promise.all([
-    advise('scheduler.explain', work),
+    advise('scheduler.explain', { ...work, projects: call.caller.projects }),
     call.term.cluster.nodeTypes.size > 0 ? advise('autoscaler.explain', work) : undefined,
   ]);
-  const details = [...(wait?.details ?? []), ...explanation.details];
-  const cause = wait ? `${PROSPECTS[wait.prospect][part]}: ${wait.summary}` : 'No scheduler answers';
+  const { prospect, line, limit, start, gapTimeoutMs } = wait ?? {};
+  const isSeveral = 'spec' in waiter && isArray(waiter);
+  const ahead = tellOutlook({ line, start, gapTimeoutMs }, { ...waiter, isSeveral }, host.clock.now());
+  const details = [...(wait?.details ?? []), ...ahead, ...explanation.details];
+  const lead = wait && PROSPECTS[wait.prospect === 'never' && limit ? 'overLimit' : wait.prospect][part];
+  const cause = wait ? `${lead}: ${wait.summary}` : 'No scheduler answers';
   // In the summary, so that someone who waits learns that nodes are on their way.
   const sentences = [cause, ...(scaling?.note ? [`Autoscaler: ${scaling.note}`] : [])];
   const outlook = sentences.map((it) => it.replace(/\.?$/, '.')).join(' ');
-  return { ...explanation, summary: `${explanation.summary} ${outlook}`, details, prospect: wait?.prospect };
+  const summary = `${explanation.summary} ${outlook}`;
+  const command = gapTimeoutMs && `berth update ${name} --timeout ${formatDuration(gapTimeoutMs)}`;
+  const next = command
+    ? [{ command, purpose: 'start now, if that is long enough' }, ...(explanation.next ?? [])]
+    : explanation.next;
+  return { ...explanation, summary, details, next, prospect, line, limit, start, gapTimeoutMs };
 }
 
 function see(call: Call, job: Job): Seen {
@@ -185,7 +201,7 @@ async function explainJob(call: Call, seen: Seen, positions: boolean): Promise<E
   if (job.tasks.waiting === 0) return explanation;
   return job.waitsFor
     ? { ...explanation, prospect: 'wait' }
-    : explainWait(call, explanation, id, waits.length > 0 ? 'rest' : 'whole');
+    : explainWait(call, explanation, job, waits.length > 0 ? 'rest' : 'whole');
 }
 
 async function explainGroup(call: Call, group: GroupSummary): Promise<Explanation> {
@@ -199,7 +215,9 @@ async function explainGroup(call: Call, group: GroupSummary): Promise<Explanatio
     details: tellPreemptedGroup(told ?? group),
     preemptions: preempted && [{ rule: preempted.rule, madeRoomFor: told?.madeRoomFor }],
   };
-  return state === 'PENDING' || state === 'RESCHEDULING' ? explainWait(call, explanation, name) : explanation;
+  return state === 'PENDING' || state === 'RESCHEDULING'
+    ? explainWait(call, explanation, group)
+    : explanation;
 }
 
 export const whyHandlers: Handlers<'why'> = {

@@ -65,9 +65,12 @@ export function barredModelsOf(owner: Account, gpuMillis: number, assumed?: Assu
   return barred;
 }
 
+export function tellHolder({ kind, name, project }: Account): string {
+  return kind === 'owner' ? `${name} in project ${project}` : `project ${name}`;
+}
+
 export function tellExcess({ account, resource, limit, held, needed }: Excess): string {
-  const who =
-    account.kind === 'owner' ? `${account.name} in project ${account.project}` : `project ${account.name}`;
+  const who = tellHolder(account);
   const [most, need] = [tellAmount(resource, limit), tellAmount(resource, needed)];
   if (needed > limit) return `it needs ${need}, and the limit of ${who} is ${most}`;
   return held >= limit

@@ -82,6 +82,8 @@ export function guarantorFor(pending: Pending, assumed?: Assumed): Account | und
 
 export interface LineOptions {
   readonly policy?: Policy;
+  /** It serves a question and no plan, so it leaves no mark on reservations. */
+  readonly isInquiry?: boolean;
   /** How many owners in the project have work that has waited since before this time. */
   readonly ownersWaiting?: (project: string, beforeMs: number) => number;
   /** When the owner last had work placed that had waited for `STARVED_MS`. */
@@ -103,6 +105,10 @@ export class Line {
 
   get policy(): Policy {
     return this.options.policy ?? 'fair';
+  }
+
+  get isInquiry(): boolean {
+    return !!this.options.isInquiry;
   }
 
   assume(owner: Account, amounts: Amounts, times = 1): void {

@@ -61,7 +61,7 @@ export function reservationBinds(line: Line, holder: Waiting, other: Waiting, pa
   if (mine.isRepair || (account === mine.owner.account && line.policy === 'fair'))
     return theirs.priority <= mine.priority;
   const { rule, order } = line.precedence(holder, other);
-  if (order < 0 && BY_SHARE.has(rule)) passed.add(account);
+  if (order < 0 && BY_SHARE.has(rule) && !line.isInquiry) passed.add(account);
   return order < 0 || (rule !== 'overdue' && BY_SHARE.has(rule) && passed.has(account));
 }
 

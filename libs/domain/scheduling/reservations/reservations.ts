@@ -81,6 +81,18 @@ export class Reservations {
       : this.bindingOf(onNodes.filter((it) => this.keepsFrom(it, entry, line)));
   }
 
+  /** Those that go before the entry and may want the same room, in their order, whether or not it would fit their gaps. */
+  before(entry: Entry, line: Line): Reservation[] {
+    const rivals = [...new Set(this.table.rivalsOf(entry))];
+    return rivals.filter((it) => this.table.binds(it, entry, line)).sort((a, b) => a.rank - b.rank);
+  }
+
+  /** Whether the entry has a reservation that goes before the other. */
+  isReservedBefore(entry: Entry, other: Entry, line: Line): boolean {
+    const own = this.of(entry.subqueue);
+    return own?.entry === entry && this.table.binds(own, other, line);
+  }
+
   /** Without the reservations whose work could preempt the entry in time. Undefined if there are none. */
   asFiller({ pending }: Entry, { reservations }: Binding, { nowMs }: Line): Binding | undefined {
     if (!isPreemptible(pending.owner) || urgencyOf(this.cluster, pending.owner.project, pending.priority) > 0)

@@ -9,7 +9,7 @@ import {
 import type { Entry } from '../queue/entry.js';
 import type { Departures, Start } from './departures.js';
 
-function* attemptsUnder(account: Account): Generator<Attempt> {
+export function* attemptsUnder(account: Account): Generator<Attempt> {
   yield* account.attempts;
   for (const child of account.children) yield* attemptsUnder(child);
 }

@@ -1,6 +1,6 @@
 import { beforeEach, expect, it } from 'vitest';
-import { summarizeJob } from '../cluster/index.js';
-import { TestPlanner } from '../testing/index.js';
+import { summarizeJob } from '../../cluster/index.js';
+import { TestPlanner } from '../../testing/index.js';
 
 let rig: TestPlanner;
 beforeEach(() => {

@@ -1,0 +1,148 @@
+/**
+ * The work that goes before one entry, turn by turn.
+ *
+ * Comparing each waiting job with the entry would put all of an old sweep ahead of it, or none. But each task that is
+ * placed raises its owner's standing, so the line is played forward: the first is assumed placed, and the order is asked
+ * again, until the entry is first. Nothing is assumed to end, so this is the line as it stands, and no promise.
+ */
+import type { WorkAhead } from '#contracts';
+import {
+  type Account,
+  excessOf,
+  isLimited,
+  type Line,
+  needOfPending,
+  partingOf,
+  pathOf,
+} from '../../cluster/index.js';
+import { compareEntries, type Entry } from '../queue/entry.js';
+import { Merge } from '../queue/merge.js';
+import { lineAt } from '../state.js';
+import type { Inquiry } from './inquiry.js';
+import { Rivals } from './rivals.js';
+
+const MAX_TURNS = 3000;
+
+export interface Turn {
+  readonly entry: Entry;
+  /** How many of its proposals. */
+  readonly count: number;
+  /** Absent for work that waits at a limit of its own: it will only take back what its own tasks free. */
+  readonly rule: WorkAhead['rule'] | undefined;
+}
+
+export interface Ahead {
+  readonly turns: readonly Turn[];
+  /** More may go first. */
+  readonly isCutShort: boolean;
+}
+
+class Play {
+  readonly turns: Turn[] = [];
+  private readonly line: Line;
+  private readonly rivals: Rivals;
+  private readonly merge: Merge<Entry>;
+  /** Each owner's entries, the next one last. */
+  private readonly queues = new Map<Account, Entry[]>();
+  private readonly taken = new Map<Entry, number>();
+
+  constructor(
+    private readonly inquiry: Inquiry,
+    private readonly entry: Entry,
+  ) {
+    this.line = lineAt(inquiry.state, inquiry.nowMs, true);
+    this.rivals = new Rivals(inquiry, entry);
+    this.merge = new Merge(this.line);
+  }
+
+  /** Gives whether it came to the entry. */
+  run(): boolean {
+    const { state, line } = this.inquiry;
+    const { entry, merge, queues, rivals } = this;
+    for (const reservation of state.reservations.before(entry, line))
+      if (rivals.has(reservation.entry)) this.take(reservation.entry, true);
+    for (const [account, { entries }] of state.queue.owners) {
+      const queue = [...entries].sort(compareEntries).reverse();
+      queues.set(account, queue);
+      merge.put(account, queue.at(-1));
+    }
+    for (let steps = 0; merge.first && merge.first !== entry; steps++) {
+      if (steps === MAX_TURNS) return this.takeOwnRest();
+      this.step(merge.first);
+    }
+    return !rivals.isSpent;
+  }
+
+  private step(first: Entry): void {
+    const { account } = first.subqueue;
+    const queue = this.queues.get(account) ?? [];
+    if (this.isWaiting(first) && this.isKeptOut(first)) {
+      // What an owner has after it is kept out too.
+      queue.length = account === this.entry.subqueue.account ? queue.indexOf(this.entry) + 1 : 0;
+    } else if (this.isWaiting(first)) this.take(first);
+    for (let next = queue.at(-1); next && next !== this.entry && !this.isWaiting(next); next = queue.at(-1))
+      queue.pop();
+    this.merge.put(account, queue.at(-1));
+  }
+
+  private isWaiting(other: Entry): boolean {
+    return this.leftOf(other) > 0 && this.rivals.has(other);
+  }
+
+  private leftOf(other: Entry): number {
+    return other.pending.count - (this.taken.get(other) ?? 0);
+  }
+
+  private isKeptOut(other: Entry): boolean {
+    const { state, line } = this.inquiry;
+    return state.reservations.isReservedBefore(this.entry, other, line);
+  }
+
+  private take(other: Entry, hasReserved = false): void {
+    const { line } = this;
+    const { account } = other.subqueue;
+    const need = needOfPending(other.pending);
+    const isInGroup = other.requestClass.group !== undefined;
+    const excess = !isInGroup && isLimited(account) && excessOf(account, need, line.assumed);
+    const isAside = excess && !pathOf(this.entry.subqueue.account).includes(excess.account);
+    this.turns.push({ entry: other, count: 1, rule: isAside ? undefined : this.ruleFor(other, hasReserved) });
+    this.taken.set(other, (this.taken.get(other) ?? 0) + 1);
+    if (!isInGroup) line.assume(account, need);
+  }
+
+  private ruleFor(other: Entry, hasReserved: boolean): WorkAhead['rule'] {
+    const { line } = this.inquiry;
+    const { rule, order } = line.precedence(other, this.entry);
+    if (order > 0) return hasReserved ? 'reservation' : 'turns';
+    const later = this.line.precedence(other, this.entry);
+    // A guarantee, or a turn for overdue work, covers only so much.
+    if (later.order < 0 && later.rule !== rule && !later.rule.endsWith('share')) return later.rule;
+    if (later.rule === rule && !rule.endsWith('share')) return rule;
+    const [theirs, mine] = partingOf(other.subqueue.account, this.entry.subqueue.account);
+    const isFurtherBelow =
+      theirs.weight > 0 &&
+      (mine.weight === 0 || line.standingOf(theirs) / theirs.weight < line.standingOf(mine) / mine.weight);
+    if (isFurtherBelow && later.rule.endsWith('share')) return later.rule;
+    return hasReserved ? 'reservation' : 'turns';
+  }
+
+  /** An owner's own order is fixed, so that part of the line needs no playing. Gives whether it is all of the line. */
+  private takeOwnRest(): boolean {
+    const { entry, queues } = this;
+    const own = queues.get(entry.subqueue.account) ?? [];
+    for (const other of own.slice(own.indexOf(entry) + 1).reverse())
+      if (this.isWaiting(other) && !this.isKeptOut(other))
+        this.turns.push({
+          entry: other,
+          count: this.leftOf(other),
+          rule: this.line.precedence(other, entry).rule,
+        });
+    return !this.rivals.isSpent && [...queues.values()].every((queue) => queue === own || queue.length === 0);
+  }
+}
+
+export function aheadOf(inquiry: Inquiry, entry: Entry): Ahead {
+  const play = new Play(inquiry, entry);
+  const isCutShort = !play.run();
+  return { turns: play.turns, isCutShort };
+}

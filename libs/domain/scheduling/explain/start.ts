@@ -1,0 +1,59 @@
+import type { StartEstimate } from '#contracts';
+import { type Entry, hasClaims } from '../queue/entry.js';
+import type { Ahead } from './ahead.js';
+import type { Inquiry } from './inquiry.js';
+import { modelExcessesOf } from './limits.js';
+import { Timetable } from './timetable.js';
+
+/** Gives why the bookings are less than what will go first, if they are. */
+function bookAll(timetable: Timetable, { turns, isCutShort }: Ahead): 'long-line' | 'no-timeout' | undefined {
+  let isAnyLeftOut = false;
+  for (const { entry, count, rule } of turns)
+    for (let left = count; left > 0; left--) {
+      const isBooked = timetable.book(entry);
+      if (timetable.isSpent) return 'long-line';
+      if (isBooked) continue;
+      // It may yet get a reservation, on a guess.
+      isAnyLeftOut ||= !!rule && timetable.isBehindLasting;
+      break;
+    }
+  return isCutShort ? 'long-line' : isAnyLeftOut ? 'no-timeout' : undefined;
+}
+
+function byTimetable(inquiry: Inquiry, entry: Entry, ahead: Ahead): StartEstimate {
+  const timetable = new Timetable(inquiry, entry);
+  const isBarredForNow =
+    entry.requestClass.group === undefined &&
+    modelExcessesOf(entry).some(({ needed, limit }) => needed <= limit);
+  if (hasClaims(entry.requestClass) || (isBarredForNow && !timetable.onlyModel))
+    return { kind: 'unknown', because: 'devices' };
+  const bounded = (atMs: number, because: 'no-timeout' | 'long-line'): StartEstimate =>
+    atMs > inquiry.nowMs ? { kind: 'not-before', atMs, because } : { kind: 'unknown', because };
+
+  const alone = timetable.opening();
+  if (alone.atMs === Infinity)
+    return { kind: 'unknown', because: timetable.isBehindLasting ? 'no-timeout' : 'nodes' };
+  const doubt = bookAll(timetable, ahead);
+  const { atMs, isCutShort } = timetable.opening();
+  if (atMs === Infinity)
+    return timetable.isBehindLasting
+      ? bounded(alone.atMs, 'no-timeout')
+      : { kind: 'unknown', because: 'nodes' };
+  if (isCutShort || doubt) return bounded(atMs, doubt ?? 'long-line');
+  // There seems to be room, so what stops it is nothing that has a time.
+  return atMs > inquiry.nowMs ? { kind: 'about', atMs } : { kind: 'unknown', because: 'nodes' };
+}
+
+export function estimateStart(inquiry: Inquiry, entry: Entry, ahead: Ahead): StartEstimate {
+  const own = inquiry.state.reservations.of(entry.subqueue);
+  const isFirm = own?.entry === entry && !own.isGuess && own.nodes.size + own.bundles.size > 0;
+  if (!isFirm) return byTimetable(inquiry, entry, ahead);
+  const atMs = Math.max(own.atMs, inquiry.nowMs);
+  if (ahead.turns.length === 0 && !ahead.isCutShort) return { kind: 'by', atMs, because: 'reservation' };
+  const estimate = byTimetable(inquiry, entry, ahead);
+  // Its reservation counts on those before it, and only on them.
+  const isCountedOn = ahead.turns.every(
+    (turn) => inquiry.state.reservations.of(turn.entry.subqueue)?.entry === turn.entry,
+  );
+  return estimate.kind !== 'about' && isCountedOn && !ahead.isCutShort ? { kind: 'about', atMs } : estimate;
+}
