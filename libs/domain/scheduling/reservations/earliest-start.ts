@@ -5,9 +5,10 @@ import {
   addTo,
   claimsDevices,
   classify,
+  covers,
   fitOn,
+  type FitOptions,
   gpuMillisIn,
-  nodeAfter,
   type NodeInfo,
   type PlacementRequest,
   withFreeMillis,
@@ -26,15 +27,43 @@ export interface Timeline {
 
 const ALL_STAY: Staying = { bundle: () => true, attempt: () => true, kept: true };
 
-function after(node: NodeInfo, { bundle, placed: { resources, devices } }: Attempt): NodeInfo {
-  const freeTasks = node.freeTasks + 1;
-  if (bundle) return { ...node, freeTasks };
-  const free = { ...node.free };
-  addTo(free, resources);
-  const gpus = devices
-    ? node.gpus.map((gpu) => withFreeMillis(gpu, gpu.freeMillis + gpuMillisIn(devices, gpu.index)))
-    : node.gpus;
-  return { ...node, free, freeTasks, gpus };
+/** A node as time passes. Its amounts may be below zero, while more is reserved than has come free. */
+class Forecast {
+  private readonly info: { -readonly [Field in keyof NodeInfo]: NodeInfo[Field] };
+
+  constructor(start: NodeInfo, reserved: ReservedRoom | undefined) {
+    const gpus = start.gpus.map((gpu) =>
+      withFreeMillis(
+        gpu,
+        reserved?.devices ? -Infinity : gpu.freeMillis - (reserved?.gpuMillis.get(gpu.index) ?? 0),
+      ),
+    );
+    this.info = { ...withoutRoom(start, reserved), free: { ...start.free }, gpus };
+    if (reserved) addTo(this.info.free, reserved.resources, -1);
+  }
+
+  leave({ bundle, placed: { resources, devices } }: Attempt): void {
+    this.info.freeTasks++;
+    if (bundle) return;
+    addTo(this.info.free, resources);
+    if (devices) this.addToGpus((index) => gpuMillisIn(devices, index));
+  }
+
+  /** Gives whether it fits. */
+  take(demand: Demand, options: FitOptions): boolean {
+    const { info } = this;
+    const placement = covers(info.free, demand) && fitOn(info, demand, options);
+    if (typeof placement !== 'object') return false;
+    info.freeTasks--;
+    addTo(info.free, demand, -1);
+    const { gpu } = demand;
+    if (gpu) this.addToGpus((index) => (placement.gpus.includes(index) ? -gpu.shareMillis : 0));
+    return true;
+  }
+
+  private addToGpus(millisOf: (index: number) => number): void {
+    this.info.gpus = this.info.gpus.map((gpu) => withFreeMillis(gpu, gpu.freeMillis + millisOf(gpu.index)));
+  }
 }
 
 /** When the node has room for a first, a second, and up to `most` of the demand, before a time. Claims wait for all its devices. */
@@ -49,7 +78,7 @@ function slotsOn(
 ): number[] {
   const { departures } = timeline;
   const { purpose } = request;
-  const reserved = timeline.earlierOn(node.name);
+  const forecast = new Forecast(start, timeline.earlierOn(node.name));
   const leaving = [...node.attempts]
     .filter(({ released }) => !released)
     .map((attempt) => ({ attempt, atMs: departures.expectedOf(attempt) }))
@@ -58,18 +87,13 @@ function slotsOn(
     ? (leaving.find(({ attempt }) => attempt.placed.devices)?.atMs ?? 0)
     : 0;
   const slots: number[] = [];
-  let [info, atMs] = [start, departures.nowMs];
-  while (slots.length < most && atMs < beforeMs) {
-    const placement =
-      atMs >= devicesAtMs && fitOn(withoutRoom(info, reserved), demand, { purpose, endsAtMs: atMs + runMs });
-    if (typeof placement === 'object') {
-      slots.push(atMs);
-      info = nodeAfter(info, demand, placement, purpose);
-      continue;
+  for (let atMs = departures.nowMs; slots.length < most && atMs < beforeMs;) {
+    if (atMs >= devicesAtMs && forecast.take(demand, { purpose, endsAtMs: atMs + runMs })) slots.push(atMs);
+    else {
+      const next = leaving.pop();
+      if (next) forecast.leave(next.attempt);
+      atMs = next?.atMs ?? Infinity;
     }
-    const next = leaving.pop();
-    if (!next || next.atMs >= beforeMs) break;
-    [info, atMs] = [after(info, next.attempt), next.atMs];
   }
   return slots;
 }
