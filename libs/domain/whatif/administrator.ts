@@ -37,6 +37,7 @@ export class Administrator {
   /** As they really were by now. */
   private readonly past = new Map<string, Project>();
   private readonly given = new Map<string, Project>();
+  private readonly parents = new Map<string, Project>();
   private readonly replaced: ReadonlySet<string | undefined>;
   /** The projects that are not yet as they should be. */
   private readonly stale: Set<string>;
@@ -61,6 +62,7 @@ export class Administrator {
       if (atMs <= this.ledger.nowMs) this.take(fact);
       else if (!instants.get(atMs)?.push(fact)) instants.set(atMs, [fact]);
     }
+    this.keepParents(changes);
     this.apply(this.scenario.objects?.filter(({ kind }) => kind !== 'Project') ?? []);
     for (const [atMs, facts] of instants)
       agenda.at(atMs, 'cluster', () => {
@@ -73,7 +75,7 @@ export class Administrator {
     const objects: ManifestObject[] = [];
     for (const name of this.stale) {
       const weight = this.scenario.weights?.get(name);
-      const known = this.given.get(name) ?? this.past.get(name);
+      const known = this.given.get(name) ?? this.past.get(name) ?? this.parents.get(name);
       const project = weight === undefined ? known : { ...known, name, weight };
       if (project) objects.push({ kind: 'Project', project });
       else if (this.ledger.cluster.shares.projects.has(name))
@@ -81,6 +83,21 @@ export class Administrator {
     }
     this.stale.clear();
     this.apply(objects);
+  }
+
+  /** The scenario's projects are there throughout, so the history's projects above them must be too. */
+  private keepParents(changes: readonly PastChange[]): void {
+    const first = new Map<string, Project>();
+    for (const { fact } of changes.toReversed())
+      if (fact.type === 'project.applied') first.set(fact.data.object.name, fact.data.object);
+    const line = new Set(this.given.values());
+    for (const { parent = '' } of line) {
+      const above = this.given.has(parent) ? undefined : (this.past.get(parent) ?? first.get(parent));
+      if (!above) continue;
+      line.add(above);
+      this.parents.set(parent, above);
+      this.stale.add(parent);
+    }
   }
 
   private take(fact: Fact): void {

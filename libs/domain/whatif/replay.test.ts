@@ -306,6 +306,13 @@ describe('a scenario', () => {
     expect(told(past, { objects: [project({ name: 'default' })] })[1]).toBe('y 10-11');
   });
 
+  it('may put a project under one that the history applies only later', () => {
+    const object = { name: 'org', weight: 1, limit: { cpuMillis: 1000 } };
+    const past = history(pair.jobs, [node('a', 2)], [[500, { type: 'project.applied', data: { object } }]]);
+    const objects = [project({ name: 'default', parent: 'org' })];
+    expect(told(past, { objects })).toEqual(['x 0-10', 'y 10-20']);
+  });
+
   it('makes jobs preemptible', () => {
     const past = history([job('sweep', 0, 1000), job('urgent', 100, 50, { priority: 1 })]);
     expect(told(past)).toEqual(['sweep 0-1000', 'urgent 1000-1050']);
