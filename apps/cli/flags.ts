@@ -61,7 +61,7 @@ export function checkFlags(schema: z.ZodType, input: unknown, names: Record<stri
 /** For a `catch`: what only the cluster can refuse is told by its flag too. */
 export function throwWithFlags(error: unknown): never {
   if (!(error instanceof BerthError)) throw error;
-  const message = error.message.replace(/^(after\w*|max[A-Z]\w*|tasks)(?=: )/, (field) =>
+  const message = error.message.replace(/^(after\w*|max[A-Z]\w*|tasks|priority|timeout)(?=: )/, (field) =>
     field === 'tasks' ? '--task' : flagOf(field),
   );
   throw message === error.message ? error : new BerthError(error.code, message);

@@ -24,16 +24,19 @@ interface Line {
   isFirst: boolean;
 }
 
-const NAME_WIDTH = 26;
+const NAME_WIDTH = 24;
 const RESOURCE_WIDTH = 12;
 /** Deeper rows are indented no further. */
 const MAX_INDENT = 6;
-const BUILT_IN: Record<string, string> = { gpu: 'GPUs', cpu: 'cores', memory: 'memory' };
+const LABELS = new Map([
+  ['gpu', 'GPUs'],
+  ['cpu', 'cores'],
+]);
 
 const isPlain = (resource: string): boolean => modelOf(resource) === undefined;
 
 function labelOf(resource: string): string {
-  return modelOf(resource) ?? (Object.hasOwn(BUILT_IN, resource) ? (BUILT_IN[resource] ?? '') : resource);
+  return isPlain(resource) ? (LABELS.get(resource) ?? resource) : `${modelOf(resource)} GPUs`;
 }
 
 function nameOf({ kind, project = '', owner }: ShareRow): string {
@@ -48,6 +51,11 @@ function formatAmount(resource: string, amount: number): string {
       ? '<1Mi'
       : formatBytes(amount).replace(/[\d.]+/, (figure) => rounded(Number(figure)));
   return amount < 5 ? '<0.01' : rounded(amount / 1000);
+}
+
+function formatWeight(weight: number): string {
+  const short = Number(weight.toPrecision(6));
+  return short < 1e6 ? String(short) : Number(short.toPrecision(2)).toExponential().replace('+', '');
 }
 
 function rounded(figure: number): string {
@@ -126,12 +134,7 @@ export async function formatShares(report: SharesReport, { wide, project }: Layo
         isFirst
           ? cut('  '.repeat(wide ? row.depth : Math.min(row.depth, MAX_INDENT)) + nameOf(row), NAME_WIDTH)
           : '',
-      WEIGHT: ({ row, isFirst }) =>
-        isFirst
-          ? Number(row.weight.toPrecision(6))
-              .toString()
-              .replace(/0{6,}$/, (zeros) => `e${zeros.length}`)
-          : '',
+      WEIGHT: ({ row, isFirst }) => (isFirst ? formatWeight(row.weight) : ''),
       RESOURCE: ({ resource }) => resource && cut(labelOf(resource), RESOURCE_WIDTH),
       GUARANTEE: term('guarantee'),
       LIMIT: term('limit'),

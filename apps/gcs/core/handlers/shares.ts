@@ -43,7 +43,7 @@ function checkKnown({ shares, tokens }: Cluster, project: string): void {
   const known = new Set([...names, ...shares.projects.keys(), ...[...shares.all()].map((it) => it.project)]);
   reject(
     'unknown-object',
-    `project: ${project} was never applied, and has no token or recent work${didYouMean(project, known)}`,
+    `project: ${project} is not applied, and has no token or recent work${didYouMean(project, known)}`,
   );
 }
 
