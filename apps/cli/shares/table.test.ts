@@ -46,7 +46,23 @@ it('tells each row in its dominant resource, and in those that it has terms for'
     row({ project: 'idle', weight: 1e12 }),
     row({ kind: 'others', weight: 0.1 + 0.2, held: { cpuMillis: 1000, memoryBytes: 100.25 * GIB } }),
   ];
-  expect(await format(rows, { project: 'lab' })).toMatchInlineSnapshot();
+  expect(await format(rows, { project: 'lab' })).toMatchInlineSnapshot(`
+    "The nodes have 512 cores, 4Ti of memory and 32 GPUs.
+
+    PROJECT           WEIGHT  RESOURCE   GUARANTEE  LIMIT  ENTITLED  HOLDS  RECENT  WAITING
+    lab               2       GPUs                  0      21.3      24     <0.01   200
+                              H100 GPUs  8                 21.3      24     <0.01   200
+      @ann            1       GPUs                         21.3      24     <0.01   200
+    idle              1e12                                 0         0      0       0
+    (other projects)  0.3     memory                       0         100Gi  0       0
+
+    In lab:
+      each owner may hold 64 cores
+      the highest priority is 0
+
+    ENTITLED is its part, were the nodes divided anew among all that runs and waits.
+    RECENT is what it has held on average, where use of 1d ago counts half."
+  `);
 });
 
 it('fits 100 columns, unless it is asked to be wide', async () => {
