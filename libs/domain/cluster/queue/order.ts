@@ -95,6 +95,7 @@ export class Line {
   readonly assumed = new Assumed();
   private readonly standings = new Map<Account, number>();
   private readonly meanUses = new Map<string, number>();
+  private readonly plenty = new Map<Account, readonly string[]>();
   private readonly overdueOwners = new Map<string, number>();
 
   constructor(
@@ -182,23 +183,32 @@ export class Line {
     return this.nowMs - (this.options.lastLateStartOf?.(owner.account) ?? 0) >= STARVED_MS;
   }
 
-  /** While its owner holds no more than it needs, and has had less than an equal part among those who wait as long. */
+  /** While its owner holds no more than it needs, and has had little of what it needs. */
   private isOverdue({ pending, sinceMs }: Waiting): boolean {
-    const beforeMs = this.nowMs - OVERDUE_MS;
-    if (sinceMs > beforeMs) return false;
-    const { shares } = this.cluster;
-    const { account, project } = pending.owner;
+    if (this.nowMs - sinceMs < OVERDUE_MS) return false;
+    const { account } = pending.owner;
     const need = needOfPending(pending);
+    for (const resource of this.plentyOf(account)) if (need.has(resource)) return false;
+    const { shares } = this.cluster;
     const held = dominantShare(shares, (resource) => committedOf(account, resource, this.assumed));
-    if (held > dominantShare(shares, (resource) => amountIn(need, resource))) return false;
-    const owners = this.overdueOwners.get(project) ?? this.options.ownersWaiting?.(project, beforeMs) ?? 0;
+    return held <= dominantShare(shares, (resource) => amountIn(need, resource));
+  }
+
+  /** The resources of which the owner has had more than an equal part, among those whose work has waited as long. */
+  private plentyOf(owner: Account): readonly string[] {
+    const known = this.plenty.get(owner);
+    if (known) return known;
+    const { project, parent = owner } = owner;
+    const owners =
+      this.overdueOwners.get(project) ?? this.options.ownersWaiting?.(project, this.nowMs - OVERDUE_MS) ?? 0;
     this.overdueOwners.set(project, owners);
-    return [...need.keys()].every(
+    const plenty = [...this.cluster.shares.capacity.keys()].filter(
       (resource) =>
-        modelOf(resource) !== undefined ||
-        this.meanUseOf(account, resource) * Math.max(2, owners) <=
-          this.availableTo(account.parent ?? account, resource),
+        modelOf(resource) === undefined &&
+        this.meanUseOf(owner, resource) * Math.max(2, owners) > this.availableTo(parent, resource),
     );
+    this.plenty.set(owner, plenty);
+    return plenty;
   }
 
   private meanUseOf(account: Account, resource: string): number {

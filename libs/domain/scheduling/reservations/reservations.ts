@@ -30,7 +30,7 @@ import { type Entry, firstTaskOf, type RequestClass, type Subqueue, waitingSince
 import type { SchedulingQueue } from '../queue/queue.js';
 import { limitedAccountsOf, type Reservation, ReservationTable } from './reservation.js';
 import { Review } from './review.js';
-import { isSameRoom, leftNow, returningOn } from './room.js';
+import { keepsAsMuch, leftNow, returningOn } from './room.js';
 
 const MAX_ON_NODES: Record<Policy, number> = { fair: 8, easy: 1 };
 const PAUSED_LOOKS_PER_MS = 10;
@@ -234,7 +234,7 @@ export class Reservations {
       const isAsLong = now?.entry === old.entry && now.atMs <= old.atMs;
       for (const [node, room] of old.nodes) {
         this.nodes.rankAgain(node);
-        if (!isAsLong || !isSameRoom(room, now.nodes.get(node))) changes.freed.add(node);
+        if (!isAsLong || !keepsAsMuch(now.nodes.get(node), room)) changes.freed.add(node);
       }
       for (const bundle of old.bundles)
         if (!isAsLong || !now.bundles.has(bundle)) changes.groups.add(bundle.group.name);

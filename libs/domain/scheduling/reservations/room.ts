@@ -1,7 +1,7 @@
 // What a reservation keeps of one node, and what that leaves for other work.
 import type { Resources } from '#contracts';
 import type { Node } from '../../cluster/index.js';
-import { addTo, type NodeInfo, nothingUsed, remainder, withFreeMillis } from '../../fit/index.js';
+import { addTo, covers, type NodeInfo, nothingUsed, remainder, withFreeMillis } from '../../fit/index.js';
 import type { Departures } from './departures.js';
 
 export interface Load {
@@ -80,7 +80,14 @@ export function leftNow(node: NodeInfo, rooms: readonly (ReservedRoom | undefine
   return last ? without(node, last, kept) : node;
 }
 
-export function isSameRoom(a: ReservedRoom, b: ReservedRoom | undefined): boolean {
-  const textOf = (room: ReservedRoom): string => JSON.stringify([room, [...room.gpuMillis].sort()]);
-  return !!b && textOf(a) === textOf(b);
+/** Whether `now` keeps at least as much from other work as `before` did. */
+export function keepsAsMuch(now: ReservedRoom | undefined, before: ReservedRoom): boolean {
+  if (!now || (before.devices && !now.devices)) return false;
+  const lackOf = ({ resources, returning }: ReservedRoom): Resources =>
+    remainder(resources, returning.resources);
+  return (
+    covers(lackOf(now), lackOf(before)) &&
+    now.tasks - now.returning.tasks >= before.tasks - before.returning.tasks &&
+    [...before.gpuMillis].every(([index, millis]) => (now.gpuMillis.get(index) ?? 0) >= millis)
+  );
 }
