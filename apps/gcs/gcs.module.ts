@@ -126,6 +126,11 @@ export class GcsModule implements OnModuleInit, BeforeApplicationShutdown {
       'Attempts that may still run on dead nodes.',
       () => core.cluster?.lost.size ?? 0,
     );
+    metrics.gauge(
+      'berth_attempts_preempted',
+      'Attempts that were preempted and still hold their room.',
+      () => core.cluster?.victims.size ?? 0,
+    );
     metrics.counter('berth_gcs_requests_total', 'Requests answered.', () => totals.requests);
     metrics.counter('berth_gcs_refusals_total', 'Requests refused.', () => totals.refusals);
   }

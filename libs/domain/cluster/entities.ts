@@ -28,6 +28,7 @@ import type {
   StopReason,
   Strategy,
 } from '#contracts';
+import type { IndexRanges } from './jobs/index-ranges.js';
 import type { Tasks } from './jobs/tasks.js';
 import type { Account } from './projects/shares.js';
 
@@ -76,6 +77,9 @@ export interface Preemption {
   readonly rooms: KeptRoom[];
 }
 
+/** Those of one job or group, with their tasks. */
+export type Preemptions = Set<Preemption> & { readonly tasks: IndexRanges };
+
 /** How a gang's member ended. */
 export interface MemberEnding extends Failure {
   cleared: boolean;
@@ -122,7 +126,7 @@ export interface Job {
   readonly owner: string;
   readonly account: Account;
   /** Absent while there are none. */
-  preemptions: Set<Preemption> | undefined;
+  preemptions: Preemptions | undefined;
   /** An update replaces it. */
   spec: JobSpec;
   /** The position at which its demand last changed, if it ever did. */
@@ -201,7 +205,7 @@ export interface Group {
   readonly project: string;
   readonly owner: string;
   readonly account: Account;
-  preemptions: Set<Preemption> | undefined;
+  preemptions: Preemptions | undefined;
   /** Of its latest `group.placed`. */
   placed: { position: number; atMs: number; preemption: AfterPreemption | undefined } | undefined;
   /** The latest time that it was. */

@@ -15,7 +15,7 @@ export class Waiters {
   private readonly byTopic = new Map<Topic, Set<Waiter>>();
   private readonly touched = new Set<Topic>();
   private count = 0;
-  private bundlesFreed = false;
+  private roomFreed = false;
   private closed = false;
 
   constructor(private readonly clock: Clock) {}
@@ -83,15 +83,15 @@ export class Waiters {
     else if (type === 'group.placed' || type === 'group.removed') this.touch(`group ${data.group}`);
     else if (type === 'nodetype.applied') this.touch('types');
     else if ('node' in data) this.touch(`node ${data.node}`);
-    // These free bundles on nodes that they do not name.
-    if (type === 'group.removed' || type === 'group.yielded' || type === 'group.preempted')
-      this.bundlesFreed = true;
+    // These free room on nodes that they do not name.
+    if (['group.removed', 'group.yielded', 'group.preempted', 'preemption.dropped'].includes(type))
+      this.roomFreed = true;
   }
 
   wakeTouched(): void {
-    if (this.bundlesFreed)
+    if (this.roomFreed)
       for (const topic of this.byTopic.keys()) if (topic.startsWith('node ')) this.touched.add(topic);
-    this.bundlesFreed = false;
+    this.roomFreed = false;
     for (const topic of this.touched)
       for (const waiter of this.byTopic.get(topic) ?? []) if (waiter.isReady()) waiter.wake();
     this.touched.clear();

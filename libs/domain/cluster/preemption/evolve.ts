@@ -1,6 +1,7 @@
 import { type Cluster, existing } from '../cluster.js';
-import type { Group, Job, KeptRoom } from '../entities.js';
+import type { Group, Job, KeptRoom, Preemption } from '../entities.js';
 import type { Evolvers } from '../evolver.js';
+import { IndexRanges } from '../jobs/index-ranges.js';
 import { amountsOf } from '../projects/amounts.js';
 
 /** Its devices count as taken beside the victims' own hold on them, so that nothing else gets them in between. */
@@ -21,7 +22,8 @@ export function keepRoom(cluster: Cluster, room: KeptRoom): void {
   const owner = job === undefined ? existing(cluster.groups, group) : existing(cluster.jobs, job);
   const preemption = cluster.preemptions.get(position) ?? { position, owner, task, untilMs, rooms: [] };
   cluster.preemptions.set(position, preemption);
-  (owner.preemptions ??= new Set()).add(preemption);
+  owner.preemptions ??= Object.assign(new Set<Preemption>(), { tasks: new IndexRanges() });
+  if (!owner.preemptions.has(preemption)) owner.preemptions.add(preemption).tasks.add(task, task + 1);
   preemption.rooms.push(room);
   charge(cluster, owner, room, 1);
 }
@@ -34,6 +36,7 @@ export function releaseRooms(cluster: Cluster, position: number): void {
   for (const room of rooms) charge(cluster, owner, room, -1);
   cluster.preemptions.delete(position);
   owner.preemptions?.delete(preemption);
+  owner.preemptions?.tasks.delete(preemption.task);
   if (owner.preemptions?.size === 0) owner.preemptions = undefined;
 }
 

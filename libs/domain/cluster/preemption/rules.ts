@@ -2,13 +2,14 @@
  * Who may be preempted, for whom, and by which rule. The scheduler chooses victims by it, and gcs rechecks them.
  *
  * No cycle is possible, whatever the weights. A task that was preempted preempts in turn only to claim a guarantee, so
- * the other rules serve each task once. And what was placed by a guarantee is never taken back from outside that
- * project, so each reclaim settles some room for good.
+ * unless it fails, the other rules serve each task once. What was placed by a guarantee is reclaimed only by a guarantee
+ * further down in that project. So each reclaim adds a claim at some depth of the tree, and undoes only claims above it,
+ * which cannot go on for ever either.
  */
 import type { PreemptionRule } from '#contracts';
 import type { Cluster } from '../cluster.js';
 import { type Attempt, graceOf, type Group, isJob, isPreemptible, type Job } from '../entities.js';
-import { amountIn, type Amounts } from '../projects/amounts.js';
+import { amountIn, type Amounts, amountsOfRequest } from '../projects/amounts.js';
 import { committedOf, dominantShare, guarantorOf, isCovered } from '../projects/quotas.js';
 import { type Account, Assumed, pathOf } from '../projects/shares.js';
 import { Line, partingOf, urgencyOf } from '../queue/order.js';
@@ -163,6 +164,17 @@ export class PreemptionRules {
     if (lead !== 0) return lead > 0 ? 'priority' : undefined;
     if (this.isAboveShare(account)) return 'share';
     return isFiller ? 'backfill' : undefined;
+  }
+
+  /** False if none of the job's tasks can be a victim. It spares a scheduler the look at each. */
+  mayReach(job: Job): boolean {
+    if (job.spec.atMostOnce || !this.ruleOver(job, true)) return false;
+    const least = amountsOfRequest({ demands: [job.spec.demand] });
+    const isWithin = (account: Account): boolean =>
+      !this.path.includes(account) &&
+      isCovered(account, least, 0, this.taken) &&
+      [...account.guarantee].every(([resource, most]) => committedOf(account, resource, this.taken) <= most);
+    return job.revision !== undefined || !pathOf(job.account).some(isWithin);
   }
 
   /** A guarantee that is over the beneficiary too does not protect from it. */

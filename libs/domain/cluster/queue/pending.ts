@@ -4,7 +4,7 @@ import { type PendingDemand, type PlacementRequest, requestOfGang, requestOfTask
 import type { Cluster } from '../cluster.js';
 import { type Bundle, graceOf, type Group, isCancelled, isJob, type Job } from '../entities.js';
 import { excludedFor } from '../failures/record.js';
-import { IndexRanges } from '../jobs/index-ranges.js';
+import type { IndexRanges } from '../jobs/index-ranges.js';
 
 /** A gang, the missing bundles of a group, or those waiting tasks of a job that need the same. */
 export interface Pending {
@@ -67,8 +67,7 @@ function pendingOfJob(cluster: Cluster, job: Job): Pending[] {
   const { spec, tasks } = job;
   const excluded = excludedFor(cluster, job);
   let allowance = allowanceOf(job);
-  const served =
-    job.preemptions && IndexRanges.from([...job.preemptions].map(({ task }) => task).sort((a, b) => a - b));
+  const served = job.preemptions?.tasks;
   return tasks.waiting.flatMap(({ demand, indexes: waiting }) => {
     const indexes = served ? waiting.without(served) : waiting;
     const request = requestOf(job, keptOff(excluded, demand));

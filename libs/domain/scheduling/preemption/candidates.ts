@@ -24,6 +24,8 @@ import { type Cost, NO_COST } from './cost.js';
 
 export interface Candidate extends Victim {
   readonly holders: ReadonlyMap<Node, readonly Holder[]>;
+  /** Any one of them. */
+  readonly holder: Holder | undefined;
   /** It is on its way out for another reason. It costs nothing, but can only be waited for. */
   readonly isStopping: boolean;
   /** By when it would be gone. */
@@ -72,14 +74,15 @@ export class Candidates {
     return this.stopping;
   }
 
-  on(node: Node): readonly Candidate[] {
+  /** The youngest are first, until the caller sorts them. */
+  on(node: Node): Candidate[] {
     const known = this.byNode.get(node);
     if (known) return known;
     const all = new Set<Candidate | undefined>();
     for (const attempt of node.attempts) if (!attempt.released) all.add(this.ofAttempt(attempt));
     for (const { group } of node.bundles)
       if (!this.busy.has(group.name)) all.add(this.once(group, () => victimOfGroup(group)));
-    const candidates = [...all].flatMap((candidate) => candidate ?? []);
+    const candidates = [...all].flatMap((candidate) => candidate ?? []).reverse();
     this.byNode.set(node, candidates);
     this.steps += node.attempts.size;
     return candidates;
@@ -102,7 +105,14 @@ export class Candidates {
       return this.once(job.spec.gang ? job : attempt, () => victimOfAttempt(attempt));
     this.retryAtMs = Math.min(this.retryAtMs, stopping.killAtMs + PATIENCE_MS);
     const holders = new Map([[attempt.node, [attempt]]]);
-    return { ...victimOf(attempt), holders, isStopping: true, goneAtMs: stopping.killAtMs, cost: NO_COST };
+    return {
+      ...victimOf(attempt),
+      holders,
+      holder: attempt,
+      isStopping: true,
+      goneAtMs: stopping.killAtMs,
+      cost: NO_COST,
+    };
   }
 
   private once(key: Attempt | Job | Group, find: () => Victim | undefined): Candidate | undefined {
@@ -132,6 +142,6 @@ export class Candidates {
         dominantShare(cluster.shares, (resource) => amountIn(amounts, resource)) * (nowMs - placedAtMs),
     };
     const noticeMs = attempts.reduce((most, { job }) => Math.max(most, noticeMsOf(cluster, job)), 0);
-    return { ...victim, holders, isStopping: false, goneAtMs: nowMs + noticeMs, cost };
+    return { ...victim, holders, holder: all[0], isStopping: false, goneAtMs: nowMs + noticeMs, cost };
   }
 }

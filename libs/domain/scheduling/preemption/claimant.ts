@@ -2,29 +2,27 @@
 import type { Demand } from '#contracts';
 import {
   addAmounts,
-  amountIn,
   type Amounts,
   type Assumed,
+  type Attempt,
   type Excess,
-  excessOf,
-  guarantorOf,
+  isPreemptible,
   isRule,
   type Job,
   type Line,
-  modelOf,
-  needOfPending,
   type Node,
   pathOf,
   PreemptionRules,
   probationFor,
 } from '../../cluster/index.js';
-import { matchesGpu } from '../../devices/index.js';
 import {
+  addTo,
   type NodeInfo,
   nodeList,
   NodeTransaction,
   placeAll,
   type Placement,
+  remainder,
   rollBack,
   WHOLE_GPU_MILLIS,
 } from '../../fit/index.js';
@@ -34,8 +32,9 @@ import type { Reservation } from '../reservations/reservation.js';
 import { leftNow, returningOn } from '../reservations/room.js';
 import type { SchedulerState } from '../state.js';
 import type { Candidate, Candidates } from './candidates.js';
-import { Costs } from './cost.js';
+import { Costs, NO_COST } from './cost.js';
 import type { NodesAfter } from './nodes-after.js';
+import type { Variant } from './variants.js';
 
 /** What a search for one member's devices costs, in looks at a node. */
 const DEVICE_STEPS = 10;
@@ -47,37 +46,6 @@ export interface ReviewState {
   readonly candidates: Candidates;
   readonly after: NodesAfter;
   steps: number;
-}
-
-/** GPU models on which the work has the same guarantee and is under the same limit. */
-export interface Variant {
-  /** Absent if any will do. */
-  readonly models: ReadonlySet<string> | undefined;
-  readonly need: Amounts;
-}
-
-/** Most work has one. Work that takes several models has more where a guarantee or a limit tells them apart. */
-export function variantsOf({ pending, requestClass }: Entry, { cluster, assumed }: Line): Variant[] {
-  const { account } = pending.owner;
-  const need = needOfPending(pending);
-  const isByModel = pathOf(account).some(({ guarantee, limit }) =>
-    [...guarantee.keys(), ...limit.keys()].some(modelOf),
-  );
-  if (!isByModel || !need.has('gpu') || [...need.keys()].some(modelOf)) return [{ models: undefined, need }];
-  const variants = new Map<string, { models: Set<string>; need: Amounts }>();
-  for (const resource of cluster.shares.capacity.keys()) {
-    const model = modelOf(resource);
-    const suits = ({ gpu }: Demand): boolean =>
-      !!gpu && matchesGpu({ model: model ?? '' }, { models: gpu.models });
-    if (model === undefined || !requestClass.distinct.some(suits)) continue;
-    const onModel = new Map(need).set(resource, amountIn(need, 'gpu'));
-    const excess = excessOf(account, new Map([[resource, amountIn(need, 'gpu')]]), assumed, 'after-victims');
-    const key = `${guarantorOf(account, onModel, assumed)?.name} ${excess?.resource}`;
-    const variant = variants.get(key) ?? { models: new Set<string>(), need: onModel };
-    variants.set(key, variant);
-    variant.models.add(model);
-  }
-  return [...variants.values()];
 }
 
 /** One task, gang or group. */
@@ -96,6 +64,7 @@ export class Claimant {
   /** The limit that stops it, before any victim is chosen. */
   readonly limit: Excess | undefined;
   private readonly need: Amounts;
+  private readonly reached = new Map<Job, boolean>();
   private search: DeviceSearch | undefined;
   private ahead: readonly Reservation[] | undefined;
 
@@ -152,16 +121,23 @@ export class Claimant {
     yield* review.candidates.nodesWithStopping;
     const priced = this.preemptible().map((jobs) => {
       const [{ account, spec }] = jobs as [Job];
-      return {
-        jobs,
-        cost: { ...costs.sum([]), tasksOffLimit: undefined, tasks: 1, account, priority: spec.priority },
-      };
+      return { jobs, cost: { ...NO_COST, tasks: 1, account, priority: spec.priority } };
     });
     for (const { jobs } of priced.sort(costs.compare))
       for (const job of jobs)
         for (const { node, backfilled } of [...job.attempts].reverse())
           if (backfilled ?? this.rules.ruleOver(job)) yield node;
     if (this.rules.guarantor) yield* review.state.cluster.nodes.values();
+  }
+
+  /** Cheap, and false for most nodes of a cluster that is shared as it should be. */
+  mayFindVictimsOn({ attempts, bundles }: Node): boolean {
+    this.review.steps += attempts.size / 10;
+    for (const { job, stopping } of attempts) {
+      if (!this.reached.has(job)) this.reached.set(job, this.rules.mayReach(job));
+      if (stopping ?? this.reached.get(job)) return true;
+    }
+    return bundles.size > 0;
   }
 
   /** Whether the members could go on the node if nothing else were there. */
@@ -219,18 +195,50 @@ export class Claimant {
     return typeof placed === 'string' ? undefined : placed;
   }
 
-  /** Less what is reserved for work ahead of it, which cannot count on getting the victims' room back as well. */
   private readonly usable = (whole: NodeInfo): NodeInfo => {
-    const { state, line, after } = this.review;
-    this.ahead ??= state.reservations.against(this.claim.entry, line).reservations;
-    const rooms = this.ahead.map(({ nodes, departures, atMs }) => {
-      const [room, node] = [nodes.get(whole.name), state.cluster.nodes.get(whole.name)];
-      if (!room || !node) return undefined;
-      const attempts = new Set([...node.attempts].filter((attempt) => !after.gone.has(attempt)));
-      return { ...room, returning: returningOn({ ...node, attempts }, departures, atMs) };
-    });
-    const node = leftNow(whole, rooms);
+    const { state, line } = this.review;
     const { models } = this.variant;
+    this.ahead ??= state.reservations.against(this.claim.entry, line).reservations;
+    const node = this.ahead.some(({ nodes }) => nodes.has(whole.name))
+      ? this.unreserved(whole, this.ahead)
+      : whole;
     return models ? { ...node, gpus: node.gpus.filter(({ model }) => models.has(model)) } : node;
   };
+
+  /**
+   * Less what is reserved for work ahead of it. Nobody is preempted just to fill a reservation: it may have all that its
+   * own victims free, as long as enough remains that the reservation could be filled in the same way.
+   */
+  private unreserved(whole: NodeInfo, ahead: readonly Reservation[]): NodeInfo {
+    const { state, after } = this.review;
+    const node = state.cluster.nodes.get(whole.name) as Node;
+    const staying = [...node.attempts].filter((attempt) => !attempt.released && !after.gone.has(attempt));
+    const leftWithout = (goes: (attempt: Attempt) => boolean): NodeInfo => {
+      const rooms = ahead.map(({ nodes, departures, atMs }) => {
+        const room = nodes.get(whole.name);
+        const returning = returningOn(
+          { ...node, attempts: new Set(staying.filter((it) => !goes(it))) },
+          departures,
+          atMs,
+        );
+        for (const { placed } of staying.filter(goes)) {
+          addTo(returning.resources, placed.resources);
+          returning.tasks++;
+        }
+        return room && { ...room, returning };
+      });
+      return leftNow(whole, rooms);
+    };
+    const sure = leftWithout(() => false);
+    const hoped = leftWithout(
+      ({ job, bundle, backfilled, preemption }) =>
+        !bundle && !backfilled && !preemption && (isPreemptible(job) || !!this.rules.guarantor),
+    );
+    const now = state.nodes.all.get(whole.name) ?? whole;
+    const freed = remainder(whole.free, now.free);
+    const free = remainder(freed, remainder(freed, hoped.free));
+    addTo(free, remainder(sure.free, free));
+    const freeTasks = Math.max(sure.freeTasks, Math.min(hoped.freeTasks, whole.freeTasks - now.freeTasks));
+    return { ...sure, free, freeTasks };
+  }
 }

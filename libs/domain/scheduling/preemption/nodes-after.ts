@@ -78,9 +78,8 @@ export class NodesAfter {
     };
   }
 
-  isGone({ holders }: Candidate): boolean {
-    const [[first] = []] = holders.values();
-    return !first || this.gone.has(first);
+  isGone({ holder }: Candidate): boolean {
+    return !holder || this.gone.has(holder);
   }
 
   remove(node: Node, holders: readonly Holder[] = []): void {

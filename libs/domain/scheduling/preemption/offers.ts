@@ -105,24 +105,26 @@ function freeOffer(claimant: Claimant, node: Node, members: readonly number[]): 
  */
 function offerOn(claimant: Claimant, node: Node, members: readonly number[]): Offer | undefined {
   const { review, costs, claim } = claimant;
-  if (!claimant.couldFit(node, members)) return undefined;
+  if (!claimant.mayFindVictimsOn(node) || !claimant.couldFit(node, members)) return undefined;
   const startByMs = (node.maintenance?.atMs ?? Infinity) - (node.maintenance ? claim.entry.pending.runMs : 0);
   if (review.after.freeAtMsOf(node) > startByMs) return undefined;
   const free = freeOffer(claimant, node, members);
   if (free) return free;
-  const cheapest = review.candidates
-    .on(node)
-    .filter((it) => !review.after.isGone(it) && it.goneAtMs <= startByMs && claimant.mayTake(it))
-    .reverse()
-    .sort(costs.compare);
-  if (cheapest.length === 0) return undefined;
+  // In place, since an array that is nearly in order is sorted at little cost.
+  const all = review.candidates.on(node).sort(costs.compare);
+  const cheapest = all.filter((it) => !review.after.isGone(it) && it.goneAtMs <= startByMs);
+  review.steps += all.length / 10;
+  const first = offerInOrder(claimant, node, members, cheapest);
+  if (first?.victims.length === 1 && first.victims[0] === cheapest[0]) return first;
+  const allowed = cheapest.filter((it) => claimant.mayTake(it));
+  if (allowed.length < 2) return first;
   const freedBy = ({ holders, amounts }: Candidate): Amounts =>
     holders.size > 1 ? amountsOfHolders(holders.get(node) ?? []) : amounts;
-  const useful = mostUsefulFirst(cheapest, lackingOn(claimant, node, members), freedBy, costs);
-  const orders = [cheapest, preemptibleFirst(useful), useful].filter((order, at, all) =>
-    order.some((victim, rank) => victim !== all[at - 1]?.[rank]),
-  );
-  return orders.flatMap((order) => offerInOrder(claimant, node, members, order) ?? []).sort(costs.compare)[0];
+  const useful = mostUsefulFirst(allowed, lackingOn(claimant, node, members), freedBy, costs);
+  const others = [allowed, preemptibleFirst(useful), useful]
+    .filter((order, at, orders) => at > 0 && order.some((victim, rank) => victim !== orders[at - 1]?.[rank]))
+    .map((order) => offerInOrder(claimant, node, members, order));
+  return [first, ...others].flatMap((offer) => offer ?? []).sort(costs.compare)[0];
 }
 
 /**

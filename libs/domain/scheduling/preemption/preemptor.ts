@@ -5,13 +5,14 @@
  * through in passes. A pass is made of reviews, each of bounded steps and followed by a pause in proportion to its
  * cost, and each goes on with the work that the pass has not reached. Whatever changes meanwhile calls for one more pass.
  */
+import { gateOf } from '../../cluster/index.js';
 import type { ProposalBatch } from '../batch.js';
 import type { Entry } from '../queue/entry.js';
 import type { SchedulerState } from '../state.js';
-import { gateOf } from '../../cluster/index.js';
 import { Review } from './review.js';
 
-const PAUSED_STEPS_PER_MS = 100;
+/** A review that finds nothing may be repeated for as long as the work waits, so it is given less of the time. */
+const PAUSED_STEPS_PER_MS = { fruitful: 200, inVain: 25 };
 
 export class Preemptor {
   reviewAtMs = Infinity;
@@ -52,15 +53,12 @@ export class Preemptor {
     if (!this.done) this.passAtMs = Infinity;
     const done = (this.done ??= new WeakSet());
     const review = new Review(this.state, batch);
-    if (
-      review.run(
-        [...this.stuck()].filter((entry) => !done.has(entry)),
-        done,
-      )
-    )
-      this.done = undefined;
+    const proposed = batch.proposals.length;
+    const entries = [...this.stuck()].filter((entry) => !done.has(entry));
+    if (review.run(entries, done)) this.done = undefined;
     this.passAtMs = Math.min(this.passAtMs, review.retryAtMs);
-    if (this.state.options.paced) this.pausedUntilMs = nowMs + Math.floor(review.cost / PAUSED_STEPS_PER_MS);
+    const stepsPerMs = PAUSED_STEPS_PER_MS[batch.proposals.length > proposed ? 'fruitful' : 'inVain'];
+    if (this.state.options.paced) this.pausedUntilMs = nowMs + Math.floor(review.cost / stepsPerMs);
   }
 
   /** Work that is still being searched devices for may yet fit without victims. */

@@ -1,13 +1,14 @@
 // One look at the stuck work, in the order of the line, as far as the steps allow.
-import { gateOf, isJob, type Line, type Node, wasPreempted } from '../../cluster/index.js';
+import { type Amounts, gateOf, isJob, type Line, type Node, wasPreempted } from '../../cluster/index.js';
 import type { ProposalBatch } from '../batch.js';
-import type { Entry } from '../queue/entry.js';
+import type { Entry, RequestClass } from '../queue/entry.js';
 import { Heap, type HeapItem } from '../queue/heap.js';
 import type { SchedulerState } from '../state.js';
 import { Candidates } from './candidates.js';
-import { type Claim, Claimant, type ReviewState, variantsOf } from './claimant.js';
+import { type Claim, Claimant, type ReviewState } from './claimant.js';
 import { NodesAfter } from './nodes-after.js';
 import { type Choice, Findings, Selection } from './selection.js';
+import { likelyNeedOf, variantsOf } from './variants.js';
 
 /** Some tens of milliseconds. One search is never cut short, so a review may go over by a look at every node. */
 const MAX_STEPS = 30_000;
@@ -26,6 +27,7 @@ interface Turn extends HeapItem {
 export class Review implements ReviewState {
   readonly line: Line;
   readonly candidates: Candidates;
+  private readonly needs = new Map<RequestClass, Amounts>();
   steps = 0;
   private nodesAfter: NodesAfter | undefined;
   private rulesChangeAtMs = Infinity;
@@ -62,9 +64,11 @@ export class Review implements ReviewState {
     const turns = new Heap<Turn>((a, b) => this.line.compare(a.entry, b.entry));
     for (const entry of entries)
       turns.put({ entry, served: 0, waitingInEntry: 0, waiting: 0, findings: new Map(), heapIndex: -1 });
+    // Each review must first look at what victims under way will leave over.
+    const maxSteps = MAX_STEPS + 4 * this.state.cluster.victims.size;
     try {
       for (let turn = turns.first; turn; turn = turns.first) {
-        if (this.steps > MAX_STEPS || this.batch.isFull) return false;
+        if (this.steps > maxSteps || this.batch.isFull) return false;
         const goesOn = this.serve(turn) && this.advance(turn);
         if (goesOn) turns.put(turn);
         else turns.delete(turn);
@@ -134,12 +138,18 @@ export class Review implements ReviewState {
     return true;
   }
 
+  private needOf(entry: Entry): Amounts {
+    const need = this.needs.get(entry.requestClass) ?? likelyNeedOf(entry, this);
+    this.needs.set(entry.requestClass, need);
+    return need;
+  }
+
   private cheapest(
     claim: Claim,
     known: Map<string, Findings>,
   ): { choice: Choice; selection: Selection } | undefined {
     let best: { choice: Choice; selection: Selection } | undefined;
-    for (const variant of variantsOf(claim.entry, this.line)) {
+    for (const variant of variantsOf(claim.entry, this.line, this.needOf(claim.entry))) {
       const claimant = new Claimant(this, claim, variant);
       this.steps += 2;
       if (claimant.hasProspects()) {
