@@ -176,7 +176,7 @@ export class TestLedger extends MemoryLedger {
 
   createGroup(group: GroupInput): void {
     this.decide((context) =>
-      domain.createGroup(context, 'default', parse(commands['group.create'].input, group)),
+      domain.createGroup(context, group.project ?? 'default', parse(commands['group.create'].input, group)),
     );
   }
 

@@ -288,7 +288,7 @@ describe('waiting', () => {
     const test = new TestPreemption({ holdAfterMs: Infinity }).withGpus(250, 1);
     test.add({ ...SPOT, array: 250 });
     test.run(MIN_RUN_MS);
-    for (let at = 0; at < 150; at++) test.submit({ priority: 2, selector: `zone=z${at}` });
+    for (let at = 0; at < 150; at++) test.submit({ priority: 2, cpu: 100 + at });
     const job = test.add({ priority: 1 });
     expect(test.victims).toEqual([]);
     for (let reviews = 0; reviews < 10; reviews++) test.evictAfter(1000);
