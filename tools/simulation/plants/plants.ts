@@ -98,6 +98,21 @@ export const PLANTS: Record<string, Plant> = {
   'parent-not-awaited': [
     { module: 'libs/domain/cluster/jobs/dependencies.js', find: 'of afterEach ?? []', put: 'of []' },
   ],
+  'no-limit-recheck': [
+    { module: 'libs/domain/cluster/queue/recheck.js', find: 'isLimited(owner.account)', put: 'false' },
+  ],
+  'kept-room-given-away': [
+    { module: 'libs/domain/cluster/node-info.js', find: 'node.kept.size === 0', put: 'true' },
+  ],
+  // Any work may preempt any that is preemptible, at any time. The auditor would catch the first turn.
+  'preemption-cycle': [
+    {
+      module: 'libs/domain/cluster/preemption/rules.js',
+      find: '|| wasPreempted(pending.owner, task))',
+      put: ") return undefined; return 'share'; if (false)",
+    },
+    { module: 'libs/domain/audit/preemptions.js', find: 'if (objection)', put: 'if (false)' },
+  ],
   // The fence is a condition of the appending statement, so it is the store that loses it.
   'no-fence': [
     {
