@@ -27,18 +27,21 @@ it('keeps every promise on the fixed seeds, and replays one exactly', { timeout:
 // Which seed catches a fault shifts with every change to the product, so each run goes on until one does.
 // The number is where to begin.
 it.each([
-  ['no-drain-recheck', /is placed on node \S+, which is draining/, 1],
-  ['rescheduling-not-stored', /group \S+ is not whole/, 1],
-  ['pause-never-lifted', /node \S+ is idle and paused/, 5],
+  ['no-drain-recheck', /is placed on node \S+, which is draining/, 12],
+  ['rescheduling-not-stored', /group \S+ is not whole/, 13],
+  ['pause-never-lifted', /node \S+ is idle and paused/, 3],
   ['reply-before-commit', /which is not committed/, 1],
   ['no-fence', /repeated or out of order|is stale/, 2],
-  ['no-keeper-lease', SEEN_BY_TASKS, 5],
-  ['lease-not-awaited', SEEN_BY_TASKS, 11],
-  ['stale-renewal', SEEN_BY_TASKS, 11],
-  ['known-by-journal', SEEN_BY_TASKS, 2],
+  ['no-keeper-lease', SEEN_BY_TASKS, 10],
+  ['lease-not-awaited', SEEN_BY_TASKS, 10],
+  ['stale-renewal', SEEN_BY_TASKS, 10],
+  ['known-by-journal', SEEN_BY_TASKS, 1],
   ['end-before-upload', /ends before its output is stored/, 3],
-  ['results-forgotten', /starts from the results undefined/, 2],
-  ['parent-not-awaited', /is placed before task \d of \S+ has succeeded/, 1],
+  ['results-forgotten', /starts from the results undefined/, 7],
+  ['parent-not-awaited', /is placed before task \d of \S+ has succeeded/, 4],
+  ['no-limit-recheck', /past its limit of/, 19],
+  ['kept-room-given-away', /is given what is kept for other work/, 3],
+  ['preemption-cycle', /preempts again and again/, 3],
 ])('catches the planted fault %s', { timeout: TIMEOUT_MS }, async (plant, complaint, from) => {
   const { code, output } = await simulate('--plant', plant, '--from', String(from), '--seeds', '300');
   expect(output).toMatch(complaint);

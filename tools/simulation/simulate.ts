@@ -1,19 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
-import { type LedgerEvent, preemptionRule } from '#contracts';
-import {
-  CHECK_EVERY_MS,
-  converge,
-  drainsDone,
-  fleetShrunk,
-  workDone,
-  type Outstanding,
-} from './checks/convergence.js';
-import { commandOf, ENDLESS_MS, scriptOf } from './cluster/script.js';
+import { type EventData, type EventType, preemptionRule } from '#contracts';
 import { SimulatedCluster } from './cluster/simulated-cluster.js';
-import { Contention, LARGE_GROUPS } from './scenario/contention.js';
-import type { Shape } from './scenario/jobs.js';
-import { withEnoughRoom } from './scenario/projects.js';
-import { buildSite, NODES } from './scenario/site.js';
+import { Contention } from './scenario/contention.js';
+import { heal } from './scenario/healing.js';
+import { buildSite } from './scenario/site.js';
 import { scheduleStorm } from './scenario/storm.js';
 import { Workload } from './scenario/workload.js';
 import { World } from './world/world.js';
@@ -31,68 +21,6 @@ export interface Outcome {
   hash: string;
   /** By what they count. */
   figures: Record<string, number>;
-}
-
-function drainedNodes({ witness }: SimulatedCluster): string[] {
-  return NODES.filter((name) => {
-    const node = witness.cluster.nodes.get(name);
-    return node?.drain ?? node?.maintenance;
-  });
-}
-
-const noDrains: Outstanding = (cluster) => drainedNodes(cluster).map((name) => `node ${name} is drained`);
-
-/** Whatever the storm has left in the schedulers, a guarantee is reclaimed from a borrower that would stay for ever. */
-async function reclaim(cluster: SimulatedCluster): Promise<void> {
-  const { world, client, witness } = cluster;
-  world.note('HEALED', 'a guarantee must be reclaimed');
-  const submit = async (project: string, runMs: number, shape: Shape): Promise<string> => {
-    const job = { project, command: commandOf({ runMs }), grace: '1s', ...shape };
-    const reply = await world.finish(client.call('job.submit', job));
-    return reply.ok ? reply.result.job : '';
-  };
-  // Only the borrowers may be in the way, since the groups' projects may have guarantees too.
-  const owed = { kind: 'Project', name: 'owed', guarantee: { cpu: 8 } } as const;
-  await world.finish(client.call('apply', { objects: [owed] }));
-  const borrower = await submit('borrower', ENDLESS_MS, { array: 8, cpu: 3 });
-  await world.runFor(CHECK_EVERY_MS);
-  const job = await submit('owed', 20, world.random.pick<Shape>([{ cpu: 4 }, { gang: 2, cpu: 3 }]));
-  await converge(cluster, [() => (witness.cluster.jobs.has(job) ? [`job ${job} gets no room`] : [])]);
-  void client.call('job.cancel', { job: borrower, force: true });
-  await converge(cluster, [drainsDone, workDone]);
-}
-
-async function heal(cluster: SimulatedCluster, isContended: boolean): Promise<void> {
-  const { world, client, witness } = cluster;
-  const state = (): typeof witness.cluster => witness.cluster;
-  world.note('HEALED', 'drains must finish');
-  // A restore may have taken away the cancel of a job that never ends.
-  const cancelled = new Set<string>();
-  const cancelEndless = (): void => {
-    for (const { id: job, spec } of state().jobs.values())
-      if (scriptOf(spec.command).runMs === ENDLESS_MS && !cancelled.has(job)) {
-        cancelled.add(job);
-        void client.call('job.cancel', { job, force: true });
-      }
-  };
-  await converge(cluster, [drainsDone], cancelEndless);
-  world.note('HEALED', 'all work must end');
-  await converge(cluster, [drainsDone, noDrains, workDone], () => {
-    cancelEndless();
-    for (const node of drainedNodes(cluster)) void client.call('node.undrain', { node });
-    for (const { name: group } of LARGE_GROUPS)
-      if (state().groups.has(group)) void client.call('group.remove', { group });
-    const objects = withEnoughRoom(state());
-    if (objects.length > 0) void client.call('apply', { objects });
-    for (const { id: job, held } of state().jobs.values()) if (held) void client.call('job.release', { job });
-    // A restore may have taken away the node type that a job waits for.
-    for (const { id: job, spec } of state().jobs.values())
-      if (spec.demand.selector && state().nodeTypes.size === 0) void client.call('job.cancel', { job });
-  });
-  if (isContended && world.random.chance(0.25)) await reclaim(cluster);
-  world.note('HEALED', 'the fleet must shrink');
-  for (const group of state().groups.keys()) void client.call('group.remove', { group });
-  await converge(cluster, [drainsDone, fleetShrunk]);
 }
 
 /** One seed: a workload under faults, and then recovery. Seeds must run one at a time. */
@@ -124,8 +52,11 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
   await setImmediate();
   process.off('unhandledRejection', unhandled);
   const { hash, position } = cluster.services.ledger.tables.head;
-  const count = (wanted: LedgerEvent['type']): number =>
-    cluster.witness.events.filter(({ type }) => type === wanted).length;
+  const count = <T extends EventType>(
+    wanted: T,
+    only: (data: EventData<T>) => unknown = () => true,
+  ): number =>
+    cluster.witness.events.filter(({ type, data }) => type === wanted && only(data as EventData<T>)).length;
   const figures = {
     events: position,
     faults: storm.faults,
@@ -139,8 +70,7 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
     'reruns from results': cluster.delivery.resumptions,
     unblockings: count('job.unblocked'),
     'cancels of tasks': count('task.cancelling'),
-    retries: cluster.witness.events.filter(({ type, data }) => type === 'job.submitted' && data.spec.retryOf)
-      .length,
+    retries: count('job.submitted', ({ spec }) => spec.retryOf),
     updates: count('job.updated'),
     signals: count('attempt.signalled'),
     exclusions: count('job.excluded'),
@@ -148,14 +78,12 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
     ...Object.fromEntries(
       preemptionRule.options.map((rule) => [
         `victims by ${rule}`,
-        cluster.witness.events.filter(({ type, data }) => type === 'attempt.preempted' && data.rule === rule)
-          .length,
+        count('attempt.preempted', (data) => data.rule === rule),
       ]),
     ),
     'preempted groups': count('group.preempted'),
-    'groups that preempted': cluster.witness.events.filter(
-      ({ type, data }) => type === 'group.placed' && data.preemption,
-    ).length,
+    'groups that preempted': count('group.placed', ({ preemption }) => preemption),
+    backfills: count('attempt.placed', ({ backfilled }) => backfilled),
     'dropped preemptions': count('preemption.dropped'),
     'maintenance windows': count('node.maintenance'),
     'virtual seconds': world.nowMs / 1000,
