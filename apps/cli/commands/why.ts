@@ -22,7 +22,7 @@ export function register(program: Command): void {
     .command('why')
     .summary('Explain why a job or group waits, or why a job ended')
     .description(
-      "Explain why a job or group waits, or why a job ended. An array's failed tasks come first, grouped by cause.",
+      "Explain why a job or group waits, or why a job ended. For work that waits: its place in line, who is ahead, the limit that binds and an estimated start. For work that was preempted: what it made room for. An array's failed tasks come first, grouped by cause.",
     )
     .argument('<job>', `${JOB_HELP}; or a group's name`, jobArgument)
     .option('--positions', 'add positions in the ledger, for "berth events" and "berth audit"')

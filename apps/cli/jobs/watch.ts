@@ -12,7 +12,7 @@ const FRAME_MS = 250;
 /** Nothing if no one can say just now. */
 export async function askWhy(client: BerthClient, of: string): Promise<Explanation | undefined> {
   try {
-    return await client.query('why', { of }, { retryForMs: 0 });
+    return await client.query('why', { of, brief: true }, { retryForMs: 0 });
   } catch (error) {
     if (error instanceof BerthError) return undefined;
     throw error;

@@ -9,6 +9,9 @@ import type { SchedulerPorts } from './ports.js';
 const BACKOFF = { delayMs: 2, maxDelayMs: 250, jitter: true };
 /** The wall clock may jump, so a long wait for a time is taken in parts. */
 const LONGEST_SLEEP_MS = 60_000;
+/** Nothing is placed during an answer, so full ones may take this share of the time, on average over the window. */
+const EXPLAIN_SHARE = 0.1;
+const EXPLAIN_WINDOW_MS = 10_000;
 
 /**
  * Follows the ledger and proposes placements, one batch at a time.
@@ -29,6 +32,8 @@ export class Scheduler {
   private readonly afterError: Backoff;
   private progress: LedgerProgress | undefined;
   private stopped = false;
+  /** When the time spent on full answers will have been paid off. */
+  private explainedUntilMs = 0;
 
   constructor(private readonly ports: SchedulerPorts) {
     this.alarm = new Alarm(ports.host.clock);
@@ -75,7 +80,16 @@ export class Scheduler {
 
   async explain({ position, ...work }: Input<'scheduler.explain'>): Promise<WaitExplanation> {
     await this.reach(position);
-    return this.planner.explain(work, this.ports.host.clock.now());
+    const { clock } = this.ports.host;
+    const nowMs = clock.now();
+    // The wall clock may have been set back.
+    const debtMs = Math.min(Math.max(0, this.explainedUntilMs - nowMs), 2 * EXPLAIN_WINDOW_MS);
+    const isBusy = debtMs > EXPLAIN_WINDOW_MS;
+    const answer = this.planner.explain({ ...work, brief: work.brief || isBusy }, nowMs);
+    this.explainedUntilMs =
+      nowMs + debtMs + (work.brief || isBusy ? 0 : (clock.now() - nowMs) / EXPLAIN_SHARE);
+    const isLeftOut = isBusy && !work.brief && answer.prospect === 'wait' && !answer.start;
+    return isLeftOut ? { ...answer, start: { kind: 'unknown', because: 'busy' } } : answer;
   }
 
   async waitReasons(jobs: string[], position: number): Promise<Record<string, string>> {

@@ -132,7 +132,7 @@ export const advice = {
   'scheduler.explain': operation(
     'service',
     'Why work is not placed. With `projects`, it names only work of those.',
-    waitingWork.extend({ projects: z.array(z.string()).optional() }),
+    waitingWork.extend({ projects: z.array(z.string()).optional(), brief: z.boolean().optional() }),
     waitExplanation,
   ),
   'scheduler.reasons': operation(

@@ -171,7 +171,12 @@ export const queries = {
   why: operation(
     'reader',
     "Why a job or group waits, or why a job ended. `of` is a group's name, or a job's id, its name or the start of its id. `positions` adds places in the ledger.",
-    z.strictObject({ of: jobReference, positions: z.boolean().optional() }),
+    z.strictObject({
+      of: jobReference,
+      positions: z.boolean().optional(),
+      /** Leaves out the place in line and the estimated start, which cost the scheduler the most. */
+      brief: z.boolean().optional(),
+    }),
     explanation,
   ),
   top: operation(

@@ -81,7 +81,7 @@ export const startEstimate = z.discriminatedUnion('kind', [
   }),
   z.strictObject({
     kind: z.literal('unknown'),
-    because: z.enum(['no-timeout', 'long-line', 'nodes', 'devices']),
+    because: z.enum(['no-timeout', 'long-line', 'nodes', 'devices', 'busy']),
   }),
 ]);
 export type StartEstimate = z.infer<typeof startEstimate>;

@@ -83,18 +83,19 @@ const DOUBTS = {
   'long-line': 'there is too much work in its way to look through',
   nodes: 'it waits for nodes to take work again',
   devices: 'it depends on which devices come free',
+  busy: 'the scheduler has too many questions just now',
 };
 
 function tellStart(start: StartEstimate, subject: string, nowMs: number): string {
   if (start.kind === 'unknown') return `its start cannot be estimated, since ${DOUBTS[start.because]}`;
   const when = tellWhen(start.atMs, nowMs);
   if (start.kind === 'about')
-    return `${subject} should start at about ${when}, or sooner if tasks end before their timeouts`;
+    return `${subject} should start at about ${when}, if tasks run until their timeouts and the line stays as it is`;
   if (start.kind === 'not-before')
     return `${subject} will not start before ${when}, unless tasks end before their timeouts; it may be later, since ${DOUBTS[start.because]}`;
   return start.because === 'preemption'
     ? `${subject} starts once that work has stopped, by ${when}`
-    : `${subject} starts by ${when} at the latest, unless other work comes to go before it`;
+    : `${subject} starts by ${when} at the latest, unless new work goes before it`;
 }
 
 /** `isSeveral`: its tasks start one by one. */

@@ -26,8 +26,8 @@ export function stuckReasons(
     const key = JSON.stringify(pending.request);
     if (!isTooLarge.has(key)) {
       const asked = isJob(work)
-        ? { kind: 'job' as const, name: work.id }
-        : { kind: 'group' as const, name: work.name };
+        ? { kind: 'job' as const, name: work.id, brief: true }
+        : { kind: 'group' as const, name: work.name, brief: true };
       isTooLarge.set(key, planner.explain(asked, nowMs).prospect === 'never');
     }
     return isTooLarge.get(key)

@@ -3,6 +3,7 @@ import {
   isIndexed,
   jobsNamedBy,
   titleOfJob,
+  type Checked,
   type EndedAttemptSummary,
   type Explanation,
   type GroupSummary,
@@ -67,6 +68,10 @@ interface Seen {
   waits?: string[];
 }
 
+const asSentence = (words: string): string => `${words.charAt(0).toUpperCase()}${words.slice(1)}.`;
+
+type Options = Omit<Checked<'why'>, 'of'>;
+
 const isArray = ({ spec }: Pick<JobDetail, 'spec'>): boolean => spec.tasks > 1 && !spec.gang;
 
 /** The other services know why work waits. */
@@ -74,19 +79,20 @@ async function explainWait(
   call: Call,
   explanation: Explanation,
   waiter: JobDetail | GroupSummary,
+  { brief }: Options,
   part: 'whole' | 'rest' = 'whole',
 ): Promise<Explanation> {
   const { advise, host } = call.term.ports;
   const name = 'spec' in waiter ? waiter.id : waiter.name;
   const work: WaitingWork = { kind: explanation.kind, name, position: call.position };
   const [wait, scaling] = await Promise.all([
-    advise('scheduler.explain', { ...work, projects: call.caller.projects }),
+    advise('scheduler.explain', { ...work, projects: call.caller.projects, brief }),
     call.term.cluster.nodeTypes.size > 0 ? advise('autoscaler.explain', work) : undefined,
   ]);
   const { prospect, line, limit, start, gapTimeoutMs } = wait ?? {};
   const isSeveral = 'spec' in waiter && isArray(waiter);
   const ahead = tellOutlook({ line, start, gapTimeoutMs }, { ...waiter, isSeveral }, host.clock.now());
-  const details = [...(wait?.details ?? []), ...ahead, ...explanation.details];
+  const details = [...(wait?.details ?? []), ...ahead.map(asSentence), ...explanation.details];
   const lead = wait && PROSPECTS[wait.prospect === 'never' && limit ? 'overLimit' : wait.prospect][part];
   const cause = wait ? `${lead}: ${wait.summary}` : 'No scheduler answers';
   // In the summary, so that someone who waits learns that nodes are on their way.
@@ -167,7 +173,8 @@ async function explainAttempts(
   return { details, preemptions: preemptions.length > 0 ? preemptions : undefined };
 }
 
-async function explainJob(call: Call, seen: Seen, positions: boolean): Promise<Explanation> {
+async function explainJob(call: Call, seen: Seen, options: Options): Promise<Explanation> {
+  const { positions = false } = options;
   const { job, waits = [] } = seen;
   const { id, name, state, retryOf, spec } = job;
   // First, while the call's position is still that at which the live attempts were seen.
@@ -201,10 +208,10 @@ async function explainJob(call: Call, seen: Seen, positions: boolean): Promise<E
   if (job.tasks.waiting === 0) return explanation;
   return job.waitsFor
     ? { ...explanation, prospect: 'wait' }
-    : explainWait(call, explanation, job, waits.length > 0 ? 'rest' : 'whole');
+    : explainWait(call, explanation, job, options, waits.length > 0 ? 'rest' : 'whole');
 }
 
-async function explainGroup(call: Call, group: GroupSummary): Promise<Explanation> {
+async function explainGroup(call: Call, group: GroupSummary, options: Options): Promise<Explanation> {
   const { name, state, preempted } = group;
   const [told] = await withBeneficiaries(call, [group]);
   const explanation: Explanation = {
@@ -216,30 +223,30 @@ async function explainGroup(call: Call, group: GroupSummary): Promise<Explanatio
     preemptions: preempted && [{ rule: preempted.rule, madeRoomFor: told?.madeRoomFor }],
   };
   return state === 'PENDING' || state === 'RESCHEDULING'
-    ? explainWait(call, explanation, group)
+    ? explainWait(call, explanation, group, options)
     : explanation;
 }
 
 export const whyHandlers: Handlers<'why'> = {
   /** A group's name goes before a job's, since a job also has its id. One that was removed comes last. */
-  async why({ of, positions = false }, call) {
+  async why({ of, ...options }, call) {
     const group = await call.read((cluster) => {
       const live = !liveJob(call, cluster, of) && liveGroup(call, cluster, of);
       return live && summarizeGroup(live);
     });
-    if (group) return explainGroup(call, group);
+    if (group) return explainGroup(call, group, options);
     const id = (await findJobs(call, [of])).get(of);
     if (typeof id === 'string') {
       const live = await call.read((cluster) => {
         const job = liveJob(call, cluster, id);
         return job && see(call, job);
       });
-      return explainJob(call, live ?? { job: await endedJob(call, id) }, positions);
+      return explainJob(call, live ?? { job: await endedJob(call, id) }, options);
     }
     if (id?.code === 'ambiguous-job') throw id;
     const removed = await call.term.readModel.group(of, call.caller.projects);
     return removed
-      ? explainGroup(call, removed)
+      ? explainGroup(call, removed, options)
       : reject('unknown-job', `no job has the id or name ${of}, and no group that name`);
   },
 };

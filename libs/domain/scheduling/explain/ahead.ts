@@ -21,7 +21,9 @@ import { lineAt } from '../state.js';
 import type { Inquiry } from './inquiry.js';
 import { Rivals } from './rivals.js';
 
-const MAX_TURNS = 3000;
+/** A turn costs a comparison for each level of the heap of owners. */
+const MAX_COMPARISONS = 8000;
+const MAX_OWN_ENTRIES = 20_000;
 
 export interface Turn {
   readonly entry: Entry;
@@ -66,8 +68,9 @@ class Play {
       queues.set(account, queue);
       merge.put(account, queue.at(-1));
     }
+    const maxTurns = queues.size > 1 ? MAX_COMPARISONS / Math.log2(2 * queues.size) : 0;
     for (let steps = 0; merge.first && merge.first !== entry; steps++) {
-      if (steps === MAX_TURNS) return this.takeOwnRest();
+      if (steps >= maxTurns) return this.takeOwnRest();
       this.step(merge.first);
     }
     return !rivals.isSpent;
@@ -130,14 +133,16 @@ class Play {
   private takeOwnRest(): boolean {
     const { entry, queues } = this;
     const own = queues.get(entry.subqueue.account) ?? [];
-    for (const other of own.slice(own.indexOf(entry) + 1).reverse())
+    const before = own.slice(own.indexOf(entry) + 1).reverse();
+    for (const other of before.slice(0, MAX_OWN_ENTRIES))
       if (this.isWaiting(other) && !this.isKeptOut(other))
         this.turns.push({
           entry: other,
           count: this.leftOf(other),
           rule: this.line.precedence(other, entry).rule,
         });
-    return !this.rivals.isSpent && [...queues.values()].every((queue) => queue === own || queue.length === 0);
+    const isAlone = [...queues.values()].every((queue) => queue === own || queue.length === 0);
+    return isAlone && before.length <= MAX_OWN_ENTRIES && !this.rivals.isSpent;
   }
 }
 

@@ -16,6 +16,8 @@ export interface Question {
   readonly name: string;
   /** Whose work may be named. Absent for one who sees every project. */
   readonly projects?: readonly string[] | undefined;
+  /** Without the place in line and the start, which cost the most. */
+  readonly brief?: boolean | undefined;
 }
 
 function explainEntry(inquiry: Inquiry, entry: Entry): WaitExplanation {
@@ -44,7 +46,7 @@ function withOutlook(inquiry: Inquiry, entry: Entry, explanation: WaitExplanatio
 
 export function explain(
   state: SchedulerState,
-  { kind, name, projects }: Question,
+  { kind, name, projects, brief }: Question,
   nowMs: number,
 ): WaitExplanation {
   const inquiry = new Inquiry(state, nowMs, projects);
@@ -61,7 +63,7 @@ export function explain(
   if (makingRoom && worst)
     return { ...makingRoom, details: [`for its other tasks, ${worst.explanation.summary}`] };
   if (makingRoom) return makingRoom;
-  if (worst) return withOutlook(inquiry, worst.entry, worst.explanation);
+  if (worst) return brief ? worst.explanation : withOutlook(inquiry, worst.entry, worst.explanation);
   const backingOff = owner && isJob(owner) ? owner.tasks.backingOffCount : 0;
   if (backingOff > 0)
     return told('wait', `it is backing off before the retry of ${counted(backingOff, 'task')}`);

@@ -15,9 +15,6 @@ import { Heap, type HeapItem } from '../queue/heap.js';
 import { withoutModels } from '../state.js';
 import type { Effort, Profile } from './profile.js';
 
-/** A look that the filters refuse at once costs this part of a step. */
-const GLANCE = 0.25;
-
 interface Watch extends HeapItem {
   readonly profile: Profile;
   /** When its room next changes. */
@@ -129,7 +126,7 @@ export class OpeningSearch {
       placement = fitOn(room, demand, options)
     )
       room = nodeAfter(room, demand, placement, purpose);
-    this.effort.steps += GLANCE + Math.max(0, copies - 1);
+    this.effort.steps += Math.max(1, copies);
     return copies;
   }
 }

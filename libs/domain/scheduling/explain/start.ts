@@ -1,6 +1,6 @@
 import type { StartEstimate } from '#contracts';
 import { type Entry, hasClaims } from '../queue/entry.js';
-import type { Ahead } from './ahead.js';
+import type { Ahead, Turn } from './ahead.js';
 import type { Inquiry } from './inquiry.js';
 import { modelExcessesOf } from './limits.js';
 import { Timetable } from './timetable.js';
@@ -45,15 +45,19 @@ function byTimetable(inquiry: Inquiry, entry: Entry, ahead: Ahead): StartEstimat
 }
 
 export function estimateStart(inquiry: Inquiry, entry: Entry, ahead: Ahead): StartEstimate {
-  const own = inquiry.state.reservations.of(entry.subqueue);
+  const { reservations, queue } = inquiry.state;
+  const own = reservations.of(entry.subqueue);
   const isFirm = own?.entry === entry && !own.isGuess && own.nodes.size + own.bundles.size > 0;
-  if (!isFirm) return byTimetable(inquiry, entry, ahead);
+  // A reservation counts on those before it, and on no other work.
+  const isCountedOn = (turn: Turn): boolean => reservations.of(turn.entry.subqueue)?.entry === turn.entry;
+  if (!isFirm || ahead.isCutShort || !ahead.turns.every(isCountedOn))
+    return byTimetable(inquiry, entry, ahead);
   const atMs = Math.max(own.atMs, inquiry.nowMs);
-  if (ahead.turns.length === 0 && !ahead.isCutShort) return { kind: 'by', atMs, because: 'reservation' };
-  const estimate = byTimetable(inquiry, entry, ahead);
-  // Its reservation counts on those before it, and only on them.
-  const isCountedOn = ahead.turns.every(
-    (turn) => inquiry.state.reservations.of(turn.entry.subqueue)?.entry === turn.entry,
-  );
-  return estimate.kind !== 'about' && isCountedOn && !ahead.isCutShort ? { kind: 'about', atMs } : estimate;
+  if (ahead.turns.length > 0) {
+    const estimate = byTimetable(inquiry, entry, ahead);
+    return estimate.kind === 'about' ? estimate : { kind: 'about', atMs };
+  }
+  // An owner who waits, and whom it has not kept out yet, may pass it as the shares move.
+  const isSafe = [...queue.owners.keys()].every((it) => it === entry.subqueue.account || own.passed.has(it));
+  return isSafe ? { kind: 'by', atMs, because: 'reservation' } : { kind: 'about', atMs };
 }

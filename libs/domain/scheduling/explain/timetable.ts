@@ -17,7 +17,7 @@ import { Profile } from './profile.js';
 import { bundleSitesOf, nodeSitesOf, requestOnSites } from './sites.js';
 
 /** For the bookings, and as much again for the entry itself. */
-const MAX_STEPS = 30_000;
+const MAX_STEPS = 25_000;
 
 export interface Opening {
   /** Infinity if there is none. */

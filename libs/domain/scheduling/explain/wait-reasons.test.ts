@@ -44,6 +44,25 @@ it('tells a group that waits from one that is full', () => {
   expect(reasonsOf(...jobs)).toEqual([undefined, 'its group is full']);
 });
 
+it('tells limits, reservations and maintenance apart, for jobs that need the same', () => {
+  rig.join('a', { cpu: 4 });
+  rig.submit({ cpu: 2, project: 'full' });
+  rig.run();
+  rig.apply({ kind: 'Project', name: 'full', limit: { cpu: 2 } });
+  const wide = rig.submit({ cpu: 4 });
+  rig.run();
+  rig.run(30_000);
+  const others = [{ project: 'full' }, { project: 'full', cpu: 3 }, {}].map((job) => rig.submit(job));
+  expect(reasonsOf(wide, ...others)).toEqual([
+    'has a reservation',
+    'at its limit',
+    'larger than its limit',
+    'behind other work',
+  ]);
+  rig.drain('a', { atMs: rig.nowMs + 3_600_000 });
+  expect(reasonsOf(...others).at(-1)).toBe('1 node is due for maintenance');
+});
+
 it('answers for any number of jobs that need the same, and for 200 kinds at most', () => {
   rig.join('a', { cpu: 4 });
   const kinds = Array.from({ length: 300 }, (_, index) => rig.submit({ cpu: 5 + index }));
