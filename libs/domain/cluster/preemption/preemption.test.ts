@@ -183,6 +183,20 @@ describe('a preemption under way', () => {
     expect([ledger.nodesOf(earlier), ledger.nodesOf(later)]).toEqual([['a'], []]);
   });
 
+  it('waits under a limit for as long as a victim on another node may take', () => {
+    const ledger = given({ name: 'default', limit: { cpu: 4 } });
+    const attempts = ledger.start(ledger.submit({ ...SPOT, cpu: 4, grace: '1h' }), 'a');
+    const [first, second] = [2, 2].map((cpu) => ledger.submit({ cpu, priority: 1 })) as [string, string];
+    ledger.wait(10_000);
+    preempt(ledger, first, ['a'], attempts);
+    preempt(ledger, second, ['b'], []);
+    ledger.wait(3_000_000);
+    expect(ledger.nodesOf(second)).toEqual([]);
+    ledger.end(attempts[0]!, { reason: 'STOPPED' });
+    ledger.wait(100);
+    expect([ledger.nodesOf(first), ledger.nodesOf(second)]).toEqual([['a'], ['b']]);
+  });
+
   it('leaves work that its worker declines waiting, with no retry spent', () => {
     const { ledger, attempts, job } = underWay();
     for (const attempt of attempts) ledger.end(attempt, { reason: 'STOPPED' });

@@ -7,6 +7,7 @@ import { isJob, type Node, referenceTo } from '../entities.js';
 import { nodeInfoOf } from '../node-info.js';
 import { amountsOfPlaced } from '../projects/amounts.js';
 import { excessOf } from '../projects/quotas.js';
+import { type Account, pathOf } from '../projects/shares.js';
 import { groupNameOf, type Pending } from '../queue/pending.js';
 import { pendingFor, type Refusal, refusalOf } from '../queue/placement.js';
 import { beneficiaryOf, evictVictims } from './enforce.js';
@@ -67,6 +68,15 @@ function refusalAfter(
   }
 }
 
+/** Work under a limit may count on earlier victims that are on none of its nodes. */
+function lastKillUnder({ victims }: Cluster, account: Account): number {
+  let latestMs = 0;
+  for (const { job, preempted } of victims)
+    if (preempted && preempted.killAtMs > latestMs && pathOf(job.account).includes(account))
+      latestMs = preempted.killAtMs;
+  return latestMs;
+}
+
 function* markVictim(
   { cluster, nowMs }: Context,
   { owner, attempts }: Victim,
@@ -116,7 +126,9 @@ export function* recheckPreemption(context: Context, proposal: Preempt): Decisio
   if (refusal) return refusal;
 
   const preemption = cluster.position + 1;
-  const terms = { preemption, guarantee: rules.guarantor?.name, untilMs: freeAtMs + PATIENCE_MS };
+  const limit = excessOf(owner.account, need, rules.taken, 'now');
+  const untilMs = Math.max(freeAtMs, limit ? lastKillUnder(cluster, limit.account) : 0) + PATIENCE_MS;
+  const terms = { preemption, guarantee: rules.guarantor?.name, untilMs };
   for (const [at, { node, bundle, devices }] of work.placements.entries()) {
     const room = {
       node,

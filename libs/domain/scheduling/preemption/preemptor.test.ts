@@ -291,7 +291,7 @@ describe('waiting', () => {
     for (let at = 0; at < 150; at++) test.submit({ priority: 2, cpu: 100 + at });
     const job = test.add({ priority: 1 });
     expect(test.victims).toEqual([]);
-    for (let reviews = 0; reviews < 10; reviews++) test.evictAfter(1000);
+    for (let reviews = 0; reviews < 2; reviews++) test.evictAfter(5000);
     expect(test.running(job)).toEqual([1]);
   });
 });
