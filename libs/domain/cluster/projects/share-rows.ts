@@ -17,17 +17,14 @@ export interface ShareView {
 const OWN_KEY = '!';
 const OTHERS_KEY = '~';
 
-const FIGURES = ['entitled', 'held', 'recent', 'waiting'] as const;
+type Figure = 'entitled' | 'held' | 'recent' | 'waiting';
 
 function lineOf(share: Share | undefined): Share[] {
   return share ? [share, ...lineOf(share.parent)] : [];
 }
 
-function figuresOf(
-  share: Share,
-  less: readonly Share[] = [],
-): Pick<ShareRow, (typeof FIGURES)[number] | 'waitingTasks'> {
-  const figure = (name: (typeof FIGURES)[number]): ShareRow['held'] => {
+function figuresOf(share: Share, less: readonly Share[] = []): Pick<ShareRow, Figure | 'waitingTasks'> {
+  const figure = (name: Figure): ShareRow['held'] => {
     const rest = less.reduce((sum, part) => addAmounts(sum, part[name], -1), new Map(share[name]));
     return quotaOf(new Map([...rest].filter(([, amount]) => amount >= 0.5)));
   };
