@@ -151,6 +151,24 @@ describe('the scheduler', () => {
   });
 });
 
+it('leaves out the line and the start while such answers take too much of its time', async () => {
+  ledger.join('a', { cpu: 1 });
+  const [, job = ''] = [ledger.submit(), ledger.submit()];
+  const scheduler = start();
+  await pass();
+  const why = (brief?: boolean) => scheduler.explain({ kind: 'job', name: job, position: 0, brief });
+  const slow = vi
+    .spyOn(systemClock, 'now')
+    .mockReturnValueOnce(Date.now())
+    .mockReturnValueOnce(Date.now() + 1500);
+  expect((await why()).line?.place).toBe(1);
+  slow.mockRestore();
+  expect(await why()).toMatchObject({ prospect: 'wait', start: { because: 'busy' } });
+  expect((await why(true)).start).toBeUndefined();
+  await pass(5000);
+  expect((await why()).line?.place).toBe(1);
+});
+
 describe('the filter timeout', () => {
   function subsetSum(nodes: string[], settings?: SchedulerSettings) {
     for (const node of nodes) ledger.join(node);
