@@ -96,11 +96,13 @@ function run(
   };
 }
 
-/** The last two leave 100,000 jobs waiting behind the last that is placed. */
+/** Enough to fill the cluster, replace 24,000 tasks, and leave 100,000 jobs waiting. */
+const DISTINCT_JOBS = SLOTS + 24_000 + 100_000;
+
 const QUEUES: Record<string, [jobs: number, jobAt: (index: number) => Partial<JobInput>]> = {
   arrays: [11_000, () => ({ ...LASTING, array: 100 })],
-  sizes: [2.24 * SLOTS, (at) => ({ ...LASTING, memory: 2 ** 30 + 4096 * at })],
-  timeouts: [2.24 * SLOTS, (at) => ({ ...LASTING, timeout: `${3600 + at}s` })],
+  sizes: [DISTINCT_JOBS, (at) => ({ ...LASTING, memory: 2 ** 30 + 4096 * at })],
+  timeouts: [DISTINCT_JOBS, (at) => ({ ...LASTING, timeout: `${3600 + at}s` })],
 };
 
 program
