@@ -16,9 +16,21 @@ export class PreemptionCheck {
 
   constructor(
     private readonly world: World,
-    witness: Witness,
+    private readonly witness: Witness,
   ) {
     witness.listeners.push((event) => this.see(event));
+  }
+
+  private hasLostNode(position: number): boolean {
+    const { nodes, preemptions } = this.witness.cluster;
+    const { owner, rooms = [] } = preemptions.get(position) ?? {};
+    return rooms.some(({ node: name }) => {
+      const node = nodes.get(name);
+      const isExcluded = owner && 'spec' in owner && owner.streaks?.get(name)?.exclusion;
+      return (
+        node?.life !== 'alive' || node.drain || node.maintenance || node.quarantines.length > 0 || isExcluded
+      );
+    });
   }
 
   private see({ type, data, position }: LedgerEvent): void {
@@ -34,7 +46,9 @@ export class PreemptionCheck {
       const waitedMs = world.nowMs - (begunAtMs.get(data.preemption) ?? Infinity);
       if (data.because === 'expired' && waitedMs > LONGEST_WAIT_MS)
         world.fail(`the preemption at ${data.preemption} never made room`);
-      if (data.because !== 'expired') turns.delete(data.job ?? data.group ?? '');
+      if (data.because === 'node-unusable' && !this.hasLostNode(data.preemption))
+        world.fail(`the preemption at ${data.preemption} is dropped, though its nodes are open`);
+      turns.delete(data.job ?? data.group ?? '');
     } else if (type === 'attempt.ended' && data.reason !== 'PREEMPTED')
       turns.get(data.job)?.delete(data.task);
     else if (type === 'group.rescheduling' || type === 'group.created') turns.delete(data.group);
