@@ -3,7 +3,7 @@
  *
  * No cycle is possible, whatever the weights. A task that was preempted preempts in turn only to claim a guarantee, so
  * unless it fails, the other rules serve each task once. What was placed by a guarantee is reclaimed only by a guarantee
- * further down in that project. So each reclaim adds a claim at some depth of the tree, and undoes only claims above it,
+ * further down in that project. So each reclaim settles room at some depth of the tree, and unsettles only room above it,
  * which cannot go on for ever either.
  */
 import type { PreemptionRule } from '#contracts';

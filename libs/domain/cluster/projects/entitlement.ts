@@ -12,18 +12,18 @@
 import { addAmounts, amountIn, type Amounts, modelOf } from './amounts.js';
 import { dominantShare } from './quotas.js';
 
-export interface Claimant {
+export interface Sharer {
   readonly weight: number;
   readonly guarantee: Amounts;
   readonly limit: Amounts;
-  readonly children: readonly Claimant[];
+  readonly children: readonly Sharer[];
   /** The resources of each are of use only together, and in its proportions. */
   readonly demands: Iterable<Amounts>;
   readonly entitled: Map<string, number>;
 }
 
-/** A claimant that has demand, or one of its demands. */
-interface Node extends Omit<Claimant, 'children' | 'demands'> {
+/** A sharer that has demand, or one of its demands. */
+interface Node extends Omit<Sharer, 'children' | 'demands'> {
   readonly children: readonly Node[];
   readonly demand?: Amounts;
   /** More than one demand is under it. */
@@ -84,20 +84,20 @@ class Division {
     this.bounds = asBounds(capacity);
   }
 
-  *run(top: Claimant): Steps {
+  *run(top: Sharer): Steps {
     const root = yield* this.nodeOf(top, 0);
     if (!root) return;
     for (const depth of [...this.guaranteeDepths].sort((a, b) => b - a)) yield* this.passes(root, depth);
     yield* this.passes(root);
   }
 
-  private *nodeOf(claimant: Claimant, depth: number): Steps<Node | undefined> {
+  private *nodeOf(sharer: Sharer, depth: number): Steps<Node | undefined> {
     const children: Node[] = [];
-    for (const child of claimant.children) {
+    for (const child of sharer.children) {
       const node = yield* this.nodeOf(child, depth + 1);
       if (node) children.push(node);
     }
-    for (const demand of claimant.demands)
+    for (const demand of sharer.demands)
       children.push({
         weight: 1,
         guarantee: NONE,
@@ -109,7 +109,7 @@ class Division {
       });
     yield;
     if (children.length === 0) return undefined;
-    const { weight, guarantee, limit, entitled } = claimant;
+    const { weight, guarantee, limit, entitled } = sharer;
     if (guarantee.size > 0) this.guaranteeDepths.add(depth);
     const isMixed = children.length > 1 || children[0]?.isMixed;
     return {
@@ -288,6 +288,6 @@ class Division {
 }
 
 /** Fills in `entitled` throughout the tree. */
-export function divide(top: Claimant, capacity: Amounts): Steps {
+export function divide(top: Sharer, capacity: Amounts): Steps {
   return new Division(capacity).run(top);
 }

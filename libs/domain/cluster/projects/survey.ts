@@ -20,7 +20,7 @@ import {
   amountsOfType,
   modelOf,
 } from './amounts.js';
-import { type Claimant, divide } from './entitlement.js';
+import { type Sharer, divide } from './entitlement.js';
 import { excessOf } from './quotas.js';
 import type { Account } from './shares.js';
 import { ProjectTree } from './tree.js';
@@ -29,7 +29,7 @@ import { ProjectTree } from './tree.js';
 const MAX_RESOURCES = 128;
 const NONE: Amounts = new Map();
 
-export interface Share extends Claimant {
+export interface Share extends Sharer {
   readonly kind: Account['kind'];
   /** Of the owner, or else of the project. */
   readonly name: string;
@@ -47,7 +47,7 @@ export function emptyShare(
   kind: Share['kind'],
   name: string,
   parent?: Share,
-  terms: Partial<Claimant> = {},
+  terms: Partial<Sharer> = {},
 ): Share {
   const { weight = 1, guarantee = NONE, limit = NONE } = terms;
   return {

@@ -10,7 +10,7 @@ import {
 } from '../../cluster/index.js';
 import { type Placement, usableGpus } from '../../fit/index.js';
 import type { Candidate } from './candidates.js';
-import type { Claimant } from './claimant.js';
+import type { Requester } from './requester.js';
 import { type Cost, type Costs, NO_COST } from './cost.js';
 
 /** On a larger cluster, the choice is among this many nodes at a time. */
@@ -48,8 +48,8 @@ export function preemptibleFirst(candidates: readonly Candidate[]): Candidate[] 
   return candidates.toSorted((a, b) => Math.sign(a.cost.firmTasks) - Math.sign(b.cost.firmTasks));
 }
 
-function lackingOn({ review, claim }: Claimant, node: Node, members: readonly number[]): Amounts {
-  const demands = members.map((member) => claim.entry.pending.request.demands[member] as Demand);
+function lackingOn({ review, wanted }: Requester, node: Node, members: readonly number[]): Amounts {
+  const demands = members.map((member) => wanted.entry.pending.request.demands[member] as Demand);
   const { free = node.offer.resources, gpus = [] } = review.after.infoOf(node) ?? {};
   const request = demands.find(({ gpu }) => gpu)?.gpu;
   const freeGpuMillis = (request ? usableGpus(gpus, request) : []).reduce(
@@ -65,26 +65,26 @@ function lackingOn({ review, claim }: Claimant, node: Node, members: readonly nu
 
 /** Removes victims in this order until the members fit, then spares those that are not needed, and puts all back. */
 function offerInOrder(
-  claimant: Claimant,
+  requester: Requester,
   node: Node,
   members: readonly number[],
   order: readonly Candidate[],
 ): Offer | undefined {
-  const { rules, costs, review } = claimant;
+  const { rules, costs, review } = requester;
   const taken = new Set<Candidate>();
   let placements: Placement[] | undefined;
   for (const victim of order) {
-    if (!claimant.mayTake(victim)) continue;
+    if (!requester.mayTake(victim)) continue;
     taken.add(victim);
     rules.take(victim);
     review.after.remove(node, victim.holders.get(node));
-    if ((placements = claimant.fit([node], members))) break;
+    if ((placements = requester.fit([node], members))) break;
   }
   for (const victim of taken) rules.spare(victim);
   // The last one made it fit, so it is needed.
   for (const victim of placements ? [...taken].slice(0, -1).sort(costs.compare).reverse() : []) {
     review.after.restore(node, victim.holders.get(node));
-    const without = claimant.fit([node], members);
+    const without = requester.fit([node], members);
     if (without) taken.delete(victim);
     else review.after.remove(node, victim.holders.get(node));
     placements = without ?? placements;
@@ -94,8 +94,8 @@ function offerInOrder(
   return placements && { node, victims, placements, cost: costs.sum(victims) };
 }
 
-function freeOffer(claimant: Claimant, node: Node, members: readonly number[]): Offer | undefined {
-  const placements = claimant.fit([node], members);
+function freeOffer(requester: Requester, node: Node, members: readonly number[]): Offer | undefined {
+  const placements = requester.fit([node], members);
   return placements && { node, victims: [], placements, cost: NO_COST };
 }
 
@@ -103,27 +103,28 @@ function freeOffer(claimant: Claimant, node: Node, members: readonly number[]): 
  * The cheapest victims may be many small ones where one large one would do. They may also bring their project down to
  * its guarantee, which then protects the large one. So several orders are tried.
  */
-function offerOn(claimant: Claimant, node: Node, members: readonly number[]): Offer | undefined {
-  const { review, costs, claim } = claimant;
-  if (!claimant.mayFindVictimsOn(node) || !claimant.couldFit(node, members)) return undefined;
-  const startByMs = (node.maintenance?.atMs ?? Infinity) - (node.maintenance ? claim.entry.pending.runMs : 0);
+function offerOn(requester: Requester, node: Node, members: readonly number[]): Offer | undefined {
+  const { review, costs, wanted } = requester;
+  if (!requester.mayFindVictimsOn(node) || !requester.couldFit(node, members)) return undefined;
+  const startByMs =
+    (node.maintenance?.atMs ?? Infinity) - (node.maintenance ? wanted.entry.pending.runMs : 0);
   if (review.after.freeAtMsOf(node) > startByMs) return undefined;
-  const free = freeOffer(claimant, node, members);
+  const free = freeOffer(requester, node, members);
   if (free) return free;
   // In place, since an array that is nearly in order is sorted at little cost.
   const all = review.candidates.on(node).sort(costs.compare);
   const cheapest = all.filter((it) => !review.after.isGone(it) && it.goneAtMs <= startByMs);
   review.steps += all.length / 10;
-  const first = offerInOrder(claimant, node, members, cheapest);
+  const first = offerInOrder(requester, node, members, cheapest);
   if (first?.victims.length === 1 && first.victims[0] === cheapest[0]) return first;
-  const allowed = cheapest.filter((it) => claimant.mayTake(it));
+  const allowed = cheapest.filter((it) => requester.mayTake(it));
   if (allowed.length < 2) return first;
   const freedBy = ({ holders, amounts }: Candidate): Amounts =>
     holders.size > 1 ? amountsOfHolders(holders.get(node) ?? []) : amounts;
-  const useful = mostUsefulFirst(allowed, lackingOn(claimant, node, members), freedBy, costs);
+  const useful = mostUsefulFirst(allowed, lackingOn(requester, node, members), freedBy, costs);
   const others = [allowed, preemptibleFirst(useful), useful]
     .filter((order, at, orders) => at > 0 && order.some((victim, rank) => victim !== orders[at - 1]?.[rank]))
-    .map((order) => offerInOrder(claimant, node, members, order));
+    .map((order) => offerInOrder(requester, node, members, order));
   return [first, ...others].flatMap((offer) => offer ?? []).sort(costs.compare)[0];
 }
 
@@ -139,9 +140,9 @@ export class Offers {
   private readonly hosts: Iterator<Node, undefined>;
   private changesSeen = 0;
 
-  constructor(first: Claimant, demand: Demand) {
+  constructor(first: Requester, demand: Demand) {
     const { after, state } = first.review;
-    const { purpose } = first.claim.entry.pending.request;
+    const { purpose } = first.wanted.entry.pending.request;
     this.hosts = first.hosts();
     this.roomy = (function* (): Generator<Node, undefined> {
       yield* after.vacating;
@@ -153,39 +154,39 @@ export class Offers {
   }
 
   cheapest(
-    claimant: Claimant,
+    requester: Requester,
     members: readonly number[],
     isBarred: (node: Node) => boolean,
   ): Offer | undefined {
-    const { changed } = claimant.review.after;
+    const { changed } = requester.review.after;
     for (let node = changed[this.changesSeen]; node; node = changed[++this.changesSeen]) {
       this.offers.delete(node);
       if (isBarred(node)) continue;
-      const free = freeOffer(claimant, node, members);
+      const free = freeOffer(requester, node, members);
       if (free) return free;
       this.toAskAgain.add(node);
     }
     for (let node = this.roomy.next().value; node; node = this.roomy.next().value) {
-      const free = !isBarred(node) && freeOffer(claimant, node, members);
+      const free = !isBarred(node) && freeOffer(requester, node, members);
       if (free) return free;
     }
     const current = new Set<Offer>();
     const ask = (node: Node): void => {
-      const offer = !isBarred(node) && offerOn(claimant, node, members);
+      const offer = !isBarred(node) && offerOn(requester, node, members);
       if (offer) current.add(offer);
       if (offer) this.offers.set(node, offer);
       else this.offers.delete(node);
     };
-    const lastStep = claimant.review.steps + MAX_STEPS_FOR_MORE;
+    const lastStep = requester.review.steps + MAX_STEPS_FOR_MORE;
     for (;;) {
-      while (this.offers.size < (claimant.review.steps < lastStep ? MAX_OFFERS : 1)) {
+      while (this.offers.size < (requester.review.steps < lastStep ? MAX_OFFERS : 1)) {
         const node = this.nextToAsk();
         if (!node) break;
         ask(node);
       }
       let best: Offer | undefined;
       for (const offer of this.offers.values())
-        if (!best || claimant.costs.compare(offer, best) < 0) best = offer;
+        if (!best || requester.costs.compare(offer, best) < 0) best = offer;
       if (!best || current.has(best)) return best;
       ask(best.node);
     }

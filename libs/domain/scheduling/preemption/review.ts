@@ -5,7 +5,7 @@ import type { Entry, RequestClass } from '../queue/entry.js';
 import { Heap, type HeapItem } from '../queue/heap.js';
 import type { SchedulerState } from '../state.js';
 import { Candidates } from './candidates.js';
-import { type Claim, Claimant, type ReviewState } from './claimant.js';
+import { type Wanted, Requester, type ReviewState } from './requester.js';
 import { NodesAfter } from './nodes-after.js';
 import { type Choice, Findings, Selection } from './selection.js';
 import { likelyNeedOf, variantsOf } from './variants.js';
@@ -145,23 +145,23 @@ export class Review implements ReviewState {
   }
 
   private cheapest(
-    claim: Claim,
+    wanted: Wanted,
     known: Map<string, Findings>,
   ): { choice: Choice; selection: Selection } | undefined {
     let best: { choice: Choice; selection: Selection } | undefined;
-    for (const variant of variantsOf(claim.entry, this.line, this.needOf(claim.entry))) {
-      const claimant = new Claimant(this, claim, variant);
+    for (const variant of variantsOf(wanted.entry, this.line, this.needOf(wanted.entry))) {
+      const requester = new Requester(this, wanted, variant);
       this.steps += 2;
-      if (claimant.hasProspects()) {
+      if (requester.hasProspects()) {
         const key = [...(variant.models ?? [])].join();
         const findings = known.get(key) ?? new Findings();
         known.set(key, findings);
-        const selection = new Selection(claimant, findings);
+        const selection = new Selection(requester, findings);
         const choice = selection.choose();
-        if (choice && (!best || claimant.costs.compare(choice, best.choice) < 0))
+        if (choice && (!best || requester.costs.compare(choice, best.choice) < 0))
           best = { choice, selection };
       }
-      this.rulesChangeAtMs = Math.min(this.rulesChangeAtMs, claimant.rules.changeAtMs);
+      this.rulesChangeAtMs = Math.min(this.rulesChangeAtMs, requester.rules.changeAtMs);
     }
     return best;
   }

@@ -17,7 +17,7 @@ import {
 } from '../../cluster/index.js';
 import { classify, failedFilter, hardestFirst, type Placement } from '../../fit/index.js';
 import type { Candidate } from './candidates.js';
-import type { Claimant } from './claimant.js';
+import type { Requester } from './requester.js';
 import type { Cost } from './cost.js';
 import { mostUsefulFirst, Offers, preemptibleFirst } from './offers.js';
 
@@ -46,10 +46,10 @@ export class Selection {
   private readonly survivors: ReadonlySet<string>;
 
   constructor(
-    private readonly claimant: Claimant,
+    private readonly requester: Requester,
     private readonly findings: Findings,
   ) {
-    this.survivors = new Set(claimant.claim.entry.pending.request.survivors);
+    this.survivors = new Set(requester.wanted.entry.pending.request.survivors);
   }
 
   /** Leaves the nodes as it found them. */
@@ -59,7 +59,7 @@ export class Selection {
     const choice = isPossible ? this.judged() : undefined;
     for (const [node, members] of this.membersOn) {
       this.unplace([...members]);
-      this.claimant.review.after.changed.push(node);
+      this.requester.review.after.changed.push(node);
     }
     for (const victim of this.victims) this.spare(victim);
     return choice;
@@ -70,24 +70,24 @@ export class Selection {
     for (const victim of victims) this.take(victim);
     this.place([...placements.keys()], placements);
     const nodes = [...this.membersOn.keys(), ...victims.flatMap(({ holders }) => [...holders.keys()])];
-    for (const node of nodes) this.claimant.review.after.changed.push(node);
+    for (const node of nodes) this.requester.review.after.changed.push(node);
     return nodes;
   }
 
   private makeRoom(): boolean {
-    const { claimant, findings } = this;
-    const { demands, strategy } = claimant.claim.entry.pending.request;
+    const { requester, findings } = this;
+    const { demands, strategy } = requester.wanted.entry.pending.request;
     for (const [at, { demand, members }] of hardestFirst(classify(demands)).entries()) {
-      const offers = (findings.offers[at] ??= new Offers(claimant, demand));
+      const offers = (findings.offers[at] ??= new Offers(requester, demand));
       for (const part of strategy === 'STRICT_PACK' ? [[...demands.keys()]] : members.map((it) => [it])) {
-        const offer = offers.cheapest(claimant, part, this.isBarred);
+        const offer = offers.cheapest(requester, part, this.isBarred);
         if (!offer) return false;
         for (const victim of offer.victims) this.take(victim);
         this.place(part, offer.placements);
-        const { changed } = claimant.review.after;
+        const { changed } = requester.review.after;
         for (const { holders } of offer.victims) if (holders.size > 1) changed.push(...holders.keys());
         changed.push(offer.node);
-        claimant.costs.forgetShares();
+        requester.costs.forgetShares();
       }
       if (strategy === 'STRICT_PACK') break;
     }
@@ -95,48 +95,48 @@ export class Selection {
   }
 
   private readonly isBarred = (node: Node): boolean =>
-    this.claimant.claim.entry.pending.request.strategy === 'STRICT_SPREAD' &&
+    this.requester.wanted.entry.pending.request.strategy === 'STRICT_SPREAD' &&
     (!!this.membersOn.get(node)?.size || this.survivors.has(node.name));
 
   private keepLimits(): boolean {
-    const { claimant } = this;
-    for (let excess = claimant.excess(); excess; excess = claimant.excess()) {
+    const { requester } = this;
+    for (let excess = requester.excess(); excess; excess = requester.excess()) {
       const victim = this.under(excess).pop();
       if (!victim) return false;
-      if (!claimant.review.after.isGone(victim) && claimant.mayTake(victim)) this.take(victim);
+      if (!requester.review.after.isGone(victim) && requester.mayTake(victim)) this.take(victim);
     }
     return true;
   }
 
   private under({ account, resource, limit, held, needed }: Excess): Candidate[] {
-    const { claimant, findings } = this;
+    const { requester, findings } = this;
     const key = `${account.kind} ${account.name} ${resource}`;
     const known = findings.underLimits.get(key);
     if (known) return known;
     const all = new Set(
-      [...new Set(claimant.hosts())].flatMap((node) => claimant.review.candidates.on(node)),
+      [...new Set(requester.hosts())].flatMap((node) => requester.review.candidates.on(node)),
     );
     const helpful = [...all].filter(
       (it) =>
         amountIn(it.amounts, resource) > 0 &&
         pathOf(it.owner.account).includes(account) &&
-        claimant.mayTake(it),
+        requester.mayTake(it),
     );
     const lacking = new Map([[resource, Math.max(1, held + needed - limit)]]);
     const inOrder = preemptibleFirst(
-      mostUsefulFirst(helpful, lacking, ({ amounts }) => amounts, claimant.costs),
+      mostUsefulFirst(helpful, lacking, ({ amounts }) => amounts, requester.costs),
     ).reverse();
     findings.underLimits.set(key, inOrder);
     return inOrder;
   }
 
   private spareNeedless(): void {
-    const { claimant, victims } = this;
+    const { requester, victims } = this;
     if (victims.size < 2) return;
     const alternatives = this.nodesWithRoom();
-    for (const victim of [...victims].sort(claimant.costs.compare).reverse()) {
+    for (const victim of [...victims].sort(requester.costs.compare).reverse()) {
       this.spare(victim);
-      if (!claimant.excess() && this.placeAgain([...victim.holders.keys()], alternatives))
+      if (!requester.excess() && this.placeAgain([...victim.holders.keys()], alternatives))
         victims.delete(victim);
       else this.take(victim);
     }
@@ -144,8 +144,8 @@ export class Selection {
 
   /** Those that the victims leave with room for one more member. */
   private nodesWithRoom(): Node[] {
-    const { review, claim } = this.claimant;
-    const { distinct, request } = claim.entry.requestClass;
+    const { review, wanted } = this.requester;
+    const { distinct, request } = wanted.entry.requestClass;
     const nodes = new Set([...this.victims].flatMap(({ holders }) => [...holders.keys()]));
     const hasRoom = (node: Node): boolean => {
       const info = review.after.infoOf(node);
@@ -160,43 +160,43 @@ export class Selection {
     if (members.length === 0) return true;
     const before = this.unplace(members);
     const open = [...new Set([...nodes, ...alternatives])].filter((node) => !this.isBarred(node));
-    const placements = this.claimant.fit(open, members);
+    const placements = this.requester.fit(open, members);
     this.place(members, placements ?? before);
     return !!placements;
   }
 
   /** Only now is it known which devices the work gets, and so which guarantee and limits it is under. */
   private judged(): Choice | undefined {
-    const { claimant, placements } = this;
-    const { request, runMs } = claimant.claim.entry.pending;
+    const { requester, placements } = this;
+    const { request, runMs } = requester.wanted.entry.pending;
     const need = amountsOfPlaced(request, placements);
-    const rules = claimant.rulesFor(need);
+    const rules = requester.rulesFor(need);
     const victims = [...this.victims];
     for (const victim of victims) {
-      if (!claimant.mayTake(victim, rules)) return undefined;
+      if (!requester.mayTake(victim, rules)) return undefined;
       rules.take(victim);
     }
     const nodes = [...this.membersOn].flatMap(([node, members]) => (members.size > 0 ? node : []));
     const startsAtMs = [
       ...victims.map(({ goneAtMs }) => goneAtMs),
-      ...nodes.map((node) => claimant.review.after.freeAtMsOf(node)),
+      ...nodes.map((node) => requester.review.after.freeAtMsOf(node)),
     ].reduce((latest, atMs) => Math.max(latest, atMs));
     const isLate = nodes.some(({ maintenance }) => maintenance && startsAtMs + runMs > maintenance.atMs);
-    if (isLate || claimant.excess(need, rules.taken)) return undefined;
-    return { victims, placements: [...placements], need, cost: claimant.costs.sum(victims) };
+    if (isLate || requester.excess(need, rules.taken)) return undefined;
+    return { victims, placements: [...placements], need, cost: requester.costs.sum(victims) };
   }
 
   private take(victim: Candidate): void {
     this.victims.add(victim);
-    this.claimant.rules.take(victim);
-    for (const [node, holders] of victim.holders) this.claimant.review.after.remove(node, holders);
-    this.claimant.review.steps += victim.holders.size;
+    this.requester.rules.take(victim);
+    for (const [node, holders] of victim.holders) this.requester.review.after.remove(node, holders);
+    this.requester.review.steps += victim.holders.size;
   }
 
   /** It keeps its place in the order. */
   private spare(victim: Candidate): void {
-    this.claimant.rules.spare(victim);
-    for (const [node, holders] of victim.holders) this.claimant.review.after.restore(node, holders);
+    this.requester.rules.spare(victim);
+    for (const [node, holders] of victim.holders) this.requester.review.after.restore(node, holders);
   }
 
   private place(members: readonly number[], placements: readonly Placement[]): void {
@@ -214,8 +214,8 @@ export class Selection {
   }
 
   private charge(member: number, sign: 1 | -1): Node {
-    const { review, claim } = this.claimant;
-    const { demands, purpose } = claim.entry.pending.request;
+    const { review, wanted } = this.requester;
+    const { demands, purpose } = wanted.entry.pending.request;
     const placement = this.placements[member] as Placement;
     const node = review.state.cluster.nodes.get(placement.node) as Node;
     review.after.place(node, placement, demands[member] as Demand, purpose, sign);

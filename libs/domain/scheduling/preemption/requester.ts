@@ -49,7 +49,7 @@ export interface ReviewState {
 }
 
 /** One task, gang or group. */
-export interface Claim {
+export interface Wanted {
   readonly entry: Entry;
   readonly task: number;
   /** It has a reservation, and so may preempt what was let into its gap. */
@@ -58,7 +58,7 @@ export interface Claim {
   readonly waiting: number;
 }
 
-export class Claimant {
+export class Requester {
   readonly rules: PreemptionRules;
   readonly costs: Costs;
   /** The limit that stops it, before any victim is chosen. */
@@ -70,12 +70,12 @@ export class Claimant {
 
   constructor(
     readonly review: ReviewState,
-    readonly claim: Claim,
+    readonly wanted: Wanted,
     private readonly variant: Variant,
   ) {
     const { state } = review;
-    const { pending } = claim.entry;
-    this.need = addAmounts(new Map(), variant.need, 1 + claim.waiting);
+    const { pending } = wanted.entry;
+    this.need = addAmounts(new Map(), variant.need, 1 + wanted.waiting);
     this.rules = this.rulesFor(this.need);
     this.limit = this.excess();
     this.costs = new Costs(state.cluster, pending.owner.account, this.rules.taken, this.limit?.account);
@@ -83,27 +83,27 @@ export class Claimant {
 
   rulesFor(need: Amounts): PreemptionRules {
     const { state, line } = this.review;
-    const { entry, task } = this.claim;
+    const { entry, task } = this.wanted;
     return new PreemptionRules(state.cluster, { pending: entry.pending, task, need }, line.nowMs, line);
   }
 
   /** The limit that it would pass, without the victims so far. */
   excess(need = this.need, taken: Assumed = this.rules.taken): Excess | undefined {
-    return this.review.state.reservations.excessOf(this.claim.entry, need, this.review.line, taken);
+    return this.review.state.reservations.excessOf(this.wanted.entry, need, this.review.line, taken);
   }
 
   mayTake(candidate: Candidate, rules = this.rules): boolean {
     this.review.steps++;
     if (candidate.isStopping) return true;
     const verdict = rules.judge(candidate);
-    return isRule(verdict) && (verdict !== 'backfill' || this.claim.isReserved);
+    return isRule(verdict) && (verdict !== 'backfill' || this.wanted.isReserved);
   }
 
   /** The preemptible jobs that some rule may apply to, by owner and priority. */
   preemptible(): (readonly Job[])[] {
     const { preemptible } = this.review.candidates;
     this.review.steps += preemptible.length;
-    return preemptible.filter(([job]) => job && (this.claim.isReserved || this.rules.ruleOver(job)));
+    return preemptible.filter(([job]) => job && (this.wanted.isReserved || this.rules.ruleOver(job)));
   }
 
   /** Cheap, and false for most of a long queue. */
@@ -158,7 +158,7 @@ export class Claimant {
   /** Where among these nodes, as they now stand, the members would go. */
   fit(nodes: Iterable<Node>, members: readonly number[]): Placement[] | undefined {
     const { after, state } = this.review;
-    const { owner } = this.claim.entry.pending;
+    const { owner } = this.wanted.entry.pending;
     const infos = function* (): Generator<NodeInfo> {
       for (const node of nodes) {
         // gcs closes a node behind its probe, and would drop other room that is kept there.
@@ -175,7 +175,7 @@ export class Claimant {
     members: readonly number[],
     devices: DeviceSearch | undefined,
   ): Placement[] | undefined {
-    const { pending, requestClass } = this.claim.entry;
+    const { pending, requestClass } = this.wanted.entry;
     const { request, runMs } = pending;
     const transaction = new NodeTransaction(nodeList(nodes), requestClass.distinct, {
       purpose: request.purpose,
@@ -198,7 +198,7 @@ export class Claimant {
   private readonly usable = (whole: NodeInfo): NodeInfo => {
     const { state, line } = this.review;
     const { models } = this.variant;
-    this.ahead ??= state.reservations.against(this.claim.entry, line).reservations;
+    this.ahead ??= state.reservations.against(this.wanted.entry, line).reservations;
     const node = this.ahead.some(({ nodes }) => nodes.has(whole.name))
       ? this.unreserved(whole, this.ahead)
       : whole;
