@@ -5,27 +5,35 @@ import { saturate, type Saturation } from './saturation.js';
 import { GPUS_PER_NODE } from './workload.js';
 
 const PROJECTS = 20;
-const SEEDS = [1, 2, 3];
-const CASES: Omit<Saturation, 'projects' | 'seed'>[] = [
-  { nodes: 16, days: 7, longestHours: 4 },
-  { nodes: 64, days: 7, longestHours: 4 },
+const TOLERANCE = 0.03;
+const CASES: (Omit<Saturation, 'projects' | 'seed'> & { seeds: number[] })[] = [
+  { nodes: 16, days: 7, longestHours: 4, seeds: [1, 2, 3] },
+  { nodes: 16, days: 7, longestHours: 4, halfLifeDays: 7, seeds: [1, 2, 3] },
+  { nodes: 64, days: 4, longestHours: 4, seeds: [1, 2] },
+  { nodes: 64, days: 3, longestHours: 0.5, seeds: [1, 2] },
 ];
 
 const percent = (share: number): number => Number((100 * share).toFixed(2));
 
-function fairness(setUp: (typeof CASES)[number]): object {
-  const runs = SEEDS.map((seed) => saturate({ ...setUp, projects: PROJECTS, seed }));
-  const errors = runs.flatMap((run) => run.errors);
-  const worst = errors.reduce((a, b) => (Math.abs(b.error) > Math.abs(a.error) ? b : a));
+function fairness({ seeds, ...setUp }: (typeof CASES)[number]): object {
+  const runs = seeds.map((seed) => {
+    const run = saturate({ ...setUp, projects: PROJECTS, seed });
+    const errors = run.projects.map(({ error }) => (100 * error).toFixed(1)).join(' ');
+    console.error(`${setUp.nodes} nodes, ${run.jobs} jobs, seed ${seed}; errors by weight, %: ${errors}`);
+    return run;
+  });
+  const projects = runs.flatMap((run) => run.projects);
+  const worst = projects.reduce((a, b) => (Math.abs(b.error) > Math.abs(a.error) ? b : a));
   return {
     GPUs: setUp.nodes * GPUS_PER_NODE,
     days: setUp.days,
     'longest job, h': setUp.longestHours,
-    'most jobs': Math.max(...runs.map(({ jobs }) => jobs)),
-    'least GPUs used %': percent(Math.min(...runs.map(({ gpuUtilisation }) => gpuUtilisation))),
-    'mean error %': percent(errors.reduce((sum, { error }) => sum + Math.abs(error), 0) / errors.length),
-    'worst error %': percent(worst.error),
+    'half-life, d': setUp.halfLifeDays ?? 'default',
+    'least used %': percent(Math.min(...runs.map(({ gpuUtilisation }) => gpuUtilisation))),
+    'within 3%': `${projects.filter(({ error }) => Math.abs(error) <= TOLERANCE).length} of ${projects.length}`,
+    'worst %': percent(worst.error),
     'its weight': worst.weight,
+    'worst, % of all time': percent(Math.max(...projects.map(({ due, error }) => Math.abs(due * error)))),
   };
 }
 
@@ -36,5 +44,5 @@ if (slice) {
 } else {
   console.log('Give the path of the Helios slice to replay it too; docs/sharing.md says where to get it.');
 }
-console.log(`GPU time of ${PROJECTS} busy projects against their weights, over ${SEEDS.length} seeds`);
+console.log(`GPU time of ${PROJECTS} busy projects against their weights`);
 console.table(CASES.map(fairness));
