@@ -30,7 +30,7 @@ export default defineConfig({
         test: {
           name: 'unit',
           sequence,
-          include: ['{apps,libs,tools}/**/*.test.ts'],
+          include: ['{apps,bench,libs,tools}/**/*.test.ts'],
           testTimeout: 60_000,
           isolate: false,
           setupFiles: 'scripts/test-reset.js',

@@ -14,6 +14,7 @@ const SETTINGS: Record<string, (gpuMillis: number) => Partial<Project>> = {
   'no lending': (gpuMillis) => ({ limit: { gpuMillis } }),
   guarantees: (gpuMillis) => ({ guarantee: { gpuMillis } }),
   weights: (gpuMillis) => ({ weight: gpuMillis / 1000 }),
+  'guarantees and weights': (gpuMillis) => ({ guarantee: { gpuMillis }, weight: gpuMillis / 1000 }),
 };
 
 type Row = Record<
@@ -25,7 +26,7 @@ type Row = Record<
 function readJobs(file: string): PastJob[] {
   return parse<Row>(readFileSync(file), { columns: true, comment: '#' }).map((row) => ({
     id: row.job_id,
-    project: row.tenant.toLowerCase(),
+    project: row.tenant,
     owner: row.user,
     submitMs: Number(row.submit_time) / 1000,
     spec: gpuJob(Number(row.num_chips), Number(row.num_nodes)),
@@ -53,11 +54,11 @@ export function lend(file: string): object[] {
   return Object.entries(SETTINGS).flatMap(([setting, fieldsOf]) => {
     const objects = Object.entries(POOLS).map(([tenant, nodes]) => ({
       kind: 'Project' as const,
-      project: { name: tenant.toLowerCase(), weight: 1, ...fieldsOf(1000 * nodes * GPUS_PER_NODE) },
+      project: { name: tenant, weight: 1, ...fieldsOf(1000 * nodes * GPUS_PER_NODE) },
     }));
     const before = outcomeOf(replay(history, { objects }));
     const { all, projects } = compareReplays({ history, before }, PERIOD);
-    return [...projects, { project: 'both', ...all }].map((row) => ({
+    return [...projects, { project: 'all', ...all }].map((row) => ({
       setting,
       tenant: row.project,
       ...rowOf(row),

@@ -47,7 +47,7 @@ export async function whatif(flags: WhatifFlags): Promise<void> {
   const before = await replayed(history, baseline, after && ' without them');
 
   const replays = { history: { ...history, notes: [...history.notes, ...notes] }, before, after };
-  const report = reportOf({ ...replays, source, changes: told });
+  const report = reportOf({ ...replays, source, changes: told, addedNodes: scenario.addNodes });
   try {
     startsFile?.write(formatStarts(after ?? before, zeroMs));
     htmlFile?.write([formatPage(report, replays)]);

@@ -157,7 +157,7 @@ function projectTable(report: Report): Markup {
 
 export function formatPage(report: Report, replays: Replays): string {
   const { all, changes, projects } = report;
-  const title = changes.length > 0 ? `What if: ${formatList(changes)}` : `Replay of ${report.source}`;
+  const title = changes.length > 0 ? `What if: ${formatList(changes)}` : 'A replay, with nothing changed';
   const remarks = remarksOf(report).map((remark) => markup`<li>${remark}</li>`);
   const use = isShown(all, GPU_USE) ? GPU_USE : CORE_USE;
   return markup`<!doctype html>

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import type { JobSpec } from '#contracts';
-import type { Outcome, PastJob } from '#domain/whatif';
+import { offerOf, type Outcome, type PastJob } from '#domain/whatif';
 import { formatPage, formatReport, reportOf, type Replayed } from './index.js';
 
 const HOUR = 3_600_000;
@@ -85,6 +85,13 @@ describe('the report', () => {
     expect(text).toContain('no node is large enough (first: job 2)');
     expect(text).toContain('1 task that started only after, with a mean wait of 15m');
     expect(text).toMatch(/^Never started +1 +0 +-1$/m);
+  });
+
+  it('says so when added nodes have no price, and would seem to cost nothing', async () => {
+    const addedNodes = [{ name: 'added-1', offer: offerOf('added-1', { cpuMillis: 1000, memoryBytes: 0 }) }];
+    expect(await textOf({ ...moreGpus(['vision']), addedNodes })).toContain(
+      'leaves out 1 node with no price',
+    );
   });
 
   it('lists only the largest projects, and the JSON all', async () => {

@@ -1,10 +1,11 @@
-import { compareReplays, type Comparison, type Replays, type Skipped } from '#domain/whatif';
+import { compareReplays, type Comparison, type PastNode, type Replays, type Skipped } from '#domain/whatif';
 
 export interface Replayed extends Replays {
   /** Where the history came from, such as a file's name. */
   source: string;
   /** What is different in `after`, each in a few words: "16 more H100s". */
   changes?: string[];
+  addedNodes?: PastNode[];
 }
 
 /** All that `berth whatif` has to say, and what `--json` prints. */
@@ -15,13 +16,13 @@ export interface Report extends Comparison {
   skipped: Skipped[];
   /** What the reader of the log assumed. */
   notes: string[];
-  /** Nodes of the history that have no price. */
+  /** Nodes, of the history or added, that have no price. */
   unpricedNodes: number;
 }
 
 export function reportOf(replayed: Replayed): Report {
-  const { source, changes = [], history } = replayed;
-  const unpriced = history.nodes.filter(({ pricePerHour }) => pricePerHour === undefined);
+  const { source, changes = [], addedNodes = [], history } = replayed;
+  const unpriced = [...history.nodes, ...addedNodes].filter(({ pricePerHour }) => pricePerHour === undefined);
   return {
     source,
     changes,

@@ -10,7 +10,7 @@ export const STYLE = markup`
 }
 * { box-sizing: border-box; }
 body { max-width: 1120px; margin: 0 auto; padding: 28px 20px 48px; background: var(--page); color: var(--text);
-  font: 14px/1.5 system-ui, 'DejaVu Sans', sans-serif; font-variant-numeric: tabular-nums; }
+  font: 14px/1.5 system-ui, sans-serif; font-variant-numeric: tabular-nums; }
 h1, h2, p, ul { margin: 0; }
 h1, p, li { overflow-wrap: anywhere; }
 h1 { font-size: 24px; line-height: 1.3; margin-bottom: 4px; }

@@ -1,0 +1,9 @@
+import { expect, it } from 'vitest';
+import { saturate } from './saturation.js';
+
+it('gives busy projects GPU time within 3% of their weights, and keeps the GPUs in use', () => {
+  const shares = saturate({ projects: 3, nodes: 4, days: 2, longestHours: 0.5, seed: 1 });
+  expect(shares.projects.map(({ weight }) => weight)).toEqual([1, 2, 3]);
+  expect(shares.projects.filter(({ error }) => Math.abs(error) > 0.03)).toEqual([]);
+  expect(shares.gpuUtilisation).toBeGreaterThan(0.8);
+});
