@@ -17,6 +17,8 @@ export interface Saturation {
   days: number;
   /** Run times are log-uniform, from five minutes to this. */
   longestHours: number;
+  /** Jobs take 1, 2, 4 or 8 GPUs, up to this many. */
+  mostGpus: number;
   /** Of recent use. Absent, the default holds. */
   halfLifeDays?: number;
   seed: number;
@@ -29,7 +31,15 @@ export interface Shares {
   projects: { weight: number; due: number; error: number }[];
 }
 
-export function saturate({ projects, nodes, days, longestHours, halfLifeDays, seed }: Saturation): Shares {
+export function saturate({
+  projects,
+  nodes,
+  days,
+  longestHours,
+  mostGpus,
+  halfLifeDays,
+  seed,
+}: Saturation): Shares {
   const random = seededRandom(seed);
   const period = { startMs: 0, endMs: days * 24 * HOUR_MS };
   const weights = new Map(Array.from({ length: projects }, (_, at) => [`p${at + 1}`, at + 1]));
@@ -38,7 +48,7 @@ export function saturate({ projects, nodes, days, longestHours, halfLifeDays, se
   for (const [project, weight] of weights) {
     let gpuMs = OVERLOAD * dueShareOf(weight) * nodes * GPUS_PER_NODE * period.endMs;
     for (let spare = SPARE_JOBS; spare > 0; spare -= Number(gpuMs <= 0)) {
-      const { gpus, spec } = SIZES[random(SIZES.length)] as (typeof SIZES)[number];
+      const { gpus, spec } = SIZES[random(Math.log2(mostGpus) + 1)] as (typeof SIZES)[number];
       const runMs = Math.round(SHORTEST_MS * ((longestHours * HOUR_MS) / SHORTEST_MS) ** (random(1e6) / 1e6));
       jobs.push({ id: `j${jobs.length}`, project, owner: project, submitMs: 0, spec, task: { runMs } });
       gpuMs -= gpus * runMs;

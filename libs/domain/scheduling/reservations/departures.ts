@@ -17,6 +17,8 @@ export interface Start {
   readonly atMs: number;
   /** It counts on tasks that have no timeout. */
   readonly isGuess: boolean;
+  /** Work that is expected to stay is in its way. */
+  readonly isStalled?: boolean;
 }
 
 /**

@@ -45,8 +45,9 @@ function* assumptions({ pending }: Entry, timeline: Timeline): Generator<Start &
       staying: staying((attempt) => departures.expectedOf(attempt) > laterMs),
     };
   }
-  yield { atMs: horizonMs, isGuess: true, staying: staying(() => false) };
-  if (!pending.isRepair) yield { atMs: horizonMs, isGuess: true, staying: ownBundles(pending.owner) };
+  const stalled = { atMs: horizonMs, isGuess: true, isStalled: true };
+  yield { ...stalled, staying: staying(() => false) };
+  if (!pending.isRepair) yield { ...stalled, staying: ownBundles(pending.owner) };
 }
 
 export interface NodeReservation extends Start {
@@ -65,7 +66,7 @@ export function reserveNodes(
   const { cluster, present, departures, earlierOn } = timeline;
   const { requestClass, pending } = entry;
   const shortfall = shortfallOf(requestClass.request);
-  for (const { atMs, isGuess, staying } of assumptions(entry, timeline)) {
+  for (const { atMs, isGuess, isStalled, staying } of assumptions(entry, timeline)) {
     // GPUs that are sure to come back leave the free ones to other work.
     const nodes = clearedNodes(cluster, present, staying, !isGuess)
       .map((whole) => {
@@ -91,7 +92,7 @@ export function reserveNodes(
       room.returning = returningOn(cluster.nodes.get(before.name), departures, atMs);
       rooms.set(before.name, room);
     }
-    return { atMs, isGuess, nodes: rooms };
+    return { atMs, isGuess, isStalled, nodes: rooms };
   }
   return undefined;
 }

@@ -1,4 +1,11 @@
-import { type Account, type Bundle, type Line, pathOf, reservationBinds } from '../../cluster/index.js';
+import {
+  type Account,
+  type Bundle,
+  guarantorFor,
+  type Line,
+  pathOf,
+  reservationBinds,
+} from '../../cluster/index.js';
 import type { Entry, Subqueue } from '../queue/entry.js';
 import type { Departures, Start } from './departures.js';
 import type { ReservedRoom } from './room.js';
@@ -52,9 +59,11 @@ export class ReservationTable {
     ];
   }
 
-  /** Work that has a reservation of its own is bound only by those before it. */
+  /** Work that has a reservation of its own is bound only by those before it. A guarantee does not wait for one that is stalled. */
   binds(reservation: Reservation, entry: Entry, line: Line): boolean {
     const ownRank = this.bySubqueue.get(entry.subqueue)?.rank ?? Infinity;
-    return reservation.rank < ownRank && reservationBinds(line, reservation.entry, entry, reservation.passed);
+    if (reservation.rank >= ownRank) return false;
+    if (reservation.isStalled && guarantorFor(entry.pending, line.assumed)) return false;
+    return reservationBinds(line, reservation.entry, entry, reservation.passed);
   }
 }

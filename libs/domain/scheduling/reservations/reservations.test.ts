@@ -141,6 +141,17 @@ describe('large work does not starve', () => {
     expect(isRunning(small)).toBe(true);
   });
 
+  it("nor keeps its project's guarantee unused behind a task that never ends", () => {
+    rig.join('a');
+    rig.apply({ kind: 'Project', name: 'p', guarantee: { cpu: 3 } });
+    submit({ project: 'borrower' });
+    submit({ project: 'p', cpu: 4 });
+    const covered = rig.submit({ project: 'p' });
+    expect(rig.run()).toBe(0);
+    rig.run(rig.nextAtMs - rig.nowMs);
+    expect(isRunning(covered)).toBe(true);
+  });
+
   it('but keeps no node from others while its limit stops it', () => {
     rig.join('a');
     rig.apply({ kind: 'Project', name: 'p', limit: { cpu: 3 } });

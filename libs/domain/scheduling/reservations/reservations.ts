@@ -16,6 +16,7 @@ import {
   type Cluster,
   type Excess,
   gateOf,
+  guarantorFor,
   isPreemptible,
   limitsOn,
   type Line,
@@ -155,8 +156,10 @@ export class Reservations {
     for (const reservation of this.table.rivalsOf(entry)) {
       // A guess moves on with its period, and then this work may fit the gap, or the reservation may go.
       const mayChange =
-        reservation.isGuess && (entry.pending.runMs < Infinity || reservation.nodes.size === 0);
-      if (mayChange && this.keepsFrom(reservation, entry, line))
+        entry.pending.runMs < Infinity ||
+        reservation.nodes.size === 0 ||
+        (!reservation.isStalled && !!guarantorFor(entry.pending, line.assumed));
+      if (reservation.isGuess && mayChange && this.keepsFrom(reservation, entry, line))
         this.guessEndsAtMs = Math.min(this.guessEndsAtMs, reservation.departures.horizonMs);
     }
     this.reviewAfter(this.guessEndsAtMs);

@@ -11,7 +11,7 @@ import {
 import type { NodeInfo } from '../../fit/index.js';
 import { emptiedNodes, placeOnCleared } from '../nodes/cleared.js';
 import type { Entry, RequestClass } from '../queue/entry.js';
-import { Departures } from './departures.js';
+import { Departures, type Start } from './departures.js';
 import { reserveBundles } from './in-group.js';
 import { type NodeReservation, reserveNodes } from './on-nodes.js';
 import { limitedAccountsOf, type Reservation, ReservationTable } from './reservation.js';
@@ -34,7 +34,7 @@ export interface ReviewOptions {
   readonly couldFit: WeakMap<RequestClass, boolean>;
 }
 
-type Room = Pick<Reservation, 'atMs' | 'isGuess'> & Partial<Pick<Reservation, 'nodes' | 'bundles'>>;
+type Room = Start & Partial<Pick<Reservation, 'nodes' | 'bundles'>>;
 
 export class Review {
   readonly table = new ReservationTable();
