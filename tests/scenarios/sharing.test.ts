@@ -116,7 +116,8 @@ describe('a submitter', async () => {
       ['others', 2000],
       ['others', 1000],
     ]);
-    const { stdout } = await cluster.spawn(['shares', 'ours', '--owners'], { env: { BERTH_TOKEN: secret } }).done;
+    const { stdout } = await cluster.spawn(['shares', 'ours', '--owners'], { env: { BERTH_TOKEN: secret } })
+      .done;
     expect(stdout).toMatch(/^ {2}\(other projects\) +1 +GPUs +2 +2 .*the highest priority is 5$/ms);
     const events = [];
     for await (const event of dana.events()) events.push(event);
