@@ -135,9 +135,10 @@ export class Line {
 
   /** Of siblings. Negative when `a` is further below its share. */
   compareAccounts(a: Account, b: Account): number {
-    const weighted = (account: Account): number => this.standingOf(account) / (account.weight || 1);
     return (
-      Number(a.weight === 0) - Number(b.weight === 0) || weighted(a) - weighted(b) || a.position - b.position
+      Number(a.weight === 0) - Number(b.weight === 0) ||
+      this.standingOf(a) / (a.weight || 1) - this.standingOf(b) / (b.weight || 1) ||
+      a.position - b.position
     );
   }
 
@@ -145,11 +146,13 @@ export class Line {
 
   /** Which of the two goes first, and by which rule. */
   precedence(a: Waiting, b: Waiting): Precedence {
-    const [x, y] = [a.pending, b.pending];
+    const { pending: x } = a;
+    const { pending: y } = b;
     const byAge = x.position - y.position;
     if (x.isRepair || y.isRepair) return { rule: 'repair', order: comparePending(x, y) };
     if (this.policy === 'easy') return { rule: 'age', order: byAge };
-    const [mine, theirs] = [x.owner.account, y.owner.account];
+    const { account: mine } = x.owner;
+    const { account: theirs } = y.owner;
     const byPriority = y.priority - x.priority;
     if (mine === theirs)
       return byPriority ? { rule: 'priority', order: byPriority } : { rule: 'age', order: byAge };
@@ -161,7 +164,8 @@ export class Line {
       ? Number(this.isGuaranteed(y, mine)) - Number(this.isGuaranteed(x, theirs))
       : 0;
     if (guarantee) return { rule: 'guarantee', order: guarantee };
-    const [starved, otherStarved] = [this.isStarved(a), this.isStarved(b)];
+    const starved = this.isStarved(a);
+    const otherStarved = this.isStarved(b);
     if (starved || otherStarved)
       return { rule: 'overdue', order: Number(otherStarved) - Number(starved) || byAge };
     if (isAcross)

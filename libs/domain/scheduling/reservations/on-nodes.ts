@@ -1,6 +1,6 @@
 // Chooses where, and from when, room is reserved for work that runs in no group.
 import type { Attempt } from '../../cluster/index.js';
-import { gpuMillisOf, type NodeInfo, type PlacementRequest } from '../../fit/index.js';
+import { failedFilter, gpuMillisOf, type NodeInfo, type PlacementRequest } from '../../fit/index.js';
 import { clearedNodes, ownBundles, placeOnCleared, type Staying } from '../nodes/cleared.js';
 import { type Entry, hasClaims } from '../queue/entry.js';
 import type { Start } from './departures.js';
@@ -50,6 +50,29 @@ function* assumptions({ pending }: Entry, timeline: Timeline): Generator<Start &
   if (!pending.isRepair) yield { ...stalled, staying: ownBundles(pending.owner) };
 }
 
+/** A single task that some node has room for already needs no look at what runs on the others. */
+function narrowed(
+  { pending, requestClass }: Entry,
+  timeline: Timeline,
+  previous: Iterable<string> = [],
+): Timeline {
+  const { present, departures, earlierOn } = timeline;
+  const {
+    demands: [demand, second],
+    purpose,
+    survivors,
+  } = pending.request;
+  if (!demand || second || survivors.length > 0 || hasClaims(requestClass)) return timeline;
+  const endsAtMs = departures.nowMs + pending.runMs;
+  for (const names of [previous, present.keys()])
+    for (const name of names) {
+      const node = present.get(name);
+      if (node && !failedFilter(withoutRoom(node, earlierOn(name)), demand, purpose, endsAtMs))
+        return { ...timeline, present: new Map([[name, node]]) };
+    }
+  return timeline;
+}
+
 export interface NodeReservation extends Start {
   readonly nodes: ReadonlyMap<string, ReservedRoom>;
 }
@@ -60,20 +83,21 @@ export interface NodeReservation extends Start {
  */
 export function reserveNodes(
   entry: Entry,
-  timeline: Timeline,
+  whole: Timeline,
   previous: ReadonlyMap<string, unknown> | undefined,
 ): NodeReservation | undefined {
+  const timeline = narrowed(entry, whole, previous?.keys());
   const { cluster, present, departures, earlierOn } = timeline;
   const { requestClass, pending } = entry;
   const shortfall = shortfallOf(requestClass.request);
   for (const { atMs, isGuess, isStalled, staying } of assumptions(entry, timeline)) {
     // GPUs that are sure to come back leave the free ones to other work.
     const nodes = clearedNodes(cluster, present, staying, !isGuess)
-      .map((whole) => {
-        const earlier = earlierOn(whole.name);
-        const cleared = withoutRoom(whole, earlier);
-        const missing = shortfall(cleared, withoutRoom(present.get(whole.name) ?? whole, earlier));
-        return { cleared, missing, isNew: !previous?.has(whole.name) };
+      .map((node) => {
+        const earlier = earlierOn(node.name);
+        const cleared = withoutRoom(node, earlier);
+        const missing = shortfall(cleared, withoutRoom(present.get(node.name) ?? node, earlier));
+        return { cleared, missing, isNew: !previous?.has(node.name) };
       })
       .sort((a, b) => a.missing - b.missing || Number(a.isNew) - Number(b.isNew))
       .map(({ cleared }) => cleared);
