@@ -7,10 +7,9 @@ import { GPUS_PER_NODE } from './workload.js';
 const PROJECTS = 20;
 const TOLERANCE = 0.03;
 const CASES: (Omit<Saturation, 'projects' | 'seed'> & { seeds: number[] })[] = [
-  { nodes: 16, days: 7, longestHours: 4, mostGpus: 8, seeds: [1, 2, 3] },
-  { nodes: 16, days: 7, longestHours: 4, mostGpus: 8, halfLifeDays: 7, seeds: [1] },
-  { nodes: 64, days: 4, longestHours: 4, mostGpus: 8, seeds: [1] },
+  { nodes: 32, days: 7, longestHours: 4, mostGpus: 1, seeds: [1] },
   { nodes: 64, days: 2, longestHours: 0.5, mostGpus: 8, seeds: [1] },
+  { nodes: 16, days: 7, longestHours: 4, mostGpus: 8, seeds: [1, 2, 3] },
 ];
 
 const percent = (share: number): number => Number((100 * share).toFixed(2));
