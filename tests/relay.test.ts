@@ -1,8 +1,9 @@
+import { readdirSync, readFileSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
 import { fromCloudEvent, LEDGER_PUBLICATION, readStream, Relay, type Bus, type RelayOptions } from '#bus';
 import { cloudEvent, STREAMS, type Cursor, type LedgerEntry } from '#contracts';
-import { startNats, until } from '#servers';
+import { startNats, until, type Server } from '#servers';
 import { Committed, connectedBus, scratchFolder } from './stand-alone.js';
 
 const folder = scratchFolder();
@@ -160,5 +161,38 @@ describe('the relay', () => {
     relay.committed(store.add(100));
     await caughtUp();
     await holds(store.entries, replicated);
+  });
+
+  it('replaces a stream that two of three servers have forgotten, and leaves none its old events', async () => {
+    const cluster = await startNats(join(folder, 'forgetful'), { nodes: 3 });
+    const replicated = await connectedBus(cluster, { replicas: 3 });
+    onTestFinished(() => replicated.close().then(cluster.kill));
+    const [old, restored] = [new Committed(), new Committed()];
+    old.add(20);
+    restored.add(30, { project: 'b' });
+    const first = relayOf(old, {}, replicated);
+    await first.caughtUp();
+    first.end();
+
+    const electedAt = ({ logFile }: Server) =>
+      /.*^\S+ (\S+ \S+) \[INF] Self is new JetStream cluster metadata leader/ms.exec(
+        readFileSync(logFile, 'utf8'),
+      )?.[1] ?? '';
+    const followers = cluster.nodes.toSorted((a, b) => electedAt(a).localeCompare(electedAt(b))).slice(0, 2);
+    await Promise.all(followers.map((server) => server.stop()));
+    // This is what a full disk leaves of a server's list of streams.
+    for (const { logFile } of followers) {
+      const snapshots = join(logFile.replace(/\.log$/, ''), 'jetstream/$SYS/_js_/_meta_/snapshots');
+      for (const name of readdirSync(snapshots)) truncateSync(join(snapshots, name));
+    }
+    await Promise.all(followers.map((server) => server.start()));
+
+    const { relay } = relayOf(restored, {}, replicated);
+    await until(() => relay.published === 30, 'the stream to be replaced', 100_000);
+    await holds(restored.entries, replicated);
+    await replicated.connection.request(`$JS.API.STREAM.LEADER.STEPDOWN.${STREAMS.events}`, '', {
+      timeout: 30_000,
+    });
+    await holds(restored.entries, replicated);
   });
 });

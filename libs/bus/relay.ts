@@ -3,7 +3,7 @@ import { Alarm, EntryBuffer, runUntil, type EventStore } from '#runtime';
 import type { Bus } from './bus.js';
 import { fromCloudEvent } from './cloud-events.js';
 import { appendToStream, WrongTail, type Publication, type Tail } from './stream-writer.js';
-import { ensureStream, jetStream } from './streams.js';
+import { jetStream, OwnedStream } from './streams.js';
 
 const BUFFERED_LENGTH = 2 * 2 ** 20;
 const PAGE = { maxBytes: 2 ** 20, maxEntries: 2000 };
@@ -32,6 +32,7 @@ export class Relay {
   private halted = false;
   private readonly recent = new EntryBuffer(BUFFERED_LENGTH);
   private readonly alarm: Alarm;
+  private readonly stream: OwnedStream;
 
   constructor(
     private readonly bus: Bus,
@@ -40,6 +41,7 @@ export class Relay {
     private readonly ended: AbortSignal,
   ) {
     this.alarm = new Alarm(bus.host.clock);
+    this.stream = new OwnedStream(bus, options.kind);
     ended.addEventListener('abort', () => this.alarm.ringWithin(0));
     void runUntil(bus.host, { ...RETRY, stopped: () => this.halted || ended.aborted }, () => this.step());
   }
@@ -79,7 +81,7 @@ export class Relay {
     while (idle() && clock.elapsedMs() < checkAtMs) await this.alarm.sleep(checkAtMs - clock.elapsedMs());
     if (!idle()) return tail;
     // With nothing to publish, nothing else would show that the stream or its tail is lost.
-    const { state } = await ensureStream(this.bus, this.options.kind);
+    const { state } = await this.stream.ensure();
     return state.last_seq === tail.sequence && (state.messages > 0 || this.head === 0) ? tail : undefined;
   }
 
@@ -88,20 +90,18 @@ export class Relay {
    * that lags replays a purge. The stream is then empty, and refuses for good the very sequence that it reports.
    */
   private async replaceIfStuck(refusedSequence: number): Promise<void> {
-    const { state, config } = await ensureStream(this.bus, this.options.kind);
+    const { state, config } = await this.stream.ensure();
     if (state.messages > 0 || state.last_seq !== refusedSequence || this.ended.aborted) return;
     this.bus.host.log.warn(
       { stream: config.name },
       'the stream is empty and takes no event; creating it anew',
     );
-    const { streams } = await jetStream(this.bus);
-    await streams.delete(config.name);
-    await streams.add(config);
+    await this.stream.replace(config);
   }
 
   private async findTail(): Promise<Tail> {
     const { kind, store } = this.options;
-    const { messages, last_seq: sequence } = (await ensureStream(this.bus, kind)).state;
+    const { messages, last_seq: sequence } = (await this.stream.ensure()).state;
     if (messages > 0) {
       const { streams } = await jetStream(this.bus);
       const last = await streams.getMessage(STREAMS[kind], { seq: sequence }).then(
