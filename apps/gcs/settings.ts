@@ -41,8 +41,7 @@ export const gcsSettings = serviceSettings
     BERTH_MAX_GRACE: positiveDurationMs
       .optional()
       .describe('The longest grace period that a job gets, whatever it asks for. Default: 1h.'),
-    BERTH_USAGE_HALF_LIFE: durationMs
-      .refine((amount) => amount > 0, 'must be above zero')
+    BERTH_USAGE_HALF_LIFE: positiveDurationMs
       .optional()
       .describe('After how long past use counts half against a share. Default: 1d.'),
     BERTH_MIN_RUN_TIME: durationMs

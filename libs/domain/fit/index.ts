@@ -3,6 +3,7 @@ export * from './bundles.js';
 export * from './demands.js';
 export * from './filters.js';
 export * from './fit.js';
+export * from './load.js';
 export * from './node-info.js';
 export * from './solver.js';
 export * from './tally.js';

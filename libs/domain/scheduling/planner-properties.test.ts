@@ -1,22 +1,10 @@
-import { GPU_DRIVER } from '#contracts';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { drainNode, removeGroup, undrainNode } from '../cluster/index.js';
-import { TestPlanner } from '../testing/index.js';
+import { MIXED_DEMANDS, TestPlanner } from '../testing/index.js';
 
 const STRATEGIES = ['PACK', 'SPREAD', 'STRICT_PACK', 'STRICT_SPREAD'];
-const CLAIMS = [
-  { name: 'c', devices: { requests: [{ name: 'r', exactly: { deviceClassName: GPU_DRIVER } }] } },
-];
-const DEMANDS = [
-  { cpu: 1, memory: '1Gi' },
-  { cpu: 3 },
-  { cpu: 2, selector: 'zone=a' },
-  { cpu: 1, gpu: 0.5 },
-  { cpu: 1, gpu: 2 },
-  { cpu: 1, claims: CLAIMS },
-  { cpu: 1, resources: { disk: 1 } },
-];
+const DEMANDS = [...MIXED_DEMANDS, { cpu: 1, resources: { disk: 1 } }];
 
 const pick = <T>(items: Iterable<T>, number: number) => [...items][number % [...items].length];
 const living = (rig: TestPlanner, a: number) =>

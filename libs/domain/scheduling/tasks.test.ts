@@ -1,7 +1,6 @@
-import { GPU_DRIVER } from '#contracts';
 import { beforeEach, describe, expect, it } from 'vitest';
 import { removeGroup } from '../cluster/index.js';
-import { TestPlanner } from '../testing/index.js';
+import { gpuClaims, TestPlanner } from '../testing/index.js';
 
 const GIB = 2 ** 30;
 let rig: TestPlanner;
@@ -13,15 +12,12 @@ const view = (node: string, version: number, freeGib: number, connection = node)
   rig.planner.view({ node, connection, version, freeBytes: freeGib * GIB, holding: 0 });
 const gpusOf = (job: string) =>
   rig.attemptsOf(job).map(({ placed }) => placed.devices?.map((it) => it.gpuIndex));
-const claim = (count: number) => [
-  { name: 'c', devices: { requests: [{ name: 'r', exactly: { deviceClassName: GPU_DRIVER, count } }] } },
-];
 
 describe('tasks', () => {
   it.each([
     ['cores', { cpu: 4 }, {}],
     ['a GPU', { gpu: 1 }, { gpus: ['A100'] }],
-    ['a claimed device', { claims: claim(1) }, { gpus: ['A100'] }],
+    ['a claimed device', { claims: gpuClaims(1) }, { gpus: ['A100'] }],
     ['a task slot', {}, { maxTasks: 1 }],
     ['a share of a bundle', { group: 'g' }, {}],
   ])('get %s at the release of an attempt, and no more at its end', (_, demand, shape) => {
@@ -192,14 +188,14 @@ describe('GPUs', () => {
 
   it('serve claims and the shorthand from one stock', () => {
     rig.join('a', { gpus: ['H100', 'H100', 'H100'] });
-    const claimed = rig.submit({ array: 2, claims: claim(2) });
+    const claimed = rig.submit({ array: 2, claims: gpuClaims(2) });
     const short = rig.submit({ array: 2, gpu: 1 });
     expect(rig.run()).toBe(2);
     expect(rig.why(claimed)).toMatchObject({
       prospect: 'wait',
       summary: 'the only node cannot allocate the devices of the claim c',
     });
-    expect(rig.why(rig.submit({ claims: claim(4) })).prospect).toBe('never');
+    expect(rig.why(rig.submit({ claims: gpuClaims(4) })).prospect).toBe('never');
     rig.finish(claimed);
     rig.run();
     expect([rig.nodesOf(claimed), rig.nodesOf(short)]).toEqual([['a'], ['a']]);

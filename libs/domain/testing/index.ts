@@ -1,4 +1,5 @@
 export { audit } from './audit.js';
+export { gpuClaims, MIXED_DEMANDS } from './demands.js';
 export { liveStateOf } from './live-state.js';
 export { type NodeShape, TestLedger } from './test-ledger.js';
 export { TestPlanner } from './test-planner.js';

@@ -1,16 +1,11 @@
 // What a node holds while preemptions are under way, and what it will hold after them.
 import { type DeviceGrant, LIMITS, type Resources } from '#contracts';
-import { addTo, type NodeInfo, remainder } from '../../fit/index.js';
+import { addTo, type Load, type NodeInfo, raisePeak, remainder } from '../../fit/index.js';
 import { type Attempt, type Bundle, type KeptRoom, type Node, runningOn } from '../entities.js';
 import { addAmounts, type Amounts, amountsOf } from '../projects/amounts.js';
 
 /** What holds a victim's room on a node. */
 export type Holder = Attempt | Bundle;
-
-export interface Load {
-  readonly used: Resources;
-  running: number;
-}
 
 const resourcesHeldBy = (holder: Holder): Resources =>
   'placed' in holder ? holder.placed.resources : holder.demand;
@@ -26,16 +21,16 @@ export function amountsOfHolders(holders: readonly Holder[]): Amounts {
 }
 
 export function addHolder(load: Load, holder: Holder, sign: 1 | -1): void {
-  addTo(load.used, resourcesHeldBy(holder), sign);
-  load.running += sign * ('placed' in holder ? 1 : holder.attempts.size);
+  addTo(load.resources, resourcesHeldBy(holder), sign);
+  load.tasks += sign * ('placed' in holder ? 1 : holder.attempts.size);
 }
 
 function addKept(load: Load, { resources, job }: KeptRoom): void {
-  addTo(load.used, resources);
-  if (job !== undefined) load.running++;
+  addTo(load.resources, resources);
+  if (job !== undefined) load.tasks++;
 }
 
-const loadOf = (node: Node): Load => ({ used: { ...node.used }, running: runningOn(node) });
+const loadOf = (node: Node): Load => ({ resources: { ...node.used }, tasks: runningOn(node) });
 
 export function victimsOn({ attempts }: Node): Attempt[] {
   return [...attempts].filter(({ preempted, released }) => preempted && !released);
@@ -65,15 +60,17 @@ export function peakLoad(node: Node, beforePosition = Infinity): Load {
       victims.pop();
     }
     addKept(load, room);
-    addTo(peak.used, remainder(load.used, peak.used));
-    peak.running = Math.max(peak.running, load.running);
+    raisePeak(peak, load);
   }
   return peak;
 }
 
-export function roomBeside({ offer }: Node, { used, running }: Load): Pick<NodeInfo, 'free' | 'freeTasks'> {
+export function roomBeside(
+  { offer }: Node,
+  { resources, tasks }: Load,
+): Pick<NodeInfo, 'free' | 'freeTasks'> {
   return {
-    free: remainder(offer.resources, used),
-    freeTasks: Math.min(offer.maxTasks, LIMITS.attemptsPerNode) - running,
+    free: remainder(offer.resources, resources),
+    freeTasks: Math.min(offer.maxTasks, LIMITS.attemptsPerNode) - tasks,
   };
 }

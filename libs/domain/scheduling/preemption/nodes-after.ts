@@ -4,14 +4,13 @@ import {
   gpuInfoOf,
   grantsOf,
   type Holder,
-  type Load,
   loadAfterVictims,
   type Node,
   nodeInfoOf,
   PATIENCE_MS,
   roomBeside,
 } from '../../cluster/index.js';
-import { addTo, type NodeInfo, type Placement, type Purpose, remainder } from '../../fit/index.js';
+import { addTo, type Load, type NodeInfo, type Placement, type Purpose, remainder } from '../../fit/index.js';
 import type { SchedulerState } from '../state.js';
 import type { Candidate } from './candidates.js';
 
@@ -68,13 +67,13 @@ export class NodesAfter {
     const now = this.state.nodes.all.get(node.name);
     if (!now || this.overdue.has(node)) return undefined;
     const load = this.loadOf(node);
-    const returnedBytes = Math.max(0, node.used.memoryBytes - load.used.memoryBytes);
+    const returnedBytes = Math.max(0, node.used.memoryBytes - load.resources.memoryBytes);
     return {
       ...now,
       ...roomBeside(node, load),
       gpus: now.gpus.length > 0 ? this.state.cluster.devices.gpusOn(node).map(gpuInfoOf) : now.gpus,
       reportedBytes: now.reportedBytes === undefined ? undefined : now.reportedBytes + returnedBytes,
-      admitsAny: node.offer.admitsWhenIdle === true && load.running === 0,
+      admitsAny: node.offer.admitsWhenIdle === true && load.tasks === 0,
     };
   }
 
@@ -102,8 +101,8 @@ export class NodesAfter {
   place(node: Node, placement: Placement, demand: Demand, purpose: Purpose, sign: 1 | -1 = 1): void {
     const { devices } = this.state.cluster;
     const load = this.loadOf(node);
-    addTo(load.used, demand, sign);
-    if (purpose === 'task') load.running += sign;
+    addTo(load.resources, demand, sign);
+    if (purpose === 'task') load.tasks += sign;
     if (sign > 0) {
       this.placed.add(placement);
       devices.take(placement.devices ?? []);
@@ -120,8 +119,8 @@ export class NodesAfter {
     const planned = this.planned.has(node.name) && this.state.nodes.all.get(node.name);
     if (planned) {
       const { free, freeTasks } = nodeInfoOf(this.state.cluster.devices, node);
-      addTo(load.used, remainder(free, planned.free));
-      load.running += freeTasks - planned.freeTasks;
+      addTo(load.resources, remainder(free, planned.free));
+      load.tasks += freeTasks - planned.freeTasks;
     }
     this.loads.set(node, load);
     return load;

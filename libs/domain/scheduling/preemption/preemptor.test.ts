@@ -1,14 +1,12 @@
-import { GPU_DRIVER, type JobInput } from '#contracts';
+import type { JobInput } from '#contracts';
 import { describe, expect, it } from 'vitest';
+import { gpuClaims } from '../../testing/index.js';
 import { TestPreemption } from '../../testing/test-preemption.js';
 
 const GIB = 2 ** 30;
 const MIN_RUN_MS = 10_000;
 const HOUR_MS = 3_600_000;
 const SPOT = { preemptible: true };
-const CLAIMS = [
-  { name: 'c', devices: { requests: [{ name: 'r', exactly: { deviceClassName: GPU_DRIVER } }] } },
-];
 
 const withGpus = (nodes: number, each: number) => new TestPreemption().withGpus(nodes, each);
 const project = (name: string, terms: object) => ({ kind: 'Project', name, ...terms });
@@ -54,7 +52,7 @@ describe('the choice of victims', () => {
     ],
     ['none that frees nothing it lacks', [{ gpu: 4 }, { ...SPOT, gpu: 0 }], {}, [0]],
     ['the fractions of one GPU', [{ ...SPOT, gpu: 0.5, array: 8 }], {}, [0, 0]],
-    ['a GPU for a claim', [{ array: 4 }], { gpu: 0, claims: CLAIMS }, [0]],
+    ['a GPU for a claim', [{ array: 4 }], { gpu: 0, claims: gpuClaims() }, [0]],
     [
       'nobody, if at-most-once work leaves too little',
       [{ atMostOnce: true }, { ...SPOT, gpu: 3 }],

@@ -1,25 +1,14 @@
-import { GPU_DRIVER, type JobInput, type Proposal } from '#contracts';
+import type { JobInput, Proposal } from '#contracts';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { holdJob, releaseJob, removeGroup, restoreCluster, snapshotOf } from '../../cluster/index.js';
-import { audit, TestLedger } from '../../testing/index.js';
+import { audit, MIXED_DEMANDS, TestLedger } from '../../testing/index.js';
 import { TestPreemption } from '../../testing/test-preemption.js';
 
 const HOUR_MS = 3_600_000;
 const STRATEGIES = ['PACK', 'SPREAD', 'STRICT_PACK', 'STRICT_SPREAD'];
 const PROJECTS = ['a', 'b', 'c', 'lab'];
-const CLAIMS = [
-  { name: 'c', devices: { requests: [{ name: 'r', exactly: { deviceClassName: GPU_DRIVER } }] } },
-];
-const DEMANDS = [
-  { cpu: 1, memory: '1Gi' },
-  { cpu: 3 },
-  { cpu: 2, selector: 'zone=a' },
-  { cpu: 1, gpu: 0.5 },
-  { cpu: 1, gpu: 1 },
-  { cpu: 1, gpu: 2 },
-  { cpu: 1, claims: CLAIMS },
-];
+const DEMANDS = [...MIXED_DEMANDS, { cpu: 1, gpu: 1 }];
 const QUOTAS = [undefined, undefined, { cpu: 4 }, { gpu: 2 }, { cpu: 6, gpu: 1 }, { gpuModels: { H100: 2 } }];
 
 const pick = <T>(items: Iterable<T>, number: number) => [...items][number % [...items].length];

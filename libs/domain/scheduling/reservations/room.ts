@@ -1,13 +1,16 @@
 // What a reservation keeps of one node, and what that leaves for other work.
-import type { Resources } from '#contracts';
 import type { Node } from '../../cluster/index.js';
-import { addTo, covers, type NodeInfo, nothingUsed, remainder, withFreeMillis } from '../../fit/index.js';
+import {
+  addTo,
+  covers,
+  type Load,
+  type NodeInfo,
+  noLoad,
+  raisePeak,
+  remainder,
+  withFreeMillis,
+} from '../../fit/index.js';
 import type { Departures } from './departures.js';
-
-export interface Load {
-  readonly resources: Resources;
-  tasks: number;
-}
 
 /** For the reservation and those before it together. */
 export interface ReservedRoom extends Readonly<Load> {
@@ -18,8 +21,6 @@ export interface ReservedRoom extends Readonly<Load> {
   /** What running tasks are sure to give back by the start. Only the rest must be kept free. */
   returning: Load;
 }
-
-export const noLoad = (): Load => ({ resources: nothingUsed(), tasks: 0 });
 
 export function returningOn(node: Node | undefined, departures: Departures, byMs: number): Load {
   const load = noLoad();
@@ -67,6 +68,12 @@ export function withoutRoom(node: NodeInfo, room: ReservedRoom | undefined): Nod
   return room ? without(node, room, room) : node;
 }
 
+/** What must be kept free of a room, since no running task will give it back in time. */
+const lackOf = ({ resources, tasks, returning }: ReservedRoom): Load => ({
+  resources: remainder(resources, returning.resources),
+  tasks: tasks - returning.tasks,
+});
+
 /** Of a node as it is now, for work that outlasts the starts. Each room includes those before it, so the most that any lacks is kept. */
 export function leftNow(node: NodeInfo, rooms: readonly (ReservedRoom | undefined)[]): NodeInfo {
   const kept = noLoad();
@@ -74,8 +81,7 @@ export function leftNow(node: NodeInfo, rooms: readonly (ReservedRoom | undefine
   for (const room of rooms) {
     if (!room) continue;
     last = room;
-    addTo(kept.resources, remainder(remainder(room.resources, room.returning.resources), kept.resources));
-    kept.tasks = Math.max(kept.tasks, room.tasks - room.returning.tasks);
+    raisePeak(kept, lackOf(room));
   }
   return last ? without(node, last, kept) : node;
 }
@@ -83,11 +89,10 @@ export function leftNow(node: NodeInfo, rooms: readonly (ReservedRoom | undefine
 /** Whether `now` keeps at least as much from other work as `before` did. */
 export function keepsAsMuch(now: ReservedRoom | undefined, before: ReservedRoom): boolean {
   if (!now || (before.devices && !now.devices)) return false;
-  const lackOf = ({ resources, returning }: ReservedRoom): Resources =>
-    remainder(resources, returning.resources);
+  const [lack, earlierLack] = [lackOf(now), lackOf(before)];
   return (
-    covers(lackOf(now), lackOf(before)) &&
-    now.tasks - now.returning.tasks >= before.tasks - before.returning.tasks &&
+    covers(lack.resources, earlierLack.resources) &&
+    lack.tasks >= earlierLack.tasks &&
     [...before.gpuMillis].every(([index, millis]) => (now.gpuMillis.get(index) ?? 0) >= millis)
   );
 }
