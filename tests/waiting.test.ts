@@ -31,7 +31,12 @@ it('tells who is ahead and what a victim made room for, and names them only to t
   expect(run.child.exitCode, run.stderr).toBeNull();
   const victim = await ann.findJob('victim');
   const waiting = await ann.submit({ command: ['true'] });
-  const secret = await mallory.submit({ name: 'plan', shell: gate('done'), cwd: cluster.dir, timeout: '1h' });
+  const secret = await mallory.submit({
+    name: 'grand-plan',
+    shell: gate('done'),
+    cwd: cluster.dir,
+    timeout: '1h',
+  });
 
   async function expectHidden(): Promise<void> {
     const answers = [];
@@ -42,7 +47,9 @@ it('tells who is ahead and what a victim made room for, and names them only to t
         await ann.query('job.attempts', { job }),
       );
     answers.push(await ann.query('job.list', { explain: true }), await ann.query('events.list', {}));
-    expect(JSON.stringify(answers)).not.toMatch(new RegExp(`"secret"|project secret|mallory|plan|${secret}`));
+    expect(JSON.stringify(answers)).not.toMatch(
+      new RegExp(`"secret"|project secret|mallory|grand-plan|${secret}`),
+    );
   }
 
   const { stdout } = await asAnn('why', waiting).done;
@@ -51,7 +58,7 @@ it('tells who is ahead and what a victim made room for, and names them only to t
   );
   expect(stdout).toMatch(/It should start at about .* UTC \(in 2h\d+m\)/);
   await expectHidden();
-  const reference = { job: secret, name: 'plan', project: 'secret' };
+  const reference = { job: secret, name: 'grand-plan', project: 'secret' };
   for (const client of [admin, both])
     expect((await client.query('why', { of: waiting })).line).toMatchObject({
       place: 2,
@@ -85,7 +92,9 @@ it('tells who is ahead and what a victim made room for, and names them only to t
   expect(await both.query('why', { of: victim })).toMatchObject({
     state: 'SUCCEEDED',
     preemptions: [{ task: 0, number: 1, rule: 'guarantee', madeRoomFor: reference }],
-    details: expect.arrayContaining([expect.stringContaining(`for job plan (${secret}) of project secret`)]),
+    details: expect.arrayContaining([
+      expect.stringContaining(`for job grand-plan (${secret}) of project secret`),
+    ]),
   });
 });
 

@@ -4,7 +4,10 @@ import { until } from '#testing';
 import { helloOf, ScriptedWorker } from '../scripted-worker.js';
 import { gate, on, Stage } from './stage.js';
 
-const stage = await Stage.shared({ workers: { a: {}, b: {} }, env: { BERTH_MIN_RUN_TIME: '100ms' } });
+const stage = await Stage.shared({
+  workers: { a: {}, b: {} },
+  env: { BERTH_MIN_RUN_TIME: '100ms', BERTH_HOLD_AFTER: '100ms' },
+});
 const { cluster, client } = stage;
 const SECOND_TIME = '[ $BERTH_ATTEMPT = 2 ] && echo again && exit';
 
@@ -60,6 +63,35 @@ it('reclaims a guarantee from a gang, whole', async () => {
   expect(await stage.linesOf(gang)).toEqual(['again', 'again']);
   const victims = await cluster.events('attempt.preempted', { job: gang, rule: 'guarantee' });
   expect(victims.map(({ data }) => data.node).sort()).toEqual(['a', 'b']);
+});
+
+it("takes a share from another project's preemptible tasks, and no more than that", async () => {
+  const line = `${SECOND_TIME}; ${gate('shared')}`;
+  const sweep = await stage.submit(line, { project: 'early', preemptible: true, array: 4, cpu: 2 });
+  await until(async () => (await cluster.events('attempt.started', { job: sweep })).length === 4);
+
+  expect(await stage.run('echo mine', { project: 'late', cpu: 2 })).toEqual(['mine']);
+
+  await cluster.event('attempt.ended', { job: sweep, exitCode: 0 });
+  stage.open('shared');
+  expect(await stage.linesOf(sweep)).toEqual(['again']);
+  const victims = await cluster.events('attempt.preempted', { job: sweep });
+  expect(victims.map(({ data }) => data.rule)).toEqual(['share']);
+});
+
+it('lends reserved room to a preemptible task, until the work that it is reserved for can start', async () => {
+  const onA = { selector: on('a'), project: 'lender' };
+  await stage.start('true', gate('half'), { ...onA, cpu: 2, timeout: '1h' });
+  const wide = await stage.submit('echo wide', { ...onA, cpu: 4 });
+  await until(async () => (await stage.why(wide)).includes('is reserved for it'));
+  const filler = await stage.start(SECOND_TIME, gate('never'), { ...onA, cpu: 2, preemptible: true });
+
+  stage.open('half');
+
+  expect(await stage.linesOf(wide)).toEqual(['wide']);
+  expect(await stage.linesOf(filler)).toEqual(['again']);
+  const victims = await cluster.events('attempt.preempted', { job: filler });
+  expect(victims.map(({ data }) => data.rule)).toEqual(['backfill']);
 });
 
 it('keeps the room across a restart of the scheduler, while victims exit at different times', async () => {
