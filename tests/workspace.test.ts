@@ -54,7 +54,7 @@ it('fails the targets of a faulty project, and no others', async () => {
   const box = ownSandbox();
   const project = (name: string, source: string, expected: number) => ({
     [`${name}/project.json`]: `{ "name": "${name}", "targets": { "build": {}, "lint": {}, "test": {} } }\n`,
-    [`${name}/tsconfig.json`]: '{ "files": ["index.ts"], "compilerOptions": { "lib": ["es5"] } }\n',
+    [`${name}/tsconfig.json`]: '{ "files": ["index.ts"], "compilerOptions": { "lib": ["es2015"] } }\n',
     [`${name}/index.ts`]: source,
     [`${name}/sum.test.js`]: `it("adds", () => expect(1 + 1).toBe(${expected}));\n`,
   });

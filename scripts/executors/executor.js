@@ -1,4 +1,4 @@
-// TypeScript, ESLint and Vitest each take longer to start, and to read the libraries, than to check one project.
+// ESLint and Vitest each take longer to start, and to read the libraries, than to check one project.
 // So Nx hands an executor all the projects that its cache lacks as one batch, and caches the result of each.
 import { spawnSync } from 'node:child_process';
 
