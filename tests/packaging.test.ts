@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, inject, it } from 'vitest';
@@ -38,7 +38,7 @@ async function installAndUse(box: Sandbox, source: string) {
     env,
   }).output();
   writeFileSync(box.at('project/use.mts'), TYPED_USE);
-  await run(cwd, `${REPOSITORY}node_modules/.bin/tsc`, ...TYPE_CHECK, 'use.mts');
+  await run(cwd, `${REPOSITORY}node_modules/typescript-native/bin/tsc`, ...TYPE_CHECK, 'use.mts');
   const user = await asOrdinaryUser(box);
   const berth = (...args: string[]) =>
     box.spawn(args, { ...user, program: `${cwd}/node_modules/.bin/berth` }).output();
@@ -59,34 +59,35 @@ async function installAndUse(box: Sandbox, source: string) {
   expect(box.processes()).toEqual([]);
 }
 
+/** With nothing installed or built. */
+function copyOfCheckout(box: Sandbox): string {
+  const source = box.at('source');
+  const filter = (path: string) =>
+    !/^(\.git|\.nx|\.berth|dist|node_modules)$/.test(relative(REPOSITORY, path));
+  cpSync(REPOSITORY, source, { recursive: true, filter });
+  return source;
+}
+
 describe('installed outside the checkout', { timeout: INSTALL_TIMEOUT_MS }, () => {
-  // npm clones it, builds it and packs it, so this tries what `npm pack` makes too.
-  it('works from a git URL', async () => {
+  it('works from the file that `npm pack` builds', async () => {
     const box = ownSandbox();
-    const source = box.at('source');
-    const filter = (path: string) =>
-      !/^(\.git|\.nx|\.berth|dist|node_modules)$/.test(relative(REPOSITORY, path));
-    cpSync(REPOSITORY, source, { recursive: true, filter });
-    const identity = [
-      '-c',
-      'user.name=test',
-      '-c',
-      'user.email=test@localhost',
-      '-c',
-      'commit.gpgsign=false',
-    ];
-    await run(source, 'git', 'init', '--quiet');
-    await run(source, 'git', 'add', '--all');
-    await run(
-      source,
-      'git',
-      ...identity,
-      'commit',
-      '--quiet',
-      '--no-verify',
-      '--message',
-      'Copy the checkout',
-    );
+    const source = copyOfCheckout(box);
+    symlinkSync(`${REPOSITORY}node_modules`, `${source}/node_modules`);
+
+    const file = await run(source, 'npm', 'pack', '--silent');
+
+    await installAndUse(box, `${source}/${file.trim()}`);
+  });
+
+  // npm builds and packs a clone in the same way, but first installs all the build tools into it.
+  it.runIf(process.env.BERTH_TEST_GIT_INSTALL)('works from a git URL', async () => {
+    const box = ownSandbox();
+    const source = copyOfCheckout(box);
+    const settings = ['user.name=test', 'user.email=test@localhost', 'commit.gpgsign=false'];
+    const git = (...args: string[]) => run(source, 'git', ...settings.flatMap((one) => ['-c', one]), ...args);
+    await git('init', '--quiet');
+    await git('add', '--all');
+    await git('commit', '--quiet', '--no-verify', '--message', 'Copy the checkout');
 
     await installAndUse(box, `git+${pathToFileURL(source).href}`);
   });

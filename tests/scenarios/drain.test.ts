@@ -159,18 +159,22 @@ it('places nothing on a draining node while 300 drains race two schedulers, one 
 
   const tooLate = async () =>
     (await cluster.metric('scheduler-2', 'berth_scheduler_refused_total{reason="node-draining"}')) ?? 0;
-  const tooLateBefore = await tooLate();
-  // The race counts only if the delayed scheduler really proposed a node that was draining by then.
-  do {
-    await Promise.all(
+  const drainEach = (times: number) =>
+    Promise.all(
       NODES.map(async (node) => {
-        for (let round = 0; round < DRAINS / NODES.length; round++) {
+        for (let round = 0; round < times; round++) {
           await client.command('node.drain', { node });
           await client.command('node.undrain', { node });
         }
       }),
     );
-  } while ((await tooLate()) <= tooLateBefore);
+  await drainEach(DRAINS / NODES.length);
+  // Beside the prompt scheduler, the delayed one may always be refused for tasks that are already placed.
+  // Alone, it is sure to propose a node that is draining by then.
+  onTestFinished(() => cluster.resume('scheduler'));
+  await cluster.freeze('scheduler');
+  const tooLateBefore = await tooLate();
+  while ((await tooLate()) === tooLateBefore) await drainEach(3);
   await client.command('job.cancel', { job });
   for (const worker of workers) worker.send({ type: 'goodbye' });
   for (const node of NODES) await cluster.death(node);
@@ -185,4 +189,4 @@ it('places nothing on a draining node while 300 drains race two schedulers, one 
   expect(seen.misplaced).toBe(0);
   expect(seen.drains).toBeGreaterThanOrEqual(DRAINS);
   expect(seen.placed).toBeGreaterThan(100);
-}, 240_000);
+});
