@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
+import { AckPolicy } from 'nats';
 import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
 import { fromCloudEvent, LEDGER_PUBLICATION, readStream, Relay, type Bus, type RelayOptions } from '#bus';
 import { cloudEvent, STREAMS, type Cursor, type LedgerEntry } from '#contracts';
@@ -173,6 +174,9 @@ describe('the relay', () => {
     const first = relayOf(old, {}, replicated);
     await first.caughtUp();
     first.end();
+    // A server keeps the last change to its list in its log too, so that must be another.
+    const { consumers } = await replicated.connection.jetstreamManager();
+    await consumers.add(STREAMS.events, { durable_name: 'team', ack_policy: AckPolicy.Explicit });
 
     const electedAt = ({ logFile }: Server) =>
       /.*^\S+ (\S+ \S+) \[INF] Self is new JetStream cluster metadata leader/ms.exec(
@@ -190,9 +194,13 @@ describe('the relay', () => {
     const { relay } = relayOf(restored, {}, replicated);
     await until(() => relay.published === 30, 'the stream to be replaced', 100_000);
     await holds(restored.entries, replicated);
+    const api = await streams(replicated);
+    const leader = async () => (await api.info(STREAMS.events)).cluster?.leader;
+    const earlier = await until(leader);
     await replicated.connection.request(`$JS.API.STREAM.LEADER.STEPDOWN.${STREAMS.events}`, '', {
       timeout: 30_000,
     });
+    await expect.poll(leader, { timeout: 60_000 }).toSatisfy((name) => name && name !== earlier);
     await holds(restored.entries, replicated);
   });
 });
