@@ -16,6 +16,8 @@ const STREAM_NOT_FOUND = 10059;
 const CHECK_EVERY_MS = 2000;
 /** A round of an election takes NATS up to 9 s. */
 const LEADERLESS_MS = 30_000;
+/** After a longer time without an answer, a stream may have had a leader meanwhile. */
+const OUT_OF_SIGHT_MS = 10_000;
 export const JETSTREAM_TIMEOUT_MS = 2000;
 
 /** A stream of events has no age limit: its last message tells the relay where to go on. */
@@ -31,7 +33,8 @@ export function jetStream(bus: Bus): Promise<JetStreamManager> {
 
 /** A stream that this process keeps in being. Each holds only copies, so one that is lost or stuck is made anew. */
 export class OwnedStream {
-  private leaderlessSinceMs: number | undefined;
+  /** The first and the last of a run of answers without a leader. */
+  private leaderless: { sinceMs: number; seenMs: number } | undefined;
 
   constructor(
     private readonly bus: Bus,
@@ -40,13 +43,14 @@ export class OwnedStream {
 
   /** Limits that an operator has changed are left as they are. */
   async ensure(): Promise<StreamInfo> {
-    const nowMs = this.bus.host.clock.elapsedMs();
-    const sinceMs = this.leaderlessSinceMs ?? nowMs;
-    this.leaderlessSinceMs = undefined;
     const info = await this.findOrCreate();
+    const { leaderless } = this;
+    this.leaderless = undefined;
     if (!lacksLeader(info)) return info;
-    if (nowMs - sinceMs >= LEADERLESS_MS) return this.replaceForgotten(info.config);
-    this.leaderlessSinceMs = sinceMs;
+    const seenMs = this.bus.host.clock.elapsedMs();
+    const sinceMs = leaderless && seenMs - leaderless.seenMs <= OUT_OF_SIGHT_MS ? leaderless.sinceMs : seenMs;
+    if (seenMs - sinceMs >= LEADERLESS_MS) return this.replaceForgotten(info.config);
+    this.leaderless = { sinceMs, seenMs };
     return info;
   }
 
