@@ -54,7 +54,7 @@ async function play(stage: Stage, extent: Extent): Promise<void> {
   const noting = traces
     .noteEnds(cluster.client, finished.signal)
     .catch((error: unknown) => history.problems.push(`following the ledger failed: ${String(error)}`));
-  workload.start(extent.seed);
+  await workload.start(extent.seed);
   const counts = await runCampaign(stage, injector, extent, console.log);
   const stuck = await Promise.race([workload.stop(), sleep(LAST_ANSWERS_MS, true, { ref: false })]);
   if (stuck) throw new Error('commands are not answered though the faults have stopped');

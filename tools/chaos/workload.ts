@@ -38,10 +38,16 @@ export const BURST_TYPE = {
 /** The guarantee of `default` covers the whole cluster, so its long tasks are never preempted, and it reclaims from the rest. */
 export const PROJECTS = [
   { kind: 'Project', name: 'default', guarantee: { cpu: WORKER_CPU * WORKERS.length } },
-  { kind: 'Project', name: 'lab', limit: { cpu: 6 } },
-  { kind: 'Project', name: 'owed', parent: 'lab', guarantee: { cpu: 3 } },
-  { kind: 'Project', name: 'borrower', parent: 'lab', ownerLimit: { cpu: 5 } },
+  { kind: 'Project', name: 'lab', limit: { cpu: 2 } },
+  { kind: 'Project', name: 'owed', parent: 'lab', guarantee: { cpu: 1 } },
+  { kind: 'Project', name: 'borrower', parent: 'lab', ownerLimit: { cpu: 1.5 } },
 ] as const;
+/** Small tasks, which find room while most nodes are away. All but one run, and leave a rival too little of either limit. */
+const SWEEP = { project: 'borrower', preemptible: true, array: 4, cpu: 0.5 };
+const RIVALS = [
+  { project: 'owed', cpu: 1 },
+  { project: 'borrower', cpu: 1, priority: 1 },
+];
 
 /** Users who keep submitting, cancelling and draining, and write down what they are told. */
 export class Workload {
@@ -61,11 +67,13 @@ export class Workload {
     this.client = new BerthClient({ url, token, retryForMs: Infinity, fetch: this.notePosition });
   }
 
-  start(seed: number): void {
+  /** Faults can starve any user, so what every run is to hold comes first: preemptions, and long tasks for faults to hit. */
+  async start(seed: number): Promise<void> {
     const diceOf = (user: number): Dice => new Dice(`user ${seed} ${user}`);
-    this.users = Array.from({ length: USERS + LONG_USERS }, (_, user) =>
-      user < USERS ? this.use(diceOf(user), user) : this.keepRunning(diceOf(user)),
-    );
+    for (const rival of RIVALS) await this.contend(rival);
+    this.users = Array.from({ length: LONG_USERS }, (_, user) => this.keepRunning(diceOf(USERS + user)));
+    await this.awaitRunning('default', LONG_USERS);
+    this.users.push(...Array.from({ length: USERS }, (_, user) => this.use(diceOf(user), user)));
   }
 
   async stop(): Promise<void> {
@@ -96,7 +104,7 @@ export class Workload {
       () => (user === 1 ? this.run({ command: this.tasks.command(0.1), selector: 'pool=burst' }) : undefined),
     ];
     while (!this.stopping) {
-      await (user === 2 && dice.below(2) === 0 ? this.contend(dice) : dice.pick(habits)());
+      await (user === 2 && dice.below(2) === 0 ? this.contend(dice.pick(RIVALS)) : dice.pick(habits)());
       await sleep(dice.below(200));
     }
   }
@@ -150,14 +158,21 @@ export class Workload {
     await this.command('group.remove', { group }, () => group);
   }
 
-  /** Preemptible tasks take what their limit and the nodes leave, and then a job comes that has a better right. */
-  private async contend(dice: Dice): Promise<void> {
-    const sweep = { project: 'borrower', preemptible: true, array: 3, cpu: 2.5 };
-    const borrower = await this.submit({ command: this.tasks.command(3), ...sweep });
-    await sleep(dice.below(1500));
-    const rival = dice.pick([{ project: 'owed' }, { project: 'borrower', priority: 1 }]);
-    await this.run({ command: this.tasks.command(0.3), cpu: 3, ...rival });
-    if (borrower) await this.command('job.cancel', { job: borrower }, () => borrower);
+  /** Preemptible tasks take what their limit allows, and then a job comes that has a better right. */
+  private async contend(rival: Omit<JobInput, 'command'>): Promise<void> {
+    const borrower = await this.submit({ command: this.tasks.command(30), ...SWEEP });
+    await this.awaitRunning(SWEEP.project, SWEEP.array - 1);
+    await this.run({ command: this.tasks.command(0.3), ...rival });
+    if (!borrower) return;
+    await this.command('job.cancel', { job: borrower }, () => borrower);
+    await this.wait(borrower);
+  }
+
+  private async awaitRunning(project: string, tasks: number): Promise<void> {
+    await holdsWithin(PATIENCE_MS, async () => {
+      const { jobs } = await this.client.query('job.list', { project, states: ['RUNNING'] });
+      return this.stopping || jobs.reduce((sum, job) => sum + job.tasks.running, 0) >= tasks;
+    });
   }
 
   private async drain(): Promise<void> {
