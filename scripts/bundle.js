@@ -2,7 +2,7 @@
 // compiling the thousand small files of Nest, TypeORM and zod. The chunks are CommonJS, because only that can
 // start from V8's code cache on Node 20: see load-chunk.js.
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { build, parseSync } from 'vite';
 import { SMALL_HEAP } from '#local-cluster';
@@ -16,6 +16,7 @@ const outDir = join(root, 'dist/programs');
 const input = {
   ...Object.fromEntries(PROGRAMS.map((name) => [name, join(root, `dist/apps/${name}/main.js`)])),
   'gcs-front': join(root, 'dist/apps/gcs/front/main.js'),
+  slurm: join(root, 'dist/apps/cli/slurm/main.js'),
   supervisor: join(root, 'dist/libs/local-cluster/supervisor-main.js'),
 };
 
@@ -100,6 +101,14 @@ for (const { name, fileName } of output.filter(({ isEntry }) => isEntry))
     join(outDir, `${name}.js`),
     `import { loadChunk } from './load-chunk.js';\n\nawait loadChunk('${fileName}').main();\n`,
   );
+
+// What a job that came through sbatch runs on its nodes.
+const { COMMANDS, scriptOf } = await import(join(root, 'dist/apps/cli/slurm/commands.js'));
+mkdirSync(join(outDir, 'slurm/bin'), { recursive: true });
+for (const name of ['job.bash', 'task.bash'])
+  copyFileSync(join(root, 'apps/cli/slurm/node', name), join(outDir, 'slurm', name));
+for (const name of Object.keys(COMMANDS))
+  writeFileSync(join(outDir, 'slurm/bin', name), scriptOf(name), { mode: 0o755 });
 
 const saving = ['--input-type=module', '--eval', `(await import('./load-chunk.js')).saveCodeCache()`];
 for (const flags of [[], [SMALL_HEAP]])

@@ -73,8 +73,20 @@ function target(): Target {
   return { url: to.url, token, fetch: nodeFetch(ca ?? to.login?.ca) };
 }
 
-export async function connect(): Promise<BerthClient> {
+/** In a task whose job has a token, the client for that job alone. */
+export function connectAsJob(): BerthClient | undefined {
+  const { BERTH_JOB_URL: url, BERTH_JOB_TOKEN: token, BERTH_JOB_CA: ca } = process.env;
+  return url && token ? connectTo({ url, token, fetch: nodeFetch(ca) }) : undefined;
+}
+
+export function connectAsPerson(): BerthClient {
   return connectTo(target());
+}
+
+/** A task speaks as its job, unless it names a cluster. */
+export async function connect(): Promise<BerthClient> {
+  const { BERTH_URL: url, BERTH_DIR: folder } = process.env;
+  return (!url && !folder && connectAsJob()) || connectAsPerson();
 }
 
 function connectTo(cluster: Target): BerthClient {

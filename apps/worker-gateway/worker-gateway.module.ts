@@ -23,6 +23,7 @@ import {
   SETTINGS,
 } from '#service';
 import { BytesController } from './bytes.controller.js';
+import { CallbackController } from './callback.controller.js';
 import { Gateway } from './core/index.js';
 import { MeasureController } from './measure.controller.js';
 import { ALIVE_SUBJECT, PeersController } from './peers.controller.js';
@@ -31,7 +32,7 @@ import { serveWorkers } from './worker-sockets.js';
 
 @Module({
   imports: [BusModule, HealthModule, LedgerFeedModule, MetricsModule],
-  controllers: [BytesController, MeasureController, PeersController],
+  controllers: [BytesController, CallbackController, MeasureController, PeersController],
   providers: [
     {
       provide: Gateway,
@@ -44,6 +45,7 @@ import { serveWorkers } from './worker-sockets.js';
             silenceTimeoutMs: settings.BERTH_SILENCE_TIMEOUT,
             ackTimeoutMs: settings.BERTH_ACK_TIMEOUT,
           },
+          serviceToken: settings.BERTH_SERVICE_TOKEN,
           gcs,
           bytes: (name, request, body) => gcs.bytes(name, request, body),
           follow: (listener) => feed.follow(listener),

@@ -25,6 +25,7 @@ import {
   type NodeSummary,
   type StoredParameters,
   type QueryName,
+  type QueuedJob,
   type Result,
   type Row,
   type SharesReport,
@@ -202,6 +203,11 @@ export class BerthClient {
     } while (before !== undefined);
   }
 
+  /** Every task that waits or runs, by job and oldest first, a page at a time. */
+  queue(filter: Input<'queue.list'> = {}, options?: CallOptions): AsyncGenerator<QueuedJob[]> {
+    return this.pages('queue.list', filter, (page) => [page.jobs], options);
+  }
+
   nodes(filter: Input<'node.list'> = {}, options?: CallOptions): AsyncGenerator<NodeSummary> {
     return this.pages('node.list', filter, (page) => page.nodes, options);
   }
@@ -336,7 +342,15 @@ export class BerthClient {
   }
 
   private async *pages<
-    N extends 'node.list' | 'group.list' | 'token.list' | 'job.attempts' | 'top' | 'task.list' | 'shares',
+    N extends
+      | 'node.list'
+      | 'group.list'
+      | 'token.list'
+      | 'job.attempts'
+      | 'top'
+      | 'task.list'
+      | 'shares'
+      | 'queue.list',
     T,
   >(name: N, input: Input<N>, itemsOf: (page: Result<N>) => T[], options?: CallOptions): AsyncGenerator<T> {
     let { after } = input as { after?: string | number };

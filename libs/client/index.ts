@@ -11,6 +11,7 @@ export type {
   JobUsage,
   LedgerEvent,
   NodeSummary,
+  QueuedJob,
   StoredParameters,
   Result,
   RunningTask,

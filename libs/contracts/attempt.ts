@@ -7,7 +7,14 @@ import { preemptionCause } from './preemption.js';
 import { percent } from './usage.js';
 
 /** Why gcs asks a worker to stop an attempt. */
-export const stopReason = z.enum(['CANCELLED', 'DRAINED', 'GANG_STOPPED', 'GROUP_MOVED', 'PREEMPTED']);
+export const stopReason = z.enum([
+  'CANCELLED',
+  'DRAINED',
+  'GANG_STOPPED',
+  'GROUP_MOVED',
+  'PREEMPTED',
+  'REQUEUED',
+]);
 export type StopReason = z.infer<typeof stopReason>;
 
 export const endReason = z.enum([
@@ -85,7 +92,7 @@ export type Evidence = z.infer<typeof evidence>;
 /** What becomes of a task, or a whole gang, once its attempt has ended. */
 export const verdict = z.strictObject({
   outcome: z.enum(['SUCCEEDED', 'FAILED', 'CANCELLED', 'REQUEUED']),
-  /** The budget that a requeue draws on. A decline, a drain, a preemption or a move from a node where it cannot start draws on none. */
+  /** The budget that a requeue draws on. A decline, a drain, a preemption, a request or a move from a node where it cannot start draws on none. */
   spends: z.enum(['retry', 'loss', 'escalation']).optional(),
   /** The raised reservation of the next attempt. */
   memoryBytes: count.optional(),

@@ -21,7 +21,7 @@ import { nodeType } from './node-type.js';
 import { afterPreemption, preemptionCause } from './preemption.js';
 import { project } from './project.js';
 import { exclusionReason, quarantine, quarantineScope } from './quarantine.js';
-import { signalName } from './signal.js';
+import { signalName, signalTarget } from './signal.js';
 import { grant } from './token.js';
 import { tunnelKind } from './tunnel.js';
 
@@ -204,12 +204,16 @@ export const eventData = {
   'attempt.signalled': ofAttempt
     .extend({
       signal: signalName,
+      to: signalTarget.optional(),
       /** Present for a warning: the position of the drain or preemption that it warns of. */
       causePosition: count.optional(),
       /** Present for a warning. If the attempt fails by killAtMs, it has ended for this reason. */
       warnsOf: z.strictObject({ reason: stopReason, killAtMs: instantMs }).optional(),
     })
     .describe("The worker is to send the signal to the attempt's processes, once."),
+  'attempt.requeued': ofAttempt.describe(
+    'The actor asked that its task run again. It is being stopped, and then waits again however it exits.',
+  ),
   'attempt.preempted': ofAttempt
     .extend({ ...preemptionCause.shape, killAtMs: instantMs })
     .describe(

@@ -20,9 +20,9 @@ export function isWholeJobId(reference: string): boolean {
   return /^j\d+-[0-9a-hjkmnp-tv-z]{6}$/.test(reference);
 }
 
-/** If it has a job's number, the start of the only id with that number: `j12-` for `j12`. */
+/** If it has a job's number, the start of the only id with that number: `j12-` for `j12` or `12`. */
 export function numberedPrefix(reference: string): string | undefined {
-  const [, number, tag = '-'] = /^j(\d+)(-\w*)?$/.exec(reference) ?? [];
+  const [, number, tag = '-'] = /^j(\d+)(-\w*)?$/.exec(reference) ?? /^(\d+)$/.exec(reference) ?? [];
   return number && `j${number}${tag}`;
 }
 

@@ -17,7 +17,7 @@ import { LIMITS } from './limits.js';
 import { count, dictionary, name, projectName, sha256, text, variableName } from './names.js';
 import { outputPattern, outputPatternProblem } from './output-pattern.js';
 import { durationMs, formatDuration } from './quantity.js';
-import { warning, warningInput } from './signal.js';
+import { signalTarget, warning, warningInput } from './signal.js';
 import { parameters, placeholderProblems, rowOf } from './sweeps/index.js';
 
 export const jobState = z.enum(['PENDING', 'RUNNING', 'SUCCEEDED', 'FAILED', 'CANCELLED']);
@@ -60,6 +60,8 @@ export const jobSpec = z.strictObject({
   pty: terminal.optional(),
   /** Each task is given a free port. */
   port: z.literal(true).optional(),
+  /** Each attempt is given a token with which it can call the cluster about this job. */
+  jobToken: z.literal(true).optional(),
   /** Names only: the worker resolves them. */
   secrets: z.array(z.string()).optional(),
   demand,
@@ -78,6 +80,8 @@ export const jobSpec = z.strictObject({
   retryOf: retryOf.optional(),
   /** Present when the tasks start, fail and restart together. */
   gang: strategy.optional(),
+  /** When task 0 of the gang succeeds, the others are stopped, and the gang has succeeded. */
+  endsWithLeader: z.literal(true).optional(),
   group: z.string().optional(),
   bundle: count.optional(),
   /** Higher goes first, within its project. */
@@ -156,6 +160,7 @@ export const jobFields = z.strictObject({
   stdin: z.union([z.boolean(), z.literal('terminal')], 'expected true, false or "terminal"').optional(),
   pty: terminal.optional(),
   port: z.boolean().optional(),
+  jobToken: z.boolean().optional(),
   secrets: z.array(variableName).max(LIMITS.entries).optional(),
   ...demandFields,
   array: arrayInput.optional(),
@@ -167,6 +172,7 @@ export const jobFields = z.strictObject({
   hold: z.boolean().optional(),
   gang: z.int().min(1).max(LIMITS.gangSize).optional(),
   strategy: strategyInput.optional(),
+  endsWithLeader: z.boolean().optional(),
   group: name.optional(),
   bundle: count.optional(),
   priority: priority.optional(),
@@ -175,6 +181,7 @@ export const jobFields = z.strictObject({
   timeout: durationMs.refine((amount) => amount > 0, 'must be above zero').optional(),
   grace: durationMs.optional(),
   signal: warningInput.optional(),
+  signalTo: signalTarget.optional(),
   maxMemory: memory.optional(),
   atMostOnce: z.boolean().optional(),
   lease: lease.optional(),
@@ -208,6 +215,8 @@ const CONFLICTS: [field: keyof JobFields, applies: (job: JobFields) => boolean, 
     'applies only to an array or a sweep, whose indexes it follows',
   ],
   ['strategy', (job) => !!job.strategy && !job.gang, 'applies only to a gang'],
+  ['endsWithLeader', (job) => !!job.endsWithLeader && !job.gang, 'applies only to a gang'],
+  ['signalTo', (job) => !!job.signalTo && !job.signal, 'needs signal'],
   ['bundle', (job) => job.bundle !== undefined && !job.group, 'applies only inside a group'],
   [
     'gpu',
@@ -289,6 +298,7 @@ export function jobRequestOf(job: JobFields, context: z.RefinementCtx): JobReque
       stdin: job.stdin || undefined,
       pty: job.pty,
       port: job.port || undefined,
+      jobToken: job.jobToken || undefined,
       secrets: job.secrets,
       demand: demandOf(job, 1000),
       ...tasksOf(rangesOf(job)),
@@ -297,13 +307,14 @@ export function jobRequestOf(job: JobFields, context: z.RefinementCtx): JobReque
       maxFailures: job.maxFailures,
       dependencies: dependenciesOf(job),
       gang: job.gang ? (job.strategy ?? 'PACK') : undefined,
+      endsWithLeader: job.endsWithLeader || undefined,
       group: job.group,
       bundle: job.bundle,
       priority: job.priority ?? 0,
       preemptible: job.preemptible || undefined,
       retries: job.retries ?? 0,
       timeoutMs: job.timeout,
-      warning: job.signal,
+      warning: job.signal && { ...job.signal, to: job.signalTo },
       graceMs: job.grace ?? DEFAULT_GRACE_MS,
       ownGrace: job.grace === undefined ? undefined : true,
       maxMemoryBytes: job.maxMemory,
@@ -320,6 +331,14 @@ export type JobInput = z.input<typeof jobInput>;
 /** Whether people tell its tasks apart by index: also one task that was picked from an array. */
 export function isIndexed({ tasks, indexes, retryOf: retry, parameters: table }: JobSpec): boolean {
   return (retry?.originalTasks ?? tasks) > 1 || indexes !== undefined || table !== undefined;
+}
+
+export const jobShape = z.enum(['array', 'gang']);
+
+/** Nothing for a single task. Only an array is throttled, so that tells one whose only index is 0. */
+export function shapeOf(spec: JobSpec): z.infer<typeof jobShape> | undefined {
+  if (spec.gang) return 'gang';
+  return isIndexed(spec) || spec.maxRunning ? 'array' : undefined;
 }
 
 /** What `job.update` and `job.retry` take to change a task's resources. */

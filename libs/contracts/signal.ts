@@ -28,8 +28,15 @@ function signalOf(typed: string, context: z.RefinementCtx): SignalName {
 /** Also takes `sigusr1` and `10`. */
 export const signalInput = z.string().max(64).transform(signalOf);
 
+/**
+ * Which of a task's processes get a signal, if not those of its own that are prepared for it. `main`: only the one that
+ * its command started as. `exec`: those of each command that runs beside it.
+ */
+export const signalTarget = z.enum(['main', 'exec']);
+export type SignalTarget = z.infer<typeof signalTarget>;
+
 /** A signal that comes this long before the SIGTERM of a timeout, drain or preemption. */
-export const warning = z.strictObject({ signal: signalName, beforeMs: count });
+export const warning = z.strictObject({ signal: signalName, beforeMs: count, to: signalTarget.optional() });
 export type Warning = z.infer<typeof warning>;
 
 const DEFAULT_WARNING = '60s';

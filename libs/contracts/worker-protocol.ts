@@ -14,11 +14,13 @@ import { LIMITS } from './limits.js';
 import { count, dictionary, id, instantMs, labelKey, labels, name, sha256, text } from './names.js';
 import { parse, parseJson } from './parse.js';
 import { MAX_BYTES, MAX_DURATION_MS, MAX_MILLIS } from './quantity.js';
-import { signalName } from './signal.js';
+import { signalName, signalTarget } from './signal.js';
 import { portNumber, tunnelKind } from './tunnel.js';
 import { attemptReading, MAX_READINGS, percent } from './usage.js';
 
 export const WORKER_PATH = '/v1/worker';
+/** Below this, a gateway passes the requests that have a job's token on to gcs. */
+export const CALLBACK_PATH = '/callback';
 export const KEEPALIVE_MS = 5000;
 
 const protocolRange = z
@@ -224,6 +226,7 @@ const assignedDevice = z.object({
 const assignedSignal = z.object({
   id: z.string(),
   signal: signalName,
+  to: signalTarget.optional(),
   /** A task that its worker has warned of its own drain is not warned again. */
   isWarning: z.boolean().optional(),
 });
@@ -264,10 +267,11 @@ const assignment = z.object({
   stdin: z.boolean().optional(),
   pty: z.object({ columns: count, rows: count }).optional(),
   port: z.boolean().optional(),
+  jobToken: z.string().optional(),
   secrets: z.array(z.string()).optional(),
   /** It may change while the attempt runs, and always counts from the start. */
   timeoutMs: count.optional(),
-  warning: z.object({ signal: signalName, beforeMs: count }).optional(),
+  warning: z.object({ signal: signalName, beforeMs: count, to: signalTarget.optional() }).optional(),
   /** The latest few, oldest first. They stay listed, and each is sent to the task once. */
   signals: z.array(assignedSignal).optional(),
   /** It is paused this long after the cluster last confirmed the node. Without one, it never is. */

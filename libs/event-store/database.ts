@@ -6,6 +6,7 @@ import { settingsFor } from './connection.js';
 import type { DatabaseAddress } from './database-url.js';
 import { ENTITIES } from './entities.js';
 import { CreateEventStore } from './migrations/create-event-store.js';
+import { IndexJobEnds } from './migrations/index-job-ends.js';
 import { IndexJobs } from './migrations/index-jobs.js';
 import { IndexTasks } from './migrations/index-tasks.js';
 import { DatabaseServer } from './server.js';
@@ -72,7 +73,7 @@ export class Database {
       type: 'postgres',
       driver: pg,
       entities: ENTITIES,
-      migrations: [CreateEventStore, IndexJobs, IndexTasks, ...(this.options.migrations ?? [])],
+      migrations: [CreateEventStore, IndexJobs, IndexTasks, IndexJobEnds, ...(this.options.migrations ?? [])],
       installExtensions: false,
       poolErrorHandler: () => undefined,
       extra: this.server.poolConfig(ORDINARY),

@@ -13,6 +13,7 @@ import type {
 } from '#runtime';
 import { append } from './append.js';
 import { Lease } from './lease.js';
+import { ENDED_AT_MS } from './migrations/index-job-ends.js';
 import { findSnapshot, saveSnapshot } from './snapshots.js';
 import { findTaskRecords, findTasksOn } from './task-records.js';
 
@@ -80,6 +81,7 @@ export class PostgresEventStore extends Lease implements EventStore {
          AND ($10::text IS NULL OR name = $10)
          AND ($11::text IS NULL OR owner = $11)
          AND ($12::text IS NULL OR group_name = $12)
+         AND ($13::bigint IS NULL OR ${ENDED_AT_MS} >= $13)
        ORDER BY position ${filter.order === 'newest' ? 'DESC' : 'ASC'} LIMIT $8`,
       [
         kind,
@@ -94,6 +96,7 @@ export class PostgresEventStore extends Lease implements EventStore {
         filter.name,
         filter.owner,
         filter.group,
+        filter.sinceMs,
       ],
     );
   }

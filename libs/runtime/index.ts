@@ -4,6 +4,7 @@ export * from './entry-buffer.js';
 export * from './follower.js';
 export * from './gcs-link.js';
 export * from './host.js';
+export * from './job-token.js';
 export * from './leadership.js';
 export * from './load-state.js';
 export * from './nats-accounts.js';

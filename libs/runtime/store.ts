@@ -57,6 +57,8 @@ export interface RecordFilter {
   group?: string;
   /** A plain substring of `searchText`. */
   search?: string;
+  /** Of jobs: those that ended then or later. */
+  sinceMs?: number;
   after?: number;
   before?: number;
   order: 'oldest' | 'newest';

@@ -2,10 +2,19 @@ import { isatty } from 'node:tty';
 import type { Command } from 'commander';
 import { BerthError } from '#contracts';
 import { connect } from '../connect.js';
-import { count } from '../flags.js';
+import { count, repeated } from '../flags.js';
 import { examples } from '../help.js';
 import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
+import { variablesOf } from '../jobs/job-flags.js';
 import { exec } from '../tunnels/exec.js';
+
+interface Flags {
+  task?: number;
+  env?: string[];
+  cwd?: string;
+  pty?: boolean;
+  stdin: boolean;
+}
 
 export function register(program: Command): void {
   program
@@ -19,6 +28,12 @@ export function register(program: Command): void {
     .argument('<job>', JOB_HELP, jobArgument)
     .argument('<command...>', 'the program and its arguments')
     .option('--task <index>', 'which task of several, by its index', count)
+    .option(
+      '-e, --env <name[=value]>',
+      'set a variable; a bare name passes on your value (repeatable)',
+      repeated,
+    )
+    .option('--cwd <path>', "where it runs (default: the task's folder)")
     .option('--pty', 'give it a terminal (default: when all three of our streams are one)')
     .option('--no-pty', 'never do that')
     .option('--no-stdin', 'give it empty input, and leave ours unread')
@@ -30,13 +45,13 @@ export function register(program: Command): void {
         'berth exec $id -- tar c checkpoints > checkpoints.tar',
       ),
     )
-    .action(
-      async (typed: string, command: string[], flags: { task?: number; pty?: boolean; stdin: boolean }) => {
-        if (command[0] === '') throw new BerthError('invalid', 'command: must name a program');
-        const { task, stdin, pty = stdin && [0, 1, 2].every(isatty) } = flags;
-        const client = await connect();
-        const job = await findJob(client, typed);
-        process.exitCode = await exec(client, { job, task, command, pty, stdin });
-      },
-    );
+    .action(async (typed: string, command: string[], flags: Flags) => {
+      if (command[0] === '') throw new BerthError('invalid', 'command: must name a program');
+      const { task, cwd, stdin, pty = stdin && [0, 1, 2].every(isatty) } = flags;
+      const variables = Object.entries(variablesOf('--env', flags.env ?? []));
+      const env = ['*', ...variables.map((pair) => pair.join('='))];
+      const client = await connect();
+      const job = await findJob(client, typed);
+      process.exitCode = await exec(client, { job, task, command, cwd, env, pty, stdin });
+    });
 }

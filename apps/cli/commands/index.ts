@@ -21,6 +21,7 @@ import { register as login } from './login.js';
 import { register as logs } from './logs.js';
 import { register as natsConfig } from './nats-config.js';
 import { register as nodes } from './nodes.js';
+import { register as requeue } from './requeue.js';
 import { register as retire } from './retire.js';
 import { register as retry } from './retry.js';
 import { register as run } from './run.js';
@@ -29,6 +30,7 @@ import { register as service } from './service.js';
 import { register as shares } from './shares.js';
 import { register as signal } from './signal.js';
 import { register as simulate } from './simulate.js';
+import { register as slurm } from './slurm.js';
 import { register as status } from './status.js';
 import { register as tasks } from './tasks.js';
 import { register as token } from './token.js';
@@ -45,9 +47,9 @@ import { register as worker } from './worker.js';
 
 /** By the headings of `berth --help`, in its order. */
 export const registrations: Record<string, ((program: Command) => void)[]> = {
-  'Run work': [run, apply, wait, retry, group],
+  'Run work': [run, apply, wait, retry, group, slurm],
   'Look at jobs': [jobs, tasks, why, logs, fetch, top, shares, usage, dashboard],
-  'Change or enter a job': [cancel, update, hold, signal, attach, exec, forward],
+  'Change or enter a job': [cancel, update, hold, requeue, signal, attach, exec, forward],
   'Choose or start a cluster': [login, whoami, status, up, down, demo],
   'Administer a cluster': [nodes, drain, undrain, retire, scale, deleteObject, token, events, audit],
   'Set up and plan a cluster': [worker, service, natsConfig, whatif, simulate, devices],

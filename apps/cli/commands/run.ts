@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import type { Table } from '#client';
 import { arrayInput, BerthError, countIndexes, type JobInput } from '#contracts';
@@ -9,8 +10,9 @@ import { kindOfInput } from '../jobs/input/source.js';
 import { UnwantedInput } from '../jobs/input/unwanted-input.js';
 import { addJobFlags, jobOf, pendingParameters, uncheckedJobOf, type JobFlags } from '../jobs/job-flags.js';
 import { submit } from '../jobs/submit.js';
-import { print } from '../output/print.js';
+import { note, print } from '../output/print.js';
 import { withProjectDefaults } from '../project-defaults.js';
+import { remarkOnDirectives } from '../slurm/unread-directives.js';
 import { isSweep } from '../sweeps/sweep-flags.js';
 import { terminalSize } from '../tunnels/terminal.js';
 import { shipFolder } from '../workdir/ship.js';
@@ -51,6 +53,11 @@ async function run(words: string[], command: Command): Promise<void> {
   const terminal = pty ? terminalFor(command, obstacle) : undefined;
   const table = await tableFor(words, flags);
   const job = jobOf(words, { ...flags, pty: terminal, parameters: table && pendingParameters(table) });
+  const remark = remarkOnDirectives(
+    job.command ?? job.shell?.trim().split(/\s+/) ?? [],
+    resolve(flags.workdir ?? '.', job.cwd ?? '.'),
+  );
+  if (remark) note(remark);
   if (dryRun) return (await import('../jobs/dry-run.js')).printDryRun(job, table, json);
   const input = stdin && !pty && flags.each !== '-' ? kindOfInput() : undefined;
   // What is typed at a terminal was not meant for a job that cannot read it.

@@ -1,14 +1,24 @@
 import type { Command } from 'commander';
-import { BerthError, commands, counted, parse, signalInput, type SignalName } from '#contracts';
+import {
+  BerthError,
+  commands,
+  counted,
+  parse,
+  signalInput,
+  type SignalName,
+  type SignalTarget,
+} from '#contracts';
 import { connect } from '../connect.js';
 import { checkFlags, repeated, throwWithFlags } from '../flags.js';
 import { examples } from '../help.js';
 import { describeOutOfContact, reportUnreached } from '../jobs/changes.js';
 import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
+import { SIGNAL_TARGET_HELP } from '../jobs/job-flags.js';
 import { print, printJson } from '../output/print.js';
 
 interface Flags {
   signal?: string;
+  to?: SignalTarget;
   task?: string[];
   json?: boolean;
 }
@@ -46,6 +56,7 @@ export function register(program: Command): void {
     .argument('<job>', JOB_HELP, jobArgument)
     .argument('[signal]', 'such as USR1, SIGTERM or 10')
     .option('-s, --signal <signal>', 'the same, as a flag')
+    .option('--to <processes>', SIGNAL_TARGET_HELP)
     .option('--task <indexes>', 'only these tasks, such as 3 or 0-9,12 (repeatable)', repeated)
     .option('--json', 'print how many tasks get it, as JSON')
     .addHelpText(
@@ -54,7 +65,7 @@ export function register(program: Command): void {
     )
     .action(async (first: string, second: string | undefined, flags: Flags) => {
       const [typed, name] = jobAndSignal(first, second, flags.signal);
-      const request = { signal: name, tasks: flags.task?.join() };
+      const request = { signal: name, to: flags.to, tasks: flags.task?.join() };
       const names = { signal: 'the signal', tasks: '--task' };
       checkFlags(commands['job.signal'].input.omit({ job: true }), request, names);
       const signal = parse(signalInput, name);

@@ -30,6 +30,9 @@ function jobList(typed: string, earlier: string[] = []): string[] {
   return earlier;
 }
 
+export const SIGNAL_TARGET_HELP =
+  'main for only the first process, or exec for the commands of "berth exec" (default: those that handle it)';
+
 export function addJobFlags(command: Command): Command {
   addResourceFlags(command.optionsGroup('What each task needs:'), { isNewJob: true });
   return addSweepFlags(command.optionsGroup('How many, and where:'))
@@ -41,6 +44,7 @@ export function addJobFlags(command: Command): Command {
     .option('--max-failures <n>', 'cancel the rest once n tasks have failed', count)
     .option('--gang <n>', 'run n tasks that start, fail and restart together', count)
     .option('--strategy <strategy>', 'for a gang: PACK, SPREAD, STRICT_PACK or STRICT_SPREAD (default: PACK)')
+    .option('--ends-with-leader', 'for a gang: when task 0 succeeds, stop the others and succeed')
     .option('--group <name>', 'run inside a placement group')
     .option('--bundle <index>', 'run inside one bundle of the group, counted from 0', count)
     .optionsGroup('When (each takes jobs by id or name, and is repeatable):')
@@ -74,6 +78,7 @@ export function addJobFlags(command: Command): Command {
     .option('--no-toolchain', "use only the worker's")
     .option('--export-env', 'pass on your whole environment, which stays out of the ledger')
     .option('--port', 'give each task a free port, in BERTH_TASK_PORT')
+    .option('--job-token', 'let its tasks look at, signal, requeue, cancel and enter this job')
     .option('--output <pattern>', 'also write the output to files on the node, such as logs/{job}-{task}.log')
     .option(
       '--cwd <path>',
@@ -89,6 +94,7 @@ export function addJobFlags(command: Command): Command {
     .option('--timeout <duration>', 'stop an attempt after this long, such as 90s or 1h30m')
     .option('--grace <duration>', 'between SIGTERM and SIGKILL (default: 10s)')
     .option('--signal <signal@time>', 'a warning before a timeout, drain or preemption, such as USR1@90s')
+    .option('--signal-to <processes>', SIGNAL_TARGET_HELP)
     .option(
       '--retries <n>',
       'how often a failed task is run again, after a backoff and elsewhere if it can be (default: 0)',

@@ -36,6 +36,7 @@ export class InputWindow {
   sendTo(relay: Writable): void {
     this.relay = relay;
     this.sentBytes = 0;
+    if (this.end === 'sent') this.end = 'due';
     this.send();
   }
 
@@ -44,7 +45,7 @@ export class InputWindow {
     const wasFull = this.kept.length >= INPUT_WINDOW_BYTES;
     this.offset = offset;
     this.kept = this.kept.subarray(bytes);
-    this.sentBytes -= bytes;
+    this.sentBytes = Math.max(0, this.sentBytes - bytes);
     if (wasFull && this.kept.length < INPUT_WINDOW_BYTES) this.source?.resume();
     this.send();
   }

@@ -1,6 +1,5 @@
 import { spawnSync } from 'node:child_process';
 import { writeSync } from 'node:fs';
-import type { Writable } from 'node:stream';
 import { fields, frame, RELAY } from '#client/node';
 import type { Terminal } from '#contracts';
 import { endNotesWith } from '../output/print.js';
@@ -18,17 +17,17 @@ export function terminalSize(): Terminal {
   return { columns: screen?.columns || 80, rows: screen?.rows || 24 };
 }
 
-/** Tells a relay our size, if we have one, and each change of it. */
-export function sendSizes(relay: Writable): void {
+/** Tells a relay our size, if we have one, and each change of it until the result is called. */
+export function sendSizes(relay: { write(data: Buffer): unknown }): () => void {
   const screen = findScreen();
-  if (!screen) return;
+  if (!screen) return () => undefined;
   const send = (): void => {
     const { columns, rows } = terminalSize();
     relay.write(frame(RELAY.resize, fields(columns, rows)));
   };
   send();
   screen.on('resize', send);
-  relay.once('close', () => screen.off('resize', send));
+  return () => screen.off('resize', send);
 }
 
 /** Finds ssh's escape among keys: `~.` at the start of a line. There, `~~` stands for one `~`. */

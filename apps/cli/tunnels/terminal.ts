@@ -103,7 +103,7 @@ export class HeldTerminal {
     if (this.attempt !== tunnel.opened.attempt) this.input.forgetSent();
     this.attempt = tunnel.opened.attempt;
     relay.write(frame(RELAY.start, fields(this.name, this.input.offset)));
-    sendSizes(relay);
+    relay.once('close', sendSizes(relay));
     this.input.sendTo(relay);
     for await (const { kind, body } of readFrames(relay)) {
       if (kind === RELAY.taken) this.input.taken(Number(body.toString()));

@@ -45,6 +45,10 @@ export class Tunnel {
     return this.staleness.signal;
   }
 
+  get isSilent(): boolean {
+    return (this.stale.reason as BerthError | undefined)?.code === 'tunnel-silent';
+  }
+
   get isSpent(): boolean {
     return this.stale.aborted && this.connections === 0;
   }

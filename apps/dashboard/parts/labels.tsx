@@ -19,6 +19,7 @@ const WORDS: [Tone, string[]][] = [
       'GROUP_MOVED',
       'GANG_STOPPED',
       'PREEMPTED',
+      'REQUEUED',
     ],
   ],
   ['bad', ['DEAD', 'FAILED', 'OOM', 'TIMEOUT', 'NODE_LOST', 'START_FAILED']],

@@ -129,7 +129,7 @@ export const clientHandlers: ByteHandlers<ClientByteName, ClientCall> = {
 
   ...tunnelHandlers<ClientCall>('client', async ({ job: id, actor }, { access, token }) => {
     const { caller, job } = await access.to(id, token);
-    requireOwner(caller, job, 'a tunnel to a task');
+    if (caller.role !== 'job') requireOwner(caller, job, 'a tunnel to a task');
     return caller.actor === actor;
   }),
 };

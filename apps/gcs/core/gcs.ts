@@ -7,7 +7,7 @@ import {
   type Request,
 } from '#contracts';
 import { Leadership, sleep, type Head } from '#runtime';
-import { Authenticator, mayCall, type Caller } from './access/caller.js';
+import { Authenticator, mayCall, requireOwnJob, type Caller } from './access/caller.js';
 import { RateLimiter } from './access/rate-limiter.js';
 import { Call, type CoreOperation } from './call.js';
 import { handlers } from './handlers/index.js';
@@ -120,7 +120,9 @@ export class Gcs {
       return NOT_LEADING;
     }
     const handler = handlers[name] as (input: unknown, call: Call) => Promise<unknown>;
-    const result = await handler(parse(operations[name].input, request.input ?? {}), call);
+    const input = parse(operations[name].input, request.input ?? {});
+    if (call.caller.role === 'job') requireOwnJob(call.caller, input as { job?: string });
+    const result = await handler(input, call);
     return { ok: true, position: call.position, result };
   }
 

@@ -1,9 +1,15 @@
 import type { Assignment, Rules } from '#contracts';
 import { graceOf, isCleared, resultsOf, type Attempt } from '#domain/cluster';
+import { jobTokenOf } from '#runtime';
 import { peerGpusOf } from './peer-gpus.js';
 
 /** Field by field, so that what the ledger gains does not reach workers by accident. */
-export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Assignment {
+export function assignmentOf(
+  attempt: Attempt,
+  rules: Rules,
+  nowMs: number,
+  serviceToken: string,
+): Assignment {
   const { placed, stopping, leader } = attempt;
   const { spec } = attempt.job;
   // Time is sent as what is left, since the worker's clock may differ.
@@ -39,12 +45,17 @@ export function assignmentOf(attempt: Attempt, rules: Rules, nowMs: number): Ass
     stdin: spec.stdin && true,
     pty: spec.pty && { columns: spec.pty.columns, rows: spec.pty.rows },
     port: spec.port,
+    jobToken: spec.jobToken && jobTokenOf(serviceToken, attempt.id),
     secrets: spec.secrets,
     timeoutMs: spec.timeoutMs,
-    warning: spec.warning && { signal: spec.warning.signal, beforeMs: spec.warning.beforeMs },
+    warning: spec.warning && {
+      signal: spec.warning.signal,
+      beforeMs: spec.warning.beforeMs,
+      to: spec.warning.to,
+    },
     // A ledger that is restored from a backup uses positions again.
-    signals: attempt.signals?.map(({ position, atMs, signal, isWarning }) => {
-      return { id: `${position}-${atMs}`, signal, isWarning };
+    signals: attempt.signals?.map(({ position, atMs, signal, to, isWarning }) => {
+      return { id: `${position}-${atMs}`, signal, to, isWarning };
     }),
     leaseMs: attempt.leaseMs,
     phase: stopping ? 'stop' : startPhase,

@@ -57,6 +57,7 @@ export class Gateway {
     const sessions = new Set<Session>();
     this.context = {
       host,
+      serviceToken: ports.serviceToken,
       gcs,
       gateway,
       progress,

@@ -13,6 +13,7 @@ const ASSIGNMENT_BYTES = 1024;
 
 interface ConnectionContext {
   host: Pick<Host, 'clock'>;
+  serviceToken: string;
   progress: Pick<LedgerProgress, 'cursor' | 'currentAtMs'>;
   dispatcher: { cluster: Cluster; clock: LedgerClock };
   forwarder: { forwardReport(connection: NodeConnection, report: AttemptReport): void };
@@ -165,7 +166,7 @@ export class NodeConnection {
   }
 
   private takePage(limitBytes: number): Assignment[] {
-    const { host, dispatcher } = this.context;
+    const { host, dispatcher, serviceToken } = this.context;
     const page: Assignment[] = [];
     let latest: Attempt['job'] | undefined;
     for (const attempt of this.unsent) {
@@ -175,7 +176,12 @@ export class NodeConnection {
       latest = attempt.job;
       this.unsent.delete(attempt);
       if (this.awaitsAnswer(attempt)) this.unansweredSinceMs.set(attempt.id, host.clock.elapsedMs());
-      const assignment = assignmentOf(attempt, dispatcher.cluster.rules, dispatcher.clock.now());
+      const assignment = assignmentOf(
+        attempt,
+        dispatcher.cluster.rules,
+        dispatcher.clock.now(),
+        serviceToken,
+      );
       page.push(assignment);
     }
     const abridged = omitRepeatedCommands(page);

@@ -28,6 +28,8 @@ export interface GatewaySettings {
 export interface GatewayPorts {
   host: Host;
   settings: GatewaySettings;
+  /** It signs the tokens of jobs. */
+  serviceToken: string;
   gcs: GcsLink;
   /** One try, at the leading gcs. */
   bytes<N extends WorkerByteName>(

@@ -15,6 +15,7 @@ const NEEDS = {
   output: 'output files',
   port: 'a port',
   warning: 'a warning signal',
+  jobToken: 'a token',
 } satisfies Partial<Record<keyof JobSpec, string>>;
 
 const MAX_NOTICE_LENGTH = 100;

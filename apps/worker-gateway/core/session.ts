@@ -22,7 +22,7 @@ const RETRY_MS = 200;
 const REGISTRATION_MS = 4000;
 const MAX_ERRORS = 1000;
 
-export interface SessionContext extends Pick<GatewayPorts, 'host' | 'gcs'> {
+export interface SessionContext extends Pick<GatewayPorts, 'host' | 'gcs' | 'serviceToken'> {
   gateway: string;
   progress: LedgerProgress;
   dispatcher: Dispatcher;

@@ -65,7 +65,11 @@ function filled(assignment: Assignment, filler: RowFiller): Assignment {
 }
 
 /** Throws if the values of a sweep's `row` cannot be put in. */
-export function launchOf(assigned: Assignment, { node, offer }: WorkerSettings, row?: Row): Launch {
+export function launchOf(
+  assigned: Assignment,
+  { node, offer, callbackEnv }: WorkerSettings,
+  row?: Row,
+): Launch {
   const filler = row && new RowFiller(row);
   const assignment = filler ? filled(assigned, filler) : assigned;
   const { attempt, project, command, env, secrets, cwd, workdir, devices = [] } = assignment;
@@ -87,6 +91,7 @@ export function launchOf(assigned: Assignment, { node, offer }: WorkerSettings, 
     CUDA_VISIBLE_DEVICES: gpus.join(','),
     CUDA_DEVICE_ORDER: 'PCI_BUS_ID',
     ...gangVariables(assignment, gpus.length),
+    ...(assignment.jobToken && { ...callbackEnv, BERTH_JOB_TOKEN: assignment.jobToken }),
     ...filler?.variables(),
   };
   const { environment, toolchain, results, collect, stdin, pty, port } = assignment;

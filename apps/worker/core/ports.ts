@@ -23,6 +23,8 @@ export interface WorkerSettings {
   offer: NodeOffer;
   /** See `hello.lock`. */
   lock?: string;
+  /** What a task needs beside its job's token, in order to call the cluster. */
+  callbackEnv?: Record<string, string>;
   /** Default: KEEPALIVE_MS. */
   keepaliveMs?: number;
 }

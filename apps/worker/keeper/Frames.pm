@@ -1,6 +1,7 @@
 # A relay's socket, which carries frames each way. libs/client/node/frames.ts has the other half, and the list.
 #
-# A frame is one letter, the length of its body in four bytes, big-endian, and the body.
+# A frame is one letter, the length of its body in four bytes, big-endian, and the body. What is sent can also be kept
+# until the client acknowledges it, and is then sent again on a socket that takes this one's place.
 package Frames;
 
 use strict;
@@ -11,6 +12,7 @@ my $HEADER_BYTES = 5;
 my $MAX_BODY_BYTES = 1024 * 1024;
 my $READ_BYTES = 256 * 1024;
 my $FULL_BYTES = 256 * 1024;
+my $MAX_KEPT_BYTES = 4 * 1024 * 1024;
 my $SHUT_WR = 1;
 
 sub new {
@@ -22,11 +24,39 @@ sub new {
 sub would_block { return $! == POSIX::EAGAIN || $! == POSIX::EINTR }
 
 sub has_left { return $_[0]{has_left} }
-sub is_full { return length $_[0]{unsent} >= $FULL_BYTES }
+sub handle { return $_[0]{socket} }
+sub has_unsent { return length $_[0]{unsent} }
+sub is_full { return length $_[0]{unsent} >= $FULL_BYTES || length($_[0]{kept} // '') >= $MAX_KEPT_BYTES }
+
+# Before the first frame is added.
+sub keep_sent {
+  my ($self) = @_;
+  @$self{qw(kept acknowledged)} = ('', 0);
+  return;
+}
+
+# The client has all before this offset.
+sub acknowledge {
+  my ($self, $offset) = @_;
+  my $count = $offset - $self->{acknowledged};
+  die "offset: is outside what is kept\n" if $count < 0 || $count > length $self->{kept};
+  substr $self->{kept}, 0, $count, '';
+  $self->{acknowledged} = $offset;
+  return;
+}
+
+sub move_to {
+  my ($self, $other, $offset) = @_;
+  $self->acknowledge($offset);
+  @$self{qw(socket received unsent has_left)} = (@$other{qw(socket received)}, $self->{kept}, 0);
+  return;
+}
 
 sub add {
   my ($self, $kind, $body) = @_;
-  $self->{unsent} .= pack 'a N/a', $kind, $body;
+  my $frame = pack 'a N/a', $kind, $body;
+  $self->{unsent} .= $frame;
+  $self->{kept} .= $frame if defined $self->{kept};
   return;
 }
 
@@ -35,9 +65,11 @@ sub add {
 sub exchange {
   my ($self, $to_read, $to_write, $wait_s) = @_;
   my ($readable, $writable) = ('', '');
-  vec($readable, fileno $_, 1) = 1 for $self->{socket}, @$to_read;
-  vec($writable, fileno $_, 1) = 1 for length $self->{unsent} ? $self->{socket} : (), @$to_write;
+  my @own = $self->has_left ? () : $self->{socket};
+  vec($readable, fileno $_, 1) = 1 for @own, @$to_read;
+  vec($writable, fileno $_, 1) = 1 for $self->has_unsent ? @own : (), @$to_write;
   select($readable, $writable, undef, $wait_s) >= 0 || $! == POSIX::EINTR or die "cannot wait: $!\n";
+  return if !@own;
   $self->flush;
   return $self->receive;
 }

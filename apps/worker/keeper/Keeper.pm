@@ -329,7 +329,7 @@ sub on_retime {
 
 sub on_signal {
   my ($self, $message) = @_;
-  $self->{task}->signal(@$message{qw(id number isWarning)}) if $self->{task};
+  $self->{task}->signal(@$message{qw(id number isWarning to)}) if $self->{task};
   return;
 }
 

@@ -19,7 +19,7 @@ our $VERSION = 2;
 my %REQUIRED_FIELDS = (
   hello => [qw(version)],
   # Also cgroup, unreserved, uid, groups, timeoutMs, graceMs, leaseEndsAtMs, orphanMs, and `memo`, which `hello` repeats.
-  # Also stdin; pty, which lists columns and rows; stdoutFile with stderrFile; and warningSignal with warningMs.
+  # Also stdin; pty, which lists columns and rows; stdoutFile with stderrFile; and warningSignal with warningMs and warningTo.
   # Also sandbox, which lists what Sandbox.pm is to mount; and rootfs, with the other fields for Container.pm.
   # `env` lists changes since the last run: NAME=value, or NAME to remove it.
   run => [qw(attempt spoolPrefix cwd command env)],
@@ -28,7 +28,7 @@ my %REQUIRED_FIELDS = (
   stop => [qw(termAtMs killAtMs)],
   # 0 lifts the timeout.
   retime => [qw(timeoutMs)],
-  # Also isWarning. One whose id has come before is dropped.
+  # Also isWarning, and `to`. One whose id has come before is dropped.
   signal => [qw(id number)],
   # Also `end`.
   input => [qw(offset data)],

@@ -13,7 +13,7 @@ use Listener;
 use Protocol;
 use System;
 
-my $MAX_RELAYS = 32;
+my $MAX_RELAYS = 512;
 my %ACTIONS = (
   fork => 'make a process',
   cgroup => "enter the attempt's cgroup",

@@ -3,6 +3,8 @@
 # Sent to the leader alone, a signal would stop at a `sh -c` or a torchrun, and kill it. Sent to every process, it
 # would reach the program, but kill those two as well, and a `tee` behind it. So it goes to the processes that are
 # prepared for it. Only if there are none does it go to all, and then does what it does by default.
+#
+# A signal can instead be for the leader alone (`main`), or by the same rule for each command beside the task (`exec`).
 package Signals;
 
 use strict;
@@ -30,23 +32,41 @@ sub is_news {
 }
 
 sub add {
-  my ($self, $signal) = @_;
-  push @{ $self->{queue} }, $signal + 0;
+  my ($self, $signal, $to) = @_;
+  push @{ $self->{queue} }, [$signal + 0, $to // ''];
   return;
 }
 
 # Only while the task may run, or else SIGCONT would wake one whose lease has lapsed.
 sub deliver {
   my ($self) = @_;
-  for my $signal (splice @{ $self->{queue} }) {
+  my $tree = $self->{tree};
+  for my $queued (splice @{ $self->{queue} }) {
+    my ($signal, $to) = @$queued;
     if ($signal == POSIX::SIGCONT) { $self->continue_all; next }
-    my @members = $self->{tree}->own_members;
-    my @prepared = prepared_for($signal, @members);
-    if (@prepared) { kill $signal, @prepared }
-    # The kernel drops SIGTSTP for a process group that no shell controls.
-    elsif ($signal == POSIX::SIGSTOP || $signal == POSIX::SIGTSTP) { $self->stop_all }
-    elsif (!is_ignored($signal, @members)) { kill $signal, @members ? @members : -$self->{tree}->leader }
+    $self->{has_stopped} = 1 if $to && $signal == POSIX::SIGSTOP;
+    if ($to eq 'main') { kill $signal, $tree->leader if !defined $tree->status }
+    elsif ($to eq 'exec') { send_to_command($signal, @$_) for $tree->commands }
+    else { $self->send_to_own($signal) }
   }
+  return;
+}
+
+sub send_to_own {
+  my ($self, $signal) = @_;
+  my @members = $self->{tree}->own_members;
+  my @prepared = prepared_for($signal, @members);
+  if (@prepared) { kill $signal, @prepared }
+  # The kernel drops SIGTSTP for a process group that no shell controls.
+  elsif ($signal == POSIX::SIGSTOP || $signal == POSIX::SIGTSTP) { $self->stop_all }
+  elsif (!is_ignored($signal, @members)) { kill $signal, @members ? @members : -$self->{tree}->leader }
+  return;
+}
+
+sub send_to_command {
+  my ($signal, @processes) = @_;
+  my @prepared = prepared_for($signal, @processes);
+  kill $signal, @prepared ? @prepared : @processes if @prepared || !is_ignored($signal, @processes);
   return;
 }
 

@@ -282,7 +282,11 @@ sub children { return children_finder()->($$) }
 sub descendants {
   my %is_left_out = map { $_ => 1 } @_;
   my $children_of = children_finder();
-  my @found = grep { !$is_left_out{$_} } $children_of->($$);
+  return with_descendants($children_of, grep { !$is_left_out{$_} } $children_of->($$));
+}
+
+sub with_descendants {
+  my ($children_of, @found) = @_;
   for (my $next = 0; $next < @found; $next++) {
     push @found, $children_of->($found[$next]);
   }

@@ -144,9 +144,9 @@ sub is_stopped_by_signal { return $_[0]{signals} && $_[0]{signals}->has_stopped 
 
 # It goes out in the next `advance` in which the task may run.
 sub signal {
-  my ($self, $id, $signal, $is_warning) = @_;
+  my ($self, $id, $signal, $is_warning, $to) = @_;
   return if !$self->signals->is_news($id);
-  $self->signals->add($signal) if !$is_warning || $self->deadlines->admits_warning(System::now_ms());
+  $self->signals->add($signal, $to) if !$is_warning || $self->deadlines->admits_warning(System::now_ms());
   return;
 }
 
@@ -229,7 +229,7 @@ sub enforce_deadlines {
     ($self->{pause} //= Pause->new($self->{request}{cgroup}, $self->{tree}->leader))->hold;
   } else {
     $self->resume if $self->{pause};
-    $self->signals->add($self->{request}{warningSignal}) if $deadlines->take_warning($now_ms);
+    $self->signals->add(@{ $self->{request} }{qw(warningSignal warningTo)}) if $deadlines->take_warning($now_ms);
     # Until exec the leader has the keeper's signal handlers, and would swallow any signal.
     return if !$self->{started};
     $self->{warned_of} = $deadlines->warned_of if !defined $self->{tree}->status;

@@ -45,6 +45,13 @@ sub own_members {
   return System::descendants(keys %{ $self->{helpers} });
 }
 
+# For each relay that runs a command, the processes of that.
+sub commands {
+  my ($self) = @_;
+  my $children_of = System::children_finder();
+  return map { [System::with_descendants($children_of, $children_of->($_))] } $self->helpers('exec');
+}
+
 # Returns whether any child is left.
 sub reap {
   my ($self) = @_;
@@ -68,6 +75,8 @@ sub has_life {
 sub terminate {
   my ($self) = @_;
   my @members = $self->members;
+  # A relay then passes on no second one from a client that has had it too.
+  kill TERM => $self->helpers('exec');
   # Those that are not found have exited in the meantime.
   kill TERM => @members ? @members : -$self->{leader};
   return;

@@ -5,7 +5,7 @@ import type { Host } from '#runtime';
 const STALLED_MS = 2000;
 const WARN_EVERY_MS = 60_000;
 
-const httpBaseOf = (socketUrl: string): string => {
+export const httpBaseOf = (socketUrl: string): string => {
   const { origin, pathname } = new URL(socketUrl.replace(/^ws/, 'http'));
   return origin + pathname.slice(0, -WORKER_PATH.length);
 };

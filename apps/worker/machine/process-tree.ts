@@ -247,7 +247,11 @@ export class ProcessTree implements TaskProcess {
         ...(outputFiles && { stdoutFile: outputFiles.stdout, stderrFile: outputFiles.stderr }),
         ...{ stdin: stdin ? 1 : undefined, pty: pty && [pty.columns, pty.rows] },
         ...{ timeoutMs, graceMs, leaseEndsAtMs },
-        ...(warning && { warningSignal: numberOf(warning.signal), warningMs: warning.beforeMs }),
+        ...(warning && {
+          warningSignal: numberOf(warning.signal),
+          warningMs: warning.beforeMs,
+          warningTo: warning.to,
+        }),
         orphanMs: orphanMs ?? (leaseMs === undefined ? DEFAULT_ORPHAN_MS : undefined),
       },
       { ...env, [MARKER_VARIABLE]: markerOf(lock, attempt) },

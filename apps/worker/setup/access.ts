@@ -4,7 +4,9 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { hostname } from 'node:os';
-import { BerthError, WORKER_PATH } from '#contracts';
+import { fileURLToPath } from 'node:url';
+import { BerthError, CALLBACK_PATH, WORKER_PATH } from '#contracts';
+import { httpBaseOf } from '../machine/byte-link.js';
 import { canRead } from '../machine/permissions.js';
 import type { TaskUser } from '../machine/task-user.js';
 
@@ -28,6 +30,18 @@ export function gatewayUrls(typed: string[], allowPlaintext: boolean): string[] 
       url.hash = '';
       return url.href;
     });
+}
+
+/** A task calls the cluster through the worker's gateways, and may use the worker's own programs for that. */
+export function callbackEnvOf(urls: string[], ca: Buffer | undefined): Record<string, string> {
+  // The file may hold a key too.
+  const certificates = ca?.toString().match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
+  return {
+    BERTH_JOB_URL: urls.map((url) => httpBaseOf(url) + CALLBACK_PATH).join(),
+    ...(certificates && { BERTH_JOB_CA: certificates.join('\n') }),
+    BERTH_NODEJS: process.execPath,
+    BERTH_PROGRAMS: fileURLToPath(new URL('../../../programs', import.meta.url)),
+  };
 }
 
 function readFlagFile(flag: string, path: string): Buffer {

@@ -26,7 +26,7 @@ import { Spool } from '../machine/spool.js';
 import { GpuSampler } from '../machine/usage/gpu-sampler.js';
 import { webSocketDialer } from '../machine/web-socket.js';
 import { Workdirs } from '../machine/workdirs.js';
-import { addressTowards, gatewayUrls, readAuthority, readToken } from './access.js';
+import { addressTowards, callbackEnvOf, gatewayUrls, readAuthority, readToken } from './access.js';
 import { readSlices } from './devices-file.js';
 import { taskGpusOf } from './gpu-access.js';
 import { imageOfferOf } from './image-offer.js';
@@ -142,7 +142,7 @@ export async function assemble(
     { node, dir, ...offered, devices, ...enforcementOf(cgroups, options, log), recovered: journaled.length },
     'starting',
   );
-  const settings = { node, token, urls, offer, lock: folder.lock };
+  const settings = { node, token, urls, offer, lock: folder.lock, callbackEnv: callbackEnvOf(urls, ca) };
   const dial: WorkerPorts['dial'] = (url, listener) => {
     link.prefer(url);
     return sockets.dial(url, listener);

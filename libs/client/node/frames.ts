@@ -4,7 +4,7 @@
  */
 import { BerthError } from '#contracts';
 
-const HEADER_BYTES = 5;
+export const FRAME_HEADER_BYTES = 5;
 export const MAX_FRAME_BODY_BYTES = 1024 * 1024;
 
 /** On channel 0, between the client and the worker. Each other channel is one connection. */
@@ -30,12 +30,24 @@ export const RELAY = {
    * `exec`: columns and rows, which are 0 for pipes, TERM, and the command's words.
    */
   start: 's',
+  /** For `exec`, before `start`: a name and a secret, with which the client can `rejoin`. It must then `hangUp`. */
+  name: 'n',
+  /**
+   * For `exec`, before `start`: its folder, which is empty for the task's, and its whole environment. `NAME=value` sets
+   * a variable, `NAME` keeps the task's, and `PREFIX*` keeps all of the task's that start so.
+   */
+  surroundings: 'v',
+  /** In place of `start`: the name, the secret, how many bytes of frames have come, and the offset of the input that follows. */
+  rejoin: 'j',
+  /** How many bytes of frames have come. A relay with a name keeps the rest, and stops at 4 MiB of them. */
+  acknowledge: 'a',
+  hangUp: 'h',
   /** At most `INPUT_WINDOW_BYTES` may be ahead of `taken`. */
   input: 'i',
   endOfInput: 'e',
   /** Columns and rows. */
   resize: 'r',
-  /** Its name, without SIG. */
+  /** Its name, without SIG, and its number among this command's. One that has come before is dropped. */
   signal: 'k',
   /** From the relay: the offset up to which the input has been passed on. */
   taken: 't',
@@ -58,7 +70,7 @@ export interface Frame {
 
 export function frame(kind: string, body: Uint8Array | string = ''): Buffer {
   const bytes = typeof body === 'string' ? Buffer.from(body) : body;
-  const header = Buffer.alloc(HEADER_BYTES, kind);
+  const header = Buffer.alloc(FRAME_HEADER_BYTES, kind);
   header.writeUInt32BE(bytes.length, 1);
   return Buffer.concat([header, bytes]);
 }
@@ -77,16 +89,16 @@ export async function* readFrames(stream: AsyncIterable<Buffer>): AsyncGenerator
   let rest: Buffer = Buffer.alloc(0);
   for await (const chunk of stream) {
     rest = rest.length > 0 ? Buffer.concat([rest, chunk]) : chunk;
-    while (rest.length >= HEADER_BYTES) {
+    while (rest.length >= FRAME_HEADER_BYTES) {
       const length = rest.readUInt32BE(1);
       if (length > MAX_FRAME_BODY_BYTES)
         throw new BerthError(
           'too-large',
           `a tunnel's frame of ${length} bytes is over the limit of ${MAX_FRAME_BODY_BYTES}`,
         );
-      const end = HEADER_BYTES + length;
+      const end = FRAME_HEADER_BYTES + length;
       if (rest.length < end) break;
-      yield { kind: rest.toString('latin1', 0, 1), body: rest.subarray(HEADER_BYTES, end) };
+      yield { kind: rest.toString('latin1', 0, 1), body: rest.subarray(FRAME_HEADER_BYTES, end) };
       rest = rest.subarray(end);
     }
   }

@@ -18,6 +18,7 @@ const FATES: Record<Exclude<Ending['reason'], 'EXITED'>, string> = {
   GANG_STOPPED: 'was stopped with its gang',
   GROUP_MOVED: 'was stopped to move its group',
   PREEMPTED: 'was preempted',
+  REQUEUED: 'was stopped on request to run again',
 };
 
 const PREEMPTION_RULES: Record<PreemptionRule, string> = {

@@ -7,7 +7,7 @@ import { manifestObject, objectKind } from '../manifest.js';
 import { count, id, instantMs, name, projectName, sha256, text } from '../names.js';
 import { drainReason } from '../node.js';
 import { durationMs } from '../quantity.js';
-import { signalInput, unreached } from '../signal.js';
+import { signalInput, signalTarget, unreached } from '../signal.js';
 import { tokenInput, unixAccount } from '../token.js';
 import { portNumber, tunnelKind } from '../tunnel.js';
 import { nothing, operation } from './operation.js';
@@ -161,10 +161,21 @@ export const commands = {
       notices: z.array(z.string()),
     }),
   ),
+  'job.requeue': operation(
+    'submitter',
+    "Stop a job's running tasks, or with `tasks` those, and queue them again under the same id, for its owner or an administrator. They spend no retry. Gives how many.",
+    z.strictObject({ job: id, tasks: indexesInput.optional() }),
+    z.strictObject({ tasks: count }),
+  ),
   'job.signal': operation(
     'submitter',
     "Send a signal to a job's running tasks, or with `tasks` to those, for its owner or an administrator. Gives how many get it, and in `unreached` those whose workers are too old.",
-    z.strictObject({ job: id, signal: signalInput, tasks: indexesInput.optional() }),
+    z.strictObject({
+      job: id,
+      signal: signalInput,
+      to: signalTarget.optional(),
+      tasks: indexesInput.optional(),
+    }),
     z.strictObject({ tasks: count, unreached: unreached.optional() }),
   ),
   'tunnel.open': operation(

@@ -11,6 +11,7 @@ export * from './internal.js';
 export * from './operation.js';
 export * from './overview.js';
 export * from './queries.js';
+export * from './queue.js';
 export * from './shares.js';
 export * from './tasks.js';
 export * from './top.js';

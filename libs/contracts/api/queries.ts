@@ -9,6 +9,7 @@ import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { outputStream } from './bytes.js';
 import { nothing, operation, waitMs } from './operation.js';
 import { loadSample, nodeTile } from './overview.js';
+import { queuedJob, queueInput } from './queue.js';
 import { sharesInput, sharesPage } from './shares.js';
 import { taskSummary } from './tasks.js';
 import { runningTask, topInput } from './top.js';
@@ -70,7 +71,7 @@ export const queries = {
   ),
   'job.find': operation(
     'reader',
-    "The jobs that a reference may stand for, live or ended: a job's id, else its name or its number (`j12`), else the start of its id. `more` means that there are others.",
+    "The jobs that a reference may stand for, live or ended: a job's id, else its name or its number (`12` or `j12`), else the start of its id. `more` means that there are others.",
     z.strictObject({ reference: text(253) }),
     z.strictObject({
       jobs: z.array(jobSummary.pick({ id: true, name: true, state: true, owner: true, submittedAtMs: true })),
@@ -93,11 +94,19 @@ export const queries = {
       owner: text(253).min(1).optional(),
       group: name.optional(),
       search: text(SEARCH_LENGTH).optional(),
+      /** Leaves out the jobs that had ended before then. */
+      sinceMs: instantMs.optional(),
       explain: z.boolean().optional(),
       before: count.optional(),
       limit,
     }),
     z.strictObject({ jobs: z.array(jobSummary), next: count.optional() }),
+  ),
+  'queue.list': operation(
+    'reader',
+    'Every task that waits or runs, by job and oldest first, in a form that suits a long queue. A job with over 500 running tasks comes in several entries.',
+    queueInput,
+    z.strictObject({ jobs: z.array(queuedJob), next: z.string().optional() }),
   ),
   'job.attempts': operation(
     'reader',

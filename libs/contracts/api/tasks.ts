@@ -13,6 +13,9 @@ export const taskSummary = z.strictObject({
   exitCode: z.int().nullable(),
   /** Null if it was never placed. */
   node: z.string().nullable(),
+  /** While it runs: its node's address, and the position at which it was first placed. */
+  address: z.string().optional(),
+  serial: count.optional(),
   attempts: count,
   /** How its latest attempt ended. */
   reason: endReason.optional(),

@@ -6,7 +6,7 @@ import { deviceGrant } from '../devices/index.js';
 import { groupState } from '../group.js';
 import { imageOffer } from '../image.js';
 import { formatImage, imageName } from '../image.js';
-import { jobSpec, jobState, retryOf } from '../job.js';
+import { jobShape, jobSpec, jobState, retryOf } from '../job.js';
 import { count, instantMs } from '../names.js';
 import { drain, isolation, maintenance, nodeState, pause } from '../node.js';
 import { preemptionCause } from '../preemption.js';
@@ -54,6 +54,8 @@ export const jobSummary = z.strictObject({
   nodes: z.array(z.string()).optional(),
   moreNodes: z.literal(true).optional(),
   group: z.string().optional(),
+  /** Absent for a single task, and from a job that ended under release 0.1.0. */
+  shape: jobShape.optional(),
   tasks: taskCounts,
   /** How many of the running tasks are on dead nodes, where they may or may not still run. */
   lost: count.optional(),
@@ -81,6 +83,10 @@ export const jobDetail = jobSummary.extend({ spec: jobSpec });
 export type JobDetail = z.infer<typeof jobDetail>;
 
 export const liveAttemptSummary = placedAttempt.extend({
+  /** The position at which its task was first placed, which no job or other task has. Outside a gang it lasts through reruns. */
+  serial: count,
+  /** Of its node. */
+  address: z.string(),
   placedAtMs: instantMs,
   startedAtMs: instantMs.optional(),
   /** Present while it waits for its node to get its image. */

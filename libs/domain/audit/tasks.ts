@@ -17,6 +17,7 @@ const NEED_PROCESSES = new Set<EventType>([
   'attempt.started',
   'attempt.stopping',
   'attempt.signalled',
+  'attempt.requeued',
   'attempt.released',
   'tunnel.opened',
 ]);
@@ -58,6 +59,7 @@ export class TaskCheck extends Check {
   rules = DEFAULT_RULES;
   private readonly live = new Map<string, EventData<'attempt.placed'>>();
   private readonly released = new Set<string>();
+  private readonly requeued = new Set<string>();
 
   constructor(
     report: (message: string) => void,
@@ -138,6 +140,10 @@ export class TaskCheck extends Check {
     if (this.released.has(attempt) && NEED_PROCESSES.has(type))
       this.report(`${type} follows the release of attempt ${attempt}`);
     if (type === 'attempt.released') this.released.add(attempt);
+    if (type !== 'attempt.requeued') return;
+    this.requeued.add(attempt);
+    if (this.jobs.get(job)?.spec.atMostOnce)
+      this.report(`attempt ${attempt} is requeued, though it is at most once`);
   }
 
   private place(job: AuditedJob, placed: EventData<'attempt.placed'>, time: string): void {
@@ -172,6 +178,11 @@ export class TaskCheck extends Check {
       this.report(`attempt ${ended.attempt} ends as another than was placed`);
     this.live.delete(ended.attempt);
     this.released.delete(ended.attempt);
+    const wasRequeued = this.requeued.delete(ended.attempt);
+    if (ended.reason === 'REQUEUED' && !wasRequeued)
+      this.report(`attempt ${ended.attempt} ends as requeued, but nobody asked for that`);
+    if (wasRequeued && ended.reason !== 'NODE_LOST' && /SUCCEEDED|FAILED/.test(ended.verdict?.outcome ?? ''))
+      this.report(`attempt ${ended.attempt} was requeued, but its task does not run again`);
     tasks.set(placed.task, ended.verdict ? stateAfter(ended.verdict) : 'unsettled');
   }
 

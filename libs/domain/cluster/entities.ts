@@ -25,6 +25,7 @@ import type {
   Results,
   Rules,
   SignalName,
+  SignalTarget,
   StopReason,
   Strategy,
 } from '#contracts';
@@ -197,8 +198,11 @@ export interface Attempt {
   startedAtMs: number | undefined;
   stopping:
     Pick<EventData<'attempt.stopping'>, 'reason' | 'termAtMs' | 'killAtMs' | 'causePosition'> | undefined;
+  /** The position at which someone asked that its task run again. */
+  requeuedAt: number | undefined;
   /** The latest few that its worker is to send, oldest first. */
-  signals: { position: number; atMs: number; signal: SignalName; isWarning?: true }[] | undefined;
+  signals:
+    { position: number; atMs: number; signal: SignalName; to?: SignalTarget; isWarning?: true }[] | undefined;
   /** The drain or preemption that it was last warned of, when that was, and whether it has been called off since. */
   warnedOf:
     { reason: StopReason; causePosition: number; killAtMs: number; atMs: number; isOff?: true } | undefined;

@@ -33,6 +33,7 @@ const STOPS: Record<StopReason, string> = {
   GANG_STOPPED: 'with the rest of its gang',
   GROUP_MOVED: 'to move its group',
   PREEMPTED: 'to make room for other work',
+  REQUEUED: 'on request, and will run again',
 };
 
 const EVIDENCE: Partial<Record<Evidence, string>> = {

@@ -91,6 +91,7 @@ export function holdAttempt(
     leader: undefined,
     startedAtMs: undefined,
     stopping: undefined,
+    requeuedAt: undefined,
     signals: undefined,
     warnedOf: undefined,
     released,

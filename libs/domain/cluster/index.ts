@@ -17,6 +17,7 @@ export {
   holdJob,
   releaseJob,
   requestCancel,
+  requeueJob,
   tasksNamed,
   updateJob,
 } from './jobs/change.js';
@@ -31,6 +32,7 @@ export { signalJob, unreachedAmong } from './jobs/signals.js';
 export { type RetryFindings, retryJobs, unsuccessfulOf } from './jobs/retry.js';
 export { submitJob } from './jobs/submit.js';
 export { openTunnel } from './jobs/tunnels.js';
+export { isExposed } from './jobs/unix-account.js';
 export { isSuccess } from './jobs/verdict.js';
 export * from './node-info.js';
 export { drainNode, nodeNamed, retireNode, undrainNode } from './nodes/drain.js';
@@ -50,6 +52,7 @@ export { ShareSurvey } from './projects/survey.js';
 export { ProjectTree } from './projects/tree.js';
 export { TreeCheck } from './projects/tree-check.js';
 export { FitForecast } from './queue/fit-forecast.js';
+export { queueEntriesOf } from './queue/listing.js';
 export * from './queue/order.js';
 export * from './queue/pending.js';
 export * from './queue/policy.js';

@@ -12,7 +12,7 @@ import { addNode, assignNode } from './nodes/evolve.js';
 import { keepRoom } from './preemption/evolve.js';
 
 /** Raise it when a row changes. gcs then discards older snapshots and replays the ledger. */
-const VERSION = 10;
+const VERSION = 11;
 /** A character takes up to three bytes, and quoting a chunk adds more. */
 const CHUNK_LENGTH = LIMITS.pageBytes / 2;
 const RANGES_PER_ROW = 4096;
@@ -61,7 +61,7 @@ const FIELDS = {
     leader: 'value', startedAtMs: 'value', stopping: 'value', leaseMs: 'value', released: 'value',
     signals: 'value', warnedOf: 'value', backfilled: 'value', preemption: 'value', preempted: 'value',
     unixAccount: 'value',
-    pullingSinceMs: 'value',
+    pullingSinceMs: 'value', requeuedAt: 'value',
     bundle: 'rows', lost: 'rows',
     id: 'derived', job: 'derived', node: 'derived',
   } satisfies Fields<Attempt>,

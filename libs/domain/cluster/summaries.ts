@@ -1,4 +1,5 @@
 import {
+  shapeOf,
   summarizeCommand,
   type GroupDetail,
   type GroupSummary,
@@ -22,7 +23,7 @@ export function jobStateOf(job: Job): 'RUNNING' | 'PENDING' {
   return job.attempts.size > 0 ? 'RUNNING' : 'PENDING';
 }
 
-function waitOf(job: Job): JobSummary['waitsFor'] {
+export function waitOf(job: Job): JobSummary['waitsFor'] {
   const { tasks } = job;
   if (tasks.waitingCount === 0) return undefined;
   if (job.held) return 'release';
@@ -50,6 +51,7 @@ export function summarizeJob(job: Job): JobSummary {
     gpuMillis: gpu && gpu.count * gpu.shareMillis,
     nodes,
     moreNodes,
+    shape: shapeOf(spec),
     tasks: job.tasks.counts(),
     lost: job.lost || undefined,
     blocked: job.tasks.blockedCount || undefined,
@@ -67,6 +69,9 @@ export function summarizeJob(job: Job): JobSummary {
 }
 
 export function summarizeAttempt({
+  job,
+  node,
+  position,
   placed,
   placedAtMs,
   startedAtMs,
@@ -78,6 +83,8 @@ export function summarizeAttempt({
 }: Attempt): LiveAttemptSummary {
   return {
     ...placed,
+    serial: job.tasks.historyOf(placed.task).serial ?? position,
+    address: node.offer.address,
     placedAtMs,
     startedAtMs,
     pullingSinceMs,

@@ -42,7 +42,7 @@ export function statesOfEnded({ all, failed, cancelled }: JobOutcomes['tasks']):
   return { SUCCEEDED: [all.without(failed).without(cancelled)], FAILED: [failed], CANCELLED: [cancelled] };
 }
 
-function statesOfLive({ spec, tasks, attempts }: Job): TaskStates {
+export function statesOfLive({ spec, tasks, attempts }: Job): TaskStates {
   // A gang's members share one state, also those that have already ended.
   const setOf = (indexes: number[]): IndexRanges =>
     spec.gang && indexes.length > 0 ? tasks.all : IndexRanges.from(indexes);
@@ -139,6 +139,8 @@ export function summarizeTask(task: PickedTask, past: Past, known: RelatedJob[])
     state,
     exitCode: ended?.exitCode ?? null,
     node: latest?.node ?? null,
+    address: live?.address,
+    serial: live?.serial,
     attempts: latest?.number ?? 0,
     reason: ended?.reason,
     signal: ended?.signal,

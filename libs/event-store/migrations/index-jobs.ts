@@ -51,6 +51,14 @@ function completed({ nodes, ...row }: Row): { job: JobSummary; searchText: strin
   return { job, searchText: searchTextOf(job.id, spec) };
 }
 
+export async function createIndexes(runner: QueryRunner, indexes: string[]): Promise<void> {
+  await runner.query(`SET LOCAL statement_timeout = ${INDEX_TIMEOUT_MS}`);
+  const client = (await runner.connect()) as PoolClient;
+  for (const index of indexes)
+    await client.query({ text: `CREATE INDEX ${index}`, query_timeout: INDEX_TIMEOUT_MS } as QueryConfig);
+  await runner.query('ANALYZE records');
+}
+
 /** Lets ended jobs be found by name, owner, group and all of their command, and gives them their GPUs and nodes. */
 export class IndexJobs implements MigrationInterface {
   readonly name = 'IndexJobs1798675200010';
@@ -75,11 +83,7 @@ export class IndexJobs implements MigrationInterface {
       );
       after = rows.at(-1)?.job.position;
     }
-    await runner.query(`SET LOCAL statement_timeout = ${INDEX_TIMEOUT_MS}`);
-    const client = (await runner.connect()) as PoolClient;
-    for (const index of INDEXES)
-      await client.query({ text: `CREATE INDEX ${index}`, query_timeout: INDEX_TIMEOUT_MS } as QueryConfig);
-    await runner.query('ANALYZE records');
+    await createIndexes(runner, INDEXES);
   }
 
   async down(runner: QueryRunner): Promise<void> {

@@ -79,6 +79,7 @@ export class Services {
     const gateway = new Gateway({
       ...this.portsOf(process, 'worker-gateway'),
       settings: GATEWAY_SETTINGS,
+      serviceToken: SERVICE_TOKEN,
       bytes: (name) => Promise.reject(new BerthError('invalid', `${name} is not simulated in a gateway`)),
       publishView: (view) => {
         this.latestViews.set(view.node, view);

@@ -86,6 +86,10 @@ export class Tables {
       .filter((row) =>
         (['name', 'owner', 'group'] as const).every((it) => row[it] === (filter[it] ?? row[it])),
       )
+      .filter(
+        ({ body }) =>
+          !filter.sinceMs || (JSON.parse(body) as { endedAtMs: number }).endedAtMs >= filter.sinceMs,
+      )
       .filter(({ position }) => position > after && position < before)
       .sort((a, b) => (order === 'oldest' ? a.position - b.position : b.position - a.position))
       .slice(0, limit);

@@ -4,7 +4,7 @@ import { labelsOfType } from '#domain/cluster';
 import { matchesGpu } from '#domain/devices';
 import type { History, PastNode } from '#domain/whatif';
 import { splitPair } from '../../flags.js';
-import { expandHostList } from '../logs/host-list.js';
+import { expandHostList } from '../../slurm/host-list.js';
 import { NODE_KEYS, nodeFieldsOf, type NodeFields } from './node-flag.js';
 import { distinctNodes, MAX_NODES, nodeOf, shapeOf, tally, UNKNOWN_MODEL, type NodeShape } from './nodes.js';
 

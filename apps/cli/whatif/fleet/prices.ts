@@ -1,6 +1,6 @@
 import { didYouMean } from '#contracts';
 import type { PastNode } from '#domain/whatif';
-import { expandHostList } from '../logs/host-list.js';
+import { expandHostList } from '../../slurm/host-list.js';
 import { invalid } from '../logs/log.js';
 import { hasModel } from './fleet-editor.js';
 import { nodePrice } from './node-flag.js';

@@ -2,7 +2,7 @@
 import { LIMITS } from '#contracts';
 import type { PastNode } from '#domain/whatif';
 import { MAX_NODE_GPUS, MAX_NODES, nodeOf, UNKNOWN_MODEL } from '../fleet/nodes.js';
-import { expandHostList } from './host-list.js';
+import { expandHostList } from '../../slurm/host-list.js';
 import { invalid } from './log.js';
 import type { Allocation } from './sacct-row.js';
 

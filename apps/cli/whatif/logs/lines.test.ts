@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { afterAll, expect, it } from 'vitest';
-import { expandHostList } from './host-list.js';
+import { expandHostList } from '../../slurm/host-list.js';
 import { logFile, MAX_LINE_LENGTH } from './lines.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'berth-lines-'));

@@ -1,6 +1,6 @@
 import { BerthError, operations, type Access, type OperationName, type Request, type Role } from '#contracts';
-import { reject, type Cluster, type Token } from '#domain/cluster';
-import { sha256Hex, type Clock } from '#runtime';
+import { isExposed, reject, type Attempt, type Cluster, type Token } from '#domain/cluster';
+import { attemptOfToken, sha256Hex, type Clock } from '#runtime';
 import type { GcsSettings } from '../ports.js';
 import { sessionAllows, Sessions, type SessionKind } from './sessions.js';
 
@@ -8,7 +8,9 @@ export interface Caller {
   /** Scopes idempotency keys and rates. Unlike a token's name, it is never used again. */
   id: string;
   actor: string;
-  role: Role | 'service';
+  role: Role | 'service' | 'job';
+  /** Of the role `job`: the only one that it may name. */
+  job?: string;
   /** Absent for those who see every project. */
   projects?: string[];
   /** The Unix account that its token is bound to. */
@@ -25,16 +27,26 @@ function callerOf(token: Token | undefined): Caller | undefined {
   return { id: token.id, actor, role, projects, account };
 }
 
+/** Its account is the one that the attempt truly runs under, since whoever has that can read the token. */
+function callerIn(attempt: Attempt | undefined): Caller | undefined {
+  if (!attempt) return undefined;
+  const { job, project, task } = attempt.placed;
+  const account = isExposed(attempt) ? undefined : attempt.unixAccount;
+  return { id: attempt.id, actor: `${job}/${task}`, role: 'job', job, projects: [project], account };
+}
+
 /** Turns a token into who it speaks for. Only digests are compared, so timing tells nothing of a secret. */
 export class Authenticator {
   private readonly adminDigest: string;
   private readonly serviceDigest: string;
+  private readonly serviceToken: string;
   private readonly sessions: Sessions;
 
   constructor({ adminToken, serviceToken }: GcsSettings, clock: Clock) {
     this.sessions = new Sessions(adminToken, clock);
     this.adminDigest = sha256Hex(adminToken);
     this.serviceDigest = sha256Hex(serviceToken);
+    this.serviceToken = serviceToken;
   }
 
   /** A function, since a token may be revoked between a request's arrival and its turn. */
@@ -44,6 +56,8 @@ export class Authenticator {
     if (digest === this.adminDigest) return () => ADMIN;
     if (digest === this.serviceDigest)
       return () => ({ id: 'service', actor: service ?? 'service', role: 'service' });
+    const attempt = attemptOfToken(this.serviceToken, token);
+    if (attempt) return ({ attempts }) => callerIn(attempts.get(attempt));
     const session = this.sessions.verify(token);
     if (!session) return ({ tokens }) => callerOf(tokens.byDigest.get(digest));
     return ({ tokens }) => {
@@ -59,7 +73,21 @@ const GRANTED: Record<Caller['role'], Access[]> = {
   reader: ['reader'],
   service: ['service', 'reader'],
   worker: [],
+  job: [],
 };
+
+/** Each after the first two names one job, as `job`. */
+const FOR_A_JOB: OperationName[] = [
+  'whoami',
+  'queue.list',
+  'job.get',
+  'job.attempts',
+  'task.list',
+  'job.cancel',
+  'job.requeue',
+  'job.signal',
+  'tunnel.open',
+];
 
 const FOR_THE_AUTOSCALER: OperationName[] = [
   'node.drain',
@@ -71,6 +99,7 @@ const FOR_THE_AUTOSCALER: OperationName[] = [
 
 export function mayCall({ role, session }: Caller, name: OperationName): boolean {
   if (session && !sessionAllows(session, name)) return false;
+  if (role === 'job') return FOR_A_JOB.includes(name);
   return (
     GRANTED[role].includes(operations[name].access) ||
     (role === 'service' && FOR_THE_AUTOSCALER.includes(name))
@@ -81,7 +110,15 @@ export function authorize(caller: Caller | undefined, name: OperationName): void
   if (!caller) reject('unauthenticated', 'token: is unknown or revoked');
   if (caller.session && !sessionAllows(caller.session, name))
     reject('forbidden', `${name} needs a token, and this is a dashboard's ${caller.session} session`);
-  if (!mayCall(caller, name)) lacksRole(caller, name, operations[name].access);
+  if (mayCall(caller, name)) return;
+  if (caller.job)
+    reject('forbidden', `${name} needs a person's token, and this is that of the job ${caller.job}`);
+  lacksRole(caller, name, operations[name].access);
+}
+
+/** A job's token says nothing of any other job, not even whether it exists. */
+export function requireOwnJob({ job: own }: Caller, { job = own }: { job?: string }): void {
+  if (job !== own) reject('forbidden', `job: this is the token of ${own}, and is good for no other job`);
 }
 
 export function sees({ projects }: Caller, { project }: { project: string }): boolean {

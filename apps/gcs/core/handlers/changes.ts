@@ -4,6 +4,7 @@ import {
   reject,
   releaseJob,
   requestCancel,
+  requeueJob,
   signalJob,
   tasksNamed,
   unreachedAmong,
@@ -46,7 +47,7 @@ async function decideOnLive<T>(
 }
 
 export const changeHandlers: Handlers<
-  'job.cancel' | 'job.update' | 'job.hold' | 'job.release' | 'job.signal'
+  'job.cancel' | 'job.update' | 'job.hold' | 'job.release' | 'job.requeue' | 'job.signal'
 > = {
   async 'job.cancel'({ job: id, ...terms }, call) {
     if (await decideIfLive(call, id, (context, job) => requestCancel(context, job, terms))) return {};
@@ -77,9 +78,15 @@ export const changeHandlers: Handlers<
     return {};
   },
 
+  'job.requeue': ({ job: id, tasks }, call) =>
+    decideOnLive(call, id, function* (context, job) {
+      if (call.caller.role !== 'job') requireOwner(call.caller, job, 'requeueing the tasks');
+      return { tasks: yield* requeueJob(context, job, tasks) };
+    }),
+
   'job.signal': ({ job: id, ...request }, call) =>
     decideOnLive(call, id, (_, job) => {
-      requireOwner(call.caller, job, 'signalling the tasks');
+      if (call.caller.role !== 'job') requireOwner(call.caller, job, 'signalling the tasks');
       return signalJob(job, request);
     }),
 };

@@ -1,6 +1,6 @@
 // A reference stands for the jobs of the first of these steps that finds any in the caller's projects, live or ended:
 //  1. the job with that id;
-//  2. the jobs with that name, and the job with that number: `j12` and `j12-a` find j12-abcdef, and not j123-abcdef;
+//  2. the jobs with that name, and the job with that number: `12`, `j12` and `j12-a` find j12-abcdef, and not j123-abcdef;
 //  3. the jobs whose ids start with it.
 // Each step takes one turn and at most two queries, however many references there are. The live state is read first, so
 // that a job which ends meanwhile is seen twice, and not missed.

@@ -10,6 +10,7 @@ import { jobHandlers } from './jobs.js';
 import { ledgerHandlers } from './ledger.js';
 import { nodeHandlers } from './nodes.js';
 import { objectHandlers } from './objects.js';
+import { queueHandlers } from './queue.js';
 import { retryHandlers } from './retry.js';
 import { serviceHandlers } from './services.js';
 import { shareHandlers } from './shares.js';
@@ -31,6 +32,7 @@ export const handlers: Handlers<CoreOperation> = {
   ...ledgerHandlers,
   ...nodeHandlers,
   ...objectHandlers,
+  ...queueHandlers,
   ...retryHandlers,
   ...serviceHandlers,
   ...shareHandlers,

@@ -176,10 +176,10 @@ export class Keeper {
     this.send({ kind: 'retime', timeoutMs });
   }
 
-  signalTask({ id, signal, isWarning }: AssignedSignal): void {
+  signalTask({ id, signal, to, isWarning }: AssignedSignal): void {
     if (!this.isReachable)
       this.folder.log.warn({ keeper: this.pid, signal }, 'cannot pass a signal to a keeper');
-    this.send({ kind: 'signal', id, number: numberOf(signal), isWarning: isWarning ? 1 : undefined });
+    this.send({ kind: 'signal', id, number: numberOf(signal), to, isWarning: isWarning ? 1 : undefined });
   }
 
   writeInput(offset: number, data: Uint8Array, end: boolean): void {

@@ -1,5 +1,6 @@
 // The worker's half of the protocol that ../../keeper/Protocol.pm describes.
 import { z } from 'zod';
+import type { SignalTarget } from '#contracts';
 import type { ContainerRequest } from '../container/plan.js';
 
 export const KEEPER_PROTOCOL_VERSION = 2;
@@ -33,6 +34,7 @@ export type RunRequest = Partial<ContainerRequest> & {
   /** The number of the signal that comes this long before the timeout. */
   warningSignal?: number;
   warningMs?: number;
+  warningTo?: SignalTarget;
   leaseEndsAtMs?: number;
   /** How long the task goes on without a worker. */
   orphanMs?: number;
@@ -46,7 +48,7 @@ export type KeeperRequest =
   | { kind: 'renew'; leaseEndsAtMs: number }
   | { kind: 'stop'; warnAtMs?: number; termAtMs: number; killAtMs: number }
   | { kind: 'retime'; timeoutMs: number }
-  | { kind: 'signal'; id: string; number: number; isWarning?: 1 }
+  | { kind: 'signal'; id: string; number: number; to?: SignalTarget; isWarning?: 1 }
   | { kind: 'input'; offset: number; data: Uint8Array; end?: 1 }
   | { kind: 'retire' };
 

@@ -1,4 +1,4 @@
-// What people do to a job that was submitted: change, hold, release and cancel it.
+// What people do to a job that was submitted: change, hold, release, requeue and cancel it.
 import {
   changeDemand,
   formatBytes,
@@ -10,10 +10,11 @@ import {
 } from '#contracts';
 import { checkSize, reject, type Context, type Decision } from '../decision.js';
 import { Definitions } from '../definitions.js';
-import type { Job } from '../entities.js';
-import { cancelJob, enforceMaxFailures } from './end.js';
+import { isCancelled, referenceTo, withGangs, type Attempt, type Job } from '../entities.js';
+import { cancelJob, enforceMaxFailures, stopAttempts } from './end.js';
 import { IndexRanges, tellTasks } from './index-ranges.js';
 import { checkGroup } from './submit.js';
+import { isSuccess, stoppingEnding } from './verdict.js';
 
 /** The tasks that a command names, which the job must have. */
 export function tasksNamed(
@@ -25,6 +26,19 @@ export function tasksNamed(
   if (stranger !== undefined)
     reject('invalid', `tasks: ${job.id} has no task ${stranger}; it has ${tellTasks(job.tasks.all)}`);
   return named;
+}
+
+/** The attempts of the tasks that a command names, or else of all, among which some must be running. */
+export function attemptsNamed(
+  job: Job,
+  ranges: readonly IndexRange[] | undefined,
+  isRunning: (attempt: Attempt) => boolean,
+): Attempt[] {
+  const named = ranges ? tasksNamed(job, ranges) : job.tasks.all;
+  const running = [...job.attempts].filter((attempt) => named.has(attempt.placed.task) && isRunning(attempt));
+  if (running.length === 0)
+    reject('not-running', `${ranges ? 'none of these tasks' : 'no task'} of ${job.id} is running`);
+  return running;
 }
 
 export function changesResources(change: ResourceChange): boolean {
@@ -93,6 +107,23 @@ export function* holdJob(job: Job): Decision {
 
 export function* releaseJob(job: Job): Decision {
   if (job.held) yield { type: 'job.released', data: { job: job.id, project: job.project } };
+}
+
+/** Gives how many tasks will run again. A gang does so whole. */
+export function* requeueJob(context: Context, job: Job, ranges?: readonly IndexRange[]): Decision<number> {
+  refuseIfCancelled(job);
+  if (job.spec.atMostOnce) reject('invalid', `job: ${job.id} is at most once, so it never runs again`);
+  const first = stoppingEnding(job);
+  if (first && isSuccess(first)) reject('not-running', `${job.id} is ending, since its leader has succeeded`);
+  const mayRunAgain = ({ released, placed }: Attempt): boolean => !released && !isCancelled(job, placed.task);
+  const attempts = [...withGangs(attemptsNamed(job, ranges, mayRunAgain))].filter(mayRunAgain);
+  const causePosition = context.cluster.position + 1;
+  for (const attempt of attempts)
+    if (attempt.requeuedAt === undefined) yield { type: 'attempt.requeued', data: referenceTo(attempt) };
+  // One that is being stopped keeps the time that it was given.
+  const unstopped = attempts.filter(({ stopping }) => !stopping);
+  yield* stopAttempts(context, unstopped, { reason: 'REQUEUED', causePosition });
+  return attempts.length;
 }
 
 export function* requestCancel(

@@ -7,7 +7,7 @@ import { isFailure } from '../failures/record.js';
 import { moveOffDraining } from '../groups/reschedule.js';
 import { passOn } from './dependencies.js';
 import { IndexRanges } from './index-ranges.js';
-import { decisiveEnding, isSuccess, judge } from './verdict.js';
+import { decisiveEnding, isSuccess, judge, stoppingEnding } from './verdict.js';
 
 export interface Stop {
   reason: StopReason;
@@ -126,18 +126,19 @@ function restOfWarning(
 /** Gives the gang's verdict, if this was its last member. */
 function* afterMemberEnded(context: Context, attempt: Attempt): Decision<Verdict | undefined> {
   const { job } = attempt;
-  const { endings = [] } = job;
-  const isFirstFailure = endings.findIndex((ending) => !isSuccess(ending)) === endings.length - 1;
-  if (isFirstFailure) {
+  const last = job.endings?.at(-1);
+  if (last && last === stoppingEnding(job)) {
     const { cancelPosition } = job;
     const reason = cancelPosition === undefined ? 'GANG_STOPPED' : 'CANCELLED';
     // A member that ends is no request to stop, so it does not cut short the grace that a drain gave the others.
     const others = [...job.attempts].filter(({ stopping }) => !stopping);
     const causePosition = cancelPosition ?? context.cluster.position;
-    for (const other of others)
-      yield* stopAttempts(context, [other], { reason, causePosition, ...restOfWarning(context, other) });
+    for (const other of others) {
+      const rest = !isSuccess(last) && restOfWarning(context, other);
+      yield* stopAttempts(context, [other], { reason, causePosition, ...rest });
+    }
   }
-  const decisive = job.attempts.size === 0 && decisiveEnding(job.endings ?? []);
+  const decisive = job.attempts.size === 0 && decisiveEnding(job);
   if (!decisive) return undefined;
   const { cleared, placedAtMs, ...ending } = decisive;
   const { verdict, message = ending.message } = judge(context, attempt, ending, cleared);

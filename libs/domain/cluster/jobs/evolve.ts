@@ -222,12 +222,15 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
     existing(cluster.attempts, attempt).stopping = { reason, termAtMs, killAtMs, causePosition };
   },
   'attempt.signalled'(cluster, event) {
-    const { signal, warnsOf, causePosition } = event.data;
+    const { signal, to, warnsOf, causePosition } = event.data;
     const attempt = existing(cluster.attempts, event.data.attempt);
     const [position, atMs] = [event.position, timeOf(event)];
-    const sent = { position, atMs, signal, isWarning: warnsOf && (true as const) };
+    const sent = { position, atMs, signal, to, isWarning: warnsOf && (true as const) };
     attempt.signals = [...(attempt.signals ?? []), sent].slice(-KEPT_SIGNALS);
     if (warnsOf) attempt.warnedOf = { ...warnsOf, causePosition: causePosition ?? position, atMs };
+  },
+  'attempt.requeued'(cluster, { position, data }) {
+    existing(cluster.attempts, data.attempt).requeuedAt = position;
   },
   'attempt.preempted'(cluster, { data: { attempt, rule, causePosition, killAtMs } }) {
     setPreempted(cluster, existing(cluster.attempts, attempt), { rule, causePosition, killAtMs });
@@ -263,7 +266,7 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
       job.endings.push({ ...failureOf(data), cleared, placedAtMs: data.placedAtMs });
       return;
     }
-    job.tasks.settle(data.task, data.verdict, cleared && data.reason !== 'DECLINED');
+    job.tasks.settle(data.task, data.verdict, cleared && data.reason !== 'DECLINED', attempt.position);
     if (job.results) settleResults(job, [data.task]);
     if (data.verdict.outcome === 'FAILED') job.failure ??= failureOf(data);
     noteVerdict(cluster, job, data, data.verdict, event);
@@ -271,7 +274,7 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
   'gang.settled'(cluster, event) {
     const { data } = event;
     const job = existing(cluster.jobs, data.job);
-    const decisive = decisiveEnding(job.endings ?? []);
+    const decisive = decisiveEnding(job);
     if (decisive) noteVerdict(cluster, job, decisive, data.verdict, event);
     job.tasks.settle(0, data.verdict, job.endings?.some(({ cleared }) => cleared) ?? false);
     job.endings = undefined;

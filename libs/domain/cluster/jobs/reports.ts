@@ -85,6 +85,12 @@ function* end(
     ...measured,
     ...boundedTimes(context, attempt, measured),
   };
+  // A task that has asked to run again then exits in whatever way it does, often at its timeout.
+  if (attempt.requeuedAt !== undefined && reason !== 'LOST') {
+    const { preempted, requeuedAt } = attempt;
+    const ending = { ...seen, reason: preempted ? 'PREEMPTED' : 'REQUEUED' } as const;
+    return yield* endAttempt(context, attempt, ending, preempted?.causePosition ?? requeuedAt);
+  }
   const stopping = attempt.stopping ?? warningHeeded(attempt, seen.endedAtMs ?? context.nowMs);
   // A gang's member may fail because its peers got their signal a moment before it did.
   const stopped = stopping && (reason === 'STOPPED' || (reason === 'EXITED' && !isSuccess(seen)));

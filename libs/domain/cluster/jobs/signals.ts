@@ -9,7 +9,7 @@ import {
 } from '#contracts';
 import { reject, type Context, type Decision } from '../decision.js';
 import { graceOf, referenceTo, withGangs, type Attempt, type Job } from '../entities.js';
-import { tasksNamed } from './change.js';
+import { attemptsNamed } from './change.js';
 import { stopAttempts } from './end.js';
 
 const NAMED_NODES = 100;
@@ -32,15 +32,9 @@ export function unreachedAmong(attempts: Iterable<Attempt>): Unreached | undefin
 /** Whether the actor may is for the caller to check. */
 export function* signalJob(
   job: Job,
-  { signal, tasks }: Omit<Checked<'job.signal'>, 'job'>,
+  { signal, to, tasks }: Omit<Checked<'job.signal'>, 'job'>,
 ): Decision<Result<'job.signal'>> {
-  const named = tasks ? tasksNamed(job, tasks) : job.tasks.all;
-  const running = [...job.attempts].filter((attempt) => named.has(attempt.placed.task) && isRunning(attempt));
-  if (running.length === 0)
-    reject(
-      'not-running',
-      tasks ? `none of these tasks of ${job.id} is running` : `no task of ${job.id} is running`,
-    );
+  const running = attemptsNamed(job, tasks, isRunning);
   const reached = running.filter((attempt) => !isOnOldWorker(attempt));
   const unreached = unreachedAmong(running);
   // A gang that checkpoints only in part would hang.
@@ -50,7 +44,7 @@ export function* signalJob(
       `${job.id} gets no signal: Berth on ${formatList(unreached.nodes)} is too old to send one, and needs an upgrade`,
     );
   for (const attempt of reached)
-    yield { type: 'attempt.signalled', data: { signal, ...referenceTo(attempt) } };
+    yield { type: 'attempt.signalled', data: { signal, to, ...referenceTo(attempt) } };
   return { tasks: reached.length, unreached };
 }
 
@@ -93,7 +87,7 @@ function* warnIfDue(context: Context, attempts: Attempt[], eviction: Eviction): 
     const warnsOf = { reason, killAtMs };
     yield {
       type: 'attempt.signalled',
-      data: { signal: warning.signal, ...referenceTo(attempt), causePosition, warnsOf },
+      data: { signal: warning.signal, to: warning.to, ...referenceTo(attempt), causePosition, warnsOf },
     };
   }
 }

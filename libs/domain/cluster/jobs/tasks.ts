@@ -15,6 +15,8 @@ export interface History {
   /** The reservation after escalation. */
   readonly memoryBytes?: number;
   readonly wasPreempted?: true;
+  /** The position of its first placement. */
+  readonly serial?: number;
 }
 
 /** Those waiting tasks of a job that need the same. */
@@ -146,8 +148,13 @@ export class Tasks {
     this.histories.set(this.spec.gang ? 0 : task, { ...this.historyOf(task), wasPreempted: true });
   }
 
-  /** `task` is 0 for a gang, whose verdict holds for all its tasks. `ran` counts the attempt. */
-  settle(task: number, { outcome, spends, memoryBytes, notBeforeMs }: Verdict, ran: boolean): void {
+  /** `task` is 0 for a gang, whose verdict holds for all its tasks. `ran` counts the attempt, which was placed at `position`. */
+  settle(
+    task: number,
+    { outcome, spends, memoryBytes, notBeforeMs }: Verdict,
+    ran: boolean,
+    position?: number,
+  ): void {
     const end = this.endOf(task);
     if (outcome !== 'REQUEUED') {
       this.histories.delete(task);
@@ -157,6 +164,7 @@ export class Tasks {
     const before = this.historyOf(task);
     this.histories.set(task, {
       ...before,
+      serial: before.serial ?? position,
       attempts: before.attempts + Number(ran),
       spent: spends ? { ...before.spent, [spends]: before.spent[spends] + 1 } : before.spent,
       memoryBytes: memoryBytes ?? before.memoryBytes,

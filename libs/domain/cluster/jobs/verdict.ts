@@ -82,12 +82,20 @@ export function judge(context: Context, { job, placed }: Attempt, ending: Failur
 const ROOT_CAUSES: EndReason[][] = [
   ['NODE_LOST'],
   ['OOM'],
-  ['DRAINED', 'GROUP_MOVED', 'PREEMPTED'],
+  ['DRAINED', 'GROUP_MOVED', 'PREEMPTED', 'REQUEUED'],
   ['EXITED', 'TIMEOUT', 'START_FAILED'],
 ];
 
+/** The ending after which the other members are stopped. */
+export function stoppingEnding({ spec, endings = [] }: Job): MemberEnding | undefined {
+  return endings.find((ending) => !isSuccess(ending) || (spec.endsWithLeader && ending.task === 0));
+}
+
 /** The ending that a gang is judged by. */
-export function decisiveEnding(endings: readonly MemberEnding[]): MemberEnding | undefined {
+export function decisiveEnding(job: Job): MemberEnding | undefined {
+  const { endings = [] } = job;
+  const first = stoppingEnding(job);
+  if (first && isSuccess(first)) return first;
   const troubles = endings.filter((ending) => !isSuccess(ending));
   const causes = ROOT_CAUSES.flatMap(
     (reasons) => troubles.find(({ reason }) => reasons.includes(reason)) ?? [],

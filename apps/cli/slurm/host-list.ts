@@ -33,3 +33,21 @@ function numbersIn(ranges: string, most: number): string[] | undefined {
   }
   return numbers;
 }
+
+/** The names in their order, with runs such as `gpu-08,gpu-09` joined as `gpu-[08-09]`. */
+export function formatHostList(names: readonly string[]): string {
+  const groups: { stem: string; ranges: [first: string, last: string][] }[] = [];
+  for (const name of names) {
+    const [, stem = name, digits] = /^(.*\D)(\d{1,9})$/.exec(name) ?? [];
+    const group = groups.at(-1);
+    const range = group?.stem === stem ? group.ranges.at(-1) : undefined;
+    if (!digits || !range) groups.push({ stem, ranges: digits ? [[digits, digits]] : [] });
+    else if (digits === String(Number(range[1]) + 1).padStart(range[0].length, '0')) range[1] = digits;
+    else group?.ranges.push([digits, digits]);
+  }
+  const parts = groups.map(({ stem, ranges }) => {
+    const list = ranges.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join();
+    return /[,-]/.test(list) ? `${stem}[${list}]` : stem + list;
+  });
+  return parts.join();
+}

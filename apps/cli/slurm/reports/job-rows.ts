@@ -1,0 +1,263 @@
+// Slurm's view of jobs: a row for each job, for each task of an array, and for all the tasks of an array that wait.
+import {
+  hasEnded,
+  type BerthClient,
+  type JobDetail,
+  type JobSummary,
+  type QueuedJob,
+  type TaskSummary,
+} from '#client';
+import { countIndexes, formatIndexes, own, parseIndexes, type IndexRange } from '#contracts';
+import { limitRequests, numberOf, type Target } from '../job-ids.js';
+import { refuse } from '../messages.js';
+
+// prettier-ignore
+export const STATE_CODES: Record<string, string> = {
+  PENDING: 'PD', RUNNING: 'R', COMPLETING: 'CG', COMPLETED: 'CD', CANCELLED: 'CA', FAILED: 'F', TIMEOUT: 'TO',
+  OUT_OF_MEMORY: 'OOM', NODE_FAIL: 'NF',
+  // No job is ever in these, but tools ask for them.
+  BOOT_FAIL: 'BF', CONFIGURING: 'CF', DEADLINE: 'DL', PREEMPTED: 'PR', REQUEUED: 'RQ', REQUEUE_FED: 'RF', REQUEUE_HOLD: 'RH',
+  RESIZING: 'RS', RESV_DEL_HOLD: 'RD', REVOKED: 'RV', SIGNALING: 'SI', SPECIAL_EXIT: 'SE', STAGE_OUT: 'SO', STOPPED: 'ST', SUSPENDED: 'S',
+};
+/** For how long squeue can list a job that has ended. */
+export const MIN_JOB_AGE_MS = 300_000;
+export const LIVE_STATES = ['PENDING', 'RUNNING', 'COMPLETING'];
+
+const FAILURES: Record<string, string> = {
+  TIMEOUT: 'TIMEOUT',
+  OOM: 'OUT_OF_MEMORY',
+  NODE_LOST: 'NODE_FAIL',
+  DRAINED: 'NODE_FAIL',
+};
+const WAITS = {
+  release: 'JobHeldUser',
+  dependencies: 'Dependency',
+  'max-running': 'JobArrayTaskLimit',
+  backoff: 'BeginTime',
+};
+const FAILURE_REASONS: Record<string, string> = {
+  TIMEOUT: 'TimeLimit',
+  OOM: 'OutOfMemory',
+  NODE_LOST: 'NodeDown',
+  EXITED: 'NonZeroExitCode',
+  START_FAILED: 'JobLaunchFailure',
+};
+
+type Ending = Pick<TaskSummary, 'reason' | 'signal'> & { exitCode?: number | null };
+
+export interface JobRow {
+  job: Pick<QueuedJob, 'id' | 'name' | 'project' | 'owner' | 'submittedAtMs'> & Partial<QueuedJob>;
+  /** Of an array: one task, or those that wait. */
+  index?: number;
+  waiting?: IndexRange[];
+  serial?: number;
+  state: string;
+  reason: string;
+  nodes: string[];
+  nodeCount: number;
+  attempts?: number;
+  startedAtMs?: number;
+  endedAtMs?: number;
+  ending?: Ending;
+  /** These are there only if they were asked for. */
+  tasks?: TaskSummary[];
+  spec?: JobDetail['spec'];
+}
+
+/** What it costs a request for each job to know. */
+export type Detail = 'spec' | 'tasks';
+
+/** Full names, from names or codes in any case. */
+export function statesNamed(typed: readonly string[]): string[] {
+  return typed.flatMap((word) => {
+    const wanted = word.toUpperCase();
+    const found = Object.keys(STATE_CODES).filter((state) =>
+      ['ALL', state, STATE_CODES[state]].includes(wanted),
+    );
+    return found.length > 0
+      ? found
+      : refuse(`${JSON.stringify(word)} is not a job's state, such as PENDING or R`);
+  });
+}
+
+export function idOf({ job, index, waiting }: JobRow): string {
+  if (!waiting) return index === undefined ? String(numberOf(job.id)) : `${numberOf(job.id)}_${index}`;
+  return `${numberOf(job.id)}_[${formatIndexes(waiting)}${job.maxRunning ? `%${job.maxRunning}` : ''}]`;
+}
+
+function runningRow(job: QueuedJob, members: NonNullable<QueuedJob['running']>): JobRow {
+  const [first] = members;
+  return {
+    job,
+    ...(job.shape === 'array' && { index: first?.task, serial: first?.serial }),
+    state: members.some(({ stopping, released }) => stopping ?? released) ? 'COMPLETING' : 'RUNNING',
+    reason: 'None',
+    nodes: members.map(({ node }) => node),
+    nodeCount: members.length,
+    attempts: first?.number,
+    startedAtMs: first?.startedAtMs,
+  };
+}
+
+function addQueued(rows: JobRow[], job: QueuedJob): void {
+  const { shape, waiting, waitsFor, running = [] } = job;
+  if (waiting !== undefined) {
+    const ranges = shape && parseIndexes(waiting);
+    const nodeCount = ranges && shape === 'gang' ? countIndexes(ranges) : 1;
+    const reason = waitsFor ? WAITS[waitsFor] : 'Resources';
+    rows.push({
+      job,
+      waiting: shape === 'array' ? ranges : undefined,
+      state: 'PENDING',
+      reason,
+      nodes: [],
+      nodeCount,
+    });
+  }
+  const last = rows.at(-1);
+  if (shape === 'array') for (const task of running) rows.push(runningRow(job, [task]));
+  else if (running.length > 0 && last?.job.id === job.id)
+    last.nodeCount = last.nodes.push(...running.map(({ node }) => node));
+  else if (running.length > 0) rows.push(runningRow(job, running));
+}
+
+/** What waits or runs, oldest first. */
+export async function queuedRows(
+  client: BerthClient,
+  filter: { owner?: string; jobs?: string[] },
+): Promise<JobRow[]> {
+  const rows: JobRow[] = [];
+  const ids = filter.jobs && new Set(filter.jobs);
+  const jobs = ids && ids.size <= 1000 ? [...ids] : undefined;
+  if (ids?.size === 0) return rows;
+  for await (const page of client.queue({ owner: filter.owner, jobs }))
+    for (const job of page) if (ids?.has(job.id) ?? true) addQueued(rows, job);
+  return rows;
+}
+
+function outcomeOf(
+  state: JobSummary['state'],
+  ending: Ending | undefined,
+): Pick<JobRow, 'state' | 'reason' | 'ending'> {
+  const reason = ending?.reason ?? '';
+  if (state !== 'FAILED')
+    return { state: state === 'SUCCEEDED' ? 'COMPLETED' : state, reason: 'None', ending };
+  return { state: own(FAILURES, reason) ?? 'FAILED', reason: own(FAILURE_REASONS, reason) ?? 'None', ending };
+}
+
+/** A row for each of its tasks that has ended, or for itself if it is no array. */
+export async function endedRows(
+  client: BerthClient,
+  summary: JobSummary,
+  details: ReadonlySet<Detail>,
+  indexes?: string,
+): Promise<JobRow[]> {
+  const { id, name, project, owner, submittedAtMs, state, tasks: counts, failure } = summary;
+  const job = { id, name, project, owner, submittedAtMs };
+  const isArray = summary.shape ? summary.shape === 'array' : counts.total > 1;
+  if (isArray ? counts.waiting + counts.running === counts.total : !hasEnded(summary)) return [];
+  const tasks: TaskSummary[] = [];
+  if (isArray || details.has('tasks'))
+    for await (const task of client.tasks(id, {
+      states: ['SUCCEEDED', 'FAILED', 'CANCELLED'],
+      tasks: isArray ? indexes : undefined,
+      limit: 1000,
+    }))
+      tasks.push(task);
+  const rowOf = (some: TaskSummary[]): Omit<JobRow, 'state' | 'reason'> => ({
+    job,
+    tasks: some,
+    nodes: some.flatMap(({ node }) => node ?? []),
+    nodeCount: isArray ? 1 : counts.total,
+    attempts: some[0]?.attempts,
+    startedAtMs: some[0]?.startedAtMs,
+    endedAtMs: some[0]?.endedAtMs ?? some[0]?.cancellation?.atMs ?? summary.endedAtMs,
+  });
+  if (!isArray) return [{ ...rowOf(tasks), ...outcomeOf(state, failure ?? tasks[0]) }];
+  return tasks.map((task) => ({ ...rowOf([task]), index: task.index, ...outcomeOf(task.state, task) }));
+}
+
+/** Keeps only the tasks that are named. */
+function narrowed(row: JobRow, wanted: IndexRange[]): JobRow[] {
+  const { index, waiting } = row;
+  if (!waiting)
+    return wanted.some(([start, end]) => index !== undefined && index >= start && index < end) ? [row] : [];
+  const common = waiting.flatMap(([start, end]) =>
+    wanted.map(([from, to]) => [Math.max(start, from), Math.min(end, to)] as const),
+  );
+  const left = common.filter(([start, end]) => start < end);
+  if (countIndexes(left) === 1) return [{ ...row, waiting: undefined, index: left[0]?.[0] }];
+  return left.length > 0 ? [{ ...row, waiting: left }] : [];
+}
+
+/** A row for each task that waits. */
+export function* expanded(rows: Iterable<JobRow>): Generator<JobRow> {
+  for (const row of rows) {
+    if (!row.waiting) yield row;
+    for (const [start, end] of row.waiting ?? [])
+      for (let index = start; index < end; index++) yield { ...row, waiting: undefined, index };
+  }
+}
+
+/** A task that has ended since the queue was read is in both, and its end counts. */
+function merged(queued: JobRow[], ended: JobRow[]): JobRow[] {
+  const ids = new Set(ended.map(idOf));
+  const rows = [...ended, ...queued.filter((row) => !ids.has(idOf(row)))];
+  const placeOf = ({ index }: JobRow): number => index ?? Number.MAX_SAFE_INTEGER;
+  return rows.sort((a, b) => numberOf(a.job.id) - numberOf(b.job.id) || placeOf(a) - placeOf(b));
+}
+
+/** The rows of these jobs or tasks, live or ended. */
+export async function rowsOfTargets(
+  client: BerthClient,
+  targets: readonly Target[],
+  details?: ReadonlySet<Detail>,
+): Promise<JobRow[]> {
+  const named = new Map<string, (string | undefined)[]>();
+  for (const { job, tasks } of targets) named.set(job, [...(named.get(job) ?? []), tasks]);
+  const wanted = new Map(
+    [...named].flatMap(([job, all]) => (all.includes(undefined) ? [] : [[job, all.join()] as const])),
+  );
+  const queued = await queuedRows(client, { jobs: [...named.keys()] });
+  const endedOf = async (job: string): Promise<JobRow[]> =>
+    details
+      ? endedRows(client, await client.query('job.get', { job }), details, wanted.get(job)).catch(
+          noneIfInvalid,
+        )
+      : [];
+  const ended = await Promise.all([...named.keys()].map((job) => limitRequests(() => endedOf(job))));
+  const ranges = new Map([...wanted].map(([job, indexes]) => [job, parseIndexes(indexes)]));
+  const narrow = (rows: JobRow[]): JobRow[] =>
+    rows.flatMap((row) => (ranges.has(row.job.id) ? narrowed(row, ranges.get(row.job.id) ?? []) : row));
+  return merged(narrow(queued), narrow(ended.flat()));
+}
+
+/** The job has none of the tasks that were named. */
+function noneIfInvalid(error: NodeJS.ErrnoException): JobRow[] {
+  if (error.code !== 'invalid') throw error;
+  return [];
+}
+
+/** The rows of all that waits or runs, and of what has ended since a time. */
+export async function rowsSince(
+  client: BerthClient,
+  filter: { owner?: string; name?: string; sinceMs: number },
+  details: ReadonlySet<Detail>,
+): Promise<JobRow[]> {
+  const queued = await queuedRows(client, { owner: filter.owner });
+  const jobs: JobSummary[] = [];
+  for await (const job of client.jobs({ ...filter, limit: 1000 })) jobs.push(job);
+  const ended = await Promise.all(jobs.map((job) => limitRequests(() => endedRows(client, job, details))));
+  return merged(queued, ended.flat()).filter(({ endedAtMs = Infinity }) => endedAtMs >= filter.sinceMs);
+}
+
+/** Gives each row its job's spec. A row from the queue has the rest already. */
+export async function addSpecs(client: BerthClient, rows: readonly JobRow[]): Promise<void> {
+  const ids = [...new Set(rows.map(({ job }) => job.id))];
+  const jobs = await Promise.all(ids.map((job) => limitRequests(() => client.query('job.get', { job }))));
+  const specs = new Map(jobs.map(({ id, spec }) => [id, spec]));
+  for (const row of rows) {
+    const { demand, priority, timeoutMs } = (row.spec = specs.get(row.job.id)) ?? {};
+    row.job = { ...row.job, demand, priority, timeoutMs };
+  }
+}
