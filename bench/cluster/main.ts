@@ -11,6 +11,7 @@ import { claims, placements, scale, sharing } from './scenarios/placements.js';
 import { loss, restart } from './scenarios/recovery.js';
 import { cold, idle } from './scenarios/rest.js';
 import { soak } from './scenarios/soak.js';
+import { squeue } from './scenarios/squeue.js';
 import { start } from './scenarios/start.js';
 import { sweeps } from './scenarios/sweeps.js';
 import { lifecycles, processes } from './scenarios/tasks.js';
@@ -25,6 +26,7 @@ const SCENARIOS: Record<string, Scenario> = {
   start,
   output,
   listing,
+  squeue,
   cold,
   loss,
   idle,

@@ -202,6 +202,7 @@ export class History {
     await client.command('job.hold', { job });
     await client.command('job.update', { job, timeout: '1h', cpu: 0.5 });
     await client.command('job.signal', { job, signal: 'CONT' });
+    await client.command('job.requeue', { job });
     await client.command('job.cancel', { job, tasks: 1, note: 'not now' });
     await client.command('job.release', { job });
     release.open('changed');

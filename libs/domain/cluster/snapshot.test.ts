@@ -43,7 +43,7 @@ const JOBS = [
   { array: 6 },
   { array: 4, gpu: 0.5 },
   { gang: 2 },
-  { gang: 2, image: 'localhost/app' },
+  { gang: 2, image: 'localhost/app', endsWithLeader: true },
   { group: 'g0', array: 2 },
   { atMostOnce: true, retries: 0 },
   { claims: ['x'] },
@@ -153,6 +153,7 @@ const moves = [
     job && ledger.decide(() => (job.held || n % 3 ? domain.releaseJob(job) : domain.holdJob(job))),
   (ledger, _, { attempt }) =>
     attempt && ledger.decide(() => domain.signalJob(attempt.job, { signal: 'USR1' })),
+  (ledger, _, { attempt }) => attempt && ledger.decide((context) => domain.requeueJob(context, attempt.job)),
   ...Array(4).fill((ledger) => ledger.run()),
   ...Array(3).fill((ledger, _, { attempt }) => {
     for (const { id } of [...(attempt?.job.attempts ?? [])]) {

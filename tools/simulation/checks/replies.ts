@@ -21,6 +21,8 @@ const BORNE_OUT: Partial<
       ?.type === 'job.held',
   'job.retry': (events, { key }) =>
     events.some(({ type, cause }) => type === 'job.submitted' && cause.key === key),
+  'job.requeue': (events, { job }) =>
+    events.some(({ type, data }) => type === 'attempt.requeued' && data.job === job),
   'job.signal': (events, { key }) =>
     events.some(({ type, cause }) => type === 'attempt.signalled' && cause.key === key),
   'group.create': (events, { key }) =>

@@ -44,7 +44,7 @@ export class Workload {
     times(1, () => this.cluster.client.call('group.remove', { group: world.random.pick(GROUPS).name }));
     times(3, () => this.cancel());
     times(4, () => this.retry());
-    times(3, () => this.signal());
+    times(3, () => this.signalOrRequeue());
     times(3, () => this.drain());
     times(3, () => this.query());
     times(1, () => this.scale(), durationMs / 2);
@@ -157,10 +157,14 @@ export class Workload {
       void client.call('job.retry', { job, priority: world.random.pick([undefined, 1]) });
   }
 
-  private signal(): void {
+  private signalOrRequeue(): void {
     const { client, world, witness } = this.cluster;
     const attempt = world.random.pick([...witness.cluster.attempts.values()]);
-    if (attempt) void client.call('job.signal', { job: attempt.job.id, signal: 'USR1' });
+    if (!attempt) return;
+    const { job, position, placed } = attempt;
+    if (position % 3 === 0 && !job.spec.atMostOnce)
+      void client.call('job.requeue', { job: job.id, tasks: placed.task });
+    else void client.call('job.signal', { job: job.id, signal: 'USR1' });
   }
 
   private query(): void {

@@ -23,6 +23,11 @@ export async function forEachTarget(
   return exitCode;
 }
 
+/** A command that stops or signals the job that it runs in is hit itself, and its caller would take that for a failure. */
+export function outlastOwnSignal(signal = 'TERM'): void {
+  if (process.env.BERTH_JOB_ID && !/^(KILL|STOP)$/.test(signal)) process.on(`SIG${signal}`, () => undefined);
+}
+
 /** Says which ids stand for no job. */
 export async function targetsNamed(
   ids: readonly string[],

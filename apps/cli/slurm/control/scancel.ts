@@ -5,7 +5,7 @@ import { refuse } from '../messages.js';
 import { Options, splitList, Syntax } from '../options/getopt.js';
 import { checkClusters, filterOf } from '../reports/job-filter.js';
 import { queuedRows, rowsOfTargets, type JobRow } from '../reports/job-rows.js';
-import { forEachTarget, targetsNamed } from './each-job.js';
+import { forEachTarget, outlastOwnSignal, targetsNamed } from './each-job.js';
 
 const FILTERS = [
   'account|A=',
@@ -75,6 +75,7 @@ export async function scancel(words: string[]): Promise<number> {
   const isFiltered = FILTERS.some((spelled) => options.has(spelled.replace(/\W.*/, '')));
   if (ids.length === 0 && !isFiltered) refuse('No job identification provided');
   checkClusters(options);
+  outlastOwnSignal(signal);
   const { client, targets: named, exitCode } = await targetsNamed(ids);
   let targets = named;
   if (isFiltered) {

@@ -5,7 +5,7 @@ import { refuse } from '../messages.js';
 import { Options, splitList, Syntax } from '../options/getopt.js';
 import { timeLimitMs, wholeNumber } from '../options/values.js';
 import { checkClusters } from '../reports/job-filter.js';
-import { forEachTarget, targetsNamed } from './each-job.js';
+import { forEachTarget, outlastOwnSignal, targetsNamed } from './each-job.js';
 import { show } from './show.js';
 
 const SYNTAX = new Syntax('scontrol [OPTIONS] show|requeue|hold|release|update ...', [
@@ -101,6 +101,7 @@ export async function scontrol(words: string[]): Promise<number | undefined> {
       ? updateOf(args)
       : { ids: args.map((id) => id.replace(/^job(id)?=/i, '')), act: own(ACTS, verb) ?? unsupported() };
   if (ids.length === 0) refuse(`${verb}: no job is named`);
+  outlastOwnSignal();
   const { client, targets, exitCode } = await targetsNamed(ids.flatMap(splitList));
   return (await forEachTarget(targets, (target) => act(client, target))) || exitCode;
 }
