@@ -106,6 +106,15 @@ export default defineConfig(
     },
   },
   {
+    files: ['apps/cli/slurm/**/*.ts'],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        { patterns: [{ regex: '^#domain/', message: "Slurm's commands use only the public client." }] },
+      ],
+    },
+  },
+  {
     files: ['libs/domain/**/*.ts'],
     ignores: ['**/*.test.ts'],
     rules: {

@@ -46,7 +46,7 @@ const OTHER_COMMANDS: [typed: string[], meant: string][] = [
   [['sinfo', 'info', 'hosts', 'workers', 'gpus'], 'nodes'],
   [['describe', 'explain', 'inspect', 'show'], 'why'],
   [['tail', 'output', 'cat'], 'logs'],
-  [['requeue', 'rerun', 'resubmit', 'restart'], 'retry'],
+  [['rerun', 'resubmit', 'restart'], 'retry'],
   [['scontrol', 'edit', 'modify'], 'update'],
   [['pause', 'suspend'], 'hold'],
   [['resume', 'unhold'], 'release'],

@@ -31,13 +31,15 @@ describe.skipIf(obstacle)(
     const tokens: Record<string, string> = {};
     let site: Site;
 
-    function berth(token: string, args: string[], env = {}) {
+    const berth = (token: string, args: string[], env = {}) => onLaptop(token, ['berth', ...args], env);
+
+    function onLaptop(token: string, argv: string[], env = {}) {
       const remote = {
         BERTH_URL: 'https://192.0.2.10:7400',
         BERTH_TLS_CA: site.at('ca.pem'),
         BERTH_TOKEN: tokens[token],
       };
-      return site.run('laptop', ['berth', ...args], { cwd: site.at('project'), env: { ...remote, ...env } });
+      return site.run('laptop', argv, { cwd: site.at('project'), env: { ...remote, ...env } });
     }
 
     async function createToken(name: string, ...flags: string[]) {
@@ -121,6 +123,24 @@ describe.skipIf(obstacle)(
         .split(' ');
       expect([leader, caller].sort()).toEqual(['gpu-1', 'gpu-2']);
       expect([listened, calledFrom]).toEqual([ADDRESSES[leader], ADDRESSES[caller]]);
+    });
+
+    it("runs a batch script's steps in sandboxes on both nodes, through the gateway", async () => {
+      await berth('vision-ci', ['slurm', 'install', site.at('slurm')]).output();
+      const steps = `scontrol show hostnames | sort; srun sh -c 'echo $SLURMD_NODENAME $(id -un)' | sort`;
+      const sbatch = [
+        site.at('slurm/sbatch'),
+        '--parsable',
+        '--wait',
+        '-N2',
+        '-D/',
+        '-o/tmp/out',
+        `--wrap=${steps}`,
+      ];
+      const job = (await onLaptop('vision-ci', sbatch).output()).trim();
+      const hosts = WORKERS.map((host) => ADDRESSES[host]);
+      const tasks = hosts.map((host) => `${host} ${TASK_USER}${isRoot ? '-vision' : ''}`);
+      expect(await berth('vision-ci', ['logs', job]).output()).toBe(`${[...hosts, ...tasks].join('\n')}\n`);
     });
 
     it("runs a shipped folder under its project's account, with its project's secret", async () => {

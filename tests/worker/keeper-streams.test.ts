@@ -269,8 +269,8 @@ describe('relays', () => {
     expect(await keeper.relay('terminal')).toBe('the task has no terminal');
     expect(await keeper.relay('shell')).toBe('relay: expected exec or terminal');
     expect(await keeper.relay('exec', 'a0')).toBe('the task has ended');
-    for (let count = 0; count < 32; count++) expect(await keeper.relay('exec')).toBe('');
-    expect(await keeper.relay('exec')).toMatch(/has 32 commands and terminals attached/);
+    for (let count = 0; count < 512; count++) expect(await keeper.relay('exec')).toBe('');
+    expect(await keeper.relay('exec')).toMatch(/has 512 commands and terminals attached/);
     expect(await keeper.worker.send(TERMINATE).next('ended')).toMatchObject({ status: 15 });
   });
 

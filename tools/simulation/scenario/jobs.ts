@@ -15,7 +15,13 @@ const SHAPES: [(random: Random) => Shape, ...((random: Random) => Shape)[]] = [
   (random) => ({ cpu: random.between(1, 4), priority: random.between(0, 2) }),
   (random) => ({ array: random.between(2, 8), memory: '1Gi', script: { runMs: 600 } }),
   (random) => ({ atMostOnce: true, array: random.between(1, 3) }),
-  (random) => ({ atMostOnce: random.chance(0.3), gang: 2, gpu: random.between(0, 1), memory: '1Gi' }),
+  (random) => ({
+    atMostOnce: random.chance(0.3),
+    gang: 2,
+    endsWithLeader: true,
+    gpu: random.between(0, 1),
+    memory: '1Gi',
+  }),
   (random) => ({
     gang: random.between(2, 3),
     strategy: random.pick(['SPREAD', 'STRICT_PACK', 'STRICT_SPREAD']),

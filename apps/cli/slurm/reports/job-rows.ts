@@ -101,6 +101,11 @@ function runningRow(job: QueuedJob, members: NonNullable<QueuedJob['running']>):
 
 function addQueued(rows: JobRow[], job: QueuedJob): void {
   const { shape, waiting, waitsFor, running = [] } = job;
+  const last = rows.at(-1);
+  if (shape === 'array') for (const task of running) rows.push(runningRow(job, [task]));
+  else if (running.length > 0 && last?.job.id === job.id)
+    last.nodeCount = last.nodes.push(...running.map(({ node }) => node));
+  else if (running.length > 0) rows.push(runningRow(job, running));
   if (waiting !== undefined) {
     const ranges = shape && parseIndexes(waiting);
     const nodeCount = ranges && shape === 'gang' ? countIndexes(ranges) : 1;
@@ -114,11 +119,6 @@ function addQueued(rows: JobRow[], job: QueuedJob): void {
       nodeCount,
     });
   }
-  const last = rows.at(-1);
-  if (shape === 'array') for (const task of running) rows.push(runningRow(job, [task]));
-  else if (running.length > 0 && last?.job.id === job.id)
-    last.nodeCount = last.nodes.push(...running.map(({ node }) => node));
-  else if (running.length > 0) rows.push(runningRow(job, running));
 }
 
 /** What waits or runs, oldest first. */
@@ -201,6 +201,7 @@ export function* expanded(rows: Iterable<JobRow>): Generator<JobRow> {
 
 /** A task that has ended since the queue was read is in both, and its end counts. */
 function merged(queued: JobRow[], ended: JobRow[]): JobRow[] {
+  if (ended.length === 0) return queued;
   const ids = new Set(ended.map(idOf));
   const rows = [...ended, ...queued.filter((row) => !ids.has(idOf(row)))];
   const placeOf = ({ index }: JobRow): number => index ?? Number.MAX_SAFE_INTEGER;
@@ -245,8 +246,17 @@ export async function rowsSince(
   details: ReadonlySet<Detail>,
 ): Promise<JobRow[]> {
   const queued = await queuedRows(client, { owner: filter.owner });
-  const jobs: JobSummary[] = [];
-  for await (const job of client.jobs({ ...filter, limit: 1000 })) jobs.push(job);
+  const arrays = queued.filter(({ job }) => job.shape === 'array' && job.name === (filter.name ?? job.name));
+  const found = new Map(
+    (await client.describeJobs([...new Set(arrays.map(({ job }) => job.id))])).map((job) => [job.id, job]),
+  );
+  for await (const job of client.jobs({
+    ...filter,
+    states: ['SUCCEEDED', 'FAILED', 'CANCELLED'],
+    limit: 1000,
+  }))
+    found.set(job.id, job);
+  const jobs = [...found.values()];
   const ended = await Promise.all(jobs.map((job) => limitRequests(() => endedRows(client, job, details))));
   return merged(queued, ended.flat()).filter(({ endedAtMs = Infinity }) => endedAtMs >= filter.sinceMs);
 }
