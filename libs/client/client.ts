@@ -205,7 +205,9 @@ export class BerthClient {
 
   /** Every task that waits or runs, by job and oldest first, a page at a time. */
   queue(filter: Input<'queue.list'> = {}, options?: CallOptions): AsyncGenerator<QueuedJob[]> {
-    return this.pages('queue.list', filter, (page) => [page.jobs], options);
+    const jobsOf = ({ jobs, terms }: Result<'queue.list'>): QueuedJob[] =>
+      jobs.map((job) => Object.assign(job, terms[job.terms]));
+    return this.pages('queue.list', filter, (page) => [jobsOf(page)], options);
   }
 
   nodes(filter: Input<'node.list'> = {}, options?: CallOptions): AsyncGenerator<NodeSummary> {

@@ -211,13 +211,9 @@ describe('outside a job', () => {
 
   it('srun --pty has a terminal, and an srun that is interrupted while it waits leaves no job', async () => {
     const site = new Site(cluster);
-    const terminal = site.spawn(
-      `script -qec "srun --pty sh -c 'test -t 0 && echo on \\$((6 * 7)); exit 5'" /dev/null < <(exec 2>&-; ${site.gate('seen')})`,
-    );
-    expect(await terminal.done.finally(() => site.write('seen', ''))).toMatchObject({
-      code: 5,
-      stdout: expect.stringContaining('on 42'),
-    });
+    site.write('shell.sh', '#!/bin/sh\ntest -t 0 && echo on a terminal; exit 5');
+    const typed = `script -qec 'srun --pty ./shell.sh' /dev/null; echo exit $?; touch seen`;
+    expect(await site.output(`${site.gate('seen')} | (${typed})`)).toBe('on a terminal\r\nexit 5');
     const waiting = site.spawn('exec srun -J impatient -H true');
     await expect.poll(() => waiting.stderr, { timeout: 30_000 }).toContain('queued and waiting');
     waiting.child.kill('SIGINT');

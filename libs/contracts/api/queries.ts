@@ -9,7 +9,7 @@ import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { outputStream } from './bytes.js';
 import { nothing, operation, waitMs } from './operation.js';
 import { loadSample, nodeTile } from './overview.js';
-import { queuedJob, queueInput } from './queue.js';
+import { queueInput, queuePage } from './queue.js';
 import { sharesInput, sharesPage } from './shares.js';
 import { taskSummary } from './tasks.js';
 import { runningTask, topInput } from './top.js';
@@ -106,7 +106,7 @@ export const queries = {
     'reader',
     'Every task that waits or runs, by job and oldest first, in a form that suits a long queue. A job with over 500 running tasks comes in several entries.',
     queueInput,
-    z.strictObject({ jobs: z.array(queuedJob), next: z.string().optional() }),
+    queuePage,
   ),
   'job.attempts': operation(
     'reader',

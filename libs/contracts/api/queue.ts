@@ -14,36 +14,41 @@ export const queueInput = z.strictObject({
     .optional(),
 });
 
-export const queuedJob = jobSummary
-  .pick({
-    id: true,
-    name: true,
-    project: true,
-    owner: true,
-    shape: true,
-    waitsFor: true,
-    submittedAtMs: true,
-  })
-  .extend({
-    demand: demand.omit({ claims: true }),
-    priority: z.int(),
-    timeoutMs: count.optional(),
-    maxRunning: count.optional(),
-    /** The indexes of the tasks that wait. */
-    waiting: indexSet.optional(),
-    /** By index. */
-    running: z
-      .array(
-        liveAttemptSummary.pick({
-          task: true,
-          number: true,
-          serial: true,
-          node: true,
-          startedAtMs: true,
-          stopping: true,
-          released: true,
-        }),
-      )
-      .optional(),
-  });
-export type QueuedJob = z.infer<typeof queuedJob>;
+/** What many jobs of a queue have in common, and so is told once in a page. */
+const queueTerms = jobSummary.pick({ project: true, owner: true, shape: true }).extend({
+  demand: demand.omit({ claims: true }),
+  priority: z.int(),
+  timeoutMs: count.optional(),
+  maxRunning: count.optional(),
+});
+export type QueueTerms = z.infer<typeof queueTerms>;
+
+const queueEntry = jobSummary.pick({ id: true, name: true, waitsFor: true, submittedAtMs: true }).extend({
+  /** A place in the page's `terms`. */
+  terms: count,
+  /** The indexes of the tasks that wait. */
+  waiting: indexSet.optional(),
+  /** By index. */
+  running: z
+    .array(
+      liveAttemptSummary.pick({
+        task: true,
+        number: true,
+        serial: true,
+        node: true,
+        startedAtMs: true,
+        stopping: true,
+        released: true,
+      }),
+    )
+    .optional(),
+});
+export type QueueEntry = z.infer<typeof queueEntry>;
+
+export const queuePage = z.strictObject({
+  jobs: z.array(queueEntry),
+  terms: z.array(queueTerms),
+  next: z.string().optional(),
+});
+
+export type QueuedJob = Omit<QueueEntry, 'terms'> & QueueTerms;

@@ -297,6 +297,11 @@ export function withGangs(attempts: Iterable<Attempt>): Set<Attempt> {
   return all;
 }
 
+/** The position at which its task was first placed. */
+export function serialOf({ job, placed, position }: Attempt): number {
+  return job.tasks.historyOf(placed.task).serial ?? position;
+}
+
 /** False only while it is certain that no process exists. */
 export function isCleared(attempt: Attempt): boolean {
   return attempt.admitByMs === undefined;

@@ -52,7 +52,7 @@ export { ShareSurvey } from './projects/survey.js';
 export { ProjectTree } from './projects/tree.js';
 export { TreeCheck } from './projects/tree-check.js';
 export { FitForecast } from './queue/fit-forecast.js';
-export { queueEntriesOf } from './queue/listing.js';
+export { queueEntriesOf, queueTermsOf } from './queue/listing.js';
 export * from './queue/order.js';
 export * from './queue/pending.js';
 export * from './queue/policy.js';

@@ -10,7 +10,7 @@ import {
   type Quarantine,
 } from '#contracts';
 import type { Cluster } from './cluster.js';
-import { nodeStateOf, type Attempt, type Group, type Job, type Node } from './entities.js';
+import { nodeStateOf, serialOf, type Attempt, type Group, type Job, type Node } from './entities.js';
 import { pullsOf } from './jobs/images.js';
 import { nodesOf } from './jobs/nodes-used.js';
 import { usageOf } from './jobs/usage.js';
@@ -68,23 +68,12 @@ export function summarizeJob(job: Job): JobSummary {
   };
 }
 
-export function summarizeAttempt({
-  job,
-  node,
-  position,
-  placed,
-  placedAtMs,
-  startedAtMs,
-  pullingSinceMs,
-  stopping,
-  released,
-  lost,
-  preempted,
-}: Attempt): LiveAttemptSummary {
+export function summarizeAttempt(attempt: Attempt): LiveAttemptSummary {
+  const { placed, placedAtMs, startedAtMs, pullingSinceMs, stopping, released, lost, preempted } = attempt;
   return {
     ...placed,
-    serial: job.tasks.historyOf(placed.task).serial ?? position,
-    address: node.offer.address,
+    serial: serialOf(attempt),
+    address: attempt.node.offer.address,
     placedAtMs,
     startedAtMs,
     pullingSinceMs,

@@ -71,7 +71,7 @@ const FIELDS: of.JobField[] = [
   { name: 'MinMemory', letter: 'm', title: 'MIN_MEMORY', value: ({ job }) => formatSize(job.demand?.memoryBytes ?? 0) },
   { name: 'tres-per-node', letter: 'b', title: 'TRES_PER_NODE', value: gresOf },
   { name: 'tres-alloc', title: 'TRES_ALLOC', value: of.tresOf },
-  { name: 'TimeUsed', letter: 'M', title: 'TIME', value: (row) => formatSpan(of.elapsedMsOf(row), true) },
+  { name: 'TimeUsed', letter: 'M', title: 'TIME', value: (row) => (row.startedAtMs ? formatSpan(of.elapsedMsOf(row), true) : '0:00') },
   { name: 'TimeLimit', letter: 'l', title: 'TIME_LIMIT', value: (row) => of.timeLimitOf(row, true) },
   { name: 'TimeLeft', letter: 'L', title: 'TIME_LEFT', value: timeLeftOf },
   { name: 'SubmitTime', letter: 'V', title: 'SUBMIT_TIME', value: ({ job }) => formatMoment(job.submittedAtMs) },

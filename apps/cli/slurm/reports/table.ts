@@ -103,19 +103,19 @@ export function formatColumns<Row>(
   options: Options,
 ): string[] {
   const titleOf = ({ name, title = name.toUpperCase() }: Field<Row>): string => title;
-  const widths = columns.map(({ width, field }) =>
-    width === 'fit'
-      ? rows.reduce((most, row) => Math.max(most, String(field.value(row)).length), titleOf(field).length)
-      : width,
-  );
-  const lineOf = (textOf: (field: Field<Row>) => string): string =>
-    columns.reduce(
-      (line, { field, isRight, prefix, suffix }, at) =>
-        line + prefix + fitted(textOf(field), widths[at] ?? 0, isRight) + suffix,
-      '',
+  const cells = columns.map(({ field, width, isRight, prefix, suffix }) => {
+    const values = rows.map((row) => field.value(row));
+    if (!options.has('noheader')) values.unshift(titleOf(field));
+    const longest = (): number =>
+      values.reduce<number>((most, value) => Math.max(most, String(value).length), titleOf(field).length);
+    const size = width === 'fit' ? longest() : width;
+    // Down a long queue, most columns repeat themselves.
+    let cell = '';
+    return values.map((value, at) =>
+      value === values[at - 1] ? cell : (cell = prefix + fitted(String(value), size, isRight) + suffix),
     );
-  const lines = rows.map((row) => lineOf((field) => String(field.value(row))));
-  return options.has('noheader') ? lines : [lineOf(titleOf), ...lines];
+  });
+  return cells[0]?.map((_, at) => cells.map((column) => column[at]).join('')) ?? [];
 }
 
 /** As sacct and sshare print. */

@@ -38,7 +38,7 @@ describe('a requeue', () => {
     const before = serials();
     expect(requeue(ledger, job, '0')).toBe(1);
     ledger.end(first);
-    expect([...queueEntriesOf(ledger.job(job), 0)]).toMatchObject([{ waiting: '0', running: [{ task: 1 }] }]);
+    expect(queueEntriesOf(ledger.job(job), 0, 0)).toMatchObject([{ waiting: '0', running: [{ task: 1 }] }]);
     ledger.start(job, 'b');
     expect(serials()).toEqual(before);
     expect(before[0]).not.toBe(before[1]);

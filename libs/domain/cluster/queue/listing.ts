@@ -1,7 +1,8 @@
-import { shapeOf, type QueuedJob } from '#contracts';
-import type { Job } from '../entities.js';
+// What `queue.list` tells of a job. It is asked of every job in the queue, many times a minute.
+import { shapeOf, type QueueEntry, type QueueTerms } from '#contracts';
+import { serialOf, type Job } from '../entities.js';
 import { IndexRanges } from '../jobs/index-ranges.js';
-import { summarizeAttempt, waitOf } from '../summaries.js';
+import { waitOf } from '../summaries.js';
 import { statesOfLive } from '../task-list.js';
 
 const RUNNING_IN_ENTRY = 500;
@@ -14,31 +15,48 @@ function waitingOf(job: Job): string | undefined {
   return waiting.encode();
 }
 
-/** What `queue.list` tells of a job, with its running tasks from an index on. The last entry has those that wait. */
-export function* queueEntriesOf(job: Job, from: number): Generator<QueuedJob> {
-  const { id, project, owner, submittedAtMs, spec } = job;
-  const { name, demand, priority, timeoutMs, maxRunning } = spec;
-  const attempts = [...job.attempts].filter(({ placed }) => placed.task >= from);
-  attempts.sort((a, b) => a.placed.task - b.placed.task);
+function runningOf({ attempts }: Job, from: number): NonNullable<QueueEntry['running']> {
+  const running = [];
+  for (const attempt of attempts) {
+    const { placed, startedAtMs, stopping, released } = attempt;
+    const { task, number, node } = placed;
+    if (task >= from)
+      running.push({
+        task,
+        number,
+        serial: serialOf(attempt),
+        node,
+        startedAtMs,
+        stopping: stopping?.reason,
+        released: released && (true as const),
+      });
+  }
+  return running.sort((a, b) => a.task - b.task);
+}
+
+export function queueTermsOf({ project, owner, spec }: Job): QueueTerms {
+  const { claims, ...demand } = spec.demand;
+  const { priority, timeoutMs, maxRunning } = spec;
+  return { project, owner, shape: shapeOf(spec), demand, priority, timeoutMs, maxRunning };
+}
+
+/** With its running tasks from an index on. The last entry has those that wait. */
+export function queueEntriesOf(job: Job, terms: number, from: number): QueueEntry[] {
+  const { id, submittedAtMs, spec } = job;
+  const running = runningOf(job, from);
+  const entries: QueueEntry[] = [];
   do {
-    const running = attempts.splice(0, RUNNING_IN_ENTRY).map((attempt) => {
-      const { task, number, serial, node, startedAtMs, stopping, released } = summarizeAttempt(attempt);
-      return { task, number, serial, node, startedAtMs, stopping, released };
-    });
-    yield {
+    const some = running.length > 0 ? running.splice(0, RUNNING_IN_ENTRY) : undefined;
+    const waiting = running.length === 0 ? waitingOf(job) : undefined;
+    entries.push({
       id,
-      name,
-      project,
-      owner,
-      shape: shapeOf(spec),
+      name: spec.name,
+      terms,
       waitsFor: waitOf(job),
       submittedAtMs,
-      demand: demand.claims ? { ...demand, ...{ claims: undefined } } : demand,
-      priority,
-      timeoutMs,
-      maxRunning,
-      waiting: attempts.length === 0 ? waitingOf(job) : undefined,
-      running: running.length > 0 ? running : undefined,
-    };
-  } while (attempts.length > 0);
+      waiting,
+      running: some,
+    });
+  } while (running.length > 0);
+  return entries;
 }
