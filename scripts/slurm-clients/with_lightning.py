@@ -16,11 +16,16 @@ class Line(lightning.LightningModule):
         self.layer = torch.nn.Linear(1, 1)
 
     def on_train_start(self):
-        restarts = os.environ.get("SLURM_RESTART_COUNT", "0")
-        Path(f"began-{restarts}-{self.global_rank}").write_text(str(self.global_step))
+        Path(f"began-{self.global_rank}").write_text(str(self.global_step))
+
+    def on_train_batch_start(self, *_):
+        # Lightning saves inside its signal handler, which hangs if one rank is already in the next exchange.
+        if self.global_step == 25 and "SLURM_RESTART_COUNT" not in os.environ:
+            Path(f"waits-{self.global_rank}").touch()
+            while not self.trainer.received_sigterm:
+                time.sleep(0.05)
 
     def training_step(self, batch, _):
-        time.sleep(0.05)
         return (self.layer(batch) - 3 * batch).square().mean()
 
     def configure_optimizers(self):
@@ -29,9 +34,11 @@ class Line(lightning.LightningModule):
 
 def train():
     trainer = lightning.Trainer(
-        accelerator="cpu", num_nodes=2, devices=1, strategy="ddp", max_steps=300, logger=False, enable_progress_bar=False
+        accelerator="cpu", num_nodes=2, devices=1, strategy="ddp", max_steps=100, logger=False, enable_progress_bar=False
     )
     trainer.fit(Line(), torch.utils.data.DataLoader(torch.rand(40, 1)))
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
 
 
 def slurm(*words):
@@ -45,15 +52,14 @@ def state_of(job):
 def submit():
     options = ["--parsable", "--nodes=2", "--ntasks-per-node=1", "--output=lightning.out"]
     job = slurm("sbatch", *options, f"--wrap=srun python {__file__} train")
-    while len(list(Path().glob("began-0-*"))) < 2:
+    while len(list(Path().glob("waits-*"))) < 2:
         assert state_of(job) in ("PENDING", "RUNNING"), Path("lightning.out").read_text()
         time.sleep(0.5)
-    time.sleep(1)
     slurm("scancel", "--signal=USR1", job)
     while state_of(job) in ("PENDING", "RUNNING"):
         time.sleep(0.5)
     assert state_of(job) == "COMPLETED", Path("lightning.out").read_text()
-    step = int(Path("began-1-1").read_text())
+    step = int(Path("began-1").read_text())
     assert step > 0, Path("lightning.out").read_text()
     print(f"Lightning {lightning.__version__}: {job} requeued itself on two nodes, and resumed from step {step}")
 

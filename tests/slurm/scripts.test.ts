@@ -175,6 +175,21 @@ describe('srun in a job', () => {
     expect(site.read('out').trim().split('\n').sort().join()).toMatch(/^\d,\d,\d,beside$/);
   });
 
+  it('gives the tasks on every node their time after a cancel, and one SIGTERM each', async () => {
+    const site = new Site(cluster);
+    site.write(
+      'task.sh',
+      `#!/bin/bash\ntrap 'echo term; touch term.$SLURM_PROCID' TERM; echo ready; ${site.gate('go')}; echo saved`,
+    );
+    const job = await site.submit('-N 2 -o out -e /dev/null', 'srun ./task.sh');
+    await site.sees('out', /ready\nready/);
+    await site.output(`scancel ${job}; ${site.gate('term.0')}; ${site.gate('term.1')}`);
+    expect(await site.output(`squeue -h -j ${job} -o '%t %D'`)).toBe('CG 2');
+    site.write('go', '');
+    expect(await site.ended(job)).toBe('CANCELLED');
+    expect(site.read('out')).toBe('ready\nready\nterm\nterm\nsaved\nsaved\n');
+  });
+
   it('lets a script that asked for SIGTERM go on using all its nodes', async () => {
     const site = new Site(cluster);
     const job = await site.submit(

@@ -285,6 +285,11 @@ sub descendants {
   return with_descendants($children_of, grep { !$is_left_out{$_} } $children_of->($$));
 }
 
+sub has_terminal {
+  my ($pid) = @_;
+  return read_file("/proc/$pid/stat") =~ /^.*\) \S \d+ \d+ \d+ [1-9]/s;
+}
+
 sub with_descendants {
   my ($children_of, @found) = @_;
   for (my $next = 0; $next < @found; $next++) {

@@ -158,7 +158,7 @@ sub next_at_ms {
   push @next, $self->deadlines->next_at_ms;
   push @next, $now_ms + $self->{pause}->wait_ms if $self->{pause};
   push @next, $self->{leftovers}->next_at_ms if $self->{leftovers};
-  my $must_poll = !defined $self->{exit_descriptor} || ($self->{terminated} && $self->terminal);
+  my $must_poll = !defined $self->{exit_descriptor} || ($self->{terminated} && $self->terminal) || $self->{stopping} && $self->{tree}->helpers('exec');
   return Deadlines::earliest(@next, $must_poll ? $now_ms + $POLL_MS : ());
 }
 
@@ -167,7 +167,7 @@ sub advance {
   my ($self, $ready) = @_;
   my $tree = $self->{tree};
   my $has_children = $tree->reap;
-  $self->wind_up if !$self->{is_over} && !($has_children && $tree->has_life);
+  $self->wind_up if !$self->{is_over} && !($has_children && ($tree->has_life || $self->awaits_commands));
   return $self->finish if !$has_children && (!$self->{output} || $self->{output}->is_flushed);
 
   my $now_ms = System::now_ms();
@@ -181,6 +181,12 @@ sub advance {
   $self->kill_cgroup($now_ms) if $self->must_kill && !$self->{is_over};
   $self->dismiss_helpers($now_ms) if $self->{is_over};
   return !$has_children && $self->{output}->is_flushed ? $self->finish : undef;
+}
+
+# What runs beside a task that is being stopped has the grace period too. A shell on a terminal would sit it out.
+sub awaits_commands {
+  my ($self) = @_;
+  return $self->{stopping} && !$self->{killing} && grep { @$_ && !System::has_terminal($_->[0]) } $self->{tree}->commands;
 }
 
 # For processes that multiply faster than they are killed. It is put off, since it takes the relays too.
