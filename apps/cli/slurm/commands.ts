@@ -18,18 +18,17 @@ export const COMMANDS: Record<string, () => Promise<Command>> = {
 export const SCRIPT_MARK = '# Written by "berth slurm install".';
 
 /**
- * The program that stands for a command. In a job it runs the node's own Berth, and elsewhere `installed`.
+ * The program that stands for a command. In a job it runs the node's own Berth, and elsewhere `installed`, or else the one that it lies in.
  * Any shell but bash would drop exported functions such as `module`, and -p keeps this one from obeying them.
  */
 export function scriptOf(command: string, installed?: { node: string; programs: string }): string {
-  const defaults = installed && [
-    `[[ $BERTH_NODEJS ]] && _nodejs=$BERTH_NODEJS || _nodejs=${formatCommand([installed.node])}`,
-    `[[ $BERTH_PROGRAMS ]] && _programs=$BERTH_PROGRAMS || _programs=${formatCommand([installed.programs])}`,
-  ];
+  const [node, programs] = installed
+    ? [formatCommand([installed.node]), formatCommand([installed.programs])]
+    : ['node', '${0%/*}/../..'];
   return [
     '#!/bin/bash -p',
     SCRIPT_MARK,
-    ...(defaults ?? ['_nodejs=$BERTH_NODEJS _programs=$BERTH_PROGRAMS']),
-    `exec "$_nodejs" "$_programs/slurm.js" ${command} "$@"\n`,
+    `_node=${node} _programs=${programs}`,
+    `exec "\${BERTH_NODEJS:-$_node}" "\${BERTH_PROGRAMS:-$_programs}/slurm.js" ${command} "$@"\n`,
   ].join('\n');
 }

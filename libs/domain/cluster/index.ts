@@ -32,7 +32,7 @@ export { signalJob, unreachedAmong } from './jobs/signals.js';
 export { type RetryFindings, retryJobs, unsuccessfulOf } from './jobs/retry.js';
 export { submitJob } from './jobs/submit.js';
 export { openTunnel } from './jobs/tunnels.js';
-export { isExposed } from './jobs/unix-account.js';
+export { isExposed, refuseOtherAccounts } from './jobs/unix-account.js';
 export { isSuccess } from './jobs/verdict.js';
 export * from './node-info.js';
 export { drainNode, nodeNamed, retireNode, undrainNode } from './nodes/drain.js';

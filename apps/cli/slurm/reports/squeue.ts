@@ -27,8 +27,8 @@ const NONE = '(null)';
 // prettier-ignore
 const SYNTAX = new Syntax('squeue [OPTIONS]', [
   'account|A=', 'all|a', 'array|r', 'clusters|M=', 'format|o=', 'Format|O=', 'iterate|i=', 'jobs|j?', 'local', 'long|l', 'me',
-  'name|n=', 'noconvert', 'nodelist|w=', 'noheader|h', 'only-job-state', 'partition|p=', 'sort|S=', 'states|t=', 'user|u=',
-]);
+  'name|n=', 'noconvert', 'nodelist|w=', 'noheader|h', 'only-job-state', 'partition|p=', 'sort|S=', 'start', 'steps|s?', 'states|t=', 'user|u=',
+], new Set(['start', 'steps']));
 const FORMATS = {
   plain: '%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R',
   long: '%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R',
@@ -159,6 +159,9 @@ export async function squeue(words: string[]): Promise<undefined> {
   const options = new Options([...defaults, ...given]);
   if (rest.length > 0 && !options.has('jobs'))
     refuse(`${JSON.stringify(rest[0])} is not an option; name jobs with --jobs`);
+  if (options.has('start'))
+    options.refuse('start', 'is not supported: "berth why ID" estimates when a job starts');
+  if (options.has('steps')) options.refuse('steps', 'is not supported: the cluster keeps no list of steps');
   const ids = [...(options.list('jobs') ?? []), ...rest.flatMap(splitList)];
   const columns = columnsOf(options);
   const order =

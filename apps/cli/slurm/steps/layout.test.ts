@@ -87,6 +87,17 @@ describe('a step', () => {
     expect(ranks(line)).toBe(expected);
   });
 
+  it("gives each task threads for its part of the node's cores", () => {
+    const threads = (line, env) => requestOf(line, env).threads;
+    const whole = { SLURM_NTASKS: '2' };
+    expect([
+      threads('--gres=none', {}),
+      threads('--gres=none', whole),
+      threads('', whole),
+      threads('--exact -G 2', whole),
+    ]).toEqual([2, 4, 2, 1]);
+  });
+
   it('takes what other steps leave, or nothing yet', () => {
     const taken = [{ node: 0, tasks: 1, cpus: 3, gpus: [0] }];
     expect(ranks('-n 1 -G 1', {}, taken)).toBe('a1');

@@ -3,8 +3,8 @@ import { counted } from '#contracts';
 import type { Allocation } from '../allocation.js';
 import { refuse } from '../messages.js';
 import type { Options } from '../options/getopt.js';
-import { gpus, hostNames, positive, wholeNumber } from '../options/values.js';
-import { countsOf, spread } from '../submit/size.js';
+import { gpus, hostNames, wholeNumber } from '../options/values.js';
+import { countsOf, spread, type Counts } from '../submit/size.js';
 import type { Variables } from '../submit/variables.js';
 
 /** As many commands as a worker runs beside one task. */
@@ -25,6 +25,8 @@ export interface StepRequest {
   /** How many tasks each of its nodes gets. */
   tasks: number[];
   cpusPerTask: number;
+  /** For each process of a task. One with several GPUs is taken to run a process on each. */
+  threads: number;
   /** Absent when it sees all the job's GPUs, and takes none. */
   gpusFor?(tasks: number): number;
   /** Present when each task sees only its own. */
@@ -51,11 +53,19 @@ function placesOf(option: string, options: Options, { nodes }: Allocation): numb
 }
 
 /** What the options leave open is as the job asked, which `env` tells. */
-export function stepRequestOf(options: Options, allocation: Allocation, env: Variables): StepRequest {
-  const inherited = (name: string): number | undefined =>
-    /^[1-9]\d*$/.test(env[name] ?? '') ? positive(env[name] ?? '') : undefined;
-  const counts = countsOf(options);
-  const all = allocation.nodes.length;
+interface Asked {
+  options: Options;
+  counts: Counts;
+  allocation: Allocation;
+  env: Variables;
+}
+
+function inherited({ env }: Asked, name: string): number | undefined {
+  return /^[1-9]\d*$/.test(env[name] ?? '') ? Number(env[name]) : undefined;
+}
+
+function nodesOf(asked: Asked): Pick<StepRequest, 'candidates' | 'required' | 'tasks'> {
+  const { options, counts, allocation } = asked;
   const excluded = placesOf('exclude', options, allocation);
   const from = options.read('relative', wholeNumber) ?? 0;
   const candidates = [...allocation.nodes.keys()].filter(
@@ -63,53 +73,70 @@ export function stepRequestOf(options: Options, allocation: Allocation, env: Var
   );
   const required = [...new Set(placesOf('nodelist', options, allocation))];
 
-  const { tasksPerNode } = counts;
-  const implied = counts.tasks && tasksPerNode ? Math.ceil(counts.tasks / tasksPerNode) : candidates.length;
-  const most = counts.nodes && Math.max(counts.nodes.least, Math.min(counts.nodes.most, candidates.length));
-  const wanted = most ?? (required.length || implied);
-  const jobTasks = inherited('SLURM_NTASKS') ?? all;
-  const total =
-    counts.tasks ??
-    (tasksPerNode ? tasksPerNode * wanted : wanted === all ? jobTasks : Math.ceil(jobTasks / all) * wanted);
+  const { nodes: range, tasks, tasksPerNode } = counts;
+  const implied = tasks && tasksPerNode ? Math.ceil(tasks / tasksPerNode) : candidates.length;
+  const wanted = range
+    ? Math.max(range.least, Math.min(range.most, candidates.length))
+    : required.length || implied;
+  const all = allocation.nodes.length;
+  const perNode = tasksPerNode ?? (inherited(asked, 'SLURM_NTASKS') ?? all) / all;
+  const total = options.has('pty') ? 1 : (tasks ?? Math.round(perNode * wanted));
   const nodes = Math.min(wanted, total);
   if (nodes > candidates.length || nodes === 0)
     refuse(`the step needs ${counted(nodes || 1, 'node')}, and the job has ${candidates.length} for it`);
-  const onNode = Math.ceil(total / nodes);
-  if (onNode > MAX_TASKS_ON_NODE) options.refuse('ntasks', `a node runs at most ${MAX_TASKS_ON_NODE} tasks`);
+  if (total / nodes > MAX_TASKS_ON_NODE)
+    options.refuse('ntasks', `a node runs at most ${MAX_TASKS_ON_NODE} tasks`);
+  return { candidates, required, tasks: spread(total, nodes) };
+}
 
-  const askedGpus =
-    counts.gpusPerNode ?? (counts.gpus === undefined ? undefined : Math.ceil(counts.gpus / nodes));
+function gpusOf(
+  { options, counts, allocation, env }: Asked,
+  nodes: number,
+  onNode: number,
+): Pick<StepRequest, 'gpusFor' | 'gpusPerTask'> {
+  const perNode = counts.gpusPerNode ?? (counts.gpus && Math.ceil(counts.gpus / nodes));
   const ofJob =
-    askedGpus === undefined && env.SLURM_GPUS_PER_TASK ? gpus(env.SLURM_GPUS_PER_TASK).count : undefined;
-  const gpusPerTask =
-    counts.gpusPerTask ?? (ofJob !== undefined && ofJob * onNode <= allocation.gpus ? ofJob : undefined);
-  const gpusFor =
-    gpusPerTask === undefined
-      ? askedGpus !== undefined && (() => askedGpus)
-      : (tasks: number): number => tasks * gpusPerTask;
-  const gpusOnNode = gpusFor ? gpusFor(onNode) : 0;
-  if (gpusOnNode > allocation.gpus)
-    refuse(`the step needs ${counted(gpusOnNode, 'GPU')} on a node, and the job has ${allocation.gpus}`);
+    perNode === undefined && env.SLURM_GPUS_PER_TASK ? gpus(env.SLURM_GPUS_PER_TASK).count : Infinity;
+  const perTask = counts.gpusPerTask ?? (ofJob * onNode <= allocation.gpus ? ofJob : undefined);
+  if (perTask === undefined && perNode === undefined) return {};
+  const gpusFor = (tasks: number): number => (perTask === undefined ? (perNode ?? 0) : tasks * perTask);
+  if (gpusFor(onNode) > allocation.gpus)
+    refuse(`the step needs ${counted(gpusFor(onNode), 'GPU')} on a node, and the job has ${allocation.gpus}`);
+  const isShared = (options.text('gpu-bind') ?? env.SLURM_GPU_BIND)?.endsWith('none');
+  return { gpusFor, gpusPerTask: isShared ? undefined : perTask };
+}
 
-  const forGpus = Math.ceil(((counts.cpusPerGpu ?? 0) * gpusOnNode) / onNode) || undefined;
-  const fitting = Math.max(1, Math.floor(allocation.cpus / onNode));
-  const cpusPerTask =
-    counts.cpusPerTask ??
-    forGpus ??
-    inherited('SRUN_CPUS_PER_TASK') ??
-    Math.min(inherited('SLURM_CPUS_PER_TASK') ?? 1, fitting);
+/** Nothing if neither the step nor the job says. */
+function cpusPerTaskOf(asked: Asked, onNode: number, gpusOnNode: number): number | undefined {
+  const { counts, allocation } = asked;
+  const forGpus = (perGpu = 0): number | undefined => Math.ceil((perGpu * gpusOnNode) / onNode) || undefined;
+  const ofJob = inherited(asked, 'SLURM_CPUS_PER_TASK') ?? forGpus(inherited(asked, 'SLURM_CPUS_PER_GPU'));
+  const fitting = ofJob && Math.max(1, Math.min(ofJob, Math.floor(allocation.cpus / onNode)));
+  return (
+    counts.cpusPerTask ?? forGpus(counts.cpusPerGpu) ?? inherited(asked, 'SRUN_CPUS_PER_TASK') ?? fitting
+  );
+}
+
+export function stepRequestOf(options: Options, allocation: Allocation, env: Variables): StepRequest {
+  const asked = { options, counts: countsOf(options), allocation, env };
+  const nodes = nodesOf(asked);
+  const [onNode = 1] = nodes.tasks;
+  const devices = gpusOf(asked, nodes.tasks.length, onNode);
+  const gpusOnNode = devices.gpusFor?.(onNode) ?? allocation.gpus;
+  const cpusPerTask = cpusPerTaskOf(asked, onNode, gpusOnNode);
+  const neededCpus = (cpusPerTask ?? 1) * onNode;
   const overcommits = options.has('overcommit') || !!env.SLURM_OVERCOMMIT;
-  if (cpusPerTask * onNode > allocation.cpus && !overcommits)
+  if (neededCpus > allocation.cpus && !overcommits)
     refuse(
-      `the step needs ${counted(cpusPerTask * onNode, 'core')} on a node, and the job has ${allocation.cpus}; --overcommit allows that`,
+      `the step needs ${counted(neededCpus, 'core')} on a node, and the job has ${allocation.cpus}; --overcommit allows that`,
     );
+  const sharers = Math.max(onNode, (inherited(asked, 'SLURM_NTASKS') ?? 1) / allocation.nodes.length);
+  const cores = cpusPerTask ?? (options.last('exact', 'exclusive') ? 1 : allocation.cpus / sharers);
   return {
-    candidates,
-    required,
-    tasks: spread(total, nodes),
-    cpusPerTask,
-    gpusFor: gpusFor || undefined,
-    gpusPerTask: (options.text('gpu-bind') ?? env.SLURM_GPU_BIND)?.endsWith('none') ? undefined : gpusPerTask,
+    ...nodes,
+    ...devices,
+    cpusPerTask: cpusPerTask ?? 1,
+    threads: Math.max(1, Math.floor(cores / Math.max(1, gpusOnNode / onNode))),
     isCyclic: (options.text('distribution') ?? env.SLURM_DISTRIBUTION ?? '').startsWith('cyclic'),
     overlaps: options.has('overlap') || overcommits || !!env.SLURM_OVERLAP,
   };

@@ -46,7 +46,6 @@ async function startStep(run: Omit<StepRun, 'step'>): Promise<number> {
   const { options, env } = run;
   const allocation = JSON.parse(env.SLURM_BRIDGE_ALLOCATION ?? '') as Allocation;
   const request = stepRequestOf(options, allocation, env);
-  if (options.has('pty')) request.tasks = [1];
   const log = allocation.stepLog === undefined ? undefined : new StepLog(allocation.stepLog);
   try {
     if (request.overlaps) log?.takeNothing();
@@ -109,7 +108,7 @@ export async function srun(words: string[]): Promise<number> {
   const job = await HeldJob.start(client, options, basename(program), command);
   // The job has seen to these.
   const rest = new Options(
-    options.given.filter(({ name }) => !['nodes', 'nodelist', 'exclude', 'time'].includes(name)),
+    options.given.filter(({ name }) => !['nodes', 'nodelist', 'exclude', 'exclusive', 'time'].includes(name)),
   );
   return job.use(() =>
     startStep({ client, options: rest, command, env: job.environment, onLeave: () => job.release(1) }),

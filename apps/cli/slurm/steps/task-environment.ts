@@ -29,13 +29,11 @@ export interface Step {
 
 /** Berth's thread counts are for all of a node's cores, and a task has only its own. */
 function threadsOf(env: Variables, { allocation, request }: Step): Variables {
-  const unchanged = Object.entries(allocation.threads ?? {}).filter(([name, count]) => env[name] === count);
-  return defined({
-    OMP_NUM_THREADS: env.OMP_NUM_THREADS ?? request.cpusPerTask,
-    ...Object.fromEntries(
-      unchanged.map(([name, count]) => [name, Math.min(Number(count), request.cpusPerTask)]),
-    ),
-  });
+  const chosen = Object.entries(allocation.threads ?? {}).flatMap(([name, count]) =>
+    env[name] === count ? name : [],
+  );
+  const names = env.OMP_NUM_THREADS ? chosen : ['OMP_NUM_THREADS', ...chosen];
+  return Object.fromEntries(names.map((name) => [name, String(request.threads)]));
 }
 
 /** The same for all its tasks. */

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { audit, TestLedger } from '../../testing/index.js';
-import { bindToken, createToken, revokeToken, tokenNamed } from '../index.js';
+import { bindToken, createToken, refuseOtherAccounts, revokeToken, tokenNamed } from '../index.js';
 
 /** Ann and Bob are bound to accounts, and Cy is not. The node `open` allows accounts, and `plain` does not. */
 class Site extends TestLedger {
@@ -42,6 +42,17 @@ class Site extends TestLedger {
 }
 
 describe('a job', () => {
+  it("lets no task of the project's account into one that runs as the person", () => {
+    const site = new Site().as('ann');
+    const job = site.submit({ gang: 2 });
+    site.start(job, 'open', 'plain');
+    const [personal, exposed] = site.attemptsOf(job).map(({ unixAccount }) => unixAccount);
+    const enter = (task, from) => () => refuseOtherAccounts(site.job(job), task, from);
+    expect(enter(0, exposed)).toThrow('task 0 runs as ann1 on open');
+    for (const allowed of [enter(0, personal), enter(1, personal), enter(1, exposed)])
+      expect(allowed).not.toThrow();
+  });
+
   it('has the account that its token had then, and keeps it', () => {
     const site = new Site().as('ann');
     const jobs = [site.submit(), site.apply({ kind: 'Job', command: ['true'] })[0].name];

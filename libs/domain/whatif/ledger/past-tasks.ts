@@ -30,6 +30,8 @@ export class PastTasks {
   /** Those that ran. A gang is under 0. */
   private readonly tasks = new Map<number, PastTask>();
   private readonly attempts = new Map<string, PastAttempt>();
+  /** Their work went on from a checkpoint, so their last run is only a part of it. */
+  private readonly requeued = new Set<number>();
   private readonly eligibility: Eligibility;
   /** When a backoff, a throttle or a demand of the job last gave way. */
   private changedAtMs = 0;
@@ -93,7 +95,9 @@ export class PastTasks {
     const run = runOf(endMs - startMs, attempts, verdict);
     const before = this.tasks.get(first.task);
     const isRetried = verdict?.spends === 'retry' || verdict?.spends === 'escalation';
+    if (attempts.some(({ reason }) => reason === 'REQUEUED')) this.requeued.add(first.task);
     const isWhole =
+      !this.requeued.has(first.task) &&
       (verdict?.outcome === 'SUCCEEDED' || verdict?.outcome === 'FAILED') &&
       attempts.every(({ reason }) => reason && RAN_TO_ITS_END.includes(reason));
     this.tasks.set(first.task, {
