@@ -7,7 +7,6 @@ package Rejoin;
 use strict;
 use warnings;
 use Frames;
-use Socket;
 use System;
 
 my $BACKLOG = 8;
