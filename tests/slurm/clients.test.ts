@@ -197,7 +197,7 @@ it('dask-jobqueue deletes its script at once, and takes the first digits for the
   ];
   site.write(
     'tmp.sh',
-    `#!/usr/bin/env bash\n\n${header.map((it) => `#SBATCH ${it}`).join('\n')}\n\necho $SLURM_PROCID $SLURM_NTASKS $SLURM_JOB_ID >&2; sleep 600`,
+    `#!/usr/bin/env bash\n\n${header.map((it) => `#SBATCH ${it}`).join('\n')}\n\ntrap 'exit 0' TERM; echo $SLURM_PROCID $SLURM_NTASKS $SLURM_JOB_ID >&2; sleep 600 & wait`,
   );
   const [id] = /\d+/.exec(await site.output('sbatch tmp.sh && rm tmp.sh'));
   await site.output(`scontrol release ${id}`);

@@ -17,6 +17,7 @@ const INTERRUPTS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 const [FIRST_POLL_MS, LAST_POLL_MS] = [20, 1000];
 const QUIET_MS = 1000;
 const RELEASE_MS = 10_000;
+const PATIENCE = { retryForMs: Infinity };
 /** job.bash makes the pipe a moment after it has started. */
 const RELEASE =
   'end=$TMPDIR/slurm-end-$BERTH_JOB_ID-0; until [ -p "$end" ]; do sleep 0.05; done; echo "$0" >"$end"';
@@ -92,14 +93,11 @@ export class HeldJob {
 
   private async awaitStart(withinMs: number, interrupted: AbortSignal, isQuiet: boolean): Promise<void> {
     const [job, number, startedAtMs] = [this.id, numberOf(this.id), performance.now()];
-    for (
-      let waitMs = FIRST_POLL_MS, hasTold = isQuiet;
-      ;
-      waitMs = Math.min(Math.ceil(waitMs * 1.5), LAST_POLL_MS)
-    ) {
-      const found = await this.client.query('job.get', { job, waitMs }, { retryForMs: Infinity });
+    let hasTold = isQuiet;
+    for (let waitMs = FIRST_POLL_MS; ; waitMs = Math.min(Math.ceil(waitMs * 1.5), LAST_POLL_MS)) {
+      const found = await this.client.query('job.get', { job, waitMs }, PATIENCE);
       if (hasEnded(found)) refuse(describeOutcome(found));
-      const { tasks } = await this.client.query('task.list', { job, limit: 1 });
+      const { tasks } = await this.client.query('task.list', { job, limit: 1 }, PATIENCE);
       if (found.state === 'RUNNING' && tasks[0]?.address && tasks[0].startedAtMs !== undefined) return;
       const waitedMs = performance.now() - startedAtMs;
       if (interrupted.aborted) refuse(`job ${number} was given up`);
@@ -118,10 +116,11 @@ export class HeldJob {
       task: 0,
       command: ['/bin/sh', '-c', RELEASE, String(exitCode)],
     });
-    const signal = AbortSignal.timeout(RELEASE_MS);
-    const told = command.start({}).then(() => sleep(RELEASE_MS, undefined, { ref: false }));
-    const ended = await Promise.race([client.wait(job, { signal }), told]).catch(() => undefined);
+    // An outage is waited out, or the job would keep its nodes. Ctrl-C ends that wait.
+    for (const signal of INTERRUPTS) process.removeAllListeners(signal);
+    const told = command.start(PATIENCE).then(() => sleep(RELEASE_MS, undefined, { ref: false }));
+    const ended = await Promise.race([client.wait(job), told]).catch(() => undefined);
     await command.close();
-    if (!ended) await client.command('job.cancel', { job });
+    if (!ended) await client.command('job.cancel', { job }, PATIENCE);
   }
 }
