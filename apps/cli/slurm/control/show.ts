@@ -11,7 +11,8 @@ import { SLURM_VERSION, splitList, type Options } from '../options/getopt.js';
 import { GRACE_MS, hostNames } from '../options/values.js';
 import { CLUSTER_NAME, DEFAULT_PARTITION, listNodes, partitionsOfNode } from '../partitions.js';
 import * as of from '../reports/job-fields.js';
-import { addSpecs, MIN_JOB_AGE_MS, queuedRows, rowsOfTargets, type JobRow } from '../reports/job-rows.js';
+import { addSpecs, queuedRows, rowsOfTargets, type JobRow } from '../reports/job-rows.js';
+import { MIN_JOB_AGE_MS } from '../reports/job-states.js';
 import {
   cpusOn,
   featureListOf,

@@ -3,7 +3,7 @@ import { constants } from 'node:os';
 import { formatCommand, formatIndexes, own } from '#contracts';
 import { plain } from '../../output/print.js';
 import { formatHostList } from '../host-list.js';
-import { partitionsOfJob } from '../partitions.js';
+import { DEFAULT_PARTITION, partitionsOfJob } from '../partitions.js';
 import type { Detail, JobRow } from './job-rows.js';
 import type { Column, Field } from './table.js';
 import { formatSize, formatSpan } from './units.js';
@@ -15,7 +15,8 @@ export function detailsFor(columns: readonly Column<JobField>[]): Set<Detail> {
 }
 
 export const nameOf = ({ job }: JobRow): string => plain(job.name ?? job.id);
-export const partitionOf = ({ job }: JobRow): string => partitionsOfJob(job.demand?.selector).join();
+export const partitionOf = ({ job }: JobRow): string =>
+  job.demand?.selector ? partitionsOfJob(job.demand.selector).join() : DEFAULT_PARTITION;
 export const nodeListOf = ({ nodes }: JobRow): string =>
   nodes.length > 1 ? formatHostList(nodes) : nodes.join();
 export const cpusOf = ({ job, nodeCount }: JobRow): number =>
@@ -28,8 +29,8 @@ export function indexOf({ index, waiting }: JobRow): string | undefined {
   return waiting ? formatIndexes(waiting) : index?.toString();
 }
 
-export function elapsedMsOf({ startedAtMs, endedAtMs = Date.now() }: JobRow): number {
-  return startedAtMs === undefined ? 0 : Math.max(0, endedAtMs - startedAtMs);
+export function elapsedMsOf({ startedAtMs, endedAtMs }: JobRow): number {
+  return startedAtMs === undefined ? 0 : Math.max(0, (endedAtMs ?? Date.now()) - startedAtMs);
 }
 
 export function expectedEndOf({ job, startedAtMs, endedAtMs }: JobRow): number | undefined {

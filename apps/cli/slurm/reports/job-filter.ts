@@ -5,7 +5,8 @@ import type { Options } from '../options/getopt.js';
 import { hostNames } from '../options/values.js';
 import { CLUSTER_NAME, partitionsOfJob } from '../partitions.js';
 import { nameOf } from './job-fields.js';
-import { statesNamed, type JobRow } from './job-rows.js';
+import type { JobRow } from './job-rows.js';
+import { statesNamed } from './job-states.js';
 
 export interface JobFilter {
   /** Where there is only one, for the cluster to filter by. */

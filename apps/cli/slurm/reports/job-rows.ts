@@ -7,43 +7,9 @@ import {
   type QueuedJob,
   type TaskSummary,
 } from '#client';
-import { countIndexes, formatIndexes, own, parseIndexes, type IndexRange } from '#contracts';
+import { countIndexes, formatIndexes, parseIndexes, type IndexRange } from '#contracts';
 import { limitRequests, numberOf, type Target } from '../job-ids.js';
-import { refuse } from '../messages.js';
-
-// prettier-ignore
-export const STATE_CODES: Record<string, string> = {
-  PENDING: 'PD', RUNNING: 'R', COMPLETING: 'CG', COMPLETED: 'CD', CANCELLED: 'CA', FAILED: 'F', TIMEOUT: 'TO',
-  OUT_OF_MEMORY: 'OOM', NODE_FAIL: 'NF',
-  // No job is ever in these, but tools ask for them.
-  BOOT_FAIL: 'BF', CONFIGURING: 'CF', DEADLINE: 'DL', PREEMPTED: 'PR', REQUEUED: 'RQ', REQUEUE_FED: 'RF', REQUEUE_HOLD: 'RH',
-  RESIZING: 'RS', RESV_DEL_HOLD: 'RD', REVOKED: 'RV', SIGNALING: 'SI', SPECIAL_EXIT: 'SE', STAGE_OUT: 'SO', STOPPED: 'ST', SUSPENDED: 'S',
-};
-/** For how long squeue can list a job that has ended. */
-export const MIN_JOB_AGE_MS = 300_000;
-export const LIVE_STATES = ['PENDING', 'RUNNING', 'COMPLETING'];
-
-const FAILURES: Record<string, string> = {
-  TIMEOUT: 'TIMEOUT',
-  OOM: 'OUT_OF_MEMORY',
-  NODE_LOST: 'NODE_FAIL',
-  DRAINED: 'NODE_FAIL',
-};
-const WAITS = {
-  release: 'JobHeldUser',
-  dependencies: 'Dependency',
-  'max-running': 'JobArrayTaskLimit',
-  backoff: 'BeginTime',
-};
-const FAILURE_REASONS: Record<string, string> = {
-  TIMEOUT: 'TimeLimit',
-  OOM: 'OutOfMemory',
-  NODE_LOST: 'NodeDown',
-  EXITED: 'NonZeroExitCode',
-  START_FAILED: 'JobLaunchFailure',
-};
-
-type Ending = Pick<TaskSummary, 'reason' | 'signal'> & { exitCode?: number | null };
+import { outcomeOf, WAITS, type Ending } from './job-states.js';
 
 export interface JobRow {
   job: Pick<QueuedJob, 'id' | 'name' | 'project' | 'owner' | 'submittedAtMs'> & Partial<QueuedJob>;
@@ -66,19 +32,6 @@ export interface JobRow {
 
 /** What it costs a request for each job to know. */
 export type Detail = 'spec' | 'tasks';
-
-/** Full names, from names or codes in any case. */
-export function statesNamed(typed: readonly string[]): string[] {
-  return typed.flatMap((word) => {
-    const wanted = word.toUpperCase();
-    const found = Object.keys(STATE_CODES).filter((state) =>
-      ['ALL', state, STATE_CODES[state]].includes(wanted),
-    );
-    return found.length > 0
-      ? found
-      : refuse(`${JSON.stringify(word)} is not a job's state, such as PENDING or R`);
-  });
-}
 
 export function idOf({ job, index, waiting }: JobRow): string {
   if (!waiting) return index === undefined ? String(numberOf(job.id)) : `${numberOf(job.id)}_${index}`;
@@ -133,16 +86,6 @@ export async function queuedRows(
   for await (const page of client.queue({ owner: filter.owner, jobs }))
     for (const job of page) if (ids?.has(job.id) ?? true) addQueued(rows, job);
   return rows;
-}
-
-function outcomeOf(
-  state: JobSummary['state'],
-  ending: Ending | undefined,
-): Pick<JobRow, 'state' | 'reason' | 'ending'> {
-  const reason = ending?.reason ?? '';
-  if (state !== 'FAILED')
-    return { state: state === 'SUCCEEDED' ? 'COMPLETED' : state, reason: 'None', ending };
-  return { state: own(FAILURES, reason) ?? 'FAILED', reason: own(FAILURE_REASONS, reason) ?? 'None', ending };
 }
 
 /** A row for each of its tasks that has ended, or for itself if it is no array. */

@@ -7,18 +7,8 @@ import { positive } from '../options/values.js';
 import { CLUSTER_NAME } from '../partitions.js';
 import * as of from './job-fields.js';
 import { filterOf } from './job-filter.js';
-import {
-  addSpecs,
-  expanded,
-  idOf,
-  LIVE_STATES,
-  MIN_JOB_AGE_MS,
-  queuedRows,
-  rowsOfTargets,
-  rowsSince,
-  STATE_CODES,
-  type JobRow,
-} from './job-rows.js';
+import { addSpecs, expanded, idOf, queuedRows, rowsOfTargets, rowsSince, type JobRow } from './job-rows.js';
+import { LIVE_STATES, MIN_JOB_AGE_MS, STATE_CODES } from './job-states.js';
 import { formatColumns, letterColumns, namedColumns, type Column } from './table.js';
 import { formatMoment, formatSize, formatSpan } from './units.js';
 
@@ -71,7 +61,7 @@ const FIELDS: of.JobField[] = [
   { name: 'MinMemory', letter: 'm', title: 'MIN_MEMORY', value: ({ job }) => formatSize(job.demand?.memoryBytes ?? 0) },
   { name: 'tres-per-node', letter: 'b', title: 'TRES_PER_NODE', value: gresOf },
   { name: 'tres-alloc', title: 'TRES_ALLOC', value: of.tresOf },
-  { name: 'TimeUsed', letter: 'M', title: 'TIME', value: (row) => (row.startedAtMs ? formatSpan(of.elapsedMsOf(row), true) : '0:00') },
+  { name: 'TimeUsed', letter: 'M', title: 'TIME', value: (row) => formatSpan(of.elapsedMsOf(row), true) },
   { name: 'TimeLimit', letter: 'l', title: 'TIME_LIMIT', value: (row) => of.timeLimitOf(row, true) },
   { name: 'TimeLeft', letter: 'L', title: 'TIME_LEFT', value: timeLeftOf },
   { name: 'SubmitTime', letter: 'V', title: 'SUBMIT_TIME', value: ({ job }) => formatMoment(job.submittedAtMs) },

@@ -104,18 +104,24 @@ export function formatColumns<Row>(
 ): string[] {
   const titleOf = ({ name, title = name.toUpperCase() }: Field<Row>): string => title;
   const cells = columns.map(({ field, width, isRight, prefix, suffix }) => {
-    const values = rows.map((row) => field.value(row));
-    if (!options.has('noheader')) values.unshift(titleOf(field));
     const longest = (): number =>
-      values.reduce<number>((most, value) => Math.max(most, String(value).length), titleOf(field).length);
+      rows.reduce((most, row) => Math.max(most, String(field.value(row)).length), titleOf(field).length);
     const size = width === 'fit' ? longest() : width;
-    // Down a long queue, most columns repeat themselves.
-    let cell = '';
-    return values.map((value, at) =>
-      value === values[at - 1] ? cell : (cell = prefix + fitted(String(value), size, isRight) + suffix),
-    );
+    const textOf = (value: string | number): string => prefix + fitted(String(value), size, isRight) + suffix;
+    return { field, textOf, value: titleOf(field) as string | number };
   });
-  return cells[0]?.map((_, at) => cells.map((column) => column[at]).join('')) ?? [];
+  const texts = cells.map(({ textOf, value }) => textOf(value));
+  const lines = options.has('noheader') ? [] : [texts.join('')];
+  // A queue is long, and most columns repeat the row above.
+  for (const row of rows) {
+    for (let at = 0; at < cells.length; at++) {
+      const cell = cells[at] as (typeof cells)[number];
+      const value = cell.field.value(row);
+      if (value !== cell.value) texts[at] = cell.textOf((cell.value = value));
+    }
+    lines.push(texts.join(''));
+  }
+  return lines;
 }
 
 /** As sacct and sshare print. */

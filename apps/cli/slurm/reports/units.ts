@@ -5,14 +5,11 @@ const two = (number: number): string => String(number).padStart(2, '0');
 /** `1-02:03:04` and `02:03:04`, or if it is to be short `2:03:04` and `3:04`. */
 export function formatSpan(spanMs: number, isShort = false): string {
   const seconds = Math.max(0, Math.floor(spanMs / 1000));
-  const [days, hours, minutes] = [
-    Math.floor(seconds / 86_400),
-    Math.floor(seconds / 3600) % 24,
-    Math.floor(seconds / 60) % 60,
-  ];
-  const clock = `${two(hours)}:${two(minutes)}:${two(seconds % 60)}`;
-  if (days > 0) return `${days}-${clock}`;
-  return isShort ? clock.replace(/^(00:)?0?/, '') : clock;
+  const minutes = Math.floor(seconds / 60);
+  const hours = Math.floor(minutes / 60);
+  if (isShort && hours === 0) return `${minutes}:${two(seconds % 60)}`;
+  const start = hours >= 24 ? `${Math.floor(hours / 24)}-${two(hours % 24)}` : isShort ? hours : two(hours);
+  return `${start}:${two(minutes % 60)}:${two(seconds % 60)}`;
 }
 
 /** In local time. */
