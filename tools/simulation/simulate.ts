@@ -77,6 +77,7 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
     retries: count('job.submitted', ({ spec }) => spec.retryOf),
     updates: count('job.updated'),
     signals: count('attempt.signalled'),
+    requeues: count('attempt.requeued'),
     exclusions: count('job.excluded'),
     quarantines: count('node.quarantined'),
     ...Object.fromEntries(
