@@ -236,6 +236,21 @@ describe('outside a job', () => {
     expect(await site.output('sacct -nP --name impatient -o State')).toBe('CANCELLED');
   });
 
+  it('squeue sorts times and sizes by amount, also by a field that it does not show', async () => {
+    const site = new Site(cluster);
+    const none = await site.submit('-H -J sorted --mem=2G --comment=b', 'true');
+    const short = await site.submit('-H -J sorted -t 5 --mem=1G --comment=c', 'true');
+    const long = await site.submit('-H -J sorted -t 1:00:00 --mem=512M --comment=a', 'true');
+    const by = async (key) => (await site.output(`squeue -h -n sorted -o %i --sort=${key}`)).split('\n');
+    expect(await Promise.all(['l', '-L', 'm', 'k'].map(by))).toEqual([
+      [short, long, none],
+      [none, long, short],
+      [long, short, none],
+      [long, none, short],
+    ]);
+    await site.output('scancel -n sorted');
+  });
+
   it("scancel's filters reach only one's own jobs, and only the tasks that pass", async () => {
     const site = new Site(cluster);
     const env = {

@@ -89,17 +89,33 @@ function columnsOf(options: Options): Column<of.JobField>[] {
   return options.read('format', byLetter) ?? byLetter(options.has('long') ? FORMATS.long : FORMATS.plain);
 }
 
+/** By letter, for the fields whose text is not in the order of their amounts. */
+const AMOUNTS: Record<string, (row: JobRow) => number> = {
+  M: of.elapsedMsOf,
+  l: ({ job }) => job.timeoutMs ?? Infinity,
+  L: (row) => (row.job.timeoutMs ?? Infinity) - of.elapsedMsOf(row),
+  m: ({ job }) => job.demand?.memoryBytes ?? 0,
+};
+
+type SortKey = Column<of.JobField> & { sign: number };
+
 /** Such as `P,t,-p`. */
-function orderOf(typed: string): (a: JobRow, b: JobRow) => number {
-  const { compare } = new Intl.Collator('en', { numeric: true });
-  const keys = splitList(typed).flatMap((key) =>
-    letterColumns(FIELDS, `%${key.replace(/^[+-]/, '')}`).map(({ field }) => ({
-      field,
+function sortKeysOf(typed: string): SortKey[] {
+  return splitList(typed).flatMap((key) =>
+    letterColumns(FIELDS, `%${key.replace(/^[+-]/, '')}`).map((column) => ({
+      ...column,
       sign: key.startsWith('-') ? -1 : 1,
     })),
   );
+}
+
+/** Without keys, what waits comes first. */
+function orderOf(keys: SortKey[]): (a: JobRow, b: JobRow) => number {
+  if (keys.length === 0) return (a, b) => Number(a.state !== 'PENDING') - Number(b.state !== 'PENDING');
+  const { compare } = new Intl.Collator('en', { numeric: true });
   return (a, b) => {
-    const order = keys.map(({ field: { value }, sign }) => {
+    const order = keys.map(({ field, sign }) => {
+      const value = AMOUNTS[field.letter ?? ''] ?? field.value;
       const [first, second] = [value(a), value(b)];
       return sign * (typeof first === 'number' ? first - Number(second) : compare(first, String(second)));
     });
@@ -154,14 +170,12 @@ export async function squeue(words: string[]): Promise<undefined> {
   if (options.has('steps')) options.refuse('steps', 'is not supported: the cluster keeps no list of steps');
   const ids = [...(options.list('jobs') ?? []), ...rest.flatMap(splitList)];
   const columns = columnsOf(options);
-  const order =
-    options.read('sort', orderOf) ??
-    ((a, b) => Number(a.state !== 'PENDING') - Number(b.state !== 'PENDING'));
+  const keys = options.read('sort', sortKeysOf) ?? [];
   const everySeconds = options.read('iterate', positive);
   const client = clientFor(ids);
   for (;;) {
-    const rows = await rowsOf(client, options, ids, columns);
-    await printLines(formatColumns(columns, rows.sort(order), options));
+    const rows = await rowsOf(client, options, ids, [...columns, ...keys]);
+    await printLines(formatColumns(columns, rows.sort(orderOf(keys)), options));
     if (!everySeconds) return;
     await printLines(['']);
     await sleep(everySeconds * 1000);
