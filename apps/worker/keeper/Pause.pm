@@ -51,7 +51,7 @@ sub release {
   my ($self) = @_;
   return $self->thaw if $self->{freezer};
   return kill CONT => -$self->{leader} if !$System::HAS_PROC;
-  kill CONT => grep { $self->{members}{$_} } reverse System::descendants();
+  System::signal_each(CONT => grep { $self->{members}{$_} } reverse System::descendants());
   return;
 }
 

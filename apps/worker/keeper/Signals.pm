@@ -56,17 +56,17 @@ sub send_to_own {
   my ($self, $signal) = @_;
   my @members = $self->{tree}->own_members;
   my @prepared = prepared_for($signal, @members);
-  if (@prepared) { kill $signal, @prepared }
+  if (@prepared) { System::signal_each($signal, @prepared) }
   # The kernel drops SIGTSTP for a process group that no shell controls.
   elsif ($signal == POSIX::SIGSTOP || $signal == POSIX::SIGTSTP) { $self->stop_all }
-  elsif (!is_ignored($signal, @members)) { kill $signal, @members ? @members : -$self->{tree}->leader }
+  elsif (!is_ignored($signal, @members)) { System::signal_each($signal, @members ? @members : -$self->{tree}->leader) }
   return;
 }
 
 sub send_to_command {
   my ($signal, @processes) = @_;
   my @prepared = prepared_for($signal, @processes);
-  kill $signal, @prepared ? @prepared : @processes if @prepared || !is_ignored($signal, @processes);
+  System::signal_each($signal, @prepared ? @prepared : @processes) if @prepared || !is_ignored($signal, @processes);
   return;
 }
 
@@ -92,7 +92,7 @@ sub stop_all {
 sub continue_all {
   my ($self) = @_;
   my @all = System::descendants();
-  kill CONT => @all ? reverse @all : -$self->{tree}->leader;
+  System::signal_each(CONT => @all ? reverse @all : -$self->{tree}->leader);
   $self->{has_stopped} = 0;
   return;
 }

@@ -285,6 +285,13 @@ sub descendants {
   return with_descendants($children_of, grep { !$is_left_out{$_} } $children_of->($$));
 }
 
+# Perl dies if 120 signals reach it within one operation, as the SIGCHLDs from one `kill` of many children can.
+sub signal_each {
+  my ($signal, @pids) = @_;
+  kill $signal, $_ for @pids;
+  return;
+}
+
 sub has_terminal {
   my ($pid) = @_;
   return read_file("/proc/$pid/stat") =~ /^.*\) \S \d+ \d+ \d+ [1-9]/s;

@@ -314,7 +314,7 @@ sub dismiss_helpers {
   my $tree = $self->{tree};
   $tree->kill_commands;
   my $is_late = $self->is_paused || $now_ms >= ($self->{farewell_at_ms} //= $now_ms + $FAREWELL_MS);
-  kill KILL => $tree->helpers('terminal', $is_late ? 'exec' : ());
+  System::signal_each(KILL => $tree->helpers('terminal', $is_late ? 'exec' : ()));
   # A pause may have stopped it.
   kill CONT => $tree->helpers('writer');
   return if !$self->{killing} || $now_ms < ($self->{give_up_at_ms} //= $now_ms + $LAST_FLUSH_MS);

@@ -76,9 +76,9 @@ sub terminate {
   my ($self) = @_;
   my @members = $self->members;
   # A relay then passes on no second one from a client that has had it too.
-  kill TERM => $self->helpers('exec');
+  System::signal_each(TERM => $self->helpers('exec'));
   # Those that are not found have exited in the meantime.
-  kill TERM => @members ? @members : -$self->{leader};
+  System::signal_each(TERM => @members ? @members : -$self->{leader});
   return;
 }
 
@@ -87,7 +87,7 @@ sub terminate {
 sub kill_members {
   my ($self, $is_paused) = @_;
   # The kernel continues a stopped process group that loses its parent, so those of a paused task go first.
-  kill KILL => reverse $self->members if $is_paused;
+  System::signal_each(KILL => reverse $self->members) if $is_paused;
   for my $pid (grep { !$self->{helpers}{$_} } System::children()) {
     my $group = getpgrp $pid;
     kill KILL => $pid, $group > 1 && $group != getpgrp() ? -$group : ();
@@ -100,7 +100,7 @@ sub kill_members {
 sub kill_commands {
   my ($self) = @_;
   my $children_of = System::children_finder();
-  kill KILL => map { $children_of->($_) } $self->helpers('exec');
+  System::signal_each(KILL => map { $children_of->($_) } $self->helpers('exec'));
   return;
 }
 
