@@ -9,7 +9,8 @@ export function noteUsage(job: Job, ended: EndedAttempt): void {
   const { startedAtMs, endedAtMs, pausedMs = 0, cpuMs, resources } = ended;
   if (startedAtMs === undefined || endedAtMs === undefined || cpuMs === undefined) return;
   const ranMs = Math.max(0, endedAtMs - startedAtMs - pausedMs);
-  const sums = (job.usage ??= { ...NOTHING });
+  // A snapshot that is being written may share the earlier sums.
+  const sums = (job.usage = { ...(job.usage ?? NOTHING) });
   sums.attempts++;
   sums.ranMs += ranMs;
   sums.cpuMs += cpuMs;

@@ -89,8 +89,8 @@ export const nodeEvolvers: Evolvers<'node'> = {
       drain: undefined,
       ...(!data.keepsMaintenance && { maintenance: undefined }),
     });
-    for (const { warnedOf } of withGangs(existing(cluster.nodes, data.node).attempts))
-      if (warnedOf?.reason === 'DRAINED') warnedOf.isOff = true;
+    for (const attempt of withGangs(existing(cluster.nodes, data.node).attempts))
+      if (attempt.warnedOf?.reason === 'DRAINED') attempt.warnedOf = { ...attempt.warnedOf, isOff: true };
   },
   'node.paused': (cluster, { data: { node, ...pause } }) => change(cluster, node, { pause }),
   'node.resumed': (cluster, { data }) =>
