@@ -2,14 +2,15 @@ import { GENESIS, UnreadableEvent, type Cursor, type EventFormat, type StoredEve
 import { chain } from './chain.js';
 import type { EventStore } from './store.js';
 
-const PAGE_BYTES = 4 * 2 ** 20;
+/** A page is folded in one go, and the leader's lease must be renewed between pages. */
+const PAGE_BYTES = 2 ** 20;
 
 /** How a state is made from one store's snapshots and events. */
 export interface Fold<State, Event extends StoredEvent> {
   format: EventFormat<Event>;
   empty(): State;
   /** Throws, or gives nothing, for a snapshot of another version. */
-  restore(chunks: string[]): State | undefined;
+  restore(chunks: string[]): State | undefined | Promise<State>;
   evolve(state: State, event: NoInfer<Event>): void;
 }
 
@@ -78,7 +79,7 @@ async function fromSnapshot<State, Event extends StoredEvent>(
     chunks.push(chunk);
   }
   try {
-    const state = fold.restore(chunks);
+    const state = await fold.restore(chunks);
     return state
       ? { state, cursor: header, snapshotPosition: position }
       : { ...start, discarded: { position } };

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { audit, liveStateOf, TestLedger, TestPlanner } from '../testing/index.js';
 import * as domain from './index.js';
-import { emptyCluster, evolve, restoreCluster, snapshotOf } from './index.js';
+import { chunksOf, emptyCluster, evolve, restoreCluster, rowsOf, snapshotOf } from './index.js';
 
 const pick = (items, n) => [...items][n % Math.max(1, [...items].length)];
 const node = (n) => pick('abcd', n);
@@ -220,6 +220,11 @@ function replay(cluster, events) {
   return cluster;
 }
 
+function freeze(value) {
+  if (typeof value === 'object' && !Object.isFrozen(value))
+    Object.values(Object.freeze(value)).forEach(freeze);
+}
+
 it('restores the live state at any position, and goes on from there to the state of the writer', () => {
   const seen = new Set();
   const steps = fc.array(fc.tuple(fc.nat(moves.length - 1), fc.nat(99)), { minLength: 100, maxLength: 160 });
@@ -230,11 +235,20 @@ it('restores the live state at any position, and goes on from there to the state
       seen.add(type);
     }
     expect(audit(events).violations).toEqual([]);
+    // An evolver throws here if it changes an object that the rows of a snapshot share with the state.
+    const shared = emptyCluster();
+    for (const event of structuredClone(events)) {
+      evolve(shared, event);
+      if (event.position % 4 === 0) freeze(rowsOf(shared));
+    }
     for (const cut of cuts.map((at) => at % events.length)) {
       const live = replay(emptyCluster(), events.slice(0, cut));
       const restored = restoreCluster(snapshotOf(live));
       expect(liveStateOf(restored)).toEqual(liveStateOf(live));
       expect(liveStateOf(replay(restored, events.slice(cut)))).toEqual(liveStateOf(cluster));
+      const [chunks, rows] = [snapshotOf(live), rowsOf(live)];
+      replay(live, events.slice(cut));
+      expect([...chunksOf(rows)]).toEqual(chunks);
     }
   });
   fc.assert(property, { seed: 1, numRuns: 40, endOnFailure: true });

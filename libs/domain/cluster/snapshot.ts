@@ -1,4 +1,10 @@
-// A snapshot is a list of rows, cut into chunks. Every field of the state is named below, or this does not compile.
+/**
+ * A snapshot is a list of rows, cut into chunks. Every field of the state is named below, or this does not compile.
+ *
+ * Turning a large state into text takes seconds, for which gcs cannot stop deciding. So only the rows are taken at
+ * once, as shallow copies, and they become text while the state moves on. An evolver must therefore replace an object
+ * that a row shares with the state, and never change it. The property test beside this file freezes them to check.
+ */
 import { LIMITS } from '#contracts';
 import { emptyCluster, existing, type Cluster } from './cluster.js';
 import { bundleAt, type Attempt, type Bundle, type Group, type Job, type Node } from './entities.js';
@@ -73,7 +79,10 @@ type Values<Entity, Table> = {
 
 function valuesOf<Entity, Table extends Fields<Entity>>(entity: Entity, table: Table): Values<Entity, Table> {
   const values: Record<string, unknown> = {};
-  for (const name in entity) if (table[name] === 'value') values[name] = entity[name];
+  for (const name in entity) {
+    const value = entity[name];
+    if (value !== undefined && table[name] === 'value') values[name] = value;
+  }
   return values as Values<Entity, Table>;
 }
 
@@ -92,6 +101,8 @@ interface RangesRow {
   state: RangeState;
   ranges: [start: number, end: number][];
 }
+
+const OTHER_STATES = ['succeeded', 'failed', 'cancelled', 'blocked', 'cancelling', 'ruledOut'] as const;
 
 function* rowsOfRanges(job: string, state: RangesRow['state'], indexes: IndexRanges): Generator<RangesRow> {
   const all = [...indexes.ranges()];
@@ -194,14 +205,7 @@ const CODECS: Record<string, Codec<unknown>> = {
     function* ({ jobs }) {
       for (const { id, tasks } of jobs.values()) {
         for (const { indexes } of tasks.waiting) yield* rowsOfRanges(id, 'waiting', indexes);
-        for (const state of [
-          'succeeded',
-          'failed',
-          'cancelled',
-          'blocked',
-          'cancelling',
-          'ruledOut',
-        ] as const)
+        for (const state of OTHER_STATES)
           if (tasks[state]?.size) yield* rowsOfRanges(id, state, tasks[state]);
       }
     },
@@ -270,22 +274,34 @@ const CODECS: Record<string, Codec<unknown>> = {
   ),
 };
 
-export function snapshotOf(cluster: Cluster): string[] {
-  const chunks: string[] = [];
-  let rows = [JSON.stringify(['head', VERSION])];
+/** By kind, in the order in which they are restored. */
+export type SnapshotRows = readonly (readonly [kind: string, rows: readonly unknown[]])[];
+
+/** The state as it is now, whatever events follow. It costs about a tenth of what the text does. */
+export function rowsOf(cluster: Cluster): SnapshotRows {
+  return Object.entries(CODECS).map(([kind, { encode }]) => [kind, [...encode(cluster)]]);
+}
+
+/** Each is made when it is asked for, so a writer may pause between them. */
+export function* chunksOf(snapshot: SnapshotRows): Generator<string> {
+  let texts = [JSON.stringify(['head', VERSION])];
   let length = 0;
-  for (const [kind, { encode }] of Object.entries(CODECS)) {
-    for (const row of encode(cluster)) {
+  for (const [kind, rows] of snapshot) {
+    for (const row of rows) {
       const text = JSON.stringify([kind, row]);
       if (length > 0 && length + text.length > CHUNK_LENGTH) {
-        chunks.push(`[${rows.join()}]`);
-        [rows, length] = [[], 0];
+        yield `[${texts.join()}]`;
+        [texts, length] = [[], 0];
       }
-      rows.push(text);
+      texts.push(text);
       length += text.length;
     }
   }
-  return [...chunks, `[${rows.join()}]`];
+  yield `[${texts.join()}]`;
+}
+
+export function snapshotOf(cluster: Cluster): string[] {
+  return [...chunksOf(rowsOf(cluster))];
 }
 
 /** For a reader that must pause between chunks. Start from an empty cluster, and keep to their order. */

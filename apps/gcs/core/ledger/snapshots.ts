@@ -1,10 +1,9 @@
 import { ledgerFormat, type Cursor } from '#contracts';
-import { emptyCluster, evolve, restoreCluster, snapshotOf, type Cluster } from '#domain/cluster';
-import { loadState } from '#runtime';
+import { chunksOf, emptyCluster, evolve, restoreChunk, rowsOf, type Cluster } from '#domain/cluster';
+import { loadState, sleep, type Clock } from '#runtime';
 import type { GcsPorts } from '../ports.js';
 
 const DEFAULT_EVERY = 20_000;
-const CLUSTER_FOLD = { format: ledgerFormat, empty: emptyCluster, restore: restoreCluster, evolve };
 
 /** Takes a snapshot once the tail is as long as the live state is large, so neither restarts nor writes grow with history. */
 export class Snapshotter {
@@ -27,24 +26,44 @@ export class Snapshotter {
     this.take(at).catch((err: unknown) => this.ports.host.log.warn({ err }, 'cannot save a snapshot'));
   }
 
+  /** Decisions wait only while the rows are taken, and go on between the chunks. */
   async take({ position, hash }: Cursor): Promise<void> {
+    const { store, host } = this.ports;
     this.saving = true;
     this.position = position;
     try {
-      await this.ports.store.saveSnapshot({ position, hash }, snapshotOf(this.cluster));
+      const chunks: string[] = [];
+      for (const chunk of chunksOf(rowsOf(this.cluster))) {
+        chunks.push(chunk);
+        await sleep(host.clock, 0);
+      }
+      // The database may have been restored meanwhile, and a snapshot of a lost history would halt the next leader.
+      const [stored] = await store.read(position - 1, { maxBytes: 1, maxEntries: 1 });
+      if (stored?.hash === hash) await store.saveSnapshot({ position, hash }, chunks);
     } finally {
       this.saving = false;
     }
   }
 }
 
+/** In one piece, a large state would outlast the leader's lease. */
+async function restoreInSlices(clock: Clock, chunks: readonly string[]): Promise<Cluster> {
+  const cluster = emptyCluster();
+  for (const chunk of chunks) {
+    restoreChunk(cluster, chunk);
+    await sleep(clock, 0);
+  }
+  return cluster;
+}
+
 /** The state at `head`: the latest snapshot, and the events after it. */
 export async function loadCluster(ports: GcsPorts, head: Cursor): Promise<[Cluster, Snapshotter]> {
-  const { state, cursor, snapshotPosition, discarded } = await loadState(
-    ports.store,
-    head.position,
-    CLUSTER_FOLD,
-  );
+  const { state, cursor, snapshotPosition, discarded } = await loadState(ports.store, head.position, {
+    format: ledgerFormat,
+    empty: emptyCluster,
+    restore: (chunks) => restoreInSlices(ports.host.clock, chunks),
+    evolve,
+  });
   if (cursor.hash !== head.hash)
     throw new Error(`the hash at ${head.position} is not that of the ledger's head`);
   const snapshotter = new Snapshotter(ports, state, snapshotPosition);
