@@ -1,7 +1,8 @@
 import { hash as digest } from 'node:crypto';
-import { GENESIS, ledgerFormat, UnreadableEvent } from '#contracts';
+import { eventData, GENESIS, ledgerFormat, UnreadableEvent } from '#contracts';
 import type { Cursor, EventFormat, LedgerEntry, LedgerEvent, StoredEvent } from '#contracts';
 import { AccountCheck } from './accounts.js';
+import { decodeBooks, encodeBooks, type Books } from './books.js';
 import { CapacityCheck } from './capacity.js';
 import { DependencyCheck } from './dependencies.js';
 import { GangCheck } from './gangs.js';
@@ -16,6 +17,8 @@ import { UnixAccountCheck } from './unix-accounts.js';
 
 /** One bad event tends to upset many after it. */
 const KEPT_VIOLATIONS = 20;
+/** Raise it when a check changes a rule, or what one of its fields holds. A new check, field or type of event needs no raise. */
+const BOOKS_VERSION = 1;
 
 export interface Violation {
   position: number;
@@ -46,6 +49,21 @@ export class ChainAuditor<Event extends StoredEvent> {
       this.report(error instanceof UnreadableEvent ? error.problem : String(error));
       return undefined;
     }
+  }
+
+  /** All that it knows, as JSON. */
+  books(): Books {
+    return encodeBooks(this.owners(), [this.format, this.report]);
+  }
+
+  /** Has a new auditor go on where the one that gave these books was. They must be of this `booksVersion`. */
+  restore(books: Books): void {
+    decodeBooks(books, this.owners(), [this.format, this.report]);
+  }
+
+  /** The objects whose fields are its books. */
+  protected owners(): object[] {
+    return [this];
   }
 
   protected readonly report = (message: string, position = this.head.position): void => {
@@ -112,6 +130,10 @@ export class Auditor extends ChainAuditor<LedgerEvent> {
     this.preemptions.endRun();
   }
 
+  protected override owners(): object[] {
+    return [this, ...this.checks];
+  }
+
   /** What is still to be done, as of the latest event. It must come to nothing once faults have stopped and the cluster is at rest. */
   unsettled(): string[] {
     const nowMs = Date.parse(this.latest?.time ?? '');
@@ -127,4 +149,13 @@ export class Auditor extends ChainAuditor<LedgerEvent> {
       ...this.preemptions.waiting().map((name) => `room is still kept for ${name}`),
     ];
   }
+}
+
+/** Books of another version cannot be restored. */
+export function booksVersion(): string {
+  const types = Object.keys(eventData).map((type) => [
+    type,
+    ledgerFormat.versionOf(type as LedgerEvent['type']),
+  ]);
+  return digest('sha256', JSON.stringify([BOOKS_VERSION, types, new Auditor().books()]));
 }

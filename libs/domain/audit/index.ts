@@ -1,1 +1,2 @@
-export { Auditor, ChainAuditor, type Violation } from './auditor.js';
+export { Auditor, booksVersion, ChainAuditor, type Violation } from './auditor.js';
+export type { Books } from './books.js';

@@ -32,7 +32,7 @@ export class ResourceUse {
 }
 
 /** How many attempts, bundles and kept rooms each project has on a node. */
-class Tenants {
+export class Tenants {
   private readonly counts = new Map<string, number>();
 
   add(project: string, sign: 1 | -1): void {
