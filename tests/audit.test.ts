@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { afterAll, describe, expect, it } from 'vitest';
 import { TestLedger } from '#domain/testing';
 import { Sandbox } from '#testing';
@@ -70,6 +71,64 @@ describe('audit verify', () => {
       code: 2,
       stderr: expect.stringContaining('no ledger events'),
     });
+  });
+});
+
+describe('audit verify --checkpoint', () => {
+  const upTo = (input, position) => input.split('\n').slice(0, position).join('\n');
+  /** A checkpoint of the first events, and a run that goes on from it. */
+  async function resumable(name, input, position) {
+    const file = sandbox.at(name);
+    await verify(upTo(input, position), '--checkpoint', file);
+    return { file, resume: (next, ...args) => verify(next, '--checkpoint', file, ...args) };
+  }
+
+  it.concurrent.each([
+    ['lawful', lines.join('\n'), placed.position],
+    ['over-committed after the cut', rechain(overCommitted), placed.position - 1],
+    ['over-committed before the cut', rechain(overCommitted), placed.position],
+  ])('reports what a whole run does of a ledger that is %s', async (name, input, position) => {
+    const { resume } = await resumable(name, input, position);
+    const [whole, resumed] = await Promise.all([verify(input, '--json'), resume(input, '--json')]);
+    const { resumedFrom, ...report } = JSON.parse(resumed.stdout);
+    expect([resumed.code, report, resumedFrom.position]).toEqual([
+      whole.code,
+      JSON.parse(whole.stdout),
+      position,
+    ]);
+  });
+
+  it.concurrent('notices a ledger that was cut short or replaced, and keeps the checkpoint', async () => {
+    const { file, resume } = await resumable('replaced', lines.join('\n'), 20);
+    const saved = readFileSync(file);
+    const replaced = rechain(ledger.map((event) => ({ ...event, actor: 'someone-else' })));
+    for (const outcome of await Promise.all([upTo(lines.join('\n'), 19), replaced].map((it) => resume(it))))
+      expect(outcome).toMatchObject({
+        code: 1,
+        stdout: expect.stringContaining("position 20: the checkpoint's event"),
+      });
+    expect(readFileSync(file)).toEqual(saved);
+
+    const heads = [9, 19, 25].flatMap((index) => ['--head', ledger[index].hash]);
+    expect(JSON.parse((await resume(lines.join('\n'), ...heads, '--json')).stdout).violations).toMatchObject([
+      { message: expect.stringContaining(`${ledger[9].hash} is unknown to the checkpoint`) },
+    ]);
+  });
+
+  it.concurrent('refuses a file that is damaged, or of another release', async () => {
+    const { file, resume } = await resumable('damaged', lines.join('\n'), 20);
+    const saved = readFileSync(file);
+    const older = gzipSync(JSON.stringify({ ...JSON.parse(gunzipSync(saved)), release: '0.0.1' }));
+    for (const [bytes, cause] of [
+      [saved.subarray(0, -10), 'is damaged'],
+      [older, 'was written by another build of Berth (0.0.1)'],
+    ]) {
+      writeFileSync(file, bytes);
+      expect(await resume(lines.join('\n'))).toMatchObject({
+        code: 2,
+        stderr: expect.stringContaining(cause),
+      });
+    }
   });
 });
 

@@ -1,7 +1,7 @@
 import pg from 'pg';
 import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
 import { GENESIS } from '#contracts';
-import { Database, PostgresEventStore } from '#event-store';
+import { Database, findKeptSnapshot, keepSnapshot, PostgresEventStore, saveSnapshot } from '#event-store';
 import { chain } from '#runtime';
 import { startPostgres, until } from '#servers';
 import { postgresTemplate } from '#testing';
@@ -180,19 +180,28 @@ describe('reading', () => {
     expect(await store.findReplies(['old', 'new'])).toEqual([reply('new', 10)]);
   });
 
-  it('keeps a snapshot every 50,000 events as a starting point for replays', async () => {
-    const { store } = await leading();
-    const positions = [1, 2, 3, 4, 5, 6, 7, 8, 9].map((count) => count * 20_000);
-    for (const position of positions) await store.saveSnapshot({ position, hash: 'h' }, ['a']);
-    const found = await Promise.all(positions.map(async (at) => (await store.findSnapshot(at))?.position));
-    expect([...new Set(found)]).toEqual([undefined, 60_000, 120_000, 160_000, 180_000]);
+  it('prunes all but the latest snapshots and those that are kept, until others are kept in a new format', async () => {
+    const { store, database } = await leading();
+    const stored = async () => {
+      const found = await Promise.all([10, 20, 30, 40, 50].map((at) => store.findSnapshot(at)));
+      return [...new Set(found.flatMap((snapshot) => snapshot?.position ?? []))];
+    };
+    for (const position of [10, 20, 30, 40, 50]) {
+      await store.saveSnapshot({ position, hash: 'h' }, ['a']);
+      if (position === 20) await keepSnapshot(database, { position, hash: 'h' }, 'old');
+    }
+    expect(await stored()).toEqual([20, 40, 50]);
+    await saveSnapshot(database, { position: 10, hash: 'h' }, ['a'], 'new');
+    expect(await stored()).toEqual([10, 40, 50]);
+    expect(await findKeptSnapshot(database, 'new')).toEqual({ position: 10, bytes: expect.any(Number) });
   });
 
   it('finds the last two whole snapshots', async () => {
-    const { store } = await leading();
+    const { store, database } = await leading();
     for (const position of [10, 20, 30, 30])
       await store.saveSnapshot({ position, hash: 'h' }, ['a', `${position}`]);
-    await expect(store.saveSnapshot({ position: 40, hash: 'h' }, ['a', '\0'])).rejects.toThrow();
+    await database.query('ALTER TABLE snapshot_chunks ADD CHECK (index < 2)', []);
+    await expect(store.saveSnapshot({ position: 40, hash: 'h' }, ['a', 'b', 'c'])).rejects.toThrow();
     expect(await store.findSnapshot()).toEqual({ position: 30, hash: 'h', chunks: 2 });
     expect(await store.findSnapshot(29)).toMatchObject({ position: 20 });
     expect(await store.findSnapshot(19)).toBeUndefined();

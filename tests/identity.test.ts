@@ -43,6 +43,7 @@ describe('each role against each operation', async () => {
     'whoami',
     'why',
     'events.list',
+    'usage.sums',
     'job.get',
     'job.find',
     'job.list',

@@ -2,6 +2,7 @@ import pg from 'pg';
 import { expect, it, onTestFinished } from 'vitest';
 import { emptyCluster, evolve, restoreCluster } from '#domain/cluster';
 import { liveStateOf } from '#domain/testing';
+import { decompressText } from '#event-store';
 import { until } from '#testing';
 import { ownCluster } from './use-cluster.js';
 
@@ -19,12 +20,15 @@ it('gives the same state from a stored snapshot plus the tail as from a full rep
   const waiting = await client.submit({ command: ['true'], cpu: 64 });
   await client.command('group.create', { name: 'held', bundles: [{ cpu: 1 }] });
   await client.wait(await client.submit({ shell: 'exit $((BERTH_TASK_INDEX % 2))', array: 20, retries: 1 }));
-  const latest = `SELECT position::int, array_agg(chunk ORDER BY index) AS chunks
+  const latest = `SELECT position::int, array_agg(compressed ORDER BY index) AS chunks
     FROM snapshot_chunks JOIN snapshots USING (position) GROUP BY position ORDER BY position DESC LIMIT 1`;
   const snapshot = await until(async () => (await database.query(latest)).rows[0]);
   await client.command('node.drain', { node: 'local-2' });
 
-  const [replayed, restored] = [emptyCluster(), restoreCluster(snapshot.chunks)];
+  const [replayed, restored] = [
+    emptyCluster(),
+    restoreCluster(await Promise.all(snapshot.chunks.map(decompressText))),
+  ];
   for (const event of await cluster.events()) {
     evolve(replayed, event);
     if (event.position > snapshot.position) evolve(restored, event);

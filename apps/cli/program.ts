@@ -1,10 +1,10 @@
-import { createRequire } from 'node:module';
 import { Command, type ErrorOptions } from 'commander';
 import { registrations } from './commands/index.js';
 import { EXIT } from './output/errors.js';
 import { plain } from './output/print.js';
 import { examples } from './help.js';
 import { reword } from './usage-errors.js';
+import { packageVersion } from './version.js';
 
 /** Commander has no other hook that knows which command a complaint is about. */
 class BerthCommand extends Command {
@@ -39,8 +39,4 @@ export function createProgram(version = packageVersion()): Command {
     for (const register of group) register(program);
   }
   return program.helpCommand('help [command]', "Show a command's flags and examples");
-}
-
-function packageVersion(): string {
-  return (createRequire(import.meta.url)('../../../package.json') as { version: string }).version;
 }

@@ -19,10 +19,16 @@ import { BusController } from './api/bus.controller.js';
 import { DashboardController } from './api/dashboard.controller.js';
 import { Dispatcher } from './api/dispatcher.js';
 import { FrontThread } from './api/front-thread.js';
-import { Gcs, type Adviser, type RetentionStore, type StoredIndex } from './core/index.js';
+import { Gcs, type Adviser, type HistoryStore, type RetentionStore, type StoredIndex } from './core/index.js';
 import { LeaderDuties } from './leader-duties.js';
 import type { Settings } from './settings.js';
-import { EVENT_STORE, RETENTION_STORE, StorageModule, STORED_INDEX } from './storage.module.js';
+import {
+  EVENT_STORE,
+  HISTORY_STORE,
+  RETENTION_STORE,
+  StorageModule,
+  STORED_INDEX,
+} from './storage.module.js';
 
 const ADVISER = Symbol('adviser');
 const LEADER_TIMEOUT_MS = 1000;
@@ -41,6 +47,7 @@ const LEADER_TIMEOUT_MS = 1000;
         HOST,
         SETTINGS,
         EVENT_STORE,
+        HISTORY_STORE,
         STORED_INDEX,
         RETENTION_STORE,
         ADVISER,
@@ -51,6 +58,7 @@ const LEADER_TIMEOUT_MS = 1000;
         host: Host,
         settings: Settings,
         store: EventStore,
+        history: HistoryStore,
         stored: StoredIndex,
         retention: RetentionStore,
         advise: Adviser,
@@ -76,6 +84,7 @@ const LEADER_TIMEOUT_MS = 1000;
             snapshotEvery: settings.BERTH_SNAPSHOT_EVERY,
           },
           store,
+          history,
           stored,
           retention,
           readPart: (key) => front.readPart(key),
@@ -115,6 +124,16 @@ export class GcsModule implements OnModuleInit, BeforeApplicationShutdown {
       'berth_relay_position',
       'The last event that reached JetStream.',
       () => duties.relayedPosition,
+    );
+    metrics.gauge(
+      'berth_history_position',
+      'The last event in the history index.',
+      () => core.stats().indexed,
+    );
+    metrics.gauge(
+      'berth_kept_snapshot_position',
+      'The last snapshot that is kept for replays.',
+      () => core.stats().kept,
     );
     metrics.gauge(
       'berth_nodes_quarantined',

@@ -3,11 +3,13 @@ import { Database, PostgresEventStore } from '#event-store';
 import type { Host } from '#runtime';
 import { HOST, SETTINGS } from '#service';
 import type { Settings } from './settings.js';
+import { PostgresHistoryStore } from './storage/history-store.js';
 import { gcsDatabase } from './storage/index.js';
 import { PostgresRetentionStore } from './storage/retention-store.js';
 import { PostgresStoredIndex } from './storage/stored-index.js';
 
 export const EVENT_STORE = Symbol('event store');
+export const HISTORY_STORE = Symbol('history store');
 export const STORED_INDEX = Symbol('stored index');
 export const RETENTION_STORE = Symbol('retention store');
 
@@ -24,10 +26,11 @@ function inDatabase(token: symbol, Store: new (database: Database) => object): P
         gcsDatabase({ url, ca, log }),
     },
     inDatabase(EVENT_STORE, PostgresEventStore),
+    inDatabase(HISTORY_STORE, PostgresHistoryStore),
     inDatabase(STORED_INDEX, PostgresStoredIndex),
     inDatabase(RETENTION_STORE, PostgresRetentionStore),
   ],
-  exports: [EVENT_STORE, STORED_INDEX, RETENTION_STORE],
+  exports: [EVENT_STORE, HISTORY_STORE, STORED_INDEX, RETENTION_STORE],
 })
 export class StorageModule implements OnApplicationShutdown {
   constructor(@Inject(Database) private readonly database: Database) {}

@@ -4,6 +4,7 @@ import { medians, rounded, type Figures } from './figures.js';
 import { measurePeers } from './peers.js';
 import { Rig, type Scenario } from './rig.js';
 import { groups, spread } from './scenarios/groups.js';
+import { history } from './scenarios/history.js';
 import { listing } from './scenarios/listing.js';
 import { output } from './scenarios/output.js';
 import { pipelines } from './scenarios/pipelines.js';
@@ -34,6 +35,7 @@ const SCENARIOS: Record<string, Scenario> = {
   sharing,
   pipelines,
   sweeps,
+  history,
   restart,
   soak,
 };
@@ -41,7 +43,7 @@ const SCENARIOS: Record<string, Scenario> = {
 program
   .name('npm run bench --')
   .addArgument(
-    new Argument('[scenario...]', 'default: all but soak and start').choices(Object.keys(SCENARIOS)),
+    new Argument('[scenario...]', 'default: all but history, soak and start').choices(Object.keys(SCENARIOS)),
   )
   .option('--runs <count>', 'of each quick scenario; the median is reported', '3')
   .option('--peers <folder>', 'also run the scripts for Ray and Nomad in this folder, and report ratios')

@@ -11,6 +11,8 @@ export interface Scenario {
   once?: true;
   /** Left out unless it is named. */
   optional?: true;
+  /** It audits the ledger itself. */
+  verifies?: true;
   cluster?: ClusterOptions;
   run(rig: Rig): Promise<Figures>;
 }
@@ -46,7 +48,7 @@ export class Rig {
     try {
       const figures = await scenario.run(rig);
       if (profileFolder) await rig.writeProfiles();
-      await cluster.verify();
+      if (!scenario.verifies) await cluster.verify();
       return figures;
     } catch (error) {
       console.error(cluster.logs());

@@ -32,6 +32,8 @@ import {
   type TaskSummary,
   type RunningTask,
   type TokenSummary,
+  type UsageQuery,
+  type UsageRow,
 } from '#contracts';
 import { applyInputOf, type ObjectInput } from './apply.js';
 import { describeJobs, hasEnded, JobFollower, type JobChange } from './follow-jobs.js';
@@ -50,12 +52,15 @@ import {
   type CallOptions,
   type ClientOptions,
 } from './transport.js';
-import type { UsageQuery, UsageRow } from './usage-meter.js';
 import { readUsage, type UsageOptions } from './usage.js';
 
 export interface CommandOptions extends CallOptions {
   /** Made for each call when absent. Give your own to make a command act once across your own restarts. */
   key?: string;
+}
+
+export interface EventSelection extends Pick<Input<'events.list'>, 'types' | 'about'> {
+  after?: number | Cursor;
 }
 
 export type TaskFilter = Omit<Input<'task.list'>, 'job'>;
@@ -249,7 +254,7 @@ export class BerthClient {
     return { capacity, halfLifeMs, rows: pages.flatMap(({ rows }) => rows) };
   }
 
-  /** What the token's projects held and used. It reads their events from the first. */
+  /** What the token's projects held and used. */
   usage(query: UsageQuery = { by: ['project'] }, options: UsageOptions = {}): Promise<UsageRow[]> {
     return readUsage(this, query, options);
   }
@@ -277,12 +282,13 @@ export class BerthClient {
    * some which were yielded, this throws `diverged`. An event of a later release than this client comes as it was
    * stored, with a type or a `version` that `LedgerEvent` does not describe.
    */
-  async *events(options: FollowOptions & { after?: number | Cursor } = {}): AsyncGenerator<LedgerEvent> {
-    const { after = 0, follow } = options;
+  async *events(options: FollowOptions & EventSelection = {}): AsyncGenerator<LedgerEvent> {
+    const { after = 0, follow, types, about } = options;
     let cursor: Partial<Cursor> = typeof after === 'number' ? { position: after } : after;
     let end: number | undefined;
     for (;;) {
-      const input = { after: cursor.position, hash: cursor.hash, waitMs: follow ? WAIT_MS : undefined };
+      const waitMs = follow ? WAIT_MS : undefined;
+      const input = { after: cursor.position, hash: cursor.hash, types, about, waitMs };
       const page = await this.query('events.list', input, patient(options));
       for (const entry of page.entries) yield ledgerFormat.decodeIfKnown(entry) as LedgerEvent;
       end ??= page.head.position;

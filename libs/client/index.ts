@@ -1,4 +1,4 @@
-export { BerthError, LIMITS } from '#contracts';
+export { BerthError, LIMITS, USAGE_KEYS, usageQuery } from '#contracts';
 export type {
   Cursor,
   EventType,
@@ -19,6 +19,10 @@ export type {
   ShareRow,
   SharesReport,
   TaskSummary,
+  UsageKey,
+  UsageQuery,
+  UsageRow,
+  UsageTotals,
 } from '#contracts';
 export type { ObjectInput } from './apply.js';
 export * from './client.js';
@@ -33,4 +37,4 @@ export * from './results.js';
 export * from './sweeps/index.js';
 export * from './toolchain.js';
 export * from './usage-meter.js';
-export { usageQuery, type UsageOptions } from './usage.js';
+export type { UsageOptions } from './usage.js';

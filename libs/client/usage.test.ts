@@ -1,4 +1,4 @@
-import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { expect, it } from 'vitest';
 import { gpuSlice } from '#contracts';
 import { TestLedger } from '#domain/testing';
 import { UsageMeter } from './usage-meter.js';
@@ -136,7 +136,7 @@ it.each([
   expect(totals(ledger)).toMatchObject([{ cpuHours: 1 }]);
 });
 
-describe('a token for one project', () => {
+it("gives a project the same figures from its own events as from the whole ledger's", () => {
   const ledger = ledgerWithNodes();
   ledger.join('c', { cpu: 16 });
   ledger.createGroup({ name: 'g', strategy: 'PACK', bundles: [{ cpu: 3 }] });
@@ -150,39 +150,21 @@ describe('a token for one project', () => {
   ledger.cutOff('c');
   ledger.wait(HOUR_MS);
 
-  /** Serves three events a page as gcs does, so that some pages come empty. */
-  const serverFor = (projects) => ({
-    async query(name, { after = 0 }) {
-      if (name === 'whoami') return { projects };
-      const page = ledger.events.slice(after, after + 3);
-      const visible = page.filter(({ data }) => !projects || projects.includes(data.project));
-      return {
-        entries: visible.map((event) => ({ position: event.position, text: JSON.stringify(event) })),
-        next: { position: after + page.length },
-        head: { position: ledger.events.length },
-      };
-    },
-  });
-  const query = { by: ['project', 'node'], toMs: ledger.nowMs };
+  const by = ['project', 'node'];
+  const events = ledger.events.filter(({ data }) => data.project === 'default');
+  const own = totals({ events, nowMs: ledger.nowMs }, { by });
+  expect(own).toMatchObject([
+    { node: 'a', attempts: 2, cpuHours: 2, reservedCpuHours: 9 },
+    { node: 'b', attempts: 1, cpuHours: 2 },
+    { node: 'c', attempts: 1, cpuHours: 2 },
+  ]);
+  expect(own).toEqual(totals(ledger, { by, project: 'default' }));
+});
 
-  it("gets the administrator's figures for it, and no others", async () => {
-    vi.setSystemTime(ledger.nowMs);
-    onTestFinished(() => vi.useRealTimers());
-    const own = await readUsage(serverFor(['default']), query, {});
-    expect(own).toMatchObject([
-      { node: 'a', attempts: 2, cpuHours: 2, reservedCpuHours: 9 },
-      { node: 'b', attempts: 1, cpuHours: 2 },
-      { node: 'c', attempts: 1, cpuHours: 2 },
-    ]);
-    expect(own).toEqual(await readUsage(serverFor(undefined), { ...query, project: 'default' }, {}));
-  });
-
-  it.each([
-    [{ project: 'other' }, 'project: this token is for default, not other'],
-    [{ by: ['node', 'node'] }, 'by: must not name a key twice'],
-    [{ by: ['colour'] }, 'by[0]'],
-    [{ fromMs: 5, toMs: 5 }, 'fromMs: must be before the end of the period'],
-  ])('is refused %j', async (more, message) => {
-    await expect(readUsage(serverFor(['default']), { ...query, ...more }, {})).rejects.toThrow(message);
-  });
+it.each([
+  [{ by: ['node', 'node'] }, 'by: must not name a key twice'],
+  [{ by: ['colour'] }, 'by[0]'],
+  [{ by: [], fromMs: 5, toMs: 5 }, 'fromMs: must be before the end of the period'],
+])('refuses %j without a request', async (query, message) => {
+  await expect(readUsage({}, query, {})).rejects.toThrow(message);
 });

@@ -56,6 +56,14 @@ export function parseEvent({ position, text }: StoredText): StoredEvent {
   );
 }
 
+/** The job, node, group and instance that an event is about, as far as it has them. */
+export function subjectsOf({ data }: StoredEvent): (string | undefined)[] {
+  const { job, node, group, instance, spec } = data as Partial<
+    Record<'job' | 'node' | 'group' | 'instance', string>
+  > & { spec?: { group?: string } };
+  return [job, node, group, instance, spec?.group];
+}
+
 /** The types of event in one store, and how to read every version of each. Check an entry's hash first. */
 export class EventFormat<Event extends StoredEvent> {
   private readonly upcasts = new Map<string, readonly Upcast[]>();

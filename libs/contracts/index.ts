@@ -17,6 +17,7 @@ export * from './job.js';
 export * from './ledger.js';
 export * from './limits.js';
 export * from './manifest.js';
+export * from './metering/index.js';
 export * from './names.js';
 export * from './node-type.js';
 export * from './node.js';

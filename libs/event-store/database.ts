@@ -9,6 +9,7 @@ import { CreateEventStore } from './migrations/create-event-store.js';
 import { IndexJobEnds } from './migrations/index-job-ends.js';
 import { IndexJobs } from './migrations/index-jobs.js';
 import { IndexTasks } from './migrations/index-tasks.js';
+import { KeepSnapshots } from './migrations/keep-snapshots.js';
 import { DatabaseServer } from './server.js';
 
 /** The key of the advisory lock: "berth" in ASCII. */
@@ -73,7 +74,14 @@ export class Database {
       type: 'postgres',
       driver: pg,
       entities: ENTITIES,
-      migrations: [CreateEventStore, IndexJobs, IndexTasks, IndexJobEnds, ...(this.options.migrations ?? [])],
+      migrations: [
+        CreateEventStore,
+        IndexJobs,
+        IndexTasks,
+        IndexJobEnds,
+        KeepSnapshots,
+        ...(this.options.migrations ?? []),
+      ],
       installExtensions: false,
       poolErrorHandler: () => undefined,
       extra: this.server.poolConfig(ORDINARY),

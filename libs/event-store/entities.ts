@@ -50,13 +50,17 @@ export class SnapshotRow {
   @PrimaryColumn('bigint') position!: number;
   @Column('text') hash!: string;
   @Column('integer') chunks!: number;
+  /** Present for one that is kept for good. */
+  @Column('text', { name: 'kept_format', nullable: true }) keptFormat!: string | null;
 }
 
 @Entity('snapshot_chunks')
 export class SnapshotChunkRow {
   @PrimaryColumn('bigint') position!: number;
   @PrimaryColumn('integer') index!: number;
-  @Column('text') chunk!: string;
+  /** Earlier releases stored the text as it is. */
+  @Column('text', { nullable: true }) chunk!: string | null;
+  @Column('bytea', { nullable: true }) compressed!: Buffer | null;
 }
 
 export const ENTITIES = [HeadRow, EntryRow, ReplyRow, RecordRow, SnapshotRow, SnapshotChunkRow];

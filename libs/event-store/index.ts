@@ -1,4 +1,6 @@
 export { bigintArray, textArray } from './binary-arrays.js';
+export * from './compression.js';
 export * from './database.js';
 export * from './postgres-event-store.js';
 export * from './server.js';
+export { findKeptSnapshot, keepSnapshot, saveSnapshot } from './snapshots.js';

@@ -14,7 +14,7 @@ import type {
 import { append } from './append.js';
 import { Lease } from './lease.js';
 import { ENDED_AT_MS } from './migrations/index-job-ends.js';
-import { findSnapshot, saveSnapshot } from './snapshots.js';
+import { findSnapshot, readSnapshotChunk, saveSnapshot } from './snapshots.js';
 import { findTaskRecords, findTasksOn } from './task-records.js';
 
 /** No event is shorter. It bounds how many rows a page of some size has to look at. */
@@ -132,11 +132,7 @@ export class PostgresEventStore extends Lease implements EventStore {
     return findSnapshot(this.database, atMost);
   }
 
-  async snapshotChunk(position: number, index: number): Promise<string | undefined> {
-    const [row] = await this.database.query<{ chunk: string }>(
-      'SELECT chunk FROM snapshot_chunks WHERE position = $1 AND index = $2::bigint',
-      [position, index],
-    );
-    return row?.chunk;
+  snapshotChunk(position: number, index: number): Promise<string | undefined> {
+    return readSnapshotChunk(this.database, position, index);
   }
 }

@@ -1,36 +1,72 @@
-import { LessThanOrEqual } from 'typeorm';
+import { In, LessThanOrEqual, type EntityManager } from 'typeorm';
 import type { Cursor, SnapshotHeader } from '#contracts';
+import { compressText, decompressText } from './compression.js';
 import type { Database } from './database.js';
 import { SnapshotChunkRow, SnapshotRow } from './entities.js';
 
 /** The one before the latest stays for followers that are still reading it. */
-const KEPT = 2;
-const MILESTONE_EVENTS = 50_000;
-const MILESTONE_EVENTS_PER_CHUNK = 1000;
+const LATEST = 2;
+/** An earlier release may have left hundreds. */
+const PRUNED_AT_ONCE = 8;
 
-/** Some stay for good as starting points of a replay, far enough apart to take less room than the events between. */
-function isMilestone({ position, chunks }: SnapshotRow, previous: number): boolean {
-  return Number(position) - previous >= Math.max(MILESTONE_EVENTS, chunks * MILESTONE_EVENTS_PER_CHUNK);
+interface Kept {
+  position: number;
+  bytes: number;
+}
+
+/** Deletes some of those that are neither among the latest nor kept: in this format if one is given, or else in any. */
+async function prune(manager: EntityManager, format?: string): Promise<void> {
+  const old = await manager.query<{ position: number }[]>(
+    `SELECT position FROM (SELECT * FROM snapshots ORDER BY position DESC OFFSET $1) AS older
+     WHERE kept_format IS NULL OR kept_format <> $2 LIMIT $3 FOR UPDATE SKIP LOCKED`,
+    [LATEST, format, PRUNED_AT_ONCE],
+  );
+  if (old.length === 0) return;
+  const position = In(old.map((row) => row.position));
+  await manager.delete(SnapshotRow, { position });
+  await manager.delete(SnapshotChunkRow, { position });
 }
 
 /** The transaction never touches the head row, so it cannot hold up a commit or a takeover. */
-export async function saveSnapshot(database: Database, at: Cursor, chunks: string[]): Promise<void> {
-  const { position, hash } = at;
+export async function saveSnapshot(
+  database: Database,
+  { position, hash }: Cursor,
+  chunks: string[],
+  keptFormat?: string,
+): Promise<void> {
+  const stored: Buffer[] = [];
+  for (const chunk of chunks) stored.push(await compressText(chunk));
   await database.transaction(async (manager) => {
     // One that is already at this position was found to be unusable.
-    await manager.upsert(SnapshotRow, { position, hash, chunks: chunks.length }, ['position']);
+    const row = { position, hash, chunks: chunks.length, keptFormat: keptFormat ?? null };
+    await manager.upsert(SnapshotRow, row, ['position']);
     await manager.delete(SnapshotChunkRow, { position });
-    for (const [index, chunk] of chunks.entries())
-      await manager.insert(SnapshotChunkRow, { position, index, chunk });
-    const [old, older] = await manager.find(SnapshotRow, {
-      order: { position: 'DESC' },
-      skip: KEPT,
-      take: 2,
-    });
-    if (!old || isMilestone(old, Number(older?.position ?? 0))) return;
-    await manager.delete(SnapshotRow, { position: old.position });
-    await manager.delete(SnapshotChunkRow, { position: old.position });
+    for (const [index, compressed] of stored.entries())
+      await manager.insert(SnapshotChunkRow, { position, index, compressed });
+    await prune(manager, keptFormat);
   });
+}
+
+/** Marks one that is stored, if it still is. */
+export async function keepSnapshot(
+  database: Database,
+  { position, hash }: Cursor,
+  keptFormat: string,
+): Promise<void> {
+  await database.transaction(async (manager) => {
+    await manager.update(SnapshotRow, { position, hash }, { keptFormat });
+    await prune(manager, keptFormat);
+  });
+}
+
+/** The latest that is kept in this format, and the room that it takes. */
+export async function findKeptSnapshot(database: Database, format: string): Promise<Kept | undefined> {
+  const [kept] = await database.query<Kept>(
+    `SELECT position, sum(coalesce(octet_length(compressed), pg_column_size(chunk))) AS bytes FROM snapshot_chunks
+     WHERE position = (SELECT max(position) FROM snapshots WHERE kept_format = $1) GROUP BY position`,
+    [format],
+  );
+  return kept;
 }
 
 export async function findSnapshot(database: Database, atMost: number): Promise<SnapshotHeader | undefined> {
@@ -41,4 +77,18 @@ export async function findSnapshot(database: Database, atMost: number): Promise<
     }),
   );
   return row ? { position: Number(row.position), hash: row.hash, chunks: row.chunks } : undefined;
+}
+
+export async function readSnapshotChunk(
+  database: Database,
+  position: number,
+  index: number,
+): Promise<string | undefined> {
+  const [row] = await database.query<Pick<SnapshotChunkRow, 'chunk' | 'compressed'>>(
+    'SELECT chunk, compressed FROM snapshot_chunks WHERE position = $1 AND index = $2::bigint',
+    [position, index],
+  );
+  if (!row?.compressed) return row?.chunk ?? undefined;
+  // A damaged snapshot is as good as none, since it is only a cache.
+  return decompressText(row.compressed).catch(() => undefined);
 }

@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { type EventData, type EventType, preemptionRule } from '#contracts';
+import { checkHistory } from './checks/history.js';
 import { SimulatedCluster } from './cluster/simulated-cluster.js';
 import { Contention } from './scenario/contention.js';
 import { heal } from './scenario/healing.js';
@@ -43,6 +44,7 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
     storm = scheduleStorm(cluster, workload, stormMs);
     await world.runFor(stormMs);
     await heal(cluster, !!contention);
+    await checkHistory(cluster);
     cluster.replies.end();
     cluster.copies.end();
     cluster.tasks.end();

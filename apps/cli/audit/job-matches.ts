@@ -1,9 +1,8 @@
 import {
-  BerthError,
   LISTED_CANDIDATES,
   numberedPrefix,
-  onlyJob,
   type Candidate,
+  type Candidates,
   type EventData,
 } from '#contracts';
 import { timeOf } from '#domain/cluster';
@@ -35,13 +34,8 @@ export class JobMatches {
     }
   }
 
-  /** The id, or nothing if no job matched. Throws if several did. */
-  only(): string | undefined {
+  candidates(): Candidates {
     const jobs = this.close.length > 0 ? this.close : this.loose;
-    if (jobs.length === 0) return undefined;
-    const candidates = { jobs: jobs.slice(0, LISTED_CANDIDATES), more: jobs.length > LISTED_CANDIDATES };
-    const found = onlyJob(this.reference, candidates, Date.now());
-    if (found instanceof BerthError) throw found;
-    return found;
+    return { jobs: jobs.slice(0, LISTED_CANDIDATES), more: jobs.length > LISTED_CANDIDATES };
   }
 }

@@ -35,11 +35,16 @@ export function register(program: Command): void {
     'Check the hash chain and every invariant',
     'berth audit verify',
     'berth audit verify --file ledger.jsonl --head "$(cat head.txt)"',
+    'berth audit verify --checkpoint audit.checkpoint',
   )
     .option(
       '--head <hash>',
       'a hash kept elsewhere, which the chain must pass through (repeatable)',
       repeated,
+    )
+    .option(
+      '--checkpoint <file>',
+      'go on from the head that this file has, if it exists, and save the new one there',
     )
     .action(async (flags) => (await import('../audit/verify.js')).verify(flags));
 

@@ -21,10 +21,9 @@ export function register(program: Command): void {
       examples('berth events --from 1200 --follow', 'berth events --type attempt.ended --json'),
     )
     .action(async (flags: { from?: number; follow?: boolean; type?: string[]; json?: boolean }) => {
-      const types = flags.type?.map((typed) => choice('--type', typed, TYPES));
+      const types = flags.type && [...new Set(flags.type.map((typed) => choice('--type', typed, TYPES)))];
       const after = Math.max((flags.from ?? 1) - 1, 0);
-      for await (const event of (await connect()).events({ after, follow: flags.follow })) {
-        if (types && !types.includes(event.type)) continue;
+      for await (const event of (await connect()).events({ after, types, follow: flags.follow })) {
         await (flags.json ? printJsonLine(event) : print(formatEvent(event)));
       }
     });

@@ -42,6 +42,7 @@ async function start(handler: (call: Call) => Promise<unknown>) {
     host: { clock: systemClock, log, randomId },
     settings: { adminToken: TOKEN, serviceToken: 'service-token' },
     store,
+    history: { latest: async () => [], deleteSome: async () => false, lastKept: async () => undefined },
     stored: {},
     termBegan: () => ({ committed: () => undefined }),
   });

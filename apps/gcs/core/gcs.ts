@@ -59,8 +59,15 @@ export class Gcs {
     return this.leadership.stop();
   }
 
-  stats(): { position: number; queued: number } {
-    return { position: this.term?.writer.cursor.position ?? 0, queued: this.term?.writer.queued ?? 0 };
+  stats(): { position: number; queued: number; indexed: number; kept: number } {
+    const { writer, history } = this.term ?? {};
+    return {
+      position: writer?.cursor.position ?? 0,
+      queued: writer?.queued ?? 0,
+      indexed: 0,
+      kept: 0,
+      ...history?.positions,
+    };
   }
 
   /** Never throws. */

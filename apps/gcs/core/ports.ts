@@ -1,4 +1,12 @@
-import type { AdviceName, Input, LedgerEntry, LedgerEvent, StoredParameters, Result } from '#contracts';
+import type {
+  AdviceName,
+  Cursor,
+  Input,
+  LedgerEntry,
+  LedgerEvent,
+  StoredParameters,
+  Result,
+} from '#contracts';
 import type { OutputGap } from '#domain/cluster';
 import type { EventStore, Head, Host } from '#runtime';
 
@@ -26,6 +34,42 @@ export interface RetentionStore {
   pruneFiles(unusedForMs: number): Promise<boolean>;
 }
 
+/** A part of the history index: what one section of the ledger, by its last position, has under a key. */
+export interface PartName {
+  key: string;
+  position: number;
+}
+
+export interface StoredSection {
+  position: number;
+  /** The chunks of each part, by its key. */
+  parts: Map<string, string[]>;
+  /** Earlier sections lose their parts with this key. */
+  supersedes?: string;
+}
+
+export interface KeptSnapshot {
+  position: number;
+  /** The room that it takes. */
+  bytes: number;
+}
+
+/** The history index, and the snapshots that are kept. Both can be made again from the ledger. */
+export interface HistoryStore {
+  /** All of it, or nothing and false once another epoch has begun. */
+  save(epoch: number, section: StoredSection): Promise<boolean>;
+  /** The chunks of each, and none for one that is absent. */
+  read(names: PartName[]): Promise<string[][]>;
+  /** The chunks of the last part with this key. */
+  latest(key: string): Promise<string[]>;
+  /** Deletes one bounded batch of parts, unless another epoch has begun, and says whether it did. */
+  deleteSome(epoch: number): Promise<boolean>;
+
+  lastKept(format: string): Promise<KeptSnapshot | undefined>;
+  /** Keeps the snapshot that is stored there, or stores these chunks as one. Those of other formats are pruned. */
+  keep(format: string, at: Cursor, chunks?: string[]): Promise<void>;
+}
+
 /** Asks the scheduler, the autoscaler or a gateway. Resolves to nothing when none answers soon. */
 export type Adviser = <N extends AdviceName>(name: N, input: Input<N>) => Promise<Result<N> | undefined>;
 
@@ -44,6 +88,8 @@ export interface GcsSettings {
   yieldAfterMs?: number;
   /** Events between snapshots, at least. Default: 20,000. */
   snapshotEvery?: number;
+  /** Events in a section of the history index. Default: 65,536. */
+  sectionEvents?: number;
   /** How long workers have to admit a gang or an at-most-once task. Default: 10 s. */
   admitWithinMs?: number;
   /** Of unfinished jobs and groups in one project. Default: 256 MiB. */
@@ -66,6 +112,7 @@ export interface GcsPorts {
   host: Host;
   settings: GcsSettings;
   store: EventStore;
+  history: HistoryStore;
   stored: StoredIndex;
   retention?: RetentionStore;
   /** The JSON of one part of a large `apply`, by one of `fileKeys`. */

@@ -11,6 +11,7 @@ import {
 } from '#domain/cluster';
 import { unusedDevices } from '#domain/scheduling';
 import { repeat, SteadyClock, type Head } from '#runtime';
+import { History } from './history/history.js';
 import type { PendingCommit } from './ledger/pending-commit.js';
 import { EventPages } from './ledger/event-pages.js';
 import { ReadModel } from './ledger/read-model.js';
@@ -45,6 +46,7 @@ export class Term {
   readonly waiters: Waiters;
   readonly writer: Writer;
   readonly pages: EventPages;
+  readonly history: History;
   readonly readModel: ReadModel;
   readonly overview: Overview;
   readonly forecast: FitForecast;
@@ -70,6 +72,7 @@ export class Term {
     this.overview = new Overview(cluster, host.clock);
     this.forecast = new FitForecast(cluster);
     this.pages = new EventPages(store);
+    this.history = new History(ports, this.pages, cluster, head);
     this.readModel = new ReadModel(store);
   }
 
@@ -90,6 +93,7 @@ export class Term {
       repeat(clock, SAMPLE_EVERY_MS, () => (writer.isDeciding ? undefined : this.overview.sampleIfDue())),
       repeat(clock, PRUNE_EVERY_MS, () => this.pruneReplies()),
     ];
+    this.history.follow(ended);
     const { retention, settings } = this.ports;
     if (retention && settings.retentionMs)
       void new Pruner(this.ports, this.cluster, retention, settings.retentionMs, ended).run();
@@ -103,6 +107,7 @@ export class Term {
   private committed({ entries, events, cursor }: PendingCommit): void {
     if (entries.length === 0) return;
     this.pages.committed(entries);
+    this.history.committed(cursor.position);
     for (const event of events) this.forecast.observe(event);
     this.observer?.committed(entries, events);
     this.snapshotter.takeIfDue(cursor);

@@ -3,11 +3,19 @@ import { AddFileLayout } from './migrations/add-file-layout.js';
 import { AddGivenInput } from './migrations/add-given-input.js';
 import { AddRetention } from './migrations/add-retention.js';
 import { CreateBlobStore } from './migrations/create-blob-store.js';
+import { CreateHistory } from './migrations/create-history.js';
 import { CreateLogsAndWorkdirs } from './migrations/create-logs-and-workdirs.js';
 
 export function gcsDatabase(options: Pick<DatabaseOptions, 'url' | 'ca' | 'log'>): Database {
   return new Database({
     ...options,
-    migrations: [CreateLogsAndWorkdirs, AddRetention, CreateBlobStore, AddFileLayout, AddGivenInput],
+    migrations: [
+      CreateLogsAndWorkdirs,
+      AddRetention,
+      CreateBlobStore,
+      AddFileLayout,
+      AddGivenInput,
+      CreateHistory,
+    ],
   });
 }

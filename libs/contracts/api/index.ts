@@ -15,6 +15,7 @@ export * from './queue.js';
 export * from './shares.js';
 export * from './tasks.js';
 export * from './top.js';
+export * from './usage.js';
 export * from './views.js';
 export * from './waiting.js';
 

@@ -13,6 +13,7 @@ import { queueInput, queuePage } from './queue.js';
 import { sharesInput, sharesPage } from './shares.js';
 import { taskSummary } from './tasks.js';
 import { runningTask, topInput } from './top.js';
+import { usageSumsInput, usageSumsPage } from './usage.js';
 import {
   endedAttemptSummary,
   explanation,
@@ -27,6 +28,8 @@ import {
 } from './views.js';
 
 const SEARCH_LENGTH = 4096;
+/** More than there are. */
+const EVENT_TYPES = 256;
 
 const limit = z.int().min(1).max(1000).default(200);
 
@@ -203,6 +206,12 @@ export const queries = {
     sharesInput,
     sharesPage,
   ),
+  'usage.sums': operation(
+    'reader',
+    "What the caller's projects held, as `client.usage` totals it. Rows with the same keys, from all pages, add up. A page may be empty though more follow.",
+    usageSumsInput,
+    usageSumsPage,
+  ),
   'scale.status': operation(
     'administrator',
     'Instances, waiting demand, recent decisions and the cost an hour.',
@@ -223,8 +232,8 @@ export const queries = {
   ),
   'snapshot.find': operation(
     'administrator',
-    'The latest snapshot at or before a position, if there is one.',
-    z.strictObject({ atMost: count }),
+    'The latest snapshot at or before a position, if there is one. With `atMs`, every event up to it is known to be readable and no later than that time.',
+    z.strictObject({ atMost: count, atMs: instantMs.optional() }),
     z.strictObject({ snapshot: snapshotHeader.optional() }),
   ),
   'snapshot.read': operation(
@@ -236,11 +245,13 @@ export const queries = {
   'events.list': operation(
     'reader',
     "Events after a position: all for an administrator, else those of the caller's projects. Can wait for more. " +
-      '`types` leaves the others out of each page. With the hash at that position, a restored ledger is refused as `diverged`.',
+      '`types` leaves the others out of each page, and so does `about`, the id or name of a job, node or group, which is for administrators. ' +
+      '`limit` counts those that are left out too; without it, an index finds the others. With the hash at that position, a restored ledger is refused as `diverged`.',
     z.strictObject({
       after: count.default(0),
       hash: sha256.optional(),
-      types: z.array(text(64)).min(1).max(LIMITS.entries).optional(),
+      types: z.array(text(64)).min(1).max(EVENT_TYPES).optional(),
+      about: text(253).optional(),
       limit: z.int().min(1).optional(),
       waitMs,
     }),

@@ -44,6 +44,7 @@ export class Services {
       host: process.host,
       settings: { ...GCS_SETTINGS, ...settings },
       store: this.ledger.storeFor(process),
+      history: this.ledger.historyFor(process),
       stored: {
         hasFile: () => Promise.resolve(true),
         hadInput: () => Promise.resolve(new Map()),

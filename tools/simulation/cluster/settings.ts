@@ -17,4 +17,5 @@ export const GCS_SETTINGS = {
   minRunMs: 500,
   usageHalfLifeMs: 10_000,
   snapshotEvery: 25,
+  sectionEvents: 256,
 };

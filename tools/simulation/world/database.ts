@@ -1,5 +1,6 @@
 import type { LedgerEntry } from '#contracts';
 import type { EventStore } from '#runtime';
+import type { HistoryStore } from '../../../apps/gcs/core/index.js';
 import type { Process } from './process.js';
 import { Tables } from './tables.js';
 import type { World } from './world.js';
@@ -53,6 +54,18 @@ export class Database {
       saveSnapshot: (at, chunks) => call((tables) => tables.saveSnapshot(at, chunks)),
       findSnapshot: (atMost) => call((tables) => tables.findSnapshot(atMost)),
       snapshotChunk: (position, index) => call((tables) => tables.snapshotChunk(position, index)),
+    };
+  }
+
+  historyFor(process: Process): HistoryStore {
+    const call = <T>(statement: (tables: Tables) => T): Promise<T> => this.call(process, statement);
+    return {
+      save: (epoch, section) => call((tables) => tables.saveSection(epoch, section)),
+      read: (names) => call((tables) => names.map((name) => tables.readPart(name))),
+      latest: (key) => call((tables) => tables.latestPart(key)),
+      deleteSome: (epoch) => call((tables) => tables.deleteParts(epoch)),
+      lastKept: (format) => call((tables) => tables.lastKept(format)),
+      keep: (format, at, chunks) => call((tables) => tables.keepSnapshot(format, at, chunks)),
     };
   }
 

@@ -10,8 +10,9 @@ import type {
   TaskRecordFilter,
   TasksOnNodeFilter,
 } from '#runtime';
+import type { KeptSnapshot, PartName, StoredSection } from '../../../apps/gcs/core/index.js';
 
-const KEPT_SNAPSHOTS = 2;
+const LATEST_SNAPSHOTS = 2;
 
 /** What the statements of the Postgres event store do, each in one instant. */
 export class Tables {
@@ -20,7 +21,8 @@ export class Tables {
   private lease = { holder: '', untilMs: 0 };
   private replies = new Map<string, StoredReply>();
   private records = new Map<string, StoredRecord>();
-  private snapshots: { at: Cursor; chunks: string[] }[] = [];
+  private snapshots: { at: Cursor; chunks: string[]; keptFormat?: string }[] = [];
+  private parts: (PartName & { chunks: string[] })[] = [];
 
   copy(): Tables {
     return Object.assign(new Tables(), this, {
@@ -123,10 +125,27 @@ export class Tables {
       .slice(0, limit);
   }
 
-  saveSnapshot(at: Cursor, chunks: string[]): void {
-    this.snapshots = [{ at, chunks }, ...this.snapshots.filter((other) => other.at.position !== at.position)]
+  saveSnapshot(at: Cursor, chunks: string[], keptFormat?: string): void {
+    this.snapshots = [
+      { at, chunks, keptFormat },
+      ...this.snapshots.filter((other) => other.at.position !== at.position),
+    ]
       .sort((a, b) => b.at.position - a.at.position)
-      .slice(0, KEPT_SNAPSHOTS);
+      .filter(
+        (it, index) =>
+          index < LATEST_SNAPSHOTS || (it.keptFormat && it.keptFormat === (keptFormat ?? it.keptFormat)),
+      );
+  }
+
+  keepSnapshot(format: string, at: Cursor, given?: string[]): void {
+    const chunks = given ?? this.snapshots.find((other) => other.at.hash === at.hash)?.chunks;
+    if (chunks) this.saveSnapshot({ position: at.position, hash: at.hash }, chunks, format);
+  }
+
+  /** Chunks compress to about a twentieth. */
+  lastKept(format: string): KeptSnapshot | undefined {
+    const found = this.snapshots.find(({ keptFormat }) => keptFormat === format);
+    return found && { position: found.at.position, bytes: found.chunks.join().length / 20 };
   }
 
   findSnapshot(atMost = Infinity): SnapshotHeader | undefined {
@@ -136,6 +155,32 @@ export class Tables {
 
   snapshotChunk(position: number, index: number): string | undefined {
     return this.snapshots.find(({ at }) => at.position === position)?.chunks[index];
+  }
+
+  saveSection(epoch: number, { position, parts, supersedes }: StoredSection): boolean {
+    if (epoch !== this.head.epoch || position > this.head.position) return false;
+    const stays = (part: PartName): boolean =>
+      part.position === position ? !parts.has(part.key) : part.key !== supersedes || part.position > position;
+    this.parts = [
+      ...this.parts.filter(stays),
+      ...Array.from(parts, ([key, chunks]) => ({ key, position, chunks })),
+    ];
+    return true;
+  }
+
+  readPart({ key, position }: PartName): string[] {
+    return this.parts.find((part) => part.key === key && part.position === position)?.chunks ?? [];
+  }
+
+  latestPart(key: string): string[] {
+    const positions = this.parts.flatMap((part) => (part.key === key ? part.position : []));
+    return this.readPart({ key, position: Math.max(...positions) });
+  }
+
+  deleteParts(epoch: number): boolean {
+    if (epoch !== this.head.epoch || this.parts.length === 0) return false;
+    this.parts = [];
+    return true;
   }
 
   private holds(fence: Head): boolean {

@@ -18,6 +18,7 @@ import { taskHandlers } from './tasks.js';
 import { tokenHandlers } from './tokens.js';
 import { topHandlers } from './top.js';
 import { tunnelHandlers } from './tunnels.js';
+import { usageHandlers } from './usage.js';
 import { whyHandlers } from './why.js';
 
 export const handlers: Handlers<CoreOperation> = {
@@ -40,5 +41,6 @@ export const handlers: Handlers<CoreOperation> = {
   ...tokenHandlers,
   ...topHandlers,
   ...tunnelHandlers,
+  ...usageHandlers,
   ...whyHandlers,
 };

@@ -1,21 +1,24 @@
-import { parseEvent, type Checked, type Cursor, type LedgerEntry, type Result } from '#contracts';
+import { parseEvent, subjectsOf, type Checked, type Cursor, type LedgerEntry, type Result } from '#contracts';
 import { reject, startTimeline } from '#domain/cluster';
-import { sees, type Caller } from '../access/caller.js';
+import { requireAdministrator } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
+import { findEvents, PAGE_WITHIN_MS } from '../history/find-events.js';
+import type { EventFilter } from '../history/postings.js';
 
-function diverged(position: number): never {
+export function diverged(position: number): never {
   return reject(
     'diverged',
     `the ledger does not hold the event that was seen at position ${position}; it was restored from an older backup`,
   );
 }
 
-function isListed(caller: Caller, entry: LedgerEntry, types: string[] | undefined): boolean {
-  if (!caller.projects && !types) return true;
-  const { type, data } = parseEvent(entry);
-  const { project } = data as { project?: string };
-  if (types && !types.includes(type)) return false;
-  return !caller.projects || (project !== undefined && sees(caller, { project }));
+function isListed(entry: LedgerEntry, { types, about, projects }: EventFilter): boolean {
+  if (!projects && !types && about === undefined) return true;
+  const event = parseEvent(entry);
+  const { project } = event.data as { project?: string };
+  if (types && !types.includes(event.type)) return false;
+  if (about !== undefined && !subjectsOf(event).includes(about)) return false;
+  return !projects || (project !== undefined && projects.includes(project));
 }
 
 /** Every follower notices the same restore. One that saw no further than an earlier one adds nothing. */
@@ -40,9 +43,21 @@ export async function checkSeenEvent(call: Call, seen: Cursor): Promise<void> {
   if (from.hash !== seen.hash) await recordRestore(call, seen);
 }
 
-async function findSnapshot({ atMost }: { atMost?: number }, call: Call): Promise<Result<'snapshot.find'>> {
+async function findSnapshot(
+  { atMost, atMs }: Partial<Checked<'snapshot.find'>>,
+  call: Call,
+): Promise<Result<'snapshot.find'>> {
+  const {
+    ports,
+    history: { indexer },
+  } = call.term;
   await call.confirmLead();
-  return { snapshot: await call.term.ports.store.findSnapshot(atMost) };
+  if (atMs === undefined) return { snapshot: await ports.store.findSnapshot(atMost) };
+  const { clock } = ports.host;
+  const [wanted, endMs] = [Math.min(atMost ?? Infinity, call.position), clock.elapsedMs() + PAGE_WITHIN_MS];
+  // Short of an event that it cannot read, the index still gives a start. The replay then meets that event.
+  await indexer.reach(wanted, () => clock.elapsedMs() > endMs).catch(() => undefined);
+  return { snapshot: await ports.store.findSnapshot(Math.min(wanted, await indexer.positionBy(atMs))) };
 }
 
 async function readChunk(input: Checked<'snapshot.read'>, { term }: Call): Promise<Result<'snapshot.read'>> {
@@ -58,17 +73,26 @@ export const ledgerHandlers: Handlers<
   'snapshot.find': findSnapshot,
   'snapshot.read': readChunk,
 
-  async 'events.list'({ after, hash, types, limit, waitMs }, call) {
+  async 'events.list'({ after, hash, types, about, limit, waitMs }, call) {
     const { writer, pages } = call.term;
     // A cursor with a hash that lies past the head has diverged, and must be told so at once.
     const hasNews = ({ position }: { position: number }): boolean =>
       hash === undefined ? position > after : position !== after;
     const head = await call.readWhen('events', waitMs, hasNews, () => writer.cursor);
+    // How soon a search ends would tell whether another project has such a job.
+    if (about !== undefined) requireAdministrator(call.caller, 'about');
+    const filter = { types, about, projects: call.caller.projects };
+    const passes = (entry: LedgerEntry): boolean => isListed(entry, filter);
+    const found = limit === undefined && (await findEvents(call.term, { filter, passes, after, head }));
+    if (found) {
+      if (hash !== undefined && !(await pages.holds({ position: after, hash }))) diverged(after);
+      return { ...found, head };
+    }
     const { from, entries } = await pages.after(Math.min(after, head.position), head, limit);
     if (hash !== undefined && (from.position !== after || from.hash !== hash)) diverged(after);
     const last = entries.at(-1) ?? from;
     return {
-      entries: entries.filter((entry) => isListed(call.caller, entry, types)),
+      entries: entries.filter(passes),
       next: { position: last.position, hash: last.hash },
       head,
     };

@@ -22,10 +22,11 @@ function marked<Store extends object>(store: Store): Store {
 
 /** The same ports, with stores that reject with a `StoreFailure`. */
 export function markStoreFailures(ports: GcsPorts): GcsPorts {
-  const { store, stored, retention } = ports;
+  const { store, history, stored, retention } = ports;
   return {
     ...ports,
     store: marked(store),
+    history: marked(history),
     stored: marked(stored),
     retention: retention && marked(retention),
   };

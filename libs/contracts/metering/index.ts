@@ -1,0 +1,3 @@
+export * from './holdings.js';
+export * from './query.js';
+export * from './sums.js';

@@ -1,0 +1,18 @@
+import { promisify } from 'node:util';
+import { brotliCompress, brotliDecompress, constants } from 'node:zlib';
+
+/** Higher ones take several times as long, and save little more. */
+const QUALITY = 4;
+
+/** The work is done off the calling thread. */
+export function compressText(text: string): Promise<Buffer> {
+  const params = {
+    [constants.BROTLI_PARAM_QUALITY]: QUALITY,
+    [constants.BROTLI_PARAM_SIZE_HINT]: text.length,
+  };
+  return promisify(brotliCompress)(text, { params });
+}
+
+export async function decompressText(data: Buffer): Promise<string> {
+  return (await promisify(brotliDecompress)(data)).toString();
+}

@@ -1,0 +1,207 @@
+import { describe, expect, it } from 'vitest';
+import { GENESIS, HoldingTracker, parseEvent, subjectsOf, USAGE_KEYS, UsageSums } from '#contracts';
+import { createToken, emptyCluster, evolve, restoreCluster, timeOf } from '#domain/cluster';
+import { reportState } from '#domain/replay';
+import { BusyLedger } from '#domain/testing';
+import { chain, eventText, sha256Hex } from '#runtime';
+import { ADMIN_TOKEN } from './cluster/settings.js';
+import { Services } from './cluster/services.js';
+import { Process } from './world/process.js';
+import { Random } from './world/random.js';
+import { START_MS, World } from './world/world.js';
+
+const DAY_MS = 86_400_000;
+const READER = 'reader-token';
+const READS = ['project-1', 'project-3'];
+
+/** About six weeks up to the simulation's start, in which the clock is set back twice. Work is still running. */
+function pastOf(seed: number, steps: number) {
+  const ledger = new BusyLedger({ nodes: 10, stepMs: (40 * DAY_MS) / steps, largestArray: 100, seed });
+  ledger.nowMs = START_MS - 42 * DAY_MS;
+  const grant = { name: 'reader', role: 'reader', projects: READS, digest: sha256Hex(READER) };
+  ledger.decide((context) => createToken(context, grant));
+  ledger.open();
+  for (let step = 1; step <= steps; step++) {
+    ledger.step();
+    if (step % Math.floor(0.4 * steps) === 0) ledger.nowMs -= 2 * DAY_MS;
+  }
+  return ledger.take();
+}
+
+/** A gcs on a database that has the events, and neither an index nor a snapshot that it can use. */
+async function start(past, sectionEvents = 1500) {
+  const world = new World(1);
+  const services = new Services(world);
+  const { ledger } = services;
+  const write = (events) => {
+    let last = GENESIS;
+    const entries = events.map((event) => (last = chain(last, eventText(event))));
+    Object.assign(ledger.tables, {
+      entries,
+      head: { ...ledger.tables.head, position: last.position, hash: last.hash },
+    });
+  };
+  write(past);
+  ledger.tables.saveSnapshot(ledger.tables.entries[99], ['[["head",1]]'], 'an earlier format');
+  let process, gcs;
+  const boot = async (settings = {}) => {
+    process?.kill();
+    process = new Process(world, { name: 'gcs', skewMs: 0 });
+    gcs = services.gcs(process, (handle) => handle, { sectionEvents, ...settings });
+    while (!gcs.leading) await world.runFor(1);
+  };
+  const send = (name, input, token = ADMIN_TOKEN) => world.finish(gcs.handle(name, { token, input }));
+  const ask = async (name, input, token) => {
+    const reply = await send(name, input, token);
+    if (!reply.ok) throw new Error(reply.error.message);
+    return reply.result;
+  };
+  const usage = async (query, token) => {
+    const sums = new UsageSums(query);
+    let after;
+    do {
+      const page = await ask('usage.sums', { query, after }, token);
+      for (const row of page.rows) sums.merge(query.by, row);
+      after = page.next;
+    } while (after);
+    return sums.totals();
+  };
+  const events = () => ledger.tables.entries.map(parseEvent);
+  await boot();
+  return { world, ledger, write, boot, send, ask, usage, events };
+}
+
+function holdingsOf(events) {
+  const holdings = [];
+  const tracker = new HoldingTracker((holding) => holdings.push(holding));
+  for (const event of events) tracker.see(event, timeOf(event));
+  return [...holdings, ...tracker.live(START_MS)];
+}
+
+function replayed(holdings, query, projects) {
+  const sums = new UsageSums(query);
+  for (const holding of holdings) if (projects?.includes(holding.terms.project) ?? true) sums.add(holding);
+  return sums.totals();
+}
+
+const PAST = pastOf(1, 2200);
+const HOLDINGS = holdingsOf(PAST);
+/** What is still held counts until gcs's present, so periods end before that. */
+const toMs = START_MS;
+
+describe('usage', () => {
+  it("is that of a replay, for any keys and period, and only of the caller's projects", async () => {
+    const { usage } = await start(PAST);
+    const random = new Random(1);
+    const edges = HOLDINGS.flatMap(({ startMs, endMs }) => [startMs, endMs]).filter((ms) => ms < toMs);
+    for (let round = 0; round < 60; round++) {
+      const [fromMs, untilMs] = [random.pick(edges), random.pick(edges) + 1].sort((a, b) => a - b);
+      const query = {
+        by: USAGE_KEYS.filter(() => random.chance(0.2)),
+        ...(random.chance(0.7) && fromMs < untilMs ? { fromMs, toMs: untilMs } : { toMs }),
+        project: random.chance(0.2) ? 'project-1' : undefined,
+        owner: random.chance(0.2) ? 'project-1-user-0' : undefined,
+      };
+      const [token, projects] = round % 3 ? [ADMIN_TOKEN] : [READER, READS];
+      expect(await usage(query, token), JSON.stringify(query)).toEqual(replayed(HOLDINGS, query, projects));
+    }
+  });
+
+  it.each([
+    ['a stored section', 6500],
+    ['the open section', 100_000],
+  ])('takes several pages for the rows of %s', async (_, sectionEvents) => {
+    const { world, ask, usage } = await start(PAST, sectionEvents);
+    await world.runFor(500);
+    const query = { by: [...USAGE_KEYS], toMs };
+    expect((await ask('usage.sums', { query })).next.split).toBeDefined();
+    expect(await usage(query)).toEqual(replayed(HOLDINGS, query));
+  });
+
+  it('goes on from its checkpoint under the next leader, and starts anew on another ledger or layout', async () => {
+    const { ledger, write, boot, usage } = await start(PAST);
+    const query = { by: ['project', 'name', 'group'], toMs };
+    await usage(query);
+    const first = ledger.tables.readPart({ key: 'header', position: 1500 });
+    await boot();
+    expect(await usage(query)).toEqual(replayed(HOLDINGS, query));
+    expect(ledger.tables.readPart({ key: 'header', position: 1500 })).toBe(first);
+
+    await boot({ sectionEvents: 1000 });
+    expect(await usage(query)).toEqual(replayed(HOLDINGS, query));
+
+    const other = pastOf(2, 500);
+    write(other);
+    ledger.tables.snapshots = [];
+    await boot({ sectionEvents: 1000 });
+    expect(await usage(query)).toEqual(replayed(holdingsOf(other), query));
+  });
+
+  it('refuses a project that the caller does not see, and a cursor that is not its own', async () => {
+    const { send, ledger } = await start(PAST.slice(0, 200));
+    const { position, hash } = ledger.tables.entries[9];
+    for (const [input, code] of [
+      [{ query: { by: [], project: 'project-2' } }, 'forbidden'],
+      [{ query: { by: [] }, after: { position, hash } }, 'invalid'],
+      [{ query: { by: [] }, after: { position: 11, hash } }, 'diverged'],
+    ])
+      expect(await send('usage.sums', input, READER)).toMatchObject({ error: { code } });
+  });
+});
+
+it('lists the same events through the index as without it, also while that lags', async () => {
+  const { ask, send, events } = await start(PAST);
+  const random = new Random(1);
+  const all = events();
+  for (let round = 0; round < 60; round++) {
+    const types =
+      round % 3 ? [random.pick(PAST).type, random.pick(['node.draining', 'job.ended'])] : undefined;
+    const about =
+      round % 3 === 1 ? undefined : (random.pick(subjectsOf(random.pick(PAST)).filter(Boolean)) ?? 'spare');
+    const token = about === undefined && round % 2 ? READER : ADMIN_TOKEN;
+    const from = random.chance(0.5) ? 0 : random.between(0, PAST.length);
+    const listed = [];
+    for (let next = { position: from }; next.position < PAST.length;) {
+      const page = await ask('events.list', { after: next.position, hash: next.hash, types, about }, token);
+      listed.push(...page.entries.map(({ position }) => position));
+      ({ next } = page);
+    }
+    const expected = all
+      .slice(from, PAST.length)
+      .filter(
+        (event) => (types?.includes(event.type) ?? true) && (!about || subjectsOf(event).includes(about)),
+      )
+      .filter(({ data }) => token === ADMIN_TOKEN || READS.includes(data.project));
+    expect(listed.filter((position) => position <= PAST.length)).toEqual(
+      expected.map(({ position }) => position),
+    );
+  }
+  expect(await send('events.list', { about: 'spare' }, READER)).toMatchObject({
+    error: { code: 'forbidden' },
+  });
+  const stale = { after: 10, hash: 'a'.repeat(64), types: ['job.ended'] };
+  expect(await send('events.list', stale)).toMatchObject({ error: { code: 'diverged' } });
+});
+
+it('keeps snapshots all along an old ledger, and finds one close before any time', async () => {
+  const { world, ledger, ask } = await start(PAST);
+  await world.runFor(2000);
+  const random = new Random(1);
+  const times = Array.from({ length: 12 }, () => timeOf(random.pick(PAST)) - random.between(0, 1));
+  const cluster = emptyCluster();
+  for (const atMs of times.sort((a, b) => a - b)) {
+    const moment = PAST.findIndex((event) => timeOf(event) > atMs);
+    const { snapshot = { position: 0, chunks: 0 } } = await ask('snapshot.find', {
+      atMost: PAST.length,
+      atMs,
+    });
+    expect(moment - snapshot.position).toSatisfy((tail) => tail >= 0 && tail < 2000);
+    for (const event of structuredClone(PAST.slice(cluster.position, snapshot.position)))
+      evolve(cluster, event);
+    const chunks = Array.from({ length: snapshot.chunks }, (_, at) =>
+      ledger.tables.snapshotChunk(snapshot.position, at),
+    );
+    expect(reportState(restoreCluster(chunks))).toEqual(reportState(cluster));
+  }
+  expect(cluster.position).toBeGreaterThan(0);
+});
