@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ledgerFormat, LIMITS, type LedgerEvent } from '#contracts';
+import { connect } from 'nats';
+import { ledgerFormat, LIMITS, STREAMS, type LedgerEvent } from '#contracts';
 import { emptyCluster, evolve, snapshotOf, type Cluster } from '#domain/cluster';
 import { BusyLedger } from '#domain/testing';
 import { SERVICE_NAMES } from '#local-cluster';
 import { Backups } from '#testing';
 import { PastWriter } from '#testing/past';
 import { percentile, timeMs, type Figures } from '../figures.js';
-import { cpuMsOf } from '../meters.js';
+import { cpuMsOf, waitedForCpuMs } from '../meters.js';
 import type { Rig, Scenario } from '../rig.js';
 
 /** The length of the ledger at each round of measurements. */
@@ -14,6 +15,7 @@ const SIZES = (process.env.HISTORY_EVENTS ?? '1000000,10000000').split(',').map(
 /** What each round adds is spread over this time. */
 const ROUND_MS = 21 * 86_400_000;
 const NODES = 500;
+const FOLLOWERS = SERVICE_NAMES.filter((name) => name !== 'gcs');
 const EVENTS_PER_TASK = 3.1;
 const BATCH_EVENTS = 4000;
 const RUNS = 3;
@@ -61,6 +63,13 @@ async function writePast(rig: Rig, state: Cluster, events: number, startMs: numb
   return subjects;
 }
 
+/** gcs would publish every event after the stream's last. It fills an empty stream with the latest only. */
+async function emptyStream({ cluster }: Rig): Promise<void> {
+  const nats = await connect(cluster.natsOptions);
+  await (await nats.jetstreamManager()).streams.purge(STREAMS.events);
+  await nats.close();
+}
+
 /** Starts gcs, and asks it something all the while that it indexes. */
 async function catchUp({ cluster, api }: Rig, events: number, added: number): Promise<Figures> {
   await cluster.restart('gcs');
@@ -82,6 +91,7 @@ async function catchUp({ cluster, api }: Rig, events: number, added: number): Pr
   };
 }
 
+/** `allCpu` is the CPU time of the command, gcs and Postgres together, which other load on the machine changes less. */
 async function timeCommands(
   { cluster }: Rig,
   { job, array }: Subjects,
@@ -104,13 +114,17 @@ async function timeCommands(
     eventsOfRareType: () => ['events', '--type', 'node.died'],
     eventsOfScatteredType: () => ['events', '--type', 'node.draining'],
   };
+  const cpuMs = (): number =>
+    waitedForCpuMs() + cpuMsOf(cluster.pid('gcs') ?? 0) + cpuMsOf(cluster.pid('postgres') ?? 0);
   const figures: Figures = {};
   for (const [name, args] of Object.entries(commands)) {
     const env = name === 'usageOfReader' ? { BERTH_TOKEN: reader } : {};
     const samples: number[] = [];
+    const beforeMs = cpuMs();
     for (let run = 0; run < RUNS; run++)
       samples.push(await timeMs(() => cluster.spawn(args(run), { env }).output()));
     figures[`${name}.ms`] = percentile(samples, 0.5);
+    figures[`${name}.allCpu.ms`] = (cpuMs() - beforeMs) / RUNS;
   }
   return figures;
 }
@@ -144,12 +158,14 @@ export const history: Scenario = {
     let tasks = 0;
     for (const [round, events] of SIZES.entries()) {
       const [startMs, added] = [firstMs + round * ROUND_MS * 1.05, events - state.position];
+      for (const name of FOLLOWERS) await cluster.kill(name, { restart: false });
       const subjects = await writePast(rig, state, events, startMs);
-      // A follower starts from the latest snapshot, and not from where gcs was stopped.
-      for (const name of SERVICE_NAMES.filter((it) => it !== 'gcs'))
-        await cluster.restart(name, { wait: false });
+      console.error(`the ledger has ${state.position} events`);
+      await emptyStream(rig);
+      const catchingUp = await catchUp(rig, events, added);
+      for (const name of FOLLOWERS) await cluster.restart(name);
       const measured: Figures = {
-        ...(await catchUp(rig, events, added)),
+        ...catchingUp,
         ...(await timeCommands(rig, subjects, startMs, secret)),
         'stored.bytesPerTask': (await storedBytes(rig)) / (tasks += subjects.tasks),
         ...Object.fromEntries(SERVICE_NAMES.map((name) => [`memory.${name}.mb`, rig.memoryMb(name)])),
