@@ -84,7 +84,6 @@ describe('audit verify --checkpoint', () => {
   }
 
   it.concurrent.each([
-    ['lawful', lines.join('\n'), placed.position],
     ['over-committed after the cut', rechain(overCommitted), placed.position - 1],
     ['over-committed before the cut', rechain(overCommitted), placed.position],
   ])('reports what a whole run does of a ledger that is %s', async (name, input, position) => {

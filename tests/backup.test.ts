@@ -10,6 +10,8 @@ const NAP = 'sleep 86400';
 const submitKept = ({ client }: TestCluster) => client.submit({ command: ['echo', 'kept'] }, { key: 'kept' });
 const restoreRecord = async (cluster: TestCluster) =>
   (await until(async () => (await cluster.events('timeline.started', { reason: 'restored' }))[0])).data;
+const verifyFromCheckpoint = (cluster: TestCluster) =>
+  cluster.berth('audit', 'verify', '--checkpoint', cluster.at('checkpoint'));
 
 async function outputOf({ client }: TestCluster, job: string) {
   let output = '';
@@ -27,7 +29,7 @@ async function napOn(cluster: TestCluster, selector: string) {
  * Leaves the services dead and gcs's database restored. Before the backup: a node type, a token and a finished job.
  * After it: a task on a launched worker, and one on the other.
  */
-async function restoredCluster() {
+async function restoredCluster(beforeLoss?: (cluster: TestCluster) => Promise<unknown>) {
   const cluster = await ownCluster();
   const { client } = cluster;
   const backups = new Backups(cluster);
@@ -39,6 +41,7 @@ async function restoredCluster() {
   const lost = await napOn(cluster, 'pool=burst');
   await napOn(cluster, 'pool!=burst');
   await backups.dump('autoscaler', cluster.at('autoscaler.dump'));
+  await beforeLoss?.(cluster);
   const { head } = await client.query('events.list', { limit: 1 });
   await until(async () => (await cluster.metric('gcs', 'berth_relay_position'))! >= head.position);
   await Promise.all(SERVICE_NAMES.map((name) => cluster.kill(name, { restart: false })));
@@ -47,7 +50,13 @@ async function restoredCluster() {
 }
 
 it('notices a restore that only the stream can tell of, and has all that the backup held', async () => {
-  const { cluster, client, reader, kept, lost, head, replaced } = await restoredCluster();
+  const { cluster, client, reader, kept, lost, head, replaced } = await restoredCluster(async (cluster) => {
+    await verifyFromCheckpoint(cluster);
+    expect(await verifyFromCheckpoint(cluster)).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/^going on .*\nok: .*\nok: .* autoscaler/),
+    });
+  });
 
   await cluster.restart('gcs');
 
@@ -58,6 +67,10 @@ it('notices a restore that only the stream can tell of, and has all that the bac
   expect([await outputOf(cluster, kept), await submitKept(cluster)]).toEqual(['kept\n', kept]);
   await expect(client.query('job.get', { job: lost })).rejects.toMatchObject({ code: 'unknown-job' });
   await expect(client.events({ after: head }).next()).rejects.toMatchObject({ code: 'diverged' });
+  expect(await verifyFromCheckpoint(cluster)).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/^position \d+: the checkpoint's event/m),
+  });
 });
 
 it('notices a restore of both databases that only a worker can tell of, and ends what the ledger lacks', async () => {

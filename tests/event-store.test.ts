@@ -40,11 +40,13 @@ async function newDatabase(options = '') {
   return postgres.url(name);
 }
 
-function storeAt(url: string) {
+function databaseAt(url: string) {
   const database = new Database({ url });
   onTestFinished(() => database.close());
-  return new PostgresEventStore(database);
+  return database;
 }
+
+const storeAt = (url: string) => new PostgresEventStore(databaseAt(url));
 
 async function leading(leaseMs = LONG_MS) {
   const url = await newDatabase();
@@ -181,7 +183,8 @@ describe('reading', () => {
   });
 
   it('prunes all but the latest snapshots and those that are kept, until others are kept in a new format', async () => {
-    const { store, database } = await leading();
+    const { store, url } = await leading();
+    const database = databaseAt(url);
     const stored = async () => {
       const found = await Promise.all([10, 20, 30, 40, 50].map((at) => store.findSnapshot(at)));
       return [...new Set(found.flatMap((snapshot) => snapshot?.position ?? []))];
@@ -197,10 +200,10 @@ describe('reading', () => {
   });
 
   it('finds the last two whole snapshots', async () => {
-    const { store, database } = await leading();
+    const { store, url } = await leading();
     for (const position of [10, 20, 30, 30])
       await store.saveSnapshot({ position, hash: 'h' }, ['a', `${position}`]);
-    await database.query('ALTER TABLE snapshot_chunks ADD CHECK (index < 2)', []);
+    await databaseAt(url).query('ALTER TABLE snapshot_chunks ADD CHECK (index < 2)', []);
     await expect(store.saveSnapshot({ position: 40, hash: 'h' }, ['a', 'b', 'c'])).rejects.toThrow();
     expect(await store.findSnapshot()).toEqual({ position: 30, hash: 'h', chunks: 2 });
     expect(await store.findSnapshot(29)).toMatchObject({ position: 20 });

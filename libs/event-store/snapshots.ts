@@ -62,8 +62,10 @@ export async function keepSnapshot(
 /** The latest that is kept in this format, and the room that it takes. */
 export async function findKeptSnapshot(database: Database, format: string): Promise<Kept | undefined> {
   const [kept] = await database.query<Kept>(
-    `SELECT position, sum(coalesce(octet_length(compressed), pg_column_size(chunk))) AS bytes FROM snapshot_chunks
-     WHERE position = (SELECT max(position) FROM snapshots WHERE kept_format = $1) GROUP BY position`,
+    `SELECT position, (
+       SELECT coalesce(sum(coalesce(octet_length(compressed), pg_column_size(chunk))), 0)
+       FROM snapshot_chunks WHERE position = snapshots.position
+     ) AS bytes FROM snapshots WHERE kept_format = $1 ORDER BY position DESC LIMIT 1`,
     [format],
   );
   return kept;

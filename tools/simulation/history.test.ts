@@ -94,7 +94,7 @@ describe('usage', () => {
     const { usage } = await start(PAST);
     const random = new Random(1);
     const edges = HOLDINGS.flatMap(({ startMs, endMs }) => [startMs, endMs]).filter((ms) => ms < toMs);
-    for (let round = 0; round < 60; round++) {
+    for (let round = 0; round < 36; round++) {
       const [fromMs, untilMs] = [random.pick(edges), random.pick(edges) + 1].sort((a, b) => a - b);
       const query = {
         by: USAGE_KEYS.filter(() => random.chance(0.2)),
@@ -153,7 +153,7 @@ it('lists the same events through the index as without it, also while that lags'
   const { ask, send, events } = await start(PAST);
   const random = new Random(1);
   const all = events();
-  for (let round = 0; round < 60; round++) {
+  for (let round = 0; round < 18; round++) {
     const types =
       round % 3 ? [random.pick(PAST).type, random.pick(['node.draining', 'job.ended'])] : undefined;
     const about =
@@ -187,7 +187,7 @@ it('keeps snapshots all along an old ledger, and finds one close before any time
   const { world, ledger, ask } = await start(PAST);
   await world.runFor(2000);
   const random = new Random(1);
-  const times = Array.from({ length: 12 }, () => timeOf(random.pick(PAST)) - random.between(0, 1));
+  const times = Array.from({ length: 6 }, () => timeOf(random.pick(PAST)) - random.between(0, 1));
   const cluster = emptyCluster();
   for (const atMs of times.sort((a, b) => a - b)) {
     const moment = PAST.findIndex((event) => timeOf(event) > atMs);

@@ -170,10 +170,11 @@ export const history: Scenario = {
         'stored.bytesPerTask': (await storedBytes(rig)) / (tasks += subjects.tasks),
         ...Object.fromEntries(SERVICE_NAMES.map((name) => [`memory.${name}.mb`, rig.memoryMb(name)])),
         'memory.gcsPeak.mb': rig.memoryMb('gcs', 'VmHWM'),
-        'verify.perSecond': (1000 * added) / (await timeMs(verify)),
-        'verifyAgain.ms': await timeMs(verify),
       };
+      // The audit takes minutes.
       console.error(events, JSON.stringify(measured));
+      measured['verify.perSecond'] = (1000 * added) / (await timeMs(verify));
+      measured['verifyAgain.ms'] = await timeMs(verify);
       for (const [name, value] of Object.entries(measured)) figures[`history.${events}.${name}`] = value;
     }
     return figures;

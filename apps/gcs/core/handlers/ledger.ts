@@ -14,6 +14,9 @@ export function diverged(position: number): never {
 
 function isListed(entry: LedgerEntry, { types, about, projects }: EventFilter): boolean {
   if (!projects && !types && about === undefined) return true;
+  // Most events fail this look at their text, which costs far less than parsing it.
+  if (about !== undefined && !entry.text.includes(about)) return false;
+  if (types && !types.some((type) => entry.text.includes(type))) return false;
   const event = parseEvent(entry);
   const { project } = event.data as { project?: string };
   if (types && !types.includes(event.type)) return false;

@@ -20,9 +20,9 @@ const MOST_HOLDING_DAYS = 500_000;
 const ROLLUPS: Record<string, UsageKey[]> = {
   owners: ['project', 'owner', 'gpu', 'day'],
   names: ['project', 'owner', 'name', 'gpu', 'day'],
-  nodes: ['node', 'day'],
+  nodes: ['node', 'gpu', 'day'],
   jobs: ['project', 'owner', 'job', 'name', 'group', 'gpu', 'day'],
-  placements: ['project', 'node', 'day'],
+  placements: ['project', 'node', 'gpu', 'day'],
 };
 
 /** Like values stand together, where they compress best. `terms` and `nodes` are listed once, and named by index. */
