@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { UsageMeter } from '#client';
-import { subjectsOf } from '#contracts';
+import { entitiesOf } from '#contracts';
 import { emptyCluster, evolve, timeOf } from '#domain/cluster';
 import { reportState } from '#domain/replay';
 import { BusyLedger } from '#domain/testing';
@@ -55,7 +55,7 @@ it('answers from the index of a ledger that had none, as a replay does', async (
   const positions = (some) => some.map(({ position }) => position);
   expect(state).toEqual(JSON.parse(JSON.stringify({ time, ...reportState(then) })));
   expect(positions(history)).toEqual(
-    positions(events.filter((event) => subjectsOf(event).includes(data.job))),
+    positions(events.filter((event) => entitiesOf(event).includes(data.job))),
   );
   expect(positions(drains.split('\n').map((line) => JSON.parse(line)))).toEqual(
     positions(events.filter(({ type }) => type === 'node.draining')),

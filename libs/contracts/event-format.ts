@@ -57,7 +57,7 @@ export function parseEvent({ position, text }: StoredText): StoredEvent {
 }
 
 /** The job, node, group and instance that an event is about, as far as it has them. */
-export function subjectsOf({ data }: StoredEvent): (string | undefined)[] {
+export function entitiesOf({ data }: StoredEvent): (string | undefined)[] {
   const { job, node, group, instance, spec } = data as Partial<
     Record<'job' | 'node' | 'group' | 'instance', string>
   > & { spec?: { group?: string } };

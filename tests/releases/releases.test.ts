@@ -9,11 +9,12 @@ import { CheckoutCluster } from './checkout-cluster.mjs';
 /** A node dies when it stays away, and how long its worker takes to come back is not what is tested. */
 const PATIENT = { BERTH_CLOSED_TIMEOUT: '1h', BERTH_SILENCE_TIMEOUT: '1h' };
 
-/** Release 0.1.0 gave only the first 200 characters of a command line. */
-function withLongerCommands(answer) {
-  return JSON.parse(JSON.stringify(answer), (key, value) =>
-    key === 'commandLine' && value.length === 200 ? expect.stringContaining(value) : value,
-  );
+/** Release 0.1.0 gave only the first 200 characters of a command line, and rounded hours at each addition. */
+function asToday(answer) {
+  return JSON.parse(JSON.stringify(answer), (key, value) => {
+    if (key.endsWith('Hours') && value) return expect.closeTo(value, 15);
+    return key === 'commandLine' && value.length === 200 ? expect.stringContaining(value) : value;
+  });
 }
 
 /** Today's programs, for the enclosing `describe`. */
@@ -38,7 +39,7 @@ describe.each(Fixture.all())('what $version stored', (fixture) => {
     });
 
     it.each(fixture.json('answers/json.json'))('answers $args as it did', async ({ args, answer }) => {
-      expect(await cluster.json(...args)).toMatchObject(withLongerCommands(relocate(answer)));
+      expect(await cluster.json(...args)).toMatchObject(asToday(relocate(answer)));
     });
 
     it.each(fixture.json('answers/bytes.json'))('prints $args byte for byte', async ({ args, answer }) => {
@@ -48,7 +49,7 @@ describe.each(Fixture.all())('what $version stored', (fixture) => {
     it('has every job, attempt, piece of output and node', async () => {
       for (const { name, input, answer } of fixture.json('answers/queries.json'))
         expect(await cluster.answer(name, input), `${name} ${JSON.stringify(input)}`).toMatchObject(
-          withLongerCommands(answer),
+          asToday(answer),
         );
     });
 
@@ -81,7 +82,7 @@ describe.each(Fixture.all())('what $version stored', (fixture) => {
     });
 
     it.each(expected.outcomes)('finishes $name, with all its output', async ({ job, detail, output }) => {
-      expect(await cluster.client.wait(job)).toMatchObject(withLongerCommands(detail));
+      expect(await cluster.client.wait(job)).toMatchObject(asToday(detail));
       const chunks = [];
       for await (const chunk of cluster.client.logs(job)) chunks.push(chunk);
       const bytesOf = (stream) =>

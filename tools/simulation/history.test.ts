@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { GENESIS, HoldingTracker, parseEvent, subjectsOf, USAGE_KEYS, UsageSums } from '#contracts';
+import { GENESIS, HoldingTracker, parseEvent, entitiesOf, USAGE_KEYS, UsageSums } from '#contracts';
 import { createToken, emptyCluster, evolve, restoreCluster, timeOf } from '#domain/cluster';
 import { reportState } from '#domain/replay';
 import { BusyLedger } from '#domain/testing';
@@ -42,7 +42,8 @@ async function start(past, sectionEvents = 1500) {
     });
   };
   write(past);
-  ledger.tables.saveSnapshot(ledger.tables.entries[99], ['[["head",1]]'], 'an earlier format');
+  if (past.length > 0)
+    ledger.tables.saveSnapshot(ledger.tables.entries[99], ['[["head",1]]'], 'an earlier format');
   let process, gcs;
   const boot = async (settings = {}) => {
     process?.kill();
@@ -157,7 +158,7 @@ it('lists the same events through the index as without it, also while that lags'
     const types =
       round % 3 ? [random.pick(PAST).type, random.pick(['node.draining', 'job.ended'])] : undefined;
     const about =
-      round % 3 === 1 ? undefined : (random.pick(subjectsOf(random.pick(PAST)).filter(Boolean)) ?? 'spare');
+      round % 3 === 1 ? undefined : (random.pick(entitiesOf(random.pick(PAST)).filter(Boolean)) ?? 'spare');
     const token = about === undefined && round % 2 ? READER : ADMIN_TOKEN;
     const from = random.chance(0.5) ? 0 : random.between(0, PAST.length);
     const listed = [];
@@ -169,7 +170,7 @@ it('lists the same events through the index as without it, also while that lags'
     const expected = all
       .slice(from, PAST.length)
       .filter(
-        (event) => (types?.includes(event.type) ?? true) && (!about || subjectsOf(event).includes(about)),
+        (event) => (types?.includes(event.type) ?? true) && (!about || entitiesOf(event).includes(about)),
       )
       .filter(({ data }) => token === ADMIN_TOKEN || READS.includes(data.project));
     expect(listed.filter((position) => position <= PAST.length)).toEqual(
@@ -181,6 +182,20 @@ it('lists the same events through the index as without it, also while that lags'
   });
   const stale = { after: 10, hash: 'a'.repeat(64), types: ['job.ended'] };
   expect(await send('events.list', stale)).toMatchObject({ error: { code: 'diverged' } });
+});
+
+it('keeps the snapshots that gcs takes anyway, as the ledger grows', async () => {
+  const { ledger, boot, ask } = await start([], 100);
+  await boot({ snapshotEvery: 32 });
+  const taken = new Set();
+  for (let count = 0; count < 60; count++) {
+    const { job } = await ask('job.submit', { command: ['true'] });
+    await ask('job.cancel', { job });
+    taken.add(ledger.tables.findSnapshot()?.position);
+  }
+  const [, first] = taken;
+  expect(taken.size).toBeGreaterThan(4);
+  expect(ledger.tables.findSnapshot(first + 1)?.position).toBe(first);
 });
 
 it('keeps snapshots all along an old ledger, and finds one close before any time', async () => {

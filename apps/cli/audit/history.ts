@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import { BerthError, isWholeJobId, onlyJob, subjectsOf, type Candidates } from '#contracts';
+import { BerthError, isWholeJobId, onlyJob, entitiesOf, type Candidates } from '#contracts';
 import { formatEvent } from '../output/event-line.js';
 import { printJsonArray } from '../output/listing.js';
 import { print } from '../output/print.js';
@@ -27,7 +27,7 @@ async function* linesAbout(name: string, flags: SourceFlags): AsyncGenerator<Lin
   // The autoscaler's events are about instances and nodes.
   const scaling = isWholeJobId(name) ? 'no' : 'wanted';
   for await (const lines of replay(source, { scaling, about: name })) {
-    const about = lines.filter(({ event }) => subjectsOf(event).includes(name));
+    const about = lines.filter(({ event }) => entitiesOf(event).includes(name));
     found ||= about.length > 0;
     yield* about;
     if (!found) for (const line of lines) matches.see(line);

@@ -125,6 +125,7 @@ export async function verify(flags: SourceFlags & { head?: string[]; checkpoint?
     untold > 0 && `and ${untold} more`,
     ok ? `ok: ${counted(head.position, 'event')}, head ${head.hash}` : 'the audit failed',
     ok &&
+      !source.leftOut &&
       autoscalerHead.position > 0 &&
       `ok: ${counted(autoscalerHead.position, 'autoscaler event')}, head ${autoscalerHead.hash}`,
   ];

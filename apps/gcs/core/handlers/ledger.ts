@@ -1,4 +1,4 @@
-import { parseEvent, subjectsOf, type Checked, type Cursor, type LedgerEntry, type Result } from '#contracts';
+import { parseEvent, entitiesOf, type Checked, type Cursor, type LedgerEntry, type Result } from '#contracts';
 import { reject, startTimeline } from '#domain/cluster';
 import { requireAdministrator } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
@@ -20,7 +20,7 @@ function isListed(entry: LedgerEntry, { types, about, projects }: EventFilter): 
   const event = parseEvent(entry);
   const { project } = event.data as { project?: string };
   if (types && !types.includes(event.type)) return false;
-  if (about !== undefined && !subjectsOf(event).includes(about)) return false;
+  if (about !== undefined && !entitiesOf(event).includes(about)) return false;
   return !projects || (project !== undefined && projects.includes(project));
 }
 

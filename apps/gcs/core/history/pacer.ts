@@ -1,6 +1,6 @@
 import { sleep, type Clock } from '#runtime';
 
-const SLICE_MS = 2;
+const SLICE_MS = 1;
 const ITEMS_BETWEEN_LOOKS = 16;
 
 /** Cuts long work into slices, between which the thread decides and commits. */

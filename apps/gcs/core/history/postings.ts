@@ -1,6 +1,6 @@
 // Where in a section the events of each type, and those about each job, node or group, are to be found. It lists
 // blocks and not events, so it is small, and a reader must still check each event.
-import { subjectsOf, type StoredEvent } from '#contracts';
+import { entitiesOf, type StoredEvent } from '#contracts';
 import type { Pacer } from './pacer.js';
 import { chunksOf, eachRow } from './parts.js';
 
@@ -73,7 +73,7 @@ export class Postings {
     let projects = this.projectsByType.get(event.type);
     if (!projects) this.projectsByType.set(event.type, (projects = new Map<string, number[]>()));
     post(projects, (event.data as { project?: string }).project ?? '', block);
-    for (const name of subjectsOf(event)) if (name !== undefined) post(this.names, name, block);
+    for (const name of entitiesOf(event)) if (name !== undefined) post(this.names, name, block);
   }
 
   find({ types = [], about, projects }: EventFilter): Set<number> {

@@ -25,6 +25,7 @@ const BYTES_PER_EVENT = 8;
 export class SnapshotKeeper {
   /** Differs between versions of the snapshot. */
   private readonly format = sha256Hex(snapshotOf(emptyCluster()).join()).slice(0, 16);
+  private readonly termStart: number;
   private last: KeptSnapshot | undefined;
   /** The state at the last one, while the keeper is taking its own. */
   private replayed: Cluster | undefined;
@@ -34,7 +35,9 @@ export class SnapshotKeeper {
     private readonly pages: EventPages,
     private readonly live: Cluster,
     private readonly sectionEvents: number,
-  ) {}
+  ) {
+    this.termStart = live.position;
+  }
 
   /** No snapshot is missing before it. */
   get position(): number {
@@ -56,7 +59,7 @@ export class SnapshotKeeper {
     const { nodes, jobs, attempts, groups } = this.live;
     const latest = due + Math.max(gap, 2 * (nodes.size + jobs.size + attempts.size + groups.size));
     const taken = await store.findSnapshot(Math.min(head, latest));
-    if (taken && taken.position >= due && (await this.restore(taken, 1))) {
+    if (taken && taken.position >= due && (await this.isUsable(taken))) {
       await this.keep(taken);
       return true;
     }
@@ -81,6 +84,11 @@ export class SnapshotKeeper {
     if (stored?.hash !== at.hash) throw new Error('the database no longer has the events of the snapshot');
     await history.keep(this.format, at, chunks);
     this.last = await history.lastKept(this.format);
+  }
+
+  /** One that was taken in this term is of this release. */
+  private async isUsable(header: SnapshotHeader): Promise<boolean> {
+    return header.position > this.termStart ? this.pages.holds(header) : !!(await this.restore(header, 1));
   }
 
   private async restoreLast(): Promise<Cluster> {
