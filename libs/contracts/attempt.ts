@@ -24,7 +24,7 @@ export const endReason = z.enum([
   'NODE_LOST',
   /** The program, image, folder, secret or shipped workdir could not be had. */
   'START_FAILED',
-  /** Never started: the worker refused it or did not answer. */
+  /** Never started: the worker refused it, did not answer, or gave it back from its queue. */
   'DECLINED',
   ...stopReason.options,
 ]);
@@ -127,6 +127,8 @@ export const endedAttempt = placedAttempt.extend({
   evidence: evidence.optional(),
   /** Present when the reason is PREEMPTED. */
   preempted: preemptionCause.optional(),
+  /** The attempt that was queued ahead, and now holds its resources. */
+  successor: z.string().optional(),
   /** Absent for a member of a gang: `gang.settled` gives one verdict for all. */
   verdict: verdict.optional(),
 });

@@ -157,6 +157,11 @@ export const eventData = {
     .extend({ node: z.string(), reason: exclusionReason, untilMs: instantMs })
     .describe('The job is kept off a node on which it fails. An attempt that succeeds there ends this too.'),
   'job.unexcluded': ofJob.extend({ node: z.string() }).describe('The job may be placed on the node again.'),
+  'job.recalled': ofJob
+    .extend({ node: z.string(), because: z.enum(['drain', 'hold', 'update', 'turn']) })
+    .describe(
+      "The worker is to give back those of the job's attempts that are queued ahead there, unless it has started them.",
+    ),
   'job.ended': ofJob
     .extend({
       state: z.enum(['SUCCEEDED', 'FAILED', 'CANCELLED']),
@@ -178,8 +183,12 @@ export const eventData = {
       /** It is preemptible, and takes room that is reserved for other work. */
       backfilled: z.literal(true).optional(),
       preemption: afterPreemption.optional(),
+      /** It holds nothing until an event names it as the `successor` of another attempt. */
+      queuedAhead: z.literal(true).optional(),
     })
-    .describe('A task holds resources on a node. The members of a gang are placed in one run of events.'),
+    .describe(
+      'A task holds resources on a node, or is queued ahead for them. The members of a gang are placed in one run of events.',
+    ),
   'attempt.admitted': ofAttempt
     .extend({ port: z.int().optional() })
     .describe('The worker has room for an attempt that waits to be cleared.'),
@@ -230,9 +239,11 @@ export const eventData = {
       completed: z.literal(true).optional(),
     })
     .describe('The worker of a lost attempt came back in time, and it goes on.'),
-  'attempt.released': ofAttempt.describe(
-    'Its processes are gone, and its resources are free. It stays live until its output and results are stored.',
-  ),
+  'attempt.released': ofAttempt
+    .extend({ successor: endedAttempt.shape.successor })
+    .describe(
+      "Its processes are gone, and its resources are free or its successor's. It stays live until its output and results are stored.",
+    ),
   'attempt.ended': endedAttempt.describe(
     'The process is gone, or its lease has lapsed. Holds all that billing needs.',
   ),

@@ -51,6 +51,8 @@ export const LIMITS = {
   longestLeaseMs: 24 * 3_600_000,
   /** Whatever the worker offers: the ids of them all and the largest offer must fit one request when it registers. */
   attemptsPerNode: 10_000,
+  /** A worker gives back an attempt that has been queued ahead for this long. */
+  queuedAheadMs: 500,
   /** One chunk of output or input, or one part of a file. */
   blobBytes: 256 * KIB,
   /** The body of one packet, which with its JSON stays under `requestBytes`. */

@@ -43,6 +43,8 @@ export const nodeOffer = z.strictObject({
   isolation: isolation.optional(),
   /** It runs a job under the Unix account that its owner's token is bound to. */
   allowsAccounts: z.boolean().optional(),
+  /** It can hold attempts that are queued ahead. */
+  queuesAhead: z.boolean().optional(),
   /** Absent, it runs no images. */
   images: imageOffer.optional(),
 });

@@ -67,6 +67,7 @@ const offer = z.object({
   version: text(64).min(1).optional(),
   isolation: z.enum(['isolated', 'exclusive', 'shared']).optional(),
   allowsAccounts: z.boolean().optional(),
+  queuesAhead: z.boolean().optional(),
   images: ignoringUnknownFields(imageOffer).optional(),
 });
 
@@ -163,6 +164,8 @@ export const attemptReport = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('resolved'), attempt: id, digest: imageDigest }),
   /** Its image takes a while to resolve or pull. */
   z.object({ kind: z.literal('pulling'), attempt: id }),
+  /** It was queued ahead, and will never be started. */
+  z.object({ kind: z.literal('returned'), attempt: id }),
 ]);
 export type AttemptReport = z.infer<typeof attemptReport>;
 
@@ -282,6 +285,12 @@ const assignment = z.object({
   /** With `stop`, SIGTERM waits this long. */
   termInMs: count.optional(),
   gang: z.boolean(),
+  /** Attempts with the same key can pass their room to each other. Only a worker that offers `queuesAhead` gets these three. */
+  queue: z.string().optional(),
+  /** It has no room of its own yet. */
+  queuedAhead: z.boolean().optional(),
+  /** It is to be returned, unless it has started. */
+  recalled: z.boolean().optional(),
   /** Present for a gang once it is cleared. */
   leader: z.object({ address: z.string(), port: z.int() }).optional(),
 });

@@ -1,5 +1,5 @@
 import type { Assignment, Rules } from '#contracts';
-import { graceOf, isCleared, resultsOf, type Attempt } from '#domain/cluster';
+import { type Attempt, graceOf, isCleared, queueKeyOf, resultsOf } from '#domain/cluster';
 import { jobTokenOf } from '#runtime';
 import { peerGpusOf } from './peer-gpus.js';
 
@@ -62,6 +62,9 @@ export function assignmentOf(
     graceMs: stopping ? leftUntil(stopping.killAtMs) : graceOf(rules, attempt.job),
     termInMs: stopping?.termAtMs && leftUntil(stopping.termAtMs),
     gang: spec.gang !== undefined,
+    queue: attempt.node.offer.queuesAhead && spec.tasks > 1 && !spec.gang ? queueKeyOf(attempt) : undefined,
+    queuedAhead: attempt.queuedAhead,
+    recalled: attempt.recalled,
     leader: leader && { address: leader.address, port: leader.port },
   };
 }

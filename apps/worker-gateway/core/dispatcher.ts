@@ -58,6 +58,9 @@ export class Dispatcher implements LedgerListener {
       } else if (nodeOn(this.cluster, connection.from)) {
         const changed = changedOn(connection);
         if ('attempt' in event.data && ASSIGNMENT_EVENTS.has(event.type)) changed.add(event.data.attempt);
+        if ('successor' in event.data && event.data.successor) changed.add(event.data.successor);
+        if (event.type === 'job.recalled')
+          for (const { id, recalled } of connection.node.queuedAhead ?? []) if (recalled) changed.add(id);
         if (event.type === 'tunnel.opened') connection.openTunnel(event.data);
         // gcs sees no views, so a pause for a missed admission deadline cannot say which one was the last.
         if (event.type === 'node.paused' && event.data.viewVersion === 0)

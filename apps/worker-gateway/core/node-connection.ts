@@ -146,10 +146,12 @@ export class NodeConnection {
     if (kind === 'resolved') return !!attempt.job.spec.image && !attempt.job.spec.image.digest;
     if (kind === 'admitted')
       return attempt.pullingSinceMs !== undefined && !attempt.admitted && !isCleared(attempt);
-    return kind === 'ended' || kind === 'declined';
+    return kind === 'ended' || kind === 'declined' || kind === 'returned';
   }
 
   private desire(attempt: Attempt): void {
+    // An older worker, which has taken this one's place, would start it at once.
+    if (attempt.queuedAhead && !this.node.offer.queuesAhead) return;
     if (!this.desired.has(attempt.id)) this.desired.set(attempt.id, { attempt, reported: [] });
     const refusal = this.protocol === 1 && refusalUnderProtocol1(attempt);
     if (refusal) this.context.forwarder.forwardReport(this, refusal);

@@ -26,6 +26,8 @@ export interface AttemptContext {
   runsOtherProject(project: string): boolean;
   /** How many attempts the worker holds. */
   holding(): number;
+  /** Whether it is queued ahead, and its turn has not come. */
+  awaitsTurn(attempt: Attempt): boolean;
   report(report: AttemptReport): void;
   /** Its processes are gone, or it holds nothing any more. */
   progressed(attempt: Attempt): void;
@@ -36,6 +38,10 @@ export interface AttemptContext {
 }
 
 const hasDownloads = ({ workdir, environment }: Assignment): boolean => !!(workdir ?? environment);
+
+export function isAskedBack({ recalled, queuedAhead, phase }: Assignment): boolean {
+  return !!recalled || (!!queuedAhead && phase === 'stop');
+}
 
 /** One attempt: admitted, then running, then uploading, then finished. Any step may be skipped, none repeated. */
 export class Attempt {
@@ -49,6 +55,10 @@ export class Attempt {
   leaseMs: number | undefined;
   /** Unknown for one that was adopted, until the cluster lists it. */
   project: string | undefined;
+  /** Attempts with the same key pass their room to each other. */
+  queue: string | undefined;
+  /** The ledger has given it up, or may have been told that it holds nothing any more. */
+  private hasLostRoom = false;
   private graceMs = 0;
   private warning: Warning | undefined;
   /** The stop that the worker's own drain has set for it. */
@@ -76,6 +86,19 @@ export class Attempt {
     return this.delivery?.isCompleted ?? false;
   }
 
+  /** Whether the ledger has room set aside for it, as far as the worker has heard. */
+  get hasRoom(): boolean {
+    return !!this.assignment && !this.assignment?.queuedAhead && !this.hasLostRoom;
+  }
+
+  get hasSucceeded(): boolean {
+    return this.delivery?.hasSucceeded ?? false;
+  }
+
+  get memoryBytes(): number {
+    return this.assignment?.resources.memoryBytes ?? 0;
+  }
+
   get keepsResults(): boolean {
     return this.assignment?.workdir !== undefined && this.assignment.collect?.length !== 0;
   }
@@ -83,6 +106,7 @@ export class Attempt {
   admit(assignment: Assignment): void {
     this.desired = true;
     this.project = assignment.project;
+    this.queue = assignment.queue;
     this.assignment = assignment;
     this.takeTerms(assignment);
     if (assignment.phase === 'admit') {
@@ -92,13 +116,15 @@ export class Attempt {
     }
     this.prepareImage(assignment);
     if (!hasDownloads(assignment) && !assignment.parameters) return this.startIfReady();
-    if (assignment.phase === 'run') this.report({ kind: 'admitted', attempt: this.id });
+    if (assignment.phase === 'run' && !assignment.queuedAhead)
+      this.report({ kind: 'admitted', attempt: this.id });
     void this.fetch(assignment);
   }
 
   /** Goes on from where an earlier worker left it. */
   recover(entry: JournalEntry): void {
     this.journaled = true;
+    this.hasLostRoom = !!entry.ended;
     if (entry.ended) return this.upload({ ...entry, ended: entry.ended });
     this.takeTerms(entry);
     this.execute(entry);
@@ -115,6 +141,8 @@ export class Attempt {
 
   update(assignment: Assignment): void {
     this.project = assignment.project;
+    this.queue = assignment.queue;
+    if (this.state === 'admitted' && isAskedBack(assignment)) return this.giveBack();
     if (!this.desired) {
       this.desired = true;
       this.send();
@@ -155,6 +183,7 @@ export class Attempt {
   startIfReady(): void {
     const { assignment, leaseMs, id: attempt } = this;
     if (this.state !== 'admitted' || assignment?.phase !== 'run' || this.fetching) return;
+    if (this.context.awaitsTurn(this)) return;
     if (assignment.image && !this.image?.isReady) return;
     if (assignment.devices?.length && this.context.devicesBusy()) return this.reportWaiting();
     if (this.context.runsOtherProject(assignment.project)) return this.reportWaiting();
@@ -184,8 +213,17 @@ export class Attempt {
     this.delivery?.finishIfStored();
   }
 
+  loseRoom(): void {
+    this.hasLostRoom = true;
+  }
+
   release(): void {
+    this.loseRoom();
     this.report({ kind: 'released', attempt: this.id });
+  }
+
+  giveBack(): void {
+    this.finish({ kind: 'returned', attempt: this.id });
   }
 
   /** Ends it without starting it. */

@@ -32,6 +32,10 @@ export class Delivery {
     return this.entry.ended.reason !== 'LOST';
   }
 
+  get hasSucceeded(): boolean {
+    return this.entry.ended.reason === 'EXITED' && this.entry.ended.exitCode === 0;
+  }
+
   begin(): void {
     if (this.state !== 'waiting') return;
     this.state = 'sending';

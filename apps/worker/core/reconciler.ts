@@ -1,7 +1,8 @@
-import type { Assignment } from '#contracts';
-import { declineOf } from '#domain/admission';
-import { Attempt, type AttemptContext } from './attempt.js';
+import type { Assignment, AttemptReport } from '#contracts';
+import { type Decline, declineOf } from '#domain/admission';
+import { Attempt, type AttemptContext, isAskedBack } from './attempt.js';
 import { TagResolver } from './image-preparation.js';
+import { TaskQueues } from './task-queues.js';
 
 /** A ledger restored from a backup can list an attempt that this worker has run and forgotten. */
 const REMEMBERED = 1024;
@@ -12,7 +13,7 @@ const MOST_RELEASED = 16;
 export class Reconciler {
   shuttingDown = false;
   private readonly known = new Map<string, Attempt>();
-  /** Admitted, running, or uploading and not released. */
+  /** Admitted and not queued, running, or uploading and not released. */
   private readonly held = new Set<Attempt>();
   /** Those of them that wait their turn to be released. */
   private readonly releasable = new Set<Attempt>();
@@ -24,13 +25,25 @@ export class Reconciler {
   /** Desired attempts that an incomplete journal may have missed, until their assignments have come. */
   private mayHaveRun: Set<string> | undefined;
   private readonly context: AttemptContext;
+  private readonly queues: TaskQueues;
+  /** No queue moves meanwhile, since the rest of the message may recall it. */
+  private isChanging = false;
 
   constructor(
-    shared: Pick<AttemptContext, 'ports' | 'uploader' | 'leases' | 'report' | 'delivering'>,
+    shared: Pick<AttemptContext, 'ports' | 'uploader' | 'leases' | 'delivering'> & {
+      /** Without hurry, the worker has work to go on with. */
+      report(report: AttemptReport, hurry: boolean): void;
+    },
     private readonly changed: (holdingChanged: boolean) => void,
   ) {
+    this.queues = new TaskQueues(shared.ports, {
+      all: () => this.known.values(),
+      start: (attempt) => this.startQueued(attempt),
+    });
     this.context = {
       ...shared,
+      report: (report) => shared.report(report, !this.goesOnAfter(report)),
+      awaitsTurn: (attempt) => this.queues.has(attempt),
       resolver: new TagResolver(shared.ports.machine),
       devicesBusy: () => this.dying.size > 0,
       runsOtherProject: (project) => this.runsOtherProject(project),
@@ -74,6 +87,17 @@ export class Reconciler {
     return this.known.get(id);
   }
 
+  /** From now on it takes no work. */
+  shutDown(): void {
+    this.shuttingDown = true;
+    this.queues.giveBack();
+  }
+
+  stop(): void {
+    this.queues.stop();
+    for (const attempt of this.known.values()) attempt.stopTransfers();
+  }
+
   recover(): void {
     for (const entry of this.context.ports.journal.entries()) this.hold(entry.attempt).recover(entry);
   }
@@ -84,12 +108,13 @@ export class Reconciler {
    */
   replace(desired: Assignment[], later: string[], confirmedAtMs: number): void {
     const listed = new Set([...desired.map(({ attempt }) => attempt), ...later]);
+    this.isChanging = true;
     for (const id of [...this.known.keys()]) if (!listed.has(id)) this.remove(id);
     if (this.context.ports.journal.incomplete)
       this.mayHaveRun = new Set([...(this.mayHaveRun ?? listed)].filter((id) => listed.has(id)));
     this.context.leases.confirm(confirmedAtMs);
     for (const assignment of desired) this.put(assignment);
-    this.completeJournal();
+    this.endChange();
     this.confirm(confirmedAtMs);
   }
 
@@ -100,13 +125,20 @@ export class Reconciler {
   }
 
   change(put: Assignment[], remove: string[]): void {
+    this.isChanging = true;
     for (const id of remove) this.remove(id);
     for (const assignment of put) this.put(assignment);
+    this.endChange();
+  }
+
+  private endChange(): void {
+    this.isChanging = false;
     this.completeJournal();
+    this.queues.advance();
   }
 
   private put(assignment: Assignment): void {
-    const { attempt: id, phase, resources } = assignment;
+    const { attempt: id, phase, resources, queue, queuedAhead } = assignment;
     const mayHaveRun = this.mayHaveRun?.delete(id);
     const known = this.known.get(id);
     if (known) {
@@ -117,21 +149,48 @@ export class Reconciler {
       return;
     }
     if (this.forgotten.has(id) || (mayHaveRun && phase !== 'admit')) return this.hold(id).endAsLost();
+    if (isAskedBack(assignment) || (queuedAhead && this.shuttingDown)) return this.add(id).giveBack();
     if (phase === 'stop') return this.add(id).end('STOPPED');
-    const { settings, machine } = this.context.ports;
-    const { maxTasks } = settings.offer;
-    const { memoryBytes } = resources;
-    const admitsWhenIdle = settings.offer.admitsWhenIdle && memoryBytes > 0 && !machine.hasFilesInMemory?.();
-    const load = { shuttingDown: this.shuttingDown, holding: this.holding, maxTasks, admitsWhenIdle };
-    const decline = declineOf(
-      load,
-      memoryBytes,
-      () => machine.makeRoom?.(memoryBytes) ?? machine.freeBytes(),
-    );
+    if (queuedAhead && queue !== undefined) {
+      const queued = this.add(id);
+      this.queues.add(queued, queue);
+      return queued.admit(assignment);
+    }
+    const decline = this.declineOf(resources.memoryBytes, this.context.ports.settings.offer.maxTasks);
     if (decline) return this.add(id).finish({ kind: 'declined', attempt: id, ...decline });
     const attempt = this.hold(id);
     attempt.admit(assignment);
     if (this.held.has(attempt)) this.changed(true);
+  }
+
+  private declineOf(memoryBytes: number, maxTasks: number): Decline | undefined {
+    const { settings, machine } = this.context.ports;
+    const admitsWhenIdle = settings.offer.admitsWhenIdle && memoryBytes > 0 && !machine.hasFilesInMemory?.();
+    const load = { shuttingDown: this.shuttingDown, holding: this.holding, maxTasks, admitsWhenIdle };
+    return declineOf(load, memoryBytes, () => machine.makeRoom?.(memoryBytes) ?? machine.freeBytes());
+  }
+
+  /** It takes the task slot of the one before it, but that one's memory may not have come free. */
+  private startQueued(attempt: Attempt): boolean {
+    if (this.declineOf(attempt.memoryBytes, Infinity)) return false;
+    this.queues.delete(attempt);
+    this.held.add(attempt);
+    attempt.startIfReady();
+    return true;
+  }
+
+  private goesOnAfter(report: AttemptReport): boolean {
+    const attempt = report.kind === 'ended' && this.known.get(report.attempt);
+    return !!attempt && attempt.hasSucceeded && this.queues.goesOnAfter(attempt);
+  }
+
+  /** After a failure the cluster decides what runs next: the job may have reached its limit, or the node be broken. */
+  private passRoomOn(attempt: Attempt): void {
+    const { queue, latest } = attempt;
+    if (queue === undefined) return;
+    const hasFailed = !attempt.hasSucceeded && latest?.kind !== 'returned';
+    if (hasFailed) this.queues.giveBack([queue]);
+    else if (!this.isChanging) this.queues.advance([queue]);
   }
 
   /** The ledger has the attempt's end, or has given it up. */
@@ -140,6 +199,7 @@ export class Reconciler {
     const attempt = this.known.get(id);
     if (attempt?.state === 'running') {
       this.dying.add(attempt);
+      attempt.loseRoom();
       attempt.stop(0);
     } else if (attempt) this.forget(attempt);
   }
@@ -179,6 +239,8 @@ export class Reconciler {
 
   private progressed(attempt: Attempt): void {
     if (this.dying.has(attempt)) return this.forget(attempt);
+    this.queues.delete(attempt);
+    this.passRoomOn(attempt);
     if (attempt.state === 'uploading' && this.isExclusive) this.startWaiting();
     if (attempt.state !== 'finished') return this.changed(false);
     const wasHeld = this.letGo(attempt);
@@ -208,6 +270,7 @@ export class Reconciler {
     const reported = attempt.state === 'finished';
     attempt.close();
     this.known.delete(attempt.id);
+    this.queues.delete(attempt);
     const wasHeld = this.letGo(attempt);
     uploader.drop(attempt.id);
     if (attempt.journaled || attempt.fetched) ports.machine.discard(attempt.id, reported);

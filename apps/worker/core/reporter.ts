@@ -3,8 +3,8 @@ import type { Cancel, Clock } from '#runtime';
 import type { Connection } from './connection.js';
 
 const REPORTS_PER_FRAME = 500;
-/** A task that ends within this time costs the ledger one report, not two. */
-const STARTED_DELAY_MS = 25;
+/** A task that ends within this time of its start costs the ledger one report, not two. The ends of a queue share a commit. */
+const UNHURRIED_MS = 25;
 const VIEW_DELAY_MS = 100;
 const BUSY_CHECK_MS = 1000;
 const MEANINGFUL_BYTES = 32 * 2 ** 20;
@@ -25,7 +25,7 @@ function differs(sent: Load, now: Load): boolean {
 export class Reporter {
   private readonly unsent = new Map<string, AttemptReport>();
   private cancelUrgentFlush: Cancel | undefined;
-  private cancelStartedFlush: Cancel | undefined;
+  private cancelUnhurriedFlush: Cancel | undefined;
   private view: WorkerView = { version: 0, holding: 0 };
   private nextCheck: { atMs: number; cancel: Cancel } | undefined;
   /** A decline pauses the node until the next view. */
@@ -39,8 +39,8 @@ export class Reporter {
     private readonly uptimeMs: () => number,
   ) {}
 
-  report(report: AttemptReport): void {
-    this.queue(report);
+  report(report: AttemptReport, hurry: boolean): void {
+    this.queue(report, hurry);
     if (report.kind !== 'declined' || this.declinedSinceView) return;
     // The view that lifts the pause comes ever later while nothing but declines happen.
     this.checkWithin(Math.min(VIEW_DELAY_MS * 2 ** this.declines, KEEPALIVE_MS));
@@ -75,16 +75,17 @@ export class Reporter {
     this.nextCheck?.cancel();
   }
 
-  private queue(report: AttemptReport): void {
+  private queue(report: AttemptReport, hurry = true): void {
     this.unsent.set(report.attempt, report);
-    if (report.kind !== 'started') this.cancelUrgentFlush ??= this.clock.after(0, () => this.flush('urgent'));
-    else this.cancelStartedFlush ??= this.clock.after(STARTED_DELAY_MS, () => this.flush('all'));
+    if (hurry && report.kind !== 'started')
+      this.cancelUrgentFlush ??= this.clock.after(0, () => this.flush('urgent'));
+    else this.cancelUnhurriedFlush ??= this.clock.after(UNHURRIED_MS, () => this.flush('all'));
   }
 
   private flush(which: 'urgent' | 'all'): void {
     this.cancelUrgentFlush?.();
     this.cancelUrgentFlush = undefined;
-    if (which === 'all') this.cancelStartedFlush = undefined;
+    if (which === 'all') this.cancelUnhurriedFlush = undefined;
     const due = [...this.unsent.values()].filter(({ kind }) => which === 'all' || kind !== 'started');
     for (const { attempt } of due) this.unsent.delete(attempt);
     while (due.length > 0)

@@ -34,7 +34,7 @@ export class SelfDrain {
 
   /** A later call can only bring the deadline forward. */
   begin(reason: SelfDrainReason, deadlineMs?: number, graceMs?: number): void {
-    this.reconciler.shuttingDown = true;
+    this.reconciler.shutDown();
     if (this.reason !== 'preemption') this.reason = reason;
     if (deadlineMs !== undefined && this.clock.elapsedMs() + deadlineMs < this.deadlineAtMs) {
       this.deadlineAtMs = this.clock.elapsedMs() + deadlineMs;

@@ -75,7 +75,7 @@ export class Worker {
         ports,
         uploader: this.uploader,
         leases: this.leases,
-        report: (report) => this.reporter.report(report),
+        report: (report, hurry) => this.reporter.report(report, hurry),
         delivering: () => this.selfDrain.progressed(),
       },
       (holdingChanged) => this.attemptsChanged(holdingChanged),
@@ -131,7 +131,7 @@ export class Worker {
       journal: journal.id,
       lock: settings.lock,
       generation: journal.nextGeneration(),
-      offer: settings.offer,
+      offer: { ...settings.offer, queuesAhead: true },
       active: all.filter(({ isActive }) => isActive).map(({ id }) => id),
       finished: all.filter(({ isActive }) => !isActive).map(({ id }) => id),
       completed:
@@ -218,7 +218,7 @@ export class Worker {
     this.leases.stop();
     this.health?.stop();
     this.uploader.stop();
-    for (const attempt of this.reconciler.all()) attempt.stopTransfers();
+    this.reconciler.stop();
     // The ledger takes a goodbye as proof that every process is gone, and gives up what the next start could deliver.
     const mayDeliverLater = this.reconciler.anyUploading && !this.selfDrain.isPreempted;
     if (!this.reconciler.anyRunning && !mayDeliverLater) this.connection.send({ type: 'goodbye' });

@@ -45,6 +45,12 @@ export const proposal = z.discriminatedUnion('kind', [
     work: z.discriminatedUnion('kind', [ofTasks, ofGroup]),
     victims: z.array(z.union([z.strictObject({ attempt: id }), z.strictObject({ group: name, id })])),
   }),
+  /** The tasks are to be queued ahead on the node, behind those of their job that hold room there. */
+  ofTasks
+    .pick({ job: true, revision: true })
+    .extend({ kind: z.literal('queue'), node: name, tasks: z.array(count).min(1) }),
+  /** What the job has queued ahead there is to be recalled, since the room is no longer its due. */
+  z.strictObject({ kind: z.literal('recall'), job: id, node: name }),
   /** The group is to give up its bundles, so that the older group `to` can be repaired. */
   z.strictObject({ kind: z.literal('yield'), group: name, id, to: name }),
 ]);

@@ -59,6 +59,8 @@ export const jobSummary = z.strictObject({
   tasks: taskCounts,
   /** How many of the running tasks are on dead nodes, where they may or may not still run. */
   lost: count.optional(),
+  /** How many of the waiting tasks are queued ahead on nodes. */
+  queuedAhead: count.optional(),
   /** How many of the waiting tasks wait for other jobs. */
   blocked: count.optional(),
   held: z.literal(true).optional(),
@@ -94,6 +96,8 @@ export const liveAttemptSummary = placedAttempt.extend({
   stopping: stopReason.optional(),
   /** Its processes are gone and it holds nothing, but its output or results are still on their way. */
   released: z.literal(true).optional(),
+  /** It holds nothing yet, and starts when another task of its job on its node is over. */
+  queuedAhead: z.literal(true).optional(),
   /** Present while it is lost: it may still run until then. */
   lapsesAtMs: instantMs.optional(),
   /** Present from when it is made a victim. */

@@ -11,6 +11,7 @@ import { unsettled } from './liveness.js';
 import { NodeCheck } from './nodes.js';
 import { OverlapCheck } from './overlap.js';
 import { PreemptionCheck } from './preemptions.js';
+import { QueueAheadCheck } from './queue-ahead.js';
 import { statesOf, TaskCheck } from './tasks.js';
 import { UnixAccountCheck } from './unix-accounts.js';
 
@@ -83,6 +84,7 @@ export class Auditor extends ChainAuditor<LedgerEvent> {
     this.tasks,
     this.gangs,
     new OverlapCheck(this.report),
+    new QueueAheadCheck(this.report, this.tasks),
     new ImageCheck(this.report),
     new IdempotencyCheck(this.report),
     new UnixAccountCheck(this.report),

@@ -23,6 +23,7 @@ export interface PlacedAttempt extends Allocation {
   /** For an attempt that runs inside one. */
   bundle: Bundle | undefined;
   isReleased?: boolean;
+  isQueuedAhead?: boolean;
   /** It was preempted. */
   isLeaving?: boolean;
 }
@@ -78,8 +79,8 @@ export class CapacityCheck extends Check {
     this.inventory.see(event);
     const { type, data, position, time } = event;
     if (type === 'attempt.placed') this.placeAttempt(data, position, Date.parse(time));
-    else if (type === 'attempt.released') this.releaseAttempt(data.attempt);
-    else if (type === 'attempt.ended') this.endAttempt(data.attempt);
+    else if (type === 'attempt.released') this.releaseAttempt(data);
+    else if (type === 'attempt.ended') this.endAttempt(data);
     else if (type === 'group.created') {
       const { project, owner, priority, bundles: demands } = data;
       this.groups.set(data.group, { project, owner, priority, position, demands, placed: new Map() });
@@ -144,9 +145,10 @@ export class CapacityCheck extends Check {
       resources,
       devices,
     );
-    const attempt = Object.assign(allocation, { id, task, placement, bundle });
+    const attempt: PlacedAttempt = Object.assign(allocation, { id, task, placement, bundle });
     this.attempts.set(id, attempt);
     node.attempts++;
+    if (placed.queuedAhead) return this.setQueued(attempt, true);
     this.count(attempt, 1);
     this.checkAlone(`attempt ${id}`, attempt);
     if (!bundle) return this.checkPlaced(`attempt ${id}`, attempt, !!placed.preemption);
@@ -155,24 +157,35 @@ export class CapacityCheck extends Check {
     if (excess) this.report(`bundle ${index} of ${group} is given ${excess}`);
   }
 
-  private releaseAttempt(id: string): void {
+  private releaseAttempt({ attempt: id, successor }: EventData<'attempt.released'>): void {
     const attempt = this.attempts.get(id);
     if (!attempt || attempt.isReleased) return;
     attempt.isReleased = true;
     attempt.node.released++;
-    this.free(attempt);
+    this.free(attempt, successor);
   }
 
-  private endAttempt(id: string): void {
+  private endAttempt({ attempt: id, successor }: EventData<'attempt.ended'>): void {
     const attempt = this.attempts.get(id);
     if (!attempt) return;
     this.attempts.delete(id);
     attempt.node.attempts--;
     if (attempt.isReleased) attempt.node.released--;
-    else this.free(attempt);
+    else this.free(attempt, successor);
   }
 
-  private free(attempt: PlacedAttempt): void {
+  private setQueued(attempt: PlacedAttempt, isQueued: boolean): void {
+    attempt.isQueuedAhead = isQueued;
+    attempt.node.queuedAhead += isQueued ? 1 : -1;
+  }
+
+  private free(attempt: PlacedAttempt, successor: string | undefined): void {
+    if (attempt.isQueuedAhead) return this.setQueued(attempt, false);
+    const next = successor === undefined ? undefined : this.attempts.get(successor);
+    if (next?.isQueuedAhead) {
+      this.setQueued(next, false);
+      this.count(next, 1);
+    }
     attempt.bundle?.attempts.delete(attempt);
     this.count(attempt, -1);
     if (attempt.isLeaving) this.countComing(attempt, 1);

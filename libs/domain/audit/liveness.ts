@@ -9,7 +9,7 @@ function hasRoom(node: AuditedNode, project: string, demand: Demand): boolean {
     node.dead ||
     node.draining ||
     node.quarantined ||
-    node.attempts - node.released >= node.offer.maxTasks ||
+    node.attempts - node.released - node.queuedAhead >= node.offer.maxTasks ||
     node.attempts >= LIMITS.attemptsPerNode
   )
     return false;

@@ -66,6 +66,8 @@ export class AuditedNode {
   attempts = 0;
   /** Those of the attempts that hold nothing any more. */
   released = 0;
+  /** Those that hold nothing yet. */
+  queuedAhead = 0;
   /** Those of the attempts that outlast its death. */
   readonly lost = new Set<string>();
   bundles = 0;

@@ -58,6 +58,8 @@ export interface Node {
   readonly attempts: Set<Attempt>;
   /** How many of them are released. */
   released: number;
+  /** Those of them that are queued ahead, oldest first. Absent while there are none. */
+  queuedAhead: Set<Attempt> | undefined;
   /** Until then it has the only copy of some attempt's results. */
   keepsResultsUntilMs: number | undefined;
   readonly bundles: Set<Bundle>;
@@ -149,6 +151,8 @@ export interface Job {
   readonly attempts: Set<Attempt>;
   /** How many of them are lost. */
   lost: number;
+  /** How many of them are queued ahead. */
+  queuedAhead: number;
   /** The first ending that failed a task for good. */
   failure: Failure | undefined;
   /** A process of it has run somewhere. */
@@ -208,6 +212,10 @@ export interface Attempt {
     { reason: StopReason; causePosition: number; killAtMs: number; atMs: number; isOff?: true } | undefined;
   /** Its processes are gone, and it holds nothing. It is live only until its output and results are stored. */
   released: { atMs: number } | undefined;
+  /** It holds nothing yet. Its worker may have started it all the same, in the room of one that is over. */
+  queuedAhead: true | undefined;
+  /** It was asked back while it was queued ahead. */
+  recalled: true | undefined;
 }
 
 export interface Group {
@@ -265,9 +273,18 @@ export function isIdle(node: Node, nowMs: number): boolean {
   return isEmpty(node) && !keepsResults(node, nowMs);
 }
 
+export function holdsRoom({ released, queuedAhead }: Attempt): boolean {
+  return !released && !queuedAhead;
+}
+
+/** Whether it is shown as waiting. One that is lost may be running. */
+export function waitsAhead({ queuedAhead, lost }: Attempt): boolean {
+  return !!queuedAhead && !lost;
+}
+
 /** How many of the node's attempts hold resources and a task slot. */
 export function runningOn(node: Node): number {
-  return node.attempts.size - node.released;
+  return node.attempts.size - node.released - (node.queuedAhead?.size ?? 0);
 }
 
 export function isJob(owner: Job | Group): owner is Job {

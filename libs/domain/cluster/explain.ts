@@ -107,6 +107,7 @@ export function tellProgress(attempt: LiveAttemptSummary): string | undefined {
   if (attempt.preempted && (attempt.stopping ?? 'PREEMPTED') === 'PREEMPTED')
     return `is being preempted${tellPreemption(attempt)}; it has until ${timeOfDay(attempt.preempted.killAtMs)} to stop`;
   if (attempt.stopping) return `is being stopped ${STOPS[attempt.stopping]}`;
+  if (attempt.queuedAhead) return 'is queued ahead, and starts when another task of its job there is over';
   if (attempt.pullingSinceMs !== undefined)
     return `has waited for its image since ${timeOfDay(attempt.pullingSinceMs)}`;
   return attempt.startedAtMs === undefined ? 'is starting' : undefined;
@@ -143,12 +144,14 @@ function leadOf(job: JobDetail, known: readonly RelatedJob[]): string {
 
 /** `known` has the names of the jobs that its cancellation mentions. */
 export function tellJob(job: JobDetail, known: readonly RelatedJob[] = []): string {
-  const { state, tasks, lost, pulling, cancellation, spec } = job;
+  const { state, tasks, lost, queuedAhead, pulling, cancellation, spec } = job;
   const isTallied = tasks.total > 1 && !(spec.gang && state === 'FAILED');
   const sentences = [
     `The job ${leadOf(job, known)}${isTallied ? ` (${formatTally(tasks)})` : ''}`,
     cancellation?.reason === 'max-failures' &&
       `It was stopped at its limit of ${counted(spec.maxFailures ?? tasks.failed, 'failed task')} (--max-failures)`,
+    queuedAhead &&
+      `${counted(queuedAhead, 'waiting task is', 'waiting tasks are')} queued ahead, behind those that run`,
     lost && formatLost(lost),
     pulling && `Since ${timeOfDay(pulling.sinceMs)}, ${formatPulling(job)}`,
   ];

@@ -52,6 +52,7 @@ export function holdAttempt(
     backfilled,
     preemption,
     released,
+    queuedAhead,
   }: Pick<
     Attempt,
     | 'placed'
@@ -62,6 +63,7 @@ export function holdAttempt(
     | 'leaseMs'
     | 'backfilled'
     | 'preemption'
+    | 'queuedAhead'
   > &
     Partial<Pick<Attempt, 'released'>>,
   inBundle: boolean,
@@ -95,6 +97,8 @@ export function holdAttempt(
     signals: undefined,
     warnedOf: undefined,
     released,
+    queuedAhead,
+    recalled: undefined,
   };
   cluster.attempts.set(attempt.id, attempt);
   if (admitByMs !== undefined) cluster.admitting.add(attempt);
@@ -105,8 +109,26 @@ export function holdAttempt(
   node.attempts.add(attempt);
   bundle?.attempts.add(attempt);
   if (released) node.released++;
-  else charge(cluster, attempt, 1);
+  else if (queuedAhead) {
+    (node.queuedAhead ??= new Set()).add(attempt);
+    job.queuedAhead++;
+  } else charge(cluster, attempt, 1);
   return attempt;
+}
+
+function dequeue(attempt: Attempt): void {
+  const { job, node } = attempt;
+  if (!node.queuedAhead?.delete(attempt)) throw new Error(`attempt ${attempt.id} is not queued ahead`);
+  if (node.queuedAhead.size === 0) node.queuedAhead = undefined;
+  job.queuedAhead--;
+  attempt.queuedAhead = undefined;
+}
+
+/** A successor is of the same job and size, so what is charged stays as it is. */
+function letGo(cluster: Cluster, attempt: Attempt, successor: string | undefined): void {
+  if (attempt.queuedAhead) dequeue(attempt);
+  else if (successor !== undefined) dequeue(existing(cluster.attempts, successor));
+  else charge(cluster, attempt, -1);
 }
 
 /** A lost attempt keeps what it holds. */
@@ -118,19 +140,19 @@ export function setLost(cluster: Cluster, attempt: Attempt, lost: Attempt['lost'
 }
 
 /** Frees all that the attempt holds, and leaves it live. */
-export function releaseAttempt(cluster: Cluster, attempt: Attempt, atMs: number): void {
+export function releaseAttempt(cluster: Cluster, attempt: Attempt, atMs: number, successor?: string): void {
   if (attempt.released) throw new Error(`attempt ${attempt.id} is released twice`);
-  charge(cluster, attempt, -1);
+  letGo(cluster, attempt, successor);
   attempt.bundle?.attempts.delete(attempt);
   attempt.bundle = undefined;
   attempt.released = { atMs };
   attempt.node.released++;
 }
 
-export function removeAttempt(cluster: Cluster, attempt: Attempt): void {
+export function removeAttempt(cluster: Cluster, attempt: Attempt, successor?: string): void {
   if (attempt.lost) setLost(cluster, attempt, undefined);
   if (attempt.released) attempt.node.released--;
-  else charge(cluster, attempt, -1);
+  else letGo(cluster, attempt, successor);
   cluster.attempts.delete(attempt.id);
   cluster.admitting.delete(attempt);
   const owned = cluster.attemptsByOwner.get(attempt.job.owner);

@@ -56,6 +56,7 @@ export { queueEntriesOf, queueTermsOf } from './queue/listing.js';
 export * from './queue/order.js';
 export * from './queue/pending.js';
 export * from './queue/policy.js';
+export * from './queue/queue-ahead.js';
 export { recheckProposal } from './queue/recheck.js';
 export * from './snapshot.js';
 export * from './summaries.js';

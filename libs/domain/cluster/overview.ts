@@ -1,6 +1,6 @@
 import type { Load, NodeTile } from '#contracts';
 import type { Cluster } from './cluster.js';
-import { nodeStateOf, type Node } from './entities.js';
+import { type Node, nodeStateOf, runningOn } from './entities.js';
 
 function gpuMillisOf({ devices }: Cluster, node: Node): Load['gpuMillis'] {
   const gpus = devices.gpusOn(node);
@@ -34,7 +34,7 @@ export function loadOf(cluster: Cluster): Load {
     waitingTasks: 0,
   };
   for (const node of cluster.nodes.values()) {
-    load.runningTasks -= node.released;
+    load.runningTasks -= node.attempts.size - runningOn(node);
     if (node.life !== 'alive') continue;
     for (const key of ['cpuMillis', 'memoryBytes'] as const) {
       load[key].used += node.used[key];

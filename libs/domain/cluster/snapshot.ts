@@ -12,7 +12,7 @@ import { addNode, assignNode } from './nodes/evolve.js';
 import { keepRoom } from './preemption/evolve.js';
 
 /** Raise it when a row changes. gcs then discards older snapshots and replays the ledger. */
-const VERSION = 11;
+const VERSION = 12;
 /** A character takes up to three bytes, and quoting a chunk adds more. */
 const CHUNK_LENGTH = LIMITS.pageBytes / 2;
 const RANGES_PER_ROW = 4096;
@@ -35,6 +35,7 @@ const FIELDS = {
     withheldBytes: 'value', succeededAt: 'value', keepsResultsUntilMs: 'value', maintenance: 'value',
     quarantines: 'rows',
     labels: 'derived', used: 'derived', attempts: 'derived', released: 'derived', bundles: 'derived', kept: 'derived',
+    queuedAhead: 'derived',
   } satisfies Fields<Node>,
   group: {
     name: 'value', id: 'value', project: 'value', owner: 'value', strategy: 'value', priority: 'value',
@@ -54,14 +55,14 @@ const FIELDS = {
     unixAccount: 'value',
     tasks: 'rows', endings: 'rows', streaks: 'rows', results: 'rows',
     weightBytes: 'derived', attempts: 'derived', lost: 'derived', parents: 'derived', dependents: 'derived',
-    account: 'derived', preemptions: 'derived',
+    account: 'derived', preemptions: 'derived', queuedAhead: 'derived',
   } satisfies Fields<Job>,
   attempt: {
     placed: 'value', position: 'value', placedAtMs: 'value', admitByMs: 'value', admitted: 'value',
     leader: 'value', startedAtMs: 'value', stopping: 'value', leaseMs: 'value', released: 'value',
     signals: 'value', warnedOf: 'value', backfilled: 'value', preemption: 'value', preempted: 'value',
     unixAccount: 'value',
-    pullingSinceMs: 'value', requeuedAt: 'value',
+    pullingSinceMs: 'value', requeuedAt: 'value', queuedAhead: 'value', recalled: 'value',
     bundle: 'rows', lost: 'rows',
     id: 'derived', job: 'derived', node: 'derived',
   } satisfies Fields<Attempt>,

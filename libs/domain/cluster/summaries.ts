@@ -10,7 +10,15 @@ import {
   type Quarantine,
 } from '#contracts';
 import type { Cluster } from './cluster.js';
-import { nodeStateOf, serialOf, type Attempt, type Group, type Job, type Node } from './entities.js';
+import {
+  type Attempt,
+  type Group,
+  type Job,
+  type Node,
+  nodeStateOf,
+  serialOf,
+  waitsAhead,
+} from './entities.js';
 import { pullsOf } from './jobs/images.js';
 import { nodesOf } from './jobs/nodes-used.js';
 import { usageOf } from './jobs/usage.js';
@@ -36,6 +44,10 @@ export function summarizeJob(job: Job): JobSummary {
   const { commandLine, commandCut } = summarizeCommand(spec.command);
   const { nodes, moreNodes } = nodesOf(job);
   const { gpu } = spec.demand;
+  const tasks = job.tasks.counts();
+  const queuedAhead = job.lost ? [...job.attempts].filter(waitsAhead).length : job.queuedAhead;
+  tasks.waiting += queuedAhead;
+  tasks.running -= queuedAhead;
   return {
     id,
     project,
@@ -52,8 +64,9 @@ export function summarizeJob(job: Job): JobSummary {
     nodes,
     moreNodes,
     shape: shapeOf(spec),
-    tasks: job.tasks.counts(),
+    tasks,
     lost: job.lost || undefined,
+    queuedAhead: queuedAhead || undefined,
     blocked: job.tasks.blockedCount || undefined,
     held: job.held || undefined,
     preemptible: spec.preemptible,
@@ -79,6 +92,7 @@ export function summarizeAttempt(attempt: Attempt): LiveAttemptSummary {
     pullingSinceMs,
     stopping: stopping?.reason,
     released: released && true,
+    queuedAhead: attempt.queuedAhead,
     lapsesAtMs: lost?.lapsesAtMs,
     preempted,
   };
@@ -107,7 +121,7 @@ export function summarizeNode(cluster: Cluster, node: Node, isShown: IsShown = (
     capacity: offer.resources,
     used: { ...node.used },
     gpus: cluster.devices.gpusOn(node).map(({ key, ...gpu }) => gpu),
-    attempts: node.attempts.size,
+    attempts: node.attempts.size - [...(node.queuedAhead ?? [])].filter(waitsAhead).length,
     lost: (cluster.lost.size > 0 && [...node.attempts].filter(({ lost }) => lost).length) || undefined,
     bundles: node.bundles.size,
     drain: drain && describeDrain(drain),
@@ -120,7 +134,9 @@ export function summarizeNode(cluster: Cluster, node: Node, isShown: IsShown = (
 }
 
 export function describeNode(cluster: Cluster, node: Node, isShown: IsShown = () => true): NodeDetail {
-  const attempts = [...node.attempts].filter(({ job }) => isShown(job)).slice(0, LISTED_HOLDERS);
+  const attempts = [...node.attempts]
+    .filter((it) => !waitsAhead(it) && isShown(it.job))
+    .slice(0, LISTED_HOLDERS);
   const bundles = [...node.bundles].filter(({ group }) => isShown(group)).slice(0, LISTED_HOLDERS);
   return {
     ...summarizeNode(cluster, node, isShown),

@@ -10,7 +10,7 @@ import {
   type RelatedJob,
   type TaskSummary,
 } from '#contracts';
-import { isCancelled, type Job } from './entities.js';
+import { isCancelled, type Job, waitsAhead } from './entities.js';
 import { tellProgress } from './explain.js';
 import { IndexRanges } from './jobs/index-ranges.js';
 import type { JobOutcomes } from './jobs/parents.js';
@@ -46,10 +46,17 @@ export function statesOfLive({ spec, tasks, attempts }: Job): TaskStates {
   // A gang's members share one state, also those that have already ended.
   const setOf = (indexes: number[]): IndexRanges =>
     spec.gang && indexes.length > 0 ? tasks.all : IndexRanges.from(indexes);
+  const placed = (isWaiting: boolean): IndexRanges =>
+    setOf([...attempts].flatMap((it) => (waitsAhead(it) === isWaiting ? it.placed.task : [])));
   const waiting = tasks.waiting.map(({ indexes }) => indexes);
   return {
-    PENDING: [...waiting, tasks.blocked ?? new IndexRanges(), setOf([...tasks.backoffs.keys()])],
-    RUNNING: [setOf([...attempts].map(({ placed }) => placed.task))],
+    PENDING: [
+      ...waiting,
+      tasks.blocked ?? new IndexRanges(),
+      setOf([...tasks.backoffs.keys()]),
+      placed(true),
+    ],
+    RUNNING: [placed(false)],
     SUCCEEDED: [tasks.succeeded],
     FAILED: [tasks.failed],
     CANCELLED: [tasks.cancelled],
@@ -94,7 +101,8 @@ export function pickLiveTasks(job: Job, choice: TaskChoice): PickedTask[] {
     for (const task of job.spec.gang ? picked.values() : [picked.get(index)])
       if (task) task.hasRoomComing = true;
   for (const task of picked.values()) {
-    if (task.state === 'PENDING') task.waitsFor = task.hasRoomComing ? 'room' : waitOf(job, task.index);
+    if (task.state === 'PENDING')
+      task.waitsFor = (task.hasRoomComing ?? task.live) ? 'room' : waitOf(job, task.index);
     if (task.state === 'RUNNING') task.isCancelled = isCancelled(job, task.index);
   }
   return [...picked.values()];

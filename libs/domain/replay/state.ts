@@ -72,13 +72,15 @@ export function holdersOf(node: Node, gpuIndex?: number): Holder[] {
     const { owner, project, name } = group;
     return { kind: 'bundle', owner, project, group: name, bundle, resources: resourcesOf(demand), devices };
   });
-  const attempts = [...node.attempts].map(({ job: { owner }, placed, released, preempted }): Holder => {
-    const { project, job, task, attempt, group, bundle, resources, devices = [] } = placed;
-    const held = released
-      ? { resources: nothingUsed(), devices: [], released: true as const }
-      : { resources, devices, preempted: preempted && (true as const) };
-    return { kind: 'attempt', owner, project, job, task, attempt, group, bundle, ...held };
-  });
+  const attempts = [...node.attempts]
+    .filter(({ queuedAhead }) => !queuedAhead)
+    .map(({ job: { owner }, placed, released, preempted }): Holder => {
+      const { project, job, task, attempt, group, bundle, resources, devices = [] } = placed;
+      const held = released
+        ? { resources: nothingUsed(), devices: [], released: true as const }
+        : { resources, devices, preempted: preempted && (true as const) };
+      return { kind: 'attempt', owner, project, job, task, attempt, group, bundle, ...held };
+    });
   return [...bundles, ...attempts].filter(
     ({ devices }) => gpuIndex === undefined || devices.some((grant) => grant.gpuIndex === gpuIndex),
   );

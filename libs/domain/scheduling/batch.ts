@@ -12,6 +12,7 @@ import {
   bundleInfoOf,
   bundlesOf,
   isJob,
+  isUntried,
   type Job,
   type Line,
   missingBundles,
@@ -108,6 +109,29 @@ export class ProposalBatch {
   preempt(entry: Entry, task: number, chosen: readonly Placement[], victims: readonly Victim[]): boolean {
     this.placements += victims.length;
     return this.propose(entry, chosen, { task, victims }) === 'added';
+  }
+
+  /** How many of the entry's tasks the plan places on the node. */
+  tasksOn(entry: Entry, node: string): number {
+    const isThere = (proposal: Proposal, at: number): boolean =>
+      this.entries[at] === entry && proposal.kind === 'tasks' && proposal.placements[0]?.node === node;
+    return this.nodes.has(node) ? this.proposals.filter(isThere).length : 0;
+  }
+
+  /** Up to so many of its next tasks. One that has run before ends the queue, and is placed once that has run out. */
+  queueAhead(entry: Entry, job: Job, node: string, most: number): void {
+    const progress = this.progressOf(entry);
+    const tasks: number[] = [];
+    while (tasks.length < Math.min(most, entry.pending.count - progress.proposed)) {
+      const task = this.nextTaskOf(entry);
+      if (task === undefined || !isUntried(job, task)) break;
+      tasks.push(task);
+    }
+    if (tasks.length === 0) return;
+    if (this.add(entry, { kind: 'queue', job: job.id, node, tasks, revision: job.revision }) !== 'added')
+      return;
+    progress.proposed += tasks.length;
+    this.placements += tasks.length;
   }
 
   /** Tries once to add the entry's next proposal. An obstacle means that its subqueue must wait. */

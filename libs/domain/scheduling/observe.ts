@@ -82,6 +82,10 @@ function note(state: SchedulerState, event: LedgerEvent, owner: Job | Group | un
     case 'attempt.released':
     case 'attempt.ended': {
       const attempt = cluster.attempts.get(event.data.attempt);
+      if (attempt?.queuedAhead || event.data.successor !== undefined) {
+        nodes.touch(event.data.node);
+        return false;
+      }
       nodes.free(event.data.node);
       if (attempt && !attempt.released) nodes.relieve(attempt.job.account);
       return !!attempt?.placed.devices && !attempt.released && cluster.devices.hasShared;

@@ -17,6 +17,7 @@ import { Preemptor } from './preemption/preemptor.js';
 import type { Entry, RequestClass } from './queue/entry.js';
 import { FreedNodes } from './queue/freed-nodes.js';
 import { Heap, type HeapItem } from './queue/heap.js';
+import { QueueAhead } from './queue-ahead/queue-ahead.js';
 import { lineAt, type PlannerOptions, type SchedulerState, schedulerStateOf } from './state.js';
 import { Yields } from './yields.js';
 
@@ -42,6 +43,7 @@ interface Timer extends HeapItem {
 
 /** All of the planner that a reset throws away. */
 class PlanningLoop {
+  readonly queueAhead: QueueAhead;
   private readonly yields: Yields;
   private readonly preemptor: Preemptor;
   private readonly timers = new Heap<Timer>((a, b) => a.atMs - b.atMs);
@@ -50,6 +52,7 @@ class PlanningLoop {
   private freed: FreedNodes;
 
   constructor(readonly state: SchedulerState) {
+    this.queueAhead = new QueueAhead(state);
     this.yields = new Yields(state);
     this.preemptor = new Preemptor(state);
     this.freed = new FreedNodes(state.nodes.all);
@@ -69,6 +72,7 @@ class PlanningLoop {
     }
     this.yields.propose(batch, nowMs);
     if (isComplete) this.preemptor.propose(batch, nowMs);
+    if (isComplete) this.queueAhead.propose(batch, nowMs);
     cluster.devices.release(batch.grants);
     if (isComplete) this.freed = new FreedNodes(nodes.all);
     const dueAtMs = Math.min(
@@ -76,6 +80,7 @@ class PlanningLoop {
       reservations.reviewAtMs,
       this.yields.reviewAtMs,
       this.preemptor.reviewAtMs,
+      this.queueAhead.reviewAtMs,
     );
     return {
       proposals: batch.proposals,
@@ -168,9 +173,14 @@ export class Planner {
 
   constructor(
     private readonly solver: DeviceSolver,
-    { policy = 'fair', holdAfterMs = DEFAULT_HOLD_AFTER_MS, paced = true }: Partial<PlannerOptions> = {},
+    {
+      policy = 'fair',
+      holdAfterMs = DEFAULT_HOLD_AFTER_MS,
+      paced = true,
+      queuesAhead = true,
+    }: Partial<PlannerOptions> = {},
   ) {
-    this.options = { policy, holdAfterMs: policy === 'easy' ? 0 : holdAfterMs, paced };
+    this.options = { policy, holdAfterMs: policy === 'easy' ? 0 : holdAfterMs, paced, queuesAhead };
     this.loop = this.begin(emptyCluster(), 0);
   }
 
@@ -181,6 +191,7 @@ export class Planner {
 
   apply(events: readonly LedgerEvent[]): void {
     observe(this.loop.state, events);
+    if (this.options.queuesAhead) for (const event of events) this.loop.queueAhead.see(event);
   }
 
   /** Returns whether the view is worth a new plan. */

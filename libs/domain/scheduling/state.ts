@@ -14,6 +14,8 @@ export interface PlannerOptions {
   readonly holdAfterMs: number;
   /** Costly steps are followed by a pause. In virtual time they cost nothing. */
   readonly paced: boolean;
+  /** Short tasks are queued ahead on workers. */
+  readonly queuesAhead: boolean;
 }
 
 /** The ledger's state, and all that the planner derives from it. */

@@ -69,7 +69,11 @@ class Replayer extends MemoryLedger {
     this.arrivals = arrivalsOf(history);
     this.preemptible = new Set(scenario.preemptible);
     this.nowMs = this.lastEventMs = this.fromMs = openingOf(history, this.arrivals);
-    this.planner = new Planner(immediateSolver(SEARCH_STEPS), { policy: scenario.policy, paced: false });
+    this.planner = new Planner(immediateSolver(SEARCH_STEPS), {
+      policy: scenario.policy,
+      paced: false,
+      queuesAhead: false,
+    });
     this.planner.reset(emptyCluster(), this.nowMs);
     this.fleet = new Fleet(this, agenda, nodesOf(history, scenario), this.fromMs);
     this.groups = new Groups(this, agenda, history.jobs);

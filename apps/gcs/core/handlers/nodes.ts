@@ -1,18 +1,22 @@
-import type { NodeDetail } from '#contracts';
+import { LIMITS, type NodeDetail } from '#contracts';
 import {
+  awaitsRecall,
+  type Cluster,
   describeNode,
   drainNode,
   isEmpty,
+  type Node,
   nodeNamed,
   retireNode,
   summarizeNode,
   undrainNode,
-  type Cluster,
-  type Node,
 } from '#domain/cluster';
 import { sees, type Caller } from '../access/caller.js';
 import type { Handlers } from '../call.js';
 import { byName, fitPage, pageOf } from '../paging.js';
+
+/** Nothing that was queued ahead starts after a drain's reply. A worker that does not answer has given it up by then. */
+const RECALL_WAIT_MS = 2 * LIMITS.queuedAheadMs;
 
 function describeFor(caller: Caller, cluster: Cluster, node: Node): NodeDetail {
   return describeNode(cluster, node, (holder) => sees(caller, holder));
@@ -27,7 +31,12 @@ export const nodeHandlers: Handlers<
   'node.drain' | 'node.undrain' | 'node.retire' | 'node.get' | 'node.describe' | 'node.list'
 > = {
   async 'node.drain'(command, call) {
+    const isRecalled = ({ nodes }: Cluster): boolean => {
+      const node = nodes.get(command.node);
+      return !node || !awaitsRecall(node);
+    };
     await call.decide((context) => drainNode(context, command));
+    await call.readWhen(`node ${command.node}`, RECALL_WAIT_MS, isRecalled, () => undefined);
     return {};
   },
 

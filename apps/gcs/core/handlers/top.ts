@@ -1,6 +1,6 @@
 // The ledger says what runs, and the nodes are asked what it uses. Nothing is measured or sent while nobody asks.
 import type { Checked, Input, NodeReadings, RunningTask } from '#contracts';
-import { nodeNamed, reject, type Attempt, type Cluster } from '#domain/cluster';
+import { type Attempt, type Cluster, holdsRoom, nodeNamed, reject } from '#domain/cluster';
 import { projectFor, sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
 import { first, pageOf } from '../paging.js';
@@ -48,7 +48,7 @@ function findRunning({ caller }: Call, cluster: Cluster, filter: Checked<'top'>)
   if (project !== undefined) projectFor(caller, project);
   const matches = (attempt: Attempt): boolean =>
     attempt.position > after &&
-    !attempt.released &&
+    holdsRoom(attempt) &&
     sees(caller, attempt.job) &&
     (!jobs || jobs.has(attempt.job.id)) &&
     (!node || attempt.node === node) &&

@@ -10,11 +10,12 @@ import {
 } from '#contracts';
 import { checkSize, reject, type Context, type Decision } from '../decision.js';
 import { Definitions } from '../definitions.js';
-import { isCancelled, referenceTo, withGangs, type Attempt, type Job } from '../entities.js';
+import { type Attempt, holdsRoom, isCancelled, type Job, referenceTo, withGangs } from '../entities.js';
 import { cancelJob, enforceMaxFailures, stopAttempts } from './end.js';
 import { IndexRanges, tellTasks } from './index-ranges.js';
 import { checkGroup } from './submit.js';
 import { isSuccess, stoppingEnding } from './verdict.js';
+import { recall } from '../queue/queue-ahead.js';
 
 /** The tasks that a command names, which the job must have. */
 export function tasksNamed(
@@ -97,12 +98,14 @@ export function* updateJob(context: Context, job: Job, update: Omit<Checked<'job
   };
   if (Object.values(changes).every((value) => value === undefined)) return;
   yield { type: 'job.updated', data: { job: id, project, ...changes } };
+  yield* recall(job.attempts, 'update');
   yield* enforceMaxFailures(context, job);
 }
 
 export function* holdJob(job: Job): Decision {
   refuseIfCancelled(job);
   if (!job.held) yield { type: 'job.held', data: { job: job.id, project: job.project } };
+  yield* recall(job.attempts, 'hold');
 }
 
 export function* releaseJob(job: Job): Decision {
@@ -115,7 +118,8 @@ export function* requeueJob(context: Context, job: Job, ranges?: readonly IndexR
   if (job.spec.atMostOnce) reject('invalid', `job: ${job.id} is at most once, so it never runs again`);
   const first = stoppingEnding(job);
   if (first && isSuccess(first)) reject('not-running', `${job.id} is ending, since its leader has succeeded`);
-  const mayRunAgain = ({ released, placed }: Attempt): boolean => !released && !isCancelled(job, placed.task);
+  const mayRunAgain = (attempt: Attempt): boolean =>
+    holdsRoom(attempt) && !isCancelled(job, attempt.placed.task);
   const attempts = [...withGangs(attemptsNamed(job, ranges, mayRunAgain))].filter(mayRunAgain);
   const causePosition = context.cluster.position + 1;
   for (const attempt of attempts)

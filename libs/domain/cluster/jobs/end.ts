@@ -8,6 +8,7 @@ import { moveOffDraining } from '../groups/reschedule.js';
 import { passOn } from './dependencies.js';
 import { IndexRanges } from './index-ranges.js';
 import { decisiveEnding, isSuccess, judge, stoppingEnding } from './verdict.js';
+import { successorOf } from '../queue/queue-ahead.js';
 
 export interface Stop {
   reason: StopReason;
@@ -88,6 +89,7 @@ export function* endAttempt(
       placedAtMs,
       causePosition,
       preempted: preempted && { rule: preempted.rule, causePosition: preempted.causePosition },
+      successor: successorOf(attempt)?.id,
       verdict: judgement?.verdict,
     },
   };

@@ -51,6 +51,7 @@ export function addJob(
     tasks: new Tasks(spec),
     attempts: new Set(),
     lost: 0,
+    queuedAhead: 0,
     failure: undefined,
     hasStarted: false,
     failures: 0,
@@ -169,6 +170,10 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
     settleResults(job);
     trackDelays(cluster, job);
   },
+  'job.recalled'(cluster, { data }) {
+    for (const attempt of existing(cluster.nodes, data.node).queuedAhead ?? [])
+      if (attempt.job.id === data.job) attempt.recalled = true;
+  },
   'job.ended'(cluster, { data }) {
     const job = existing(cluster.jobs, data.job);
     releaseAllRooms(cluster, job);
@@ -182,7 +187,7 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
   },
 
   'attempt.placed'(cluster, event) {
-    const { admitByMs, leaseMs, backfilled, preemption, ...placed } = event.data;
+    const { admitByMs, leaseMs, backfilled, preemption, queuedAhead, ...placed } = event.data;
     if (preemption) releaseRooms(cluster, preemption.position);
     const job = existing(cluster.jobs, placed.job);
     job.tasks.start(placed.task);
@@ -195,6 +200,7 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
       leaseMs,
       backfilled,
       preemption,
+      queuedAhead,
     };
     holdAttempt(cluster, attempt, placed.group !== undefined);
   },
@@ -243,13 +249,18 @@ export const jobEvolvers: Evolvers<'job' | 'task' | 'attempt' | 'gang' | 'tunnel
   'attempt.found': (cluster, { data }) =>
     setLost(cluster, existing(cluster.attempts, data.attempt), undefined),
   'attempt.released': (cluster, event) =>
-    releaseAttempt(cluster, existing(cluster.attempts, event.data.attempt), timeOf(event)),
+    releaseAttempt(
+      cluster,
+      existing(cluster.attempts, event.data.attempt),
+      timeOf(event),
+      event.data.successor,
+    ),
   'attempt.ended'(cluster, event) {
     const { data } = event;
     const attempt = existing(cluster.attempts, data.attempt);
     const { job, node } = attempt;
     const cleared = isCleared(attempt);
-    removeAttempt(cluster, attempt);
+    removeAttempt(cluster, attempt, data.successor);
     if (attempt.preempted) job.tasks.notePreempted(data.task);
     noteDelivery(attempt, data);
     noteUsage(job, data);

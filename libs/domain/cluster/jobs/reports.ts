@@ -7,6 +7,7 @@ import { endAttempt } from './end.js';
 import { notePull, pinImage } from './images.js';
 import { warningHeeded } from './signals.js';
 import { isSuccess } from './verdict.js';
+import { successorOf } from '../queue/queue-ahead.js';
 
 type Report<Kind> = Extract<AttemptReport, { kind: Kind }>;
 
@@ -44,6 +45,12 @@ function* decline(
     yield* endAttempt(context, attempt, { reason: 'DECLINED', message: why.reason, evidence });
 }
 
+function* takeBack(context: Context, attempt: Attempt): Decision {
+  if (attempt.startedAtMs !== undefined || attempt.released) return;
+  const message = 'it was queued ahead, and given back unstarted';
+  yield* endAttempt(context, attempt, { reason: 'DECLINED', message, evidence: 'reported' });
+}
+
 /** A worker's wall clock may be anything, so a time that it gives is held to what the ledger knows. */
 function boundedStart({ placedAtMs }: Attempt, reportedMs: number, latestMs: number): number {
   return Math.max(placedAtMs, Math.min(reportedMs, latestMs));
@@ -70,7 +77,7 @@ function* start(context: Context, attempt: Attempt, report: Report<'started'>): 
 function* release(context: Context, attempt: Attempt): Decision {
   const { bundle } = attempt;
   if (!isCleared(attempt) || attempt.released) return;
-  yield { type: 'attempt.released', data: referenceTo(attempt) };
+  yield { type: 'attempt.released', data: { successor: successorOf(attempt)?.id, ...referenceTo(attempt) } };
   if (bundle?.node?.drain) yield* moveOffDraining(context, bundle.group, bundle.node);
 }
 
@@ -126,6 +133,8 @@ export function* takeAttemptReport(
         'reported',
       );
     }
+    case 'returned':
+      return yield* takeBack(context, attempt);
     case 'released':
       return yield* release(context, attempt);
     case 'ended':

@@ -15,6 +15,7 @@ import { groupsOn, moveOffDraining } from '../groups/reschedule.js';
 import { giveUp } from '../jobs/leases.js';
 import { enforceEviction } from '../jobs/signals.js';
 import { runMsOf } from '../queue/pending.js';
+import { recall } from '../queue/queue-ahead.js';
 
 const DEFAULT_GRACE_MS = 30_000;
 /** A command may be slow to arrive, or its sender's clock behind. A time that has just passed means now. */
@@ -45,6 +46,7 @@ function* prepareForMaintenance(context: Context, node: Node): Decision {
 
 /** Does what the node's drain and its maintenance call for by now. */
 export function* enforceDrain(context: Context, node: Node): Decision {
+  yield* recall(node.queuedAhead, 'drain');
   if (node.maintenance && context.nowMs >= node.maintenance.atMs)
     return yield* beginMaintenance(context, node, node.maintenance);
   yield* prepareForMaintenance(context, node);

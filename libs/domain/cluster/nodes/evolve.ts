@@ -35,6 +35,7 @@ export function addNode(
     used: nothingUsed(),
     attempts: new Set(),
     released: 0,
+    queuedAhead: undefined,
     keepsResultsUntilMs: undefined,
     bundles: new Set(),
     kept: new Set(),

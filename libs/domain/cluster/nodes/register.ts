@@ -1,6 +1,14 @@
 import type { Checked } from '#contracts';
 import { reject, type Context, type Decision } from '../decision.js';
-import { isCleared, referenceTo, runningOn, workerOf, type Attempt, type Node } from '../entities.js';
+import {
+  type Attempt,
+  holdsRoom,
+  isCleared,
+  type Node,
+  referenceTo,
+  runningOn,
+  workerOf,
+} from '../entities.js';
 import { takeHealth } from '../failures/quarantine.js';
 import { groupsOn, moveOffExclusive, moveOffLostDevices } from '../groups/reschedule.js';
 import { giveUp, outlivesNode } from '../jobs/leases.js';
@@ -89,7 +97,7 @@ export function* registerNode(context: Context, hello: Hello): Decision<string[]
 
   const attempts = known ? attemptsUnder(known, hello) : [];
   const shrunk = known && !stillHolds(known, offer);
-  if (shrunk && attempts.filter(({ released }) => !released).length < runningOn(known))
+  if (shrunk && attempts.filter(holdsRoom).length < runningOn(known))
     reject('unavailable', `${name} offers too little for the tasks that it lost; they must first end`);
   // What is released holds nothing, so it fits any offer.
   const staying = shrunk ? attempts.filter((attempt) => outlivesNode(attempt, 'worker-returned')) : attempts;

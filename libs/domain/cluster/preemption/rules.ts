@@ -8,13 +8,14 @@
  */
 import type { PreemptionRule } from '#contracts';
 import type { Cluster } from '../cluster.js';
-import { type Attempt, graceOf, type Group, isJob, isPreemptible, type Job } from '../entities.js';
+import { type Attempt, graceOf, type Group, holdsRoom, isJob, isPreemptible, type Job } from '../entities.js';
 import { amountIn, type Amounts, amountsOfRequest } from '../projects/amounts.js';
 import { committedOf, dominantShare, guarantorOf, isCovered } from '../projects/quotas.js';
 import { type Account, Assumed, pathOf } from '../projects/shares.js';
 import { Line, partingOf, urgencyOf } from '../queue/order.js';
 import type { Pending } from '../queue/pending.js';
 import { amountsOfHolders, type Holder } from './load.js';
+import { successorOf } from '../queue/queue-ahead.js';
 
 /** Standings drift with time alone. One that is all that protects a victim is asked again this often: every five minutes, by default. */
 const DRIFT_HALF_LIVES = 1 / 288;
@@ -46,12 +47,12 @@ export function victimOf(attempt: Attempt, attempts: readonly Attempt[] = [attem
   };
 }
 
-/** Undefined for an attempt that is in a bundle, holds nothing, or is on its way out already. */
+/** Undefined for an attempt that is in a bundle, holds nothing, is on its way out already, or would pass its room on. */
 export function victimOfAttempt(attempt: Attempt): Victim | undefined {
   const { job } = attempt;
   const attempts = (job.spec.gang ? [...job.attempts] : [attempt]).filter(({ released }) => !released);
   const isGoing = attempts.some((it) => it.bundle ?? it.preempted ?? it.stopping ?? it.lost);
-  return attempt.released || isGoing ? undefined : victimOf(attempt, attempts);
+  return !holdsRoom(attempt) || isGoing || successorOf(attempt) ? undefined : victimOf(attempt, attempts);
 }
 
 export function victimOfGroup(group: Group): Victim | undefined {

@@ -1,6 +1,6 @@
 // What `queue.list` tells of a job. It is asked of every job in the queue, many times a minute.
 import { shapeOf, type QueueEntry, type QueueTerms } from '#contracts';
-import { serialOf, type Job } from '../entities.js';
+import { type Job, serialOf, waitsAhead } from '../entities.js';
 import { IndexRanges } from '../jobs/index-ranges.js';
 import { waitOf } from '../summaries.js';
 import { statesOfLive } from '../task-list.js';
@@ -8,11 +8,11 @@ import { statesOfLive } from '../task-list.js';
 const RUNNING_IN_ENTRY = 500;
 
 function waitingOf(job: Job): string | undefined {
-  if (job.tasks.waitingCount === 0) return undefined;
+  if (job.tasks.waitingCount + job.queuedAhead === 0) return undefined;
   if (job.spec.tasks === 1) return job.spec.indexes ?? '0';
   const waiting = new IndexRanges();
   for (const some of statesOfLive(job).PENDING ?? []) waiting.addAll(some);
-  return waiting.encode();
+  return waiting.size > 0 ? waiting.encode() : undefined;
 }
 
 function runningOf({ attempts }: Job, from: number): NonNullable<QueueEntry['running']> {
@@ -20,7 +20,7 @@ function runningOf({ attempts }: Job, from: number): NonNullable<QueueEntry['run
   for (const attempt of attempts) {
     const { placed, startedAtMs, stopping, released } = attempt;
     const { task, number, node } = placed;
-    if (task >= from)
+    if (task >= from && !waitsAhead(attempt))
       running.push({
         task,
         number,

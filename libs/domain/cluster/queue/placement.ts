@@ -29,7 +29,7 @@ interface CheckOptions {
   readonly infoOf?: (node: Node) => NodeInfo;
 }
 
-type Marks = Pick<EventData<'attempt.placed'>, 'backfilled' | 'preemption'>;
+type Marks = Pick<EventData<'attempt.placed'>, 'backfilled' | 'preemption' | 'queuedAhead'>;
 
 /** Checks the placements of one proposal, each on top of those before it. It never searches for devices. */
 class PlacementCheck {
@@ -113,7 +113,7 @@ function attemptPlaced(
   job: Job,
   task: number,
   { node, bundle, devices }: ProposedPlacement,
-  { backfilled, preemption }: Marks,
+  { backfilled, preemption, queuedAhead }: Marks,
 ): Fact {
   const { group, gang, atMostOnce, leaseMs, allowOverlap } = job.spec;
   const { rules } = context.cluster;
@@ -134,6 +134,7 @@ function attemptPlaced(
       leaseMs: allowOverlap ? undefined : (leaseMs ?? rules.leaseMs),
       backfilled,
       preemption,
+      queuedAhead,
     },
   };
 }

@@ -9,6 +9,7 @@ import { excessOf, isLimited } from '../projects/quotas.js';
 import { groupNameOf } from './pending.js';
 import { pendingFor, place, type Refusal, refusalOf } from './placement.js';
 import { protectionOf } from './policy.js';
+import { recall, recheckQueue } from './queue-ahead.js';
 
 function* recheckPlacement(context: Context, proposal: PlacementProposal): Decision<Refusal> {
   const { cluster, nowMs } = context;
@@ -42,9 +43,20 @@ function* yieldGroup(
   return undefined;
 }
 
+function* recallQueue(
+  { cluster }: Context,
+  { job, node }: Extract<Proposal, { kind: 'recall' }>,
+): Decision<Refusal> {
+  const queued = [...(cluster.nodes.get(node)?.queuedAhead ?? [])].filter(({ placed }) => placed.job === job);
+  yield* recall(queued, 'turn');
+  return undefined;
+}
+
 /** Commits the proposal whole or refuses it, however old the state that it was made from. */
 export function recheckProposal(context: Context, proposal: Proposal): Decision<Refusal> {
   if (proposal.kind === 'yield') return yieldGroup(context, proposal);
+  if (proposal.kind === 'queue') return recheckQueue(context, proposal);
+  if (proposal.kind === 'recall') return recallQueue(context, proposal);
   return proposal.kind === 'preempt'
     ? recheckPreemption(context, proposal)
     : recheckPlacement(context, proposal);

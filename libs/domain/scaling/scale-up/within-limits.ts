@@ -81,8 +81,8 @@ function assumeGone(line: Line, { nodes }: Cluster, preempted: ReadonlySet<strin
     const { attempts = [], bundles = [] } = nodes.get(name) ?? {};
     for (const { group, demand, devices } of bundles)
       line.assume(group.account, amountsOf(demand, devices), -1);
-    for (const { job, placed, bundle, released, preempted: isLeaving } of attempts)
-      if (!bundle && !released && !isLeaving)
+    for (const { job, placed, bundle, released, queuedAhead, preempted: isLeaving } of attempts)
+      if (!bundle && !released && !queuedAhead && !isLeaving)
         line.assume(job.account, amountsOf(placed.resources, placed.devices), -1);
   }
 }

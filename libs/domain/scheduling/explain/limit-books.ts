@@ -4,6 +4,7 @@ import {
   type Amounts,
   amountsOf,
   type Excess,
+  holdsRoom,
   limitsOn,
 } from '../../cluster/index.js';
 import type { Departures } from '../reservations/departures.js';
@@ -63,7 +64,7 @@ export class LimitBooks {
     if (known) return known;
     const returns = [];
     for (const attempt of attemptsUnder(account)) {
-      const atMs = attempt.released || attempt.bundle ? Infinity : this.departures.knownOf(attempt);
+      const atMs = !holdsRoom(attempt) || attempt.bundle ? Infinity : this.departures.knownOf(attempt);
       const { resources, devices } = attempt.placed;
       if (atMs < Infinity) returns.push({ atMs, amount: amountIn(amountsOf(resources, devices), resource) });
     }

@@ -6,6 +6,7 @@ import {
   type Cluster,
   emptyNodeInfoOf,
   type Group,
+  holdsRoom,
   type Job,
   type KeptRoom,
   type Node,
@@ -98,7 +99,7 @@ export function cleared(
   const holders: Holder[] = staying.kept ? [...node.kept] : [];
   for (const bundle of node.bundles) if (staying.bundle(bundle)) holders.push(bundle);
   for (const attempt of node.attempts)
-    if (!attempt.released && staying.attempt(attempt)) holders.push(attempt);
+    if (holdsRoom(attempt) && staying.attempt(attempt)) holders.push(attempt);
   const known = answers.get(now) ?? [];
   const same = known.find(
     (it) =>

@@ -8,12 +8,14 @@ import {
   type Group,
   type Holder,
   holdersOf,
+  holdsRoom,
   isJob,
   isPreemptible,
   type Job,
   type Node,
   noticeMsOf,
   PATIENCE_MS,
+  successorOf,
   urgencyOf,
   type Victim,
   victimOf,
@@ -79,7 +81,7 @@ export class Candidates {
     const known = this.byNode.get(node);
     if (known) return known;
     const all = new Set<Candidate | undefined>();
-    for (const attempt of node.attempts) if (!attempt.released) all.add(this.ofAttempt(attempt));
+    for (const attempt of node.attempts) if (holdsRoom(attempt)) all.add(this.ofAttempt(attempt));
     for (const { group } of node.bundles)
       if (!this.busy.has(group.name)) all.add(this.once(group, () => victimOfGroup(group)));
     const candidates = [...all].flatMap((candidate) => candidate ?? []).reverse();
@@ -89,11 +91,13 @@ export class Candidates {
   }
 
   /** Only one that will be gone soon is worth waiting for. */
-  private isAwaited({ stopping, preempted, released, bundle }: Attempt): boolean {
+  private isAwaited(attempt: Attempt): boolean {
+    const { stopping, preempted, bundle } = attempt;
     return (
       !!stopping &&
       !preempted &&
-      !released &&
+      holdsRoom(attempt) &&
+      !successorOf(attempt) &&
       !bundle &&
       Math.abs(stopping.killAtMs - this.nowMs) < PATIENCE_MS
     );

@@ -6,6 +6,7 @@ import {
   type Assumed,
   type Attempt,
   type Excess,
+  holdsRoom,
   isPreemptible,
   isRule,
   type Job,
@@ -214,7 +215,7 @@ export class Requester {
   private unreserved(whole: NodeInfo, ahead: readonly Reservation[]): NodeInfo {
     const { state, after } = this.review;
     const node = state.cluster.nodes.get(whole.name) as Node;
-    const staying = [...node.attempts].filter((attempt) => !attempt.released && !after.gone.has(attempt));
+    const staying = [...node.attempts].filter((attempt) => holdsRoom(attempt) && !after.gone.has(attempt));
     const leftWithout = (goes: (attempt: Attempt) => boolean): NodeInfo => {
       const rooms = ahead.map(({ nodes, departures, atMs }) => {
         const room = nodes.get(whole.name);

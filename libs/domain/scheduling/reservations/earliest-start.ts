@@ -1,6 +1,6 @@
 // The first time by which enough running tasks will have gone, found in one pass over the nodes.
 import type { Demand } from '#contracts';
-import { type Attempt, type Cluster, type Node, type Pending } from '../../cluster/index.js';
+import { type Attempt, type Cluster, holdsRoom, type Node, type Pending } from '../../cluster/index.js';
 import {
   addTo,
   claimsDevices,
@@ -80,7 +80,7 @@ function slotsOn(
   const { purpose } = request;
   const forecast = new Forecast(start, timeline.earlierOn(node.name));
   const leaving = [...node.attempts]
-    .filter(({ released }) => !released)
+    .filter(holdsRoom)
     .map((attempt) => ({ attempt, atMs: departures.expectedOf(attempt) }))
     .sort((a, b) => (a.atMs < b.atMs ? 1 : -1));
   const devicesAtMs = claimsDevices(demand)

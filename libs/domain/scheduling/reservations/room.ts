@@ -1,5 +1,5 @@
 // What a reservation keeps of one node, and what that leaves for other work.
-import type { Node } from '../../cluster/index.js';
+import { holdsRoom, type Node } from '../../cluster/index.js';
 import {
   addTo,
   covers,
@@ -29,7 +29,7 @@ export interface ReservedRoom extends Readonly<Load> {
 export function returningOn(node: Node | undefined, departures: Departures, byMs: number): Load {
   const load = noLoad();
   for (const attempt of node?.attempts ?? []) {
-    if (attempt.released || departures.knownOf(attempt) > byMs) continue;
+    if (!holdsRoom(attempt) || departures.knownOf(attempt) > byMs) continue;
     load.tasks++;
     if (!attempt.bundle) addTo(load.resources, attempt.placed.resources);
   }

@@ -3,6 +3,7 @@ import {
   amountIn,
   amountsOf,
   type Attempt,
+  holdsRoom,
   limitsOn,
   needOfPending,
 } from '../../cluster/index.js';
@@ -25,7 +26,7 @@ export function startUnderLimits({ pending }: Entry, departures: Departures): St
     if (excess <= 0) continue;
     const leaving = [...attemptsUnder(account)]
       .flatMap((attempt) =>
-        attempt.released || attempt.bundle ? [] : { attempt, atMs: departures.expectedOf(attempt) },
+        !holdsRoom(attempt) || attempt.bundle ? [] : { attempt, atMs: departures.expectedOf(attempt) },
       )
       .sort((a, b) => (a.atMs < b.atMs ? -1 : 1));
     start.attempts += leaving.length;

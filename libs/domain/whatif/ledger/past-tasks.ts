@@ -12,8 +12,8 @@ interface PastAttempt extends Partial<
 > {
   readonly task: number;
   readonly eligibleMs: number | undefined;
-  /** When the scheduler could first have placed it where it did. */
-  readonly claimedAtMs: number;
+  /** When the scheduler could first have placed it where it did, or else when it took over another's room. */
+  claimedAtMs: number;
   releasedAtMs?: number;
 }
 
@@ -47,11 +47,11 @@ export class PastTasks {
   }
 
   /** `freedAtMs` is when room last came free where the attempt goes. */
-  place({ attempt, task }: EventData<'attempt.placed'>, nowMs: number, freedAtMs: number): void {
+  place({ attempt, task, queuedAhead }: EventData<'attempt.placed'>, nowMs: number, freedAtMs: number): void {
     const eligibleMs = this.eligibility.of(task);
     const causeMs = Math.max(freedAtMs, this.changedAtMs, eligibleMs ?? nowMs);
     const claimedAtMs = nowMs - causeMs <= LONGEST_REACTION_MS ? Math.min(causeMs, nowMs) : nowMs;
-    this.attempts.set(attempt, { task, eligibleMs, claimedAtMs });
+    this.attempts.set(attempt, { task, eligibleMs, claimedAtMs: queuedAhead ? Infinity : claimedAtMs });
   }
 
   see(event: LedgerEvent, nowMs: number): void {
@@ -67,6 +67,9 @@ export class PastTasks {
     const { reason, endedAtMs, peakMemoryBytes } = data;
     const startedAtMs = data.startedAtMs ?? (reason === 'START_FAILED' ? nowMs : undefined);
     Object.assign(attempt, { reason, startedAtMs, endedAtMs, peakMemoryBytes });
+    const successor = this.attempts.get(data.successor ?? '');
+    // Its worker passed the room on before the ledger heard of the end.
+    if (successor && endedAtMs !== undefined) successor.claimedAtMs = attempt.releasedAtMs = endedAtMs;
     if (data.verdict) this.settle([data.attempt], nowMs, data.verdict);
   }
 
