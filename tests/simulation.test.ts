@@ -41,6 +41,7 @@ it.each([
   ['parent-not-awaited', /is placed before task \d of \S+ has succeeded/, 4],
   ['no-limit-recheck', /past its limit of/, 64],
   ['kept-room-given-away', /is given what is kept for other work/, 3],
+  ['queue-not-awaited', /run in the room of/, 1],
   ['preemption-cycle', /preempts again and again/, 3],
 ])('catches the planted fault %s', { timeout: TIMEOUT_MS }, async (plant, complaint, from) => {
   const { code, output } = await simulate('--plant', plant, '--from', String(from), '--seeds', '300');

@@ -41,7 +41,7 @@ export class Stage {
   /** Returns once a task has run the first line, and goes on to the second. */
   async start(first: string, rest: string, options?: JobInput): Promise<string> {
     const job = await this.submit(`${first}\ntouch $BERTH_JOB_ID\n${rest}`, options);
-    await until(() => existsSync(this.cluster.at(job)), `${job} to start`);
+    await until(() => this.has(job), `${job} to start`);
     return job;
   }
 
@@ -75,8 +75,12 @@ export class Stage {
     writeFileSync(this.cluster.at(name), '');
   }
 
+  has(name: string): boolean {
+    return existsSync(this.cluster.at(name));
+  }
+
   read(name: string): string {
-    return existsSync(this.cluster.at(name)) ? readFileSync(this.cluster.at(name), 'utf8') : '';
+    return this.has(name) ? readFileSync(this.cluster.at(name), 'utf8') : '';
   }
 
   /** Whether the process whose id is in this file still exists. */

@@ -97,6 +97,8 @@ export class Workload {
       () =>
         this.run({ command: this.tasks.command(1), gang: 2, strategy: dice.pick(['PACK', 'STRICT_SPREAD']) }),
       () => this.run({ command: this.tasks.command(3) }),
+      // These are short enough to be queued ahead.
+      () => this.run({ command: this.tasks.command(0), array: 80, cpu: 1 }),
       () => this.cancel(dice.below(500), dice.below(2) === 0),
       () => this.useGroup(`group-${user}-${this.sent}`),
       // One user drains, so that nobody else lifts the drain.

@@ -78,6 +78,8 @@ export async function simulate(seed: number, trace?: (line: string) => void): Pr
     updates: count('job.updated'),
     signals: count('attempt.signalled'),
     requeues: count('attempt.requeued'),
+    'attempts queued ahead': count('attempt.placed', ({ queuedAhead }) => queuedAhead),
+    recalls: count('job.recalled'),
     exclusions: count('job.excluded'),
     quarantines: count('node.quarantined'),
     ...Object.fromEntries(

@@ -10,7 +10,7 @@ const node = (n) => pick('abcd', n);
 const join = (ledger, name) =>
   ledger.join(
     name,
-    { gpus: ['A100', 'A100'], images: {}, allowsAccounts: name !== 'b' },
+    { gpus: ['A100', 'A100'], images: {}, allowsAccounts: name !== 'b', queuesAhead: true },
     { active: [...(ledger.cluster.nodes.get(name)?.attempts ?? [])].map(({ id }) => id) },
   );
 
@@ -162,10 +162,17 @@ const moves = [
       ledger.report({ kind: 'started', attempt: id, startedAtMs: ledger.nowMs });
     }
   }),
-  (ledger) => {
+  (ledger, n) => {
+    if (n % 4 === 0) ledger.place(ledger.submit({ image: 'localhost/app', cpu: 0 }), node(n));
     for (const attempt of ledger.cluster.attempts.keys()) ledger.report({ kind: 'pulling', attempt });
   },
   (ledger, _, { attempt }) => attempt && ledger.release(attempt.id),
+  (ledger, n) => {
+    const job = ledger.submit({ array: 4, cpu: 0 });
+    ledger.place(job, node(n));
+    ledger.propose({ kind: 'queue', job, node: node(n), tasks: [1, 2] });
+    if (n % 2) ledger.propose({ kind: 'recall', job, node: node(n) });
+  },
   (ledger, _, { attempt }) =>
     attempt &&
     ledger.decide((context) =>

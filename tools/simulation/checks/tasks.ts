@@ -1,4 +1,5 @@
 import type { EventData, SignalName } from '#contracts';
+import { holdsRoom } from '#domain/cluster';
 import type { MachineObserver, Task } from '../cluster/machine.js';
 import { scriptOf } from '../cluster/script.js';
 import type { World } from '../world/world.js';
@@ -45,6 +46,7 @@ export class TaskCheck implements MachineObserver {
     this.delivery.started(task);
     this.images.started(task);
     this.accounts.started(task);
+    this.checkRoom(task);
     const { offer, live } = task.machine;
     if (offer.isolation === 'exclusive' && live.some(({ launch }) => launch.project !== task.launch.project))
       this.world.fail(`${attempt} starts beside a live process of another project, on an exclusive machine`);
@@ -57,6 +59,18 @@ export class TaskCheck implements MachineObserver {
           this.world.fail(`with ${attempt}, live processes use ${used} thousandths of ${part}`);
       }
     }
+  }
+
+  /** Whichever of its queue the worker has got to, no more of a job's tasks run on a node than the ledger has room for. */
+  private checkRoom({ launch, machine }: Task): void {
+    const { attempts } = this.witness.cluster;
+    const attempt = attempts.get(launch.attempt);
+    if (!attempt || this.witness.restores > 0) return;
+    const { job, node } = attempt;
+    const running = machine.live.filter((it) => attempts.get(it.launch.attempt)?.job === job).length;
+    const room = [...node.attempts].filter((it) => it.job === job && holdsRoom(it)).length;
+    if (running > room)
+      this.world.fail(`with ${launch.attempt}, ${running} tasks of ${job.id} run in the room of ${room}`);
   }
 
   runs(task: Task): void {

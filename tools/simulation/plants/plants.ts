@@ -111,6 +111,9 @@ export const PLANTS: Record<string, Plant> = {
   'kept-room-given-away': [
     { module: 'libs/domain/cluster/node-info.js', find: 'node.kept.size === 0', put: 'true' },
   ],
+  'queue-not-awaited': [
+    { module: 'apps/worker/core/task-queues.js', find: 'return room > 0', put: 'return room >= 0' },
+  ],
   // Any work may preempt any that is preemptible, at any time. The auditor would catch the first turn.
   'preemption-cycle': [
     {

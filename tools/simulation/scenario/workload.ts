@@ -6,6 +6,7 @@ import type { SimulatedCluster } from '../cluster/simulated-cluster.js';
 import { type Contention, LARGE_GROUPS, rivalShape, sweepShape } from './contention.js';
 import { longShape, randomJob, type Shape } from './jobs.js';
 import { dependingOn, randomChange, randomPipeline, stageShape } from './pipelines.js';
+import { disturbQueue, shortShape } from './short-tasks.js';
 import { NODES, USERS } from './site.js';
 
 const slots = { strategy: 'STRICT_SPREAD', bundles: [{ cpu: 0.5, resources: { slot: 1 }, count: 2 }] };
@@ -49,6 +50,7 @@ export class Workload {
     times(3, () => this.query());
     times(1, () => this.scale(), durationMs / 2);
     times(1, () => this.cancelEndless());
+    times(1, () => this.submitShort());
     const { contention } = this;
     if (contention) {
       world.after(0, () => this.submit(sweepShape(world.random)));
@@ -88,6 +90,12 @@ export class Workload {
     if (!reply.ok) return undefined;
     this.jobs.push(reply.result.job);
     return reply.result.job;
+  }
+
+  private async submitShort(): Promise<void> {
+    const { cluster } = this;
+    const job = await this.submit(shortShape(cluster.world.random));
+    if (job) disturbQueue(cluster, job, () => this.submit({ cpu: 3, priority: 1, script: { runMs: 200 } }));
   }
 
   private async applyPipeline(): Promise<void> {

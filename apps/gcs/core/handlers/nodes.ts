@@ -36,7 +36,11 @@ export const nodeHandlers: Handlers<
       return !node || !awaitsRecall(node);
     };
     await call.decide((context) => drainNode(context, command));
+    if (isRecalled(call.term.cluster)) return {};
+    const { position } = call;
     await call.readWhen(`node ${command.node}`, RECALL_WAIT_MS, isRecalled, () => undefined);
+    // The reply stands for the drain, which may have been lifted since.
+    call.position = position;
     return {};
   },
 

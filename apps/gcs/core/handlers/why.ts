@@ -141,6 +141,8 @@ async function explainTasks(call: Call, job: JobDetail): Promise<Pick<Explanatio
 /** Successes are told only of a single task. An array's final endings are in its groups, but without positions. */
 function isWorthTelling(job: JobDetail, attempt: EndedAttemptSummary, positions: boolean): boolean {
   if (job.tasks.total === 1) return true;
+  // Nothing happened to a task that was only queued ahead for a moment.
+  if (attempt.reason === 'DECLINED' && attempt.message === 'returned') return false;
   return !isSuccess(attempt) && (!isArray(job) || positions || attempt.verdict?.outcome === 'REQUEUED');
 }
 

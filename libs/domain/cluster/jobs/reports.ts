@@ -47,8 +47,7 @@ function* decline(
 
 function* takeBack(context: Context, attempt: Attempt): Decision {
   if (attempt.startedAtMs !== undefined || attempt.released) return;
-  const message = 'it was queued ahead, and given back unstarted';
-  yield* endAttempt(context, attempt, { reason: 'DECLINED', message, evidence: 'reported' });
+  yield* endAttempt(context, attempt, { reason: 'DECLINED', message: 'returned', evidence: 'reported' });
 }
 
 /** A worker's wall clock may be anything, so a time that it gives is held to what the ledger knows. */
