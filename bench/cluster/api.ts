@@ -47,7 +47,11 @@ export class Api {
 
   /** Submits a job and waits for it to succeed. */
   async run(input: Input<'job.submit'>): Promise<void> {
-    const { job } = await this.call('job.submit', input);
+    await this.wait((await this.call('job.submit', input)).job);
+  }
+
+  /** Until the job has succeeded. */
+  async wait(job: string): Promise<void> {
     for (;;) {
       const { state } = await this.call('job.get', { job, waitMs: 30_000 });
       if (state === 'SUCCEEDED') return;

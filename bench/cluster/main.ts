@@ -14,7 +14,7 @@ import { soak } from './scenarios/soak.js';
 import { squeue } from './scenarios/squeue.js';
 import { start } from './scenarios/start.js';
 import { sweeps } from './scenarios/sweeps.js';
-import { lifecycles, processes } from './scenarios/tasks.js';
+import { isolated, lifecycles, processes } from './scenarios/tasks.js';
 
 const SCENARIOS: Record<string, Scenario> = {
   placements,
@@ -23,6 +23,7 @@ const SCENARIOS: Record<string, Scenario> = {
   claims,
   lifecycles,
   processes,
+  isolated,
   start,
   output,
   listing,
@@ -41,7 +42,9 @@ const SCENARIOS: Record<string, Scenario> = {
 program
   .name('npm run bench --')
   .addArgument(
-    new Argument('[scenario...]', 'default: all but soak and start').choices(Object.keys(SCENARIOS)),
+    new Argument('[scenario...]', 'default: all but the slowest, and those that need root').choices(
+      Object.keys(SCENARIOS),
+    ),
   )
   .option('--runs <count>', 'of each quick scenario; the median is reported', '3')
   .option('--peers <folder>', 'also run the scripts for Ray and Nomad in this folder, and report ratios')

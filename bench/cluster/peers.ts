@@ -6,8 +6,8 @@ import type { Figures } from './figures.js';
 const COUNTERPARTS: Record<string, { script: string[]; figure: string }> = {
   'groups.perSecond': { script: ['ray_bench.py', 'pg'], figure: 'groups_per_s' },
   'spread.p50.ms': { script: ['ray_bench.py', 'spread'], figure: 'roomy_p50_ms' },
-  'processes.wholeCore.perSecond': { script: ['ray_bench.py', 'tasks'], figure: 'tasks_per_s' },
-  'processes.smallShare.perSecond': { script: ['ray_bench.py', 'tasks'], figure: 'tasks_per_s' },
+  'processes.perSecond': { script: ['ray_bench.py', 'tasks'], figure: 'tasks_per_s' },
+  'isolated.perSecond': { script: ['ray_bench.py', 'tasks'], figure: 'tasks_per_s' },
   'jobs.perSecond': { script: ['nomad_bench.py'], figure: 'allocs_per_s_1000_jobs_of_1' },
   'arrays.perSecond': { script: ['nomad_bench.py'], figure: 'allocs_per_s_100_jobs_of_100' },
 };

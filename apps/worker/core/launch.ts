@@ -98,6 +98,7 @@ export function launchOf(
   return {
     attempt,
     project,
+    array: assignment.queue && assignment.job,
     account: assignment.account,
     command,
     image: assignment.image,

@@ -103,6 +103,8 @@ export interface OpenGpus {
 export interface Launch {
   attempt: string;
   project: string;
+  /** Its job, if more of that job's tasks may follow it here. */
+  array?: string;
   /** The Unix account that its owner's token is bound to. */
   account?: string;
   /** With an image, what follows its entry point, and empty for the image's own arguments. */

@@ -84,10 +84,10 @@ async function usableHere(exported: Variables, user: TaskUser | undefined): Prom
 /** The submitter's variables over the node's, except that search paths are joined. */
 function overlay(node: Variables, submitter: Variables): Variables {
   const joined = { ...node, ...submitter };
-  for (const name of SEARCH_PATHS) {
+  for (const name of SEARCH_PATHS.filter((each) => each in submitter)) {
     // An empty list must add no empty entry, which would stand for the current folder.
     const folders = [submitter[name], node[name]].flatMap((list) => (list ? list.split(':') : []));
-    if (name in submitter) joined[name] = [...new Set(folders)].join(':');
+    joined[name] = [...new Set(folders)].join(':');
   }
   return joined;
 }

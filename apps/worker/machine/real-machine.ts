@@ -172,8 +172,8 @@ export class RealMachine implements Machine {
     const user = await users.of(launch);
     const access = await this.parts.gpus.accessOf(launch, !!(user && sandboxes));
     if (tree.isOver) return;
-    const folders = user && sandboxes && temporaries.makeForSandbox(attempt, launch.project, user);
-    const temporary = folders ? TEMPORARY : temporaries.make(attempt, user);
+    const folders = user && sandboxes && temporaries.makeForSandbox(launch, user);
+    const temporary = folders ? TEMPORARY : temporaries.make(launch, user);
     const shipped = workdir && (await workdirs.unpack(launch, user));
     const cwd = shipped ? join(shipped, launch.cwd ?? '.') : (launch.cwd ?? environment.defaultCwd(user));
     const port = launch.port ? await this.freePort() : undefined;

@@ -1,7 +1,7 @@
-import { chmodSync, mkdtempSync, rmSync } from 'node:fs';
 import type { Input } from '#contracts';
 import { buildImage, TestRegistry } from '#testing';
 import { type Figures, percentile, timeMs } from '../figures.js';
+import { withIsolatingWorker } from '../isolating-worker.js';
 import type { Rig, Scenario } from '../rig.js';
 
 const WARM_UP_ROUNDS = 30;
@@ -10,8 +10,7 @@ const ARRAY = { array: 500, cpu: 0.1 };
 
 async function measure(rig: Rig): Promise<Figures> {
   const { api } = rig;
-  const { isolation, images } = await api.call('node.get', { node: 'isolating' });
-  if (isolation !== 'isolated') throw new Error('no worker can keep projects apart here');
+  const { images } = await api.call('node.get', { node: 'isolating' });
   if (images?.problem) throw new Error(`no worker can run images here: ${images.problem}`);
 
   const [registry, built] = await Promise.all([TestRegistry.start(), buildImage()]);
@@ -54,17 +53,7 @@ export const start: Scenario = {
     'What a sandbox and a cached image add to a job that runs /bin/true. Needs root, and the tools for images',
   optional: true,
   async run(rig) {
-    const { cluster } = rig;
-    await cluster.addWorker('open', { labels: { way: 'open' } });
-    // Beside a real worker's. A home under /tmp would leave a mount point to remove in each attempt's own /tmp.
-    const workerFolder = mkdtempSync('/var/lib/berth-bench-');
-    try {
-      chmodSync(workerFolder, 0o711);
-      const args = ['--user', 'nobody', '--dir', workerFolder];
-      await cluster.addWorker('isolating', { labels: { way: 'isolating' }, args });
-      return await measure(rig).finally(() => cluster.removeWorker('isolating'));
-    } finally {
-      rmSync(workerFolder, { recursive: true, force: true });
-    }
+    await rig.cluster.addWorker('open', { labels: { way: 'open' } });
+    return withIsolatingWorker(rig, 'isolating', { labels: { way: 'isolating' } }, () => measure(rig));
   },
 };

@@ -3,9 +3,11 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { BerthError } from '#contracts';
 import { type Log, sha256Hex } from '#runtime';
+import type { Launch } from '../../core/index.js';
 import { linkAt } from '../read-text.js';
 import type { TaskUser } from '../task-user.js';
 import { removeTree } from '../workdir/remove-tree.js';
+import { SpareFolders } from './spare-folders.js';
 
 export const SHARED_MEMORY = '/dev/shm';
 /** The task's part of a folder that only root can enter, so that no `chmod` of the task's opens it to others. */
@@ -17,6 +19,13 @@ const MEMORY_LINK = 'shared-memory';
 export interface SandboxFolders {
   temporary: string;
   sharedMemory: string;
+}
+
+interface Use {
+  /** Its folder for shared memory. */
+  memory?: string;
+  /** Equal for the attempts that may have its folder after it. */
+  heir?: string;
 }
 
 function makeFor(folder: string, user: TaskUser | undefined): string {
@@ -38,8 +47,9 @@ export class TemporaryFolders {
   private readonly base = resolve(tmpdir());
   /** Short, since programs put sockets in there, whose paths hold 108 bytes. */
   private readonly prefix: string;
-  /** Each attempt that has a folder, with its folder for shared memory. */
-  private readonly attempts = new Map<string, string | undefined>();
+  /** Each attempt that has a folder. */
+  private readonly attempts = new Map<string, Use>();
+  private readonly spares = new SpareFolders();
   /** How many attempts use each folder for shared memory. */
   private readonly memoryUsers = new Map<string, number>();
   private readonly removals = new Set<Promise<void>>();
@@ -62,7 +72,7 @@ export class TemporaryFolders {
     const memories = listed(SHARED_MEMORY, this.prefix);
     for (const attempt of journaled) {
       const linked = linkAt(join(this.pathOf(attempt), MEMORY_LINK));
-      this.add(attempt, memories.includes(linked) ? linked : undefined);
+      this.add(attempt, { memory: memories.includes(linked) ? linked : undefined });
     }
     const inUse = new Set([...journaled.map((attempt) => this.pathOf(attempt)), ...this.memoryUsers.keys()]);
     for (const folder of [...listed(this.base, this.prefix), ...memories])
@@ -70,30 +80,38 @@ export class TemporaryFolders {
   }
 
   /** For an attempt without a sandbox. */
-  make(attempt: string, user: TaskUser | undefined): string {
-    const folder = makeFor(this.pathOf(attempt), user);
-    this.add(attempt, undefined);
+  make({ attempt, array }: Launch, user: TaskUser | undefined): string {
+    const [folder, heir] = [this.pathOf(attempt), array && `${array} ${user?.uid}`];
+    if (!heir || !this.spares.take(heir, folder)) makeFor(folder, user);
+    this.add(attempt, { heir });
     return folder;
   }
 
-  makeForSandbox(attempt: string, project: string, user: TaskUser): SandboxFolders {
-    const outer = this.make(attempt, undefined);
+  makeForSandbox({ attempt, array, project }: Launch, user: TaskUser): SandboxFolders {
     const start = join(SHARED_MEMORY, `${this.prefix}${project}.${user.uid}.`);
     const existing = [...this.memoryUsers.keys()].find(
       (each) => each.startsWith(start) && fs.existsSync(each),
     );
     const memory = existing ?? fs.mkdtempSync(start);
-    this.add(attempt, memory);
-    if (!existing) makeFor(join(memory, INNER), user);
+    const [outer, heir] = [this.pathOf(attempt), array && `${array} ${memory}`];
+    const folders = { temporary: join(outer, INNER), sharedMemory: join(memory, INNER) };
+    this.add(attempt, { memory, heir });
+    if (!existing) makeFor(folders.sharedMemory, user);
+    if (heir && this.spares.take(heir, outer)) return folders;
+    makeFor(outer, undefined);
     fs.symlinkSync(memory, join(outer, MEMORY_LINK));
-    return { temporary: makeFor(join(outer, INNER), user), sharedMemory: join(memory, INNER) };
+    makeFor(folders.temporary, user);
+    return folders;
   }
 
   /** Once it has no processes. */
   discard(attempt: string): void {
-    const memory = this.attempts.get(attempt);
+    const { memory, heir } = this.attempts.get(attempt) ?? {};
     if (!this.attempts.delete(attempt)) return;
-    this.remove(this.pathOf(attempt), memory !== undefined);
+    const folder = this.pathOf(attempt);
+    const remove = (): void => this.remove(folder, memory !== undefined);
+    if (heir) this.spares.offer(heir, folder, memory === undefined ? folder : join(folder, INNER), remove);
+    else remove();
     if (memory === undefined) return;
     const left = (this.memoryUsers.get(memory) ?? 0) - 1;
     if (left > 0) return void this.memoryUsers.set(memory, left);
@@ -102,11 +120,13 @@ export class TemporaryFolders {
   }
 
   async close(): Promise<void> {
+    this.spares.removeUntil(Infinity);
     await Promise.all(this.removals);
   }
 
-  private add(attempt: string, memory: string | undefined): void {
-    this.attempts.set(attempt, memory);
+  private add(attempt: string, use: Use): void {
+    const { memory } = use;
+    this.attempts.set(attempt, use);
     if (memory !== undefined) this.memoryUsers.set(memory, (this.memoryUsers.get(memory) ?? 0) + 1);
   }
 
