@@ -3,8 +3,10 @@ import type { Cancel, Clock } from '#runtime';
 import type { Connection } from './connection.js';
 
 const REPORTS_PER_FRAME = 500;
-/** A task that ends within this time of its start costs the ledger one report, not two. The ends of a queue share a commit. */
-const UNHURRIED_MS = 25;
+/** A task that ends within this time costs the ledger one report, not two. */
+const STARTED_DELAY_MS = 25;
+/** The ends of a queue's tasks within this time share a commit. */
+const UNHURRIED_MS = 50;
 const VIEW_DELAY_MS = 100;
 const BUSY_CHECK_MS = 1000;
 const MEANINGFUL_BYTES = 32 * 2 ** 20;
@@ -79,7 +81,11 @@ export class Reporter {
     this.unsent.set(report.attempt, report);
     if (hurry && report.kind !== 'started')
       this.cancelUrgentFlush ??= this.clock.after(0, () => this.flush('urgent'));
-    else this.cancelUnhurriedFlush ??= this.clock.after(UNHURRIED_MS, () => this.flush('all'));
+    else
+      this.cancelUnhurriedFlush ??= this.clock.after(
+        report.kind === 'started' ? STARTED_DELAY_MS : UNHURRIED_MS,
+        () => this.flush('all'),
+      );
   }
 
   private flush(which: 'urgent' | 'all'): void {
