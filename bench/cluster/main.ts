@@ -13,6 +13,7 @@ import { cold, idle } from './scenarios/rest.js';
 import { soak } from './scenarios/soak.js';
 import { squeue } from './scenarios/squeue.js';
 import { start } from './scenarios/start.js';
+import { storage } from './scenarios/storage.js';
 import { sweeps } from './scenarios/sweeps.js';
 import { lifecycles, processes } from './scenarios/tasks.js';
 
@@ -34,6 +35,7 @@ const SCENARIOS: Record<string, Scenario> = {
   sharing,
   pipelines,
   sweeps,
+  storage,
   restart,
   soak,
 };
