@@ -19,6 +19,7 @@ const ladder = z
   );
 
 const streamLimit = bytes.refine((amount) => amount >= 2 ** 20, 'must be at least 1Mi');
+const age = positiveDurationMs.refine((amount) => amount >= 1000, 'must be at least 1s');
 
 export const gcsSettings = serviceSettings
   .extend({
@@ -76,7 +77,7 @@ export const gcsSettings = serviceSettings
       .regex(/^s3:\/\/[^/]/, 'must be like s3://bucket or s3://bucket/prefix')
       .optional()
       .describe(
-        'Where output, input, folders and results are stored, as `s3://bucket/prefix`. Default: in the database.',
+        'Where output, input, folders, results and archived events are stored, as `s3://bucket/prefix`. Default: in the database.',
       ),
     BERTH_S3_ENDPOINT: z
       .url({ protocol: /^https?$/, error: 'must be like https://host:port' })
@@ -88,11 +89,15 @@ export const gcsSettings = serviceSettings
       "The access key's id. Default: as AWS tools find theirs, such as the machine's role.",
     ),
     BERTH_S3_SECRET_KEY: secret(z.string().optional(), "That key's secret."),
-    BERTH_RETENTION: positiveDurationMs
-      .refine((amount) => amount >= 1000, 'must be at least 1s')
+    BERTH_RETENTION: age
       .optional()
       .describe(
         "How long an ended job's output, results and shipped folder are kept, such as `30d`. Default: for ever.",
+      ),
+    BERTH_ARCHIVE_AFTER: age
+      .optional()
+      .describe(
+        'The age at which events move to the blob store, such as `90d`. They stay readable. Default: never.',
       ),
     BERTH_SNAPSHOT_EVERY: wholeNumber(1, 1e9)
       .optional()

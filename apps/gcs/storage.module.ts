@@ -1,7 +1,9 @@
 import { Inject, Module, type OnApplicationShutdown, type Provider } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
 import { Database, PostgresEventStore } from '#event-store';
 import type { Host } from '#runtime';
 import { HOST, SETTINGS } from '#service';
+import { FrontThread } from './api/front-thread.js';
 import type { Settings } from './settings.js';
 import { gcsDatabase } from './storage/index.js';
 import { PostgresRetentionStore } from './storage/retention-store.js';
@@ -23,7 +25,15 @@ function inDatabase(token: symbol, Store: new (database: Database) => object): P
       useFactory: ({ BERTH_DATABASE_URL: url, BERTH_TLS_CA: ca }: Settings, { log }: Host) =>
         gcsDatabase({ url, ca, log }),
     },
-    inDatabase(EVENT_STORE, PostgresEventStore),
+    {
+      provide: EVENT_STORE,
+      inject: [Database, ModuleRef],
+      // The front has the blob store. It is looked up late, since it belongs to the module that imports this one.
+      useFactory: (database: Database, module: ModuleRef) =>
+        new PostgresEventStore(database, (range) =>
+          module.get(FrontThread, { strict: false }).readArchive(range),
+        ),
+    },
     inDatabase(STORED_INDEX, PostgresStoredIndex),
     inDatabase(RETENTION_STORE, PostgresRetentionStore),
   ],

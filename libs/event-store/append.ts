@@ -43,7 +43,7 @@ function texts<Field extends string>(
 function isLarge({ entries, records }: Batch): boolean {
   if (entries.length + records.length > LARGE_ROWS) return true;
   const length = entries.reduce((sum, { text }) => sum + text.length, 0);
-  return records.reduce((sum, { body }) => sum + body.length, length) > LARGE_LENGTH;
+  return records.reduce((sum, { body }) => sum + (body?.length ?? 0), length) > LARGE_LENGTH;
 }
 
 export async function append(database: Database, fence: Head, batch: Batch): Promise<boolean> {

@@ -65,7 +65,8 @@ export class Connection extends pg.Client {
 
   /** After a failure the connection must be closed, which also rolls its transaction back. */
   async run<Row extends object>(query: pg.QueryConfig): Promise<pg.QueryResult<Row>> {
-    if (!this.pooled) return this.query<Row>(query);
+    // Postgres refuses a VACUUM in a transaction, and it has no commit that must last.
+    if (!this.pooled || query.text.startsWith('VACUUM')) return this.query<Row>(query);
     await this.query(`BEGIN; ${settingsFor('transaction', this.timeoutMs)}`);
     const result = await this.query<Row>({ ...query, name: undefined });
     await this.query('COMMIT');

@@ -5,6 +5,7 @@ import type { Log } from '#runtime';
 import { settingsFor } from './connection.js';
 import type { DatabaseAddress } from './database-url.js';
 import { ENTITIES } from './entities.js';
+import { AddSegments } from './migrations/add-segments.js';
 import { CreateEventStore } from './migrations/create-event-store.js';
 import { IndexJobEnds } from './migrations/index-job-ends.js';
 import { IndexJobs } from './migrations/index-jobs.js';
@@ -73,7 +74,14 @@ export class Database {
       type: 'postgres',
       driver: pg,
       entities: ENTITIES,
-      migrations: [CreateEventStore, IndexJobs, IndexTasks, IndexJobEnds, ...(this.options.migrations ?? [])],
+      migrations: [
+        CreateEventStore,
+        IndexJobs,
+        IndexTasks,
+        IndexJobEnds,
+        AddSegments,
+        ...(this.options.migrations ?? []),
+      ],
       installExtensions: false,
       poolErrorHandler: () => undefined,
       extra: this.server.poolConfig(ORDINARY),

@@ -39,7 +39,7 @@ export class RecordRow {
   @Column('text') project!: string;
   @Column('text') state!: string;
   @Column('text', { name: 'search_text' }) searchText!: string;
-  @Column('text') body!: string;
+  @Column('text', { nullable: true }) body!: string | null;
   @Column('text', { nullable: true }) name!: string | null;
   @Column('text', { nullable: true }) owner!: string | null;
   @Column('text', { name: 'group_name', nullable: true }) group!: string | null;

@@ -12,13 +12,14 @@ import type {
   TasksOnNodeFilter,
 } from '#runtime';
 import { append } from './append.js';
+import type { Database } from './database.js';
 import { Lease } from './lease.js';
+import { LedgerReader } from './ledger-reader.js';
 import { ENDED_AT_MS } from './migrations/index-job-ends.js';
+import { ledgerDamage, type ReadArchive } from './segments.js';
 import { findSnapshot, saveSnapshot } from './snapshots.js';
-import { findTaskRecords, findTasksOn } from './task-records.js';
+import { findTaskRecords, findTasksOn, type BodyOrEvent } from './task-records.js';
 
-/** No event is shorter. It bounds how many rows a page of some size has to look at. */
-const SHORTEST_ENTRY_BYTES = 128;
 const PRUNED_AT_ONCE = 10_000;
 
 /** Each is in the order of its index. No key holds a character that sorts after "~". */
@@ -34,19 +35,19 @@ const LOOKUPS: Record<RecordLookup['by'], string> = {
  * a table was empty would go on scanning all of it.
  */
 export class PostgresEventStore extends Lease implements EventStore {
+  private readonly ledger: LedgerReader;
+
+  constructor(database: Database, readArchive?: ReadArchive) {
+    super(database);
+    this.ledger = new LedgerReader(database, readArchive);
+  }
+
   append(fence: Head, batch: Batch): Promise<boolean> {
     return append(this.database, fence, batch);
   }
 
   read(after: number, bounds: { maxBytes: number; maxEntries?: number }): Promise<LedgerEntry[]> {
-    const rows = Math.min(bounds.maxEntries ?? Infinity, Math.ceil(bounds.maxBytes / SHORTEST_ENTRY_BYTES));
-    return this.database.query(
-      `SELECT position, hash, text FROM (
-         SELECT *, sum(octet_length(text)) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) AS bytes
-         FROM ledger_entries WHERE position > $1 ORDER BY position LIMIT $2
-       ) AS page WHERE bytes <= $3 OR bytes = octet_length(text) ORDER BY position`,
-      [after, Math.max(rows, 1), bounds.maxBytes],
-    );
+    return this.ledger.read(after, bounds);
   }
 
   async findReplies(keys: string[]): Promise<StoredReply[]> {
@@ -66,9 +67,9 @@ export class PostgresEventStore extends Lease implements EventStore {
     }
   }
 
-  findRecords(filter: RecordFilter): Promise<FoundRecord[]> {
+  async findRecords(filter: RecordFilter): Promise<FoundRecord[]> {
     const { kind, key, keys, projects, states, search, after, before, limit } = filter;
-    return this.database.query(
+    const rows = await this.database.query<BodyOrEvent<FoundRecord>>(
       `SELECT position, key, state, body FROM records
        WHERE kind = ${Array.isArray(kind) ? 'ANY($1)' : '$1'}
          AND ($2::text IS NULL OR key = $2)
@@ -99,25 +100,28 @@ export class PostgresEventStore extends Lease implements EventStore {
         filter.sinceMs,
       ],
     );
+    return this.withBodies(rows);
   }
 
-  lookUpRecords({
+  async lookUpRecords({
     kind,
     by,
     values,
     projects,
     limit,
   }: RecordLookup): Promise<{ value: string; body: string }[]> {
-    return this.database.query(
-      `SELECT value, body FROM unnest($2::text[]) AS value, LATERAL (
-         SELECT body FROM records WHERE kind = $1 AND ($3::text[] IS NULL OR project = ANY($3)) AND ${LOOKUPS[by]} LIMIT $4
+    const rows = await this.database.query<BodyOrEvent<{ value: string; position: number }>>(
+      `SELECT value, position, body FROM unnest($2::text[]) AS value, LATERAL (
+         SELECT position, body FROM records
+         WHERE kind = $1 AND ($3::text[] IS NULL OR project = ANY($3)) AND ${LOOKUPS[by]} LIMIT $4
        ) AS found`,
       [kind, values, projects, limit],
     );
+    return this.withBodies(rows);
   }
 
-  findTaskRecords(filter: TaskRecordFilter): Promise<TaskRecord[]> {
-    return findTaskRecords(this.database, filter);
+  async findTaskRecords(filter: TaskRecordFilter): Promise<TaskRecord[]> {
+    return this.withBodies(await findTaskRecords(this.database, filter));
   }
 
   findTasksOn(filter: TasksOnNodeFilter): Promise<number[]> {
@@ -138,5 +142,19 @@ export class PostgresEventStore extends Lease implements EventStore {
       [position, index],
     );
     return row?.chunk;
+  }
+
+  private async withBodies<Row extends { position: number; body: string | null }>(
+    rows: Row[],
+  ): Promise<(Row & { body: string })[]> {
+    const texts = await this.ledger.textsAt(
+      rows.flatMap(({ position, body }) => (body === null ? position : [])),
+    );
+    return rows.map((row) => {
+      const body = row.body ?? texts.get(row.position);
+      if (body === undefined)
+        throw ledgerDamage(row.position, row.position, 'the database lacks them; restore a backup');
+      return { ...row, body };
+    });
   }
 }

@@ -3,6 +3,9 @@ import type { StoredRecord, TaskRecord, TaskRecordFilter, TasksOnNodeFilter } fr
 import { bigintArray, textArray } from './binary-arrays.js';
 import type { Database } from './database.js';
 
+/** A null body stands for the text of the event at the record's position. */
+export type BodyOrEvent<Found> = Omit<Found, 'body'> & { body: string | null };
+
 type Indexed = Pick<StoredRecord, 'kind' | 'position' | 'key' | 'about'>;
 
 /** The columns job, kind, task, position and node, for `unnest`. */
@@ -20,7 +23,10 @@ export function taskRecordColumns(records: readonly Indexed[]): Buffer[] {
 }
 
 /** Subqueries in place of joins, so that each task costs two index lookups whatever the planner believes. */
-export async function findTaskRecords(database: Database, filter: TaskRecordFilter): Promise<TaskRecord[]> {
+export async function findTaskRecords(
+  database: Database,
+  filter: TaskRecordFilter,
+): Promise<BodyOrEvent<TaskRecord>[]> {
   if (filter.tasks.length === 0) return [];
   return database.query(
     `SELECT wanted.task, latest.position,

@@ -28,11 +28,12 @@ export interface StoredRecord {
   about?: { tasks: number[]; node?: string };
   /** Lower-case text that a search looks in. */
   searchText: string;
-  body: string;
+  /** Without one, it is found with the text of the event at its position, which is then not stored twice. */
+  body?: string;
 }
 
 /** What a search gives back. The text that it looks in can be long, and stays in the store. */
-export type FoundRecord = Pick<StoredRecord, 'position' | 'key' | 'state' | 'body'>;
+export type FoundRecord = Required<Pick<StoredRecord, 'position' | 'key' | 'state' | 'body'>>;
 
 /** Many searches at once, each through an index. */
 export interface RecordLookup {
@@ -72,7 +73,7 @@ export interface TaskRecordFilter {
   before: number;
 }
 
-export type TaskRecord = Pick<StoredRecord, 'position' | 'body'> & { task: number };
+export type TaskRecord = Pick<FoundRecord, 'position' | 'body'> & { task: number };
 
 export interface TasksOnNodeFilter {
   job: string;
@@ -98,7 +99,7 @@ export interface EventStore {
 
   /** Stores all of the batch if the head is still `fence`, or else nothing. An empty batch only checks. */
   append(fence: Head, batch: Batch): Promise<boolean>;
-  /** Entries after a position, up to either bound; at least one if there is one. */
+  /** Entries after a position, up to either bound; at least one if there is one. It may throw `ledger-damaged`. */
   read(after: number, bounds: { maxBytes: number; maxEntries?: number }): Promise<LedgerEntry[]>;
 
   findReplies(keys: string[]): Promise<StoredReply[]>;

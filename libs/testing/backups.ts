@@ -4,6 +4,8 @@ import type { LedgerEntry } from '#contracts';
 import { execute, findPostgresClient } from '#servers';
 import type { TestCluster } from './test-cluster.js';
 
+const READ_TIMEOUT_MS = 60_000;
+
 type Database = 'gcs' | 'autoscaler';
 
 /** Backs a cluster's databases up and restores them, by the steps of docs/backup.md. */
@@ -37,8 +39,16 @@ export class Backups {
   }
 
   /** Read from the database itself, not through gcs. */
-  ledger(database = 'gcs'): Promise<LedgerEntry[]> {
-    return this.sql(database, 'SELECT position::integer, hash, text FROM ledger_entries ORDER BY position');
+  async ledger(database = 'gcs'): Promise<LedgerEntry[]> {
+    // Loaded late, since it brings TypeORM, which most tests do without.
+    const { DatabaseServer, LedgerReader } = await import('#event-store');
+    const server = new DatabaseServer({ url: this.urlOf(database).href });
+    const pool = server.pool({ connections: 1, timeoutMs: READ_TIMEOUT_MS });
+    const reader = new LedgerReader({
+      query: async <Row extends object>(text: string, values: unknown[]) =>
+        (await server.run<Row>(pool, { text, values })).rows,
+    });
+    return reader.read(0, { maxBytes: Number.MAX_SAFE_INTEGER }).finally(() => pool.end());
   }
 
   /** The rows of the last statement. */

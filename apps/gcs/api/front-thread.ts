@@ -5,6 +5,7 @@ import { HttpAdapterHost, ModuleRef } from '@nestjs/core';
 import type { FastifyAdapter } from '@nestjs/platform-fastify';
 import type { BirpcReturn } from 'birpc';
 import { BerthError, type LedgerEvent } from '#contracts';
+import type { ArchivedRange } from '#event-store';
 import { SETTINGS, type ListenOptions } from '#service';
 import type { LedgerNews } from '../bytes/byte-service.js';
 import {
@@ -75,6 +76,12 @@ export class FrontThread {
     const part = await this.front.readPart(key);
     if (typeof part === 'object') throw new BerthError(part.code, part.message);
     return part;
+  }
+
+  async readArchive({ blob, offset, bytes }: ArchivedRange): Promise<Uint8Array | undefined> {
+    const data = await this.front.readArchive({ blob, offset, bytes });
+    if (data && 'code' in data) throw new BerthError(data.code, data.message);
+    return data;
   }
 
   close(): Promise<void> {

@@ -3,6 +3,7 @@ import type { AddressInfo } from 'node:net';
 import type { MessagePort, Worker } from 'node:worker_threads';
 import { createBirpc, type BirpcReturn } from 'birpc';
 import type { ErrorBody } from '#contracts';
+import type { ArchivedRange } from '#event-store';
 import type { ListenOptions } from '#service';
 import type { CoreQuestions, LedgerNews } from '../bytes/byte-service.js';
 
@@ -41,6 +42,7 @@ export interface FrontCalls {
   committed(news: LedgerNews): void;
   termEnded(): void;
   readPart(key: string): Promise<string | undefined | ErrorBody>;
+  readArchive(range: ArchivedRange): Promise<Uint8Array | undefined | ErrorBody>;
   close(): Promise<void>;
 }
 

@@ -20,6 +20,7 @@ import { RECEIVE_TIMEOUT_MS, type ListenOptions } from '#service';
 import { resultOf } from '../bytes/access.js';
 import { ByteService, type BytePorts, type LedgerNews } from '../bytes/byte-service.js';
 import { FileStore } from '../storage/file-store.js';
+import { LedgerCompactor, type CompactorPorts } from '../storage/ledger-compactor.js';
 import type { CoreCalls } from './calls.js';
 import { Routes } from './routes.js';
 
@@ -34,11 +35,12 @@ export class Front {
   private readonly leader: NatsGcsLink;
   private readonly routes: Routes;
   private server: Server | undefined;
-  private term: { service: ByteService; subscriptions: Cancel[] } | undefined;
+  private term: { service: ByteService; compactor: LedgerCompactor; subscriptions: Cancel[] } | undefined;
 
   constructor(
     private readonly ports: BytePorts & { core: CoreCalls },
     private readonly bus: Bus,
+    private readonly compaction: CompactorPorts,
   ) {
     this.leader = new NatsGcsLink(bus, {});
     this.routes = new Routes({
@@ -64,7 +66,9 @@ export class Front {
       serveBytes(this.bus, (name, request, body) => service.handle(name, request, body)),
       serveRequests(this.bus, subjectOf('job.logs'), (request) => service.logs(request)),
     ];
-    this.term = { service, subscriptions };
+    const compactor = new LedgerCompactor(this.compaction);
+    compactor.start();
+    this.term = { service, compactor, subscriptions };
   }
 
   committed(news: LedgerNews): void {
@@ -74,6 +78,7 @@ export class Front {
   termEnded(): void {
     for (const cancel of this.term?.subscriptions ?? []) cancel();
     this.term?.service.stop();
+    this.term?.compactor.stop();
     this.term = undefined;
   }
 

@@ -7,6 +7,8 @@ import { readPart } from '../bytes/object-parts.js';
 import type { Settings } from '../settings.js';
 import { PostgresBlobStore, withCache, withEarlier, type Sql } from '../storage/blob-store.js';
 import { FileStore } from '../storage/file-store.js';
+import { LedgerArchive } from '../storage/ledger-archive.js';
+import { LedgerSealer } from '../storage/ledger-sealer.js';
 import type { S3BlobStore } from '../storage/s3-blob-store.js';
 import { linkThreads, type CoreCalls, type FrontCalls } from './calls.js';
 import { Front } from './front.js';
@@ -34,7 +36,9 @@ const sql: Sql = {
     (await server.run<Row>(pool, { text, values })).rows,
 };
 const [postgres, s3] = [new PostgresBlobStore(sql), await openS3(settings)];
-const blobs = withCache(s3 ? withEarlier(s3, postgres) : postgres);
+const uncached = s3 ? withEarlier(s3, postgres) : postgres;
+const blobs = withCache(uncached);
+const archive = new LedgerArchive(sql, uncached);
 const bus = busOf(host, 'gcs-front', settings);
 bus.start();
 
@@ -47,6 +51,8 @@ const core = linkThreads<CoreCalls, FrontCalls>(parentPort as MessagePort, {
   termEnded: () => front.termEnded(),
   readPart: (key) =>
     readPart(new FileStore(sql, blobs), key).catch((err: unknown) => asRefusal(host, 'apply', err).toJSON()),
+  readArchive: (range) =>
+    archive.read(range).catch((err: unknown) => asRefusal(host, 'archive', err).toJSON()),
   async close() {
     front.close();
     await Promise.all([bus.close(), pool.end()]);
@@ -60,4 +66,5 @@ const limits = {
 const front: Front = new Front(
   { host, sql, blobs, core, limits, serviceToken: settings.BERTH_SERVICE_TOKEN },
   bus,
+  { host, sealer: new LedgerSealer(sql), archive, archiveAfterMs: settings.BERTH_ARCHIVE_AFTER },
 );

@@ -1,6 +1,7 @@
 import { Database, type DatabaseOptions } from '#event-store';
 import { AddFileLayout } from './migrations/add-file-layout.js';
 import { AddGivenInput } from './migrations/add-given-input.js';
+import { AddLedgerArchive } from './migrations/add-ledger-archive.js';
 import { AddRetention } from './migrations/add-retention.js';
 import { CreateBlobStore } from './migrations/create-blob-store.js';
 import { CreateLogsAndWorkdirs } from './migrations/create-logs-and-workdirs.js';
@@ -8,6 +9,13 @@ import { CreateLogsAndWorkdirs } from './migrations/create-logs-and-workdirs.js'
 export function gcsDatabase(options: Pick<DatabaseOptions, 'url' | 'ca' | 'log'>): Database {
   return new Database({
     ...options,
-    migrations: [CreateLogsAndWorkdirs, AddRetention, CreateBlobStore, AddFileLayout, AddGivenInput],
+    migrations: [
+      CreateLogsAndWorkdirs,
+      AddRetention,
+      CreateBlobStore,
+      AddFileLayout,
+      AddGivenInput,
+      AddLedgerArchive,
+    ],
   });
 }

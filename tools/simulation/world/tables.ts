@@ -13,13 +13,15 @@ import type {
 
 const KEPT_SNAPSHOTS = 2;
 
+type RecordRow = StoredRecord & { body: string };
+
 /** What the statements of the Postgres event store do, each in one instant. */
 export class Tables {
   head: Head = { epoch: 0, ...GENESIS };
   entries: LedgerEntry[] = [];
   private lease = { holder: '', untilMs: 0 };
   private replies = new Map<string, StoredReply>();
-  private records = new Map<string, StoredRecord>();
+  private records = new Map<string, RecordRow>();
   private snapshots: { at: Cursor; chunks: string[] }[] = [];
 
   copy(): Tables {
@@ -53,7 +55,10 @@ export class Tables {
     this.head = { epoch: this.head.epoch, position, hash };
     this.entries.push(...entries);
     for (const reply of replies) this.replies.set(reply.key, reply);
-    for (const record of records) this.records.set(`${record.kind} ${record.position}`, record);
+    for (const record of records) {
+      const body = record.body ?? this.entries[record.position - 1]?.text ?? '';
+      this.records.set(`${record.kind} ${record.position}`, { ...record, body });
+    }
     return true;
   }
 
@@ -76,7 +81,7 @@ export class Tables {
     for (const { key, atMs } of this.replies.values()) if (atMs < beforeMs) this.replies.delete(key);
   }
 
-  findRecords(filter: RecordFilter): StoredRecord[] {
+  findRecords(filter: RecordFilter): RecordRow[] {
     const { kind, key, projects, states, search = '', after = 0, before = Infinity, order, limit } = filter;
     const kinds = new Set([kind].flat());
     return [...this.records.values()]

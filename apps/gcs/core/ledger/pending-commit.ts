@@ -101,6 +101,6 @@ export class PendingCommit implements Batch {
     this.slice.length += entry.text.length;
     this.entries.push(entry);
     this.events.push(event);
-    this.records.push(...recordsOf(this.context.cluster, event, entry.text));
+    this.records.push(...recordsOf(this.context.cluster, event));
   };
 }

@@ -49,8 +49,8 @@ function tasksOf({ tasks }: JobSummary, stored: StoredOutcomes | undefined): Job
 }
 
 /** The rows of the read model for what leaves the live state with this event. Call it before the event is applied. */
-export function recordsOf(cluster: Cluster, event: LedgerEvent, text: string): StoredRecord[] {
-  if (event.type === 'attempt.ended') return [attemptRecordOf(event, text)];
+export function recordsOf(cluster: Cluster, event: LedgerEvent): StoredRecord[] {
+  if (event.type === 'attempt.ended') return [attemptRecordOf(event)];
   if (event.type === 'task.cancelling') return [cancellationRecordOf(event)];
   if (event.type === 'job.ended') {
     const job = cluster.jobs.get(event.data.job);

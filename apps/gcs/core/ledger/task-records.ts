@@ -1,7 +1,7 @@
 // The read model's records about single tasks: their ended attempts, and their cancellations.
 import { ledgerFormat, type Cancellation, type EndedAttemptSummary, type LedgerEvent } from '#contracts';
 import { cancellationOf, IndexRanges, timeOf } from '#domain/cluster';
-import type { EventStore, StoredRecord } from '#runtime';
+import type { EventStore, FoundRecord, StoredRecord } from '#runtime';
 
 /**
  * A cancellation of up to this many tasks is indexed under each, since a job can have a million such. A larger one
@@ -15,20 +15,11 @@ interface StoredCancellation {
   cancellation: Cancellation;
 }
 
-export function attemptRecordOf(event: LedgerEvent<'attempt.ended'>, text: string): StoredRecord {
+export function attemptRecordOf(event: LedgerEvent<'attempt.ended'>): StoredRecord {
   const { job: key, project, reason: state, task, node } = event.data;
   // One that was declined never ran, and does not count as the task's latest.
   const about = state === 'DECLINED' ? undefined : { tasks: [task], node };
-  return {
-    kind: 'attempt',
-    position: event.position,
-    key,
-    project,
-    state,
-    searchText: '',
-    body: text,
-    about,
-  };
+  return { kind: 'attempt', position: event.position, key, project, state, searchText: '', about };
 }
 
 export function cancellationRecordOf(event: LedgerEvent<'task.cancelling'>): StoredRecord {
@@ -41,7 +32,7 @@ export function cancellationRecordOf(event: LedgerEvent<'task.cancelling'>): Sto
     : { kind: 'cancellation', ...row, about: { tasks: [...indexes] } };
 }
 
-export function attemptIn({ position, body }: Pick<StoredRecord, 'position' | 'body'>): EndedAttemptSummary {
+export function attemptIn({ position, body }: Pick<FoundRecord, 'position' | 'body'>): EndedAttemptSummary {
   const event = ledgerFormat.decode({ position, text: body }) as LedgerEvent<'attempt.ended'>;
   return { ...event.data, position, recordedAtMs: timeOf(event) };
 }
