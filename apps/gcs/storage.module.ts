@@ -34,7 +34,12 @@ function inDatabase(token: symbol, Store: new (database: Database) => object): P
           module.get(FrontThread, { strict: false }).readArchive(range),
         ),
     },
-    inDatabase(STORED_INDEX, PostgresStoredIndex),
+    {
+      provide: STORED_INDEX,
+      inject: [Database, SETTINGS],
+      useFactory: (database: Database, { BERTH_S3_URL: s3 }: Settings) =>
+        new PostgresStoredIndex(database, s3 ? 's3' : 'database'),
+    },
     inDatabase(RETENTION_STORE, PostgresRetentionStore),
   ],
   exports: [EVENT_STORE, STORED_INDEX, RETENTION_STORE],

@@ -72,7 +72,7 @@ async function recordAnswers() {
     answers.json.push({ args, answer: await release.json(...args) });
   const { demand, ...scale } = await release.json('scale', 'status');
   answers.json.push({ args: ['scale', 'status'], answer: { ...scale, demand: { waiting: demand.waiting } } });
-  const { folder, supervisorPid, processes, commandsGoTo, ...status } = await release.json(
+  const { folder, supervisorPid, processes, commandsGoTo, storage, ...status } = await release.json(
     'status',
     '--credentials',
   );

@@ -1,4 +1,12 @@
-import type { AdviceName, Input, LedgerEntry, LedgerEvent, StoredParameters, Result } from '#contracts';
+import type {
+  AdviceName,
+  Input,
+  LedgerEntry,
+  LedgerEvent,
+  StorageUsage,
+  StoredParameters,
+  Result,
+} from '#contracts';
 import type { OutputGap } from '#domain/cluster';
 import type { EventStore, Head, Host } from '#runtime';
 
@@ -12,6 +20,7 @@ export interface StoredIndex {
   hadInput(jobs: string[]): Promise<Map<string, boolean>>;
   /** The first few. */
   gaps(job: string): Promise<OutputGap[]>;
+  usage(): Promise<StorageUsage>;
 }
 
 /** Each `prune…` deletes one bounded batch, and says whether it found anything. */

@@ -1,13 +1,17 @@
-import { fileKeys, type StoredParameters } from '#contracts';
+import { fileKeys, type StorageUsage, type StoredParameters } from '#contracts';
 import type { OutputGap } from '#domain/cluster';
 import type { StoredIndex } from '../core/index.js';
 import type { Sql } from './blob-store.js';
 import { hasFile, layoutOf } from './file-store.js';
+import { storageUsage } from './usage.js';
 
 const SHOWN_GAPS = 10;
 
 export class PostgresStoredIndex implements StoredIndex {
-  constructor(private readonly sql: Sql) {}
+  constructor(
+    private readonly sql: Sql,
+    private readonly blobStoreKind: StorageUsage['blobStore']['kind'],
+  ) {}
 
   hasFile(key: string): Promise<boolean> {
     return hasFile(this.sql, key);
@@ -29,5 +33,9 @@ export class PostgresStoredIndex implements StoredIndex {
        WHERE job = $1 ORDER BY task, number, stream DESC LIMIT $2`,
       [job, SHOWN_GAPS],
     );
+  }
+
+  usage(): Promise<StorageUsage> {
+    return storageUsage(this.sql, this.blobStoreKind);
   }
 }

@@ -11,6 +11,7 @@ import { nothing, operation, waitMs } from './operation.js';
 import { loadSample, nodeTile } from './overview.js';
 import { queueInput, queuePage } from './queue.js';
 import { sharesInput, sharesPage } from './shares.js';
+import { storageUsage } from './storage.js';
 import { taskSummary } from './tasks.js';
 import { runningTask, topInput } from './top.js';
 import {
@@ -178,6 +179,12 @@ export const queries = {
     'Use and queue length since this gcs took the lead, oldest first. Older samples are further apart.',
     nothing,
     z.strictObject({ samples: z.array(loadSample) }),
+  ),
+  'cluster.storage': operation(
+    'administrator',
+    "What takes the room in gcs's database and blob store, and how far the ledger is archived.",
+    nothing,
+    storageUsage,
   ),
   why: operation(
     'reader',

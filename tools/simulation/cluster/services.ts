@@ -46,6 +46,7 @@ export class Services {
       store: this.ledger.storeFor(process),
       stored: {
         hasFile: () => Promise.resolve(true),
+        usage: () => Promise.reject(new Error('the simulation has no disk')),
         hadInput: () => Promise.resolve(new Map()),
         parameters: (digest) => Promise.resolve(TABLES.get(digest)),
         gaps: () => Promise.resolve([]),

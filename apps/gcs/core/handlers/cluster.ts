@@ -11,9 +11,9 @@ async function askAutoscaler<T>(call: Call, ask: () => Promise<T | undefined>): 
   return (await ask()) ?? reject('unavailable', 'no autoscaler answers');
 }
 
-/** The cluster as a whole: its load, and its scaling. */
+/** The cluster as a whole: its load, its storage and its scaling. */
 export const clusterHandlers: Handlers<
-  'cluster.map' | 'cluster.load' | 'scale.status' | 'scale.events' | 'nodetype.await'
+  'cluster.map' | 'cluster.load' | 'cluster.storage' | 'scale.status' | 'scale.events' | 'nodetype.await'
 > = {
   async 'cluster.map'({ after = '' }, call) {
     const tiles = await call.read(() => call.term.overview.tiles());
@@ -23,6 +23,11 @@ export const clusterHandlers: Handlers<
   },
 
   'cluster.load': (_, call) => call.read(() => ({ samples: call.term.overview.history() })),
+
+  async 'cluster.storage'(_, call) {
+    await call.confirmLead();
+    return call.term.ports.stored.usage();
+  },
 
   'nodetype.await': ({ waitMs }, call) =>
     call.readWhen('types', waitMs, hasTypes, (cluster) => ({ any: hasTypes(cluster) })),
