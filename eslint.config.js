@@ -93,6 +93,13 @@ export default defineConfig(
     },
   },
   {
+    // It breaks in between two statements, which no test of a whole gcs can.
+    files: ['tests/segments.test.ts'],
+    rules: {
+      '@nx/enforce-module-boundaries': ['error', { ...boundaries, allow: ['^\\.\\./apps/gcs/storage/'] }],
+    },
+  },
+  {
     files: ['apps/*/core/**/*.ts'],
     rules: {
       'no-restricted-imports': [

@@ -145,6 +145,11 @@ describe.each(Object.entries(ways))('through %s', (_, host) => {
     expect((await sql(url, text)).rows).toEqual([{ statement: '0', idle: '0' }]);
   });
 
+  it('a table can be vacuumed', async () => {
+    const database = open({ url: urlOf(host, await newDatabase(plain)) });
+    expect(await database.query('VACUUM ledger_entries', [])).toEqual([]);
+  });
+
   it('a faulty statement is an internal error, and harms no later one', async () => {
     const database = open({ url: urlOf(host, await newDatabase(plain)) });
     await expect(database.query('SELECT $1::text', ['\0'])).rejects.toMatchObject({ code: 'internal' });

@@ -29,12 +29,15 @@ describe.each(Fixture.all())('what $version stored', (fixture) => {
   const audit = (cluster) =>
     cluster.json('audit', 'verify', '--head', expected.head.hash, '--head', expected.autoscalerHead.hash);
 
-  describe('before its workers are back', () => {
+  describe('before its workers are back, once its events are archived', () => {
     const cluster = today();
     let relocate;
     beforeAll(async () => {
       relocate = await fixture.restore(cluster);
-      await cluster.spawn(['up', '--detach', '--workers', '0'], { env: PATIENT }).output();
+      const env = { ...PATIENT, BERTH_ARCHIVE_AFTER: '1s' };
+      await cluster.spawn(['up', '--detach', '--workers', '0'], { env }).output();
+      const archived = async () => (await cluster.client.query('cluster.storage', {})).archivedPosition;
+      await until(async () => (await archived()) >= expected.head.position);
     });
 
     it.each(fixture.json('answers/json.json'))('answers $args as it did', async ({ args, answer }) => {
