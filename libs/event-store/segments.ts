@@ -14,8 +14,8 @@ import { chain } from '#runtime';
 export const SEGMENT_BYTES = 64 * 1024;
 
 const TERMINATOR = '\0';
-/** With room for all of its output, zlib needs one trip to its thread. */
-const ZLIB = { chunkSize: 2 * SEGMENT_BYTES };
+/** With room for all of its output, zlib needs one trip to its thread. Its default level saves a seventh, in thrice the time. */
+const ZLIB = { chunkSize: 2 * SEGMENT_BYTES, level: 3 };
 
 /** Its own cursor is that of its last entry. */
 export interface Segment extends Cursor {

@@ -38,7 +38,7 @@ export class Backups {
     return ledger;
   }
 
-  /** Read from the database itself, not through gcs. */
+  /** Read from the database itself, not through gcs, so it fails on a ledger that has an archive. */
   async ledger(database = 'gcs'): Promise<LedgerEntry[]> {
     // Loaded late, since it brings TypeORM, which most tests do without.
     const { DatabaseServer, LedgerReader } = await import('#event-store');
