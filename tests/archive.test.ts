@@ -26,12 +26,18 @@ it('runs, restarts and audits on archived events, and names those whose blob is 
   await client.wait(await client.submit({ command: ['true'] }));
 
   const { secret } = await client.createToken({ name: 'reader', role: 'reader', projects: ['default'] });
+  // It gives up on a gcs that is slow to answer, and says so.
+  const statusWith = (flags: string[], env = {}) =>
+    until(async () => {
+      const { stdout, stderr } = await cluster.spawn(['status', ...flags], { env }).done;
+      return stderr === '' && stdout;
+    });
   const [logs, audit, status, text, readers] = await Promise.all([
     cluster.output('logs', running),
     cluster.json('audit', 'verify', '--head', head.hash),
-    cluster.json('status'),
-    cluster.output('status'),
-    cluster.spawn(['status', '--json'], { env: { BERTH_TOKEN: secret } }).done,
+    statusWith(['--json']).then(JSON.parse),
+    statusWith([]),
+    statusWith(['--json'], { BERTH_TOKEN: secret }).then(JSON.parse),
   ]);
   expect([logs, audit.ok]).toEqual(['late', true]);
   expect(await client.query('job.attempts', { job: ended })).toEqual(attempts);
@@ -42,7 +48,7 @@ it('runs, restarts and audits on archived events, and names those whose blob is 
     outputBytes: expect.toSatisfy((it) => it > 8e4),
   });
   expect(text).toMatch(/^ledger +\d.*^archive, to position \d+ +[1-9]/ms);
-  expect([readers.code, readers.stderr, JSON.parse(readers.stdout).storage]).toEqual([0, '', undefined]);
+  expect([readers.httpUrl, readers.storage]).toEqual([status.httpUrl, undefined]);
 
   await backups.sql(
     'gcs',
