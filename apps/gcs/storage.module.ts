@@ -1,7 +1,9 @@
 import { Inject, Module, type OnApplicationShutdown, type Provider } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
 import { Database, PostgresEventStore } from '#event-store';
 import type { Host } from '#runtime';
 import { HOST, SETTINGS } from '#service';
+import { FrontThread } from './api/front-thread.js';
 import type { Settings } from './settings.js';
 import { PostgresHistoryStore } from './storage/history-store.js';
 import { gcsDatabase } from './storage/index.js';
@@ -25,9 +27,22 @@ function inDatabase(token: symbol, Store: new (database: Database) => object): P
       useFactory: ({ BERTH_DATABASE_URL: url, BERTH_TLS_CA: ca }: Settings, { log }: Host) =>
         gcsDatabase({ url, ca, log }),
     },
-    inDatabase(EVENT_STORE, PostgresEventStore),
+    {
+      provide: EVENT_STORE,
+      inject: [Database, ModuleRef],
+      // The front has the blob store. It is looked up late, since it belongs to the module that imports this one.
+      useFactory: (database: Database, module: ModuleRef) =>
+        new PostgresEventStore(database, (range) =>
+          module.get(FrontThread, { strict: false }).readArchive(range),
+        ),
+    },
+    {
+      provide: STORED_INDEX,
+      inject: [Database, SETTINGS],
+      useFactory: (database: Database, { BERTH_S3_URL: s3 }: Settings) =>
+        new PostgresStoredIndex(database, s3 ? 's3' : 'database'),
+    },
     inDatabase(HISTORY_STORE, PostgresHistoryStore),
-    inDatabase(STORED_INDEX, PostgresStoredIndex),
     inDatabase(RETENTION_STORE, PostgresRetentionStore),
   ],
   exports: [EVENT_STORE, HISTORY_STORE, STORED_INDEX, RETENTION_STORE],

@@ -14,8 +14,9 @@ import { cold, idle } from './scenarios/rest.js';
 import { soak } from './scenarios/soak.js';
 import { squeue } from './scenarios/squeue.js';
 import { start } from './scenarios/start.js';
+import { storage } from './scenarios/storage.js';
 import { sweeps } from './scenarios/sweeps.js';
-import { lifecycles, processes } from './scenarios/tasks.js';
+import { isolated, lifecycles, processes } from './scenarios/tasks.js';
 
 const SCENARIOS: Record<string, Scenario> = {
   placements,
@@ -24,6 +25,7 @@ const SCENARIOS: Record<string, Scenario> = {
   claims,
   lifecycles,
   processes,
+  isolated,
   start,
   output,
   listing,
@@ -35,6 +37,7 @@ const SCENARIOS: Record<string, Scenario> = {
   sharing,
   pipelines,
   sweeps,
+  storage,
   history,
   restart,
   soak,
@@ -43,7 +46,9 @@ const SCENARIOS: Record<string, Scenario> = {
 program
   .name('npm run bench --')
   .addArgument(
-    new Argument('[scenario...]', 'default: all but history, soak and start').choices(Object.keys(SCENARIOS)),
+    new Argument('[scenario...]', 'default: all but the slowest, and those that need root').choices(
+      Object.keys(SCENARIOS),
+    ),
   )
   .option('--runs <count>', 'of each quick scenario; the median is reported', '3')
   .option('--peers <folder>', 'also run the scripts for Ray and Nomad in this folder, and report ratios')

@@ -5,6 +5,7 @@ import type { Log } from '#runtime';
 import { settingsFor } from './connection.js';
 import type { DatabaseAddress } from './database-url.js';
 import { ENTITIES } from './entities.js';
+import { AddSegments } from './migrations/add-segments.js';
 import { CreateEventStore } from './migrations/create-event-store.js';
 import { IndexJobEnds } from './migrations/index-job-ends.js';
 import { IndexJobs } from './migrations/index-jobs.js';
@@ -79,6 +80,7 @@ export class Database {
         IndexJobs,
         IndexTasks,
         IndexJobEnds,
+        AddSegments,
         KeepSnapshots,
         ...(this.options.migrations ?? []),
       ],

@@ -4,6 +4,7 @@ import type {
   Input,
   LedgerEntry,
   LedgerEvent,
+  StorageUsage,
   StoredParameters,
   Result,
 } from '#contracts';
@@ -20,6 +21,7 @@ export interface StoredIndex {
   hadInput(jobs: string[]): Promise<Map<string, boolean>>;
   /** The first few. */
   gaps(job: string): Promise<OutputGap[]>;
+  usage(): Promise<StorageUsage>;
 }
 
 /** Each `prune…` deletes one bounded batch, and says whether it found anything. */

@@ -1,6 +1,7 @@
 import { Database, type DatabaseOptions } from '#event-store';
 import { AddFileLayout } from './migrations/add-file-layout.js';
 import { AddGivenInput } from './migrations/add-given-input.js';
+import { AddLedgerArchive } from './migrations/add-ledger-archive.js';
 import { AddRetention } from './migrations/add-retention.js';
 import { CreateBlobStore } from './migrations/create-blob-store.js';
 import { CreateHistory } from './migrations/create-history.js';
@@ -15,6 +16,7 @@ export function gcsDatabase(options: Pick<DatabaseOptions, 'url' | 'ca' | 'log'>
       CreateBlobStore,
       AddFileLayout,
       AddGivenInput,
+      AddLedgerArchive,
       CreateHistory,
     ],
   });

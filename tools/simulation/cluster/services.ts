@@ -47,6 +47,7 @@ export class Services {
       history: this.ledger.historyFor(process),
       stored: {
         hasFile: () => Promise.resolve(true),
+        usage: () => Promise.reject(new Error('the simulation has no disk')),
         hadInput: () => Promise.resolve(new Map()),
         parameters: (digest) => Promise.resolve(TABLES.get(digest)),
         gaps: () => Promise.resolve([]),
