@@ -154,9 +154,11 @@ it('lists the same events through the index as without it, also while that lags'
   const { ask, send, events } = await start(PAST);
   const random = new Random(1);
   const all = events();
-  for (let round = 0; round < 18; round++) {
+  for (let round = 0; round < 24; round++) {
     const types =
-      round % 3 ? [random.pick(PAST).type, random.pick(['node.draining', 'job.ended'])] : undefined;
+      round % 3
+        ? [random.pick([random.pick(PAST).type, 'group.removed', 'rules.changed']), 'node.draining']
+        : undefined;
     const about =
       round % 3 === 1 ? undefined : (random.pick(entitiesOf(random.pick(PAST)).filter(Boolean)) ?? 'spare');
     const token = about === undefined && round % 2 ? READER : ADMIN_TOKEN;

@@ -8,7 +8,7 @@ type Part = Exclude<keyof StorageUsage['database'], 'totalBytes' | 'otherBytes'>
 const TABLES: Record<Part, string[]> = {
   ledgerBytes: ['ledger_head', 'ledger_entries', 'ledger_segments', 'ledger_archive', 'sealed_placements'],
   readModelBytes: ['records', 'task_records'],
-  snapshotsBytes: ['snapshots', 'snapshot_chunks'],
+  snapshotsBytes: ['snapshots', 'snapshot_chunks', 'history_parts'],
   outputBytes: ['output_chunks', 'output_gaps'],
   blobsBytes: ['blobs'],
   repliesBytes: ['replies'],

@@ -3,6 +3,7 @@ import { entryBytes } from '../ledger/event-pages.js';
 import type { Term } from '../term.js';
 import { Pacer } from './pacer.js';
 import { BLOCK_EVENTS, findStored, searchFor, type EventFilter, type Search } from './postings.js';
+import { readCopies } from './rare-events.js';
 
 /** Well within the time after which a client takes a server for stalled. */
 export const PAGE_WITHIN_MS = 500;
@@ -17,6 +18,8 @@ const READS_AT_ONCE = 3;
 interface Range {
   after: number;
   until: number;
+  /** All of them that may pass, if the index has copies. */
+  copies?: LedgerEntry[];
 }
 
 export interface EventSearch {
@@ -42,6 +45,27 @@ function rangesOf(blocks: Set<number>, section: Range, bounds: Range): Range[] {
   return ranges;
 }
 
+/** Where a stored section has events that may pass, by its parts for the search's keys and then for its copies. */
+async function rangesIn(
+  section: Range,
+  parts: string[][],
+  search: Search,
+  bounds: Range,
+  pacer: Pacer,
+): Promise<Range[]> {
+  const [postings, copies] = [parts.slice(0, search.keys.length), parts.slice(search.keys.length)];
+  if (postings.every((chunks, index) => chunks.length === 0 || copies[index]?.length)) {
+    const [after, until] = [Math.max(section.after, bounds.after), Math.min(section.until, bounds.until)];
+    const entries = await readCopies(copies.flat(), pacer);
+    return [
+      { after, until, copies: entries.filter(({ position }) => position > after && position <= until) },
+    ];
+  }
+  const blocks = new Set<number>();
+  await findStored(postings.flat(), search, blocks, pacer);
+  return rangesOf(blocks, section, bounds);
+}
+
 /** Where events may pass the filter, in order, a few sections at a time; and the position that those reach. */
 async function* candidates(
   { history: { indexer }, ports }: Term,
@@ -64,14 +88,14 @@ async function* candidates(
     for (; sections.length < count && start < storedUntil; start += sectionEvents)
       sections.push(sectionAt(start));
     const parts = await ports.history.read(
-      sections.flatMap(({ until: position }) => search.keys.map((key) => ({ key, position }))),
+      sections.flatMap(({ until: position }) =>
+        [...search.keys, ...search.copyKeys].map((key) => ({ key, position })),
+      ),
     );
     const ranges: Range[] = [];
-    for (const section of sections) {
-      const blocks = new Set<number>();
-      await findStored(parts.splice(0, search.keys.length).flat(), search, blocks, pacer);
-      ranges.push(...rangesOf(blocks, section, bounds));
-    }
+    const partsOfEach = search.keys.length + search.copyKeys.length;
+    for (const section of sections)
+      ranges.push(...(await rangesIn(section, parts.splice(0, partsOfEach), search, bounds, pacer)));
     yield { ranges, reached: Math.min(start, bounds.until) };
   }
   const ranges = rangesOf(open.postings.find(filter), sectionAt(open.start.position), bounds);
@@ -121,9 +145,12 @@ export async function findEvents(
   )) {
     for (let at = 0; at < ranges.length; at += READS_AT_ONCE) {
       const some = ranges.slice(at, at + READS_AT_ONCE);
-      const read = await Promise.all(some.map((it) => pages.entriesAfter(it.after, it.until - it.after)));
+      const read = await Promise.all(
+        some.map((it) => it.copies ?? pages.entriesAfter(it.after, it.until - it.after)),
+      );
       for (const [index, range] of some.entries()) {
         await pacer.each(read[index] ?? [], see);
+        if (range.copies && !isFull) position = range.until;
         // Large events can cut a read short.
         if (position < range.until) return page();
       }

@@ -93,7 +93,7 @@ export class Indexer {
       const event = ledgerFormat.decode(entry);
       const atMs = timeOf(event);
       this.tracker.see(event, atMs);
-      this.open.see(event, atMs);
+      this.open.see(entry, event, atMs);
       this.cursor = { position: entry.position, hash: entry.hash };
     });
   }

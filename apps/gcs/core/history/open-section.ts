@@ -1,8 +1,9 @@
-import type { Cursor, Holding, HoldingTerms, LedgerEvent } from '#contracts';
+import type { Cursor, Holding, HoldingTerms, LedgerEntry, LedgerEvent } from '#contracts';
 import { encodeBands } from './bands.js';
 import type { Pacer } from './pacer.js';
 import { HEADER, type SectionHeader } from './parts.js';
 import { Postings } from './postings.js';
+import { RareEvents } from './rare-events.js';
 
 /** How finely a time is turned into a position. */
 export const STEP_EVENTS = 1024;
@@ -22,6 +23,7 @@ export class OpenSection {
   readonly latestMs: number[] = [];
   /** The last few of each job or group. */
   private readonly knownTerms = new Map<string | null, HoldingTerms[]>();
+  private readonly rare = new RareEvents();
   private firstMs: number | undefined;
   private lastMs = 0;
 
@@ -31,9 +33,10 @@ export class OpenSection {
     readonly latestBeforeMs: number,
   ) {}
 
-  see(event: LedgerEvent, atMs: number): void {
+  see(entry: LedgerEntry, event: LedgerEvent, atMs: number): void {
     const offset = event.position - this.start.position - 1;
     this.postings.see(event, offset);
+    this.rare.see(event.type, entry);
     this.latestMs[Math.floor(offset / STEP_EVENTS)] = Math.max(
       atMs,
       this.latestMs.at(-1) ?? this.latestBeforeMs,
@@ -59,6 +62,12 @@ export class OpenSection {
       pacer,
     );
     const header: SectionHeader = { position, hash, latestMs: this.latestMs, bands };
-    return new Map([...parts, ...(await this.postings.encode(pacer)), [HEADER, [JSON.stringify(header)]]]);
+    const copies = await this.rare.encode(position - this.start.position, pacer);
+    return new Map([
+      ...parts,
+      ...copies,
+      ...(await this.postings.encode(pacer)),
+      [HEADER, [JSON.stringify(header)]],
+    ]);
   }
 }

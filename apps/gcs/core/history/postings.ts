@@ -3,6 +3,7 @@
 import { entitiesOf, type StoredEvent } from '#contracts';
 import type { Pacer } from './pacer.js';
 import { chunksOf, eachRow } from './parts.js';
+import { keyOfCopies } from './rare-events.js';
 
 export const BLOCK_EVENTS = 16;
 /** Names are spread over this many parts, so that a search reads little of the others'. */
@@ -22,6 +23,8 @@ type Row = [term: string, gaps: number[]];
 export interface Search {
   keys: string[];
   terms?: string[];
+  /** Of a search by type: for each key, that of the copies which the section may have. */
+  copyKeys: string[];
 }
 
 /** Below `count`, and the same in every process. */
@@ -36,8 +39,9 @@ const keyOfName = (name: string): string => `names ${bucketOf(name, NAME_PARTS)}
 
 /** Nothing, for a filter that the postings do not narrow. */
 export function searchFor({ types, about, projects }: EventFilter): Search | undefined {
-  if (about !== undefined) return { keys: [keyOfName(about)], terms: [about] };
-  return types && { keys: [...new Set(types)].map(keyOfType), terms: projects };
+  if (about !== undefined) return { keys: [keyOfName(about)], terms: [about], copyKeys: [] };
+  const distinct = types && [...new Set(types)];
+  return distinct && { keys: distinct.map(keyOfType), terms: projects, copyKeys: distinct.map(keyOfCopies) };
 }
 
 /** Adds the blocks that a stored part lists for a search. */
