@@ -1,6 +1,7 @@
 import type { GpuRequest } from '#contracts';
 import { matchesGpu } from '../devices/index.js';
 import { type GpuInfo, WHOLE_GPU_MILLIS } from '../fit/index.js';
+import { BestFitList, bisect, type Size } from './best-fit-list.js';
 import type { Shape } from './shape.js';
 
 /** Best fit counts this much memory as a thousandth of a core: 4 GiB a core, as on general-purpose machines. */
@@ -77,24 +78,11 @@ interface Member {
 
 export const hasNodes = ({ members }: EquivalenceClass): boolean => members.length > 0;
 
-const sizeOf = ({ cpuMillis, memoryBytes }: Pick<Shape, 'cpuMillis' | 'memoryBytes'>): number =>
-  cpuMillis + memoryBytes / BYTES_PER_CPU_MILLI;
+const sizeOf = ({ cpuMillis, memoryBytes }: Size): number => cpuMillis + memoryBytes / BYTES_PER_CPU_MILLI;
 
 /** Busy before idle, then the least free capacity first. No two classes tie. */
 export function compareBestFit(a: EquivalenceClass, b: EquivalenceClass): number {
   return Number(a.idle) - Number(b.idle) || a.size - b.size || a.id - b.id;
-}
-
-/** The position of the first item that passes, in a list where all those that fail come first. */
-export function bisect<Item>(items: readonly Item[], passes: (item: Item) => boolean): number {
-  let low = 0;
-  let high = items.length;
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (passes(items[middle] as Item)) high = middle;
-    else low = middle + 1;
-  }
-  return low;
 }
 
 /** Groups nodes by their free capacity, so that equal nodes are scored once. */
@@ -104,7 +92,7 @@ export class EquivalenceClasses {
   lastId = 0;
   readonly gpuTypes: GpuType[] = [];
   /** In best-fit order, which is the same for every shape. */
-  private readonly withoutGpus: EquivalenceClass[] = [];
+  private readonly withoutGpus = new BestFitList(compareBestFit);
   private readonly byKey = new Map<string, EquivalenceClass>();
   private readonly members = new Map<string, Member>();
 
@@ -130,16 +118,10 @@ export class EquivalenceClasses {
 
   /** The best class without GPUs that has the shape's cores and memory, or the next after `previous`. */
   nextWithoutGpus(shape: Shape, previous?: EquivalenceClass): EquivalenceClass | undefined {
-    const { cpuMillis, memoryBytes } = shape;
     const size = sizeOf(shape);
-    const start = previous
-      ? this.bestFitPosition(previous) + 1
-      : bisect(this.withoutGpus, (it) => it.idle || it.size >= size);
-    for (let position = start; position < this.withoutGpus.length; position++) {
-      const next = this.withoutGpus[position];
-      if (next && next.cpuMillis >= cpuMillis && next.memoryBytes >= memoryBytes) return next;
-    }
-    return undefined;
+    return this.withoutGpus.firstWith(shape, (it) =>
+      previous ? compareBestFit(it, previous) > 0 : it.idle || it.size >= size,
+    );
   }
 
   /** Where in `withGpus` the classes made after this id begin. */
@@ -197,7 +179,7 @@ export class EquivalenceClasses {
     };
     this.byKey.set(key, created);
     if (gpus.length > 0) this.withGpus.push(created);
-    else this.withoutGpus.splice(this.bestFitPosition(created), 0, created);
+    else this.withoutGpus.add(created);
     return created;
   }
 
@@ -216,12 +198,8 @@ export class EquivalenceClasses {
     }
     if (members.length > 0) return;
     this.byKey.delete(key);
-    if (gpuRanges.length === 0) this.withoutGpus.splice(this.bestFitPosition(member.nodeClass), 1);
+    if (gpuRanges.length === 0) this.withoutGpus.delete(member.nodeClass);
     else if (this.withGpus.length > 1.25 * this.countWithGpus())
       this.withGpus = this.withGpus.filter(hasNodes);
-  }
-
-  private bestFitPosition(nodeClass: EquivalenceClass): number {
-    return bisect(this.withoutGpus, (other) => compareBestFit(other, nodeClass) >= 0);
   }
 }

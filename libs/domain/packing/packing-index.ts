@@ -52,6 +52,7 @@ export class PackingIndex {
       yield { nodeClass, gpuPositions: [] };
       nodeClass = this.classes.nextWithoutGpus(shape, nodeClass);
     }
-    yield* this.gpuRanking.ranked(shape, this.workload.scorer(this.classes.gpuTypes));
+    if (this.classes.withGpus.length > 0)
+      yield* this.gpuRanking.ranked(shape, this.workload.scorer(this.classes.gpuTypes));
   }
 }

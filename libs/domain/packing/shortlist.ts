@@ -1,4 +1,5 @@
-import { bisect, type EquivalenceClasses, hasNodes } from './equivalence-classes.js';
+import { bisect } from './best-fit-list.js';
+import { type EquivalenceClasses, hasNodes } from './equivalence-classes.js';
 import { compareScores, type ScoredClass, type Scorer } from './scorer.js';
 import type { Shape } from './shape.js';
 
