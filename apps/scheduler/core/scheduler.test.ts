@@ -157,16 +157,30 @@ it('leaves out the line and the start while such answers take too much of its ti
   const scheduler = start();
   await pass();
   const why = (brief?: boolean) => scheduler.explain({ kind: 'job', name: job, position: 0, brief });
-  const slow = vi
-    .spyOn(systemClock, 'now')
-    .mockReturnValueOnce(Date.now())
-    .mockReturnValueOnce(Date.now() + 1500);
-  expect((await why()).line?.place).toBe(1);
+  const slow = vi.spyOn(systemClock, 'elapsedMs').mockReturnValueOnce(performance.now() - 1500);
+  const first = why();
+  await pass(1);
+  expect((await first).line?.place).toBe(1);
   slow.mockRestore();
   expect(await why()).toMatchObject({ prospect: 'wait', start: { because: 'busy' } });
   expect((await why(true)).start).toBeUndefined();
   await pass(5000);
   expect((await why()).line?.place).toBe(1);
+});
+
+it('places work between the slices of an answer', async () => {
+  ledger.join('a', { cpu: 2 });
+  const [, job = ''] = [ledger.submit(), ledger.submit({ cpu: 2 })];
+  const scheduler = start();
+  await pass();
+  let elapsedMs = performance.now();
+  const slow = vi.spyOn(systemClock, 'elapsedMs').mockImplementation(() => (elapsedMs += 5));
+  const batchesByThen = scheduler.explain({ kind: 'job', name: job, position: 0 }).then(() => batches.length);
+  await vi.advanceTimersToNextTimerAsync();
+  ledger.submit();
+  await pass(100);
+  slow.mockRestore();
+  expect(await batchesByThen).toBe(2);
 });
 
 describe('the filter timeout', () => {

@@ -1,7 +1,8 @@
 import { BerthError, type Input, type NodeView, type WaitExplanation } from '#contracts';
 import { restoreCluster } from '#domain/cluster';
-import { type Plan, Planner } from '#domain/scheduling';
+import { type Plan, Planner, type Question } from '#domain/scheduling';
 import { Alarm, Backoff, type LedgerProgress, sleep } from '#runtime';
+import { Answers } from './answers.js';
 import { DeviceSearches } from './device-searches.js';
 import type { SchedulerPorts } from './ports.js';
 
@@ -9,7 +10,7 @@ import type { SchedulerPorts } from './ports.js';
 const BACKOFF = { delayMs: 2, maxDelayMs: 250, jitter: true };
 /** The wall clock may jump, so a long wait for a time is taken in parts. */
 const LONGEST_SLEEP_MS = 60_000;
-/** Nothing is placed during an answer, so full ones may take this share of the time, on average over the window. */
+/** Answers share the thread with placement, so full ones may take this share of the time, on average over the window. */
 const EXPLAIN_SHARE = 0.1;
 const EXPLAIN_WINDOW_MS = 10_000;
 
@@ -28,6 +29,7 @@ export class Scheduler {
   readonly searches: DeviceSearches;
   private readonly planner: Planner;
   private readonly alarm: Alarm;
+  private readonly answers: Answers;
   private readonly afterRefusal: Backoff;
   private readonly afterError: Backoff;
   private progress: LedgerProgress | undefined;
@@ -37,6 +39,7 @@ export class Scheduler {
 
   constructor(private readonly ports: SchedulerPorts) {
     this.alarm = new Alarm(ports.host.clock);
+    this.answers = new Answers(ports.host.clock);
     this.afterRefusal = new Backoff(ports.host, BACKOFF);
     this.afterError = new Backoff(ports.host, {
       ...BACKOFF,
@@ -80,21 +83,30 @@ export class Scheduler {
 
   async explain({ position, ...work }: Input<'scheduler.explain'>): Promise<WaitExplanation> {
     await this.reach(position);
-    const { clock } = this.ports.host;
-    const nowMs = clock.now();
-    // The wall clock may have been set back.
-    const debtMs = Math.min(Math.max(0, this.explainedUntilMs - nowMs), 2 * EXPLAIN_WINDOW_MS);
-    const isBusy = debtMs > EXPLAIN_WINDOW_MS;
-    const answer = this.planner.explain({ ...work, brief: work.brief || isBusy }, nowMs);
-    this.explainedUntilMs =
-      nowMs + debtMs + (work.brief || isBusy ? 0 : (clock.now() - nowMs) / EXPLAIN_SHARE);
-    const isLeftOut = isBusy && !work.brief && answer.prospect === 'wait' && !answer.start;
-    return isLeftOut ? { ...answer, start: { kind: 'unknown', because: 'busy' } } : answer;
+    return this.answers.inTurn(() => this.explainWithinShare(work));
   }
 
   async waitReasons(jobs: string[], position: number): Promise<Record<string, string>> {
     await this.reach(position);
-    return this.planner.waitReasons(jobs, this.ports.host.clock.now());
+    const { answers, planner, ports } = this;
+    const { result } = await answers.inTurn(() =>
+      answers.finish(planner.waitReasons(jobs, ports.host.clock.now())),
+    );
+    return result;
+  }
+
+  private async explainWithinShare(work: Question): Promise<WaitExplanation> {
+    const nowMs = this.ports.host.clock.now();
+    // The wall clock may have been set back.
+    const debtMs = Math.min(Math.max(0, this.explainedUntilMs - nowMs), 2 * EXPLAIN_WINDOW_MS);
+    const isBusy = debtMs > EXPLAIN_WINDOW_MS;
+    const brief = work.brief || isBusy;
+    const { result: answer, spentMs } = await this.answers.finish(
+      this.planner.explain({ ...work, brief }, nowMs),
+    );
+    this.explainedUntilMs = nowMs + debtMs + (brief ? 0 : spentMs / EXPLAIN_SHARE);
+    const isLeftOut = isBusy && !work.brief && answer.prospect === 'wait' && !answer.start;
+    return isLeftOut ? { ...answer, start: { kind: 'unknown', because: 'busy' } } : answer;
   }
 
   private async reach(position: number): Promise<void> {

@@ -145,7 +145,7 @@ describe('a project that waits', () => {
       ],
     });
     expect(JSON.stringify(why)).not.toContain('secret');
-    expect(rig.planner.waitReasons([job], rig.nowMs)).toEqual({ [job]: '1 node runs another project' });
+    expect(rig.waitReasons([job])).toEqual({ [job]: '1 node runs another project' });
   });
 });
 

@@ -6,6 +6,8 @@ export {
   immediateSolver,
   quickAnswer,
 } from './devices.js';
+export type { Question } from './explain/explain.js';
+export { inOneGo, type Sliced } from './explain/slices.js';
 export { slicesOfType, slicesOn } from './planned-slices.js';
 export { type Plan, Planner } from './planner.js';
 export type { CloseReason } from './queue/entry.js';

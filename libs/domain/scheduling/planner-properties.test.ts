@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { drainNode, removeGroup, undrainNode } from '../cluster/index.js';
 import { MIXED_DEMANDS, TestPlanner } from '../testing/index.js';
+import { inOneGo, type Sliced } from './index.js';
 
 const STRATEGIES = ['PACK', 'SPREAD', 'STRICT_PACK', 'STRICT_SPREAD'];
 const DEMANDS = [...MIXED_DEMANDS, { cpu: 1, resources: { disk: 1 } }];
@@ -92,4 +93,38 @@ it.each([
     expect(rig.run()).toBe(0);
   });
   fc.assert(property, { seed: 7, numRuns: 40, endOnFailure: true });
+});
+
+it('finishes answers that were begun in an earlier state, and places the same as without them', () => {
+  const property = fc.property(histories, (history) => {
+    const [asked, unasked] = [new TestPlanner({ holdAfterMs: 5000 }), new TestPlanner({ holdAfterMs: 5000 })];
+    let answers: Sliced<unknown>[] = [];
+    for (const [step, a, b] of history) {
+      for (const rig of [asked, unasked]) {
+        STEPS[step]!(rig, a, b);
+        rig.run(pick([1000, 1000, 40_000], a));
+      }
+      const { planner, cluster, nowMs } = asked;
+      maybe(pick(waiting(asked), b), (name) =>
+        answers.push(planner.explain({ kind: cluster.jobs.has(name) ? 'job' : 'group', name }, nowMs)),
+      );
+      if (a % 4 === 0) answers.push(planner.waitReasons([...cluster.jobs.keys()], nowMs));
+      answers = answers.filter((answer) => !answer.next().done);
+    }
+    for (const answer of answers) inOneGo(answer);
+    expect(asked.all('attempt.placed')).toEqual(unasked.all('attempt.placed'));
+  });
+  fc.assert(property, { seed: 8, numRuns: 8, endOnFailure: true });
+});
+
+it('tells of work that was placed during its answer as it then is', () => {
+  const rig = new TestPlanner();
+  rig.join('a', { cpu: 1 });
+  const [first, second] = [rig.submit(), rig.submit()];
+  rig.run();
+  const answer = rig.planner.explain({ kind: 'job', name: second }, rig.nowMs);
+  answer.next();
+  rig.finish(first);
+  rig.run();
+  expect(inOneGo(answer).summary).toBe('nothing of it is waiting');
 });

@@ -10,6 +10,7 @@ import { type Cluster, emptyCluster, isLimited, type Line } from '../cluster/ind
 import { ProposalBatch } from './batch.js';
 import type { DeviceSolver } from './devices.js';
 import { explain, type Question } from './explain/explain.js';
+import type { Sliced } from './explain/slices.js';
 import { waitReasons } from './explain/wait-reasons.js';
 import { Views } from './nodes/node-cache.js';
 import { observe } from './observe.js';
@@ -197,11 +198,11 @@ export class Planner {
     if (requestClass) queue.wakeClass(requestClass);
   }
 
-  explain(work: Question, nowMs: number): WaitExplanation {
+  explain(work: Question, nowMs: number): Sliced<WaitExplanation> {
     return explain(this.loop.state, work, nowMs);
   }
 
-  waitReasons(jobs: readonly string[], nowMs: number): Record<string, string> {
+  waitReasons(jobs: readonly string[], nowMs: number): Sliced<Record<string, string>> {
     return waitReasons(this.loop.state, jobs, nowMs);
   }
 

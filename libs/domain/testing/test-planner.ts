@@ -1,6 +1,6 @@
 import type { Rules, WaitExplanation } from '#contracts';
 import { restoreCluster, snapshotOf } from '../cluster/index.js';
-import { immediateSolver, Planner, type PlannerOptions } from '../scheduling/index.js';
+import { immediateSolver, inOneGo, Planner, type PlannerOptions } from '../scheduling/index.js';
 import { TestLedger } from './test-ledger.js';
 
 const MAX_PLANS = 1000;
@@ -47,6 +47,10 @@ export class TestPlanner extends TestLedger {
   why(name: string, projects?: string[]): WaitExplanation {
     this.planner.apply(this.unread.splice(0));
     const kind = this.cluster.groups.has(name) ? 'group' : 'job';
-    return this.planner.explain({ kind, name, projects }, this.nowMs);
+    return inOneGo(this.planner.explain({ kind, name, projects }, this.nowMs));
+  }
+
+  waitReasons(jobs: readonly string[]): Record<string, string> {
+    return inOneGo(this.planner.waitReasons(jobs, this.nowMs));
   }
 }

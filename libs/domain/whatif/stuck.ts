@@ -7,7 +7,7 @@ import {
   type Job,
   pendingOf,
 } from '../cluster/index.js';
-import type { Planner } from '../scheduling/index.js';
+import { inOneGo, type Planner } from '../scheduling/index.js';
 
 /** Says why work never starts, once nothing else is left to happen. Work that asks for the same is tried once. */
 export function stuckReasons(
@@ -28,7 +28,7 @@ export function stuckReasons(
       const asked = isJob(work)
         ? { kind: 'job' as const, name: work.id, brief: true }
         : { kind: 'group' as const, name: work.name, brief: true };
-      isTooLarge.set(key, planner.explain(asked, nowMs).prospect === 'never');
+      isTooLarge.set(key, inOneGo(planner.explain(asked, nowMs)).prospect === 'never');
     }
     return isTooLarge.get(key)
       ? 'no node, or set of nodes, could hold it'

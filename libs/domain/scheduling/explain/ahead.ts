@@ -20,10 +20,13 @@ import { Merge } from '../queue/merge.js';
 import { lineAt } from '../state.js';
 import type { Inquiry } from './inquiry.js';
 import { Rivals } from './rivals.js';
+import { type Sliced, sortInSlices } from './slices.js';
 
 /** A turn costs a comparison for each level of the heap of owners. */
 const MAX_COMPARISONS = 8000;
 const MAX_OWN_ENTRIES = 20_000;
+/** Each may be the first of its kind, which is then tried on every node. */
+const ENTRIES_AT_ONCE = 8;
 
 export interface Turn {
   readonly entry: Entry;
@@ -42,7 +45,6 @@ export interface Ahead {
 class Play {
   readonly turns: Turn[] = [];
   private readonly line: Line;
-  private readonly rivals: Rivals;
   private readonly merge: Merge<Entry>;
   /** Each owner's entries, the next one last. */
   private readonly queues = new Map<Account, Entry[]>();
@@ -51,45 +53,48 @@ class Play {
   constructor(
     private readonly inquiry: Inquiry,
     private readonly entry: Entry,
+    private readonly rivals: Rivals,
   ) {
     this.line = lineAt(inquiry.state, inquiry.nowMs, true);
-    this.rivals = new Rivals(inquiry, entry);
     this.merge = new Merge(this.line);
   }
 
   /** Gives whether it came to the entry. */
-  run(): boolean {
+  *run(): Sliced<boolean> {
     const { state, line } = this.inquiry;
     const { entry, merge, queues, rivals } = this;
     for (const reservation of state.reservations.before(entry, line))
       if (rivals.has(reservation.entry)) this.take(reservation.entry, true);
-    for (const [account, { entries }] of state.queue.owners) {
-      const queue = [...entries].sort(compareEntries).reverse();
+    for (const [account, { entries }] of [...state.queue.owners]) {
+      const queue = (yield* sortInSlices([...entries], compareEntries)).reverse();
       queues.set(account, queue);
       merge.put(account, queue.at(-1));
     }
     const maxTurns = queues.size > 1 ? MAX_COMPARISONS / Math.log2(2 * queues.size) : 0;
     for (let steps = 0; merge.first && merge.first !== entry; steps++) {
-      if (steps >= maxTurns) return this.takeOwnRest();
-      this.step(merge.first);
+      if (steps >= maxTurns) return yield* this.takeOwnRest();
+      yield* this.step(merge.first);
     }
     return !rivals.isSpent;
   }
 
-  private step(first: Entry): void {
+  private *step(first: Entry): Sliced {
     const { account } = first.subqueue;
     const queue = this.queues.get(account) ?? [];
     if (this.isWaiting(first) && this.isKeptOut(first)) {
       // What an owner has after it is kept out too.
       queue.length = account === this.entry.subqueue.account ? queue.indexOf(this.entry) + 1 : 0;
     } else if (this.isWaiting(first)) this.take(first);
-    for (let next = queue.at(-1); next && next !== this.entry && !this.isWaiting(next); next = queue.at(-1))
+    for (let next = queue.at(-1); next && next !== this.entry && !this.isWaiting(next); next = queue.at(-1)) {
       queue.pop();
+      if (queue.length % ENTRIES_AT_ONCE === 0) yield;
+    }
     this.merge.put(account, queue.at(-1));
+    yield;
   }
 
   private isWaiting(other: Entry): boolean {
-    return this.leftOf(other) > 0 && this.rivals.has(other);
+    return !other.gone && this.leftOf(other) > 0 && this.rivals.has(other);
   }
 
   private leftOf(other: Entry): number {
@@ -130,24 +135,28 @@ class Play {
   }
 
   /** An owner's own order is fixed, so that part of the line needs no playing. Gives whether it is all of the line. */
-  private takeOwnRest(): boolean {
+  private *takeOwnRest(): Sliced<boolean> {
     const { entry, queues } = this;
     const own = queues.get(entry.subqueue.account) ?? [];
     const before = own.slice(own.indexOf(entry) + 1).reverse();
-    for (const other of before.slice(0, MAX_OWN_ENTRIES))
+    for (const [at, other] of before.slice(0, MAX_OWN_ENTRIES).entries()) {
       if (this.isWaiting(other) && !this.isKeptOut(other))
         this.turns.push({
           entry: other,
           count: this.leftOf(other),
           rule: this.line.precedence(other, entry).rule,
         });
+      if (at % ENTRIES_AT_ONCE === 0) yield;
+    }
     const isAlone = [...queues.values()].every((queue) => queue === own || queue.length === 0);
     return isAlone && before.length <= MAX_OWN_ENTRIES && !this.rivals.isSpent;
   }
 }
 
-export function aheadOf(inquiry: Inquiry, entry: Entry): Ahead {
-  const play = new Play(inquiry, entry);
-  const isCutShort = !play.run();
+export function* aheadOf(inquiry: Inquiry, entry: Entry): Sliced<Ahead> {
+  const emptied =
+    entry.requestClass.group === undefined ? yield* inquiry.emptiedFor(entry.pending.owner) : [];
+  const play = new Play(inquiry, entry, new Rivals(inquiry, entry, emptied));
+  const isCutShort = !(yield* play.run());
   return { turns: play.turns, isCutShort };
 }

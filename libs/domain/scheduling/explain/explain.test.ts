@@ -308,6 +308,6 @@ describe('the start', () => {
       start: { kind: 'by', because: 'preemption', ...at(3 * MINUTE) },
     });
     expect(rig.why(next).start).toMatchObject(at(HOUR + 3 * MINUTE));
-    expect(rig.planner.waitReasons([job], rig.nowMs)).toEqual({ [job]: 'room is being made' });
+    expect(rig.waitReasons([job])).toEqual({ [job]: 'room is being made' });
   });
 });

@@ -3,6 +3,7 @@ import type { Verdict } from '../../fit/index.js';
 import type { Entry } from '../queue/entry.js';
 import type { Reservation } from '../reservations/reservation.js';
 import type { Inquiry } from './inquiry.js';
+import type { Sliced } from './slices.js';
 import { runningFor } from './variants.js';
 
 const MINUTE_MS = 60_000;
@@ -10,22 +11,26 @@ const MINUTE_MS = 60_000;
 const MAX_TRIES = 3;
 
 /** The longest timeout with which the job would start, in whole minutes, and with a minute to spare for typing it. */
-export function gapTimeoutMsOf(
+export function* gapTimeoutMsOf(
   { state, nowMs }: Inquiry,
   entry: Entry,
   reservations: readonly Reservation[],
   verdicts: readonly Verdict[],
   canStart: (entry: Entry) => boolean,
-): number | undefined {
+): Sliced<number | undefined> {
   const { owner } = entry.pending;
   if (!isJob(owner)) return undefined;
   const ends = new Set(reservations.map(({ atMs }) => atMs));
   for (const { node, cause } of verdicts) if (cause === 'maintenance') ends.add(node.drainsAtMs ?? 0);
   const graceMs = graceOf(state.cluster.rules, owner);
-  return [...ends]
+  const timeoutsMs = [...ends]
     .map((atMs) => (Math.floor((atMs - nowMs - graceMs) / MINUTE_MS) - 1) * MINUTE_MS)
     .filter((timeoutMs) => timeoutMs > 0)
     .sort((a, b) => b - a)
-    .slice(0, MAX_TRIES)
-    .find((timeoutMs) => canStart(runningFor(entry, timeoutMs + graceMs)));
+    .slice(0, MAX_TRIES);
+  for (const timeoutMs of timeoutsMs) {
+    yield;
+    if (canStart(runningFor(entry, timeoutMs + graceMs))) return timeoutMs;
+  }
+  return undefined;
 }

@@ -6,6 +6,7 @@ import type { Entry } from '../queue/entry.js';
 import { gapTimeoutMsOf } from './gap.js';
 import type { Inquiry } from './inquiry.js';
 import { entryNotes, reservationNotes, workerNotes } from './notes.js';
+import type { Sliced } from './slices.js';
 import { withoutExclusions } from './variants.js';
 
 const NEVER_IN_BUNDLES = 'its bundles could not hold it even if they were empty';
@@ -53,7 +54,7 @@ function tryBundles(inquiry: Inquiry, entry: Entry, job: Job, ignoreUse: boolean
   return { explanation, verdicts, unsure: devices.unsure };
 }
 
-export function explainInGroup(inquiry: Inquiry, entry: Entry, job: Job): WaitExplanation {
+export function* explainInGroup(inquiry: Inquiry, entry: Entry, job: Job): Sliced<WaitExplanation> {
   const { cluster, reservations } = inquiry.state;
   const { explanation: now, verdicts } = tryBundles(inquiry, entry, job, false);
   const others = verdicts.some(({ cause }) => cause === 'reserved')
@@ -72,5 +73,5 @@ export function explainInGroup(inquiry: Inquiry, entry: Entry, job: Job): WaitEx
     };
   const canStart = (it: Entry): boolean =>
     tryBundles(inquiry, it, job, false).explanation.prospect === 'fits';
-  return { ...now, gapTimeoutMs: gapTimeoutMsOf(inquiry, entry, others, verdicts, canStart) };
+  return { ...now, gapTimeoutMs: yield* gapTimeoutMsOf(inquiry, entry, others, verdicts, canStart) };
 }

@@ -1,10 +1,17 @@
 import type { WaitExplanation, WorkReference } from '#contracts';
 import { type Group, isJob, type Job, type Line } from '../../cluster/index.js';
 import type { NodeInfo } from '../../fit/index.js';
-import { emptiedNodes } from '../nodes/cleared.js';
+import { cleared, ownBundles, unreported } from '../nodes/cleared.js';
 import { lineAt, type SchedulerState } from '../state.js';
+import { mapInSlices, type Sliced } from './slices.js';
 
-/** One question to the scheduler. It changes nothing. */
+/**
+ * One question to the scheduler. It changes nothing.
+ *
+ * An answer looks at every node and at much of the queue, which takes too long to hold up placement for. So it is made
+ * in slices, between which the state may move on. The verdict is of the nodes at one moment. The line and the start are
+ * estimates anyway, and take each node and each entry as it is when they come to it.
+ */
 export class Inquiry {
   /** As it stands, with nothing assumed. */
   readonly line: Line;
@@ -16,9 +23,17 @@ export class Inquiry {
     readonly nowMs: number,
     private readonly projects?: readonly string[],
   ) {
-    state.nodes.refresh();
-    state.queue.refresh();
+    this.refresh();
     this.line = lineAt(state, nowMs, true);
+  }
+
+  /** Each slice of the work sees the ledger's state, and none of the proposals that are in flight. */
+  *run<Result>(work: Sliced<Result>): Sliced<Result> {
+    for (let step = work.next(); ; step = work.next()) {
+      if (step.done) return step.value;
+      yield;
+      this.refresh();
+    }
   }
 
   sees(project: string): boolean {
@@ -32,16 +47,24 @@ export class Inquiry {
   }
 
   /** A drain, a quarantine and an exclusion may be lifted, so such a node still counts as one that could hold the work. */
-  emptiedFor(owner: Job | Group): NodeInfo[] {
+  *emptiedFor(owner: Job | Group): Sliced<NodeInfo[]> {
     const { cluster, nodes } = this.state;
     // Only a group keeps anything of its own on them.
     if (this.emptied && (this.emptied.owner === owner || (isJob(owner) && isJob(this.emptied.owner))))
       return this.emptied.nodes;
-    const open = emptiedNodes(cluster, nodes.all, owner).map((node) =>
-      node.draining || node.quarantined ? { ...node, draining: false, quarantined: false } : node,
-    );
+    const [unused, staying] = [cluster.devices.unused(), ownBundles(owner)];
+    const open = yield* mapInSlices(nodes.all.values(), (now) => {
+      const node = cluster.nodes.get(now.name);
+      const info = node && unreported(cleared(unused, node, now, staying));
+      return info?.draining || info?.quarantined ? { ...info, draining: false, quarantined: false } : info;
+    });
     this.emptied = { owner, nodes: open };
     return open;
+  }
+
+  private refresh(): void {
+    this.state.nodes.refresh();
+    this.state.queue.refresh();
   }
 }
 

@@ -9,6 +9,7 @@ import {
 import type { Departures } from '../reservations/departures.js';
 import { attemptsUnder } from '../reservations/under-limits.js';
 import type { Effort } from './profile.js';
+import { mapInSlices, type Sliced, sortInSlices } from './slices.js';
 
 /** What is left under one limit, from `atMs` on. */
 interface Allowance {
@@ -28,10 +29,10 @@ export class LimitBooks {
   ) {}
 
   /** Infinity while work with no known end is in the way. */
-  allowedAtMs(owner: Account, need: Amounts): number {
+  *allowedAtMs(owner: Account, need: Amounts): Sliced<number> {
     let latestMs = this.departures.nowMs;
     for (const limit of limitsOn(owner, need)) {
-      const allowance = this.allowanceOf(limit);
+      const allowance = yield* this.allowanceOf(limit);
       let { atMs, left } = allowance;
       for (let at = allowance.returns.length - 1; left < limit.needed && atMs < Infinity; at--) {
         const { atMs: backMs = Infinity, amount = 0 } = allowance.returns[at] ?? {};
@@ -42,9 +43,9 @@ export class LimitBooks {
     return latestMs;
   }
 
-  book(owner: Account, need: Amounts, untilMs: number): void {
+  *book(owner: Account, need: Amounts, untilMs: number): Sliced {
     for (const limit of limitsOn(owner, need)) {
-      const allowance = this.allowanceOf(limit);
+      const allowance = yield* this.allowanceOf(limit);
       const { returns } = allowance;
       for (allowance.left -= limit.needed; allowance.left < 0 && returns.length > 0;) {
         const { atMs = 0, amount = 0 } = returns.pop() ?? {};
@@ -57,21 +58,24 @@ export class LimitBooks {
     }
   }
 
-  private allowanceOf({ account, resource, limit, held }: Excess): Allowance {
+  private *allowanceOf({ account, resource, limit, held }: Excess): Sliced<Allowance> {
     const ofAccount = this.allowances.get(account) ?? new Map<string, Allowance>();
     const known = ofAccount.get(resource);
     if (known) return known;
-    const returns = [];
-    for (const attempt of attemptsUnder(account)) {
-      const atMs = attempt.released || attempt.bundle ? Infinity : this.departures.knownOf(attempt);
+    // At the same moment as `held`.
+    const holders = [...attemptsUnder(account)].filter(({ released, bundle }) => !released && !bundle);
+    const returns = yield* mapInSlices(holders, (attempt) => {
+      const atMs = this.departures.knownOf(attempt);
       const { resources, devices } = attempt.placed;
-      if (atMs < Infinity) returns.push({ atMs, amount: amountIn(amountsOf(resources, devices), resource) });
-    }
+      return atMs < Infinity
+        ? { atMs, amount: amountIn(amountsOf(resources, devices), resource) }
+        : undefined;
+    });
     this.effort.steps += returns.length / 4;
     const allowance = {
       atMs: this.departures.nowMs,
       left: limit - held,
-      returns: returns.sort((a, b) => b.atMs - a.atMs),
+      returns: yield* sortInSlices(returns, (a, b) => b.atMs - a.atMs),
     };
     this.allowances.set(account, ofAccount.set(resource, allowance));
     return allowance;

@@ -20,7 +20,8 @@ function noteOnWorker(
   work: Job | Group,
 ): string | undefined {
   const { name, withheldBytes = 0, reportedBytes = 0, drainsAtMs = 0 } = node;
-  if (cause === 'quarantined' || cause === 'excluded') return tellKeptOff(cluster, work, name);
+  if (cause === 'quarantined' || cause === 'excluded')
+    return cluster.nodes.has(name) ? tellKeptOff(cluster, work, name) : undefined;
   if (cause === 'maintenance') return `${name} is due for maintenance at ${tellWhen(drainsAtMs, nowMs)}`;
   if (cause === 'other-project') {
     const remedy =

@@ -15,34 +15,37 @@ import {
 } from '../../fit/index.js';
 import { placeOnCleared, searchOnCleared } from '../nodes/cleared.js';
 import type { Entry } from '../queue/entry.js';
+import type { Binding } from '../reservations/reservations.js';
 import { fitOptionsOf, sourceFor, withoutModels } from '../state.js';
 import { gapTimeoutMsOf } from './gap.js';
 import { type Inquiry, told } from './inquiry.js';
 import { excessOver, forbiddenModelsOf, limitOf, modelExcessesOf, toldOfLimit } from './limits.js';
 import { entryNotes, reservationNotes, workerNotes } from './notes.js';
+import { mapInSlices, type Sliced } from './slices.js';
 import { withoutExclusions } from './variants.js';
 
 const MAX_DEMANDS = 8;
 const TOO_LARGE = 'its placements and devices do not fit in one message; split it, or ask for fewer devices';
 
 /** The verdicts on the demand that the fewest nodes have room for, and a line that counts them. */
-function survey(
+function* survey(
   nodes: readonly NodeInfo[],
   entry: Entry,
   { emptied, ...options }: FitOptions & { emptied?: boolean },
-): { verdicts: Verdict[]; summary: string } {
+): Sliced<{ verdicts: Verdict[]; summary: string }> {
   const { request, distinct } = entry.requestClass;
   const barred = new Set(request.strategy === 'STRICT_SPREAD' ? request.survivors : []);
-  const verdictsOn = (demand: Demand): Verdict[] =>
-    nodes.map((node) => ({
+  const surveyed: { demand: Demand; verdicts: Verdict[] }[] = [];
+  for (const demand of distinct.slice(0, MAX_DEMANDS)) {
+    const verdictOn = (node: NodeInfo): Verdict => ({
       node,
       cause: barred.has(node.name) ? 'survivor' : causeOf(fitOn(node, demand, options)),
-    }));
+    });
+    // A search for one node's devices may take milliseconds.
+    surveyed.push({ demand, verdicts: yield* mapInSlices(nodes, verdictOn, demand.claims ? 1 : undefined) });
+  }
   const room = (verdicts: Verdict[]): number => verdicts.filter(({ cause }) => !cause).length;
-  const [scarcest] = distinct
-    .slice(0, MAX_DEMANDS)
-    .map((demand) => ({ demand, verdicts: verdictsOn(demand) }))
-    .sort((a, b) => room(a.verdicts) - room(b.verdicts));
+  const [scarcest] = surveyed.sort((a, b) => room(a.verdicts) - room(b.verdicts));
   if (!scarcest) return { verdicts: [], summary: '' };
   const { demand, verdicts } = scarcest;
   const { owner } = entry.pending;
@@ -66,14 +69,14 @@ function fitsWith({ state, line }: Inquiry, entry: Entry, options: Partial<FitOp
 }
 
 /** Why it could not start even if all else were gone, if that is so. */
-function hopelessness(inquiry: Inquiry, entry: Entry): WaitExplanation | undefined {
+function* hopelessness(inquiry: Inquiry, entry: Entry): Sliced<WaitExplanation | undefined> {
   const { cluster } = inquiry.state;
   const unexcluded = withoutExclusions(entry);
   const { requestClass } = unexcluded;
-  const emptied = inquiry.emptiedFor(entry.pending.owner);
+  const emptied = yield* inquiry.emptiedFor(entry.pending.owner);
   if (placeOnCleared(cluster, requestClass, emptied) === 'impossible') {
     const devices = searchOnCleared(cluster, requestClass);
-    const { summary } = survey(emptied, unexcluded, {
+    const { summary } = yield* survey(emptied, unexcluded, {
       purpose: requestClass.request.purpose,
       devices,
       emptied: true,
@@ -84,24 +87,36 @@ function hopelessness(inquiry: Inquiry, entry: Entry): WaitExplanation | undefin
     ];
     return { ...told('never', summary), details };
   }
+  yield;
   const excess = modelExcessesOf(entry).find(({ needed, limit }) => needed > limit);
   const models = forbiddenModelsOf(entry);
-  const allowed = excess ? emptied.map((node) => withoutModels(node, models)) : [];
+  const allowed = excess ? yield* mapInSlices(emptied, (node) => withoutModels(node, models)) : [];
   return excess && placeOnCleared(cluster, requestClass, allowed) === 'impossible'
     ? toldOfLimit(excess)
     : undefined;
 }
 
+/** The room at the moment at which the work was tried, so that the reasons agree with the verdict. */
+interface Trial {
+  readonly fits: boolean;
+  readonly nodes: readonly NodeInfo[];
+  readonly binding: Binding;
+}
+
 /** What keeps it off the nodes as they are. */
-function explainRoom(inquiry: Inquiry, entry: Entry, fits: boolean): WaitExplanation {
+function* explainRoom(
+  inquiry: Inquiry,
+  entry: Entry,
+  { fits, nodes, binding }: Trial,
+): Sliced<WaitExplanation> {
   const { state, line } = inquiry;
   const { requestClass, pending } = entry;
-  const binding = state.reservations.against(entry, line);
   const devices = state.devices.search(requestClass.key, true);
   // GPUs that a limit bars are told apart, and must not read as reserved.
   const { unreserved } = binding;
   const options = { ...fitOptionsOf(entry, binding, line), unreserved, devices };
-  const { verdicts, summary } = survey([...state.nodes.all.values()], entry, options);
+  const { verdicts, summary } = yield* survey(nodes, entry, options);
+  yield;
   const barred = fits ? [] : modelExcessesOf(entry);
   const binds = barred.length > 0 && fitsWith(inquiry, entry, { unreserved }) ? barred.shift() : undefined;
   const reserved = verdicts.flatMap(({ node, cause }) => (cause === 'reserved' ? node.name : []));
@@ -120,7 +135,7 @@ function explainRoom(inquiry: Inquiry, entry: Entry, fits: boolean): WaitExplana
     limit: binds && limitOf(binds),
     gapTimeoutMs: fits
       ? undefined
-      : gapTimeoutMsOf(inquiry, entry, others, verdicts, (it) => canStart(inquiry, it)),
+      : yield* gapTimeoutMsOf(inquiry, entry, others, verdicts, (it) => canStart(inquiry, it)),
   };
 }
 
@@ -129,23 +144,27 @@ function canStart(inquiry: Inquiry, entry: Entry): boolean {
 }
 
 /** The verdict alone, which costs less than its reasons. */
-export function prospectOnNodes(inquiry: Inquiry, entry: Entry): WaitExplanation['prospect'] {
+export function* prospectOnNodes(inquiry: Inquiry, entry: Entry): Sliced<WaitExplanation['prospect']> {
   if (entry.requestClass.obstacle === 'too-large') return 'never';
   if (canStart(inquiry, entry)) return 'fits';
-  return hopelessness(inquiry, entry) ? 'never' : 'wait';
+  return (yield* hopelessness(inquiry, entry)) ? 'never' : 'wait';
 }
 
-export function explainOnNodes(inquiry: Inquiry, entry: Entry): WaitExplanation {
-  const { cluster, reservations } = inquiry.state;
+export function* explainOnNodes(inquiry: Inquiry, entry: Entry): Sliced<WaitExplanation> {
+  const { cluster, nodes, reservations } = inquiry.state;
   if (entry.requestClass.obstacle === 'too-large') return told('never', TOO_LARGE);
   const excess = excessOver(inquiry, entry);
   if (excess && excess.needed > excess.limit) return toldOfLimit(excess);
   const fits = !excess && fitsWith(inquiry, entry);
-  const hopeless = fits ? undefined : hopelessness(inquiry, entry);
-  const explanation = hopeless ?? (excess ? toldOfLimit(excess) : explainRoom(inquiry, entry, fits));
+  const trial = { fits, nodes: [...nodes.all.values()], binding: reservations.against(entry, inquiry.line) };
+  yield;
+  const hopeless = fits ? undefined : yield* hopelessness(inquiry, entry);
+  const explanation = hopeless ?? (excess ? toldOfLimit(excess) : yield* explainRoom(inquiry, entry, trial));
   if (!hopeless && excess?.reserved) {
     const rivals = reservations.before(entry, inquiry.line);
-    explanation.gapTimeoutMs = gapTimeoutMsOf(inquiry, entry, rivals, [], (it) => canStart(inquiry, it));
+    explanation.gapTimeoutMs = yield* gapTimeoutMsOf(inquiry, entry, rivals, [], (it) =>
+      canStart(inquiry, it),
+    );
   }
   const dead = explanation.limit
     ? 0

@@ -14,6 +14,7 @@ import {
 import { Heap, type HeapItem } from '../queue/heap.js';
 import { withoutModels } from '../state.js';
 import type { Effort, Profile } from './profile.js';
+import { ITEMS_AT_ONCE, type Sliced } from './slices.js';
 
 interface Watch extends HeapItem {
   readonly profile: Profile;
@@ -41,21 +42,27 @@ export class OpeningSearch {
   private readonly open = new Set<Watch>();
   private readonly classes: DemandClass[];
   private readonly totals: number[];
+  private pausedAtSteps = 0;
 
   /** `atMs` is how far it has come: there is no opening before. */
   constructor(
-    profiles: readonly Profile[],
     private readonly sought: Sought,
     public atMs: number,
     private readonly effort: Effort,
   ) {
     this.classes = classify(sought.request.demands);
     this.totals = this.classes.map(() => 0);
-    for (const profile of profiles) this.look({ profile, dueMs: atMs, copies: [], heapIndex: -1 });
+  }
+
+  *watch(profiles: readonly Profile[]): Sliced {
+    for (const profile of profiles) {
+      this.look({ profile, dueMs: this.atMs, copies: [], heapIndex: -1 });
+      if (this.isPauseDue()) yield;
+    }
   }
 
   /** Nothing if there is none, and `atMs` is then Infinity; or if the effort has reached `maxSteps`. */
-  next(fromMs: number, maxSteps: number): Placement[] | undefined {
+  *next(fromMs: number, maxSteps: number): Sliced<Placement[] | undefined> {
     const { due, effort, classes, totals } = this;
     for (
       this.atMs = Math.max(this.atMs, fromMs);
@@ -64,6 +71,7 @@ export class OpeningSearch {
     ) {
       // Many tasks may end at once, and the first site that has room will do.
       for (let isFresh = true; effort.steps <= maxSteps;) {
+        if (this.isPauseDue()) yield;
         const isEnough = classes.every(({ members }, at) => (totals[at] ?? 0) >= members.length);
         const watch = due.first && due.first.dueMs <= this.atMs ? due.first : undefined;
         const placements = isEnough && (isFresh || !watch) && this.place();
@@ -75,6 +83,12 @@ export class OpeningSearch {
       if (effort.steps > maxSteps) return undefined;
     }
     return undefined;
+  }
+
+  private isPauseDue(): boolean {
+    if (this.effort.steps < this.pausedAtSteps + ITEMS_AT_ONCE) return false;
+    this.pausedAtSteps = this.effort.steps;
+    return true;
   }
 
   private place(): Placement[] | undefined {

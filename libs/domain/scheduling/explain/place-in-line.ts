@@ -4,6 +4,7 @@ import { isJob, partingOf } from '../../cluster/index.js';
 import type { Entry } from '../queue/entry.js';
 import type { Ahead } from './ahead.js';
 import type { Inquiry } from './inquiry.js';
+import { ITEMS_AT_ONCE, type Sliced } from './slices.js';
 
 const SHOWN_KINDS = 5;
 const NAMED = 3;
@@ -29,10 +30,15 @@ function headingOf(
 }
 
 /** A job counts under the rule of its first turn. */
-export function placeInLine(inquiry: Inquiry, entry: Entry, { turns, isCutShort }: Ahead): PlaceInLine {
+export function* placeInLine(
+  inquiry: Inquiry,
+  entry: Entry,
+  { turns, isCutShort }: Ahead,
+): Sliced<PlaceInLine> {
   const kinds = new Map<string, WorkAhead>();
   const kindOf = new Map<object, WorkAhead>();
-  for (const { entry: other, count, rule } of turns) {
+  for (const [at, { entry: other, count, rule }] of turns.entries()) {
+    if (at % ITEMS_AT_ONCE === 0) yield;
     if (!rule) continue;
     const { owner, request } = other.pending;
     let kind = kindOf.get(owner);

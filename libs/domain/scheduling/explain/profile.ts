@@ -41,7 +41,7 @@ export class Profile {
     private readonly departures: Departures,
     private readonly effort: Effort,
   ) {
-    for (const attempt of site.attempts) if (!attempt.released) this.note(departures.knownOf(attempt));
+    for (const attempt of site.attempts) this.note(departures.knownOf(attempt));
     for (const { untilMs } of site.others) this.note(untilMs);
   }
 
@@ -99,7 +99,7 @@ export class Profile {
     const { site, departures } = this;
     const occupants: Occupant[] = [...site.others];
     for (const attempt of site.attempts)
-      if (!attempt.released) occupants.push(occupantOf(attempt, site, departures.knownOf(attempt)));
+      occupants.push(occupantOf(attempt, site, departures.knownOf(attempt)));
     occupants.sort((a, b) => Number(a.untilMs < b.untilMs) - Number(a.untilMs > b.untilMs));
     const steps: Step[] = [];
     let room = site.empty();

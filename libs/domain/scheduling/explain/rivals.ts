@@ -25,6 +25,8 @@ export class Rivals {
   constructor(
     private readonly inquiry: Inquiry,
     private readonly entry: Entry,
+    /** The nodes, for an entry that runs in no group. */
+    private readonly emptied: readonly NodeInfo[],
   ) {}
 
   /** From then on, work of a kind that it has not met is taken for no rival. */
@@ -94,10 +96,6 @@ export class Rivals {
   private fitsOn(nodes: readonly NodeInfo[], requestClass: RequestClass): boolean {
     const onSites = { ...requestClass, request: requestOnSites(requestClass) };
     return placeOnCleared(this.inquiry.state.cluster, onSites, nodes) !== 'impossible';
-  }
-
-  private get emptied(): NodeInfo[] {
-    return this.inquiry.emptiedFor(this.entry.pending.owner);
   }
 
   private remembered(answers: Map<RequestClass, boolean>, key: RequestClass, ask: () => boolean): boolean {

@@ -27,8 +27,8 @@ export interface Site {
   readonly now: NodeInfo;
   /** Present for a bundle. */
   readonly bundle?: number;
-  /** The attempts that hold room there. */
-  readonly attempts: Iterable<Attempt>;
+  /** The attempts that hold room there, at the same moment as `now`. */
+  readonly attempts: readonly Attempt[];
   readonly empty: () => NodeInfo;
   /** What else does. */
   readonly others: readonly Occupant[];
@@ -84,16 +84,19 @@ function othersOn({ state: { cluster }, nowMs }: Inquiry, { bundles, kept }: Nod
   return others;
 }
 
-export function nodeSitesOf(inquiry: Inquiry): Site[] {
+const holding = (attempts: Iterable<Attempt>): Attempt[] => [...attempts].filter(({ released }) => !released);
+
+/** Each is read when it is asked for. */
+export function* nodeSitesOf(inquiry: Inquiry): Generator<Site> {
   const { cluster, nodes } = inquiry.state;
   const unused = cluster.devices.unused();
-  return [...nodes.all.values()].flatMap((now) => {
+  for (const now of nodes.all.values()) {
     const node = cluster.nodes.get(now.name);
-    if (!node) return [];
+    if (!node) continue;
     const { draining, drainsAtMs, quarantined } = now;
     const empty = (): NodeInfo => ({ ...emptyNodeInfoOf(unused, node), draining, drainsAtMs, quarantined });
-    return { now, attempts: node.attempts, empty, others: othersOn(inquiry, node) };
-  });
+    yield { now, attempts: holding(node.attempts), empty, others: othersOn(inquiry, node) };
+  }
 }
 
 /** Those that the entry's job may run in, or with `all` every one of its group. Each is named as a node of its own. */
@@ -115,7 +118,7 @@ export function bundleSitesOf(
     return {
       now: seen(false),
       bundle: bundle.index,
-      attempts: bundle.attempts,
+      attempts: holding(bundle.attempts),
       empty: () => seen(true),
       others: NOBODY,
     };

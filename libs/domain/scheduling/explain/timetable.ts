@@ -15,9 +15,11 @@ import { forbiddenModelsOf } from './limits.js';
 import { OpeningSearch } from './opening-search.js';
 import { Profile } from './profile.js';
 import { bundleSitesOf, nodeSitesOf, requestOnSites } from './sites.js';
+import type { Sliced } from './slices.js';
 
 /** For the bookings, and as much again for the entry itself. */
 const MAX_STEPS = 25_000;
+const SITES_AT_ONCE = 64;
 
 export interface Opening {
   /** Infinity if there is none. */
@@ -28,7 +30,8 @@ export interface Opening {
 
 export class Timetable {
   private readonly effort = { steps: 0 };
-  private readonly profiles: Map<string, Profile>;
+  private readonly profiles = new Map<string, Profile>();
+  private readonly departures: Departures;
   private readonly limits: LimitBooks;
   private readonly searches = new Map<Subqueue | string, OpeningSearch>();
   /** If all GPUs are of one model, work that takes any GPU is known to take that. */
@@ -39,11 +42,8 @@ export class Timetable {
     private readonly entry: Entry,
   ) {
     const { cluster, options } = inquiry.state;
-    const departures = new Departures(cluster, entry, inquiry.nowMs, options.holdAfterMs);
-    const sites =
-      entry.requestClass.group === undefined ? nodeSitesOf(inquiry) : bundleSitesOf(inquiry, entry, true);
-    this.profiles = new Map(sites.map((site) => [site.now.name, new Profile(site, departures, this.effort)]));
-    this.limits = new LimitBooks(departures, this.effort);
+    this.departures = new Departures(cluster, entry, inquiry.nowMs, options.holdAfterMs);
+    this.limits = new LimitBooks(this.departures, this.effort);
     const [model, other] = [...cluster.shares.capacity.keys()].filter(modelOf);
     this.onlyModel = other === undefined ? model : undefined;
   }
@@ -52,13 +52,24 @@ export class Timetable {
     return this.effort.steps > MAX_STEPS;
   }
 
+  /** Comes before all else. */
+  *addSites(): Sliced {
+    const { inquiry, entry, profiles, departures, effort } = this;
+    const sites =
+      entry.requestClass.group === undefined ? nodeSitesOf(inquiry) : bundleSitesOf(inquiry, entry, true);
+    for (const site of sites) {
+      profiles.set(site.now.name, new Profile(site, departures, effort));
+      if (profiles.size % SITES_AT_ONCE === 0) yield;
+    }
+  }
+
   /** Whether work with no known end holds room, or a part of a limit, that the entry could use. */
-  get isBehindLasting(): boolean {
+  *isBehindLasting(): Sliced<boolean> {
     const { entry, inquiry } = this;
     const { distinct, request } = entry.requestClass;
     const endsAtMs = inquiry.nowMs + entry.pending.runMs;
     return (
-      this.limits.allowedAtMs(entry.subqueue.account, this.needOf(entry)) === Infinity ||
+      (yield* this.limits.allowedAtMs(entry.subqueue.account, this.needOf(entry))) === Infinity ||
       this.profilesFor(entry).some(
         ({ hasLasting, site }) =>
           hasLasting &&
@@ -68,27 +79,25 @@ export class Timetable {
   }
 
   /** For the entry, after what is booked so far. */
-  opening(): Opening {
-    const search = this.searchFor(this.entry);
-    const isFound = !!search.next(
-      this.limits.allowedAtMs(this.entry.subqueue.account, this.needOf(this.entry)),
-      2 * MAX_STEPS,
-    );
+  *opening(): Sliced<Opening> {
+    const search = yield* this.searchFor(this.entry);
+    const fromMs = yield* this.limits.allowedAtMs(this.entry.subqueue.account, this.needOf(this.entry));
+    const isFound = !!(yield* search.next(fromMs, 2 * MAX_STEPS));
     return { atMs: search.atMs, isCutShort: !isFound && search.atMs < Infinity };
   }
 
   /** Books one proposal of other work. Gives whether it found a time. */
-  book(other: Entry): boolean {
+  *book(other: Entry): Sliced<boolean> {
     const { subqueue, pending } = other;
     const { demands } = pending.request;
     const need = this.needOf(other);
-    const search = this.searchFor(other);
-    const placements = search.next(this.limits.allowedAtMs(subqueue.account, need), MAX_STEPS);
+    const search = yield* this.searchFor(other);
+    const placements = yield* search.next(yield* this.limits.allowedAtMs(subqueue.account, need), MAX_STEPS);
     const untilMs = search.atMs + pending.runMs;
     for (const [at, placement] of placements?.entries() ?? [])
       if (demands[at])
         this.profiles.get(placement.node)?.book(search.atMs, untilMs, demands[at], placement, pending);
-    if (placements) this.limits.book(subqueue.account, need, untilMs);
+    if (placements) yield* this.limits.book(subqueue.account, need, untilMs);
     return !!placements;
   }
 
@@ -106,7 +115,7 @@ export class Timetable {
   }
 
   /** A search never goes back, so work that a limit may delay has one of its own. */
-  private searchFor(entry: Entry): OpeningSearch {
+  private *searchFor(entry: Entry): Sliced<OpeningSearch> {
     const { subqueue, requestClass, pending } = entry;
     const {
       runMs,
@@ -118,7 +127,8 @@ export class Timetable {
     if (known) return known;
     const forbidden = requestClass.group === undefined ? forbiddenModelsOf(entry) : [];
     const sought = { request: requestOnSites(requestClass), runMs, project, forbidden };
-    const search = new OpeningSearch(this.profilesFor(entry), sought, this.inquiry.nowMs, this.effort);
+    const search = new OpeningSearch(sought, this.inquiry.nowMs, this.effort);
+    yield* search.watch(this.profilesFor(entry));
     this.searches.set(key, search);
     return search;
   }

@@ -9,7 +9,7 @@ beforeEach(() => {
 
 function reasonsOf(...jobs: string[]) {
   rig.run();
-  const reasons = rig.planner.waitReasons(jobs, rig.nowMs);
+  const reasons = rig.waitReasons(jobs);
   return jobs.map((job) => reasons[job]);
 }
 

@@ -1,8 +1,8 @@
 /**
- * Why each job of a list waits, in a few words. An answer looks at every node, and the scheduler places nothing
- * meanwhile. So jobs that need the same share one answer, and those that come after a fixed amount of work get none.
+ * Why each job of a list waits, in a few words. An answer looks at every node, on the thread that places work.
+ * So jobs that need the same share one answer, and those that come after a fixed amount of work get none.
  */
-import { counted } from '#contracts';
+import { counted, type WaitExplanation } from '#contracts';
 import { bundlesOf, type Job } from '../../cluster/index.js';
 import { type Cause, causeOf, fitOn } from '../../fit/index.js';
 import type { Entry } from '../queue/entry.js';
@@ -11,6 +11,7 @@ import { explainInGroup } from './in-group.js';
 import { Inquiry } from './inquiry.js';
 import { excessOver } from './limits.js';
 import { prospectOnNodes } from './on-nodes.js';
+import type { Sliced } from './slices.js';
 
 /** An answer costs a step for each node, and for each task that must be placed at once. */
 const MAX_STEPS = 20_000;
@@ -78,11 +79,15 @@ function plainReasonOf(inquiry: Inquiry, job: Job, entry: Entry): string | undef
   return own?.entry === entry && own.nodes.size + own.bundles.size > 0 ? 'has a reservation' : undefined;
 }
 
-function reasonOf(inquiry: Inquiry, job: Job, entries: readonly Entry[]): string {
+function* reasonOf(inquiry: Inquiry, job: Job, entries: readonly Entry[]): Sliced<string> {
   const inGroup = job.spec.group !== undefined;
-  const prospects = entries.map((entry) =>
-    inGroup ? explainInGroup(inquiry, entry, job).prospect : prospectOnNodes(inquiry, entry),
-  );
+  const prospects: WaitExplanation['prospect'][] = [];
+  for (const entry of entries)
+    prospects.push(
+      inGroup
+        ? (yield* explainInGroup(inquiry, entry, job)).prospect
+        : yield* prospectOnNodes(inquiry, entry),
+    );
   if (prospects.includes('never')) return 'never fits';
   const waiting = entries[prospects.indexOf('wait')];
   if (!waiting) return 'starting';
@@ -105,33 +110,38 @@ function keyOf({ state: { cluster, nodes, reservations }, line }: Inquiry, entry
   ];
 }
 
-/** By id. A job that has nothing in the queue, and no room being made for it, is left out. */
-export function waitReasons(
-  state: SchedulerState,
-  ids: readonly string[],
-  nowMs: number,
-): Record<string, string> {
-  const { cluster, nodes, queue } = state;
-  const inquiry = new Inquiry(state, nowMs);
+function* reasonsOf(inquiry: Inquiry, ids: readonly string[]): Sliced<Record<string, string>> {
+  const { cluster, nodes, queue } = inquiry.state;
   const answers = new Map<string, string>();
   const reasons: Record<string, string> = {};
   let steps = 0;
-  const sharedReasonOf = (job: Job, entries: readonly Entry[]): string | undefined => {
+  function* sharedReasonOf(job: Job, entries: readonly Entry[]): Sliced<string | undefined> {
     const key = JSON.stringify(entries.map((entry) => keyOf(inquiry, entry)));
     if (!answers.has(key) && steps < MAX_STEPS) {
       const members = entries[0]?.pending.request.demands.length ?? 0;
       steps += Math.max(LEAST_STEPS, entries.length * nodes.all.size + members);
-      answers.set(key, reasonOf(inquiry, job, entries));
+      answers.set(key, yield* reasonOf(inquiry, job, entries));
     }
     return answers.get(key);
-  };
+  }
   for (const job of ids.flatMap((id) => cluster.jobs.get(id) ?? [])) {
     const entries = job.held ? [] : queue.entriesOf(job);
     const [entry] = entries;
     const reason = job.preemptions
       ? 'room is being made'
-      : entry && (plainReasonOf(inquiry, job, entry) ?? sharedReasonOf(job, entries));
+      : entry && (plainReasonOf(inquiry, job, entry) ?? (yield* sharedReasonOf(job, entries)));
     if (reason) reasons[job.id] = reason;
+    yield;
   }
   return reasons;
+}
+
+/** By id. A job that has nothing in the queue, and no room being made for it, is left out. */
+export function* waitReasons(
+  state: SchedulerState,
+  ids: readonly string[],
+  nowMs: number,
+): Sliced<Record<string, string>> {
+  const inquiry = new Inquiry(state, nowMs);
+  return yield* inquiry.run(reasonsOf(inquiry, ids));
 }

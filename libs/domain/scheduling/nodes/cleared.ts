@@ -127,14 +127,9 @@ export function clearedNodes(
   return nodes;
 }
 
-/** With nothing on them but the owner's own bundles, and no regard to what their workers report. */
-export function emptiedNodes(
-  cluster: Cluster,
-  present: ReadonlyMap<string, NodeInfo>,
-  owner: Job | Group,
-): NodeInfo[] {
-  const unreported = { withheldBytes: undefined, reportedBytes: undefined };
-  return clearedNodes(cluster, present, ownBundles(owner)).map((node) => ({ ...node, ...unreported }));
+/** With no regard to what its worker reports. */
+export function unreported(node: NodeInfo): NodeInfo {
+  return { ...node, withheldBytes: undefined, reportedBytes: undefined };
 }
 
 /** GPUs are counted in the nodes, so only claims need a search. */

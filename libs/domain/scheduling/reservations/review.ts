@@ -9,7 +9,7 @@ import {
   needOfPending,
 } from '../../cluster/index.js';
 import type { NodeInfo } from '../../fit/index.js';
-import { emptiedNodes, placeOnCleared } from '../nodes/cleared.js';
+import { clearedNodes, ownBundles, placeOnCleared, unreported } from '../nodes/cleared.js';
 import type { Entry, RequestClass } from '../queue/entry.js';
 import { Departures, type Start } from './departures.js';
 import { reserveBundles } from './in-group.js';
@@ -138,7 +138,9 @@ export class Review {
     this.looks += 3 * present.size + CHEAPER;
     this.looksInVain += 5 * present.size + CHEAPER;
     if (couldFit.has(requestClass)) return;
-    const nodes = emptiedNodes(cluster, present, pending.owner).filter(({ draining }) => !draining);
+    const nodes = clearedNodes(cluster, present, ownBundles(pending.owner))
+      .filter(({ draining }) => !draining)
+      .map(unreported);
     const fits = typeof placeOnCleared(cluster, requestClass, nodes) !== 'string';
     couldFit.set(requestClass, fits);
     this.isCutShort ||= !fits && this.looksInVain > MAX_LOOKS_IN_VAIN;
