@@ -20,13 +20,11 @@ import { Merge } from '../queue/merge.js';
 import { lineAt } from '../state.js';
 import type { Inquiry } from './inquiry.js';
 import { Rivals } from './rivals.js';
-import { type Sliced, sortInSlices } from './slices.js';
+import { mapInSlices, Pauses, type Sliced, sortInSlices } from './slices.js';
 
 /** A turn costs a comparison for each level of the heap of owners. */
 const MAX_COMPARISONS = 8000;
 const MAX_OWN_ENTRIES = 20_000;
-/** Each may be the first of its kind, which is then tried on every node. */
-const ENTRIES_AT_ONCE = 8;
 
 export interface Turn {
   readonly entry: Entry;
@@ -49,6 +47,8 @@ class Play {
   /** Each owner's entries, the next one last. */
   private readonly queues = new Map<Account, Entry[]>();
   private readonly taken = new Map<Entry, number>();
+  private readonly pauses = new Pauses();
+  private seen = 0;
 
   constructor(
     private readonly inquiry: Inquiry,
@@ -63,10 +63,16 @@ class Play {
   *run(): Sliced<boolean> {
     const { state, line } = this.inquiry;
     const { entry, merge, queues, rivals } = this;
-    for (const reservation of state.reservations.before(entry, line))
+    for (const reservation of state.reservations.before(entry, line)) {
       if (rivals.has(reservation.entry)) this.take(reservation.entry, true);
+      yield;
+    }
     for (const [account, { entries }] of [...state.queue.owners]) {
-      const queue = (yield* sortInSlices([...entries], compareEntries)).reverse();
+      const isOwn = account === entry.subqueue.account;
+      const unsorted = isOwn
+        ? yield* mapInSlices([...entries], (it) => (compareEntries(it, entry) <= 0 ? it : undefined))
+        : [...entries];
+      const queue = (yield* sortInSlices(unsorted, compareEntries)).reverse();
       queues.set(account, queue);
       merge.put(account, queue.at(-1));
     }
@@ -87,10 +93,14 @@ class Play {
     } else if (this.isWaiting(first)) this.take(first);
     for (let next = queue.at(-1); next && next !== this.entry && !this.isWaiting(next); next = queue.at(-1)) {
       queue.pop();
-      if (queue.length % ENTRIES_AT_ONCE === 0) yield;
+      if (this.isPauseDue()) yield;
     }
     this.merge.put(account, queue.at(-1));
-    yield;
+    if (this.isPauseDue()) yield;
+  }
+
+  private isPauseDue(): boolean {
+    return this.pauses.isDue(++this.seen + this.rivals.looks);
   }
 
   private isWaiting(other: Entry): boolean {
@@ -139,14 +149,14 @@ class Play {
     const { entry, queues } = this;
     const own = queues.get(entry.subqueue.account) ?? [];
     const before = own.slice(own.indexOf(entry) + 1).reverse();
-    for (const [at, other] of before.slice(0, MAX_OWN_ENTRIES).entries()) {
+    for (const other of before.slice(0, MAX_OWN_ENTRIES)) {
       if (this.isWaiting(other) && !this.isKeptOut(other))
         this.turns.push({
           entry: other,
           count: this.leftOf(other),
           rule: this.line.precedence(other, entry).rule,
         });
-      if (at % ENTRIES_AT_ONCE === 0) yield;
+      if (this.isPauseDue()) yield;
     }
     const isAlone = [...queues.values()].every((queue) => queue === own || queue.length === 0);
     return isAlone && before.length <= MAX_OWN_ENTRIES && !this.rivals.isSpent;

@@ -64,6 +64,7 @@ export function* explainInGroup(inquiry: Inquiry, entry: Entry, job: Job): Slice
   if (now.prospect === 'fits') return now;
   if (bundlesOf(cluster, job).some(({ node }) => !node))
     return { ...now, summary: waitForGroup(job.spec.group ?? ''), details: [now.summary, ...now.details] };
+  yield;
   const { explanation: empty, unsure } = tryBundles(inquiry, withoutExclusions(entry), job, true);
   if (empty.prospect !== 'fits' && !unsure)
     return {

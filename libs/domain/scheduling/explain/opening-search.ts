@@ -14,7 +14,7 @@ import {
 import { Heap, type HeapItem } from '../queue/heap.js';
 import { withoutModels } from '../state.js';
 import type { Effort, Profile } from './profile.js';
-import { ITEMS_AT_ONCE, type Sliced } from './slices.js';
+import { Pauses, type Sliced } from './slices.js';
 
 interface Watch extends HeapItem {
   readonly profile: Profile;
@@ -42,7 +42,7 @@ export class OpeningSearch {
   private readonly open = new Set<Watch>();
   private readonly classes: DemandClass[];
   private readonly totals: number[];
-  private pausedAtSteps = 0;
+  private readonly pauses = new Pauses();
 
   /** `atMs` is how far it has come: there is no opening before. */
   constructor(
@@ -57,7 +57,7 @@ export class OpeningSearch {
   *watch(profiles: readonly Profile[]): Sliced {
     for (const profile of profiles) {
       this.look({ profile, dueMs: this.atMs, copies: [], heapIndex: -1 });
-      if (this.isPauseDue()) yield;
+      if (this.pauses.isDue(this.effort.steps)) yield;
     }
   }
 
@@ -71,7 +71,7 @@ export class OpeningSearch {
     ) {
       // Many tasks may end at once, and the first site that has room will do.
       for (let isFresh = true; effort.steps <= maxSteps;) {
-        if (this.isPauseDue()) yield;
+        if (this.pauses.isDue(this.effort.steps)) yield;
         const isEnough = classes.every(({ members }, at) => (totals[at] ?? 0) >= members.length);
         const watch = due.first && due.first.dueMs <= this.atMs ? due.first : undefined;
         const placements = isEnough && (isFresh || !watch) && this.place();
@@ -83,12 +83,6 @@ export class OpeningSearch {
       if (effort.steps > maxSteps) return undefined;
     }
     return undefined;
-  }
-
-  private isPauseDue(): boolean {
-    if (this.effort.steps < this.pausedAtSteps + ITEMS_AT_ONCE) return false;
-    this.pausedAtSteps = this.effort.steps;
-    return true;
   }
 
   private place(): Placement[] | undefined {

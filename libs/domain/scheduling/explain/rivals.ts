@@ -17,7 +17,8 @@ function suits(node: NodeInfo, { distinct, request }: RequestClass): boolean {
 
 /** Tells which work can be in one entry's way: it is eligible, could start some day, and wants the same nodes, bundles or limit. */
 export class Rivals {
-  private looks = 0;
+  /** What it has cost so far. */
+  looks = 0;
   private readonly sharesNodes = new Map<RequestClass, boolean>();
   private readonly couldFit = new Map<RequestClass, boolean>();
   private usable: NodeInfo[] | undefined;

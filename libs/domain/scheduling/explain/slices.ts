@@ -4,6 +4,17 @@ export type Sliced<Result = void> = Generator<void, Result, void>;
 /** Items between two yields, where each takes about a microsecond. */
 export const ITEMS_AT_ONCE = 512;
 
+/** For work whose items differ in cost, and which counts that cost in steps of about a microsecond. */
+export class Pauses {
+  private lastSteps = 0;
+
+  isDue(steps: number): boolean {
+    if (steps < this.lastSteps + ITEMS_AT_ONCE) return false;
+    this.lastSteps = steps;
+    return true;
+  }
+}
+
 export function inOneGo<Result>(work: Sliced<Result>): Result {
   for (;;) {
     const step = work.next();
