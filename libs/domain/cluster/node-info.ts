@@ -13,6 +13,7 @@ import {
   ANY_IMAGE,
   type BundleInfo,
   type Cause,
+  copyOf,
   failedFilter,
   type GpuInfo,
   gpuMillisIn,
@@ -43,7 +44,7 @@ function equalGpus(count: number, gpu: Omit<GpuInfo, 'index'>): GpuInfo[] {
 /** All that a view adds to the ledger is the veto, and only a view from the node's current connection. */
 export function nodeInfoOf(devices: DeviceState, node: Node, view?: NodeView): NodeInfo {
   const running = runningOn(node);
-  const info = {
+  const info = copyOf({
     name: node.name,
     labels: node.labels,
     free: remainder(node.offer.resources, node.used),
@@ -61,7 +62,7 @@ export function nodeInfoOf(devices: DeviceState, node: Node, view?: NodeView): N
     withheldBytes: node.withheldBytes,
     reportedBytes: view?.connection === node.registration.connection ? view.freeBytes : undefined,
     admitsAny: node.offer.admitsWhenIdle === true && running === 0,
-  };
+  });
   if (node.kept.size === 0) return info;
   const { free, freeTasks, tenants } = roomBeside(node, peakLoad(node));
   return { ...info, free, freeTasks: Math.min(info.freeTasks, freeTasks), tenants, empty: false };
@@ -69,7 +70,7 @@ export function nodeInfoOf(devices: DeviceState, node: Node, view?: NodeView): N
 
 /** What the node could ever hold: with nothing on it, and no drain, pause or report in the way. */
 export function emptyNodeInfoOf(unused: DeviceState, node: Node): NodeInfo {
-  return {
+  return copyOf({
     name: node.name,
     labels: node.labels,
     free: node.offer.resources,
@@ -78,7 +79,7 @@ export function emptyNodeInfoOf(unused: DeviceState, node: Node): NodeInfo {
     inventory: unused.versionFor(node),
     tenants: isExclusive(node) ? [] : undefined,
     images: node.offer.images,
-  };
+  });
 }
 
 export function labelsOfType({ labels, name }: NodeType): Labels {

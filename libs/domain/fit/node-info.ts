@@ -45,6 +45,33 @@ export interface NodeInfo {
   readonly admitsAny?: boolean;
 }
 
+/** A node that is yet to be handed out. It has every field, so the compiler asks `copyOf` for a new one. */
+export type NodeDraft = { -readonly [Field in keyof NodeInfo & string]: NodeInfo[Field] };
+
+/** Spelled out: a spread costs ten times as much, and gives nodes so many layouts that every filter slows down. */
+export function copyOf(node: NodeInfo): NodeDraft {
+  return {
+    name: node.name,
+    labels: node.labels,
+    free: node.free,
+    freeTasks: node.freeTasks,
+    gpus: node.gpus,
+    inventory: node.inventory,
+    allDevicesHeld: node.allDevicesHeld,
+    empty: node.empty,
+    within: node.within,
+    tenants: node.tenants,
+    images: node.images,
+    draining: node.draining,
+    drainsAtMs: node.drainsAtMs,
+    quarantined: node.quarantined,
+    paused: node.paused,
+    withheldBytes: node.withheldBytes,
+    reportedBytes: node.reportedBytes,
+    admitsAny: node.admitsAny,
+  };
+}
+
 /** Where one task or bundle goes. */
 export interface Placement {
   readonly node: string;
@@ -89,9 +116,13 @@ export function nodeAfter(
   purpose: Purpose,
   project?: string,
 ): NodeInfo {
-  const free = remainder(node.free, demand);
-  const gpus = gpusAfter(node.gpus, demand, placement);
-  const tenants = withTenant(node.tenants, project);
-  if (purpose === 'bundle') return { ...node, free, gpus, tenants, empty: false };
-  return { ...node, free, gpus, tenants, empty: false, freeTasks: node.freeTasks - 1, admitsAny: false };
+  const after = copyOf(node);
+  after.free = remainder(node.free, demand);
+  after.gpus = gpusAfter(node.gpus, demand, placement);
+  after.tenants = withTenant(node.tenants, project);
+  after.empty = false;
+  if (purpose === 'bundle') return after;
+  after.freeTasks--;
+  after.admitsAny = false;
+  return after;
 }

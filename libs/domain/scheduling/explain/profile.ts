@@ -1,6 +1,6 @@
 import type { Demand } from '#contracts';
 import type { Pending } from '../../cluster/index.js';
-import { nodeAfter, type NodeInfo, type Placement, remainder, withTenants } from '../../fit/index.js';
+import { copyOf, nodeAfter, type NodeInfo, type Placement, remainder, withTenants } from '../../fit/index.js';
 import type { Departures } from '../reservations/departures.js';
 import { type Occupant, occupantOf, type Site } from './sites.js';
 
@@ -15,8 +15,7 @@ export interface Effort {
 }
 
 function lesser(a: NodeInfo, b: NodeInfo): NodeInfo {
-  return {
-    ...a,
+  return Object.assign(copyOf(a), {
     free: remainder(a.free, remainder(a.free, b.free)),
     freeTasks: Math.min(a.freeTasks, b.freeTasks),
     tenants: withTenants(a.tenants, b.tenants),
@@ -24,7 +23,7 @@ function lesser(a: NodeInfo, b: NodeInfo): NodeInfo {
       ...gpu,
       freeMillis: Math.min(gpu.freeMillis, b.gpus[at]?.freeMillis ?? 0),
     })),
-  };
+  });
 }
 
 /** The room of one site over time, if every task runs until its timeout. Most are never asked about more than the present. */

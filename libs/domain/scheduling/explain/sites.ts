@@ -94,7 +94,8 @@ export function* nodeSitesOf(inquiry: Inquiry): Generator<Site> {
     const node = cluster.nodes.get(now.name);
     if (!node) continue;
     const { draining, drainsAtMs, quarantined } = now;
-    const empty = (): NodeInfo => ({ ...emptyNodeInfoOf(unused, node), draining, drainsAtMs, quarantined });
+    const empty = (): NodeInfo =>
+      Object.assign(emptyNodeInfoOf(unused, node), { draining, drainsAtMs, quarantined });
     yield { now, attempts: holding(node.attempts), empty, others: othersOn(inquiry, node) };
   }
 }

@@ -15,6 +15,7 @@ import {
 import type { DeviceState } from '../../devices/index.js';
 import {
   addTo,
+  copyOf,
   type SearchFailure,
   gpuMillisIn,
   type NodeInfo,
@@ -69,8 +70,7 @@ function withOnly(
     grants.push(...devices);
   }
   const freeNow = (index: number): number => now.gpus.find((gpu) => gpu.index === index)?.freeMillis ?? 0;
-  return {
-    ...now,
+  return Object.assign(copyOf(now), {
     free: remainder(empty.free, used),
     freeTasks: empty.freeTasks - holders.filter((holder) => 'placed' in holder).length,
     gpus: empty.gpus
@@ -80,7 +80,7 @@ function withOnly(
     paused: false,
     // On a busy worker nobody knows how much of the memory in use will come back.
     reportedBytes: isIdle ? now.reportedBytes : undefined,
-  };
+  });
 }
 
 /** A review asks about every node for each reservation, and between two reviews few nodes change. */
@@ -129,7 +129,9 @@ export function clearedNodes(
 
 /** With no regard to what its worker reports. */
 export function unreported(node: NodeInfo): NodeInfo {
-  return { ...node, withheldBytes: undefined, reportedBytes: undefined };
+  const copy = copyOf(node);
+  copy.withheldBytes = copy.reportedBytes = undefined;
+  return copy;
 }
 
 /** GPUs are counted in the nodes, so only claims need a search. */

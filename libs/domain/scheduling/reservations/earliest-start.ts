@@ -5,10 +5,12 @@ import {
   addTo,
   claimsDevices,
   classify,
+  copyOf,
   covers,
   fitOn,
   type FitOptions,
   gpuMillisIn,
+  type NodeDraft,
   type NodeInfo,
   withFreeMillis,
 } from '../../fit/index.js';
@@ -29,7 +31,7 @@ const ATTEMPTS_LEAVE: Staying = { ...ALL_STAY, attempt: () => false };
 
 /** A node as time passes. Its amounts may be below zero, while more is reserved than has come free. */
 class Forecast {
-  private readonly info: { -readonly [Field in keyof NodeInfo]: NodeInfo[Field] };
+  private readonly info: NodeDraft;
 
   constructor(start: NodeInfo, reserved: ReservedRoom | undefined) {
     const gpus = start.gpus.map((gpu) =>
@@ -38,7 +40,7 @@ class Forecast {
         reserved?.devices ? -Infinity : gpu.freeMillis - (reserved?.gpuMillis.get(gpu.index) ?? 0),
       ),
     );
-    this.info = { ...withoutRoom(start, reserved), free: { ...start.free }, gpus };
+    this.info = Object.assign(copyOf(withoutRoom(start, reserved)), { free: { ...start.free }, gpus });
     if (reserved) addTo(this.info.free, reserved.resources, -1);
   }
 
