@@ -1,6 +1,6 @@
 import type { Demand } from '#contracts';
 import { demandKey, type Purpose } from '../../fit/index.js';
-import { compareSubqueues, type RequestClass, type Subqueue } from './entry.js';
+import { compareHeads, type RequestClass, type Subqueue } from './entry.js';
 import { Heap, type HeapItem } from './heap.js';
 
 /** What requests of about one size need at least. */
@@ -21,6 +21,8 @@ interface Bucket extends HeapItem {
   readonly untried: Heap<Subqueue>;
   /** Since the bucket was last opened. */
   readonly tried: Set<Subqueue>;
+  /** Of the first that is untried, while the bucket is open. */
+  head: Subqueue['head'];
 }
 
 /** Keeps the three highest bits. */
@@ -58,9 +60,7 @@ function roughSizeOf(requestClass: RequestClass): RoughSize {
 export class BlockedSubqueues {
   private readonly buckets = new Map<string, Bucket>();
   private readonly bucketOf = new Map<Subqueue, Bucket>();
-  private readonly open = new Heap<Bucket>(({ untried: { first: a } }, { untried: { first: b } }) =>
-    a && b ? compareSubqueues(a, b) : 0,
-  );
+  private readonly open = new Heap<Bucket>(compareHeads);
 
   /** The buckets that are closed, or have subqueues that were tried. */
   private readonly unoffered = new Set<Bucket>();
@@ -88,8 +88,9 @@ export class BlockedSubqueues {
     const size = roughSizeOf(subqueue.requestClass);
     const bucket = this.buckets.get(size.key) ?? {
       size,
-      untried: new Heap(compareSubqueues),
+      untried: new Heap<Subqueue>(compareHeads),
       tried: new Set(),
+      head: undefined,
       heapIndex: -1,
     };
     if (!this.buckets.has(size.key)) this.count(size, 1);
@@ -105,7 +106,7 @@ export class BlockedSubqueues {
     this.bucketOf.delete(subqueue);
     if (!bucket.tried.delete(subqueue)) bucket.untried.delete(subqueue);
     if (!bucket.untried.first) this.open.delete(bucket);
-    else if (bucket.heapIndex >= 0) this.open.put(bucket);
+    else if (bucket.heapIndex >= 0) this.putOpen(bucket);
     if (bucket.untried.first || bucket.tried.size > 0) return;
     this.buckets.delete(bucket.size.key);
     this.unoffered.delete(bucket);
@@ -119,8 +120,8 @@ export class BlockedSubqueues {
       if (!suits(bucket.size)) continue;
       this.unoffered.delete(bucket);
       for (const subqueue of bucket.tried) bucket.untried.put(subqueue);
-      bucket.tried.clear();
-      this.open.put(bucket);
+      if (bucket.tried.size > 0) bucket.tried.clear();
+      this.putOpen(bucket);
     }
     return this.unoffered.size < before;
   }
@@ -129,12 +130,17 @@ export class BlockedSubqueues {
   first(suits: Suits, rival: Subqueue | undefined): Subqueue | undefined {
     for (let bucket = this.open.first; bucket; bucket = this.open.first) {
       const { first } = bucket.untried;
-      if (first && rival && compareSubqueues(rival, first) < 0) return rival;
+      if (first && rival && compareHeads(rival, first) < 0) return rival;
       if (suits(bucket.size)) return first;
       this.open.delete(bucket);
       this.unoffered.add(bucket);
     }
     return rival;
+  }
+
+  private putOpen(bucket: Bucket): void {
+    bucket.head = bucket.untried.first?.head;
+    this.open.put(bucket);
   }
 
   private count(size: RoughSize, change: 1 | -1): void {

@@ -44,6 +44,8 @@ export interface Subqueue extends HeapItem {
   readonly requestClass: RequestClass;
   readonly account: Account;
   readonly entries: Heap<Entry>;
+  /** What its first entry is ordered by. Comparing a long queue's subqueues is mostly reading memory, and this is nearer. */
+  head: Pending | undefined;
   /** Counts entries that are out of the heap for the moment, too. */
   size: number;
   /** It fitted nowhere, so it can fit only where room has been freed since. */
@@ -93,6 +95,7 @@ export function newSubqueue(
     requestClass,
     account,
     entries,
+    head: undefined,
     size: 0,
     needsFreedRoom: false,
     servedAtMs: 0,
@@ -120,10 +123,10 @@ export function compareEntries(a: Entry, b: Entry): number {
   return comparePending(a.pending, b.pending);
 }
 
-/** Of one owner, by their first entries. */
-export function compareSubqueues(
-  { entries: { first: a } }: Subqueue,
-  { entries: { first: b } }: Subqueue,
+/** For subqueues of one owner, and for sets of them. */
+export function compareHeads(
+  { head: a }: Pick<Subqueue, 'head'>,
+  { head: b }: Pick<Subqueue, 'head'>,
 ): number {
-  return a && b ? compareEntries(a, b) : 0;
+  return a && b ? comparePending(a, b) : 0;
 }

@@ -15,36 +15,35 @@ export class Heap<Item extends HeapItem> {
 
   /** Adds the item, or moves it to where it now belongs. */
   put(item: Item): void {
-    if (item.heapIndex < 0) item.heapIndex = this.items.push(item) - 1;
-    for (let up = this.parent(item); up && this.compare(item, up) < 0; up = this.parent(item))
-      this.swap(item, up);
-    for (let down = this.child(item); down && this.compare(down, item) < 0; down = this.child(item))
-      this.swap(item, down);
+    const { items, compare } = this;
+    const from = item.heapIndex < 0 ? items.push(item) - 1 : item.heapIndex;
+    let at = from;
+    while (at > 0) {
+      const up = (at - 1) >> 1;
+      if (compare(item, items[up] as Item) >= 0) break;
+      this.set(at, items[up] as Item);
+      at = up;
+    }
+    if (at === from)
+      for (let down = 2 * at + 1; down < items.length; down = 2 * at + 1) {
+        if (down + 1 < items.length && compare(items[down + 1] as Item, items[down] as Item) < 0) down++;
+        if (compare(items[down] as Item, item) >= 0) break;
+        this.set(at, items[down] as Item);
+        at = down;
+      }
+    this.set(at, item);
   }
 
   delete(item: Item): void {
-    const last = this.items.at(-1);
-    if (!last || item.heapIndex < 0) return;
-    this.swap(item, last);
-    this.items.pop();
+    const last = item.heapIndex < 0 ? undefined : this.items.pop();
+    if (!last) return;
+    last.heapIndex = item.heapIndex;
     item.heapIndex = -1;
     if (last !== item) this.put(last);
   }
 
-  private parent({ heapIndex }: Item): Item | undefined {
-    return heapIndex > 0 ? this.items[(heapIndex - 1) >> 1] : undefined;
-  }
-
-  /** The one that goes first. */
-  private child({ heapIndex }: Item): Item | undefined {
-    const left = this.items[2 * heapIndex + 1];
-    const right = this.items[2 * heapIndex + 2];
-    return left && right && this.compare(right, left) < 0 ? right : left;
-  }
-
-  private swap(a: Item, b: Item): void {
-    [a.heapIndex, b.heapIndex] = [b.heapIndex, a.heapIndex];
-    this.items[a.heapIndex] = a;
-    this.items[b.heapIndex] = b;
+  private set(at: number, item: Item): void {
+    this.items[at] = item;
+    item.heapIndex = at;
   }
 }

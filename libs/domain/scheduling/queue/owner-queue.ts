@@ -1,6 +1,6 @@
 import { type Account, amountsOfRequest, type Assumed, excessOf } from '../../cluster/index.js';
 import { BlockedSubqueues, type RoughSize, type SizeCounts } from './blocked.js';
-import { compareSubqueues, type Entry, type Subqueue } from './entry.js';
+import { compareHeads, type Entry, type Subqueue } from './entry.js';
 import type { FreedNodes } from './freed-nodes.js';
 import { Heap } from './heap.js';
 
@@ -8,7 +8,7 @@ import { Heap } from './heap.js';
 export class OwnerQueue {
   /** In the order in which they came. */
   readonly entries = new Set<Entry>();
-  readonly ready = new Heap<Subqueue>(compareSubqueues);
+  readonly ready = new Heap<Subqueue>(compareHeads);
   /** Those that fit no node. */
   readonly unschedulable: BlockedSubqueues;
   /** Those that a limit stops. */

@@ -164,6 +164,7 @@ export class SchedulingQueue {
     const owner = this.ownerOf(subqueue);
     if (subqueue.entries.first === entry && owner.isBlocked(subqueue)) this.wake(subqueue);
     subqueue.entries.delete(entry);
+    subqueue.head = subqueue.entries.first?.pending;
     if (subqueue.heapIndex < 0 || owner.isBlocked(subqueue)) return;
     if (subqueue.entries.first) owner.ready.put(subqueue);
     else owner.ready.delete(subqueue);
@@ -172,8 +173,10 @@ export class SchedulingQueue {
   restore(entry: Entry): void {
     if (entry.gone) return;
     entry.subqueue.entries.put(entry);
+    if (entry.subqueue.entries.first !== entry) return;
+    entry.subqueue.head = entry.pending;
     // A new first may go before a reservation that stopped the others.
-    if (entry.subqueue.entries.first === entry) this.wake(entry.subqueue);
+    this.wake(entry.subqueue);
   }
 
   block(subqueue: Subqueue, obstacle: Obstacle): void {
