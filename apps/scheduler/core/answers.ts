@@ -1,19 +1,27 @@
+import { BerthError } from '#contracts';
 import type { Sliced } from '#domain/scheduling';
 import { type Clock, sleep } from '#runtime';
 
-/** For how long answers keep the thread before events, plans and replies have their turn. */
-const SLICE_MS = 4;
+/** Answers keep the thread for as long as the rest last had it, within these bounds, so large plans do not starve them. */
+const SHORTEST_SLICE_MS = 4;
+const LONGEST_SLICE_MS = 16;
+const MAX_WAITING = 4096;
 
 /** Works out answers one after another, in slices, so that no number of questions holds up placement for longer. */
 export class Answers {
   private last: Promise<unknown> = Promise.resolve();
-  private unpausedMs = 0;
+  private waiting = 0;
+  /** Of the present slice. */
+  private leftMs = SHORTEST_SLICE_MS;
 
   constructor(private readonly clock: Clock) {}
 
   /** Runs `answer` once the earlier ones are over. Only within it may `finish` be called. */
   inTurn<Result>(answer: () => Promise<Result>): Promise<Result> {
-    const result = this.last.then(answer);
+    if (this.waiting >= MAX_WAITING)
+      throw new BerthError('busy', 'too many questions are waiting; retry soon');
+    this.waiting++;
+    const result = this.last.then(answer).finally(() => this.waiting--);
     this.last = result.catch(() => undefined);
     return result;
   }
@@ -22,17 +30,21 @@ export class Answers {
   async finish<Result>(work: Sliced<Result>): Promise<{ result: Result; spentMs: number }> {
     const { clock } = this;
     for (let spentMs = 0; ;) {
-      if (this.unpausedMs >= SLICE_MS) {
-        await sleep(clock, 0);
-        this.unpausedMs = 0;
-      }
+      if (this.leftMs <= 0) await this.pause();
       const startMs = clock.elapsedMs();
       let step = work.next();
-      while (!step.done && clock.elapsedMs() - startMs < SLICE_MS) step = work.next();
+      while (!step.done && clock.elapsedMs() - startMs < this.leftMs) step = work.next();
       const tookMs = clock.elapsedMs() - startMs;
-      this.unpausedMs += tookMs;
+      this.leftMs -= tookMs;
       spentMs += tookMs;
       if (step.done) return { result: step.value, spentMs };
     }
+  }
+
+  private async pause(): Promise<void> {
+    const { clock } = this;
+    const startMs = clock.elapsedMs();
+    await sleep(clock, 0);
+    this.leftMs = Math.min(LONGEST_SLICE_MS, Math.max(SHORTEST_SLICE_MS, clock.elapsedMs() - startMs));
   }
 }
