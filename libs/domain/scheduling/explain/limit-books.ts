@@ -63,7 +63,7 @@ export class LimitBooks {
     const known = ofAccount.get(resource);
     if (known) return known;
     // At the same moment as `held`.
-    const holders = [...attemptsUnder(account)].filter(({ released, bundle }) => !released && !bundle);
+    const holders = attemptsUnder(account).filter(({ released, bundle }) => !released && !bundle);
     const returns = yield* mapInSlices(holders, (attempt) => {
       const atMs = this.departures.knownOf(attempt);
       const { resources, devices } = attempt.placed;

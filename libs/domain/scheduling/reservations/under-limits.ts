@@ -9,9 +9,10 @@ import {
 import type { Entry } from '../queue/entry.js';
 import type { Departures, Start } from './departures.js';
 
-export function* attemptsUnder(account: Account): Generator<Attempt> {
-  yield* account.attempts;
-  for (const child of account.children) yield* attemptsUnder(child);
+export function attemptsUnder(account: Account, all: Attempt[] = []): Attempt[] {
+  for (const attempt of account.attempts) all.push(attempt);
+  for (const child of account.children) attemptsUnder(child, all);
+  return all;
 }
 
 /** When every limit over the work will allow it. Infinity while lasting tasks or groups are in the way. */
@@ -23,7 +24,7 @@ export function startUnderLimits({ pending }: Entry, departures: Departures): St
   )) {
     let excess = held + needed - limit;
     if (excess <= 0) continue;
-    const leaving = [...attemptsUnder(account)]
+    const leaving = attemptsUnder(account)
       .flatMap((attempt) =>
         attempt.released || attempt.bundle ? [] : { attempt, atMs: departures.expectedOf(attempt) },
       )
