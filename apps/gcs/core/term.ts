@@ -66,7 +66,9 @@ export class Term {
     this.steadyClock = new SteadyClock(host.clock);
     this.waiters = new Waiters(host.clock);
     const committed = (commit: PendingCommit): void => this.committed(commit);
-    this.writer = new Writer({ host, store, waiters: this.waiters, context: this.context, committed }, head);
+    const beforeEvent = snapshotter.beforeEvent.bind(snapshotter);
+    const { waiters, context } = this;
+    this.writer = new Writer({ host, store, waiters, context, beforeEvent, committed }, head);
     this.overview = new Overview(cluster, host.clock);
     this.forecast = new FitForecast(cluster);
     this.pages = new EventPages(store);

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { audit, liveStateOf, TestLedger, TestPlanner } from '../testing/index.js';
 import * as domain from './index.js';
-import { chunksOf, emptyCluster, evolve, restoreCluster, rowsOf, snapshotOf } from './index.js';
+import { emptyCluster, evolve, restoreCluster, Snapshot, snapshotOf } from './index.js';
 
 const pick = (items, n) => [...items][n % Math.max(1, [...items].length)];
 const node = (n) => pick('abcd', n);
@@ -225,6 +225,22 @@ function freeze(value) {
     Object.values(Object.freeze(value)).forEach(freeze);
 }
 
+/** None may change an object that a snapshot shares with the state, or a job that its event does not name. */
+function checkEvolvers(events) {
+  const cluster = emptyCluster();
+  for (const event of structuredClone(events)) {
+    if (event.position % 8 > 0) {
+      evolve(cluster, event);
+      continue;
+    }
+    const [chunks, snapshot] = [snapshotOf(cluster), new Snapshot(cluster)];
+    snapshot.beforeEvent(event);
+    freeze([snapshot.rows, ...snapshot.keptJobs.values()]);
+    evolve(cluster, event);
+    expect([...snapshot.chunks()].join(), event.type).toBe(chunks.join());
+  }
+}
+
 it('restores the live state at any position, and goes on from there to the state of the writer', () => {
   const seen = new Set();
   const steps = fc.array(fc.tuple(fc.nat(moves.length - 1), fc.nat(99)), { minLength: 100, maxLength: 160 });
@@ -235,20 +251,18 @@ it('restores the live state at any position, and goes on from there to the state
       seen.add(type);
     }
     expect(audit(events).violations).toEqual([]);
-    // An evolver throws here if it changes an object that the rows of a snapshot share with the state.
-    const shared = emptyCluster();
-    for (const event of structuredClone(events)) {
-      evolve(shared, event);
-      if (event.position % 4 === 0) freeze(rowsOf(shared));
-    }
+    checkEvolvers(events);
     for (const cut of cuts.map((at) => at % events.length)) {
       const live = replay(emptyCluster(), events.slice(0, cut));
       const restored = restoreCluster(snapshotOf(live));
       expect(liveStateOf(restored)).toEqual(liveStateOf(live));
       expect(liveStateOf(replay(restored, events.slice(cut)))).toEqual(liveStateOf(cluster));
-      const [chunks, rows] = [snapshotOf(live), rowsOf(live)];
-      replay(live, events.slice(cut));
-      expect([...chunksOf(rows)]).toEqual(chunks);
+      const [chunks, unwritten] = [snapshotOf(live), new Snapshot(live)];
+      for (const event of structuredClone(events.slice(cut))) {
+        unwritten.beforeEvent(event);
+        evolve(live, event);
+      }
+      expect([...unwritten.chunks()]).toEqual(chunks);
     }
   });
   fc.assert(property, { seed: 1, numRuns: 40, endOnFailure: true });

@@ -2,10 +2,12 @@
  * A snapshot is a list of rows, cut into chunks. Every field of the state is named below, or this does not compile.
  *
  * Turning a large state into text takes seconds, for which gcs cannot stop deciding. So only the rows are taken at
- * once, as shallow copies, and they become text while the state moves on. An evolver must therefore replace an object
- * that a row shares with the state, and never change it. The property test beside this file freezes them to check.
+ * once, as shallow copies, and they become text while the state moves on. Jobs are too many even for that, so a job's
+ * rows are taken when they are written, or before an event that names the job. An evolver must therefore replace an
+ * object that a row shares with the state, and never change it; and what is stored of a job may change only by an event
+ * that names it. The property test beside this file checks both.
  */
-import { LIMITS } from '#contracts';
+import { LIMITS, type LedgerEvent } from '#contracts';
 import { emptyCluster, existing, type Cluster } from './cluster.js';
 import { bundleAt, type Attempt, type Bundle, type Group, type Job, type Node } from './entities.js';
 import { setQuarantines, setStreak, trackDelays } from './failures/record.js';
@@ -89,11 +91,17 @@ function valuesOf<Entity, Table extends Fields<Entity>>(entity: Entity, table: T
 /** One kind of row. None is much larger than the event that it came from, so that every chunk fits a message. */
 interface Codec<Row> {
   encode(cluster: Cluster): Iterable<Row>;
+  encodeJob?: (job: Job) => Iterable<Row>;
   decode(cluster: Cluster, row: Row): unknown;
 }
 
 function codec<Row>(encode: Codec<Row>['encode'], decode: Codec<Row>['decode']): Codec<Row> {
   return { encode, decode };
+}
+
+/** All such rows of one job are stored together, in the place of the kind `job`. */
+function jobCodec<Row>(encodeJob: (job: Job) => Iterable<Row>, decode: Codec<Row>['decode']): Codec<Row> {
+  return { encode: () => [], encodeJob, decode };
 }
 
 interface RangesRow {
@@ -188,26 +196,20 @@ const CODECS: Record<string, Codec<unknown>> = {
       holdBundle(cluster, bundle, existing(cluster.nodes, node), row.devices);
     },
   ),
-  job: codec(
-    function* ({ jobs }) {
-      for (const job of jobs.values()) yield valuesOf(job, FIELDS.job);
-    },
+  job: jobCodec(
+    (job) => [valuesOf(job, FIELDS.job)],
     (cluster, row) => Object.assign(addJob(cluster, row), row),
   ),
-  history: codec(
-    function* ({ jobs }) {
-      for (const { id, tasks } of jobs.values())
-        for (const entry of tasks.histories) yield [id, ...entry] as const;
+  history: jobCodec(
+    function* ({ id, tasks }) {
+      for (const entry of tasks.histories) yield [id, ...entry] as const;
     },
     ({ jobs }, [job, task, history]) => existing(jobs, job).tasks.histories.set(task, history),
   ),
-  tasks: codec(
-    function* ({ jobs }) {
-      for (const { id, tasks } of jobs.values()) {
-        for (const { indexes } of tasks.waiting) yield* rowsOfRanges(id, 'waiting', indexes);
-        for (const state of OTHER_STATES)
-          if (tasks[state]?.size) yield* rowsOfRanges(id, state, tasks[state]);
-      }
+  tasks: jobCodec(
+    function* ({ id, tasks }) {
+      for (const { indexes } of tasks.waiting) yield* rowsOfRanges(id, 'waiting', indexes);
+      for (const state of OTHER_STATES) if (tasks[state]?.size) yield* rowsOfRanges(id, state, tasks[state]);
     },
     ({ jobs }, { job, state, ranges }) => {
       for (const range of ranges) existing(jobs, job).tasks.add(state, ...range);
@@ -219,33 +221,24 @@ const CODECS: Record<string, Codec<unknown>> = {
     },
     ({ jobs }, [job, task, notBeforeMs]) => existing(jobs, job).tasks.backoffs.set(task, notBeforeMs),
   ),
-  streak: codec(
-    function* ({ jobs }) {
-      for (const { id, streaks = [] } of jobs.values())
-        for (const entry of streaks) yield [id, ...entry] as const;
-    },
+  streak: jobCodec(
+    ({ id, streaks = [] }) => Array.from(streaks, (entry) => [id, ...entry] as const),
     ({ jobs }, [job, node, streak]) => setStreak(existing(jobs, job), node, streak),
   ),
   delayed: codec(
     ({ delayed }) => Array.from(delayed, ({ id }) => id),
     (cluster, id) => trackDelays(cluster, existing(cluster.jobs, id)),
   ),
-  ending: codec(
-    function* ({ jobs }) {
-      for (const { id, endings = [] } of jobs.values())
-        for (const ending of endings) yield [id, ending] as const;
-    },
+  ending: jobCodec(
+    ({ id, endings = [] }) => endings.map((ending) => [id, ending] as const),
     ({ jobs }, [id, ending]) => {
       const job = existing(jobs, id);
       job.endings ??= [];
       job.endings.push(ending);
     },
   ),
-  results: codec(
-    function* ({ jobs }) {
-      for (const { id, results = [] } of jobs.values())
-        for (const entry of results) yield [id, ...entry] as const;
-    },
+  results: jobCodec(
+    ({ id, results = [] }) => Array.from(results, (entry) => [id, ...entry] as const),
     ({ jobs }, [id, task, results]) => {
       const job = existing(jobs, id);
       job.results ??= new Map();
@@ -274,34 +267,72 @@ const CODECS: Record<string, Codec<unknown>> = {
   ),
 };
 
-/** By kind, in the order in which they are restored. */
-export type SnapshotRows = readonly (readonly [kind: string, rows: readonly unknown[]])[];
+type Rows = readonly (readonly [kind: string, rows: readonly unknown[]])[];
 
-/** The state as it is now, whatever events follow. It costs about a tenth of what the text does. */
-export function rowsOf(cluster: Cluster): SnapshotRows {
-  return Object.entries(CODECS).map(([kind, { encode }]) => [kind, [...encode(cluster)]]);
+const JOB_CODECS = Object.entries(CODECS).flatMap(([kind, { encodeJob }]) =>
+  encodeJob ? { kind, encodeJob } : [],
+);
+
+function rowsOfJob(job: Job): Rows {
+  return JOB_CODECS.map(({ kind, encodeJob }) => [kind, [...encodeJob(job)]]);
 }
 
-/** Each is made when it is asked for, so a writer may pause between them. */
-export function* chunksOf(snapshot: SnapshotRows): Generator<string> {
-  let texts = [JSON.stringify(['head', VERSION])];
-  let length = 0;
-  for (const [kind, rows] of snapshot) {
-    for (const row of rows) {
-      const text = JSON.stringify([kind, row]);
-      if (length > 0 && length + text.length > CHUNK_LENGTH) {
-        yield `[${texts.join()}]`;
-        [texts, length] = [[], 0];
+/** The state as it was when this was made, whatever events follow. */
+export class Snapshot {
+  /** Of all but the jobs. */
+  private readonly rows: Rows;
+  private readonly position: number;
+  /** Oldest first. */
+  private readonly jobs: readonly Job[];
+  /** The position of the last job that is written. */
+  private writtenUpTo = 0;
+  private readonly keptJobs = new Map<Job, Rows>();
+
+  constructor(private readonly cluster: Cluster) {
+    this.position = cluster.position;
+    this.rows = Object.entries(CODECS).map(([kind, { encode }]) => [kind, [...encode(cluster)]]);
+    this.jobs = [...cluster.jobs.values()];
+  }
+
+  /** Until the last chunk is made, it must see each event before the state does. */
+  beforeEvent({ data }: LedgerEvent): void {
+    const job = 'job' in data && data.job !== undefined && this.cluster.jobs.get(data.job);
+    if (job && job.position > this.writtenUpTo && job.position <= this.position && !this.keptJobs.has(job))
+      this.keptJobs.set(job, rowsOfJob(job));
+  }
+
+  /** Each is made when it is asked for, so a writer may pause between them. Only once. */
+  *chunks(): Generator<string> {
+    let texts = [JSON.stringify(['head', VERSION])];
+    let length = 0;
+    for (const [kind, rows] of this.allRows()) {
+      for (const row of rows) {
+        const text = JSON.stringify([kind, row]);
+        if (length > 0 && length + text.length > CHUNK_LENGTH) {
+          yield `[${texts.join()}]`;
+          [texts, length] = [[], 0];
+        }
+        texts.push(text);
+        length += text.length;
       }
-      texts.push(text);
-      length += text.length;
+    }
+    yield `[${texts.join()}]`;
+  }
+
+  private *allRows(): Generator<Rows[number]> {
+    for (const ofKind of this.rows) {
+      yield ofKind;
+      if (ofKind[0] !== 'job') continue;
+      for (const job of this.jobs) {
+        this.writtenUpTo = job.position;
+        yield* this.keptJobs.get(job) ?? rowsOfJob(job);
+      }
     }
   }
-  yield `[${texts.join()}]`;
 }
 
 export function snapshotOf(cluster: Cluster): string[] {
-  return [...chunksOf(rowsOf(cluster))];
+  return [...new Snapshot(cluster).chunks()];
 }
 
 /** For a reader that must pause between chunks. Start from an empty cluster, and keep to their order. */

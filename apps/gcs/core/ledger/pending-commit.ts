@@ -37,6 +37,7 @@ export class PendingCommit implements Batch {
     private readonly context: Omit<Context, 'actor'>,
     stored: readonly StoredReply[],
     private readonly log: Log,
+    private readonly beforeEvent: (event: LedgerEvent) => void,
   ) {
     this.repliesByKey = new Map(stored.map((reply) => [reply.key, reply]));
   }
@@ -96,6 +97,7 @@ export class PendingCommit implements Batch {
   }
 
   private readonly record = (event: LedgerEvent): void => {
+    this.beforeEvent(event);
     const entry = chain(this.cursor, eventText(event));
     this.cursor = entry;
     this.slice.length += entry.text.length;

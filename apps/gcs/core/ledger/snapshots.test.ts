@@ -1,43 +1,55 @@
-import { expect, it, vi } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
+import { GENESIS, ledgerFormat, type LedgerEntry } from '#contracts';
 import { emptyCluster, evolve, restoreCluster } from '#domain/cluster';
-import { liveStateOf, TestPlanner } from '#domain/testing';
-import { systemClock } from '#runtime';
+import { liveStateOf } from '#domain/testing';
+import { randomId, systemClock } from '#runtime';
+import { Gcs } from '../gcs.js';
 import { Snapshotter } from './snapshots.js';
 
-/** A ledger whose snapshot has several chunks. */
-function begin(storedHash: string) {
-  const ledger = new TestPlanner();
-  for (let node = 0; node < 4; node++) ledger.join(`node-${node}`, { cpu: 16 });
-  for (let job = 0; job < 100; job++) ledger.submit({ command: ['x'.repeat(10_000)], cpu: 1, array: 2 });
-  ledger.run();
-  const { position } = ledger.cluster;
-  const store = { read: async () => [{ position, hash: storedHash }], saveSnapshot: vi.fn() };
-  const snapshotter = new Snapshotter({ store, host: { clock: systemClock } }, ledger.cluster, 0);
-  return { ledger, store, position, saving: snapshotter.take({ position, hash: 'h' }) };
-}
+const JOBS = 100;
 
 it('stores the state at its position, while decisions go on between the chunks', async () => {
-  const { ledger, store, position, saving } = begin('h');
-  const before = structuredClone(ledger.events);
-  let turns = 0;
-  for (; store.saveSnapshot.mock.calls.length === 0; turns++) {
-    for (const attempt of [...ledger.cluster.attempts.keys()].slice(-5)) ledger.end(attempt);
-    ledger.submit({ cpu: 1 });
-    ledger.run(1000);
-    await new Promise(setImmediate);
-  }
-  await saving;
+  const entries: LedgerEntry[] = [];
+  const store = {
+    acquire: async () => ({ ...GENESIS, epoch: 1 }),
+    renew: async () => true,
+    resign: async () => undefined,
+    append: async (_, batch) => entries.push(...batch.entries) >= 0,
+    read: async (after) => entries.slice(after),
+    findSnapshot: async () => undefined,
+    saveSnapshot: vi.fn(),
+  };
+  const gcs = new Gcs({
+    host: { clock: systemClock, log: { info: vi.fn(), warn: vi.fn(), error: vi.fn() }, randomId },
+    settings: { adminToken: 'admin', serviceToken: 'service', snapshotEvery: JOBS },
+    store,
+    stored: {},
+    termBegan: () => ({ committed: () => undefined }),
+  });
+  gcs.start();
+  onTestFinished(() => gcs.stop());
+  const send = (name, input) => gcs.handle(name, { token: 'admin', input });
+  await vi.waitUntil(async () => (await send('whoami', {})).ok, 60_000);
 
-  const [at, chunks] = store.saveSnapshot.mock.calls[0]!;
-  expect(at).toEqual({ position, hash: 'h' });
-  expect(turns).toBeGreaterThan(2);
+  const large = { command: ['x'.repeat(20_000)], array: 4 };
+  const replies = await Promise.all(Array.from({ length: JOBS }, () => send('job.submit', large)));
+  const jobs = replies.map(({ result }) => result.job);
+  let changes = 0;
+  for (; store.saveSnapshot.mock.calls.length === 0; changes++)
+    await Promise.all([send('job.cancel', { job: jobs.pop() }), send('job.hold', { job: jobs.at(-10) })]);
+
+  const [{ position, hash }, chunks] = store.saveSnapshot.mock.calls[0]!;
+  expect(changes).toBeGreaterThan(2);
+  expect(hash).toBe(entries[position - 1]!.hash);
   const replayed = emptyCluster();
-  for (const event of before) evolve(replayed, event);
+  for (const entry of entries.slice(0, position)) evolve(replayed, ledgerFormat.decode(entry));
+  expect(replayed.jobs.size).toBe(JOBS);
   expect(liveStateOf(restoreCluster(chunks))).toEqual(liveStateOf(replayed));
 });
 
 it('stores nothing if the database has meanwhile been restored to another history', async () => {
-  const { store, saving } = begin('other');
-  await saving;
+  const store = { read: async () => [{ position: 1, hash: 'other' }], saveSnapshot: vi.fn() };
+  const snapshotter = new Snapshotter({ store, host: { clock: systemClock } }, emptyCluster(), 0);
+  await snapshotter.take({ position: 1, hash: 'lost' });
   expect(store.saveSnapshot).not.toHaveBeenCalled();
 });

@@ -1,5 +1,5 @@
-import { ledgerFormat, type Cursor } from '#contracts';
-import { chunksOf, emptyCluster, evolve, restoreChunk, rowsOf, type Cluster } from '#domain/cluster';
+import { ledgerFormat, type Cursor, type LedgerEvent } from '#contracts';
+import { emptyCluster, evolve, restoreChunk, Snapshot, type Cluster } from '#domain/cluster';
 import { loadState, sleep, type Clock } from '#runtime';
 import type { GcsPorts } from '../ports.js';
 
@@ -8,6 +8,7 @@ const DEFAULT_EVERY = 20_000;
 /** Takes a snapshot once the tail is as long as the live state is large, so neither restarts nor writes grow with history. */
 export class Snapshotter {
   private saving = false;
+  private unwritten: Snapshot | undefined;
 
   constructor(
     private readonly ports: GcsPorts,
@@ -26,22 +27,29 @@ export class Snapshotter {
     this.take(at).catch((err: unknown) => this.ports.host.log.warn({ err }, 'cannot save a snapshot'));
   }
 
-  /** Decisions wait only while the rows are taken, and go on between the chunks. */
+  beforeEvent(event: LedgerEvent): void {
+    this.unwritten?.beforeEvent(event);
+  }
+
+  /** Decisions go on between the chunks. */
   async take({ position, hash }: Cursor): Promise<void> {
     const { store, host } = this.ports;
     this.saving = true;
     this.position = position;
     try {
       const chunks: string[] = [];
-      for (const chunk of chunksOf(rowsOf(this.cluster))) {
+      this.unwritten = new Snapshot(this.cluster);
+      for (const chunk of this.unwritten.chunks()) {
         chunks.push(chunk);
         await sleep(host.clock, 0);
       }
+      this.unwritten = undefined;
       // The database may have been restored meanwhile, and a snapshot of a lost history would halt the next leader.
       const [stored] = await store.read(position - 1, { maxBytes: 1, maxEntries: 1 });
       if (stored?.hash === hash) await store.saveSnapshot({ position, hash }, chunks);
     } finally {
       this.saving = false;
+      this.unwritten = undefined;
     }
   }
 }

@@ -1,4 +1,4 @@
-import { BerthError, type Cursor } from '#contracts';
+import { BerthError, type Cursor, type LedgerEvent } from '#contracts';
 import type { Context } from '#domain/cluster';
 import { sleep, type EventStore, type Head, type Host } from '#runtime';
 import { BrokenDecision, PendingCommit, refusal } from './pending-commit.js';
@@ -15,6 +15,8 @@ export interface WriterPorts {
   waiters: Waiters;
   /** What all of a term's decisions share. */
   context: Omit<Context, 'actor' | 'nowMs'>;
+  /** Runs as each event is decided, before the state evolves by it. */
+  beforeEvent: (event: LedgerEvent) => void;
   /** Runs while the state holds nothing uncommitted, before the commit's replies are released. */
   committed(commit: PendingCommit): void;
 }
@@ -110,11 +112,11 @@ export class Writer {
   }
 
   private async open(taken: readonly PendingDecision[]): Promise<PendingCommit> {
-    const { host, store, context } = this.ports;
+    const { host, store, context, beforeEvent } = this.ports;
     const keys = taken.flatMap(({ idempotency }) => idempotency?.key ?? []);
     const stored = keys.length > 0 ? await store.findReplies(keys) : [];
     const nowMs = Math.floor(host.clock.now());
-    return new PendingCommit(this.fence, { nowMs, ...context }, stored, host.log);
+    return new PendingCommit(this.fence, { nowMs, ...context }, stored, host.log, beforeEvent);
   }
 
   private async decide(commit: PendingCommit, taken: readonly PendingDecision[]): Promise<void> {
