@@ -13,6 +13,7 @@ import {
 const ANSWER_MS = 35_000;
 const RETRY_MS = 10;
 const GIVE_UP_MS = 120_000;
+const APPLIED_AT_ONCE = 1000;
 
 /** The public commands and queries over NATS, as any client sends them: with a token, and a key on each command. */
 export class Api {
@@ -53,6 +54,20 @@ export class Api {
       if (state === 'SUCCEEDED') return;
       if (state !== 'PENDING' && state !== 'RUNNING') throw new Error(`job ${job} is ${state}`);
     }
+  }
+
+  /** As separate jobs, in a few large requests. Gives their ids. */
+  async submitAll(count: number, jobAt: (index: number) => Input<'job.submit'>): Promise<string[]> {
+    const ids: string[] = [];
+    while (ids.length < count) {
+      const length = Math.min(APPLIED_AT_ONCE, count - ids.length);
+      const objects = Array.from({ length }, (_, at) => ({
+        kind: 'Job' as const,
+        ...jobAt(ids.length + at),
+      }));
+      ids.push(...(await this.call('apply', { objects })).objects.map(({ name }) => name));
+    }
+    return ids;
   }
 
   /** Creates a group and waits until it is placed. */

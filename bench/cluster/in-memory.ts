@@ -4,6 +4,7 @@ import type { JobInput } from '#contracts';
 import { TestPlanner } from '#domain/testing';
 import { rounded, type Figures } from './figures.js';
 import { projectAt, projectObjects } from './projects.js';
+import { ONE_SIZE, ownSizeAt } from './sizes.js';
 
 const NODES = 10_000;
 const SLOTS = 10 * NODES;
@@ -104,6 +105,8 @@ const DISTINCT_JOBS = SLOTS + 24_000 + 100_000;
 
 const QUEUES: Record<string, [jobs: number, jobAt: (index: number) => Partial<JobInput>]> = {
   arrays: [11_000, () => ({ ...LASTING, array: 100 })],
+  jobs: [DISTINCT_JOBS, () => ONE_SIZE],
+  mixed: [DISTINCT_JOBS, ownSizeAt],
   sizes: [DISTINCT_JOBS, (at) => ({ ...LASTING, memory: 2 ** 30 + 4096 * at })],
   timeouts: [DISTINCT_JOBS, (at) => ({ ...LASTING, timeout: `${3600 + at}s` })],
 };

@@ -10,8 +10,10 @@ import { pipelines } from './scenarios/pipelines.js';
 import { claims, placements, scale, sharing } from './scenarios/placements.js';
 import { loss, restart } from './scenarios/recovery.js';
 import { cold, idle } from './scenarios/rest.js';
+import { sizes } from './scenarios/sizes.js';
 import { soak } from './scenarios/soak.js';
 import { squeue } from './scenarios/squeue.js';
+import { stalls } from './scenarios/stalls.js';
 import { start } from './scenarios/start.js';
 import { sweeps } from './scenarios/sweeps.js';
 import { lifecycles, processes } from './scenarios/tasks.js';
@@ -32,6 +34,8 @@ const SCENARIOS: Record<string, Scenario> = {
   idle,
   scale,
   sharing,
+  sizes,
+  stalls,
   pipelines,
   sweeps,
   restart,

@@ -4,7 +4,7 @@ import type { Figures } from '../figures.js';
 import { projectAt, projectObjects } from '../projects.js';
 import type { Rig, Scenario } from '../rig.js';
 
-const LASTING = { command: ['sleep', 'infinity'], cpu: 1, memory: '1Gi' };
+export const LASTING = { command: ['sleep', 'infinity'], cpu: 1, memory: '1Gi' };
 
 /** From the first submission until workers have admitted `tasks` attempts. */
 function placing(
