@@ -79,8 +79,8 @@ async function snapshotStallMs({ api, workers }: Rig, job: string): Promise<numb
     await api.call('jobs.cancel', { jobs });
   }
   const before = await latest();
-  let isHeld = false;
-  const toggle = (): Promise<unknown> => api.call((isHeld = !isHeld) ? 'job.hold' : 'job.release', { job });
+  let toggles = 0;
+  const toggle = (): Promise<unknown> => api.call(toggles++ % 2 === 0 ? 'job.hold' : 'job.release', { job });
   return longestMs(
     toggle,
     until(async () => (await latest()) > before, 'a snapshot'),
