@@ -17,7 +17,8 @@ function suits(node: NodeInfo, { distinct, request }: RequestClass): boolean {
 
 /** Tells which work can be in one entry's way: it is eligible, could start some day, and wants the same nodes, bundles or limit. */
 export class Rivals {
-  private looks = 0;
+  /** What it has cost so far. */
+  looks = 0;
   private readonly sharesNodes = new Map<RequestClass, boolean>();
   private readonly couldFit = new Map<RequestClass, boolean>();
   private usable: NodeInfo[] | undefined;
@@ -25,6 +26,8 @@ export class Rivals {
   constructor(
     private readonly inquiry: Inquiry,
     private readonly entry: Entry,
+    /** The nodes, for an entry that runs in no group. */
+    private readonly emptied: readonly NodeInfo[],
   ) {}
 
   /** From then on, work of a kind that it has not met is taken for no rival. */
@@ -94,10 +97,6 @@ export class Rivals {
   private fitsOn(nodes: readonly NodeInfo[], requestClass: RequestClass): boolean {
     const onSites = { ...requestClass, request: requestOnSites(requestClass) };
     return placeOnCleared(this.inquiry.state.cluster, onSites, nodes) !== 'impossible';
-  }
-
-  private get emptied(): NodeInfo[] {
-    return this.inquiry.emptiedFor(this.entry.pending.owner);
   }
 
   private remembered(answers: Map<RequestClass, boolean>, key: RequestClass, ask: () => boolean): boolean {

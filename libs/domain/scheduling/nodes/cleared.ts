@@ -16,6 +16,7 @@ import {
 import type { DeviceState } from '../../devices/index.js';
 import {
   addTo,
+  copyOf,
   type SearchFailure,
   gpuMillisIn,
   type NodeInfo,
@@ -70,8 +71,7 @@ function withOnly(
     grants.push(...devices);
   }
   const freeNow = (index: number): number => now.gpus.find((gpu) => gpu.index === index)?.freeMillis ?? 0;
-  return {
-    ...now,
+  return Object.assign(copyOf(now), {
     free: remainder(empty.free, used),
     freeTasks: empty.freeTasks - holders.filter((holder) => 'placed' in holder).length,
     gpus: empty.gpus
@@ -81,7 +81,7 @@ function withOnly(
     paused: false,
     // On a busy worker nobody knows how much of the memory in use will come back.
     reportedBytes: isIdle ? now.reportedBytes : undefined,
-  };
+  });
 }
 
 /** A review asks about every node for each reservation, and between two reviews few nodes change. */
@@ -128,14 +128,11 @@ export function clearedNodes(
   return nodes;
 }
 
-/** With nothing on them but the owner's own bundles, and no regard to what their workers report. */
-export function emptiedNodes(
-  cluster: Cluster,
-  present: ReadonlyMap<string, NodeInfo>,
-  owner: Job | Group,
-): NodeInfo[] {
-  const unreported = { withheldBytes: undefined, reportedBytes: undefined };
-  return clearedNodes(cluster, present, ownBundles(owner)).map((node) => ({ ...node, ...unreported }));
+/** With no regard to what its worker reports. */
+export function unreported(node: NodeInfo): NodeInfo {
+  const copy = copyOf(node);
+  copy.withheldBytes = copy.reportedBytes = undefined;
+  return copy;
 }
 
 /** GPUs are counted in the nodes, so only claims need a search. */
