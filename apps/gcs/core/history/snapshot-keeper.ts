@@ -1,13 +1,5 @@
 import { GENESIS, ledgerFormat, type Cursor, type SnapshotHeader } from '#contracts';
-import {
-  chunksOf,
-  emptyCluster,
-  evolve,
-  restoreChunk,
-  rowsOf,
-  snapshotOf,
-  type Cluster,
-} from '#domain/cluster';
+import { emptyCluster, evolve, restoreChunk, Snapshot, snapshotOf, type Cluster } from '#domain/cluster';
 import { sha256Hex } from '#runtime';
 import type { EventPages } from '../ledger/event-pages.js';
 import type { GcsPorts, KeptSnapshot } from '../ports.js';
@@ -68,7 +60,7 @@ export class SnapshotKeeper {
     const pacer = new Pacer(this.ports.host.clock);
     const at = await this.replay(cluster, due, pacer);
     const chunks: string[] = [];
-    for (const chunk of chunksOf(rowsOf(cluster))) {
+    for (const chunk of new Snapshot(cluster).chunks()) {
       chunks.push(chunk);
       await pacer.pauseIfDue();
     }
