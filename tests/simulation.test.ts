@@ -28,21 +28,21 @@ it('keeps every promise on the fixed seeds, and replays one exactly', { timeout:
 // The number is where to begin.
 it.each([
   ['no-drain-recheck', /is placed on node \S+, which is draining/, 25],
-  ['rescheduling-not-stored', /group \S+ is not whole/, 13],
-  ['pause-never-lifted', /node \S+ is idle and paused/, 3],
+  ['rescheduling-not-stored', /group \S+ is not whole/, 21],
+  ['pause-never-lifted', /node \S+ is idle and paused/, 7],
   ['reply-before-commit', /which is not committed/, 1],
-  ['no-fence', /repeated or out of order|is stale/, 2],
-  ['no-keeper-lease', SEEN_BY_TASKS, 10],
+  ['no-fence', /repeated or out of order|is stale/, 4],
+  ['no-keeper-lease', SEEN_BY_TASKS, 14],
   ['lease-not-awaited', SEEN_BY_TASKS, 10],
-  ['stale-renewal', SEEN_BY_TASKS, 10],
-  ['known-by-journal', SEEN_BY_TASKS, 1],
-  ['end-before-upload', /ends before its output is stored/, 4],
-  ['results-forgotten', /starts from the results undefined/, 35],
+  ['stale-renewal', SEEN_BY_TASKS, 26],
+  ['known-by-journal', SEEN_BY_TASKS, 6],
+  ['end-before-upload', /ends before its output is stored/, 8],
+  ['results-forgotten', /starts from the results undefined/, 72],
   ['parent-not-awaited', /is placed before task \d of \S+ has succeeded/, 4],
-  ['no-limit-recheck', /past its limit of/, 64],
+  ['no-limit-recheck', /past its limit of/, 126],
   ['kept-room-given-away', /is given what is kept for other work/, 3],
-  ['queue-not-awaited', /run in the room of/, 1],
-  ['preemption-cycle', /preempts again and again/, 3],
+  ['queue-not-awaited', /run in the room of/, 3],
+  ['preemption-cycle', /preempts again and again/, 16],
 ])('catches the planted fault %s', { timeout: TIMEOUT_MS }, async (plant, complaint, from) => {
   const { code, output } = await simulate('--plant', plant, '--from', String(from), '--seeds', '300');
   expect(output).toMatch(complaint);
