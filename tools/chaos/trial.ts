@@ -43,6 +43,8 @@ attempts found again: ${count('attempt.found')}
 attempts given up: ${givenUp.length}
   of them when their leases had lapsed: ${givenUp.filter(({ evidence }) => evidence === 'lease-lapsed').length}
 attempts preempted: ${count('attempt.preempted')}
+attempts queued ahead: ${ledger.ofType('attempt.placed').filter(({ data }) => data.queuedAhead).length}
+  of them given back: ${ended.filter(({ message }) => message === 'returned').length}
 events: ${ledger.events.length} (${count('node.died')} node deaths, ${count('node.quarantined')} quarantines, ${count('job.excluded')} exclusions)`;
 }
 
