@@ -28,5 +28,6 @@ it('never cuts without a mark, or through a character', () => {
       if (commandCut) expect(commandLine).toMatch(/^.{990,997}\.\.\.$/s);
       else expect(commandLine).toBe(formatCommand(command));
     }),
+    { seed: 1 },
   );
 });

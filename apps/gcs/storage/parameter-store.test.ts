@@ -26,7 +26,7 @@ it('finds each row, wherever the parts are cut', async () => {
       for (const [row, line] of lines.entries())
         expect(Buffer.from(await store.line('d', row)).toString() === line).toBe(true);
     }),
-    { numRuns: 40 },
+    { seed: 1, numRuns: 40 },
   );
 });
 

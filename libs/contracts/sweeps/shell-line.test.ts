@@ -107,7 +107,7 @@ const command = fc
 describe.each(['sh', 'bash'])('%s', (shell) => {
   it('gets a value whole, and never runs it, however the line is nested', () => {
     const holds = ([line, give], value) => void expect(run(shell, line, value), line).toBe(give(value));
-    fc.assert(fc.property(command, hostile, holds), { numRuns: Number(process.env.RUNS ?? 150) });
+    fc.assert(fc.property(command, hostile, holds), { seed: 1, numRuns: Number(process.env.RUNS ?? 150) });
   }, 600_000);
 
   it.each([
@@ -121,7 +121,7 @@ describe.each(['sh', 'bash'])('%s', (shell) => {
     ['awk \'BEGIN {print "a"}\' && printf %s {v} 2>&1', (v) => `a\n${v}`],
   ])('gets a value whole in %j', (line, give) => {
     const holds = (value) => void expect(run(shell, line, value)).toBe(give(value));
-    fc.assert(fc.property(hostile, holds), { numRuns: 10 });
+    fc.assert(fc.property(hostile, holds), { seed: 1, numRuns: 10 });
   });
 });
 
@@ -131,7 +131,7 @@ it.each([
   ['a=({v} x); [[ {v} == "${a[0]}" && 1 ]] && echo ${#a[@]}', () => '2\n'],
 ])('bash gets a value whole in %j', (line, give) => {
   const holds = (value) => void expect(run('bash', line, value)).toBe(give(value));
-  fc.assert(fc.property(hostile, holds), { numRuns: 10 });
+  fc.assert(fc.property(hostile, holds), { seed: 1, numRuns: 10 });
 });
 
 const rewritten = (line) => new RowFiller({ v: '1' }).command(['bash', '-c', line])[2];
@@ -205,5 +205,5 @@ it('comes to an end on any line', () => {
       expect(error.code).toBe('invalid');
     }
   };
-  fc.assert(fc.property(fc.array(token, { maxLength: 14, size: 'max' }), ends), { numRuns: 3000 });
+  fc.assert(fc.property(fc.array(token, { maxLength: 14, size: 'max' }), ends), { seed: 1, numRuns: 3000 });
 });

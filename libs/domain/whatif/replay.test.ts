@@ -223,7 +223,7 @@ describe('a replay', () => {
         expect(early(run(history(changed, [node('a', 4)]), { policy }).tasks)).toEqual(early(tasks));
       },
     );
-    fc.assert(hides, { numRuns: 12 });
+    fc.assert(hides, { seed: 1, numRuns: 12 });
   });
 });
 

@@ -23,6 +23,7 @@ it('stores the state at its position, while decisions go on between the chunks',
     host: { clock: systemClock, log: { info: vi.fn(), warn: vi.fn(), error: vi.fn() }, randomId },
     settings: { adminToken: 'admin', serviceToken: 'service', snapshotEvery: JOBS },
     store,
+    history: { latest: async () => [], deleteSome: async () => false, lastKept: async () => undefined },
     stored: {},
     termBegan: () => ({ committed: () => undefined }),
   });

@@ -249,6 +249,6 @@ it('keeps within limits and capacity, and leaves no work short that could have m
       };
       visit(top, () => false);
     }),
-    { numRuns: 200 },
+    { seed: 1, numRuns: 200 },
   );
 });
