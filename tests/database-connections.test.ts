@@ -120,9 +120,10 @@ describe.each(Object.entries(ways))('through %s', (_, host) => {
     const head = (await store.acquire('first', LONG_MS))!;
     const entries = entriesAfter(head, 2);
     await Promise.all([
-      store.append(head, { entries, replies: [], records: [] }),
+      store
+        .append(head, { entries, replies: [], records: [] })
+        .then(() => store.saveSnapshot(entries[1]!, ['chunk'])),
       ...[1, 2, 3].map(() => store.renew(head.epoch, LONG_MS)),
-      store.saveSnapshot(head, ['chunk']),
       // As output and shipped folders are written.
       database.query("INSERT INTO replies VALUES ($1, '', '', 0)", ['key']),
     ]);

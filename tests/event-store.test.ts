@@ -1,7 +1,7 @@
 import pg from 'pg';
 import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
 import { GENESIS } from '#contracts';
-import { Database, findKeptSnapshot, keepSnapshot, PostgresEventStore, saveSnapshot } from '#event-store';
+import { Database, findKeptSnapshot, keepSnapshot, PostgresEventStore } from '#event-store';
 import { chain } from '#runtime';
 import { startPostgres, until } from '#servers';
 import { postgresTemplate } from '#testing';
@@ -182,30 +182,43 @@ describe('reading', () => {
     expect(await store.findReplies(['old', 'new'])).toEqual([reply('new', 10)]);
   });
 
+  async function withEvents() {
+    const { store, url, head } = await leading();
+    const entries = entriesAfter(head, 50);
+    await store.append(head, { ...empty, entries });
+    return { store, url, at: (position: number) => ({ position, hash: entries[position - 1]!.hash }) };
+  }
+
+  it('saves no snapshot of a history that a restore has taken away', async () => {
+    const { store, at } = await withEvents();
+    await store.saveSnapshot(at(10), ['a']);
+    for (const position of [10, 20, 60]) await store.saveSnapshot({ position, hash: 'lost' }, ['b']);
+    expect(await store.findSnapshot()).toEqual({ ...at(10), chunks: 1 });
+  });
+
   it('prunes all but the latest snapshots and those that are kept, until others are kept in a new format', async () => {
-    const { store, url } = await leading();
+    const { store, url, at } = await withEvents();
     const database = databaseAt(url);
     const stored = async () => {
-      const found = await Promise.all([10, 20, 30, 40, 50].map((at) => store.findSnapshot(at)));
+      const found = await Promise.all([10, 20, 30, 40, 50].map((atMost) => store.findSnapshot(atMost)));
       return [...new Set(found.flatMap((snapshot) => snapshot?.position ?? []))];
     };
     for (const position of [10, 20, 30, 40, 50]) {
-      await store.saveSnapshot({ position, hash: 'h' }, ['a']);
-      if (position === 20) await keepSnapshot(database, { position, hash: 'h' }, 'old');
+      await store.saveSnapshot(at(position), ['a']);
+      if (position === 20) await keepSnapshot(database, at(position), 'old');
     }
     expect(await stored()).toEqual([20, 40, 50]);
-    await saveSnapshot(database, { position: 10, hash: 'h' }, ['a'], 'new');
+    await store.saveSnapshot(at(10), ['a'], 'new');
     expect(await stored()).toEqual([10, 40, 50]);
     expect(await findKeptSnapshot(database, 'new')).toEqual({ position: 10, bytes: expect.any(Number) });
   });
 
   it('finds the last two whole snapshots', async () => {
-    const { store, url } = await leading();
-    for (const position of [10, 20, 30, 30])
-      await store.saveSnapshot({ position, hash: 'h' }, ['a', `${position}`]);
+    const { store, url, at } = await withEvents();
+    for (const position of [10, 20, 30, 30]) await store.saveSnapshot(at(position), ['a', `${position}`]);
     await databaseAt(url).query('ALTER TABLE snapshot_chunks ADD CHECK (index < 2)', []);
-    await expect(store.saveSnapshot({ position: 40, hash: 'h' }, ['a', 'b', 'c'])).rejects.toThrow();
-    expect(await store.findSnapshot()).toEqual({ position: 30, hash: 'h', chunks: 2 });
+    await expect(store.saveSnapshot(at(40), ['a', 'b', 'c'])).rejects.toThrow();
+    expect(await store.findSnapshot()).toEqual({ ...at(30), chunks: 2 });
     expect(await store.findSnapshot(29)).toMatchObject({ position: 20 });
     expect(await store.findSnapshot(19)).toBeUndefined();
     expect([await store.snapshotChunk(20, 1), await store.snapshotChunk(10, 1)]).toEqual(['20', undefined]);

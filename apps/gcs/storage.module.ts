@@ -1,4 +1,4 @@
-import { Inject, Module, type OnApplicationShutdown, type Provider } from '@nestjs/common';
+import { Inject, Module, type OnApplicationShutdown } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { Database, PostgresEventStore } from '#event-store';
 import type { Host } from '#runtime';
@@ -14,10 +14,6 @@ export const EVENT_STORE = Symbol('event store');
 export const HISTORY_STORE = Symbol('history store');
 export const STORED_INDEX = Symbol('stored index');
 export const RETENTION_STORE = Symbol('retention store');
-
-function inDatabase(token: symbol, Store: new (database: Database) => object): Provider {
-  return { provide: token, inject: [Database], useFactory: (database: Database) => new Store(database) };
-}
 
 @Module({
   providers: [
@@ -42,8 +38,17 @@ function inDatabase(token: symbol, Store: new (database: Database) => object): P
       useFactory: (database: Database, { BERTH_S3_URL: s3 }: Settings) =>
         new PostgresStoredIndex(database, s3 ? 's3' : 'database'),
     },
-    inDatabase(HISTORY_STORE, PostgresHistoryStore),
-    inDatabase(RETENTION_STORE, PostgresRetentionStore),
+    {
+      provide: HISTORY_STORE,
+      inject: [Database, EVENT_STORE],
+      useFactory: (database: Database, events: PostgresEventStore) =>
+        new PostgresHistoryStore(database, events),
+    },
+    {
+      provide: RETENTION_STORE,
+      inject: [Database],
+      useFactory: (database: Database) => new PostgresRetentionStore(database),
+    },
   ],
   exports: [EVENT_STORE, HISTORY_STORE, STORED_INDEX, RETENTION_STORE],
 })

@@ -5,4 +5,4 @@ export * from './ledger-reader.js';
 export * from './postgres-event-store.js';
 export { compressEntries, SEGMENT_BYTES, type ArchivedRange, type ReadArchive } from './segments.js';
 export * from './server.js';
-export { findKeptSnapshot, keepSnapshot, saveSnapshot } from './snapshots.js';
+export { findKeptSnapshot, keepSnapshot } from './snapshots.js';

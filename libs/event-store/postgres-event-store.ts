@@ -37,7 +37,10 @@ const LOOKUPS: Record<RecordLookup['by'], string> = {
 export class PostgresEventStore extends Lease implements EventStore {
   private readonly ledger: LedgerReader;
 
-  constructor(database: Database, readArchive?: ReadArchive) {
+  constructor(
+    database: Database,
+    private readonly readArchive?: ReadArchive,
+  ) {
     super(database);
     this.ledger = new LedgerReader(database, readArchive);
   }
@@ -128,8 +131,8 @@ export class PostgresEventStore extends Lease implements EventStore {
     return findTasksOn(this.database, filter);
   }
 
-  saveSnapshot(at: Cursor, chunks: string[]): Promise<void> {
-    return saveSnapshot(this.database, at, chunks);
+  saveSnapshot(at: Cursor, chunks: string[], keptFormat?: string): Promise<void> {
+    return saveSnapshot(this.database, at, chunks, { keptFormat, readArchive: this.readArchive });
   }
 
   findSnapshot(atMost = Number.MAX_SAFE_INTEGER): Promise<SnapshotHeader | undefined> {

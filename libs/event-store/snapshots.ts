@@ -3,6 +3,8 @@ import type { Cursor, SnapshotHeader } from '#contracts';
 import { compressText, decompressText } from './compression.js';
 import type { Database } from './database.js';
 import { SnapshotChunkRow, SnapshotRow } from './entities.js';
+import { LedgerReader } from './ledger-reader.js';
+import type { ReadArchive } from './segments.js';
 
 /** The one before the latest stays for followers that are still reading it. */
 const LATEST = 2;
@@ -27,16 +29,22 @@ async function prune(manager: EntityManager, format?: string): Promise<void> {
   await manager.delete(SnapshotChunkRow, { position });
 }
 
-/** The transaction never touches the head row, so it cannot hold up a commit or a takeover. */
+/**
+ * The transaction never touches the head row, so it cannot hold up a commit or a takeover. It asks the ledger for the
+ * event itself, since the database may have been restored after any earlier look.
+ */
 export async function saveSnapshot(
   database: Database,
   { position, hash }: Cursor,
   chunks: string[],
-  keptFormat?: string,
+  { keptFormat, readArchive }: { keptFormat?: string; readArchive?: ReadArchive },
 ): Promise<void> {
   const stored: Buffer[] = [];
   for (const chunk of chunks) stored.push(await compressText(chunk));
   await database.transaction(async (manager) => {
+    const ledger = new LedgerReader(manager, readArchive);
+    const [event] = await ledger.read(position - 1, { maxBytes: 1, maxEntries: 1 });
+    if (event?.hash !== hash) return;
     // One that is already at this position was found to be unusable.
     const row = { position, hash, chunks: chunks.length, keptFormat: keptFormat ?? null };
     await manager.upsert(SnapshotRow, row, ['position']);

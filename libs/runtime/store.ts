@@ -111,7 +111,7 @@ export interface EventStore {
   /** In order, and each task once for every record that has it on the node. */
   findTasksOn(filter: TasksOnNodeFilter): Promise<number[]>;
 
-  /** All chunks or none. Older snapshots are pruned, but for the one before and those that are kept. */
+  /** All chunks or none, and none if the store lacks that event, as after a restore. Older snapshots are pruned, but for the one before and those that are kept. */
   saveSnapshot(at: Cursor, chunks: string[]): Promise<void>;
   /** The latest one, or the latest at or before a position. */
   findSnapshot(atMost?: number): Promise<SnapshotHeader | undefined>;

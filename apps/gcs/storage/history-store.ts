@@ -4,8 +4,8 @@ import {
   decompressText,
   findKeptSnapshot,
   keepSnapshot,
-  saveSnapshot,
   type Database,
+  type PostgresEventStore,
 } from '#event-store';
 import type { HistoryStore, KeptSnapshot, PartName, StoredSection } from '../core/ports.js';
 
@@ -24,7 +24,10 @@ const SAVE = `
   RETURNING 1`;
 
 export class PostgresHistoryStore implements HistoryStore {
-  constructor(private readonly database: Database) {}
+  constructor(
+    private readonly database: Database,
+    private readonly events: PostgresEventStore,
+  ) {}
 
   async save(epoch: number, { position, parts, supersedes }: StoredSection): Promise<boolean> {
     const [keys, indexes, data]: [string[], number[], Buffer[]] = [[], [], []];
@@ -72,6 +75,6 @@ export class PostgresHistoryStore implements HistoryStore {
   }
 
   keep(format: string, at: Cursor, chunks?: string[]): Promise<void> {
-    return chunks ? saveSnapshot(this.database, at, chunks, format) : keepSnapshot(this.database, at, format);
+    return chunks ? this.events.saveSnapshot(at, chunks, format) : keepSnapshot(this.database, at, format);
   }
 }

@@ -131,6 +131,7 @@ export class Tables {
   }
 
   saveSnapshot(at: Cursor, chunks: string[], keptFormat?: string): void {
+    if (this.entries[at.position - 1]?.hash !== at.hash) return;
     this.snapshots = [
       { at, chunks, keptFormat },
       ...this.snapshots.filter((other) => other.at.position !== at.position),
