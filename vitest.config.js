@@ -8,11 +8,13 @@ const libs = `${import.meta.dirname}/libs`;
 /** No test may need another before it. Vitest prints the seed, and `--sequence.seed` replays it. */
 const sequence = { shuffle: { files: true, tests: true } };
 
-/** Shuffles the files by the seed, but for the longest, which would run on alone if it began late. */
+const LONGEST = ['simulation.test.ts', 'packaging.test.ts'];
+
+/** Shuffles the files by the seed, but for the longest, which would run on alone if they began late. */
 class LongestFirst extends BaseSequencer {
   async sort(files) {
     const rankOf = ({ moduleId }) =>
-      basename(moduleId) === 'packaging.test.ts'
+      LONGEST.includes(basename(moduleId))
         ? ''
         : createHash('sha1')
             .update(`${this.ctx.config.sequence.seed} ${relative(import.meta.dirname, moduleId)}`)

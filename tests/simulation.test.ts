@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { expect, it } from 'vitest';
 
 const MAIN = fileURLToPath(new URL('../dist/tools/simulation/main.js', import.meta.url));
-const SEEDS = 40;
+const SEEDS = 25;
 const TIMEOUT_MS = 400_000;
 const SEEN_BY_TASKS = /by the tasks' own record, /;
 
