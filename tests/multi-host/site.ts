@@ -5,6 +5,7 @@ import { parseEnv } from 'node:util';
 import { MARK, markOf } from '#local-cluster';
 import { findNats, findPostgres, newSecret, postgresProgram, Server } from '#servers';
 import { postgresTemplate, REPOSITORY, Sandbox, type CommandOptions, type RunningCommand } from '#testing';
+import { Page } from '../manual/page.js';
 import { isRoot, Network } from './network.js';
 
 export const ADDRESSES = {
@@ -121,9 +122,7 @@ export class Site extends Sandbox {
 
   /** The file that the page shows under this path. The test's Postgres has one role for both databases. */
   private shown(host: string, path: string): string {
-    const block = read('docs/operating.md')
-      .split(/^```.*\n/m)
-      .find((text) => text.startsWith(`# ${path}\n`));
+    const block = new Page('docs/operating.md').shown(path);
     return this.pathOn(host, block ?? '')
       .replace(/postgres:\/\/[^@]+/, 'postgres://berth:<postgres-password>')
       .replace(/<([\w-]+)>/g, (_, word: string) => this.secret(word));
