@@ -191,8 +191,9 @@ describe('reading', () => {
 
   it('saves no snapshot of a history that a restore has taken away', async () => {
     const { store, at } = await withEvents();
-    await store.saveSnapshot(at(10), ['a']);
-    for (const position of [10, 20, 60]) await store.saveSnapshot({ position, hash: 'lost' }, ['b']);
+    expect(await store.saveSnapshot(at(10), ['a'])).toBe(true);
+    for (const position of [10, 20, 60])
+      expect(await store.saveSnapshot({ position, hash: 'lost' }, ['b'])).toBe(false);
     expect(await store.findSnapshot()).toEqual({ ...at(10), chunks: 1 });
   });
 

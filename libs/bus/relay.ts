@@ -1,5 +1,5 @@
 import { eventSubject, STREAMS, SUBJECTS, UnreadableEvent, type Cursor, type LedgerEntry } from '#contracts';
-import { Alarm, EntryBuffer, runUntil, type EventStore } from '#runtime';
+import { Alarm, entryAt, EntryBuffer, runUntil, type EventStore } from '#runtime';
 import type { Bus } from './bus.js';
 import { fromCloudEvent } from './cloud-events.js';
 import { appendToStream, WrongTail, type Publication, type Tail } from './stream-writer.js';
@@ -110,7 +110,7 @@ export class Relay {
         (await findMessage(bus, kind, { last_by_subj: `${SUBJECTS[kind]}.>` }));
       const last = message && cursorOf(message.string());
       // An event is stored before it is published, so this holds for a tail that a newer leader wrote, too.
-      const [stored] = last ? await store.read(last.position - 1, { maxBytes: 1, maxEntries: 1 }) : [];
+      const stored = last ? await entryAt(store, last.position) : undefined;
       if (last && stored?.hash === last.hash) return { position: last.position, sequence };
       this.bus.host.log.warn({ last }, 'the stream ends in an event that the store lacks; filling it anew');
       if (last) await this.options.diverged?.(last);

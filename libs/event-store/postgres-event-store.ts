@@ -131,7 +131,7 @@ export class PostgresEventStore extends Lease implements EventStore {
     return findTasksOn(this.database, filter);
   }
 
-  saveSnapshot(at: Cursor, chunks: string[], keptFormat?: string): Promise<void> {
+  saveSnapshot(at: Cursor, chunks: string[], keptFormat?: string): Promise<boolean> {
     return saveSnapshot(this.database, at, chunks, { keptFormat, readArchive: this.readArchive });
   }
 

@@ -1,5 +1,6 @@
 import { In, LessThanOrEqual, type EntityManager } from 'typeorm';
 import type { Cursor, SnapshotHeader } from '#contracts';
+import { entryAt } from '#runtime';
 import { compressText, decompressText } from './compression.js';
 import type { Database } from './database.js';
 import { SnapshotChunkRow, SnapshotRow } from './entities.js';
@@ -38,13 +39,12 @@ export async function saveSnapshot(
   { position, hash }: Cursor,
   chunks: string[],
   { keptFormat, readArchive }: { keptFormat?: string; readArchive?: ReadArchive },
-): Promise<void> {
+): Promise<boolean> {
   const stored: Buffer[] = [];
   for (const chunk of chunks) stored.push(await compressText(chunk));
-  await database.transaction(async (manager) => {
-    const ledger = new LedgerReader(manager, readArchive);
-    const [event] = await ledger.read(position - 1, { maxBytes: 1, maxEntries: 1 });
-    if (event?.hash !== hash) return;
+  return database.transaction(async (manager) => {
+    const entry = await entryAt(new LedgerReader(manager, readArchive), position);
+    if (entry?.hash !== hash) return false;
     // One that is already at this position was found to be unusable.
     const row = { position, hash, chunks: chunks.length, keptFormat: keptFormat ?? null };
     await manager.upsert(SnapshotRow, row, ['position']);
@@ -52,6 +52,7 @@ export async function saveSnapshot(
     for (const [index, compressed] of stored.entries())
       await manager.insert(SnapshotChunkRow, { position, index, compressed });
     await prune(manager, keptFormat);
+    return true;
   });
 }
 
@@ -60,10 +61,11 @@ export async function keepSnapshot(
   database: Database,
   { position, hash }: Cursor,
   keptFormat: string,
-): Promise<void> {
-  await database.transaction(async (manager) => {
-    await manager.update(SnapshotRow, { position, hash }, { keptFormat });
+): Promise<boolean> {
+  return database.transaction(async (manager) => {
+    const { affected } = await manager.update(SnapshotRow, { position, hash }, { keptFormat });
     await prune(manager, keptFormat);
+    return affected === 1;
   });
 }
 

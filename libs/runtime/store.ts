@@ -111,9 +111,21 @@ export interface EventStore {
   /** In order, and each task once for every record that has it on the node. */
   findTasksOn(filter: TasksOnNodeFilter): Promise<number[]>;
 
-  /** All chunks or none, and none if the store lacks that event, as after a restore. Older snapshots are pruned, but for the one before and those that are kept. */
-  saveSnapshot(at: Cursor, chunks: string[]): Promise<void>;
+  /**
+   * All chunks, or none and false if the store lacks that event, as after a restore. Older snapshots are pruned, but
+   * for the one before and those that are kept.
+   */
+  saveSnapshot(at: Cursor, chunks: string[]): Promise<boolean>;
   /** The latest one, or the latest at or before a position. */
   findSnapshot(atMost?: number): Promise<SnapshotHeader | undefined>;
   snapshotChunk(position: number, index: number): Promise<string | undefined>;
+}
+
+/** Nothing, if the ledger does not reach the position. */
+export async function entryAt(
+  store: Pick<EventStore, 'read'>,
+  position: number,
+): Promise<LedgerEntry | undefined> {
+  const [entry] = await store.read(position - 1, { maxBytes: 1, maxEntries: 1 });
+  return entry;
 }

@@ -68,8 +68,11 @@ export interface HistoryStore {
   deleteSome(epoch: number): Promise<boolean>;
 
   lastKept(format: string): Promise<KeptSnapshot | undefined>;
-  /** Keeps the snapshot that is stored there, or stores these chunks as one. Those of other formats are pruned. */
-  keep(format: string, at: Cursor, chunks?: string[]): Promise<void>;
+  /**
+   * Keeps the snapshot that is stored there, or stores these chunks as one, and says whether it did. Those of other
+   * formats are pruned.
+   */
+  keep(format: string, at: Cursor, chunks?: string[]): Promise<boolean>;
 }
 
 /** Asks the scheduler, the autoscaler or a gateway. Resolves to nothing when none answers soon. */

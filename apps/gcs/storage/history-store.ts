@@ -74,7 +74,7 @@ export class PostgresHistoryStore implements HistoryStore {
     return findKeptSnapshot(this.database, format);
   }
 
-  keep(format: string, at: Cursor, chunks?: string[]): Promise<void> {
+  keep(format: string, at: Cursor, chunks?: string[]): Promise<boolean> {
     return chunks ? this.events.saveSnapshot(at, chunks, format) : keepSnapshot(this.database, at, format);
   }
 }

@@ -130,8 +130,8 @@ export class Tables {
       .slice(0, limit);
   }
 
-  saveSnapshot(at: Cursor, chunks: string[], keptFormat?: string): void {
-    if (this.entries[at.position - 1]?.hash !== at.hash) return;
+  saveSnapshot(at: Cursor, chunks: string[], keptFormat?: string): boolean {
+    if (this.entries[at.position - 1]?.hash !== at.hash) return false;
     this.snapshots = [
       { at, chunks, keptFormat },
       ...this.snapshots.filter((other) => other.at.position !== at.position),
@@ -141,11 +141,12 @@ export class Tables {
         (it, index) =>
           index < LATEST_SNAPSHOTS || (it.keptFormat && it.keptFormat === (keptFormat ?? it.keptFormat)),
       );
+    return true;
   }
 
-  keepSnapshot(format: string, at: Cursor, given?: string[]): void {
+  keepSnapshot(format: string, at: Cursor, given?: string[]): boolean {
     const chunks = given ?? this.snapshots.find((other) => other.at.hash === at.hash)?.chunks;
-    if (chunks) this.saveSnapshot({ position: at.position, hash: at.hash }, chunks, format);
+    return !!chunks && this.saveSnapshot({ position: at.position, hash: at.hash }, chunks, format);
   }
 
   /** Chunks compress to about a twentieth. */

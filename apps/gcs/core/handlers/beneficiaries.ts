@@ -1,5 +1,6 @@
 // What victims made room for. Their events hold only a position, since the work may be another project's.
 import { ledgerFormat, type PreemptionCause, type WorkReference } from '#contracts';
+import { entryAt } from '#runtime';
 import { sees } from '../access/caller.js';
 import type { Call } from '../call.js';
 import { relatedJobs } from './related-jobs.js';
@@ -8,7 +9,7 @@ import { relatedJobs } from './related-jobs.js';
 const MAX_CAUSES = 100;
 
 async function beneficiaryAt({ term, caller }: Call, position: number): Promise<WorkReference | undefined> {
-  const [entry] = await term.ports.store.read(position - 1, { maxBytes: 1, maxEntries: 1 });
+  const entry = await entryAt(term.ports.store, position);
   const event = entry && ledgerFormat.decode(entry);
   if (event?.type !== 'preemption.reserved') return undefined;
   const { job, group, project } = event.data;

@@ -64,18 +64,18 @@ export class SnapshotKeeper {
       chunks.push(chunk);
       await pacer.pauseIfDue();
     }
-    await this.keep(at, chunks);
+    // Events in memory may be of a timeline that a restore has taken from the database meanwhile.
+    if (!(await this.keep(at, chunks)))
+      throw new Error('the database no longer has the events of the snapshot');
     this.replayed = cluster;
     return true;
   }
 
-  private async keep(at: Cursor, chunks?: string[]): Promise<void> {
-    const { store, history } = this.ports;
-    // Events in memory may be of a timeline that a restore has taken from the database meanwhile.
-    const [stored] = await store.read(at.position - 1, { maxBytes: 1, maxEntries: 1 });
-    if (stored?.hash !== at.hash) throw new Error('the database no longer has the events of the snapshot');
-    await history.keep(this.format, at, chunks);
+  private async keep(at: Cursor, chunks?: string[]): Promise<boolean> {
+    const { history } = this.ports;
+    const kept = await history.keep(this.format, at, chunks);
     this.last = await history.lastKept(this.format);
+    return kept;
   }
 
   /** One that was taken in this term is of this release. */

@@ -44,9 +44,7 @@ export class Snapshotter {
         await sleep(host.clock, 0);
       }
       this.unwritten = undefined;
-      // After a restore the store would drop it, but only once all its chunks are compressed.
-      const [stored] = await store.read(position - 1, { maxBytes: 1, maxEntries: 1 });
-      if (stored?.hash === hash) await store.saveSnapshot({ position, hash }, chunks);
+      await store.saveSnapshot({ position, hash }, chunks);
     } finally {
       this.saving = false;
       this.unwritten = undefined;
