@@ -74,6 +74,13 @@ export type Measurements = z.infer<typeof measurements>;
 export const ending = measurements.extend({ reason: endReason });
 export type Ending = z.infer<typeof ending>;
 
+/** The ending of an attempt that was queued ahead, and that its worker gave back. */
+export const GIVEN_BACK = { reason: 'DECLINED', message: 'returned' } as const satisfies Ending;
+
+export function isGivenBack({ reason, message }: Pick<Ending, 'reason' | 'message'>): boolean {
+  return reason === GIVEN_BACK.reason && message === GIVEN_BACK.message;
+}
+
 /** How gcs knows that an attempt which was lost or declined does not run. */
 export const evidence = z.enum([
   /** Its worker said so. */

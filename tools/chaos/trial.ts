@@ -1,7 +1,7 @@
 import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { EventType } from '#contracts';
+import { isGivenBack, type EventType } from '#contracts';
 import { MARK, markOf } from '#local-cluster';
 import { isAlive, processesWith } from '#servers';
 import { Backups, TestCluster } from '#testing';
@@ -44,7 +44,7 @@ attempts given up: ${givenUp.length}
   of them when their leases had lapsed: ${givenUp.filter(({ evidence }) => evidence === 'lease-lapsed').length}
 attempts preempted: ${count('attempt.preempted')}
 attempts queued ahead: ${ledger.ofType('attempt.placed').filter(({ data }) => data.queuedAhead).length}
-  of them given back: ${ended.filter(({ message }) => message === 'returned').length}
+  of them given back: ${ended.filter(isGivenBack).length}
 events: ${ledger.events.length} (${count('node.died')} node deaths, ${count('node.quarantined')} quarantines, ${count('job.excluded')} exclusions)`;
 }
 

@@ -1,5 +1,6 @@
 import {
   formatDuration,
+  isGivenBack,
   isIndexed,
   jobsNamedBy,
   titleOfJob,
@@ -142,7 +143,7 @@ async function explainTasks(call: Call, job: JobDetail): Promise<Pick<Explanatio
 function isWorthTelling(job: JobDetail, attempt: EndedAttemptSummary, positions: boolean): boolean {
   if (job.tasks.total === 1) return true;
   // Nothing happened to a task that was only queued ahead for a moment.
-  if (attempt.reason === 'DECLINED' && attempt.message === 'returned') return false;
+  if (isGivenBack(attempt)) return false;
   return !isSuccess(attempt) && (!isArray(job) || positions || attempt.verdict?.outcome === 'REQUEUED');
 }
 

@@ -1,4 +1,11 @@
-import type { AttemptReport, Ending, Evidence, Measurements, Pause } from '#contracts';
+import {
+  GIVEN_BACK,
+  type AttemptReport,
+  type Ending,
+  type Evidence,
+  type Measurements,
+  type Pause,
+} from '#contracts';
 import type { Context, Decision } from '../decision.js';
 import { isCleared, isLeased, referenceTo, type Attempt } from '../entities.js';
 import { reviewSuspects } from '../failures/quarantine.js';
@@ -47,7 +54,7 @@ function* decline(
 
 function* takeBack(context: Context, attempt: Attempt): Decision {
   if (attempt.startedAtMs !== undefined || attempt.released) return;
-  yield* endAttempt(context, attempt, { reason: 'DECLINED', message: 'returned', evidence: 'reported' });
+  yield* endAttempt(context, attempt, { ...GIVEN_BACK, evidence: 'reported' });
 }
 
 /** A worker's wall clock may be anything, so a time that it gives is held to what the ledger knows. */
