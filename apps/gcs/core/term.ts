@@ -21,6 +21,7 @@ import { Writer } from './ledger/writer.js';
 import { Overview } from './overview.js';
 import type { GcsPorts, GcsSettings, TermObserver } from './ports.js';
 import { Pruner } from './pruner.js';
+import { Sampler } from './samples/sampler.js';
 
 const DEADLINE_CHECK_MS = 100;
 const SAMPLE_EVERY_MS = 1000;
@@ -49,6 +50,7 @@ export class Term {
   readonly history: History;
   readonly readModel: ReadModel;
   readonly overview: Overview;
+  readonly sampler: Sampler;
   readonly forecast: FitForecast;
   /** The furthest position that this term has recorded as lost in a restore. */
   lostPosition = 0;
@@ -72,6 +74,7 @@ export class Term {
     const { waiters, context } = this;
     this.writer = new Writer({ host, store, waiters, context, beforeEvent, committed }, head);
     this.overview = new Overview(cluster, host.clock);
+    this.sampler = new Sampler(cluster, host.clock);
     this.forecast = new FitForecast(cluster);
     this.pages = new EventPages(store);
     this.history = new History(ports, this.pages, cluster, head);
@@ -92,7 +95,7 @@ export class Term {
     const { writer } = this;
     const timers = [
       repeat(clock, DEADLINE_CHECK_MS, () => (writer.isDeciding ? undefined : this.enforceDeadlines())),
-      repeat(clock, SAMPLE_EVERY_MS, () => (writer.isDeciding ? undefined : this.overview.sampleIfDue())),
+      repeat(clock, SAMPLE_EVERY_MS, () => (writer.isDeciding ? undefined : this.sampler.sampleIfDue())),
       repeat(clock, PRUNE_EVERY_MS, () => this.pruneReplies()),
     ];
     this.history.follow(ended);

@@ -22,7 +22,7 @@ export const clusterHandlers: Handlers<
     return { tiles: items, next };
   },
 
-  'cluster.load': (_, call) => call.read(() => ({ samples: call.term.overview.history() })),
+  'cluster.load': (_, call) => call.read(() => ({ samples: call.term.sampler.history() })),
 
   async 'cluster.storage'(_, call) {
     await call.confirmLead();
