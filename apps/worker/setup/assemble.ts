@@ -1,6 +1,5 @@
-import { existsSync } from 'node:fs';
 import { homedir, hostname } from 'node:os';
-import { delimiter, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { BerthError, name, parse } from '#contracts';
 import type { Host } from '#runtime';
 import { Worker, type WorkerPorts } from '../core/index.js';
@@ -28,19 +27,13 @@ import { webSocketDialer } from '../machine/web-socket.js';
 import { Workdirs } from '../machine/workdirs.js';
 import { addressTowards, callbackEnvOf, gatewayUrls, readAuthority, readToken } from './access.js';
 import { readSlices } from './devices-file.js';
+import { findProgram } from './find-program.js';
 import { taskGpusOf } from './gpu-access.js';
 import { imageOfferOf } from './image-offer.js';
 import { NvidiaSmi } from './nvidia-smi.js';
 import { offerOf } from './offer.js';
 import type { WorkerOptions } from './options.js';
 import { attemptCgroups, enforcementOf, ownCgroup, unreservedMemory } from './own-cgroup.js';
-
-/** In the first of these folders, or else of PATH, that has it. */
-function findProgram(program: string, ...folders: string[]): string | undefined {
-  return [...folders, ...(process.env.PATH ?? '').split(delimiter)]
-    .map((folder) => resolve(folder, program))
-    .find((path) => existsSync(path));
-}
 
 function findPerl(): string {
   const perl = findProgram('perl', '/usr/bin');

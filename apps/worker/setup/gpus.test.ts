@@ -1,7 +1,7 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir, totalmem } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, describe, expect, it, vi } from 'vitest';
+import { afterAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { GPU_DRIVER, nodeOffer, parse } from '#contracts';
 import { DeviceState, matchesGpu } from '#domain/devices';
 import { assigned } from '../core/fake-ports.js';
@@ -318,4 +318,14 @@ it("a GPU with unified memory has the machine's", async () => {
   ).gpus;
   expect([unified.memoryBytes, hidden.memoryBytes]).toEqual([totalmem(), undefined]);
   expect(matchesGpu(unified, { memoryBytes: totalmem() / 2 })).toBe(true);
+});
+
+it('takes nvidia-smi for absent, and does not warn, when PATH has a folder that it may not enter', async () => {
+  const closed = join(dir, 'closed');
+  mkdirSync(closed, { mode: 0o600 });
+  vi.stubEnv('PATH', closed);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const warn = vi.fn();
+  const tool = new NvidiaSmi({ warn });
+  expect([await tool.list(), tool.isInstalled, warn.mock.calls]).toEqual([undefined, false, []]);
 });

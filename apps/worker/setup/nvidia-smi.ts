@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import type { Log } from '#runtime';
 import type { CardLayout, LayoutTool } from '../machine/gpus/device-files.js';
 import type { GpuSample, GpuTool } from '../machine/usage/gpu-sampler.js';
+import { findProgram } from './find-program.js';
 
 const CSV = '--format=csv,noheader,nounits';
 /** The name goes last, because nvidia-smi does not quote the commas in it. */
@@ -208,7 +209,8 @@ export class NvidiaSmi implements GpuTool, LayoutTool {
       const child = spawn(this.program, args, { stdio: ['ignore', 'pipe', 'ignore'], detached: true });
       const { pid } = child;
       child.on('error', (err: NodeJS.ErrnoException) => {
-        if (err.code === 'ENOENT') this.isInstalled = false;
+        // A folder of PATH that the user may not enter turns a missing program's error into EACCES.
+        if (err.code === 'ENOENT' || !findProgram(this.program)) this.isInstalled = false;
         else this.log.warn({ err }, 'cannot run nvidia-smi');
         resolve(undefined);
       });
