@@ -68,6 +68,14 @@ function withoutLiftedDrains(earlier: readonly PastChange[]): PastChange[] {
   return standing.reverse();
 }
 
+/** If not, a period that opened then would count added nodes as idle, and charge for them, before there was a cluster. */
+function hadBegun({ jobs, groups = [], nodes }: History, atMs: number): boolean {
+  const isEarlier = ({ submitMs }: PastJob | PastGroup): boolean => submitMs <= atMs;
+  return (
+    jobs.some(isEarlier) || groups.some(isEarlier) || nodes.some(({ joinMs = Infinity }) => joinMs <= atMs)
+  );
+}
+
 /**
  * The work that was submitted in the period, and what was left of earlier work when it opened. All of it is replayed
  * to its end, so what the fleet and the users did after the period stays.
@@ -85,7 +93,7 @@ export function cutToPeriod(history: History, period: Period): History {
     all.flatMap((work) => (work.submitMs >= untilMs ? [] : work.submitMs < sinceMs ? restOf(work) : [work]));
   return {
     ...history,
-    period,
+    period: hadBegun(history, sinceMs) ? period : { untilMs: period.untilMs },
     jobs: keep(history.jobs, (job) => restOfJob(job, sinceMs, cancelled.get(job.id))),
     groups: keep(groups, (group) => (removed.has(group.id) ? [] : restOfGroup(group, sinceMs))),
     nodes: history.nodes.filter(({ leaveMs = Infinity }) => leaveMs > sinceMs),

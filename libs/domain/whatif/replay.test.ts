@@ -383,6 +383,14 @@ describe('a period', () => {
     }
   });
 
+  it('opens with the first job, if it would open before the history does', () => {
+    const whole = history([ran('x', 100, 100, 10)]);
+    const past = cutToPeriod(whole, { sinceMs: 5 * S });
+    expect([run(past).fromMs, recordedOutcome(past).fromMs]).toEqual([100 * S, 100 * S]);
+    const joined = { ...whole, nodes: whole.nodes.map((node) => ({ ...node, joinMs: 2 * S })) };
+    expect(run(cutToPeriod(joined, { sinceMs: 5 * S })).fromMs).toBe(5 * S);
+  });
+
   it('carries in the rest of an array, which others still follow task by task', () => {
     const tasks = new Map(
       [0, 10, 20].map((startS, index) => [index, { runMs: 10 * S, startMs: startS * S }]),
