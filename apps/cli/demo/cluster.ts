@@ -3,24 +3,26 @@ import { BerthError } from '#contracts';
 import { ClusterFolder, down, isUp, up } from '#local-cluster';
 import { connectLocally } from '../connect.js';
 import { note } from '../output/print.js';
+import { isTeamOwner, isTeamProject } from './teams.js';
 
-export const PROJECT = 'demo';
 export const SIZE = { cpu: '8', memory: '8Gi', standInGpus: 4 };
 export const WORKERS = 3;
-/** Of the story's jobs and group. Any other work is someone else's, also in the demo's project. */
-const OWN_NAMES = ['train', 'notebooks', 'serving', 'replicas', 'link', 'build'];
+/** What the demo of an earlier release leaves running, in the project `demo`. */
+const EARLIER_NAMES = ['notebooks', 'serving', 'replicas'];
 const MAX_FOLDERS = 20;
 
 const onDownload = (name: string): void => note(`fetching ${name}, which this machine lacks`);
 
 async function holdsOthersWork(client: BerthClient): Promise<boolean> {
   for (const work of [client.jobs({ states: ['PENDING', 'RUNNING'] }), client.groups()])
-    for await (const { project, name = '' } of work)
-      if (project !== PROJECT || !OWN_NAMES.includes(name)) return true;
+    for await (const { owner, project, name = '' } of work)
+      if (!isTeamOwner(owner) && !(project === 'demo' && EARLIER_NAMES.includes(name))) return true;
+  for await (const event of client.events({ types: ['project.applied'] }))
+    if (event.type === 'project.applied' && !isTeamProject(event.data.object)) return true;
   return false;
 }
 
-/** Only an empty folder is, or an earlier demo's in which nobody else has unfinished work. */
+/** Only an empty folder is, or an earlier demo's in which nobody else has unfinished work or has applied a Project. */
 async function isFree(folder: ClusterFolder): Promise<boolean> {
   const earlier = folder.read('request');
   if (!earlier && !folder.read('cluster')) return true;
@@ -54,10 +56,11 @@ export async function startCluster(home: ClusterFolder): Promise<ClusterFolder> 
 /** Ends what an earlier run left to explore, or was interrupted in. */
 export async function clearStage(client: BerthClient): Promise<void> {
   const jobs = [];
-  for await (const { id } of client.jobs({ project: PROJECT, states: ['PENDING', 'RUNNING'] })) jobs.push(id);
+  for await (const { id, owner, project } of client.jobs({ states: ['PENDING', 'RUNNING'] }))
+    if (isTeamOwner(owner) || project === 'demo') jobs.push(id);
   for (const job of jobs) await client.command('job.cancel', { job });
-  for await (const { name, project } of client.groups())
-    if (project === PROJECT) await client.command('group.remove', { group: name });
+  for await (const { name, owner, project } of client.groups())
+    if (isTeamOwner(owner) || project === 'demo') await client.command('group.remove', { group: name });
   for (const job of jobs) await client.wait(job);
   for await (const { name } of client.nodes({ draining: true }))
     if (/^local-\d+$/.test(name)) await client.command('node.undrain', { node: name });

@@ -6,7 +6,8 @@ import { print } from '../output/print.js';
 import { clearStage, SIZE, startCluster, WORKERS } from './cluster.js';
 import { SPARE, startSpare } from './spare-worker.js';
 import { Stage } from './stage.js';
-import { STORY } from './story.js';
+import { Story } from './story.js';
+import { teamTokens } from './teams.js';
 
 export async function runDemo(): Promise<void> {
   await print(
@@ -18,9 +19,8 @@ export async function runDemo(): Promise<void> {
   if (folder !== home) await print(`The cluster in ${home.path} is yours, so the demo has its own.`);
   const client = connectLocally(folder);
   await print(`Watch it live: ${await dashboardLink(client)}`);
-  await clearStage(client);
 
-  const stage = new Stage(folder, client);
+  const stage = new Stage(folder, client, await teamTokens(client));
   const spare = await startSpare(folder, client);
   process.once('exit', () => spare.kill('SIGINT'));
   try {
@@ -28,16 +28,19 @@ export async function runDemo(): Promise<void> {
       const { nodes } = await client.query('node.list', {});
       return nodes.some(({ name, state }) => name === SPARE && state === 'ALIVE');
     });
-    await stage.berth('nodes');
-    for (const [index, [title, tell]] of STORY.entries()) {
+    // Only the spare worker can tell that the tasks which an earlier run lost with it are gone.
+    await clearStage(client);
+    await stage.berth('admin', 'nodes');
+    for (const [index, [title, tell]] of new Story(stage, spare).scenes.entries()) {
+      await stage.pause();
       await print(`\n${index + 1}. ${title}`);
-      await tell(stage, spare);
+      await tell();
     }
   } finally {
     spare.kill('SIGINT');
   }
 
-  await print(`\nThe cluster stays up, with its data in ${folder.path}.`);
+  await print(`\nThe cluster stays up with work running and waiting, and its data is in ${folder.path}.`);
   if (folder !== home) await print(`To reach it with other commands, set BERTH_DIR=${folder.path}`);
   else await turnToLocalCluster();
   const setting = folder === home ? '' : `BERTH_DIR=${folder.path} `;

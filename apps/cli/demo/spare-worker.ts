@@ -3,14 +3,13 @@ import { writeFileSync } from 'node:fs';
 import type { BerthClient } from '#client';
 import { MARK, mainOf, markOf, standInGpuFlags, type ClusterFolder } from '#local-cluster';
 import { SIZE } from './cluster.js';
+import { renewToken } from './teams.js';
 
 export const SPARE = 'spare-1';
 
 /** The worker that the demo kills. The cluster's supervisor would bring one of its own straight back. */
 export async function startSpare(folder: ClusterFolder, client: BerthClient): Promise<ChildProcess> {
-  for await (const { name } of client.tokens())
-    if (name === SPARE) await client.command('token.revoke', { token: name });
-  const { secret } = await client.createToken({ name: SPARE, role: 'worker', node: SPARE });
+  const secret = await renewToken(client, { name: SPARE, role: 'worker', node: SPARE });
   writeFileSync(folder.at('tokens', SPARE), secret, { mode: 0o600 });
   const args = [
     ...['--join', folder.read('cluster')?.gatewayUrl ?? '', '--token-file', folder.at('tokens', SPARE)],
