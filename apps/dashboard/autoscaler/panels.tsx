@@ -31,7 +31,7 @@ export function NodeTypes({ types }: Pick<ScaleStatus, 'types'>): ReactNode {
 }
 
 export function WaitingWork({ work }: Pick<Required<ScaleStatus>['demand'], 'work'>): ReactNode {
-  const { shown, pager } = usePages(work, ROWS);
+  const { shown, pager } = usePages('work', work, ROWS);
   return (
     <Panel title="First in the queue">
       <Table
@@ -50,7 +50,7 @@ export function WaitingWork({ work }: Pick<Required<ScaleStatus>['demand'], 'wor
 }
 
 export function Instances({ instances }: Pick<ScaleStatus, 'instances'>): ReactNode {
-  const { shown, pager } = usePages(instances, ROWS);
+  const { shown, pager } = usePages('instances', instances, ROWS);
   return (
     <Panel title="Instances">
       <Table
@@ -73,7 +73,7 @@ export function Instances({ instances }: Pick<ScaleStatus, 'instances'>): ReactN
 }
 
 export function Decisions({ decisions }: Pick<ScaleStatus, 'decisions'>): ReactNode {
-  const { shown, pager } = usePages(decisions.toReversed(), ROWS);
+  const { shown, pager } = usePages('decisions', decisions.toReversed(), ROWS);
   return (
     <Panel title="Decisions">
       <Table

@@ -13,6 +13,7 @@ const ROWS = 50;
 
 function Bundles({ group }: { group: GroupDetail }): ReactNode {
   const { shown, pager } = usePages(
+    'bundles',
     group.bundles.map((bundle, index) => ({ ...bundle, index })),
     ROWS,
   );

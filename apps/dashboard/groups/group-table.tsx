@@ -8,7 +8,7 @@ import { Table } from '../parts/table.js';
 const ROWS = 50;
 
 export function GroupTable({ groups, empty }: { groups: GroupSummary[]; empty?: ReactNode }): ReactNode {
-  const { shown, pager } = usePages(groups, ROWS);
+  const { shown, pager } = usePages('page', groups, ROWS);
   return (
     <>
       <Table

@@ -18,7 +18,7 @@ export function JobsPage(): ReactNode {
   const [state, setState] = useParameter('state');
   const known = jobState.safeParse(state).data;
   const filter = { search, project: project || undefined, states: known && [known] };
-  const { cursor, pager } = useCursor(JSON.stringify(filter));
+  const { cursor, pager } = useCursor('page', JSON.stringify(filter));
   const answer = useAnswer('job.list', { ...filter, before: cursor, limit: ROWS });
 
   const tools = (

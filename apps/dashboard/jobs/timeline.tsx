@@ -84,7 +84,7 @@ function Attempts({ job, rows }: { job: JobSummary; rows: Row[] }): ReactNode {
 }
 
 export function Timeline({ job }: { job: JobSummary }): ReactNode {
-  const { cursor, pager } = useCursor();
+  const { cursor, pager } = useCursor('attempts');
   const answer = useAnswer('job.attempts', { job: job.id, after: cursor, limit: ROWS });
   const isCut = job.tasks.running > ROWS && cursor === undefined;
   return (

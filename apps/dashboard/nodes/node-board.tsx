@@ -52,7 +52,7 @@ export function NodeBoard({ tiles, empty, cards }: Props): ReactNode {
         tile.name.toLowerCase().includes(wanted),
     );
   }, [tiles, search, status]);
-  const { shown, pager, reveal } = usePages(found, CARDS);
+  const { shown, pager, reveal } = usePages('page', found, CARDS);
 
   if (tiles.length === 0) return <Panel title="Nodes">{empty}</Panel>;
   const tools = (

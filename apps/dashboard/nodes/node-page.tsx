@@ -14,8 +14,8 @@ import { Gpus, Meters } from './use.js';
 const ROWS = 25;
 
 function Holders({ node }: { node: NodeDetail }): ReactNode {
-  const attempts = usePages(node.holders, ROWS);
-  const bundles = usePages(node.reservations, ROWS);
+  const attempts = usePages('attempts', node.holders, ROWS);
+  const bundles = usePages('bundles', node.reservations, ROWS);
   const unlisted = (count: number): string => (count > 0 ? `${count} more are not listed` : '');
   return (
     <div className="stack">

@@ -1,6 +1,6 @@
 import type { ReactNode } from 'react';
 import { formatBytes, own, type DeviceGrant, type NodeDetail } from '#contracts';
-import { formatUnits } from '../parts/format.js';
+import { formatShare, formatUnits } from '../parts/format.js';
 import { Link } from '../parts/labels.js';
 
 interface MeterProps {
@@ -73,7 +73,7 @@ export function Gpus({ node }: { node: NodeDetail }): ReactNode {
               <span className="holders">
                 {holders.length > 0 ? holders : <span className="muted">{unnamed}</span>}
               </span>
-              {freeMillis % 1000 > 0 && <span className="muted">{100 - freeMillis / 10}%</span>}
+              {freeMillis % 1000 > 0 && <span className="muted">{formatShare(1000 - freeMillis)}</span>}
             </li>
           );
         })}

@@ -1,58 +1,109 @@
 import { useMutation } from '@tanstack/react-query';
-import { useId, useRef, type ReactNode } from 'react';
-import type { CommandName, Input } from '#contracts';
+import { useEffect, useId, useRef, type FormEvent, type ReactNode } from 'react';
+import { BerthError, type CommandName, type Input, type Result } from '#contracts';
 import { useConnection } from '../live/connection.js';
+import { Store, useStore } from '../live/store.js';
+import { notice } from '../shell/notice.js';
+import { useAt, visits } from '../shell/route.js';
 
-interface Props<N extends CommandName> {
+interface Props<N extends CommandName = CommandName> {
   label: string;
   question: string;
   command: N;
   inputOf(form: FormData): Input<N>;
+  onDone?(result: Result<N>): void;
   /** What will happen, and any fields. */
   children: ReactNode;
 }
 
-/** A button for a command, shown only to those who may send it. It asks first. */
+/**
+ * The action that is being confirmed, as it was when its button was pressed. The page under it follows the ledger, and
+ * may swap or remove that button, so the confirmation is no part of the page.
+ */
+const asked = new Store<Props | undefined>(undefined);
+visits.subscribe(() => asked.set(undefined));
+
+/** A button for a command, shown only in the present and to those who may send it. It asks first. */
 export function Action<N extends CommandName>(props: Props<N>): ReactNode {
-  const connection = useConnection();
+  const mayAsk = useConnection().may(props.command);
+  if (useAt() !== undefined || !mayAsk) return null;
+  return <button onClick={() => asked.set(props)}>{props.label}</button>;
+}
+
+function Dialog({ action }: { action: Props }): ReactNode {
+  const { client, queries } = useConnection();
   const dialog = useRef<HTMLDialogElement>(null);
   const questionId = useId();
-  const sending = useMutation({
-    mutationFn: (input: Input<N>) => connection.client.command(props.command, input),
-    onSuccess() {
+  /** The last try, unless it was answered. Trying again under its key acts once. */
+  const unanswered = useRef<{ json: string; key: string; sending: AbortController }>(undefined);
+  const { mutate, error, isPending } = useMutation({
+    // Each press sends once. A try that came later by itself could reach the cluster after "Go back".
+    async mutationFn(input: Input<CommandName>) {
+      const json = JSON.stringify(input);
+      const key =
+        unanswered.current?.json === json
+          ? unanswered.current.key
+          : crypto.getRandomValues(new Uint32Array(4)).join('-');
+      const { sending } = (unanswered.current = { json, key, sending: new AbortController() });
+      try {
+        const result = await client.command(action.command, input, {
+          key,
+          retryForMs: 0,
+          signal: sending.signal,
+        });
+        unanswered.current = undefined;
+        return result;
+      } catch (failure) {
+        if (failure instanceof BerthError && !failure.retryable) unanswered.current = undefined;
+        throw failure;
+      }
+    },
+    onSuccess(result) {
       dialog.current?.close();
-      void connection.queries.invalidateQueries();
+      void queries.invalidateQueries();
+      action.onDone?.(result);
     },
   });
-  if (!connection.may(props.command)) return null;
+  useEffect(() => {
+    dialog.current?.showModal();
+    return () => {
+      if (!unanswered.current) return;
+      unanswered.current.sending.abort();
+      notice.set(
+        `"${action.label}" got no answer and will not be sent again. Check whether it took effect: ${action.question}`,
+      );
+    };
+  }, [action]);
+
+  function onSubmit(event: FormEvent<HTMLFormElement>): void {
+    event.preventDefault();
+    mutate(action.inputOf(new FormData(event.currentTarget)));
+  }
   return (
-    <>
-      <button onClick={() => dialog.current?.showModal()}>{props.label}</button>
-      <dialog ref={dialog} aria-labelledby={questionId} onClose={sending.reset}>
-        <form
-          className="stack"
-          onSubmit={(event) => {
-            event.preventDefault();
-            sending.mutate(props.inputOf(new FormData(event.currentTarget)));
-          }}
-        >
-          <h2 id={questionId}>{props.question}</h2>
-          {props.children}
-          {sending.error && (
-            <p className="notice bad" role="alert">
-              {sending.error.message}
-            </p>
-          )}
-          <div className="tools">
-            <button type="button" onClick={() => dialog.current?.close()}>
-              Go back
-            </button>
-            <button className="primary" disabled={sending.isPending}>
-              {props.label}
-            </button>
-          </div>
-        </form>
-      </dialog>
-    </>
+    <dialog ref={dialog} aria-labelledby={questionId} onClose={() => asked.set(undefined)}>
+      <form className="stack" onSubmit={onSubmit}>
+        <h2 id={questionId}>{action.question}</h2>
+        {action.children}
+        {error && (
+          <p className="notice bad" role="alert">
+            {error.message}
+          </p>
+        )}
+        <div className="tools">
+          <button type="button" onClick={() => dialog.current?.close()}>
+            Go back
+          </button>
+          <button className="primary" disabled={isPending}>
+            {action.label}
+          </button>
+        </div>
+      </form>
+    </dialog>
   );
+}
+
+export function Confirmation(): ReactNode {
+  const action = useStore(asked);
+  useEffect(() => () => asked.set(undefined), []);
+  return action && <Dialog action={action} />;
 }

@@ -18,9 +18,10 @@ export function Search({
   const input = useRef<HTMLInputElement>(null);
   const [typed, setTyped] = useState(value);
   useEffect(() => {
+    if (typed.trim() === value) return;
     const timer = setTimeout(() => onChange(typed.trim()), TYPING_PAUSE_MS);
     return () => clearTimeout(timer);
-  }, [typed, onChange]);
+  }, [typed, value, onChange]);
   useEffect(() => {
     const focus = (event: KeyboardEvent): void => {
       if (secondary || event.key !== '/' || event.target instanceof HTMLInputElement) return;

@@ -2,11 +2,12 @@ import { formatDuration, type DeviceGrant } from '#contracts';
 
 const number = new Intl.NumberFormat('en', { maximumFractionDigits: 2 });
 const money = new Intl.NumberFormat('en', { minimumFractionDigits: 2, maximumFractionDigits: 4 });
-const clockTime = new Intl.DateTimeFormat('en', { timeStyle: 'medium', hourCycle: 'h23' });
+const clockTime = new Intl.DateTimeFormat('en', { timeStyle: 'long', hourCycle: 'h23' });
 const fullTime = new Intl.DateTimeFormat('en', { dateStyle: 'medium', timeStyle: 'long', hourCycle: 'h23' });
 
 export const formatCount = (amount: number): string => number.format(amount);
 export const formatUnits = (millis: number): string => number.format(millis / 1000);
+export const formatShare = (millis: number): string => `${number.format(millis / 10)}%`;
 export const formatPrice = (amount: number): string => money.format(amount);
 export const formatClock = (instantMs: number): string => clockTime.format(instantMs);
 export const formatInstant = (instantMs: number): string => fullTime.format(instantMs);
@@ -24,7 +25,7 @@ export function formatDevices(devices: DeviceGrant[] = []): string {
   return devices
     .map(({ gpuIndex, device, shareMillis = 1000 }) => {
       const name = gpuIndex === undefined ? device : `GPU ${gpuIndex}`;
-      return shareMillis < 1000 ? `${name} (${shareMillis / 10}%)` : name;
+      return shareMillis < 1000 ? `${name} (${formatShare(shareMillis)})` : name;
     })
     .join(', ');
 }

@@ -1,5 +1,6 @@
 import type { ReactNode } from 'react';
 import { useNowMs } from '../live/time.js';
+import { useHref, type Parameters } from '../shell/route.js';
 import { formatInstant, formatSeconds, formatWord } from './format.js';
 
 type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'held' | 'idle';
@@ -47,12 +48,15 @@ const SECTION_OF = { node: 'cluster', job: 'jobs', group: 'groups' };
 interface LinkProps {
   to: keyof typeof SECTION_OF;
   name: string;
+  parameters?: Parameters;
   children?: ReactNode;
 }
 
-export function Link({ to, name, children }: LinkProps): ReactNode {
+/** From a page that shows the past, it leads to the same moment. */
+export function Link({ to, name, parameters, children }: LinkProps): ReactNode {
+  const href = useHref(`${SECTION_OF[to]}/${encodeURIComponent(name)}`, parameters);
   return (
-    <a href={`#/${SECTION_OF[to]}/${encodeURIComponent(name)}`} title={`${formatWord(to)} ${name}`}>
+    <a href={href} title={`${formatWord(to)} ${name}`}>
       {children ?? name}
     </a>
   );

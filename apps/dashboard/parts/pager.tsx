@@ -1,4 +1,5 @@
-import { useState, type ReactNode } from 'react';
+import type { ReactNode } from 'react';
+import { useParameter } from '../shell/route.js';
 import { formatCount } from './format.js';
 
 interface PagerProps {
@@ -29,10 +30,11 @@ interface Pages<T> {
   reveal(index: number): void;
 }
 
-/** For a list that the browser holds whole. */
-export function usePages<T>(items: readonly T[], size: number): Pages<T> {
-  const [wanted, setPage] = useState(0);
-  const page = Math.max(Math.min(wanted, Math.ceil(items.length / size) - 1), 0);
+/** For a list that the browser holds whole. The address has the page's number under `key`. */
+export function usePages<T>(key: string, items: readonly T[], size: number): Pages<T> {
+  const [typed, setTyped] = useParameter(key);
+  const setPage = (index: number): void => setTyped(index > 0 ? String(index + 1) : '');
+  const page = Math.max(Math.min(parseInt(typed, 10) || 1, Math.ceil(items.length / size)) - 1, 0);
   const [start, end] = [page * size, Math.min((page + 1) * size, items.length)];
   const pager = (
     <Pager
@@ -44,12 +46,23 @@ export function usePages<T>(items: readonly T[], size: number): Pages<T> {
   return { shown: items.slice(start, end), pager, reveal: (index) => setPage(Math.floor(index / size)) };
 }
 
-/** For a list that gcs serves in pages. A new `filter` starts from the first. */
-export function useCursor(filter = ''): { cursor?: number; pager(next: number | undefined): ReactNode } {
-  const [trail, setTrail] = useState({ filter, cursors: [] as number[] });
-  const cursors = trail.filter === filter ? trail.cursors : [];
+function checksumOf(text: string): string {
+  return [...text].reduce((sum, letter) => (31 * sum + letter.charCodeAt(0)) % 36 ** 4, 0).toString(36);
+}
+
+/**
+ * For a list that gcs serves in pages. The address has, under `key`, the cursors that lead to the page. They hold only
+ * for the filter that they were found under, so another one starts from the first page.
+ */
+export function useCursor(
+  key: string,
+  filter = '',
+): { cursor?: number; pager(next: number | undefined): ReactNode } {
+  const [typed, setTyped] = useParameter(key);
+  const [checksum, ...trail] = typed.split('.');
+  const cursors = checksum === checksumOf(filter) ? trail.map(Number).filter(Number.isSafeInteger) : [];
   const cursor = cursors.at(-1);
-  const go = (to: number[]) => () => setTrail({ filter, cursors: to });
+  const go = (to: number[]) => () => setTyped(to.length > 0 ? [checksumOf(filter), ...to].join('.') : '');
   return {
     cursor,
     pager: (next) => (

@@ -30,7 +30,7 @@ export function Table<T>({ rows, keyOf, columns, grows, empty }: Props<T>): Reac
             <tr key={keyOf(row, index)}>
               {cells.map(([heading, cell]) => (
                 <td key={heading} className={heading === grows ? 'grows' : undefined}>
-                  {cell(row)}
+                  {heading === grows ? cell(row) : <div className="cell">{cell(row)}</div>}
                 </td>
               ))}
             </tr>

@@ -2,6 +2,7 @@ import { QueryClientProvider } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
 import { ConnectionContext } from '../live/connection.js';
 import { useStore } from '../live/store.js';
+import { Confirmation } from '../parts/action.js';
 import { Loading } from '../parts/states.js';
 import { Header } from './header.js';
 import { Main } from './main.js';
@@ -22,6 +23,7 @@ export function App(): ReactNode {
       <QueryClientProvider client={current.connection.queries}>
         <Header />
         <Main />
+        <Confirmation />
       </QueryClientProvider>
     </ConnectionContext>
   );

@@ -2,7 +2,8 @@ import type { ReactNode } from 'react';
 import icon from '../icon.svg';
 import { useConnection } from '../live/connection.js';
 import { useStore } from '../live/store.js';
-import { currentRoute, visits } from './route.js';
+import { notice } from './notice.js';
+import { route } from './route.js';
 import { sectionAt, SECTIONS } from './sections.js';
 import { signOut } from './session.js';
 import { chooseTheme, theme } from './theme.js';
@@ -13,8 +14,8 @@ export function Header(): ReactNode {
   const connection = useConnection();
   const { state } = useStore(connection.pulse);
   const other = useStore(theme) === 'dark' ? 'light' : 'dark';
-  useStore(visits);
-  const open = sectionAt(currentRoute().section);
+  const open = sectionAt(useStore(route).section);
+  const told = useStore(notice);
   return (
     <header className="top">
       <div className="bar">
@@ -47,6 +48,14 @@ export function Header(): ReactNode {
       {state === 'reconnecting' && (
         <p className="notice warn banner" role="alert">
           The cluster does not answer. This page shows what it last knew, and keeps trying.
+        </p>
+      )}
+      {told && (
+        <p className="notice warn banner" role="alert">
+          {told}{' '}
+          <button className="quiet" onClick={() => notice.set(undefined)}>
+            Dismiss
+          </button>
         </p>
       )}
     </header>

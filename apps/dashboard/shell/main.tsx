@@ -2,7 +2,7 @@ import { Component, useEffect, useRef, type ReactNode } from 'react';
 import { useConnection } from '../live/connection.js';
 import { useStore } from '../live/store.js';
 import { Empty, Failed } from '../parts/states.js';
-import { currentRoute, visits } from './route.js';
+import { route, visits } from './route.js';
 import { sectionAt } from './sections.js';
 
 /** Keeps a fault in one page from blanking the others. */
@@ -21,7 +21,7 @@ class Boundary extends Component<{ children: ReactNode }, { error?: Error }> {
 
 function Page(): ReactNode {
   const connection = useConnection();
-  const { section: path, name } = currentRoute();
+  const { section: path, name } = useStore(route);
   const section = sectionAt(path);
   useEffect(() => void (document.title = [name ?? section?.title, 'Berth'].filter(Boolean).join(' · ')));
   if (!section) return <Empty title="There is no such page" />;

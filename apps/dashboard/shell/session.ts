@@ -3,8 +3,12 @@ import { BerthError } from '#contracts';
 import { Connection } from '../live/connection.js';
 import { Store } from '../live/store.js';
 import { sleep } from '../live/time.js';
+import { notice } from './notice.js';
+import { replaceAddress } from './route.js';
 
 const STORAGE_KEY = 'berth.session';
+/** The address at which somebody was asked to sign in. A link, which may open in another tab, leads back there. */
+const PLACE_KEY = 'berth.place';
 const LINK = /^#sign-in=(.*)$/;
 const RETRY_MS = 1000;
 const ENDED = 'Your session has ended. Sign in again.';
@@ -54,6 +58,8 @@ async function resume(problem?: string): Promise<void> {
     const client = clientOf(secret);
     const caller = await persist(signal, () => client.query('whoami', {}, { signal }));
     const connection = new Connection(client, caller);
+    localStorage.removeItem(PLACE_KEY);
+    notice.set(problem && `${problem} You are still signed in as ${caller.actor}.`);
     session.set({ state: 'in', connection });
     await connection.pulse.follow(signal);
   } catch {
@@ -68,19 +74,23 @@ export async function signIn(token: string, signal?: AbortSignal): Promise<void>
   void resume();
 }
 
-function followLink(): boolean {
+export function rememberPlace(): void {
+  if (location.hash.startsWith('#/')) localStorage.setItem(PLACE_KEY, location.hash);
+}
+
+function followLink(from = ''): boolean {
   const secret = LINK.exec(location.hash)?.[1];
   if (secret === undefined) return false;
-  history.replaceState(null, '', '#/');
+  replaceAddress(from || (localStorage.getItem(PLACE_KEY) ?? '#/'));
   const signal = restart({ state: 'opening' });
   persist(signal, () => signIn(secret, signal)).catch(() => {
-    if (!signal.aborted) void resume('This link has expired, or is for another cluster.');
+    if (!signal.aborted) void resume('This link has expired, was revoked, or is for another cluster.');
   });
   return true;
 }
 
 export function startSession(): void {
-  addEventListener('hashchange', followLink);
+  addEventListener('hashchange', ({ oldURL }) => followLink(new URL(oldURL).hash));
   // Signing in or out in one tab holds for the others.
   addEventListener('storage', ({ key }) => key === STORAGE_KEY && void resume());
   if (!followLink()) void resume();

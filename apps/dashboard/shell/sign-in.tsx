@@ -1,6 +1,8 @@
-import { useActionState, type ReactNode } from 'react';
+import { useActionState, useEffect, type ReactNode } from 'react';
 import icon from '../icon.svg';
-import { signIn } from './session.js';
+import { useStore } from '../live/store.js';
+import { route } from './route.js';
+import { rememberPlace, signIn } from './session.js';
 
 async function attempt(_: string | undefined, form: FormData): Promise<string | undefined> {
   try {
@@ -13,6 +15,7 @@ async function attempt(_: string | undefined, form: FormData): Promise<string | 
 
 export function SignIn({ problem: earlier }: { problem?: string }): ReactNode {
   const [problem, submit, isPending] = useActionState(attempt, earlier);
+  useEffect(rememberPlace, [useStore(route)]);
   return (
     <main className="gate">
       <form className="panel padded stack" action={submit}>
