@@ -172,10 +172,25 @@ class Division {
       spent: room.size > 0 ? [...spent, ...this.spentOf(node, room)] : spent,
     };
     for (const child of node.children) yield* this.ask(child, below);
+    yield* this.cut(node, room);
+  }
+
+  /**
+   * Makes its ask the sum of its children's, within the room. A sum of unlike demands is not cut in proportion: else a
+   * limit on GPUs would also hold back the work in it that needs none.
+   */
+  private *cut(node: Node, room: Amounts): Steps {
     const fractions = yield* this.fill(node.children, room);
     const sum = new Map<string, number>();
     for (const [at, child] of node.children.entries()) {
-      addAmounts(sum, (child.ask = scaled(child.ask, fractions[at] ?? 0)));
+      const part = scaled(child.ask, fractions[at] ?? 0);
+      if (child.isMixed && part !== child.ask)
+        yield* this.cut(
+          child,
+          new Map([...room.keys()].map((resource) => [resource, amountIn(part, resource)])),
+        );
+      else child.ask = part;
+      addAmounts(sum, child.ask);
       yield;
     }
     node.ask = sum;

@@ -108,6 +108,22 @@ describe('entitlement to 12 GPUs', () => {
     expect(entitled('cpuMillis')).toEqual({ lab: 60, a: 2, b: 58, x: 60 });
   });
 
+  it("gives all of a limit on GPUs, and all the cores that the project's other work asks for", () => {
+    apply({ name: 'lab', limit: { gpu: 4 } });
+    want('lab', { gpu: 1, array: 11 });
+    want('lab', { cpu: 8, array: 5 }, 'bob');
+    expect(entitled()).toEqual({ lab: 4 });
+    expect(entitled('cpuMillis')).toEqual({ lab: 44 });
+  });
+
+  it('does not cut the share of cores for GPUs that are asked for beyond a limit', () => {
+    apply({ name: 'lab', limit: { gpu: 10 } });
+    want('lab', { gpu: 1, array: 28 });
+    want('lab', { array: 100 }, 'bob');
+    want('x', CORES);
+    expect(entitled('cpuMillis')).toEqual({ lab: 60, x: 60 });
+  });
+
   it('leaves out work that could not start even alone', () => {
     apply({ name: 'capped', limit: { gpu: 2 } });
     want('capped', { gpu: 4 });
