@@ -56,7 +56,7 @@ program
   )
   .option('--runs <count>', 'of each quick scenario; the median is reported', '3')
   .option('--peers <folder>', 'also run the scripts for Ray and Nomad in this folder, and report ratios')
-  .option('--profile <folder>', "write each service's CPU profile there")
+  .option('--profile <folder>', 'write a folder there for each service, with a CPU profile of each thread')
   .parse();
 const options = program.opts<{ runs: string; peers?: string; profile?: string }>();
 const chosen = Object.entries(SCENARIOS).filter(([name, { optional }]) =>

@@ -32,16 +32,14 @@ export class Rig {
 
   /** The figures count only if the ledger then passes its audit. */
   static async run(scenario: Scenario, profileFolder: string | undefined): Promise<Figures> {
-    const profiling = ['--cpu-prof', `--cpu-prof-dir=${profileFolder}`];
+    // Under a fixed name, the threads of a program would write the same file.
+    const profiling = (name: string): string[] => ['--cpu-prof', `--cpu-prof-dir=${profileFolder}/${name}`];
     const cluster = await TestCluster.start({
       workers: 0,
       ...scenario.cluster,
       adjust: (program) =>
         profileFolder && program.command === process.execPath
-          ? {
-              ...program,
-              args: [...profiling, `--cpu-prof-name=${program.name}.cpuprofile`, ...program.args],
-            }
+          ? { ...program, args: [...profiling(program.name), ...program.args] }
           : program,
     });
     const rig = new Rig(cluster, await Api.open(cluster.natsOptions, cluster.record.token));
