@@ -93,7 +93,7 @@ describe('each role against each operation', async () => {
     link: ['session.create'],
     browser: [
       ...outer.filter((name) => familyOf(name) === 'queries' && name !== 'session.create'),
-      ...['job.cancel', 'node.drain', 'node.undrain'],
+      ...['job.cancel', 'job.hold', 'job.release', 'job.update', 'job.retry', 'node.drain', 'node.undrain'],
     ],
   };
 

@@ -126,3 +126,39 @@ it("keeps to the caller's projects and environment", async () => {
   await expect(ada.command('job.retry', { job: exported })).rejects.toThrow('the environment of admin');
   expect(idsOf(await client.command('job.retry', { job: exported }))).toHaveLength(1);
 });
+
+it("lets a dashboard's session repeat only its own work, and change nothing but a priority", async () => {
+  const sessionOf = async (token) =>
+    cluster.clientOf((await token.query('session.create', { kind: 'browser' })).secret);
+  const una = await clientFor('una', ['web']);
+  const reader = await client.createToken({ name: 'rita', role: 'reader', projects: ['web'] });
+  const [session, admins, readers] = await Promise.all(
+    [una, client, cluster.clientOf(reader.secret)].map(sessionOf),
+  );
+  const [ended, job] = [await cancelled({}, una), await una.submit({ command: ['true'], cpu: 64 })];
+  const codeOf = (as, name, input) =>
+    as.command(name, input).then(
+      () => 'ok',
+      ({ code }) => code,
+    );
+
+  const changes = [{ cpu: 1 }, { memory: '1Gi' }, { gpu: 0 }, { selector: ['a=b'] }, { timeout: 0 }];
+  const refused = [
+    ...[...changes, { maxRunning: 1 }, { maxFailures: 1 }].map((change) =>
+      codeOf(session, 'job.update', { job, priority: 1, ...change }),
+    ),
+    ...[...changes, { priority: 1 }, { stdin: false }].map((change) =>
+      codeOf(session, 'job.retry', { job: ended, ...change }),
+    ),
+    codeOf(admins, 'job.retry', { job: ended }),
+    codeOf(readers, 'job.hold', { job }),
+  ];
+  expect(new Set(await Promise.all(refused))).toEqual(new Set(['forbidden']));
+
+  await session.command('job.hold', { job });
+  await admins.command('job.update', { job, priority: -3 });
+  expect(await client.query('job.get', { job })).toMatchObject({ held: true, spec: { priority: -3 } });
+  await session.command('job.release', { job });
+  const retried = await session.command('job.retry', { job: ended, tasks: 0, downstream: false });
+  expect(await client.describeJobs(idsOf(retried))).toMatchObject([{ owner: 'una' }]);
+});

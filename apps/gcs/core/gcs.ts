@@ -9,6 +9,7 @@ import {
 import { Leadership, sleep, type Head } from '#runtime';
 import { Authenticator, mayCall, requireOwnJob, type Caller } from './access/caller.js';
 import { RateLimiter } from './access/rate-limiter.js';
+import { requireSessionFields } from './access/sessions.js';
 import { Call, type CoreOperation } from './call.js';
 import { handlers } from './handlers/index.js';
 import { INTERNAL_ERROR, refusal } from './ledger/pending-commit.js';
@@ -129,6 +130,7 @@ export class Gcs {
     const handler = handlers[name] as (input: unknown, call: Call) => Promise<unknown>;
     const input = parse(operations[name].input, request.input ?? {});
     if (call.caller.role === 'job') requireOwnJob(call.caller, input as { job?: string });
+    if (call.caller.session) requireSessionFields(name, request.input ?? {});
     const result = await handler(input, call);
     return { ok: true, position: call.position, result };
   }

@@ -63,7 +63,8 @@ export const queries = {
   'session.create': operation(
     'reader',
     'A stand-in for the token, for the dashboard. A `link` lasts an hour, and can only be traded for a `browser` ' +
-      'session. That lasts a week, and can query, cancel, drain and undrain as far as the token may.',
+      'session. That lasts a week, and can query, cancel, hold, release, change a priority, drain and undrain as far as the token may. ' +
+      "It can retry, unchanged, what was submitted under the token's name and Unix account.",
     z.strictObject({ kind: z.enum(['link', 'browser']) }),
     z.strictObject({ secret: z.string(), expiresAtMs: instantMs }),
   ),

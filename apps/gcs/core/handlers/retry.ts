@@ -39,7 +39,7 @@ function* filesOf({ owner, spec }: KnownJob, actor: string): Generator<[key: str
 }
 
 async function find(call: Call, request: Checked<'job.retry'>): Promise<RetryFindings> {
-  const { actor, role } = call.caller;
+  const { actor, role, session } = call.caller;
   const { stored } = call.term.ports;
   const search = new RetrySearch(call);
   const unsuccessful = await search.run(request.job, request.downstream);
@@ -53,7 +53,14 @@ async function find(call: Call, request: Checked<'job.retry'>): Promise<RetryFin
   }
   const readers = [...search.candidates].flatMap(({ id, spec }) => (spec.stdin ? id : []));
   const hadInput = readers.length > 0 ? await stored.hadInput(readers) : new Map<string, boolean>();
-  return { jobs: search.jobs, unsuccessful, missing, hadInput, isAdministrator: role === 'administrator' };
+  return {
+    jobs: search.jobs,
+    unsuccessful,
+    missing,
+    hadInput,
+    isAdministrator: role === 'administrator',
+    onlyOwn: session !== undefined,
+  };
 }
 
 export const retryHandlers: Handlers<'job.retry'> = {

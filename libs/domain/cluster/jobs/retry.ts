@@ -41,6 +41,8 @@ export interface RetryFindings {
   /** By job, whether its standard input held data. Absent if neither data nor an end came. */
   hadInput: ReadonlyMap<string, boolean>;
   isAdministrator: boolean;
+  /** The caller may not submit. It may only repeat what was submitted under its own name and Unix account. */
+  onlyOwn?: boolean;
 }
 
 interface PlannedRetry {
@@ -121,10 +123,35 @@ class RetryPlan {
     }
     if (runnable.size === 0) return;
     const refusal =
-      this.refusalOf(line) ?? (asked && this.request.claims ? undefined : this.accessRefusalOf(line.newest));
+      this.ownershipRefusalOf(line, runnable) ??
+      this.refusalOf(line) ??
+      (asked && this.request.claims ? undefined : this.accessRefusalOf(line.newest));
     if (!refusal) return this.plan(line, runnable, parents);
     if (asked) reject(refusal.code, `${labelOf(line.newest)} cannot run again: ${refusal.message}`);
     this.notices.push(tellLeft(line, runnable, refusal.message));
+  }
+
+  private isOwn({ owner, unixAccount }: KnownJob): boolean {
+    return owner === this.context.actor && unixAccount === unixAccountOf(this.context);
+  }
+
+  /**
+   * The newest job gives the retry its resources, which choose the node. And each task has its own parameters, which may
+   * be its command, so it is not enough that the caller has run other tasks of the line.
+   */
+  private ownershipRefusalOf({ newest, members }: Line, tasks: IndexRanges): BerthError | undefined {
+    if (!this.findings.onlyOwn) return undefined;
+    const own = unionOf(members.flatMap(({ job, all }) => (job && this.isOwn(job) ? all : [])));
+    const foreign = tasks.without(own);
+    const other = this.isOwn(newest) ? members.findLast(({ all }) => all.overlaps(foreign))?.job : newest;
+    if (!other) return undefined;
+    const { id, owner, unixAccount } = other;
+    const account = unixAccount === undefined ? 'without a Unix account' : `with the account ${unixAccount}`;
+    return new BerthError(
+      'forbidden',
+      `${owner} submitted ${id}${owner === this.context.actor ? ` ${account}` : ''}, and a dashboard's session ` +
+        `retries only what stays under its owner and account; "berth retry ${id}" runs it under yours`,
+    );
   }
 
   private refusalOf(line: Line): BerthError | undefined {
@@ -136,8 +163,7 @@ class RetryPlan {
       );
     // A name can have been someone else's, so it alone does not show that a job is the caller's.
     const account = unixAccountOf(this.context);
-    const isOwn = original.owner === this.context.actor && original.unixAccount === account;
-    if (account !== undefined && !isOwn && !this.asked.has(line))
+    if (account !== undefined && !this.isOwn(original) && !this.asked.has(line))
       return new BerthError(
         'forbidden',
         `${original.owner} submitted it without your account ${account}, so it is retried only by its own id`,

@@ -155,6 +155,48 @@ describe('a retry', () => {
   });
 });
 
+describe("a retry by a dashboard's session", () => {
+  const bySession = (site: Site, job: string, terms = {}) => site.retry(job, terms, { onlyOwn: true });
+
+  it.each<[string, (site: Site) => unknown, string]>([
+    ['another owner', (site) => site.as('bob'), 'ann submitted'],
+    ['an owner without an account', (site) => site.as('cy'), 'ann submitted'],
+    ['another account', (site) => site.bind('ann', 'ann2'), 'with the account ann1'],
+    ['no account', (site) => site.bind('ann'), 'with the account ann1'],
+  ])('is refused under %s', (_, change, message) => {
+    const site = new Site().as('ann');
+    const job = site.submit();
+    site.fail(job);
+    change(site);
+    expect(site.rejection(() => bySession(site, job))).toBe('forbidden');
+    expect(() => bySession(site, job)).toThrow(message);
+    site.as('ann').bind('ann', 'ann1');
+    expect(site.accountOf(bySession(site, job).retries[0].job)).toBe('ann1');
+  });
+
+  it("takes neither a colleague's other tasks, nor the resources that a colleague chose", () => {
+    const site = new Site().as('ann');
+    const job = site.submit({ array: 2 });
+    site.cancel(job);
+    site.cancel(site.as('bob').retry(job, { tasks: 0, cpu: 2 }).retries[0].job);
+    expect(() => bySession(site.as('ann'), job, { tasks: 1 })).toThrow('bob submitted');
+    expect(() => bySession(site.as('bob'), job)).toThrow(`ann submitted ${job}`);
+    expect(bySession(site, job, { tasks: 0 }).retries).toMatchObject([{ tasks: 1 }]);
+  });
+
+  it("leaves a colleague's job downstream, also of a job that a token has taken over from that colleague", () => {
+    const site = new Site().as('ann');
+    const job = site.submit();
+    site.submit({ after: job });
+    const own = site.as('cy').submit({ after: job });
+    site.cancel(job);
+    site.cancel(site.retry(job, { downstream: false }).retries[0].job);
+    const { downstream, notices } = bySession(site, job);
+    expect(downstream.map((id) => site.job(id).spec.retryOf.job)).toEqual([own]);
+    expect(notices).toEqual([expect.stringContaining('ann submitted')]);
+  });
+});
+
 describe('an attempt', () => {
   const results = { stored: { digest: 'a'.repeat(64), files: 1, bytes: 1 } };
 
