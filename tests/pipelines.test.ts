@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
-import { afterAll, expect, it } from 'vitest';
+import { afterAll, describe, expect, it } from 'vitest';
 import { BerthClient } from '#client';
 import { LIMITS } from '#contracts';
 import { REPOSITORY, until } from '#testing';
@@ -243,4 +243,50 @@ it('refuses parts that are malformed, too large or of someone else', async () =>
   await expect(put(body, await tokenOf('reader'))).rejects.toMatchObject({ code: 'forbidden' });
   const parts = [await put(body, await tokenOf('submitter'))];
   await expect(client.command('apply', { parts })).rejects.toThrow('parts[0]: admin has stored none');
+});
+
+describe("a job's graph", () => {
+  const submit = (job = {}) => client.submit({ command: ['true'], hold: true, ...job });
+  const graphOf = async (job: string, rest = {}, as = client) =>
+    (await as.query('job.graph', { job, ...rest })).jobs;
+
+  it('is the same from each of its jobs, live or ended, and keeps to a time and to projects', async () => {
+    const top = await submit({ hold: false });
+    const ran = await submit({ hold: false, after: top });
+    await client.wait(ran);
+    const live = await submit({ after: ran });
+    const failed = await submit({ afterAny: [top, live] });
+    const ruledOut = await submit({ after: failed });
+    const further = await submit({ after: ruledOut });
+    const foreign = await submit({ project: 'other', afterFailed: live });
+    await client.command('job.cancel', { job: failed });
+    const graph = [
+      { id: top },
+      { id: ran, dependencies: { after: [top] } },
+      { id: live, dependencies: { after: [ran] } },
+      { id: failed, dependencies: { afterAny: [top, live] } },
+      { id: ruledOut, dependencies: { after: [failed] } },
+      { id: further, dependencies: { after: [ruledOut] } },
+      { id: foreign, dependencies: { afterFailed: [live] } },
+    ];
+    for (const { id } of graph) expect(await graphOf(id)).toEqual(graph);
+
+    const { position } = await client.query('job.get', { job: failed });
+    expect(await graphOf(top, { before: position })).toEqual(graph.slice(0, 3));
+    const { secret } = await client.createToken({ name: 'graphs', role: 'reader', projects: ['default'] });
+    const reader = cluster.clientOf(secret);
+    expect(await graphOf(top, {}, reader)).toEqual(graph.slice(0, -1));
+    for (const name of ['job.graph', 'task.map'] as const)
+      await expect(reader.query(name, { job: foreign })).rejects.toMatchObject({ code: 'unknown-job' });
+  });
+
+  it('reaches past a stage that is wider than its limit, and marks where it is cut', async () => {
+    const split = await submit();
+    const shards = await Promise.all(Array.from({ length: 30 }, () => submit({ after: split })));
+    const join = await submit({ after: shards });
+    const graph = await graphOf(split, { limit: 20 });
+    expect([graph.length, graph[0]]).toEqual([20, { id: split, moreDependents: true }]);
+    expect(graph.at(-1)).toMatchObject({ id: join, moreParents: true });
+    expect(graph.at(-1).dependencies.after).toHaveLength(18);
+  });
 });

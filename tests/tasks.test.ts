@@ -50,6 +50,16 @@ describe('an array in which tasks 3, 7 and 12 of 100 fail', async () => {
     expect(await cluster.output('why', id, '--positions')).toMatch(/Task 12, attempt 1 .* position \d+/);
   });
 
+  it('has them in its map, and gives the attempts of one', async () => {
+    const { cells } = await client.query('task.map', { job: id, first: 5 });
+    expect([cells.length, cells.flatMap(({ first, states }) => (states.FAILED ? first : []))]).toEqual([
+      95,
+      [7, 12],
+    ]);
+    const { ended } = await client.query('job.attempts', { job: id, task: 12 });
+    expect(ended).toMatchObject([{ task: 12, signal: 'SIGSEGV' }]);
+  });
+
   it('lists them', async () => {
     const node = expect.stringMatching(/^local-/);
     expect(await cluster.json('tasks', 'three', '--failed')).toMatchObject([

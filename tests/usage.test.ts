@@ -109,6 +109,11 @@ describe('berth top', () => {
     await expect(jobsOf('reader', { project: 'speech' })).rejects.toMatchObject({ code: 'forbidden' });
   });
 
+  it('can keep to the tasks that hold GPUs', async () => {
+    const { tasks } = await client.query('top', { withGpus: true });
+    expect(tasks.map(({ job }) => job).sort()).toEqual([whole, shared, standIn].sort());
+  });
+
   it('refreshes on a terminal until Ctrl-C', async () => {
     const line = `stty cols 120 rows 24; echo $$ > pid; exec ${BERTH} top busy`;
     const env = { BERTH_DIR: cluster.folder.path, TERM: 'xterm' };

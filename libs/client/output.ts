@@ -8,6 +8,8 @@ export interface LogOptions extends FollowOptions {
   attempt?: number;
   /** Start after the chunk that has this `cursor`. */
   after?: number;
+  /** Leave out what was written later, by its node's clock. */
+  untilMs?: number;
   /** Start with the last so many lines, counted over both streams and all tasks. */
   tail?: number;
   /** With `tail`: look no further back than about so many bytes, however long the lines are. */
@@ -72,7 +74,7 @@ class GapFinder {
 export async function* readOutput(
   server: ByteServer,
   job: string,
-  { task, attempt, after = 0, tail: lines, tailBytes, hold, ...options }: LogOptions,
+  { task, attempt, after = 0, untilMs, tail: lines, tailBytes, hold, ...options }: LogOptions,
 ): AsyncGenerator<LogPage> {
   const leaving = new AbortController();
   const leave = (): void => leaving.abort(options.signal?.reason);
@@ -80,7 +82,7 @@ export async function* readOutput(
   options.signal?.addEventListener('abort', leave);
   const call = { ...options, signal: leaving.signal };
   const read = (input: Omit<ByteInput<'output.read'>, 'job'>): Promise<LogPage> =>
-    readPage(server, { job, task, number: attempt, ...input }, call);
+    readPage(server, { job, task, number: attempt, untilMs, ...input }, call);
 
   // A hold that lapses shows as a gap, so a failure to renew it needs no report of its own.
   const renew = (): unknown =>

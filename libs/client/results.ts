@@ -1,6 +1,6 @@
 import type { EndedAttemptSummary, Results } from '#contracts';
 import type { BerthClient } from './client.js';
-import { readParts } from './file-parts.js';
+import { readParts, type Hash } from './file-parts.js';
 import type { CallOptions } from './transport.js';
 
 /** What a task has left so far. With `kept` or `lost`, `stored` is from an earlier attempt. */
@@ -30,6 +30,11 @@ function afterAttempt(before: TaskResults, attempt: EndedAttemptSummary): TaskRe
   return { ...before, lost };
 }
 
+/** From one task's ended attempts, oldest first. */
+export function resultsAfter(task: number, attempts: readonly EndedAttemptSummary[]): TaskResults {
+  return attempts.reduce(afterAttempt, { task });
+}
+
 /** The latest results of each of a job's tasks that has any, by index. It is for a job with a workdir. */
 export async function listResults(
   client: Pick<BerthClient, 'endedAttempts'>,
@@ -45,11 +50,15 @@ export async function listResults(
   return [...tasks.values()].sort((a, b) => a.task - b.task);
 }
 
-/** Stored results, as a .tar.gz. If the bytes do not match the digest, it throws after the last. Needs Node. */
+/** Stored results, as a .tar.gz. If the bytes do not match the digest, it throws after the last. Outside Node, give a `hash`. */
 export function readResults(
   client: Pick<BerthClient, 'bytes'>,
   { job, task, digest }: { job: string; task: number; digest: string },
-  options?: CallOptions,
+  { hash, ...options }: CallOptions & { hash?: Hash } = {},
 ): AsyncGenerator<Uint8Array> {
-  return readParts(digest, (part) => client.bytes('results.read', { job, task, digest, part }, options));
+  return readParts(
+    digest,
+    (part) => client.bytes('results.read', { job, task, digest, part }, options),
+    hash,
+  );
 }

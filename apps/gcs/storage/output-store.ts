@@ -29,6 +29,7 @@ export interface OutputFilter {
   after: number;
   /** Gives the last page before this cursor, and not the first after `after`. */
   before?: number;
+  untilMs?: number;
   maxBytes: number;
 }
 
@@ -158,7 +159,7 @@ export class OutputStore {
     return (await this.sql.query('SELECT FROM pruned_jobs WHERE job = $1', [job])).length > 0;
   }
 
-  private rowsOf({ job, task, number, after, before, maxBytes }: OutputFilter): Promise<Row[]> {
+  private rowsOf({ job, task, number, after, before, untilMs, maxBytes }: OutputFilter): Promise<Row[]> {
     const order = before === undefined ? 'cursor' : 'cursor DESC';
     // Rows of release 0.1.0 have no `bytes`.
     return this.sql.query<Row>(
@@ -167,9 +168,10 @@ export class OutputStore {
          FROM output_chunks, coalesce(bytes, octet_length(data)) AS size
          WHERE job = $1 AND cursor > $2 AND cursor < $3
            AND ($4::bigint IS NULL OR task = $4) AND ($5::bigint IS NULL OR number = $5)
+           AND ($7::bigint IS NULL OR coalesce(at_ms, 0) <= $7)
          WINDOW page AS (ORDER BY ${order} ROWS UNBOUNDED PRECEDING) ORDER BY ${order} LIMIT ${ROWS_AT_ONCE}
        ) AS found WHERE total <= $6 OR place = 1 ORDER BY cursor`,
-      [job, after, before ?? Number.MAX_SAFE_INTEGER, task, number, maxBytes],
+      [job, after, before ?? Number.MAX_SAFE_INTEGER, task, number, maxBytes, untilMs],
     );
   }
 

@@ -79,6 +79,8 @@ export const clientByteOperations = {
       number: count.optional(),
       after: count.default(0),
       before: count.optional(),
+      /** Leaves out what was written later, by its node's clock. */
+      untilMs: instantMs.optional(),
       hold: z.boolean().optional(),
       waitMs,
     }),

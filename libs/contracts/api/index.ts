@@ -10,6 +10,7 @@ export * from './commands.js';
 export * from './internal.js';
 export * from './operation.js';
 export * from './overview.js';
+export * from './pictures.js';
 export * from './queries.js';
 export * from './queue.js';
 export * from './shares.js';

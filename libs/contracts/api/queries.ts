@@ -9,6 +9,7 @@ import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { outputStream } from './bytes.js';
 import { nothing, operation, waitMs } from './operation.js';
 import { loadSample, nodeTile } from './overview.js';
+import { graphJob, jobGraphInput, taskMap, taskMapInput } from './pictures.js';
 import { queueInput, queuePage } from './queue.js';
 import { sharesInput, sharesPage } from './shares.js';
 import { storageUsage } from './storage.js';
@@ -115,8 +116,8 @@ export const queries = {
   ),
   'job.attempts': operation(
     'reader',
-    "A job's ended attempts, oldest first, and its live ones up to the limit.",
-    z.strictObject({ job: id, after: count.optional(), limit }),
+    "A job's ended attempts, oldest first, and its live ones up to the limit. With `task`, one page has that task's latest, without those that were declined.",
+    z.strictObject({ job: id, task: count.optional(), after: count.optional(), limit }),
     z.strictObject({
       live: z.array(liveAttemptSummary),
       ended: z.array(endedAttemptSummary),
@@ -135,6 +136,18 @@ export const queries = {
       limit,
     }),
     z.strictObject({ tasks: z.array(taskSummary), next: count.optional() }),
+  ),
+  'task.map': operation(
+    'reader',
+    "The states of a job's tasks in up to 2,000 cells, by index. A cell has one task if that fits, or else 10, 100 or 1,000.",
+    taskMapInput,
+    taskMap,
+  ),
+  'job.graph': operation(
+    'reader',
+    'The jobs that dependencies connect with a job, live or ended, with parents first. Of a large pipeline it gives a part around the job, with up to 600 dependencies.',
+    jobGraphInput,
+    z.strictObject({ jobs: z.array(graphJob) }),
   ),
   'job.logs': operation(
     'reader',

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { endReason } from '../attempt.js';
+import { endReason, results } from '../attempt.js';
 import { cancellation } from '../dependency.js';
 import { jobState } from '../job.js';
 import { count, instantMs } from '../names.js';
@@ -23,8 +23,12 @@ export const taskSummary = z.strictObject({
   message: z.string().optional(),
   startedAtMs: instantMs.optional(),
   endedAtMs: instantMs.optional(),
+  /** How much of that time it was paused, with its lease lapsed. */
+  pausedMs: count.optional(),
   cpuMs: count.optional(),
   peakMemoryBytes: count.optional(),
+  /** What its latest attempt left in a shipped folder. */
+  results: results.optional(),
   /** Of a task that is pending. `room`: nothing but a node. */
   waitsFor: z.enum(['release', 'dependencies', 'max-running', 'backoff', 'room']).optional(),
   /** Of a task that was cancelled, or is being stopped for that. `partial` means that its job was not. */

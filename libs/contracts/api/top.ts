@@ -7,6 +7,8 @@ export const topInput = z.strictObject({
   project: projectName.optional(),
   owner: name.optional(),
   node: name.optional(),
+  /** Only the tasks that hold GPUs. */
+  withGpus: z.boolean().optional(),
   after: count.optional(),
   limit: z.int().min(1).max(MAX_READINGS).default(200),
 });

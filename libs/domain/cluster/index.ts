@@ -61,4 +61,5 @@ export { recheckProposal } from './queue/recheck.js';
 export * from './snapshot.js';
 export * from './summaries.js';
 export * from './task-list.js';
+export { mapTasks } from './task-map.js';
 export * from './tokens.js';

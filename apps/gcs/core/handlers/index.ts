@@ -5,6 +5,7 @@ import { clusterHandlers } from './cluster.js';
 import { describeHandlers } from './describe-jobs.js';
 import { findJobHandlers } from './find-job.js';
 import { groupHandlers } from './groups.js';
+import { jobGraphHandlers } from './job-graph.js';
 import { jobListHandlers } from './job-list.js';
 import { jobHandlers } from './jobs.js';
 import { ledgerHandlers } from './ledger.js';
@@ -28,6 +29,7 @@ export const handlers: Handlers<CoreOperation> = {
   ...describeHandlers,
   ...findJobHandlers,
   ...groupHandlers,
+  ...jobGraphHandlers,
   ...jobHandlers,
   ...jobListHandlers,
   ...ledgerHandlers,

@@ -10,6 +10,7 @@ import {
 } from '#domain/cluster';
 import { sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
+import { TaskRecords } from '../ledger/task-records.js';
 import { first, fitPage, pageOf } from '../paging.js';
 import { withBeneficiaries } from './beneficiaries.js';
 import { noticeOnJob } from './notices.js';
@@ -46,19 +47,22 @@ export const jobHandlers: Handlers<'job.submit' | 'job.get' | 'job.attempts'> = 
     return live ?? endedJob(call, id);
   },
 
-  async 'job.attempts'({ job: id, after, limit }, call) {
+  async 'job.attempts'({ job: id, task, after, limit }, call) {
     const live = await call.read((cluster) => {
       const job = liveJob(call, cluster, id);
-      return job && first(job.attempts, limit).map(summarizeAttempt);
+      return (
+        job &&
+        first(job.attempts, limit, ({ placed }) => placed.task === (task ?? placed.task)).map(
+          summarizeAttempt,
+        )
+      );
     });
     if (!live) await endedJob(call, id);
-    const ended = await call.term.readModel.attempts({
-      key: id,
-      after,
-      before: call.position + 1,
-      order: 'oldest',
-      limit: limit + 1,
-    });
+    const { readModel, ports } = call.term;
+    const before = call.position + 1;
+    const ended = await (task === undefined
+      ? readModel.attempts({ key: id, after, before, order: 'oldest', limit: limit + 1 })
+      : new TaskRecords(ports.store, id, before).attemptsOf(task, limit, after));
     const { items, next } = pageOf(await withBeneficiaries(call, ended), limit, ({ position }) => position);
     const running = await withBeneficiaries(call, live ?? []);
     // Two lists share the message.

@@ -1,9 +1,11 @@
 import { jobsNamedBy, type Cancellation, type Checked, type RelatedJob, type TaskSummary } from '#contracts';
 import {
   IndexRanges,
+  mapTasks,
   pickLiveTasks,
   pickTasks,
   reject,
+  statesOfLive,
   summarizeTask,
   tellTasks,
   type PickedTask,
@@ -115,11 +117,22 @@ export async function listTasks(
   return { tasks: tasks.filter((task) => task.node === (node ?? task.node)), related, reach: picked.reach };
 }
 
-export const taskHandlers: Handlers<'task.list'> = {
+export const taskHandlers: Handlers<'task.list' | 'task.map'> = {
   async 'task.list'(filter, call) {
     const { tasks, reach } = await listTasks(call, filter);
     const page = fitPage(tasks);
     const next = page.length < tasks.length ? page.at(-1)?.index : reach;
     return { tasks: page, next: next === Infinity ? undefined : next };
+  },
+
+  async 'task.map'({ job: id, first, last }, call) {
+    const live = await call.read((cluster) => {
+      const job = liveJob(call, cluster, id);
+      return job && mapTasks(job.tasks.all, statesOfLive(job), first, last);
+    });
+    if (live) return live;
+    const ended = await call.term.readModel.taskStates(id, call.caller.projects);
+    if (!ended) reject('unknown-job', `no job has the id ${id}`);
+    return mapTasks(ended.all, ended.states, first, last);
   },
 };

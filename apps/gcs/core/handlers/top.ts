@@ -1,5 +1,5 @@
 // The ledger says what runs, and the nodes are asked what it uses. Nothing is measured or sent while nobody asks.
-import type { Checked, Input, NodeReadings, RunningTask } from '#contracts';
+import type { Checked, DeviceGrant, Input, NodeReadings, RunningTask } from '#contracts';
 import { type Attempt, type Cluster, holdsRoom, nodeNamed, reject } from '#domain/cluster';
 import { projectFor, sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
@@ -13,9 +13,11 @@ interface Candidate {
   gateway: string | undefined;
 }
 
+const isGpu = ({ gpuIndex, gpuUuid }: DeviceGrant): boolean => (gpuIndex ?? gpuUuid) !== undefined;
+
 function reservationOf(cluster: Cluster, { placed, node }: Attempt): RunningTask['reserved'] {
   const { cpuMillis, memoryBytes } = placed.resources;
-  const grants = placed.devices?.filter(({ gpuIndex, gpuUuid }) => (gpuIndex ?? gpuUuid) !== undefined);
+  const grants = placed.devices?.filter(isGpu);
   if (!grants?.length) return { cpuMillis, memoryBytes };
   const gpus = cluster.devices.gpusOn(node);
   let [gpuMillis, gpuMemoryBytes] = [0, 0];
@@ -42,7 +44,7 @@ function candidateOf(cluster: Cluster, attempt: Attempt): Candidate {
 
 /** In the order of their placement, and one more than the limit if there are more. */
 function findRunning({ caller }: Call, cluster: Cluster, filter: Checked<'top'>): Candidate[] {
-  const { project, owner, after = 0, limit } = filter;
+  const { project, owner, withGpus, after = 0, limit } = filter;
   const jobs = filter.jobs && new Set(filter.jobs);
   const node = filter.node === undefined ? undefined : nodeNamed(cluster, filter.node);
   if (project !== undefined) projectFor(caller, project);
@@ -51,6 +53,7 @@ function findRunning({ caller }: Call, cluster: Cluster, filter: Checked<'top'>)
     holdsRoom(attempt) &&
     sees(caller, attempt.job) &&
     (!jobs || jobs.has(attempt.job.id)) &&
+    (!withGpus || !!attempt.placed.devices?.some(isGpu)) &&
     (!node || attempt.node === node) &&
     (project === undefined || attempt.job.project === project) &&
     (owner === undefined || attempt.job.owner === owner);

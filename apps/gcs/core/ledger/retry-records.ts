@@ -1,19 +1,35 @@
 // The records by which a retry finds ended jobs: the members of a line, and what was cancelled downstream of a job.
+// A pipeline's graph finds a job's other dependents by them too.
 import type { JobSpec, JobSummary } from '#contracts';
-import { IndexRanges, upstreamOf, type Job, type JobOutcomes, type KnownJob } from '#domain/cluster';
+import {
+  IndexRanges,
+  referencesOf,
+  upstreamOf,
+  type Job,
+  type JobOutcomes,
+  type KnownJob,
+} from '#domain/cluster';
 import type { EventStore, FoundRecord, RecordFilter, StoredRecord } from '#runtime';
 
 const RECORDS_PER_READ = 25_000;
 
 /** A kind has one record at a position, and a job has many parents. So each parent has a kind of its own. */
 const downstreamKind = (upstream: string): string => `downstream of ${upstream}`;
+/** The states of such a record. The job where a chain of cancellations began need not be a parent. */
+const UPSTREAM = { parent: 'parent', parentOfRuledOut: '', rootOfRuledOut: 'root' };
 
 export function retryRecordsOf(job: Job): StoredRecord[] {
   const { id, position, project, spec } = job;
   const { ruledOut, cancelled } = job.tasks;
-  if (!spec.retryOf && !ruledOut) return [];
+  if (!spec.retryOf && !spec.dependencies) return [];
   const row = { position, project, key: id, state: '', searchText: '', body: '' };
-  const records = ruledOut ? Array.from(upstreamOf(job), (it) => ({ ...row, kind: downstreamKind(it) })) : [];
+  const parents = referencesOf([spec]);
+  const ofParent = ruledOut ? UPSTREAM.parentOfRuledOut : UPSTREAM.parent;
+  const records = Array.from(ruledOut ? upstreamOf(job) : parents, (id) => ({
+    ...row,
+    kind: downstreamKind(id),
+    state: parents.has(id) ? ofParent : UPSTREAM.rootOfRuledOut,
+  }));
   if (spec.retryOf) records.push({ ...row, kind: 'retry', key: spec.retryOf.original, body: id });
   // Otherwise the job's cancellation tells it.
   if (ruledOut && ruledOut.size < cancelled.size)
@@ -40,7 +56,15 @@ export class RetryRecords {
 
   /** The jobs that had tasks ruled out, and have one of these upstream. */
   async downstreamOf(ids: string[]): Promise<string[]> {
-    return (await this.find(ids, { kind: ids.map(downstreamKind) })).map(({ key }) => key);
+    const states = [UPSTREAM.parentOfRuledOut, UPSTREAM.rootOfRuledOut];
+    return (await this.find(ids, { kind: ids.map(downstreamKind), states })).map(({ key }) => key);
+  }
+
+  /** The oldest of the ended jobs that depend on this one. */
+  firstDependentsOf(id: string, bounds: Pick<RecordFilter, 'before' | 'limit'>): Promise<FoundRecord[]> {
+    const { projects } = this;
+    const states = [UPSTREAM.parent, UPSTREAM.parentOfRuledOut];
+    return this.store.findRecords({ kind: downstreamKind(id), states, projects, order: 'oldest', ...bounds });
   }
 
   async jobs(ids: string[]): Promise<KnownJob[]> {
@@ -63,7 +87,10 @@ export class RetryRecords {
   }
 
   /** A page may end among the records of one position, but those are all about one job. */
-  private async find(sought: string[], filter: Pick<RecordFilter, 'kind' | 'keys'>): Promise<FoundRecord[]> {
+  private async find(
+    sought: string[],
+    filter: Pick<RecordFilter, 'kind' | 'keys' | 'states'>,
+  ): Promise<FoundRecord[]> {
     const pages: FoundRecord[][] = [];
     const { projects } = this;
     for (let after = sought.length > 0 ? 0 : undefined; after !== undefined;) {

@@ -54,6 +54,19 @@ export class TaskRecords {
     return new Map(records.map((record) => [record.task, attemptIn(record)]));
   }
 
+  /** The latest of one task that ended after a position, oldest first. */
+  async attemptsOf(task: number, limit: number, after = 0): Promise<EndedAttemptSummary[]> {
+    const { store, job } = this;
+    const found: EndedAttemptSummary[] = [];
+    while (found.length < limit) {
+      const before = found[0]?.position ?? this.before;
+      const [record] = await store.findTaskRecords({ kind: 'attempt', job, tasks: [task], before });
+      if (!record || record.position <= after) break;
+      found.unshift(attemptIn(record));
+    }
+    return found;
+  }
+
   /** Of those among the tasks that were cancelled without their job. */
   async cancellations(tasks: number[]): Promise<Map<number, Cancellation>> {
     const { store, job, before } = this;
