@@ -8,6 +8,9 @@ export const EXIT = {
   usage: 2,
 } as const;
 
+/** How gcs refuses a request that its release lacks. A mistake in a user's file begins with the file's name. */
+const UNKNOWN_TO_GCS = /^(unknown field "|no (command|query) is named "|Cannot POST \/v1\/)/;
+
 /** Prints an error for people and sets the exit code. Only a fault in Berth itself shows its stack. */
 export function report(thrown: unknown): void {
   const error: NodeJS.ErrnoException = thrown instanceof Error ? thrown : new Error(String(thrown));
@@ -20,6 +23,10 @@ export function report(thrown: unknown): void {
   if (error.code === 'untrusted')
     note(
       'for a private certificate authority, name its PEM file in BERTH_TLS_CA, or with "berth login --ca"',
+    );
+  if (UNKNOWN_TO_GCS.test(error.message))
+    note(
+      'the cluster may run an earlier release: upgrade its services, or a local cluster with "berth up --detach"',
     );
   process.exitCode = error.code === 'invalid' ? EXIT.usage : EXIT.failure;
 }
