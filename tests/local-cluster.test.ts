@@ -110,6 +110,30 @@ describe('berth up', { timeout: 300_000 }, () => {
     expect(box.processes()).toEqual([]);
   });
 
+  it('replaces the processes of an earlier release, and leaves their tasks running', async () => {
+    const box = ownSandbox();
+    await box.output('up', '--detach', '--cpu', '2');
+    const task = await startStubbornTask(box);
+    const { running } = box.folder.read('processes')!;
+    const supervisor = identify((await statusOf(box)).supervisorPid)!;
+    box.folder.write('processes', { running: running.map((one) => ({ ...one, release: undefined })) });
+
+    expect(await box.berth('up', '--detach')).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining('upgrading the cluster'),
+    });
+
+    expect(
+      running
+        .filter(isAlive)
+        .map(({ name }) => name)
+        .sort(),
+    ).toEqual(['nats', 'postgres']);
+    expect([isAlive(supervisor), isAlive(task)]).toEqual([false, true]);
+    expect(await box.output('run', '--', 'echo', 'upgraded')).toBe('upgraded');
+    await box.output('down');
+  });
+
   it('stops everything on Ctrl-C, and resumes with its data on the ports that are still free', async () => {
     const box = ownSandbox();
     const foreground = box.spawn(['up']);

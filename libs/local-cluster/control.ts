@@ -6,19 +6,23 @@ import {
   findPostgres,
   holdsWithin,
   isAlive,
+  kill,
   launch,
   logTail,
   newSecret,
   rotateLog,
   signal,
+  terminate,
   until,
   type ProcessId,
 } from '#servers';
 import type { ClusterFolder, ClusterRequest, RunningProcess } from './folder.js';
-import { mainOf, SMALL_HEAP } from './layout.js';
+import { mainOf, SERVICE_NAMES, SMALL_HEAP } from './layout.js';
 import { LocalCluster } from './local-cluster.js';
 import { lockHolder } from './lock.js';
 import { Patience } from './patience.js';
+import { isOfEarlierRelease } from './release.js';
+import { STOP_GRACE_MS } from './supervisor.js';
 
 const SUPERVISOR_TRIES = 5;
 /** Longer than an orderly stop can take. A supervisor that is still there then is killed. */
@@ -34,6 +38,7 @@ export interface UpOptions extends Partial<
 > {
   signal?: AbortSignal;
   onDownload?(name: string): void;
+  onUpgrade?(): void;
   /** Told what is awaited, once that has taken a while. */
   onWait?(news: string): void;
 }
@@ -70,7 +75,23 @@ function requestOf(folder: ClusterFolder, options: UpOptions): ClusterRequest {
   };
 }
 
-/** Starts or mends the folder's cluster in the background, and returns when it is ready or on `signal`. */
+/**
+ * Makes way for a supervisor of this release, which replaces the workers once its own services answer. The earlier
+ * supervisor is killed, since an orderly stop would end the tasks.
+ */
+async function stopEarlierRelease(folder: ClusterFolder, { onUpgrade }: UpOptions): Promise<void> {
+  const services = (): RunningProcess[] =>
+    runningProcesses(folder).filter(
+      (one) => SERVICE_NAMES.some((name) => name === one.name) && isOfEarlierRelease(one),
+    );
+  const holder = lockHolder(folder);
+  if (holder?.role === 'caller' || services().length === 0) return;
+  onUpgrade?.();
+  if (holder) await kill(holder);
+  await Promise.all(services().map((service) => terminate(service, service.stopSignal, STOP_GRACE_MS)));
+}
+
+/** Starts, mends or upgrades the folder's cluster in the background, and returns when it is ready or on `signal`. */
 export async function up(folder: ClusterFolder, options: UpOptions = {}): Promise<void> {
   folder.create();
   if (!isUp(folder))
@@ -78,6 +99,7 @@ export async function up(folder: ClusterFolder, options: UpOptions = {}): Promis
       findPostgres(folder.at('postgres'), options.onDownload),
       findNats(options.onDownload),
     ]);
+  await stopEarlierRelease(folder, options);
   const earlier = folder.read('request');
   folder.write('request', requestOf(folder, options));
   try {

@@ -26,6 +26,8 @@ export interface RunningProcess extends ProcessId {
   /** Of how it was started, to tell whether that is still how it is wanted. */
   fingerprint: string;
   stopSignal: NodeJS.Signals;
+  /** Of the supervisor that started it. Release 0.1.0 did not note it. */
+  release?: string;
 }
 
 /** What `berth up` asks of the supervisor. */

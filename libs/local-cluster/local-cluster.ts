@@ -116,9 +116,10 @@ export class LocalCluster {
     });
     this.supervisor.want([
       ...plan.programs(this.installations).map((program) => finish(this.withPortCheck(program))),
-      ...Object.entries(layout.workers).map(([name, options]) =>
-        finish(this.workers.program(name, options, plan.record), layout.env),
-      ),
+      ...Object.entries(layout.workers).map(([name, options]) => ({
+        ...finish(this.workers.program(name, options, plan.record), layout.env),
+        adoptsTasks: true,
+      })),
     ]);
   }
 

@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
 import { appendFileSync } from 'node:fs';
 import { BerthError } from '#contracts';
-import { isAlive, launch, logTail, rotateLog, terminate, type Program } from '#servers';
+import { isAlive, kill, launch, logTail, rotateLog, terminate, type Program } from '#servers';
 import type { ClusterFolder, RunningProcess } from './folder.js';
+import { isOfEarlierRelease, RELEASE } from './release.js';
 
 const CHECK_INTERVAL_MS = 100;
 /** A process that ends sooner than this is restarted more slowly each time. */
@@ -14,6 +15,8 @@ export const STOP_GRACE_MS = 15_000;
 export interface Supervised extends Program {
   /** Settings that it gets when it starts, but that are not worth a restart. */
   startEnv?: Record<string, string>;
+  /** It takes over the tasks of a predecessor that was killed, as a worker does. */
+  adoptsTasks?: boolean;
 }
 
 interface Slot {
@@ -123,6 +126,8 @@ export class Supervisor {
       slot.running = undefined;
       if (performance.now() - slot.startedAtMs > STEADY_MS) slot.failures = 0;
       this.failed(name, slot, `process ${running.pid} ended`);
+    } else if (running && wanted?.adoptsTasks && isOfEarlierRelease(running)) {
+      return this.handOver(slot, running, wanted);
     } else if (running && running.fingerprint !== (wanted && fingerprintOf(wanted))) {
       return terminate(running, running.stopSignal, STOP_GRACE_MS).then(() => (slot.running = undefined));
     } else if (running) {
@@ -131,6 +136,14 @@ export class Supervisor {
     return !slot.running && wanted && performance.now() >= slot.notBeforeMs
       ? this.start(slot, wanted)
       : undefined;
+  }
+
+  /** Tasks outlive their worker only briefly, so the successor is prepared first. */
+  private async handOver(slot: Slot, running: RunningProcess, successor: Supervised): Promise<void> {
+    await successor.prepare?.();
+    if (this.halted) return;
+    await kill(running);
+    slot.running = undefined;
   }
 
   private async start(slot: Slot, program: Supervised): Promise<void> {
@@ -142,7 +155,7 @@ export class Supervisor {
     const env = { ...program.startEnv, ...program.env };
     const id = await launch({ ...program, env }, this.folder.logFile(name));
     if (!id) throw new Error('it ended at once');
-    slot.running = { ...id, name, stopSignal, fingerprint: fingerprintOf(program) };
+    slot.running = { ...id, name, stopSignal, fingerprint: fingerprintOf(program), release: RELEASE };
     this.folder.write('processes', { running: this.all() });
   }
 

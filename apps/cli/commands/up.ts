@@ -43,13 +43,15 @@ async function bringUp(flags: Flags): Promise<void> {
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => interruption.abort());
 
   const onDownload = (name: string): void => note(`fetching ${name}, which this machine lacks`);
+  const onUpgrade = (): void =>
+    note('upgrading the cluster, which an earlier release started; its tasks run on');
   const size = {
     workers: checked.workers,
     gpus: checked.gpus,
     cpu: flags.cpu,
     memory: flags.memory,
   };
-  await up(folder, { ...size, signal, onDownload, onWait: note }).catch(async (error: unknown) => {
+  await up(folder, { ...size, signal, onDownload, onUpgrade, onWait: note }).catch(async (error: unknown) => {
     if (!wasUp) await down(folder);
     throw error;
   });
@@ -73,7 +75,7 @@ async function bringUp(flags: Flags): Promise<void> {
 export function register(program: Command): void {
   program
     .command('up')
-    .description('Start or resume a local cluster, and restart whatever has died')
+    .description('Start, resume or upgrade a local cluster, and restart whatever has died')
     .option('-d, --detach', 'return when it is ready, and leave it running')
     .option('--workers <count>', 'how many workers: as last time, or 1')
     .option('--cpu <cores>', "what each worker offers: as last time, or the machine's")
