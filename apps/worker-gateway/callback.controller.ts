@@ -3,6 +3,7 @@ import { Controller, Inject, Param, Post, Req, Res } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { readJson, type NatsGcsLink } from '#bus';
 import {
+  assertOk,
   BerthError,
   byteOperationOf,
   CALLBACK_PATH,
@@ -59,7 +60,7 @@ export class CallbackController {
       name,
       parse(envelope, { token, key: raw.headers['idempotency-key'], input }),
     );
-    if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
+    assertOk(reply);
     await response.status(200).send(reply);
   }
 

@@ -5,11 +5,11 @@ import {
   encodePacket,
   formatBytes,
   LIMITS,
+  refusal,
   SUBJECTS,
   type ByteAnswer,
   type ByteName,
   type ByteRequest,
-  type Reply,
 } from '#contracts';
 import type { Cancel } from '#runtime';
 import { isInternal } from './ask.js';
@@ -18,11 +18,6 @@ import { decode, encode, roomBytes, type Payload } from './payload.js';
 
 /** A client's inbox, or what the server puts in its place between accounts. */
 const REPLY_SUBJECT = /^(_INBOX|_R_)\./;
-
-export function refusal(error: unknown): Reply {
-  const known = error instanceof BerthError ? error : new BerthError('internal', 'the request failed');
-  return { ok: false, error: known.toJSON() };
-}
 
 function serve(
   bus: Bus,

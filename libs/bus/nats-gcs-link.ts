@@ -1,4 +1,5 @@
 import {
+  assertOk,
   BerthError,
   decodePacket,
   encodePacket,
@@ -47,7 +48,7 @@ export class NatsGcsLink implements GcsLink {
     options: { key?: string; timeoutMs?: number } = {},
   ): Promise<Answer<N>> {
     const reply = await this.send(name, { key: options.key, input, ...this.caller }, options.timeoutMs);
-    if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
+    assertOk(reply);
     return { result: reply.result as Result<N>, position: reply.position };
   }
 
@@ -75,7 +76,7 @@ export class NatsGcsLink implements GcsLink {
     );
     const answer = decodePacket((await this.untilTakeover(asking)).data);
     const reply = answer.json as Reply<ByteAnswer<N>['result']>;
-    if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
+    assertOk(reply);
     return { result: reply.result, body: answer.body };
   }
 

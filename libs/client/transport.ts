@@ -1,4 +1,5 @@
 import {
+  assertOk,
   BerthError,
   BYTES_PATH,
   decodePacket,
@@ -207,7 +208,7 @@ export class Transport {
       call.signal?.removeEventListener('abort', abort);
     }
     const answer = readReply(base, status, text);
-    if (!answer.ok) throw new BerthError(answer.error.code, answer.error.message);
+    assertOk(answer);
     return answer;
   }
 }

@@ -43,3 +43,12 @@ export class BerthError extends Error {
     return { code: this.code, message: this.message, retryable: this.retryable };
   }
 }
+
+/** For bad input. */
+export function invalid(message: string): BerthError {
+  return new BerthError('invalid', message);
+}
+
+export function isRetryable(error: unknown): boolean {
+  return error instanceof BerthError && error.retryable;
+}

@@ -27,6 +27,7 @@ export * from './preemption.js';
 export * from './project.js';
 export * from './quantity.js';
 export * from './quarantine.js';
+export * from './reply.js';
 export * from './scaling.js';
 export * from './selector.js';
 export * from './signal.js';

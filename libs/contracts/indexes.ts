@@ -1,6 +1,6 @@
 // Sets of task indexes as text: as people type them, and as events hold them.
 import { z } from 'zod';
-import { BerthError } from './errors.js';
+import { BerthError, invalid } from './errors.js';
 import { LIMITS } from './limits.js';
 
 /** The first index, and the one after the last. */
@@ -14,19 +14,18 @@ const TERM = /^(\d{1,15})(?:\s*(?:-|\.\.)\s*(\d{1,15})(?:\s*:\s*(\d{1,15}))?)?$/
 /** A list such as `0-99,105,200-300:2`, or if that is long, `bitmap:` and base64 with index 0 in the lowest bit. */
 export const indexSet = z.string();
 
-function invalid(cause: string): never {
-  throw new BerthError('invalid', cause);
-}
-
 function parseTerm(term: string): [first: number, last: number, step: number] {
   const [, from, to = from, by = '1'] = TERM.exec(term) ?? [];
-  if (term.includes('%')) invalid('to limit how many tasks run at once, use --max-running in place of %');
+  if (term.includes('%'))
+    throw invalid('to limit how many tasks run at once, use --max-running in place of %');
   if (from === undefined)
-    invalid(`${JSON.stringify(term.slice(0, 40))} is not an index or a range, such as 7, 0-99 or 0-99:2`);
+    throw invalid(
+      `${JSON.stringify(term.slice(0, 40))} is not an index or a range, such as 7, 0-99 or 0-99:2`,
+    );
   const [first, last, step] = [Number(from), Number(to), Number(by)];
-  if (last < first) invalid(`${term} ends before it starts`);
-  if (step === 0) invalid(`${term} has a step of 0`);
-  if (last > LIMITS.taskIndex) invalid(`${last} is above the highest index, ${LIMITS.taskIndex}`);
+  if (last < first) throw invalid(`${term} ends before it starts`);
+  if (step === 0) throw invalid(`${term} has a step of 0`);
+  if (last > LIMITS.taskIndex) throw invalid(`${last} is above the highest index, ${LIMITS.taskIndex}`);
   return [first, last, step];
 }
 
@@ -42,7 +41,7 @@ function parseList(list: string): IndexRange[] {
   for (const term of list.split(',')) {
     const [first, last, step] = parseTerm(term.trim());
     named += Math.floor((last - first) / step) + 1;
-    if (named > LIMITS.arraySize) invalid(`names more than ${LIMITS.arraySize} tasks`);
+    if (named > LIMITS.arraySize) throw invalid(`names more than ${LIMITS.arraySize} tasks`);
     if (step === 1) terms.push([first, last + 1]);
     else for (let index = first; index <= last; index += step) terms.push([index, index + 1]);
   }

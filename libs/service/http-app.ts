@@ -9,8 +9,7 @@ import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
 import type { FastifyReply } from 'fastify';
 import type { Logger } from 'pino';
-import { refusal } from '#bus';
-import { BerthError } from '#contracts';
+import { BerthError, refusal } from '#contracts';
 import { RECEIVE_TIMEOUT_MS, refusalHeaders } from './http-request.js';
 import { nestLogger } from './logs.js';
 

@@ -6,6 +6,7 @@ import {
   counted,
   countIndexes,
   formatLost,
+  invalid,
   parseIndexes,
   type Input,
 } from '#contracts';
@@ -46,22 +47,18 @@ interface Cancelled {
 const TOLD_JOBS = 20;
 const LOOKUPS_AT_ONCE = 32;
 
-function invalid(message: string): never {
-  throw new BerthError('invalid', message);
-}
-
 /** Nothing if jobs are named instead. */
 function checkChoice(typed: string[], flags: Flags): JobFilter | undefined {
   const filter = filterOf(flags);
   const isFiltered = flags.mine || Object.values(filter).some((value) => value !== undefined);
-  if (flags.task !== undefined && typed.length !== 1) invalid('--task: needs exactly one job');
-  if (typed.length > 0 && isFiltered) invalid('name jobs or give filters, but not both');
+  if (flags.task !== undefined && typed.length !== 1) throw invalid('--task: needs exactly one job');
+  if (typed.length > 0 && isFiltered) throw invalid('name jobs or give filters, but not both');
   if (typed.length > 0) return undefined;
-  if (!isFiltered) invalid('name a job to cancel, or give a filter such as --mine or --name');
+  if (!isFiltered) throw invalid('name a job to cancel, or give a filter such as --mine or --name');
   // Most likely a variable that is not set.
-  if (filter.search?.trim() === '') invalid('--search: is empty, and would match every job');
+  if (filter.search?.trim() === '') throw invalid('--search: is empty, and would match every job');
   const states = UNFINISHED.filter((state) => filter.states?.includes(state) ?? true);
-  if (states.length === 0) invalid('--state: only pending and running jobs can be cancelled');
+  if (states.length === 0) throw invalid('--state: only pending and running jobs can be cancelled');
   return { ...filter, states };
 }
 

@@ -1,7 +1,7 @@
 /** Reads a berth.toml into the values that commander would have made of the same flags. */
 import { type Command, InvalidArgumentError, type Option } from 'commander';
 import { parse, TomlError } from 'smol-toml';
-import { BerthError, didYouMean } from '#contracts';
+import { didYouMean, invalid } from '#contracts';
 import type { JobFlags } from '../jobs/job-flags.js';
 
 /** With those that `berth run` has besides a job's. */
@@ -19,7 +19,6 @@ const TABLES = ['env', 'resource', 'grid'];
 /** Anywhere else 1.10 may be text, of which a parser keeps only 1.1. */
 const FRACTIONS = ['cpu', 'gpu', 'resource', 'memory', 'maxMemory', 'gpuMemory', 'timeout', 'grace', 'lease'];
 
-const invalid = (message: string): BerthError => new BerthError('invalid', message);
 const folded = (key: string): string => key.replace(/[-_]/g, '').toLowerCase();
 
 function findOption(command: Command, key: string): Option | undefined {

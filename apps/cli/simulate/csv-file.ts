@@ -1,10 +1,10 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import type { Info } from 'csv-parse/sync';
-import { columnName, counted, formatBytes, formatCause } from '#contracts';
+import { columnName, counted, formatBytes, formatCause, invalid } from '#contracts';
 import { CsvError, filledWidth, readRecords } from '../csv-records.js';
 import { type CsvFormat, findHeader, MAX_ROW_BYTES } from './csv-header.js';
-import { CsvRow, invalid } from './csv-row.js';
+import { CsvRow } from './csv-row.js';
 
 const MAX_FILE_BYTES = 128 * 2 ** 20;
 

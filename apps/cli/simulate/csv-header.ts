@@ -1,6 +1,5 @@
-import { columnName, didYouMean } from '#contracts';
+import { columnName, didYouMean, invalid } from '#contracts';
 import { DELIMITERS, firstRows, type FirstRow } from '../csv-records.js';
-import { invalid } from './csv-row.js';
 
 export const MAX_ROW_BYTES = 2 ** 16;
 

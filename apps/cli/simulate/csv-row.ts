@@ -1,4 +1,4 @@
-import { BerthError } from '#contracts';
+import { BerthError, invalid } from '#contracts';
 
 const SHOWN_LENGTH = 40;
 /** `12000`, also as a spreadsheet pads it: `12000.0`, `12000,00`. */
@@ -58,8 +58,4 @@ export class CsvRow<Column extends string> {
     const got = cell ? ` (got ${JSON.stringify(cell.slice(0, SHOWN_LENGTH))})` : '';
     return invalid(`${this.layout.file}, row ${this.number}, column ${column}: ${cause}${got}`);
   }
-}
-
-export function invalid(message: string): BerthError {
-  return new BerthError('invalid', message);
 }

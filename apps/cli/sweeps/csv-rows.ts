@@ -1,5 +1,5 @@
 import { refusedAt, Table } from '#client';
-import { BerthError, LIMITS, LINE } from '#contracts';
+import { invalid, LIMITS, LINE } from '#contracts';
 import { CsvError, filledWidth, readRecords } from '../csv-records.js';
 import { checkHeader, holdsValues, type Header } from './csv-header.js';
 
@@ -8,8 +8,6 @@ export type Remark = (text: string) => void;
 const DECIMAL_COMMA = /^[-+]?\d+,\d+(e[-+]?\d+)?$/i;
 const QUOTE_FAULT = 'has a quote that does not end with its cell; inside quotes, write a quote as ""';
 const TOO_LONG = 'is too long for one task, or has a quote that is not closed';
-
-const invalid = (cause: string): BerthError => new BerthError('invalid', cause);
 
 /** Makes a table of the rows from the header on. */
 class CsvTable {

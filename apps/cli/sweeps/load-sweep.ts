@@ -1,7 +1,7 @@
 // Makes a sweep's table from the flags of `berth run`, or from the fields of a job in a file.
 import { dirname, resolve } from 'node:path';
 import { tableOf, type Grid, type Sweep, type Table } from '#client';
-import { BerthError, type JobInput } from '#contracts';
+import { BerthError, invalid, type JobInput } from '#contracts';
 import { splitPair } from '../flags.js';
 import { note } from '../output/print.js';
 import { readRows } from './read-rows.js';
@@ -18,8 +18,6 @@ interface Source {
   /** How the user spells the field `grid`. */
   gridField: string;
 }
-
-const invalid = (message: string): BerthError => new BerthError('invalid', message);
 
 async function load({ file, list, grid, gridField }: Source, job: Template): Promise<Table | undefined> {
   const { command, shell, env, output } = job;

@@ -1,7 +1,7 @@
 import { Controller, Inject } from '@nestjs/common';
 import { Ctx, Payload } from '@nestjs/microservices';
-import { OnRequest, refusal } from '#bus';
-import { internal, subjectOf, SUBJECTS, type Reply } from '#contracts';
+import { OnRequest } from '#bus';
+import { internal, refusal, subjectOf, SUBJECTS, type Reply } from '#contracts';
 import { Dispatcher, operationOf, type Family } from './dispatcher.js';
 
 const route = { whileLeading: true };

@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { readJson, refusal, type NatsGcsLink } from '#bus';
+import { readJson, type NatsGcsLink } from '#bus';
 import {
   BerthError,
   didYouMean,
@@ -7,6 +7,7 @@ import {
   isOperation,
   operations,
   parse,
+  refusal,
   request as envelope,
   type ErrorBody,
   type JobDetail,

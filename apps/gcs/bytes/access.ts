@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { BerthError, type Reply } from '#contracts';
+import { resultOf, type Reply } from '#contracts';
 
 /** A session can expire. A change to a token and the end of a job are told at once. */
 const TRUSTED_MS = 5000;
@@ -19,11 +19,6 @@ export interface JobAccess {
     /** The digest of its table. */
     parameters?: string;
   };
-}
-
-export function resultOf<R>(reply: Reply<R>): R {
-  if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
-  return reply.result;
 }
 
 /** Asks the core who may reach a job's bytes, once for many packets. */

@@ -8,6 +8,7 @@ import {
   operations,
   parse,
   request as envelope,
+  resultOf,
   workerByteOperations,
   type ByteAnswer,
   type ByteName,
@@ -23,7 +24,7 @@ import { InputStore } from '../storage/input-store.js';
 import { OutputStore } from '../storage/output-store.js';
 import { ParameterStore } from '../storage/parameter-store.js';
 import { StagedBlobs } from '../storage/staged-blobs.js';
-import { Access, resultOf, type JobAccess } from './access.js';
+import { Access, type JobAccess } from './access.js';
 import { clientHandlers, readLogs } from './client-handlers.js';
 import type { ByteContext } from './context.js';
 import { Input } from './input.js';

@@ -1,8 +1,15 @@
 import { createHash } from 'node:crypto';
-import { BerthError, fileKeys, LIMITS, type Checked, type ClientByteName, type Result } from '#contracts';
+import {
+  BerthError,
+  fileKeys,
+  LIMITS,
+  resultOf,
+  type Checked,
+  type ClientByteName,
+  type Result,
+} from '#contracts';
 import { requireOwner } from '../core/access/caller.js';
 import type { OutputFilter, ReadChunk } from '../storage/output-store.js';
-import { resultOf } from './access.js';
 import { unpackPart } from './object-parts.js';
 import { tunnelHandlers, type ByteContext, type ByteHandlers } from './context.js';
 import type { OutputPage } from './output.js';

@@ -1,5 +1,5 @@
 import {
-  BerthError,
+  assertOk,
   familyOf,
   type Checked,
   type OperationName,
@@ -111,7 +111,7 @@ export class Call {
         answer,
       }),
     );
-    if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
+    assertOk(reply);
     this.position = reply.position;
     return reply.result as T;
   }

@@ -2,6 +2,7 @@ import {
   BerthError,
   operations,
   parse,
+  refusal,
   request as requestSchema,
   type Reply,
   type Request,
@@ -12,7 +13,7 @@ import { RateLimiter } from './access/rate-limiter.js';
 import { requireSessionFields } from './access/sessions.js';
 import { Call, type CoreOperation } from './call.js';
 import { handlers } from './handlers/index.js';
-import { INTERNAL_ERROR, refusal } from './ledger/pending-commit.js';
+import { INTERNAL_ERROR } from './ledger/pending-commit.js';
 import { markStoreFailures, StoreFailure } from './ledger/store-failure.js';
 import { NOT_LEADING } from './ledger/writer.js';
 import type { GcsPorts } from './ports.js';

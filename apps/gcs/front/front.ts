@@ -8,6 +8,7 @@ import {
   clientByteOperations,
   parse,
   request as envelope,
+  resultOf,
   subjectOf,
   type ByteAnswer,
   type ByteName,
@@ -17,7 +18,6 @@ import {
 } from '#contracts';
 import type { Cancel } from '#runtime';
 import { RECEIVE_TIMEOUT_MS, type ListenOptions } from '#service';
-import { resultOf } from '../bytes/access.js';
 import { ByteService, type BytePorts, type LedgerNews } from '../bytes/byte-service.js';
 import { FileStore } from '../storage/file-store.js';
 import { LedgerCompactor, type CompactorPorts } from '../storage/ledger-compactor.js';

@@ -8,6 +8,7 @@ import {
   fileKeys,
   LIMITS,
   parse,
+  resultOf,
   sha256,
   type ByteAnswer,
   type ByteName,
@@ -17,7 +18,6 @@ import {
 } from '#contracts';
 import type { Host } from '#runtime';
 import { bearerToken, bodyOf, BodyReader, refusalHeaders } from '#service';
-import { resultOf } from '../bytes/access.js';
 import { asRefusal } from '../bytes/byte-service.js';
 import { requireSubmitter } from '../bytes/client-handlers.js';
 import type { FileStore } from '../storage/file-store.js';

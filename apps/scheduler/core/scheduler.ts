@@ -1,4 +1,4 @@
-import { BerthError, type Input, type NodeView, type WaitExplanation } from '#contracts';
+import { BerthError, isRetryable, type Input, type NodeView, type WaitExplanation } from '#contracts';
 import { restoreCluster } from '#domain/cluster';
 import { type Plan, Planner, type Question } from '#domain/scheduling';
 import { Alarm, Backoff, type LedgerProgress, sleep } from '#runtime';
@@ -148,8 +148,7 @@ export class Scheduler {
       if (accepted > refused.length) this.afterRefusal.succeeded();
       else await sleep(host.clock, this.afterRefusal.failed('most of a batch was refused'));
     } catch (err) {
-      const isPassing = err instanceof BerthError && err.retryable;
-      plan.settle(isPassing ? [] : [...proposals.keys()], host.clock.now());
+      plan.settle(isRetryable(err) ? [] : [...proposals.keys()], host.clock.now());
       await sleep(host.clock, this.afterError.failed(err));
     }
   }

@@ -1,4 +1,4 @@
-import { BerthError } from '#contracts';
+import { isRetryable } from '#contracts';
 import { retry, sleep, type Host } from '#runtime';
 
 const RETRY_MS = 100;
@@ -10,8 +10,6 @@ interface Entry<T> {
   /** `accepted` is false if gcs refused the batch for good. */
   done?(accepted: boolean): void;
 }
-
-export const isRetryable = (error: unknown): boolean => error instanceof BerthError && error.retryable;
 
 /**
  * Sends items to gcs in order, through any outage. With one batch in flight, an idle queue adds no delay

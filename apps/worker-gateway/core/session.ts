@@ -3,12 +3,12 @@ import {
   agreeOnProtocol,
   BerthError,
   decodeWorkerMessage,
+  isRetryable,
   type GatewayMessage,
   type Hello,
 } from '#contracts';
 import { nodeOn } from '#domain/cluster';
 import { retry, sha256Hex, type Answer, type Cancel, type LedgerProgress } from '#runtime';
-import { isRetryable } from './batch-queue.js';
 import type { Dispatcher } from './dispatcher.js';
 import type { Forwarder } from './forwarder.js';
 import type { HealthMonitor } from './health.js';

@@ -1,4 +1,4 @@
-import { BerthError, LIMITS, LINE } from '#contracts';
+import { BerthError, invalid, LIMITS, LINE } from '#contracts';
 import { textOf } from './records.js';
 import { refusedAt, Table } from './table.js';
 
@@ -10,7 +10,6 @@ export type Grid = Record<string, Scalar | readonly unknown[]>;
 const NUMBER = String.raw`(-?\d{1,30}(?:\.\d{1,30})?)`;
 const RANGE = new RegExp(String.raw`^${NUMBER}\s*\.\.\s*${NUMBER}(?:\s*(?::|\.\.)\s*${NUMBER})?$`);
 
-const invalid = (cause: string): BerthError => new BerthError('invalid', cause);
 const tooMany = (): BerthError => invalid(`makes more than ${LIMITS.arraySize} tasks`);
 
 /** Counts in whole units of the last decimal place, so that 0.1..0.3:0.1 has no 0.30000000000000004. */

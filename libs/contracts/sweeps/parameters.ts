@@ -3,7 +3,7 @@
  * names of the columns, and then each row, all as arrays of strings. A row may leave out the empty values at its end.
  */
 import { z } from 'zod';
-import { BerthError } from '../errors.js';
+import { BerthError, invalid } from '../errors.js';
 import { LIMITS } from '../limits.js';
 import { sha256 } from '../names.js';
 
@@ -45,20 +45,21 @@ export function variableOf(column: string): string {
 
 /** Throws `invalid` unless each column has a placeholder and a variable of its own. */
 export function checkColumns(columns: readonly string[]): void {
-  const refuse = (cause: string): BerthError => new BerthError('invalid', cause);
-  if (columns.length > LIMITS.columns) throw refuse(`has more than ${LIMITS.columns} columns`);
+  if (columns.length > LIMITS.columns) throw invalid(`has more than ${LIMITS.columns} columns`);
   const byVariable = new Map<string, string>();
   for (const column of columns) {
     const shown = JSON.stringify(column.slice(0, MAX_NAME_LENGTH));
     if (column.length > MAX_NAME_LENGTH)
-      throw refuse(`the name of the column ${shown} is longer than ${MAX_NAME_LENGTH} characters`);
+      throw invalid(`the name of the column ${shown} is longer than ${MAX_NAME_LENGTH} characters`);
     if (/[{}\p{Cc}\p{Surrogate}]/u.test(column) || column === '__proto__')
-      throw refuse(`${shown} cannot be the name of a column`);
+      throw invalid(`${shown} cannot be the name of a column`);
     const variable = variableOf(column);
     const other = byVariable.get(variable);
-    if (other === column) throw refuse(`the column ${shown} is given twice`);
+    if (other === column) throw invalid(`the column ${shown} is given twice`);
     if (other !== undefined)
-      throw refuse(`the columns ${JSON.stringify(other)} and ${shown} would both be ${variable}; rename one`);
+      throw invalid(
+        `the columns ${JSON.stringify(other)} and ${shown} would both be ${variable}; rename one`,
+      );
     byVariable.set(variable, column);
   }
 }

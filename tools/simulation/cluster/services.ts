@@ -1,4 +1,4 @@
-import { BerthError, type LedgerEntry, type NodeView, type Request, type Result } from '#contracts';
+import { assertOk, BerthError, type LedgerEntry, type NodeView, type Request, type Result } from '#contracts';
 import { allocate } from '#domain/devices/allocator';
 import { Follower, type GcsLink, type LedgerListener, type LedgerProgress } from '#runtime';
 import { Autoscaler, type Provider } from '../../../apps/autoscaler/core/index.js';
@@ -118,7 +118,7 @@ export class Services {
       call: async (name, input, options) => {
         const request = { token: SERVICE_TOKEN, service, key: options?.key, input };
         const reply = await this.requests.ask(process, name, request);
-        if (!reply.ok) throw new BerthError(reply.error.code, reply.error.message);
+        assertOk(reply);
         return { result: reply.result as Result<typeof name>, position: reply.position };
       },
     };

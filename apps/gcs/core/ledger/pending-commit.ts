@@ -1,12 +1,8 @@
-import { BerthError, type Cursor, type LedgerEntry, type LedgerEvent, type Reply } from '#contracts';
+import { BerthError, refusal, type Cursor, type LedgerEntry, type LedgerEvent, type Reply } from '#contracts';
 import { drive, type Context, type Decision } from '#domain/cluster';
 import { chain, eventText, type Batch, type Log, type StoredRecord, type StoredReply } from '#runtime';
 import type { PendingDecision } from './decision-queue.js';
 import { recordsOf } from './read-model.js';
-
-export function refusal(error: BerthError): Reply<never> {
-  return { ok: false, error: error.toJSON() };
-}
 
 export const INTERNAL_ERROR = refusal(
   new BerthError('internal', 'the control store failed on this request; its log has the cause'),

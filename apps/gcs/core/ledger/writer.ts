@@ -1,7 +1,7 @@
-import { BerthError, type Cursor, type LedgerEvent } from '#contracts';
+import { BerthError, refusal, type Cursor, type LedgerEvent } from '#contracts';
 import type { Context } from '#domain/cluster';
 import { sleep, type EventStore, type Head, type Host } from '#runtime';
-import { BrokenDecision, PendingCommit, refusal } from './pending-commit.js';
+import { BrokenDecision, PendingCommit } from './pending-commit.js';
 import { DecisionQueue, type PendingDecision } from './decision-queue.js';
 import type { Waiters } from './waiters.js';
 
