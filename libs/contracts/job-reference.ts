@@ -1,7 +1,7 @@
 // What a person types for a job: its id, its name, or the start of its id.
 import type { JobSummary } from './api/index.js';
 import { BerthError } from './errors.js';
-import { formatDuration } from './quantity.js';
+import { formatAge } from './quantity.js';
 
 /** How many of the jobs that a reference stands for are told. */
 export const LISTED_CANDIDATES = 10;
@@ -32,10 +32,13 @@ function quoted(text: string): string {
 }
 
 function linesOf(jobs: readonly Candidate[], nowMs: number): string[] {
-  const rows = jobs.map(({ id, name, state, owner, submittedAtMs }) => {
-    const age = formatDuration(Math.max(Math.round((nowMs - submittedAtMs) / 1000), 1) * 1000);
-    return [id, name === undefined ? '-' : quoted(name), state, owner, `${age} ago`];
-  });
+  const rows = jobs.map(({ id, name, state, owner, submittedAtMs }) => [
+    id,
+    name === undefined ? '-' : quoted(name),
+    state,
+    owner,
+    `${formatAge(nowMs - submittedAtMs)} ago`,
+  ]);
   const widthOf = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
   return rows.map((row) => `  ${row.map((cell, at) => cell.padEnd(widthOf(at))).join('  ')}`.trimEnd());
 }

@@ -101,6 +101,11 @@ export function formatBytes(amount: number): string {
   return `${trimmed(amount / 1024 ** power)}${['B', 'Ki', 'Mi', 'Gi', 'Ti', 'Pi'][power]}`;
 }
 
+/** How long something has lasted so far: in whole seconds, and at least one. */
+export function formatAge(amountMs: number): string {
+  return formatDuration(Math.max(Math.round(amountMs / 1000), 1) * 1000);
+}
+
 export function formatDuration(amountMs: number): string {
   if (amountMs < 1000) return `${Math.round(amountMs)}ms`;
   if (amountMs < 10_000) return `${Number((amountMs / 1000).toFixed(1))}s`;

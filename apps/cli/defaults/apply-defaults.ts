@@ -5,7 +5,7 @@
  */
 import { dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import type { Command } from 'commander';
-import { withAbsolutePaths } from '#client';
+import { refusedAt, withAbsolutePaths } from '#client';
 import {
   BerthError,
   formatSelectorTerm,
@@ -180,28 +180,16 @@ function combine(file: RunFlags, typed: RunFlags, folder: string): RunFlags {
   return { ...defaults, ...typed, ...joinedLists(defaults, typed), ...place };
 }
 
-function within<T>(origin: string, read: () => T): T {
-  try {
-    return read();
-  } catch (error) {
-    if (!(error instanceof BerthError)) throw error;
-    throw new BerthError(
-      'invalid',
-      error.message.replace(/^/gm, () => `${origin}: `),
-    );
-  }
-}
-
 export async function applyDefaults(command: Command, path: string): Promise<void> {
   const given = Object.entries(command.opts()).filter(
     ([name]) => command.getOptionValueSource(name) === 'cli',
   );
   const typed: RunFlags = Object.fromEntries(given);
-  const unset = within('--unset', () =>
+  const unset = refusedAt('--unset', () =>
     (typed.unset ?? []).map((key) => optionOf(command, key).attributeName()),
   );
   const text = await readText(path, path);
-  const flags = within(path, () => {
+  const flags = refusedAt(path, () => {
     const { flags: all, keys } = readDefaults(command, text);
     check(all, keys);
     return combine(omit(all, unset), typed, dirname(path));

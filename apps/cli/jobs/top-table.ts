@@ -1,4 +1,4 @@
-import { counted, formatBytes, formatCores, formatDuration, formatList, formatMillis } from '#contracts';
+import { counted, formatAge, formatBytes, formatCores, formatList, formatMillis } from '#contracts';
 import type { GpuReading, RunningTask } from '#contracts';
 import { shortened } from '../output/format.js';
 import type { Columns } from '../output/table.js';
@@ -54,10 +54,7 @@ export const topColumns: Columns<RunningTask> = {
     `${shown(used?.memoryBytes, formatBytes)}/${memoryBytes ? formatBytes(memoryBytes) : '-'}`,
   GPU: formatGpu,
   'GPU MEMORY': formatGpuMemory,
-  TIME: ({ startedAtMs }) =>
-    startedAtMs === undefined
-      ? '-'
-      : formatDuration(Math.max(1, Math.round((Date.now() - startedAtMs) / 1000)) * 1000),
+  TIME: ({ startedAtMs }) => (startedAtMs === undefined ? '-' : formatAge(Date.now() - startedAtMs)),
   NODE: (task) => task.node,
   OWNER: (task) => task.owner,
   PROJECT: (task) => task.project,

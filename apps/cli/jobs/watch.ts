@@ -6,7 +6,7 @@ import { formatProgress } from './progress.js';
 
 /** A job that starts within this time needs no explanation. */
 export const MOMENT_MS = 2000;
-const EXPLAIN_INTERVAL_MS = 30_000;
+export const EXPLAIN_INTERVAL_MS = 30_000;
 const FRAME_MS = 250;
 
 /** Nothing if no one can say just now. */

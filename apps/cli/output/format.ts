@@ -1,11 +1,11 @@
-import { counted, formatBytes, formatDuration, type Drain } from '#contracts';
+import { counted, formatAge, formatBytes, formatDuration, type Drain } from '#contracts';
 
 export function formatExactBytes(bytes: number): string {
   return bytes < 1024 ? counted(bytes, 'byte') : `${bytes} bytes (${formatBytes(bytes)})`;
 }
 
 export function ago(instantMs: number): string {
-  return `${formatDuration(Math.max(Math.round((Date.now() - instantMs) / 1000), 1) * 1000)} ago`;
+  return `${formatAge(Date.now() - instantMs)} ago`;
 }
 
 export function shortened(text: string, maxLength: number): string {
@@ -13,11 +13,15 @@ export function shortened(text: string, maxLength: number): string {
   return characters.length > maxLength ? `${characters.slice(0, maxLength - 3).join('')}...` : text;
 }
 
+/** In UTC, to the second. */
+export function formatTime(atMs: number): string {
+  return new Date(atMs).toISOString().replace(/\.\d+/, '');
+}
+
 /** Such as "2027-03-01T17:00:00Z (in 2h)". */
 export function formatDue(atMs: number): string {
   const leftMs = atMs - Date.now();
-  const time = new Date(atMs).toISOString().replace(/\.\d+/, '');
-  return `${time} (${leftMs > 0 ? `in ${formatDuration(leftMs)}` : 'passed'})`;
+  return `${formatTime(atMs)} (${leftMs > 0 ? `in ${formatDuration(leftMs)}` : 'passed'})`;
 }
 
 export function formatDeadline({ deadlineAtMs }: Drain): string {

@@ -11,7 +11,7 @@ import {
 } from '#contracts';
 import { describeOutcome } from '../jobs/outcome.js';
 import { formatProgress } from '../jobs/progress.js';
-import { askWhy, MOMENT_MS } from '../jobs/watch.js';
+import { askWhy, EXPLAIN_INTERVAL_MS, MOMENT_MS } from '../jobs/watch.js';
 import { shortened } from '../output/format.js';
 import { note, plain } from '../output/print.js';
 import { canRedraw, Screen } from '../output/screen.js';
@@ -22,7 +22,6 @@ export const LISTED_JOBS = 200;
 const LISTED_FAILURES = 20;
 const NAME_LENGTH = 32;
 const FRAME_MS = 1000;
-const EXPLAIN_INTERVAL_MS = 30_000;
 
 export interface PipelineJob {
   id: string;

@@ -1,6 +1,7 @@
 // The history that the flags name, on the fleet that it had, and cut to their period.
 import type { Demand, JobSpec } from '#contracts';
 import { cutToPeriod, type History, type Period } from '#domain/whatif';
+import { formatTime } from '../output/format.js';
 import type { WhatifFlags } from './flags.js';
 import { FleetEditor } from './fleet/fleet-editor.js';
 import { describeFleet, formatCores, poolOf } from './fleet/nodes.js';
@@ -85,8 +86,7 @@ async function loadLog(path: string, flags: WhatifFlags): Promise<LoadedHistory>
   const cut = cutToPeriod(history, period);
   if (cut.jobs.some(({ submitMs }) => submitMs >= (period.sinceMs ?? 0)))
     return { history: cut, source, zeroMs };
-  const told = (atMs = 0): string =>
-    hasDates ? new Date(atMs).toISOString().replace(/\.\d+/, '') : `${Math.round(atMs / 1000)}s`;
+  const told = (atMs = 0): string => (hasDates ? formatTime(atMs) : `${Math.round(atMs / 1000)}s`);
   throw invalid(
     source,
     `has no job in that period; its jobs came from ${told(times[0])} to ${told(times.at(-1))}`,

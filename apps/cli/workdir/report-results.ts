@@ -1,5 +1,6 @@
 import { listResults, type BerthClient, type TaskResults } from '#client';
 import { counted, formatBytes, isIndexed, type JobDetail } from '#contracts';
+import { formatTime } from '../output/format.js';
 import { note, plain } from '../output/print.js';
 
 const MAX_TASKS_NAMED = 5;
@@ -13,7 +14,7 @@ export function describeMissing(job: JobDetail, { task, stored, kept, lost = '' 
   const subject = `the results of ${isIndexed(job.spec) ? `task ${task}` : job.id}`;
   const earlier = stored?.files ? `; those of attempt ${stored.number} are stored` : '';
   if (!kept) return plain(`${subject} are lost: ${lost}${earlier}`);
-  const until = new Date(kept.untilMs).toISOString().replace(/\.\d+/, '');
+  const until = formatTime(kept.untilMs);
   const stay = kept.untilMs > Date.now() ? 'stay' : 'stayed';
   return plain(
     `${subject} are not stored (${kept.cause}), and ${stay} on ${kept.node} in ${kept.path} until ${until}${earlier}`,

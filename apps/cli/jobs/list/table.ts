@@ -1,5 +1,5 @@
 // The table of `berth jobs`. It leaves out what says nothing, and then cuts its longest cells until it fits.
-import { formatCommandLine, formatDuration, formatMillis, type JobSummary } from '#contracts';
+import { formatAge, formatCommandLine, formatDuration, formatMillis, type JobSummary } from '#contracts';
 import { shortened } from '../../output/format.js';
 import { plain } from '../../output/print.js';
 import { formatTable, type Columns } from '../../output/table.js';
@@ -82,7 +82,7 @@ const COLUMNS: Column[] = [
   { heading: 'GROUP', cell: (job) => job.group, leastWidth: 8 },
   {
     heading: 'AGE',
-    cell: (job, nowMs) => formatDuration(Math.max(Math.round((nowMs - job.submittedAtMs) / 1000), 1) * 1000),
+    cell: (job, nowMs) => formatAge(nowMs - job.submittedAtMs),
   },
   {
     heading: 'TOOK',
