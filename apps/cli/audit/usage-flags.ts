@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
 import { USAGE_KEYS } from '#client';
 import { listed } from '../flags.js';
-import { timeFlag } from './moment.js';
+import { timeFlag } from '../time-flags.js';
 
 export function addUsageFlags(command: Command): Command {
   return command

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { connect } from '../connect.js';
 import { examples } from '../help.js';
-import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
+import { JOB_HELP, jobArgument } from '../jobs/job-argument.js';
 import { reattach } from '../tunnels/reattach.js';
 
 export function register(program: Command): void {
@@ -16,6 +16,6 @@ export function register(program: Command): void {
     .addHelpText('after', examples('berth attach $id'))
     .action(async (job: string) => {
       const client = await connect();
-      process.exitCode = await reattach(client, await findJob(client, job));
+      process.exitCode = await reattach(client, await client.findJob(job));
     });
 }

@@ -14,7 +14,7 @@ import { connect } from '../connect.js';
 import { checkFlags, throwWithFlags } from '../flags.js';
 import { examples } from '../help.js';
 import { confirmOthersJobs } from '../jobs/confirm.js';
-import { findJob, JOB_HELP, jobArguments } from '../jobs/find-job.js';
+import { JOB_HELP, jobArguments } from '../jobs/job-argument.js';
 import {
   addFilterFlags,
   filterOf,
@@ -65,7 +65,7 @@ function checkChoice(typed: string[], flags: Flags): JobFilter | undefined {
 async function namedJobs(client: BerthClient, typed: string[]): Promise<BareJob[]> {
   const lookUp = async (reference: string): Promise<BareJob[]> => {
     try {
-      return [bare(await client.query('job.get', { job: await findJob(client, reference) }))];
+      return [bare(await client.query('job.get', { job: await client.findJob(reference) }))];
     } catch (error) {
       // One wrong id must not leave the other jobs running.
       if (!(error instanceof BerthError) || error.code !== 'unknown-job') throw error;

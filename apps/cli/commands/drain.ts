@@ -9,12 +9,12 @@ import {
   type Maintenance,
   type NodeDetail,
 } from '#contracts';
-import { futureTimeFlag } from '../audit/moment.js';
 import { connect } from '../connect.js';
 import { checkFlags } from '../flags.js';
 import { examples } from '../help.js';
 import { formatDeadline, formatDue } from '../output/format.js';
 import { note, print } from '../output/print.js';
+import { futureTimeFlag } from '../time-flags.js';
 
 const LOOK_INTERVAL_MS = 2000;
 const NAMED_HOLDERS = 5;

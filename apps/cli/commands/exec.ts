@@ -4,7 +4,7 @@ import { BerthError } from '#contracts';
 import { connect } from '../connect.js';
 import { count, repeated } from '../flags.js';
 import { examples } from '../help.js';
-import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
+import { JOB_HELP, jobArgument } from '../jobs/job-argument.js';
 import { variablesOf } from '../jobs/job-flags.js';
 import { exec } from '../tunnels/exec.js';
 
@@ -51,7 +51,7 @@ export function register(program: Command): void {
       const variables = Object.entries(variablesOf('--env', flags.env ?? []));
       const env = ['*', ...variables.map((pair) => pair.join('='))];
       const client = await connect();
-      const job = await findJob(client, typed);
+      const job = await client.findJob(typed);
       process.exitCode = await exec(client, { job, task, command, cwd, env, pty, stdin });
     });
 }

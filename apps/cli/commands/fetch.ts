@@ -3,7 +3,7 @@ import { BerthError } from '#contracts';
 import { connect } from '../connect.js';
 import { count } from '../flags.js';
 import { examples } from '../help.js';
-import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
+import { JOB_HELP, jobArgument } from '../jobs/job-argument.js';
 import { fetchResults, type FetchFlags } from '../workdir/fetch-results.js';
 
 export function register(program: Command): void {
@@ -23,6 +23,6 @@ export function register(program: Command): void {
     .action(async (job: string, flags: FetchFlags) => {
       if (flags.into === '') throw new BerthError('invalid', '--into: is empty');
       const client = await connect();
-      process.exitCode = await fetchResults(client, await findJob(client, job), flags);
+      process.exitCode = await fetchResults(client, await client.findJob(job), flags);
     });
 }

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { connect } from '../connect.js';
 import { count } from '../flags.js';
 import { examples } from '../help.js';
-import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
+import { JOB_HELP, jobArgument } from '../jobs/job-argument.js';
 import { forward, parsePorts } from '../tunnels/forward.js';
 
 export function register(program: Command): void {
@@ -25,6 +25,6 @@ export function register(program: Command): void {
     .action(async (job: string, typed: string | undefined, { task }: { task?: number }) => {
       const ports = parsePorts(typed);
       const client = await connect();
-      await forward(client, { job: await findJob(client, job), task, ...ports });
+      await forward(client, { job: await client.findJob(job), task, ...ports });
     });
 }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { examples } from '../help.js';
 import { changeJobs, describeHold, describeRelease } from '../jobs/changes.js';
-import { JOB_HELP, jobArguments } from '../jobs/find-job.js';
+import { JOB_HELP, jobArguments } from '../jobs/job-argument.js';
 
 /** Both `hold` and `release`. */
 export function register(program: Command): void {

@@ -15,8 +15,8 @@ import {
   writeLogin,
   type Login,
 } from '../login/login-file.js';
+import { describeCaller } from '../output/format.js';
 import { note, print, printJson } from '../output/print.js';
-import { describeCaller } from './whoami.js';
 
 interface Flags {
   tokenFile?: string;

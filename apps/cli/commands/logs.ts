@@ -4,7 +4,7 @@ import { BerthError, counted, type JobDetail, type JobSummary } from '#contracts
 import { connect } from '../connect.js';
 import { count } from '../flags.js';
 import { examples } from '../help.js';
-import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
+import { JOB_HELP, jobArgument } from '../jobs/job-argument.js';
 import { describeLoss } from '../jobs/outcome.js';
 import { printLogs } from '../jobs/print-logs.js';
 import { checkTask } from '../jobs/task-flag.js';
@@ -80,7 +80,7 @@ export function register(program: Command): void {
     )
     .action(async (typed: string, flags: LogsFlags) => {
       const client = await connect();
-      const id = await findJob(client, typed);
+      const id = await client.findJob(typed);
       const job = await client.query('job.get', { job: id });
       checkChoice(job, flags);
       await checkAttempt(client, job, flags);

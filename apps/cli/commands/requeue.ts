@@ -3,7 +3,7 @@ import { commands, counted } from '#contracts';
 import { connect } from '../connect.js';
 import { checkFlags, repeated, throwWithFlags } from '../flags.js';
 import { examples } from '../help.js';
-import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
+import { JOB_HELP, jobArgument } from '../jobs/job-argument.js';
 import { print, printJson } from '../output/print.js';
 
 export function register(program: Command): void {
@@ -24,7 +24,7 @@ export function register(program: Command): void {
       const request = { tasks: flags.task?.join() };
       checkFlags(commands['job.requeue'].input.omit({ job: true }), request, { tasks: '--task' });
       const client = await connect();
-      const job = await findJob(client, typed);
+      const job = await client.findJob(typed);
       const { tasks } = await client.command('job.requeue', { job, ...request }).catch(throwWithFlags);
       if (flags.json) await printJson({ job, tasks });
       else await print(`${job}: stopping ${counted(tasks, 'task')}, to run again.`);

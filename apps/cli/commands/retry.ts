@@ -4,7 +4,7 @@ import { BerthError, commands, counted, isWholeJobId, type Input, type Result } 
 import { connect } from '../connect.js';
 import { checkFlags, repeated, wholeNumber, throwWithFlags } from '../flags.js';
 import { examples } from '../help.js';
-import { findJob, JOB_HELP, jobArguments } from '../jobs/find-job.js';
+import { JOB_HELP, jobArguments } from '../jobs/job-argument.js';
 import {
   addResourceFlags,
   RESOURCE_FLAG_NAMES,
@@ -34,7 +34,7 @@ function* storyOf({ retries, downstream, notices }: Result<'job.retry'>): Genera
 /** A job shares its name with its retries, and here the original stands for them all. */
 async function findOriginalOrJob(client: BerthClient, reference: string): Promise<string> {
   try {
-    return await findJob(client, reference);
+    return await client.findJob(reference);
   } catch (error) {
     if (!(error instanceof BerthError && error.code === 'ambiguous-job')) throw error;
     const { jobs, more } = await client.query('job.find', { reference });

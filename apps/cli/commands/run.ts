@@ -14,7 +14,7 @@ import { note, print } from '../output/print.js';
 import { withProjectDefaults } from '../project-defaults.js';
 import { remarkOnDirectives } from '../slurm/unread-directives.js';
 import { isSweep } from '../sweeps/sweep-flags.js';
-import { terminalSize } from '../tunnels/terminal.js';
+import { terminalSize } from '../tunnels/keyboard.js';
 import { shipFolder } from '../workdir/ship.js';
 
 type RunFlags = JobFlags & { detach?: boolean; prefix?: boolean; dryRun?: boolean; json?: boolean };

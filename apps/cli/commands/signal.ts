@@ -12,7 +12,7 @@ import { connect } from '../connect.js';
 import { checkFlags, repeated, throwWithFlags } from '../flags.js';
 import { examples } from '../help.js';
 import { describeOutOfContact, reportUnreached } from '../jobs/changes.js';
-import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
+import { JOB_HELP, jobArgument } from '../jobs/job-argument.js';
 import { SIGNAL_TARGET_HELP } from '../jobs/job-flags.js';
 import { print, printJson } from '../output/print.js';
 
@@ -70,7 +70,7 @@ export function register(program: Command): void {
       checkFlags(commands['job.signal'].input.omit({ job: true }), request, names);
       const signal = parse(signalInput, name);
       const client = await connect();
-      const job = await findJob(client, typed);
+      const job = await client.findJob(typed);
       const before = await client.query('job.get', { job });
       const { tasks, unreached } = await client
         .command('job.signal', { job, ...request })

@@ -3,10 +3,10 @@ import { BerthError, formatCause, type StorageUsage } from '#contracts';
 import { connect } from '../connect.js';
 import { examples } from '../help.js';
 import { describeDestination, destination } from '../login/destination.js';
+import { describeCaller } from '../output/format.js';
 import { note, print, printJson } from '../output/print.js';
 import { formatStorage } from '../output/storage.js';
 import { printTable } from '../output/table.js';
-import { describeCaller } from './whoami.js';
 
 const LABELS: Record<string, string> = {
   httpUrl: 'Address',

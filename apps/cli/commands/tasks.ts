@@ -12,7 +12,7 @@ import {
 import { connect } from '../connect.js';
 import { checkFlags, choice, count, listed, repeated } from '../flags.js';
 import { examples } from '../help.js';
-import { findJob, JOB_HELP, jobArgument } from '../jobs/find-job.js';
+import { JOB_HELP, jobArgument } from '../jobs/job-argument.js';
 import { shortened } from '../output/format.js';
 import { printListing } from '../output/listing.js';
 import { note } from '../output/print.js';
@@ -83,7 +83,7 @@ async function list(typed: string, flags: Flags): Promise<void> {
   };
   checkFlags(queries['task.list'].input, { job: 'j', ...filter }, { tasks: '--task' });
   const client = await connect();
-  const job = await findJob(client, typed);
+  const job = await client.findJob(typed);
   let cutAfter: number | undefined;
   async function* shown(): AsyncGenerator<Task> {
     let [seen, last] = [0, 0];

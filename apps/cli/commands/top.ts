@@ -4,7 +4,7 @@ import { counted, queries, type RunningTask } from '#contracts';
 import { connect } from '../connect.js';
 import { checkFlags, choice } from '../flags.js';
 import { examples } from '../help.js';
-import { findJob, JOB_HELP, jobArguments } from '../jobs/find-job.js';
+import { JOB_HELP, jobArguments } from '../jobs/job-argument.js';
 import { legendOf, sortTasks, TOP_ORDERS, topColumns, type TopOrder } from '../jobs/top-table.js';
 import { printListing } from '../output/listing.js';
 import { note } from '../output/print.js';
@@ -51,7 +51,7 @@ async function top(typed: string[], { mine, sort, once, json, ...narrowed }: Fla
   checkFlags(queries.top.input, filter);
   const client = await connect();
   if (mine) filter.owner = (await client.query('whoami', {})).actor;
-  for (const job of typed) (filter.jobs ??= []).push(await findJob(client, job));
+  for (const job of typed) (filter.jobs ??= []).push(await client.findJob(job));
   if (!once && !json && canRedraw('stdout'))
     return redraw(PAUSE_MS, (signal) => frameOf(client, filter, order, signal));
 

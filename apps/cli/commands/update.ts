@@ -3,7 +3,7 @@ import { BerthError, commands, durationMs, type Input } from '#contracts';
 import { checkFlags, wholeNumber, throwWithFlags } from '../flags.js';
 import { examples } from '../help.js';
 import { changeJobs, describeUpdate } from '../jobs/changes.js';
-import { JOB_HELP, jobArguments } from '../jobs/find-job.js';
+import { JOB_HELP, jobArguments } from '../jobs/job-argument.js';
 import {
   addResourceFlags,
   RESOURCE_FLAG_NAMES,

@@ -3,7 +3,7 @@ import { hasEnded, type BerthClient } from '#client';
 import type { JobDetail, JobSummary } from '#contracts';
 import { connect } from '../connect.js';
 import { examples } from '../help.js';
-import { findJob, JOB_HELP, jobArguments } from '../jobs/find-job.js';
+import { JOB_HELP, jobArguments } from '../jobs/job-argument.js';
 import { describeOutcome, explainOutcome } from '../jobs/outcome.js';
 import { describeUsage, WORTH_TELLING_MS } from '../jobs/usage-note.js';
 import { watch } from '../jobs/watch.js';
@@ -59,7 +59,7 @@ function wentWell(job: JobSummary, awaited: ReadonlySet<string>): boolean {
 async function wait(typed: string[], flags: { json?: boolean }): Promise<void> {
   const client = await connect();
   const ids: string[] = [];
-  for (const reference of typed) ids.push(await findJob(client, reference, PATIENT));
+  for (const reference of typed) ids.push(await client.findJob(reference, PATIENT));
   const awaited = new Set(ids);
   let unsuccessful = 0;
   for await (const job of endedJobs(client, ids)) {

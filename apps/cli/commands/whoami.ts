@@ -1,14 +1,9 @@
 import type { Command } from 'commander';
-import type { Result } from '#contracts';
 import { connect } from '../connect.js';
 import { examples } from '../help.js';
 import { describeDestination, destination } from '../login/destination.js';
+import { describeCaller } from '../output/format.js';
 import { note, print, printJson } from '../output/print.js';
-
-export function describeCaller({ actor, role, projects, account }: Result<'whoami'>): string {
-  const scope = projects ? ` in ${projects.join(', ')}` : '';
-  return `${actor} (${role}${scope}${account ? `; Unix account ${account}` : ''})`;
-}
 
 export function register(program: Command): void {
   program

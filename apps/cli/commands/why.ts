@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { formatCommand, formatPinnedImage, type Explanation } from '#contracts';
 import { connect } from '../connect.js';
 import { examples } from '../help.js';
-import { JOB_HELP, jobArgument } from '../jobs/find-job.js';
+import { JOB_HELP, jobArgument } from '../jobs/job-argument.js';
 import { plain, print, printJson } from '../output/print.js';
 
 function linesOf({ id, name, state, summary, details, command, image, next = [] }: Explanation): string[] {

@@ -4,7 +4,7 @@ import { arrayInput, countIndexes, type JobDetail, type JobInput } from '#contra
 import { EXIT, onFailedWrite, report } from '../output/errors.js';
 import { note } from '../output/print.js';
 import { canRedraw, Screen } from '../output/screen.js';
-import { holdTerminal, type HeldTerminal } from '../tunnels/terminal.js';
+import { HeldTerminal } from '../tunnels/terminal.js';
 import { reportResults } from '../workdir/report-results.js';
 import { AttemptFeed } from './attempt-feed.js';
 import { Allowance } from './backlog.js';
@@ -71,7 +71,7 @@ export class AttachedRun {
     try {
       const stdin = this.options.input === 'terminal' ? 'terminal' : this.options.input !== undefined;
       this.id = await (this.submitted = submit(this.client, { ...this.job, attached: true, stdin }));
-      if (this.job.pty) this.terminal = holdTerminal(this.client, this.id);
+      if (this.job.pty) this.terminal = new HeldTerminal(this.client, this.id);
       this.sendInput(this.id);
       ended = await this.follow(this.id);
       for await (const line of this.verdictOn(ended)) note(line);

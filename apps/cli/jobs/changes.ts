@@ -15,7 +15,6 @@ import {
 import { connect } from '../connect.js';
 import { EXIT, report } from '../output/errors.js';
 import { note, print, printJson } from '../output/print.js';
-import { findJob } from './find-job.js';
 
 export interface Change {
   send(client: BerthClient, job: string): Promise<Result<'job.update'>>;
@@ -28,7 +27,7 @@ export async function changeJobs(typed: string[], json: boolean | undefined, cha
   const changed: JobDetail[] = [];
   for (const each of typed) {
     try {
-      const job = await findJob(client, each);
+      const job = await client.findJob(each);
       const before = await client.query('job.get', { job });
       const { notice, unreached } = await change.send(client, job);
       const after = await client.query('job.get', { job });

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { jobArguments } from './find-job.js';
+import { jobArguments } from './job-argument.js';
 
 it.each([
   ['j1-abcdef j2-abcdef\n j3 ', ['j1-abcdef', 'j2-abcdef', 'j3']],

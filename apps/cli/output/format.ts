@@ -1,4 +1,4 @@
-import { counted, formatAge, formatBytes, formatDuration, type Drain } from '#contracts';
+import { counted, formatAge, formatBytes, formatDuration, type Drain, type Result } from '#contracts';
 
 export function formatExactBytes(bytes: number): string {
   return bytes < 1024 ? counted(bytes, 'byte') : `${bytes} bytes (${formatBytes(bytes)})`;
@@ -26,4 +26,9 @@ export function formatDue(atMs: number): string {
 
 export function formatDeadline({ deadlineAtMs }: Drain): string {
   return deadlineAtMs === undefined ? 'none' : formatDue(deadlineAtMs);
+}
+
+export function describeCaller({ actor, role, projects, account }: Result<'whoami'>): string {
+  const scope = projects ? ` in ${projects.join(', ')}` : '';
+  return `${actor} (${role}${scope}${account ? `; Unix account ${account}` : ''})`;
 }

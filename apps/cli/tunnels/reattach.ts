@@ -5,7 +5,7 @@ import { OutputPrinter } from '../jobs/output-printer.js';
 import { watch } from '../jobs/watch.js';
 import { note } from '../output/print.js';
 import { Screen } from '../output/screen.js';
-import { holdTerminal } from './terminal.js';
+import { HeldTerminal } from './terminal.js';
 
 const RECENT = { tail: 200, tailBytes: 128 * 1024 };
 
@@ -27,7 +27,7 @@ export async function reattach(client: BerthClient, id: string): Promise<number>
       'no-terminal',
       `${id} was not run with --pty; "berth logs --follow ${id}" shows its output, and "berth exec ${id} -- bash" opens a shell beside it`,
     );
-  const terminal = hasEnded(known) ? undefined : holdTerminal(client, id);
+  const terminal = hasEnded(known) ? undefined : new HeldTerminal(client, id);
   // If either half fails, the other must not keep the process alive.
   const leaving = new AbortController();
   async function* pages(): AsyncGenerator<LogPage> {

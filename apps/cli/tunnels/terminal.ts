@@ -7,11 +7,9 @@ import { BerthError, type JobSummary } from '#contracts';
 import { EXIT, report } from '../output/errors.js';
 import { note } from '../output/print.js';
 import { InputWindow } from './input-window.js';
-import { Keyboard, sendSizes, terminalSize } from './keyboard.js';
+import { Keyboard, sendSizes } from './keyboard.js';
 import { TerminalOutput } from './terminal-output.js';
 import { isLost, openTunnel, reopenAfterMs, type OpenOptions, type Tunnel } from './tunnel.js';
-
-export { terminalSize };
 
 const CTRL_C = 0x03;
 /** A task's first output can arrive before the news of its start. A Ctrl-C in answer to it is for the task. */
@@ -24,7 +22,10 @@ const QUIET_FAILURES = 3;
 /** Node restores the terminal by itself only for SIGINT and SIGTERM. */
 const FATAL_SIGNALS = ['SIGHUP', 'SIGQUIT', 'SIGUSR2', 'SIGALRM'] as const;
 
-/** Sends our keys and our size to the terminal of whichever attempt of a job runs. */
+/**
+ * Sends our keys and our size to the terminal of whichever attempt of a job runs, until `release`. It exits the process
+ * on the escape, and if the cluster refuses it.
+ */
 export class HeldTerminal {
   readonly output: TerminalOutput;
   private readonly name = randomUUID();
@@ -144,9 +145,4 @@ export class HeldTerminal {
     report(error);
     process.exit();
   }
-}
-
-/** Makes our terminal the job's, until `release`. It exits the process on the escape, and if the cluster refuses it. */
-export function holdTerminal(client: BerthClient, job: string): HeldTerminal {
-  return new HeldTerminal(client, job);
 }

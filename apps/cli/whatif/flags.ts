@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import { durationMs } from '#contracts';
-import { readTime } from '../audit/moment.js';
+import { readTime } from '../time-flags.js';
 
 export const POLICIES = ['fair', 'easy'] as const;
 export const PROJECT_SOURCES = ['account', 'group', 'user', 'none'] as const;

@@ -1,6 +1,6 @@
 // The values of one row of `sacct`, in the spellings of Slurm's releases since 17.
 import { MAX_BYTES, MAX_DURATION_MS, MAX_MILLIS } from '#contracts';
-import { readTime } from '../../audit/moment.js';
+import { readTime } from '../../time-flags.js';
 import type { Cells, Column } from './sacct-layout.js';
 
 /** By all of a job's nodes together. */

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, it, vi } from 'vitest';
-import { futureTimeFlag } from './moment.js';
+import { futureTimeFlag } from './time-flags.js';
 
 // In Berlin it is 15:00, and the clocks go forward in the coming night.
 beforeEach(() => {

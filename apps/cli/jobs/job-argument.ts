@@ -1,8 +1,7 @@
 import { InvalidArgumentError } from 'commander';
-import type { BerthClient, CallOptions } from '#client';
 import { jobReference, numberedPrefix } from '#contracts';
 
-/** The help of an argument that is given to `findJob`. */
+/** The help of an argument that is given to `client.findJob`. */
 export const JOB_HELP = "a job's id, its name, or the start of its id";
 
 /** Checks such an argument before there is a connection. */
@@ -18,9 +17,4 @@ export function jobArguments(typed: string, earlier: string[] = []): string[] {
   for (const word of words.every((it) => numberedPrefix(it)) ? words : typed.trim().split(/\s*\n\s*/))
     earlier.push(jobArgument(word));
   return earlier;
-}
-
-/** The id of the job that was typed. Throws if there is none, or with the candidates if there are several. */
-export function findJob(client: BerthClient, typed: string, options?: CallOptions): Promise<string> {
-  return client.findJob(typed, options);
 }
