@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import pLimit from 'p-limit';
 import { BerthError } from '#contracts';
 import { findNats, findPostgres, freePort, holdsWithin, isPortFree, until, type Program } from '#servers';
 import type { ClusterFolder, ClusterRecord } from './folder.js';
@@ -21,9 +22,9 @@ export class LocalCluster {
   private readonly stopping = new AbortController();
   private readonly workers: LocalWorkers;
   private readonly mark: string;
+  private readonly inTurn = pLimit(1);
   private installations?: Installations;
   private applied?: { layout: Layout; plan: LocalPlan };
-  private changes: Promise<unknown> = Promise.resolve();
   private stopped?: Promise<void>;
 
   /** Nothing is returned while another process looks after the folder. */
@@ -79,12 +80,6 @@ export class LocalCluster {
   private get plan(): LocalPlan {
     if (!this.applied) throw new Error('no layout has been applied');
     return this.applied.plan;
-  }
-
-  private inTurn(change: () => Promise<void>): Promise<void> {
-    const done = this.changes.then(change);
-    this.changes = done.catch(() => undefined);
-    return done;
   }
 
   private async replan(layout: Layout, lostPort?: string): Promise<void> {

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { runUntil, sleep, type Host } from '#runtime';
 import type { LedgerArchive } from './ledger-archive.js';
 import type { LedgerSealer } from './ledger-sealer.js';
@@ -23,7 +24,7 @@ export class LedgerCompactor {
   private unvacuumedEntries = 0;
   private vacuumAtMs = 0;
   /** Its two loops would collide if they sealed at once. */
-  private sealing: Promise<unknown> = Promise.resolve();
+  private readonly inTurn = pLimit(1);
 
   constructor(private readonly ports: CompactorPorts) {}
 
@@ -64,9 +65,7 @@ export class LedgerCompactor {
   }
 
   private async seal(batch: () => Promise<number>): Promise<number> {
-    const sealing = this.sealing.then(batch);
-    this.sealing = sealing.catch(() => undefined);
-    const entries = await sealing;
+    const entries = await this.inTurn(batch);
     this.unvacuumedEntries += entries;
     return entries;
   }

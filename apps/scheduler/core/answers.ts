@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { BerthError } from '#contracts';
 import type { Sliced } from '#domain/scheduling';
 import { type Clock, sleep } from '#runtime';
@@ -9,8 +10,7 @@ const MAX_WAITING = 4096;
 
 /** Works out answers one after another, in slices, so that no number of questions holds up placement for longer. */
 export class Answers {
-  private last: Promise<unknown> = Promise.resolve();
-  private waiting = 0;
+  private readonly queue = pLimit(1);
   /** Of the present slice. */
   private leftMs = SHORTEST_SLICE_MS;
 
@@ -18,12 +18,9 @@ export class Answers {
 
   /** Runs `answer` once the earlier ones are over. Only within it may `finish` be called. */
   inTurn<Result>(answer: () => Promise<Result>): Promise<Result> {
-    if (this.waiting >= MAX_WAITING)
+    if (this.queue.activeCount + this.queue.pendingCount >= MAX_WAITING)
       throw new BerthError('busy', 'too many questions are waiting; retry soon');
-    this.waiting++;
-    const result = this.last.then(answer).finally(() => this.waiting--);
-    this.last = result.catch(() => undefined);
-    return result;
+    return this.queue(answer);
   }
 
   /** `spentMs` leaves out the pauses. */
