@@ -6,6 +6,7 @@ import { copyFileSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { build, parseSync } from 'vite';
 import { SMALL_HEAP } from '#local-cluster';
+import { deferSchemas } from './defer-schemas.js';
 
 const PROGRAMS = ['gcs', 'scheduler', 'worker-gateway', 'autoscaler', 'worker', 'cli'];
 /** What libraries load only when it is installed or asked for. */
@@ -42,6 +43,12 @@ const dropUnused = {
   },
 };
 
+/** `z` brings zod's messages in every language. It imports the English ones by themselves. */
+const dropLocales = {
+  name: 'drop-locales',
+  load: { filter: { id: /\/zod\/v4\/locales\/index\.js$/ }, handler: () => 'export {};' },
+};
+
 /** What follows an entry's imports becomes the function `main`, so that it may await, and loading it runs nothing. */
 const exportMain = {
   name: 'export-main',
@@ -69,7 +76,7 @@ const { output } = await build({
   configFile: false,
   root,
   logLevel: 'error',
-  plugins: [keepLocations, dropUnused, exportMain, importThroughLoader],
+  plugins: [keepLocations, dropUnused, dropLocales, exportMain, deferSchemas, importThroughLoader],
   ssr: { noExternal: true },
   build: {
     ssr: true,
