@@ -1,2 +1,2 @@
-// Or else the first `bin/berth` of a test would rebuild the programs under the other tests.
+// The tests run the programs as they are built, and Vitest may have been started by hand.
 export { ensureBuilt as setup } from './workspace.js';

@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import type { Account } from '#servers';
 
 export const REPOSITORY = fileURLToPath(new URL('../../../', import.meta.url));
-export const BERTH = `${REPOSITORY}bin/berth`;
+export const BERTH = `${REPOSITORY}libs/testing/bin/berth`;
 
 export interface CommandOptions extends Partial<Account> {
   /** On top of this process's environment, less its BERTH_* variables. */
