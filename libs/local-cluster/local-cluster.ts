@@ -59,7 +59,7 @@ export class LocalCluster {
   /** Returns once the named processes, or all that are not held, are ready. */
   async ready(names?: string[]): Promise<void> {
     let awaited: string | undefined;
-    const isReady = async (): Promise<boolean> => !(awaited = await this.supervisor.awaited(names));
+    const isReady = async (): Promise<boolean> => !(awaited = await this.supervisor.awaited(names, awaited));
     if (!(await holdsWithin(READY_TIMEOUT_MS, isReady)))
       throw new BerthError('timeout', `${awaited} is not ready; see ${this.folder.logFile(awaited ?? '')}`);
   }

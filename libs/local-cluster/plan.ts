@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { BerthError, type ErrorBody } from '#contracts';
 import {
+  bodyAt,
   LOOPBACK,
   NATS_USER,
   natsProgram,
@@ -47,9 +48,8 @@ export function portNames(layout: Layout): string[] {
 }
 
 async function answersReady(port: number): Promise<boolean> {
-  const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
-  const answer = await fetch(`http://${LOOPBACK}:${port}/readyz`, { signal })
-    .then((response) => response.json() as Promise<{ ok?: true; error?: ErrorBody }>)
+  const answer = await bodyAt(port, '/readyz', PROBE_TIMEOUT_MS)
+    .then((body) => JSON.parse(body) as { ok?: true; error?: ErrorBody })
     .catch(() => undefined);
   if (answer?.error?.code === 'halted') throw new BerthError('halted', answer.error.message);
   return answer?.ok === true;

@@ -71,15 +71,19 @@ export class Supervisor {
     return [...this.slots.keys()].flatMap((name) => this.running(name) ?? []);
   }
 
-  /** The first process that is not as wanted and ready. Throws about one that keeps failing or has halted. */
+  /**
+   * The first process that is not as wanted and ready. Throws about one that keeps failing or has halted.
+   * Given its last answer, it asks that one first, and so leaves the others in peace while that one starts.
+   */
   async awaited(
     names = [...this.slots.keys()].filter((name) => !this.held.has(name)),
+    last?: string,
   ): Promise<string | undefined> {
     const failing = names.find(
       (name) => this.slot(name).failures >= FAILURES_TO_REPORT && !this.running(name),
     );
     if (failing) throw this.startFailure(failing);
-    for (const name of names) {
+    for (const name of names.toSorted((a, b) => Number(b === last) - Number(a === last))) {
       const { wanted, step } = this.slot(name);
       if (step || this.running(name)?.fingerprint !== (wanted && fingerprintOf(wanted))) return name;
       const ready = await wanted?.isReady().catch((error: Error) => {

@@ -1,5 +1,6 @@
 import { existsSync, rmSync } from 'node:fs';
 import { BerthClient } from '#client';
+import { nodeFetch } from '#client/node';
 import { BerthError, bytes, millis } from '#contracts';
 import { isListening, until, writePrivate, type Program } from '#servers';
 import type { ClusterFolder, ClusterRecord } from './folder.js';
@@ -22,7 +23,7 @@ export class LocalWorkers {
   ) {}
 
   program(name: string, options: WorkerOptions, record: ClusterRecord): Program {
-    const client = new BerthClient({ url: record.httpUrl, token: record.token });
+    const client = new BerthClient({ url: record.httpUrl, token: record.token, fetch: nodeFetch() });
     const flags = Object.entries({
       join: record.gatewayUrl,
       'token-file': this.folder.at('tokens', name),

@@ -1,5 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { createSocket } from 'node:dgram';
+import { get, type IncomingMessage } from 'node:http';
 import { connect, createServer } from 'node:net';
 import { BerthError } from '#contracts';
 
@@ -44,4 +45,12 @@ export function isListening(port: number, host = LOOPBACK): Promise<boolean> {
     };
     const socket = connect(port, host).once('connect', settle(true)).once('error', settle(false));
   });
+}
+
+/** The body of the answer to a GET on loopback, whatever its status. Node's `fetch` is slow to load, and to poll with. */
+export async function bodyAt(port: number, path: string, timeoutMs: number): Promise<string> {
+  const response = await new Promise<IncomingMessage>((resolve, reject) => {
+    get({ host: LOOPBACK, port, path, signal: AbortSignal.timeout(timeoutMs) }, resolve).on('error', reject);
+  });
+  return Buffer.concat(await response.toArray()).toString();
 }

@@ -1,4 +1,5 @@
 import { BerthClient } from '#client';
+import { nodeFetch } from '#client/node';
 import type { EventData, EventType, LedgerEvent } from '#contracts';
 import {
   LocalCluster,
@@ -7,7 +8,7 @@ import {
   type Layout,
   type WorkerOptions,
 } from '#local-cluster';
-import { descendantsOf, kill, LOOPBACK, replicaNames, signal, until, type ProcessId } from '#servers';
+import { bodyAt, descendantsOf, kill, replicaNames, signal, until, type ProcessId } from '#servers';
 import { postgresTemplate } from './postgres-template.js';
 import { Sandbox } from './sandbox.js';
 
@@ -75,7 +76,7 @@ export class TestCluster extends Sandbox {
   }
 
   clientOf(token: string): BerthClient {
-    return new BerthClient({ url: this.record.httpUrl, token, retryForMs: 60_000 });
+    return new BerthClient({ url: this.record.httpUrl, token, retryForMs: 60_000, fetch: nodeFetch() });
   }
 
   /** For `connect` of the `nats` package, as the services' user. */
@@ -185,10 +186,8 @@ export class TestCluster extends Sandbox {
 
   /** One of a service's metrics, or nothing while it does not answer. */
   async metric(name: string, metric: string): Promise<number | undefined> {
-    const url = `http://${LOOPBACK}:${this.record.ports[name]}/metrics`;
-    const text = await fetch(url, { signal: AbortSignal.timeout(METRICS_TIMEOUT_MS) })
-      .then((response) => response.text())
-      .catch(() => '');
+    const port = this.record.ports[name];
+    const text = port ? await bodyAt(port, '/metrics', METRICS_TIMEOUT_MS).catch(() => '') : '';
     const line = text.split('\n').find((one) => one.startsWith(`${metric} `));
     return line === undefined ? undefined : Number(line.slice(metric.length));
   }
