@@ -8,6 +8,7 @@ import { findS3Server } from '#testing/s3-server';
 const TOOLS = [
   { program: 'python3', package: 'python3', version: /^Python 3\.(9|\d\d)\./, need: 'Python 3.9 or later' },
   { program: 'git', package: 'git', version: /^git version/, need: 'git' },
+  { program: 'jq', package: 'jq', version: /^jq-/, need: 'jq' },
   { program: 'script', package: 'bsdutils', version: /util-linux/, need: "util-linux's script" },
   { program: 'skopeo', package: 'skopeo', version: /^skopeo version/, need: 'skopeo' },
   { program: 'umoci', package: 'umoci', version: /^umoci version/, need: 'umoci' },

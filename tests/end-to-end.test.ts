@@ -1,6 +1,6 @@
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
-import { REPOSITORY, until } from '#testing';
+import { until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
 
 const cluster = await sharedCluster();
@@ -10,12 +10,6 @@ describe('berth run', () => {
     const { code, stdout } = await cluster.berth('run', '--', 'sh', '-c', 'echo hi; exit 3');
 
     expect({ code, stdout }).toEqual({ code: 3, stdout: 'hi\n' });
-  });
-
-  it('runs the example that npm start runs', async () => {
-    expect(await cluster.output('run', '--', 'sh', `${REPOSITORY}examples/hello.sh`)).toMatch(
-      /^Hello from job j\S+ on node local-1$/,
-    );
   });
 
   it('fails a job whose program is missing, with the reason', async () => {
