@@ -90,8 +90,10 @@ it('docs/jobs.md', () =>
     },
   }));
 
-it('docs/finding-jobs.md', () =>
-  follow('docs/finding-jobs.md', cluster, {
+it('docs/finding-jobs.md', async () => {
+  // The page needs every GPU, and a job that another page cancelled may still hold one.
+  await until(async () => (await cluster.json<unknown[]>('jobs', '--state', 'running')).length === 0);
+  await follow('docs/finding-jobs.md', cluster, {
     blocks: {
       'berth jobs': prints(/finetune +PENDING/, 'pretrain'),
       'berth why finetune': prints('both nodes lack a free GPU', 'It should start at about'),
@@ -99,7 +101,8 @@ it('docs/finding-jobs.md', () =>
       'berth top': prints(/ 1 .* pretrain/),
       'berth usage': prints(/^scan +4 /m),
     },
-  }));
+  });
+});
 
 it('docs/dashboard.md', () => follow('docs/dashboard.md', cluster));
 
