@@ -64,7 +64,8 @@ function getStarted(): Promise<unknown> {
   return follow('docs/command-line.md', cluster, {
     env: { HOME: cluster.dir, BERTH_DIR: undefined },
     blocks: {
-      'berth up': prints(/local-2 +ALIVE/, 'Hello from job'),
+      'berth up': prints(/local-2 +ALIVE/),
+      'examples/hello.sh': prints('Hello from job'),
       'berth login': prints('student (submitter'),
     },
   });
