@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { attemptReport, BerthError, count, id, imageDigest, warning } from '#contracts';
 import type { JournalEntry } from '../core/index.js';
+import { decodeAs } from './read-text.js';
 
 export const VERSION = 1;
 
@@ -88,15 +89,6 @@ const line = z.union([
 export type Line = z.infer<typeof line>;
 
 const laterHeader = z.object({ header: z.object({ version: z.int().gt(VERSION) }) });
-
-/** Undefined unless the text is JSON of that shape. */
-export function decodeAs<T>(schema: z.ZodType<T>, text: string): T | undefined {
-  try {
-    return schema.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
-}
 
 export function encodeLines(lines: Line[]): Buffer {
   return Buffer.from(lines.map((each) => `${JSON.stringify(each)}\n`).join(''));

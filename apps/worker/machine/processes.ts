@@ -1,7 +1,7 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { id } from '#contracts';
-import { readText } from './read-text.js';
+import { entriesOf, readText } from './read-text.js';
 
 /** A process id alone may have passed to a stranger. */
 export interface ProcessIdentity {
@@ -19,14 +19,16 @@ export interface ProcessFacts extends ProcessIdentity {
 
 /** Set for every task, to a value that no other attempt of any worker has. */
 export const MARKER_VARIABLE = 'BERTH_MARKER';
+/** USER_HZ, on every architecture that a worker supports. */
+export const TICK_MS = 10;
 const LONGEST_PAUSE_MS = 1000;
 const MAX_GROUP_LEADERS = 64;
 export const BOOT_ID = readText('/proc/sys/kernel/random/boot_id')?.trim() ?? 'unknown';
 const LISTS_CHILDREN = existsSync(`/proc/${process.pid}/task/${process.pid}/children`);
 
-/** The fields of its `stat` from the state on. Undefined once it is reaped. */
-export function statOf(pid: number): string[] | undefined {
-  const stat = readText(`/proc/${pid}/stat`);
+/** The fields of its `stat`, or of that of one of its threads, from the state on. Undefined once it is reaped. */
+export function statOf(pid: number, thread?: string): string[] | undefined {
+  const stat = readText(`/proc/${pid}${thread ? `/task/${thread}` : ''}/stat`);
   // The program's name, in parentheses, may hold anything.
   return stat?.slice(stat.lastIndexOf(')') + 2).split(' ');
 }
@@ -55,20 +57,21 @@ export function isAlive({ pid, ticks, boot }: ProcessIdentity): boolean {
 }
 
 function numberedEntries(folder: string): number[] {
-  try {
-    return readdirSync(folder).map(Number).filter(Number.isInteger);
-  } catch {
-    return [];
-  }
+  return entriesOf(folder).map(Number).filter(Number.isInteger);
 }
 
 export function allProcesses(): ProcessFacts[] {
   return numberedEntries('/proc').flatMap((pid) => factsOf(pid) ?? []);
 }
 
+/** Those of a file that lists some, such as `cgroup.procs`. */
+export function pidsIn(path: string): number[] {
+  return readText(path)?.match(/\d+/g)?.map(Number) ?? [];
+}
+
 function listedChildren(pid: number): number[] {
-  return numberedEntries(`/proc/${pid}/task`).flatMap(
-    (thread) => readText(`/proc/${pid}/task/${thread}/children`)?.match(/\d+/g)?.map(Number) ?? [],
+  return numberedEntries(`/proc/${pid}/task`).flatMap((thread) =>
+    pidsIn(`/proc/${pid}/task/${thread}/children`),
   );
 }
 

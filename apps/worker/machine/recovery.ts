@@ -3,7 +3,7 @@ import type { Host } from '#runtime';
 import type { JournalEntry } from '../core/index.js';
 import type { FileJournal } from './file-journal.js';
 import type { WorkerFolder } from './folder.js';
-import { decodeAs, memo } from './journal-format.js';
+import { memo } from './journal-format.js';
 import type { FoundKeeper, KeeperFolder } from './keeper/keeper-folder.js';
 import { askKeeper, type Survivor } from './keeper/keeper.js';
 import {
@@ -14,6 +14,7 @@ import {
   type ProcessIdentity,
   signalAll,
 } from './processes.js';
+import { decodeAs } from './read-text.js';
 import { spooledAttempts } from './spool.js';
 
 const POLL_MS = 50;

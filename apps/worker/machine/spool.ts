@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { id } from '#contracts';
 import type { OutputChunk } from '../core/index.js';
 import { decodeLine, type KeeperResult } from './keeper/protocol.js';
-import { readText } from './read-text.js';
+import { entriesOf, readText } from './read-text.js';
 import { removeFile, SegmentReader, SingleFileReader, type SpoolReader } from './spool-reader.js';
 
 /** The attempt, and for a segment its first index. */
@@ -97,12 +97,8 @@ export class Spool {
   /** Their first indexes, in order. */
   private segmentsOf(attempt: string): number[] {
     const name = encodeURIComponent(attempt);
-    try {
-      const files = readdirSync(this.folder).filter((file) => file.startsWith(`${name}.`));
-      const firsts = files.flatMap((file) => FILE_NAME.exec(file)?.[2] ?? []);
-      return firsts.map(Number).sort((one, other) => one - other);
-    } catch {
-      return [];
-    }
+    const files = entriesOf(this.folder).filter((file) => file.startsWith(`${name}.`));
+    const firsts = files.flatMap((file) => FILE_NAME.exec(file)?.[2] ?? []);
+    return firsts.map(Number).sort((one, other) => one - other);
   }
 }

@@ -6,12 +6,12 @@ import { LIMITS, type ByteCall, type Results, type WorkerByteName } from '#contr
 import type { Log } from '#runtime';
 import { causeOf, type Launch } from '../core/index.js';
 import type { WorkerFolder } from './folder.js';
+import { removeTree } from './remove-tree.js';
 import type { TaskUser } from './task-user.js';
 import { Archives } from './workdir/archives.js';
 import { findChanges } from './workdir/changes.js';
 import { FolderReader } from './workdir/folder-reader.js';
 import { WorkdirRecords, type WorkdirRecord } from './workdir/records.js';
-import { removeTree } from './workdir/remove-tree.js';
 import { Selection } from './workdir/selection.js';
 import { unpack } from './workdir/unpack.js';
 import { uploadResults } from './workdir/upload.js';

@@ -12,6 +12,7 @@ import type { Log } from '#runtime';
 import { AttemptCgroups, type Controller, CONTROLLERS, WORKER_LEAF } from '../machine/attempt-cgroups.js';
 import { UnreservedMemory } from '../machine/memory/unreserved-memory.js';
 import { processLimits } from '../machine/process-limits.js';
+import { pidsIn } from '../machine/processes.js';
 import { readText } from '../machine/read-text.js';
 import { callThroughPerl } from '../machine/perl.js';
 import { cpuMillisOf, memoryLimitBytes } from './offer.js';
@@ -34,16 +35,10 @@ export function ownCgroup({ cgroupRoot, cgroup = '/' }: WorkerOptions): Cgroup |
  * that other programs share. The cgroup must have been handed over, and hold nobody else.
  */
 function isDelegated(folder: string, perl: string): boolean {
-  const members = [folder, join(folder, WORKER_LEAF)].flatMap(
-    (each) => readText(join(each, 'cgroup.procs'))?.match(/\d+/g) ?? [],
-  );
-  if (!members.includes(String(process.pid)) || statfsSync(folder).type !== CGROUP2_MAGIC) return false;
-  if (
-    readText(join(folder, 'cgroup.procs'))
-      ?.match(/\d+/g)
-      ?.some((pid) => Number(pid) !== process.pid)
-  )
-    return false;
+  const own = pidsIn(join(folder, 'cgroup.procs'));
+  const members = [...own, ...pidsIn(join(folder, WORKER_LEAF, 'cgroup.procs'))];
+  if (!members.includes(process.pid) || statfsSync(folder).type !== CGROUP2_MAGIC) return false;
+  if (own.some((pid) => pid !== process.pid)) return false;
   const uid = process.getuid?.();
   if (uid !== 0) return statSync(join(folder, 'cgroup.subtree_control')).uid === uid;
   return callThroughPerl(perl, ['delegated', folder]).status === 0;

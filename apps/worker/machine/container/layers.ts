@@ -1,8 +1,8 @@
 import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Log } from '#runtime';
+import { removeTree } from '../remove-tree.js';
 import type { TaskUser } from '../task-user.js';
-import { removeTree } from '../workdir/remove-tree.js';
 
 /** What each attempt writes over its image. That can be much, so it is in the worker's folder and not in /tmp. */
 export class Layers {

@@ -1,7 +1,6 @@
-import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { GpuName } from '../../core/index.js';
-import { readText } from '../read-text.js';
+import { entriesOf, readText } from '../read-text.js';
 
 const CARD = /^nvidia\d+$/;
 const CAPABILITIES = '/dev/nvidia-caps';
@@ -131,10 +130,6 @@ export class DeviceFiles {
   }
 
   private namesIn(folder: string): string[] {
-    try {
-      return readdirSync(join(this.root, folder));
-    } catch {
-      return [];
-    }
+    return entriesOf(join(this.root, folder));
   }
 }

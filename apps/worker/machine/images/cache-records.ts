@@ -13,9 +13,8 @@ import {
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { z } from 'zod';
-import { decodeAs } from '../journal-format.js';
 import { BOOT_ID } from '../processes.js';
-import { linkAt, readText } from '../read-text.js';
+import { decodeAs, linkAt, readText } from '../read-text.js';
 import { imageContents } from './manifests.js';
 
 const SYNCED = '.synced';

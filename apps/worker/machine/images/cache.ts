@@ -9,7 +9,7 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { formatBytes } from '#contracts';
 import { type Cancel, type Host, repeat } from '#runtime';
-import { removeTree } from '../workdir/remove-tree.js';
+import { removeTree } from '../remove-tree.js';
 import { CacheRecords, namesIn } from './cache-records.js';
 import { diskFull } from './failures.js';
 import type { ImageContents } from './manifests.js';

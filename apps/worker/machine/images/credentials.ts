@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { decodeAs } from '../read-text.js';
 
 export const AUTH_SECRET = 'REGISTRY_AUTH';
 
@@ -25,19 +26,11 @@ function scopeOf(key: string): string {
   return (host ?? key.replace(/\/+$/, '')).toLowerCase().replace(DOCKER_HUB, 'docker.io');
 }
 
-function parseOrNothing(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    // The parser's message would quote the secret.
-    return undefined;
-  }
-}
-
 /** The login that Docker's config.json has for a repository such as `ghcr.io/lab/app`, if it has one. */
 export function loginFor(text: string, repository: string, project: string): Login | undefined {
   const refuse = (cause: string): Error => new Error(`secret ${AUTH_SECRET} of project ${project} ${cause}`);
-  const json = parseOrNothing(text);
+  // The parser's message would quote the secret.
+  const json = decodeAs(z.unknown(), text);
   if (json === undefined) throw refuse('is not JSON in UTF-8, as the config.json of "docker login" is');
   const { data } = authFile.safeParse(json);
   if (!data) throw refuse('must have the form {"auths": {"REGISTRY": {"auth": "BASE64 OF USER:PASSWORD"}}}');

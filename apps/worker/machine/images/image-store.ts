@@ -38,7 +38,6 @@ export interface ImageStoreParts extends CacheParts {
   localFolders: string[];
   maxImageBytes: number;
   stallMs?: number;
-  retryMs?: number;
 }
 
 type ImageLaunch = Pick<Launch, 'attempt' | 'project' | 'account' | 'image'>;
@@ -196,17 +195,16 @@ export class ImageStore {
   }
 
   private retried<T>({ signal }: Room, work: () => Promise<T>): Promise<T> {
-    const { host, retryMs = RETRY_MS } = this.parts;
     let tries = 0;
     const retryIf = (error: unknown): boolean =>
       error instanceof TransientFailure && tries < TRIES && !signal.aborted;
     const policy = {
-      delayMs: retryMs,
-      maxDelayMs: retryMs * 2 ** TRIES,
+      delayMs: RETRY_MS,
+      maxDelayMs: RETRY_MS * 2 ** TRIES,
       warning: 'cannot get an image',
       retryIf,
     };
-    return retry(host, policy, () => {
+    return retry(this.parts.host, policy, () => {
       tries++;
       return work();
     });

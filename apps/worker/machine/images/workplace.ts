@@ -4,8 +4,8 @@ import { link, lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { formatDuration } from '#contracts';
+import { removeTree } from '../remove-tree.js';
 import type { TaskUser } from '../task-user.js';
-import { removeTree } from '../workdir/remove-tree.js';
 import { tooLarge, TransientFailure } from './failures.js';
 import { runTool, type ToolCall } from './tools.js';
 

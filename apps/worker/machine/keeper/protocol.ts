@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import type { SignalTarget } from '#contracts';
 import type { ContainerRequest } from '../container/plan.js';
+import { decodeAs } from '../read-text.js';
 
 export const KEEPER_PROTOCOL_VERSION = 2;
 const LENGTH_BYTES = 4;
@@ -144,9 +145,5 @@ export type KeeperResult = Extract<KeeperMessage, { kind: 'failed' | 'ended' }>;
 
 /** Undefined if it is not a message that this worker knows. Unknown fields are dropped. */
 export function decodeLine(line: string): KeeperMessage | undefined {
-  try {
-    return keeperMessage.parse(JSON.parse(line));
-  } catch {
-    return undefined;
-  }
+  return decodeAs(keeperMessage, line);
 }

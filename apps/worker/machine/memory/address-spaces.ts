@@ -4,10 +4,10 @@
 // but still fail in two ways. A child of vfork or CLONE_VM has its parent's very address space, and reports all of
 // it: such a child is left out. And when a process exits or calls exec between two reads, the share that it
 // reported passes to those that are read after it: so its share counts only if it is still there at the end.
-import { readdirSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { statValue } from '#domain/admission';
-import { readText } from '../read-text.js';
+import { statOf } from '../processes.js';
+import { entriesOf, readText } from '../read-text.js';
 
 const PF_FORKNOEXEC = 0x40;
 /** Counters of the address space, not of the process. A fork starts with fewer file pages than its parent. */
@@ -34,22 +34,13 @@ export function sumBytes(text: string | undefined, ...keys: string[]): number {
   return 1024 * keys.reduce((kib, key) => kib + (statValue(text, key) ?? 0), 0);
 }
 
-export function entriesOf(folder: string): string[] {
-  try {
-    return readdirSync(folder);
-  } catch {
-    return [];
-  }
-}
-
 /** For files whose reading walks page tables, or waits for a lock that the task holds. */
 export function readSlowText(path: string): Promise<string | undefined> {
   return readFile(path, 'utf8').catch(() => undefined);
 }
 
-function threadStat(folder: string): ThreadStat | undefined {
-  const text = readText(`${folder}/stat`);
-  const fields = text?.slice(text.lastIndexOf(')') + 2).split(' ');
+function threadStat(pid: number, thread?: string): ThreadStat | undefined {
+  const fields = statOf(pid, thread);
   if (!fields) return undefined;
   return {
     state: fields[0] ?? '',
@@ -61,11 +52,11 @@ function threadStat(folder: string): ThreadStat | undefined {
 }
 
 export function liveProcess(pid: number): LiveProcess | undefined {
-  const main = threadStat(`/proc/${pid}`);
+  const main = threadStat(pid);
   if (!main) return undefined;
   const thread = main.hasMemory
     ? pid
-    : entriesOf(`/proc/${pid}/task`).find((each) => threadStat(`/proc/${pid}/task/${each}`)?.hasMemory);
+    : entriesOf(`/proc/${pid}/task`).find((each) => threadStat(pid, each)?.hasMemory);
   const status = thread && readText(`/proc/${thread}/status`);
   return status ? { ...main, pid, folder: `/proc/${thread}`, status } : undefined;
 }
@@ -84,9 +75,7 @@ function haveSameCounters(parent: LiveProcess, child: LiveProcess): boolean {
 
 /** The thread that called vfork sleeps uninterruptibly until its child calls exec. */
 function mayBeInVfork({ pid }: LiveProcess): boolean {
-  return entriesOf(`/proc/${pid}/task`).some(
-    (each) => threadStat(`/proc/${pid}/task/${each}`)?.state === 'D',
-  );
+  return entriesOf(`/proc/${pid}/task`).some((each) => threadStat(pid, each)?.state === 'D');
 }
 
 function usesAddressSpaceOf(parent: LiveProcess | undefined, child: LiveProcess): boolean {

@@ -4,8 +4,9 @@
 // cache of a file that was written and deleted between two samples caused none.
 import { join } from 'node:path';
 import { statValue } from '#domain/admission';
-import { readText } from '../read-text.js';
-import { entriesOf, liveProcess, sumBytes, withOwnAddressSpace } from './address-spaces.js';
+import { pidsIn } from '../processes.js';
+import { entriesOf, readText } from '../read-text.js';
+import { liveProcess, sumBytes, withOwnAddressSpace } from './address-spaces.js';
 import type { MemoryGauge } from './sampler.js';
 import { SharedMemory } from './shared-memory.js';
 import type { HeldMemory } from './unreserved-memory.js';
@@ -60,7 +61,7 @@ function burstBytes(before: Reading | undefined, after: Reading): number {
 
 /** With those of the cgroups that the task made in its own. */
 export function membersOf(folder: string): number[] {
-  const own = readText(join(folder, 'cgroup.procs'))?.match(/\d+/g)?.map(Number) ?? [];
+  const own = pidsIn(join(folder, 'cgroup.procs'));
   const nested = entriesOf(folder).filter((name) => !/^(cgroup|memory|cpu|io|pids)\./.test(name));
   return [...own, ...nested.flatMap((name) => membersOf(join(folder, name)))];
 }

@@ -3,8 +3,8 @@
 import { statfsSync, statSync } from 'node:fs';
 import { setImmediate as yieldTurn } from 'node:timers/promises';
 import { statValue } from '#domain/admission';
-import { linkAt, readText } from '../read-text.js';
-import { entriesOf, type LiveProcess, readSlowText, sumBytes } from './address-spaces.js';
+import { entriesOf, linkAt, readText } from '../read-text.js';
+import { type LiveProcess, readSlowText, sumBytes } from './address-spaces.js';
 
 const HUGETLBFS_MAGIC = 0x958458f6;
 const BLOCK_BYTES = 512;

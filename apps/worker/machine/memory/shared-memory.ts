@@ -2,13 +2,13 @@
 // that was, so this goes by evidence, and in doubt leaves a file out: no task may be killed for another's pages.
 import { uptime } from 'node:os';
 import { statValue } from '#domain/admission';
+import { TICK_MS } from '../processes.js';
 import { readText } from '../read-text.js';
 import { type LiveProcess, sumBytes } from './address-spaces.js';
 import { hasName, inodeByName, type MemoryFile, memoryFilesOf, segmentKey } from './memory-files.js';
 
-const MS_PER_TICK = 10;
 /** File times, start times and the uptime are each rounded to a tick. */
-const CLOCK_SLACK_MS = 2 * MS_PER_TICK;
+const CLOCK_SLACK_MS = 2 * TICK_MS;
 /** Of a segment's time. */
 const SECOND_MS = 1000;
 const MAX_CLOSED_FILES = 256;
@@ -40,7 +40,7 @@ function machineSharedBytes(): number {
 
 function startOf(processes: LiveProcess[]): number {
   const ticks = processes.reduce((least, { startTicks }) => Math.min(least, startTicks), Infinity);
-  return Date.now() - uptime() * SECOND_MS + ticks * MS_PER_TICK - CLOCK_SLACK_MS;
+  return Date.now() - uptime() * SECOND_MS + ticks * TICK_MS - CLOCK_SLACK_MS;
 }
 
 /** All that the processes, and the children that they have reaped, can have put into files. */

@@ -5,8 +5,8 @@ import { BerthError } from '#contracts';
 import { type Log, sha256Hex } from '#runtime';
 import type { Launch } from '../../core/index.js';
 import { linkAt } from '../read-text.js';
+import { removeTree } from '../remove-tree.js';
 import type { TaskUser } from '../task-user.js';
-import { removeTree } from '../workdir/remove-tree.js';
 import { SpareFolders } from './spare-folders.js';
 
 export const SHARED_MEMORY = '/dev/shm';

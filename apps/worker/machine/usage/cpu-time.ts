@@ -3,10 +3,8 @@
 // Adding up the times of its processes misses those that come and go between two looks, which is all that a build
 // or a shell loop does. But the kernel adds a child's time to whoever reaps it: its parent, or else the keeper. So
 // the tree's time is its members' own, and what they and the keeper have reaped.
-import { statOf } from '../processes.js';
+import { statOf, TICK_MS } from '../processes.js';
 
-/** USER_HZ, on every architecture that a worker supports. */
-const TICK_MS = 10;
 const MAX_TRIES = 3;
 
 export interface CpuTime {
