@@ -47,12 +47,15 @@ export function formatMount({ source, target, readOnly }: Mount): string {
 
 const folders = z.array(text(4096).min(1)).max(256);
 
+/** Of each problem in an image offer. */
+export const MAX_IMAGE_PROBLEM_LENGTH = 500;
+
 /** What a worker can do with images. */
 export const imageOffer = z.strictObject({
   /** Why it can run none, and what to do about that, as a phrase that follows "cannot run images:". */
-  problem: text(500).min(1).optional(),
+  problem: text(MAX_IMAGE_PROBLEM_LENGTH).min(1).optional(),
   /** Why it cannot pass its GPUs into one, likewise. */
-  gpuProblem: text(500).min(1).optional(),
+  gpuProblem: text(MAX_IMAGE_PROBLEM_LENGTH).min(1).optional(),
   /** Jobs may mount what is in these folders. */
   mountFolders: folders.optional(),
   /** Jobs may name images that are files in these folders. */

@@ -65,3 +65,8 @@ export type Labels = z.infer<typeof labels>;
 export function own<V>(record: Readonly<Record<string, V>> | undefined, key: string): V | undefined {
   return record && Object.hasOwn(record, key) ? record[key] : undefined;
 }
+
+/** Whether a URL's `hostname` means this machine, so that what is sent there crosses no network. */
+export function isLoopbackHost(hostname: string): boolean {
+  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
+}

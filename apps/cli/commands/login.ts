@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import type { Command } from 'commander';
 import { addressesOf, BerthClient } from '#client';
 import { nodeFetch } from '#client/node';
-import { BerthError } from '#contracts';
+import { BerthError, isLoopbackHost } from '#contracts';
 import { readNamedFile } from '../connect.js';
 import { examples } from '../help.js';
 import { promptForToken, readToken } from '../login/ask-token.js';
@@ -26,7 +26,6 @@ interface Flags {
 
 /** Someone is waiting, and a mistyped address is likelier than an outage. */
 const RETRY_FOR_MS = 3000;
-const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 const CERTIFICATES = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
 
 function authorityOf({ ca }: Flags): string | undefined {
@@ -58,7 +57,7 @@ async function loginOf(typed: string | undefined, flags: Flags): Promise<Login> 
   const earlier = loginFor(url);
   const ca = authorityOf(flags) ?? earlier?.ca;
   const addresses = url.split(',').map((address) => new URL(address));
-  if (addresses.some(({ protocol, hostname }) => protocol === 'http:' && !LOOPBACK.test(hostname)))
+  if (addresses.some(({ protocol, hostname }) => protocol === 'http:' && !isLoopbackHost(hostname)))
     note('without https://, anyone on the network between here and the cluster can read the token');
   const isReturn = typed === undefined && flags.tokenFile === undefined;
   return { url, token: isReturn && earlier ? earlier.token : await tokenFor(url, flags), ca };

@@ -5,12 +5,11 @@ import { readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { hostname } from 'node:os';
 import { fileURLToPath } from 'node:url';
-import { BerthError, CALLBACK_PATH, WORKER_PATH } from '#contracts';
+import { BerthError, CALLBACK_PATH, isLoopbackHost, WORKER_PATH } from '#contracts';
 import { httpBaseOf } from '../machine/byte-link.js';
 import { canRead } from '../machine/permissions.js';
 import type { TaskUser } from '../machine/task-user.js';
 
-const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 const ROUTE_MS = 2000;
 
 export function gatewayUrls(typed: string[], allowPlaintext: boolean): string[] {
@@ -21,7 +20,7 @@ export function gatewayUrls(typed: string[], allowPlaintext: boolean): string[] 
       if (!/^wss?:\/\//i.test(text) || !URL.canParse(text))
         throw new BerthError('invalid', `--join: expected wss://host:port, got ${JSON.stringify(each)}`);
       const url = new URL(text);
-      if (url.protocol === 'ws:' && !LOOPBACK.test(url.hostname) && !allowPlaintext)
+      if (url.protocol === 'ws:' && !isLoopbackHost(url.hostname) && !allowPlaintext)
         throw new BerthError(
           'invalid',
           `--join: ${url.origin} would carry the token and every job in the clear; use wss://, or say --allow-plaintext`,

@@ -1,9 +1,7 @@
-import { formatList, type ImageOffer } from '#contracts';
+import { formatList, MAX_IMAGE_PROBLEM_LENGTH, type ImageOffer } from '#contracts';
 import { canRead } from '../machine/permissions.js';
 import type { TaskUser } from '../machine/task-user.js';
 import type { WorkerOptions } from './options.js';
-
-const PROBLEM_LENGTH = 500;
 
 /** Each is undefined if it is not on PATH. */
 type StorePrograms = Record<'skopeo' | 'umoci', string | undefined>;
@@ -29,7 +27,7 @@ export function imageOfferOf(
   const problems = [containers.problem, problemWith(programs, users)].filter(Boolean);
   return {
     ...containers,
-    ...(problems.length > 0 && { problem: problems.join('; also ').slice(0, PROBLEM_LENGTH) }),
+    ...(problems.length > 0 && { problem: problems.join('; also ').slice(0, MAX_IMAGE_PROBLEM_LENGTH) }),
     ...(allowLocalImages.length > 0 && { sourceFolders: allowLocalImages }),
   };
 }

@@ -2,11 +2,11 @@
 // starting worker simply makes one, by the code that tasks use.
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
+import { MAX_IMAGE_PROBLEM_LENGTH } from '#contracts';
 import { askPerl } from '../perl.js';
 import type { TaskUser } from '../task-user.js';
 import type { Layers } from './layers.js';
 
-const PROBLEM_LENGTH = 500;
 const CAUSE_LENGTH = 200;
 /** What to do about a failure, by the program that it starts with. */
 const ADVICE: [RegExp, string][] = [
@@ -59,6 +59,6 @@ export async function containerProblem(parts: CheckParts): Promise<string | unde
   if (cause === undefined) return undefined;
   const advice = ADVICE.find(([pattern]) => pattern.test(cause))?.[1];
   const failure = `it cannot make a container (${cause.slice(0, CAUSE_LENGTH)})`;
-  if (advice) return `${failure}; ${advice}`.slice(0, PROBLEM_LENGTH);
+  if (advice) return `${failure}; ${advice}`.slice(0, MAX_IMAGE_PROBLEM_LENGTH);
   return (await adviceOnVersion(bwrap)) ?? failure;
 }

@@ -1,14 +1,12 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { formatList } from '#contracts';
+import { formatList, MAX_IMAGE_PROBLEM_LENGTH } from '#contracts';
 import type { Log } from '#runtime';
 import { cudaEntries, type GpuName, type Launch, MIG_INDEXES_PER_CARD } from '../../core/index.js';
 import type { SandboxMount } from '../sandbox/sandboxes.js';
 import { type CdiCatalog, type CdiDevice, type CdiFolders, GPU_KIND } from './cdi-folders.js';
 import type { DeviceFiles } from './device-files.js';
 import { type ImageEdits, imageEditsOf, partsOf, sourcesOf } from './image-edits.js';
-
-const MAX_PROBLEM_LENGTH = 500;
 
 /** How an attempt reaches its GPUs, and no others. */
 export interface GpuAccess {
@@ -74,7 +72,7 @@ export class TaskGpus {
       await this.editsOf(gpus);
       return undefined;
     } catch (error) {
-      return (error as Error).message.replace(/\p{Cc}/gu, ' ').slice(0, MAX_PROBLEM_LENGTH);
+      return (error as Error).message.replace(/\p{Cc}/gu, ' ').slice(0, MAX_IMAGE_PROBLEM_LENGTH);
     }
   }
 
