@@ -16,7 +16,7 @@ import type { WhatifFlags } from './flags.js';
 import { checkModel, FleetEditor } from './fleet/fleet-editor.js';
 import { describeFleet, distinctNodes, formatCores, shapeOf } from './fleet/nodes.js';
 import { poolPartOf, resizedPool } from './fleet/pool.js';
-import { invalid } from './logs/log.js';
+import { invalidAt } from './invalid-at.js';
 
 export interface Changes {
   scenario: Scenario;
@@ -32,7 +32,7 @@ export async function loadObjects(paths: string[] = []): Promise<LoadedObject[]>
   const objects = await loadManifests(paths);
   for (const { checked, origin } of objects)
     if (checked.kind === 'Job' || checked.kind === 'Group')
-      throw invalid(
+      throw invalidAt(
         origin,
         `a ${checked.kind} cannot be added to a history, since nothing says how long it runs`,
       );
@@ -59,7 +59,7 @@ export function changesOf(history: History, flags: WhatifFlags, objects: LoadedO
 
 function poolChanges({ nodes }: History, { addGpus, addNodes = [], removeNodes = [] }: WhatifFlags): Changes {
   if (addGpus)
-    throw invalid('--add-gpus', 'an SWF log has no GPUs; add processors, as in --add-nodes cpu=28');
+    throw invalidAt('--add-gpus', 'an SWF log has no GPUs; add processors, as in --add-nodes cpu=28');
   const [pool] = nodes;
   if (!pool || addNodes.length + removeNodes.length === 0) return { scenario: {}, told: [], notes: [] };
   const resized = resizedPool(
@@ -89,12 +89,12 @@ function fleetChanges(history: History, flags: WhatifFlags, objects: LoadedObjec
   const removed = new Set(flags.removeNodes?.flatMap((typed) => editor.remove('--remove-nodes', typed)));
   for (const { checked, origin } of objects)
     if (checked.kind === 'NodeType' && !editor.usedTypes.has(checked.type.name))
-      throw invalid(
+      throw invalidAt(
         origin,
         `a NodeType adds no nodes by itself; add --add-nodes like=${checked.type.name},count=2`,
       );
   if (added.length === 0 && removed.size > 0 && removed.size === distinctNodes(history.nodes).length)
-    throw invalid('--remove-nodes', 'leaves no node');
+    throw invalidAt('--remove-nodes', 'leaves no node');
   const gone = history.nodes.filter(({ name }) => removed.has(name));
   return {
     scenario: { addNodes: added.flat(), removeNodes: [...removed] },
@@ -134,7 +134,7 @@ function projectChanges(history: History, flags: WhatifFlags, objects: LoadedObj
       ? '; --projects-from group or user makes projects of an SWF log'
       : `; it has ${formatList([...known])}`;
   const unknown = (where: string, name: string, candidates: Iterable<string>): Error =>
-    invalid(where, `the history has no project named "${name}"${didYouMean(name, candidates) || hint}`);
+    invalidAt(where, `the history has no project named "${name}"${didYouMean(name, candidates) || hint}`);
 
   // A site's file may well have projects that were idle. One that is nearly the name of another is a slip.
   const idle = idleProjects(applied, known);
@@ -150,12 +150,12 @@ function projectChanges(history: History, flags: WhatifFlags, objects: LoadedObj
     const [name, amount] = splitPair('--weight', typed);
     const weight = projectFields.shape.weight.safeParse(amount.trim() ? Number(amount) : NaN).data;
     if (weight === undefined)
-      throw invalid(
+      throw invalidAt(
         '--weight',
         `expected a number from 0 to ${LIMITS.projectWeight} for ${name}, got "${amount}"`,
       );
     if (!all.has(name)) throw unknown('--weight', name, all);
-    if (weights.has(name)) throw invalid('--weight', `${name} is given twice`);
+    if (weights.has(name)) throw invalidAt('--weight', `${name} is given twice`);
     weights.set(name, weight);
   }
   const { preemptible = [] } = flags;

@@ -7,8 +7,9 @@ import { FleetEditor } from './fleet/fleet-editor.js';
 import { describeFleet, formatCores, poolOf } from './fleet/nodes.js';
 import { poolPartOf } from './fleet/pool.js';
 import { withPrices } from './fleet/prices.js';
+import { invalidAt } from './invalid-at.js';
 import { labelOf, logFile, type LogFile } from './logs/lines.js';
-import { invalid, type Log } from './logs/log.js';
+import type { Log } from './logs/log.js';
 import { readSacct } from './logs/sacct.js';
 import { readSwf } from './logs/swf.js';
 import { withProgress } from './progress.js';
@@ -33,15 +34,15 @@ const ONLY_FOR: [flag: string, field: keyof WhatifFlags, sources: ('swf' | 'sacc
 function checkSourceFlags(flags: WhatifFlags): void {
   for (const [flag, field, sources] of ONLY_FOR)
     if (flags[field] && sources.every((source) => flags[source] === undefined))
-      throw invalid(flag, `applies only to ${sources.map((source) => `--${source}`).join(' and ')}`);
+      throw invalidAt(flag, `applies only to ${sources.map((source) => `--${source}`).join(' and ')}`);
   for (const field of ['since', 'until'] as const)
     if (flags.swf === undefined && flags[field] && 'afterMs' in flags[field])
-      throw invalid(`--${field}`, 'expected a time such as 2026-03-01 or "7d ago"');
+      throw invalidAt(`--${field}`, 'expected a time such as 2026-03-01 or "7d ago"');
 }
 
 async function swfLog(file: LogFile, { nodes, projectsFrom }: WhatifFlags): Promise<Log> {
   if (projectsFrom === 'account')
-    throw invalid('--projects-from', 'an SWF log has no accounts; choose group or user');
+    throw invalidAt('--projects-from', 'an SWF log has no accounts; choose group or user');
   if (!nodes) return readSwf(file, { projectsFrom });
   const { cpuMillis, pricePerHour } = poolPartOf('--nodes', nodes);
   const log = await readSwf(file, { projectsFrom, poolCores: cpuMillis / 1000 });
@@ -64,7 +65,7 @@ function periodOf({ since, until }: WhatifFlags, zeroMs: number): Period {
   const [sinceMs, untilMs] = [since, until].map(
     (edge) => edge && ('atMs' in edge ? edge.atMs : zeroMs + edge.afterMs),
   );
-  if ((sinceMs ?? -Infinity) >= (untilMs ?? Infinity)) throw invalid('--since', 'must be before --until');
+  if ((sinceMs ?? -Infinity) >= (untilMs ?? Infinity)) throw invalidAt('--since', 'must be before --until');
   return { sinceMs, untilMs };
 }
 
@@ -74,20 +75,20 @@ async function loadLog(path: string, flags: WhatifFlags): Promise<LoadedHistory>
   const { history, zeroMs, aboutNodes } = await withProgress('reading', (advance) =>
     read(logFile(path, advance), flags),
   );
-  if (history.nodes.length === 0) throw invalid(source, aboutNodes);
+  if (history.nodes.length === 0) throw invalidAt(source, aboutNodes);
   history.notes.unshift(aboutNodes);
   if (!flags.since && !flags.until) return { history, source, zeroMs };
 
   const times = history.jobs.map(({ submitMs }) => submitMs).sort((a, b) => a - b);
   const hasDates = (times[0] ?? 0) >= FIRST_DATE_MS;
   if (!hasDates && [flags.since, flags.until].some((edge) => edge && 'atMs' in edge))
-    throw invalid(source, 'has no dates; give the period from its start, as in --since 30d --until 60d');
+    throw invalidAt(source, 'has no dates; give the period from its start, as in --since 30d --until 60d');
   const period = periodOf(flags, zeroMs);
   const cut = cutToPeriod(history, period);
   if (cut.jobs.some(({ submitMs }) => submitMs >= (period.sinceMs ?? 0)))
     return { history: cut, source, zeroMs };
   const told = (atMs = 0): string => (hasDates ? formatTime(atMs) : `${Math.round(atMs / 1000)}s`);
-  throw invalid(
+  throw invalidAt(
     source,
     `has no job in that period; its jobs came from ${told(times[0])} to ${told(times.at(-1))}`,
   );
@@ -98,7 +99,7 @@ async function loadLedger(flags: WhatifFlags): Promise<LoadedHistory> {
   const { readLedgerHistory } = await import('./ledger-history.js');
   const history = await readLedgerHistory(flags.file, periodOf(flags, 0));
   if (history.jobs.length + (history.groups?.length ?? 0) === 0)
-    throw invalid(source, `has no job ${flags.since || flags.until ? 'in that period' : 'to replay'}`);
+    throw invalidAt(source, `has no job ${flags.since || flags.until ? 'in that period' : 'to replay'}`);
   return { history, source, zeroMs: 0 };
 }
 

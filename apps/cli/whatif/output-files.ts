@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { formatCause } from '#contracts';
-import { invalid } from './logs/log.js';
+import { invalidAt } from './invalid-at.js';
 
 export interface OutputFile {
   /** A reader finds the old content or all of the new. */
@@ -43,18 +43,18 @@ export class OutputFiles {
 
   claim(flag: string, path: string | undefined): OutputFile | undefined {
     if (path === undefined) return undefined;
-    if (path === '-' || path === '') throw invalid(flag, 'needs the name of a file');
+    if (path === '-' || path === '') throw invalidAt(flag, 'needs the name of a file');
     const attempt = <Result>(act: () => Result): Result => {
       try {
         return act();
       } catch (error) {
         throw (error as NodeJS.ErrnoException).syscall
-          ? invalid(flag, `${path}: ${formatCause(error)}`)
+          ? invalidAt(flag, `${path}: ${formatCause(error)}`)
           : error;
       }
     };
     const stats = statOf(path);
-    if (stats?.isDirectory() || path.endsWith('/')) throw invalid(flag, `${path} is a folder; name a file`);
+    if (stats?.isDirectory() || path.endsWith('/')) throw invalidAt(flag, `${path} is a folder; name a file`);
     if (stats) attempt(() => fs.accessSync(path, fs.constants.W_OK));
     // A pipe or a device has no content to keep, and must not be replaced.
     if (stats && !stats.isFile())
@@ -65,7 +65,7 @@ export class OutputFiles {
     );
     const identity = stats ? identityOf(stats) : target;
     const use = this.taken.get(identity);
-    if (use) throw invalid(flag, `${path} is also ${use}; name another file`);
+    if (use) throw invalidAt(flag, `${path} is also ${use}; name another file`);
     this.taken.set(identity, `the file of ${flag}`);
     const draft = join(dirname(target), `.berth-${randomBytes(6).toString('hex')}`);
     const withDraft = (pieces: Iterable<string>, finish: () => void): void =>

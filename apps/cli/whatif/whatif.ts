@@ -3,8 +3,8 @@ import { replay, type History, type Outcome, type Scenario } from '#domain/whati
 import { note, print, printJson } from '../output/print.js';
 import { changesOf, loadObjects } from './changes.js';
 import type { WhatifFlags } from './flags.js';
+import { invalidAt } from './invalid-at.js';
 import { loadHistory } from './load-history.js';
-import { invalid } from './logs/log.js';
 import { OutputFiles } from './output-files.js';
 import { withProgress } from './progress.js';
 import { formatPage, formatReport, reportOf } from './report/index.js';
@@ -27,7 +27,7 @@ export async function whatif(flags: WhatifFlags): Promise<void> {
   const log = flags.swf ?? flags.sacct;
   const inputs = [log ?? flags.file ?? [], flags.apply ?? []].flat();
   if (inputs.filter((path) => path === '-').length > 1)
-    throw invalid('--apply', 'standard input can be read only once');
+    throw invalidAt('--apply', 'standard input can be read only once');
   const outputs = new OutputFiles(inputs);
   const startsFile = outputs.claim('--starts', flags.starts);
   const htmlFile = outputs.claim('--html', flags.html);

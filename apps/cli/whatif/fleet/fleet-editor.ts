@@ -1,17 +1,18 @@
 // Turns the flags about nodes into nodes. What a flag leaves out is taken from a node that the history has.
-import { BerthError, counted, didYouMean, formatList, type NodeType } from '#contracts';
+import { counted, didYouMean, formatList, type NodeType } from '#contracts';
 import { labelsOfType } from '#domain/cluster';
 import { matchesGpu } from '#domain/devices';
 import type { History, PastNode } from '#domain/whatif';
 import { splitPair } from '../../flags.js';
 import { expandHostList } from '../../slurm/host-list.js';
+import { invalidAt } from '../invalid-at.js';
 import { NODE_KEYS, nodeFieldsOf, type NodeFields } from './node-flag.js';
 import { distinctNodes, MAX_NODES, nodeOf, shapeOf, tally, UNKNOWN_MODEL, type NodeShape } from './nodes.js';
 
 const EXAMPLE = 'count=2,cpu=64,memory=512Gi,gpu=8,gpu-model=H100';
 
 function refuse(flag: string, cause: string): never {
-  throw new BerthError('invalid', `${flag}: ${cause}`);
+  throw invalidAt(flag, cause);
 }
 
 export function hasModel({ gpus = [] }: NodeShape, wanted: string): boolean {

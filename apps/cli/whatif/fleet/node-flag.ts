@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { BerthError, demandFields, labels, memory, millis, parse, text } from '#contracts';
 import { splitPair } from '../../flags.js';
 import { pairsOf } from '../../jobs/bundle-flag.js';
+import { invalidAt } from '../invalid-at.js';
 import { MAX_NODE_GPUS, MAX_NODES } from './nodes.js';
 
 export const NODE_KEYS = [
@@ -51,7 +52,7 @@ export function nodeFieldsOf(flag: string, typed: string): NodeFields {
       given[key] = Object.fromEntries(values.map((pair) => splitPair(`${flag} label`, pair)));
     else if (NODE_KEYS.includes(key)) given[key] = one(key);
   }
-  if (lists.size === 0) throw new BerthError('invalid', `${flag}: expected nodes, such as count=2,cpu=64`);
+  if (lists.size === 0) throw invalidAt(flag, 'expected nodes, such as count=2,cpu=64');
   try {
     return parse(nodeFields, given);
   } catch (error) {

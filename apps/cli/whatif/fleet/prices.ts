@@ -1,7 +1,7 @@
 import { didYouMean } from '#contracts';
 import type { PastNode } from '#domain/whatif';
 import { expandHostList } from '../../slurm/host-list.js';
-import { invalid } from '../logs/log.js';
+import { invalidAt } from '../invalid-at.js';
 import { hasModel } from './fleet-editor.js';
 import { nodePrice } from './node-flag.js';
 import { MAX_NODES, shapeOf } from './nodes.js';
@@ -19,7 +19,7 @@ export function withPrices(nodes: readonly PastNode[], typed: readonly string[])
       unknown,
       new Set([...shapes].flatMap(([name, { gpus = [] }]) => [...gpus, name])),
     );
-    throw invalid('--price', `"${unknown}" is neither a node nor a GPU model of the history${guess}`);
+    throw invalidAt('--price', `"${unknown}" is neither a node nor a GPU model of the history${guess}`);
   };
   const prices = new Map<string, number>();
   let otherwise: number | undefined;
@@ -27,7 +27,7 @@ export function withPrices(nodes: readonly PastNode[], typed: readonly string[])
     const at = one.lastIndexOf('=');
     const price = nodePrice.safeParse(one.slice(at + 1)).data;
     if (price === undefined)
-      throw invalid('--price', `expected what a node costs an hour, as in 2.5 or H100=30, got "${one}"`);
+      throw invalidAt('--price', `expected what a node costs an hour, as in 2.5 or H100=30, got "${one}"`);
     if (at < 0) otherwise = price;
     else for (const name of namesOf(one.slice(0, at))) prices.set(name, price);
   }

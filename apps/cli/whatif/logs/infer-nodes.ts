@@ -3,7 +3,7 @@ import { LIMITS } from '#contracts';
 import type { PastNode } from '#domain/whatif';
 import { MAX_NODE_GPUS, MAX_NODES, nodeOf, UNKNOWN_MODEL } from '../fleet/nodes.js';
 import { expandHostList } from '../../slurm/host-list.js';
-import { invalid } from './log.js';
+import { invalidAt } from '../invalid-at.js';
 import type { Allocation } from './sacct-row.js';
 
 /** A job on its nodes. */
@@ -23,7 +23,7 @@ export function inferNodes(stays: readonly Stay[]): PastNode[] {
   const byHost = new Map<string, Stay[]>();
   for (const stay of stays)
     for (const host of stay.hosts) if (!byHost.get(host)?.push(stay)) byHost.set(host, [stay]);
-  if (byHost.size > MAX_NODES) throw invalid('NodeList', `names more than ${MAX_NODES} nodes`);
+  if (byHost.size > MAX_NODES) throw invalidAt('NodeList', `names more than ${MAX_NODES} nodes`);
   return [...byHost]
     .sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }))
     .map(([host, own]) => inferNode(host, own));

@@ -2,8 +2,9 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { pipeline, type Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
-import { BerthError, formatBytes, formatCause } from '#contracts';
+import { formatBytes, formatCause } from '#contracts';
 import { encodingOf } from '#manifests';
+import { invalidAt } from '../invalid-at.js';
 
 export const MAX_LOG_BYTES = 64 * 2 ** 30;
 export const MAX_LINE_LENGTH = 2 ** 20;
@@ -40,9 +41,8 @@ export function logFile(path: string, advance: (share: number) => void = () => u
         await splitLines(await unpacked(stored()), label, see);
       } catch (error) {
         const { code = '', syscall } = error as NodeJS.ErrnoException;
-        if (code.startsWith('Z_'))
-          throw new BerthError('invalid', `${label}: is a damaged gzip file: ${formatCause(error)}`);
-        throw syscall ? new BerthError('invalid', `${label}: ${formatCause(error)}`) : error;
+        if (code.startsWith('Z_')) throw invalidAt(label, `is a damaged gzip file: ${formatCause(error)}`);
+        throw syscall ? invalidAt(label, formatCause(error)) : error;
       }
     },
   };
@@ -88,7 +88,7 @@ async function splitLines(
   let readBytes = 0;
   let rest = '';
   const refuse = (cause: string): never => {
-    throw new BerthError('invalid', `${label}: ${cause}`);
+    throw invalidAt(label, cause);
   };
   const seeAll = (texts: string[]): void => {
     for (const text of texts) {

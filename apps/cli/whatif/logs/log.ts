@@ -1,6 +1,7 @@
 // What the readers of other schedulers' logs have in common.
 import { BerthError, counted, type Demand, type JobSpec } from '#contracts';
 import type { History, Skipped } from '#domain/whatif';
+import { invalidAt } from '../invalid-at.js';
 
 export const MAX_JOBS = 2_000_000;
 export const DEFAULT_PROJECT = 'default';
@@ -33,19 +34,18 @@ export class SkippedRows {
   }
 }
 
-export function invalid(label: string, cause: string): BerthError {
-  return new BerthError('invalid', `${label}: ${cause}`);
-}
-
 export function noJobs(label: string, skipped: SkippedRows): BerthError {
   const reasons = skipped
     .list()
     .map(({ reason, count, examples }) => `\n  ${counted(count, 'row')}: ${reason} (first: ${examples[0]})`);
-  return invalid(label, `has no job to replay${reasons.length > 0 ? '. It skipped' : ''}${reasons.join('')}`);
+  return invalidAt(
+    label,
+    `has no job to replay${reasons.length > 0 ? '. It skipped' : ''}${reasons.join('')}`,
+  );
 }
 
 export function tooManyJobs(label: string): BerthError {
-  return invalid(label, `has more than ${MAX_JOBS} jobs; replay a part of it at a time`);
+  return invalidAt(label, `has more than ${MAX_JOBS} jobs; replay a part of it at a time`);
 }
 
 /** The limits of other schedulers are hard, so a job has no grace period. */

@@ -1,7 +1,7 @@
 // Which cell of a row of `sacct -P` is which column.
 import { CsvError, parse } from 'csv-parse/sync';
 import { didYouMean, formatList } from '#contracts';
-import { invalid } from './log.js';
+import { invalidAt } from '../invalid-at.js';
 
 const TIME = /^(\d{4}-.*|\d{9,}|Unknown|None|)$/;
 const DURATION = /^([\d:.-]*|Partition_Limit|UNLIMITED|INVALID)$/;
@@ -142,7 +142,7 @@ export class SacctLayout {
     if (!missing) return;
     const slip = this.keys.filter((key) => !COLUMNS.has(key)).find((key) => didYouMean(key, missing));
     const advice = slip ? `, but has "${slip}"` : '';
-    throw invalid(
+    throw invalidAt(
       label,
       `has no column ${formatList(missing, 'or')}${advice}. "berth whatif --help" has the sacct command to run`,
     );

@@ -1,13 +1,13 @@
 // Slurm's accounting, as `sacct -P` prints it: which rows are jobs, and what became of each.
 import { didYouMean, formatList, LIMITS } from '#contracts';
 import { describeFleet, MAX_NODE_GPUS } from '../fleet/nodes.js';
+import { invalidAt } from '../invalid-at.js';
 import { hostsIn, inferNodes, type Stay } from './infer-nodes.js';
 import type { LogFile } from './lines.js';
 import {
   DEFAULT_PROJECT,
   detached,
   Interned,
-  invalid,
   MAX_JOBS,
   noJobs,
   SkippedRows,
@@ -89,14 +89,14 @@ class SacctReader {
     const { partitions, projectsFrom } = this.options;
     layout.check(this.label);
     if (partitions && !layout.has('Partition'))
-      throw invalid('--partition', 'the dump has no Partition column');
+      throw invalidAt('--partition', 'the dump has no Partition column');
     if (projectsFrom === 'group' && !layout.has('Group'))
-      throw invalid('--projects-from', 'the dump has no Group column');
+      throw invalidAt('--projects-from', 'the dump has no Group column');
     this.layout = layout;
   }
 
   private noHeader(text = ''): Error {
-    return invalid(
+    return invalidAt(
       this.label,
       /^\s*JobID\s+\w/i.test(text)
         ? 'has columns of fixed width, which cut values short; run sacct again with --parsable2'
@@ -168,7 +168,7 @@ class SacctReader {
   private checkCluster(cluster: string | undefined): void {
     this.cluster ||= cluster;
     if (cluster && cluster !== this.cluster)
-      throw invalid(
+      throw invalidAt(
         this.label,
         `has the clusters ${this.cluster} and ${cluster}; dump one at a time, with sacct's --clusters`,
       );
@@ -198,11 +198,11 @@ class SacctReader {
 
   finish(): Log {
     const { layout, skipped } = this;
-    if (!layout) throw skipped.list().length > 0 ? this.noHeader() : invalid(this.label, 'is empty');
+    if (!layout) throw skipped.list().length > 0 ? this.noHeader() : invalidAt(this.label, 'is empty');
     const unknown = this.options.partitions?.find((name) => !this.partitions.has(name));
     if (unknown !== undefined && this.partitions.size > 0) {
       const advice = didYouMean(unknown, this.partitions) || `; it has ${formatList([...this.partitions])}`;
-      throw invalid('--partition', `the dump has no job in "${unknown}"${advice}`);
+      throw invalidAt('--partition', `the dump has no job in "${unknown}"${advice}`);
     }
     const runs = [...this.runs.values()];
     for (const run of runs)
