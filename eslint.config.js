@@ -11,7 +11,7 @@ const depConstraints = [
   {
     sourceTag: 'layer:contracts',
     onlyDependOnLibsWithTags: [],
-    allowedExternalImports: ['zod', 'fastest-levenshtein', 'semver', 'vitest', 'fast-check'],
+    allowedExternalImports: ['zod', 'fastest-levenshtein', 'vitest', 'fast-check'],
   },
   {
     sourceTag: 'layer:domain',

@@ -35,7 +35,7 @@ export function splitPair(flag: string, typed: string): [key: string, value: str
   return [typed.slice(0, at), typed.slice(at + 1)];
 }
 
-export function flagOf(field: string): string {
+function flagOf(field: string): string {
   return `--${field.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 }
 

@@ -82,7 +82,7 @@ export function isGivenBack({ reason, message }: Pick<Ending, 'reason' | 'messag
 }
 
 /** How gcs knows that an attempt which was lost or declined does not run. */
-export const evidence = z.enum([
+const evidence = z.enum([
   /** Its worker said so. */
   'reported',
   /** Its node's connection had closed before it was placed. */

@@ -44,7 +44,7 @@ export function* edgesOf(given: Dependencies | undefined): Generator<[Condition,
 }
 
 /** A condition that can no longer be met. */
-export const unmetDependency = z.strictObject({
+const unmetDependency = z.strictObject({
   job: z.string(),
   condition,
   /** Where the chain began: this parent, or a job before it. After `SUCCEEDED`, a job was only not needed. */

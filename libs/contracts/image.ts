@@ -6,7 +6,7 @@ export const imageDigest = z
   .regex(/^sha256:[0-9a-f]{64}$/, 'must be sha256: and 64 digits of lower-case hex');
 
 /** A path of the node, as it appears inside an image. A source that starts with `~` is in the task's home. */
-export const mount = z.strictObject({
+const mount = z.strictObject({
   source: z.string(),
   target: z.string(),
   readOnly: z.literal(true).optional(),

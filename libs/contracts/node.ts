@@ -87,7 +87,7 @@ export type Drain = z.infer<typeof drain>;
 export const maintenance = drain.extend({ atMs: instantMs });
 export type Maintenance = z.infer<typeof maintenance>;
 
-export const declineReason = z.enum(['shutting-down', 'task-limit', 'load', 'unacknowledged']);
+const declineReason = z.enum(['shutting-down', 'task-limit', 'load', 'unacknowledged']);
 
 export const pause = z.strictObject({
   reason: declineReason,

@@ -7,7 +7,7 @@ export const exclusionReason = z.enum(['cannot-start', 'keeps-failing']);
 export type ExclusionReason = z.infer<typeof exclusionReason>;
 
 /** A job's latest failure on a node. */
-export const strike = ending
+const strike = ending
   .pick({ reason: true, exitCode: true, signal: true, message: true, noImage: true })
   .extend({
     job: z.string(),

@@ -5,14 +5,7 @@ import { count, instantMs } from './names.js';
 import { nodeType } from './node-type.js';
 import { SUBJECTS, subjectToken } from './subjects.js';
 
-export const instanceState = z.enum([
-  'REQUESTED',
-  'ALLOCATED',
-  'RUNNING',
-  'DRAINING',
-  'TERMINATING',
-  'TERMINATED',
-]);
+const instanceState = z.enum(['REQUESTED', 'ALLOCATED', 'RUNNING', 'DRAINING', 'TERMINATING', 'TERMINATED']);
 export type InstanceState = z.infer<typeof instanceState>;
 
 /** An instance's id is also the name of its node, and the idempotency token of its launch. */
@@ -58,7 +51,7 @@ export function scalingSubject({ type, data }: ScalingFact): string {
   return `${SUBJECTS.scaling}.${type.slice(type.indexOf('.') + 1)}.${subjectToken(data.nodeType)}`;
 }
 
-export const scalingDecision = explained.extend({ type: z.string(), time: eventEnvelope.shape.time });
+const scalingDecision = explained.extend({ type: z.string(), time: eventEnvelope.shape.time });
 export type ScalingDecision = z.infer<typeof scalingDecision>;
 
 export const scaleStatus = z.strictObject({

@@ -2,6 +2,5 @@ import { z } from 'zod';
 
 /** What a tunnel reaches: the task's own terminal, a command beside it, or a port on its node. */
 export const tunnelKind = z.enum(['terminal', 'exec', 'forward']);
-export type TunnelKind = z.infer<typeof tunnelKind>;
 
 export const portNumber = z.int().min(1).max(65_535);

@@ -33,7 +33,7 @@ export type ProtocolRange = z.infer<typeof protocolRange>;
  * 2: a peer ignores what it does not know, the worker offers a range of versions, and it enforces leases. Its
  *    bytes travel beside the socket, as the operations of api/bytes.ts.
  */
-export const GATEWAY_PROTOCOLS: ProtocolRange = { oldest: 1, newest: 2 };
+const GATEWAY_PROTOCOLS: ProtocolRange = { oldest: 1, newest: 2 };
 export const WORKER_PROTOCOLS: ProtocolRange = { oldest: 2, newest: 2 };
 
 /** For a strict schema that is not the protocol's own. */

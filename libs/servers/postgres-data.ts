@@ -9,7 +9,7 @@ import { kill } from './process/signals.js';
 import { listProcesses } from './process/table.js';
 
 export const POSTGRES_USER = 'berth';
-export const DATABASES = ['gcs', 'autoscaler'] as const;
+const DATABASES = ['gcs', 'autoscaler'] as const;
 
 export interface PostgresInstallation extends Installation {
   /** Postgres refuses to run as root, so root starts it as this account. */

@@ -39,7 +39,7 @@ function assembleGuest() {
   const built = ['dist/libs', 'dist/apps/worker', 'dist/programs'];
   for (const path of ['package.json', ...built, 'deploy/systemd', 'scripts/cgroup-v2-proof'])
     copy(join(repository, path), `berth/${path}`);
-  copyPackages(new Set(['fastest-levenshtein', 'semver', 'ws', 'zod']));
+  copyPackages(new Set(['fastest-levenshtein', 'ws', 'zod']));
   mkdirSync(join(root, 'berth/tests/worker'), { recursive: true });
   for (const path of ['tests/worker/mock-gateway', 'tests/worker/mock-bytes']) {
     const source = readFileSync(join(repository, `${path}.ts`), 'utf8');

@@ -23,7 +23,7 @@ const LONG_JOBS = [
 ];
 /** A user does not wait longer for a job. It must still end once the faults stop. */
 const PATIENCE_MS = 8000;
-export const DRAINED_NODE = WORKERS.at(-1) ?? '';
+const DRAINED_NODE = WORKERS.at(-1) ?? '';
 
 export const BURST_TYPE = {
   kind: 'NodeType',

@@ -28,7 +28,7 @@ export type Values = 'files' | 'folders' | Source;
 const ANSWER_WITHIN_MS = 1000;
 const MAX_JOBS = 100;
 
-export function fixed(words: readonly string[]): Source {
+function fixed(words: readonly string[]): Source {
   return async () => words.map((word) => ({ word }));
 }
 

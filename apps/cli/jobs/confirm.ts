@@ -8,7 +8,7 @@ import { plain } from '../output/print.js';
 type Owned = Pick<JobSummary, 'id' | 'owner'>;
 
 /** Such as "j7-abcdef belongs to ann, and 12 jobs belong to bob". */
-export function tellOwners(jobs: readonly Owned[]): string {
+function tellOwners(jobs: readonly Owned[]): string {
   const byOwner = new Map<string, Owned[]>();
   for (const job of jobs) if (!byOwner.get(job.owner)?.push(job)) byOwner.set(job.owner, [job]);
   const clauses = [...byOwner].map(([owner, [first, ...rest]]) =>

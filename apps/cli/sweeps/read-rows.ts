@@ -38,7 +38,7 @@ function formatOf(text: string, uses: Uses): Format {
   );
 }
 
-export function rowsOfText(saved: string, format: Format | undefined, uses: Uses, remark: Remark): Table {
+function rowsOfText(saved: string, format: Format | undefined, uses: Uses, remark: Remark): Table {
   const text = saved.includes('\r') ? saved.replace(/\r\n?/g, '\n') : saved;
   if (text.includes('\0')) {
     const line = text.slice(0, text.indexOf('\0')).split('\n').length;

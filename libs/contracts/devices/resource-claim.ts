@@ -53,7 +53,6 @@ const claimSpec = z.strictObject({ devices: deviceClaim.prefault({}) });
 export const resourceClaim = z
   .strictObject({ ...namespaced, kind: z.literal('ResourceClaim'), spec: claimSpec })
   .overwrite(withoutStatus);
-export type ResourceClaim = z.infer<typeof resourceClaim>;
 
 export const resourceClaimTemplate = z
   .strictObject({
@@ -62,4 +61,3 @@ export const resourceClaimTemplate = z
     spec: z.strictObject({ metadata: z.object({}).optional(), spec: claimSpec }),
   })
   .overwrite(withoutStatus);
-export type ResourceClaimTemplate = z.infer<typeof resourceClaimTemplate>;

@@ -66,7 +66,7 @@ function blobOf(mediaType: string, content: Buffer | object): Blob {
   return { mediaType, digest: digestOf(data), size: data.length, data };
 }
 
-export function tarOf(layer: Layer): Buffer {
+function tarOf(layer: Layer): Buffer {
   const blocks = Object.entries(layer).flatMap(([path, entry]) => {
     const { content = '', ...given } =
       typeof entry === 'string' || Buffer.isBuffer(entry) ? { content: entry } : entry;

@@ -3,7 +3,7 @@ import type { Random } from '../world/random.js';
 import { randomJob, type Shape } from './jobs.js';
 
 /** Every job of a pipeline has these, so that any may follow any other index by index. */
-export const INDEXES = '1-2,5';
+const INDEXES = '1-2,5';
 
 /** Short, so that a chain of them ends in time. Some fail, and so cancel what follows. */
 export function stageShape(random: Random): Shape {

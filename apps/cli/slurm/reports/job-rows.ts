@@ -89,7 +89,7 @@ export async function queuedRows(
 }
 
 /** A row for each of its tasks that has ended, or for itself if it is no array. */
-export async function endedRows(
+async function endedRows(
   client: BerthClient,
   summary: JobSummary,
   details: ReadonlySet<Detail>,

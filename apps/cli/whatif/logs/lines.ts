@@ -6,7 +6,7 @@ import { formatBytes, formatCause } from '#contracts';
 import { encodingOf } from '#manifests';
 import { invalidAt } from '../invalid-at.js';
 
-export const MAX_LOG_BYTES = 64 * 2 ** 30;
+const MAX_LOG_BYTES = 64 * 2 ** 30;
 export const MAX_LINE_LENGTH = 2 ** 20;
 
 /** Enough for the marks of gzip and of UTF-16. */

@@ -41,9 +41,9 @@ export const SLOWDOWN: Measure = {
 };
 export const CORE_USE: Measure = { label: 'Core utilisation', field: 'cpuUtilisation', ...utilisation };
 export const GPU_USE: Measure = { label: 'GPU utilisation', field: 'gpuUtilisation', ...utilisation };
-export const PREEMPTED: Measure = { label: 'Preempted hours', field: 'preemptedHours', ...loss };
+const PREEMPTED: Measure = { label: 'Preempted hours', field: 'preemptedHours', ...loss };
 export const COST: Measure = { label: 'Cost', field: 'cost', format: formatNumber, lessIsBetter: true };
-export const NEVER_STARTED: Measure = { label: 'Never started', field: 'neverStarted', ...loss };
+const NEVER_STARTED: Measure = { label: 'Never started', field: 'neverStarted', ...loss };
 
 export const MEASURES: Measure[] = [
   MEAN_WAIT,

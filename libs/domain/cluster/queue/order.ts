@@ -15,7 +15,7 @@ import { committedOf, dominantShare, guarantorOf } from '../projects/quotas.js';
 import { type Account, Assumed, pathOf } from '../projects/shares.js';
 import type { Pending } from './pending.js';
 
-export const OVERDUE_MS = 36 * 3_600_000;
+const OVERDUE_MS = 36 * 3_600_000;
 export const STARVED_MS = 7 * 24 * 3_600_000;
 /** What an account holds counts as if it went on for this part of a half-life: an hour, by default. */
 const HOLDING_HALF_LIVES = 1 / 24;
