@@ -20,7 +20,7 @@ import type { ClusterFolder, ClusterRequest, RunningProcess } from './folder.js'
 import { mainOf, SERVICE_NAMES, SMALL_HEAP } from './layout.js';
 import { LocalCluster } from './local-cluster.js';
 import { lockHolder } from './lock.js';
-import { Patience } from './patience.js';
+import { ReadyWait } from './ready-wait.js';
 import { isOfEarlierRelease } from './release.js';
 import { STOP_GRACE_MS } from './supervisor.js';
 
@@ -115,7 +115,7 @@ async function awaitAnswer(folder: ClusterFolder, options: UpOptions): Promise<v
   const frozen = lockHolder(folder);
   if (frozen) signal(frozen, 'SIGCONT');
 
-  const patience = new Patience(folder, runningProcesses(folder), options.onWait);
+  const readyWait = new ReadyWait(folder, runningProcesses(folder), options.onWait);
   let supervisor: ProcessId | undefined;
   let tries = 0;
   await holdsWithin(Infinity, async () => {
@@ -124,9 +124,9 @@ async function awaitAnswer(folder: ClusterFolder, options: UpOptions): Promise<v
       const answer = folder.read('answer');
       const isCurrent = answer && answer.id === folder.read('request')?.id;
       if (isCurrent && answer.error) throw new BerthError('start-failed', answer.error);
-      return options.signal?.aborted || patience.isOver(isCurrent ? answer.awaited : 'supervisor');
+      return options.signal?.aborted || readyWait.isOver(isCurrent ? answer.awaited : 'supervisor');
     }
-    if (supervisor && isAlive(supervisor)) return patience.isOver('supervisor');
+    if (supervisor && isAlive(supervisor)) return readyWait.isOver('supervisor');
     if (++tries > SUPERVISOR_TRIES)
       throw new BerthError(
         'start-failed',

@@ -33,7 +33,7 @@ export type NatsUsers = z.input<typeof natsUsers>;
 export type NatsTeam = NatsUsers['teams'][number];
 
 /** A subject that a team publishes on, and what it becomes in the services' account. */
-interface Passage {
+interface ServiceImport {
   local: string;
   remote: string;
   /** Answered by many messages. */
@@ -54,14 +54,14 @@ function ackSubjects(consumer: string): string[] {
   return [`$JS.ACK.${consumer}.*.*.*.*.*`, `$JS.ACK.*.*.${consumer}.*.*.*.*.>`];
 }
 
-function consumerPassages(project: string): Passage[] {
+function consumerImports(project: string): ServiceImport[] {
   const consumer = `${STREAMS.events}.${teamConsumer(project)}`;
-  const api = (verb: string): Passage => ({
+  const api = (verb: string): ServiceImport => ({
     local: `${TEAM_API_PREFIX}.CONSUMER.${verb}.${consumer}`,
     remote: `$JS.API.CONSUMER.${verb}.${consumer}`,
   });
   // A consumer's filter and deliver subject are in the request's body, where no permission reaches. gcs checks them.
-  const creation = (verb: string): Passage => ({
+  const creation = (verb: string): ServiceImport => ({
     local: `${TEAM_API_PREFIX}.CONSUMER.${verb}.>`,
     remote: `${TEAM_CONSUMER_SUBJECT}.${project}.${verb}.>`,
   });
@@ -76,16 +76,16 @@ function consumerPassages(project: string): Passage[] {
 }
 
 function teamAccount({ project, user, password }: NatsTeam): object {
-  const passages = [...REQUESTS, ...consumerPassages(project)];
+  const serviceImports = [...REQUESTS, ...consumerImports(project)];
   const permissions = {
-    publish: { allow: passages.map(({ local }) => local) },
+    publish: { allow: serviceImports.map(({ local }) => local) },
     subscribe: { allow: ['_INBOX.>', projectEvents(project)] },
   };
   return {
     users: [{ user, password, permissions }],
     imports: [
       { stream: { account: SERVICES_ACCOUNT, subject: projectEvents(project) } },
-      ...passages.map(({ local, remote }) => ({
+      ...serviceImports.map(({ local, remote }) => ({
         service: { account: SERVICES_ACCOUNT, subject: remote },
         to: local,
       })),
@@ -101,10 +101,13 @@ function teamAccount({ project, user, password }: NatsTeam): object {
  */
 export function natsAccounts(users: NatsUsers): Record<string, object> {
   const { services, teams } = parse(natsUsers, users);
-  const passages: Passage[] = [...REQUESTS, ...teams.flatMap(({ project }) => consumerPassages(project))];
+  const serviceImports: ServiceImport[] = [
+    ...REQUESTS,
+    ...teams.flatMap(({ project }) => consumerImports(project)),
+  ];
   const exports = [
     { stream: `${SUBJECTS.events}.>` },
-    ...passages.map(({ remote, streamed }) => ({
+    ...serviceImports.map(({ remote, streamed }) => ({
       service: remote,
       response_type: streamed ? 'stream' : 'singleton',
     })),

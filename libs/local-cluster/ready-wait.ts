@@ -11,7 +11,7 @@ const FROZEN_TIMEOUT_MS = 5000;
 /** A process that ran before has no data to load, so it has less excuse than one that starts. */
 const RUNNING_TIMEOUT_MS = 45_000;
 
-export class Patience {
+export class ReadyWait {
   private readonly startedAtMs: number;
   private checkedAtMs = -Infinity;
   private frozen: RunningProcess | undefined;

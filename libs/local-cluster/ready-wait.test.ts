@@ -5,10 +5,10 @@ import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { identify, isFrozen, until } from '#servers';
 import { ClusterFolder } from './folder.js';
-import { Patience } from './patience.js';
+import { ReadyWait } from './ready-wait.js';
 
 function waitBeside({ ranBefore }) {
-  const folder = new ClusterFolder(mkdtempSync(join(tmpdir(), 'berth-patience-')));
+  const folder = new ClusterFolder(mkdtempSync(join(tmpdir(), 'berth-ready-wait-')));
   const child = spawn('sleep', ['600']);
   onTestFinished(() => {
     child.kill('SIGKILL');
@@ -18,7 +18,7 @@ function waitBeside({ ranBefore }) {
   folder.write('processes', { running: [worker] });
   const told = [];
   let nowMs = 0;
-  const patience = new Patience(
+  const readyWait = new ReadyWait(
     folder,
     ranBefore ? [worker] : [],
     (news) => told.push(news),
@@ -32,7 +32,7 @@ function waitBeside({ ranBefore }) {
     told,
     signal,
     pid: child.pid,
-    at: (seconds, awaited) => ((nowMs = seconds * 1000), patience.isOver(awaited)),
+    at: (seconds, awaited) => ((nowMs = seconds * 1000), readyWait.isOver(awaited)),
   };
 }
 
