@@ -1,6 +1,7 @@
 -- One database and one role for each service that has a store; neither can connect to the other's.
-\getenv gcs_password BERTH_GCS_DATABASE_PASSWORD
-\getenv autoscaler_password BERTH_AUTOSCALER_DATABASE_PASSWORD
+-- The shell reads the passwords, since psql has no getenv before version 15.
+\set gcs_password `printenv BERTH_GCS_DATABASE_PASSWORD`
+\set autoscaler_password `printenv BERTH_AUTOSCALER_DATABASE_PASSWORD`
 
 CREATE ROLE gcs LOGIN PASSWORD :'gcs_password';
 CREATE DATABASE gcs OWNER gcs;
