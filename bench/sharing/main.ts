@@ -41,7 +41,9 @@ if (slice) {
   console.log('The Helios slice');
   console.table(lend(resolve(process.env.INIT_CWD ?? '', slice)));
 } else {
-  console.log('Give the path of the Helios slice to replay it too; docs/sharing.md says where to get it.');
+  console.log(
+    'Give the path of the Helios slice to replay it too; docs/performance.md says where to get it.',
+  );
 }
 console.log(`GPU time of ${PROJECTS} busy projects against their weights`);
 console.table(CASES.map(fairness));

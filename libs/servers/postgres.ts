@@ -47,7 +47,10 @@ function programFolders(root: string): string[] {
 }
 
 /** One of Postgres's client programs, of the server's major version. */
-export function findPostgresClient(program: 'pg_dump' | 'pg_restore', major: number): Promise<Installation> {
+export function findPostgresClient(
+  program: 'psql' | 'pg_dump' | 'pg_restore',
+  major: number,
+): Promise<Installation> {
   return locate({
     program,
     package: 'postgresql-client',

@@ -83,13 +83,14 @@ describe.skipIf(obstacle)(
         site.startNats(['nats-1', 'nats-2', 'nats-3']),
       ]);
       tokens.admin = site.secret('admin-token');
-      await createToken('vision-ci', '--role=submitter', '--project=vision');
+      const printed = await site.runShown('login', { input: tokens.admin });
+      tokens['vision-ci'] = printed.trim().split('\n').at(-1)!;
+      await site.runShown('workerToken');
+      tokens['gpu-1'] = readFileSync(site.at('worker.token'), 'utf8').trim();
+      await site.output('logout');
+      await createToken('gpu-2', '--role=worker', '--node=gpu-2');
       for (const host of WORKERS) {
-        site.write(
-          host,
-          '/etc/berth/worker.token',
-          await createToken(host, '--role=worker', `--node=${host}`),
-        );
+        site.write(host, '/etc/berth/worker.token', tokens[host]);
         site.write(host, '/etc/berth/ca.pem', readFileSync(site.at('ca.pem'), 'utf8'));
         site.write(host, '/var/lib/berth-worker/secrets/vision/HF_TOKEN', `${SECRET}\n`);
         site.write(host, '/var/lib/berth-worker/secrets/speech/THEIRS', `${SECRET}\n`);
@@ -109,8 +110,8 @@ describe.skipIf(obstacle)(
     // Whatever the tests did has left no secret in an event or a log.
     afterAll(async () => {
       const written = (await exportLedger().finally(() => site.close())) + logs();
-      const passwords = ['nats-password', 'postgres-password', 'service-token'].map((word) =>
-        site.secret(word),
+      const passwords = ['nats-password', 'gcs-password', 'autoscaler-password', 'service-token'].map(
+        (word) => site.secret(word),
       );
       for (const secret of [SECRET, ...passwords, ...Object.values(tokens)])
         expect(written).not.toContain(secret);

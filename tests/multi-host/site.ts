@@ -3,7 +3,7 @@ import { userInfo } from 'node:os';
 import { dirname } from 'node:path';
 import { parseEnv } from 'node:util';
 import { MARK, markOf } from '#local-cluster';
-import { findNats, findPostgres, newSecret, postgresProgram, Server } from '#servers';
+import { findNats, findPostgres, findPostgresClient, newSecret, postgresProgram, Server } from '#servers';
 import { postgresTemplate, REPOSITORY, Sandbox, type CommandOptions, type RunningCommand } from '#testing';
 import { Page } from '../manual/page.js';
 import { isRoot, Network } from './network.js';
@@ -20,9 +20,19 @@ export const ADDRESSES = {
 };
 export const TASK_USER = isRoot ? 'nobody' : userInfo().username;
 
+/** A piece of each block of the page's commands that is run here. */
+export const COMMANDS = {
+  certificates: 'make-certificate.sh',
+  databases: 'databases.sql',
+  natsAccounts: 'berth nats-config',
+  login: 'berth login',
+  workerToken: '--role worker',
+};
+
+const PAGE = new Page('docs/operating.md');
 const read = (path: string): string => readFileSync(REPOSITORY + path, 'utf8');
 
-/** The example of docs/operating.md, made from the files that the page shows and the systemd units. */
+/** The example of docs/operating.md, made from the files and commands that the page shows, and the systemd units. */
 export class Site extends Sandbox {
   private readonly network = new Network();
   private readonly secrets = new Map<string, string>();
@@ -33,15 +43,22 @@ export class Site extends Sandbox {
     chmodSync(this.dir, 0o711);
     this.folder.create();
     await this.network.connect(ADDRESSES);
-    for (const [host, address] of Object.entries(ADDRESSES)) {
-      if (/^gpu|laptop/.test(host)) continue;
-      await this.spawn([host, `IP:${address}`], {
-        program: `${REPOSITORY}deploy/make-certificate.sh`,
-      }).output();
-      cpSync(this.at(host), this.pathOn(host, host.startsWith('nats') ? '/etc/nats' : '/etc/berth'), {
+    await this.runShown('certificates');
+    for (const host of ['control', 'nats-1', 'nats-2', 'nats-3'])
+      cpSync(this.at(host), this.pathOn(host, host === 'control' ? '/etc/berth' : '/etc/nats'), {
         recursive: true,
       });
-    }
+  }
+
+  /** Runs a block of the page on the laptop, in the folder that has the certificates. */
+  runShown(name: keyof typeof COMMANDS, options: CommandOptions = {}): Promise<string> {
+    const block = PAGE.blocks.find(
+      ({ language, text }) => language === 'sh' && text.includes(COMMANDS[name]),
+    );
+    if (!block) throw new Error(`the page has no commands with "${COMMANDS[name]}"`);
+    const script = this.withSecrets(block.text).replace(/^deploy=.*/m, '');
+    const env = { deploy: `${REPOSITORY}deploy`, BERTH_DIR: undefined, ...options.env };
+    return this.run('laptop', ['sh', '-ec', script], { ...options, env }).output();
   }
 
   /** What stands for `<word>`. */
@@ -84,8 +101,8 @@ export class Site extends Sandbox {
   }
 
   async startNats(hosts: string[]): Promise<void> {
-    const env = { BERTH_NATS_PASSWORD: this.secret('nats-password') };
-    const accounts = await this.spawn(['nats-config'], { env }).output();
+    await this.runShown('natsAccounts');
+    const accounts = readFileSync(this.at('accounts.conf'), 'utf8');
     const { command } = await findNats();
     for (const host of hosts) {
       const file = '/etc/nats/server.conf';
@@ -112,6 +129,21 @@ export class Site extends Sandbox {
       this.at('postgres.log'),
     );
     await this.postgres.start();
+    await this.createDatabases();
+  }
+
+  /** The test's server has the two databases already, and an administrator of another name. */
+  private async createDatabases(): Promise<void> {
+    const major = Number(readFileSync(this.folder.at('postgres', 'PG_VERSION'), 'utf8'));
+    const psql = await findPostgresClient('psql', major);
+    const PGPASSWORD = this.secret('postgres-password');
+    const env = { ...psql.env, PGPASSWORD, PATH: `${dirname(psql.command)}:${process.env.PATH}` };
+    const input = `DROP DATABASE gcs; DROP DATABASE autoscaler; CREATE ROLE postgres SUPERUSER LOGIN PASSWORD '${PGPASSWORD}'`;
+    await this.run('laptop', ['psql', '-h', ADDRESSES.postgres, 'postgres', 'berth'], {
+      env,
+      input,
+    }).output();
+    await this.runShown('databases', { env });
   }
 
   override async close(): Promise<void> {
@@ -120,11 +152,12 @@ export class Site extends Sandbox {
     this.network.close();
   }
 
-  /** The file that the page shows under this path. The test's Postgres has one role for both databases. */
+  /** The file that the page shows under this path. */
   private shown(host: string, path: string): string {
-    const block = new Page('docs/operating.md').shown(path);
-    return this.pathOn(host, block ?? '')
-      .replace(/postgres:\/\/[^@]+/, 'postgres://berth:<postgres-password>')
-      .replace(/<([\w-]+)>/g, (_, word: string) => this.secret(word));
+    return this.withSecrets(this.pathOn(host, PAGE.shown(path) ?? ''));
+  }
+
+  private withSecrets(text: string): string {
+    return text.replace(/<([\w-]+)>/g, (_, word: string) => this.secret(word));
   }
 }
