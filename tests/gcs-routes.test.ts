@@ -52,6 +52,26 @@ async function overNats(subject: string, request: object) {
   return answer.json<{ result: Record<string, never> }>();
 }
 
+it('exports the state of the cluster from the leader alone, and projects only for a token', async () => {
+  const [leader, standby] = await roles();
+  const projectsOf = (name: string, secret = token) =>
+    fetch(urlOf(name, '/metrics/projects'), { headers: { authorization: `Bearer ${secret}` } });
+  await client.apply([{ kind: 'Project', name: 'metered', limit: { gpu: 2 } }]);
+  const job = await submit({ project: 'metered', array: 3, cpu: 0.5 });
+
+  const projects = await (await projectsOf(leader)).text();
+  expect(projects.match(/^berth_project_limit.*metered.*/gm)).toEqual([
+    'berth_project_limit{project="metered",parent="",resource="gpu"} 2',
+  ]);
+  expect(projects).toContain('berth_project_waiting{project="metered",parent="",resource="cpu"} 1.5');
+  expect(await cluster.metric(leader, 'berth_queue_length')).toBeGreaterThanOrEqual(3);
+  expect(await cluster.metric(leader, 'berth_gcs_commit_seconds_count')).toBeGreaterThan(0);
+  expect(await (await projectsOf(standby)).text()).not.toMatch(/^berth_/m);
+  expect(await metricsOf(standby)).not.toMatch(/^berth_(queue_|nodes\{|tasks|capacity)/m);
+  for (const secret of ['', 'wrong']) expect((await projectsOf(leader, secret)).status).toBe(401);
+  await client.command('job.cancel', { job });
+});
+
 describe.each([
   ['the leader', 0],
   ['a standby', 1],

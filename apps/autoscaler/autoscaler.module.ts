@@ -90,6 +90,12 @@ export class AutoscalerModule implements OnModuleInit, OnApplicationBootstrap, B
     metrics.gauge('berth_cost_per_hour', 'Their price an hour.', () =>
       this.prices().reduce((sum, price) => sum + price, 0),
     );
+    metrics.counters(
+      'berth_instance_failures_total',
+      'Launches, joins and terminations that failed.',
+      'step',
+      () => Object.entries(duties.failures),
+    );
   }
 
   onApplicationBootstrap(): void {

@@ -15,6 +15,8 @@ const PUBLICATION: Publication = {
 /** What only the leader does on the bus: it answers queries, and relays its events. */
 @Injectable()
 export class LeaderDuties {
+  /** Of the steps that failed while this process led. */
+  readonly failures = { launch: 0, join: 0, terminate: 0 };
   private current: AutoscalerQueries | undefined;
 
   constructor(
@@ -44,7 +46,10 @@ export class LeaderDuties {
     const relay = new Relay(bus, { ...PUBLICATION, store }, head.position, ended);
     return (entries, events) => {
       relay.committed(entries);
-      for (const { type, data } of events) host.log.info({ ...data, spec: undefined }, type);
+      for (const { type, data } of events) {
+        host.log.info({ ...data, spec: undefined }, type);
+        if (type === 'instance.failed') this.failures[data.step]++;
+      }
     };
   }
 }

@@ -19,6 +19,9 @@ import { BusController } from './api/bus.controller.js';
 import { DashboardController } from './api/dashboard.controller.js';
 import { Dispatcher } from './api/dispatcher.js';
 import { FrontThread } from './api/front-thread.js';
+import { ProjectMetricsController } from './api/project-metrics.controller.js';
+import { exportCluster } from './cluster-metrics.js';
+import { CommitMetrics } from './commit-metrics.js';
 import { Gcs, type Adviser, type HistoryStore, type RetentionStore, type StoredIndex } from './core/index.js';
 import { LeaderDuties } from './leader-duties.js';
 import type { Settings } from './settings.js';
@@ -35,8 +38,9 @@ const LEADER_TIMEOUT_MS = 1000;
 
 @Module({
   imports: [BusModule, HealthModule, MetricsModule, StorageModule],
-  controllers: [BusController, DashboardController],
+  controllers: [BusController, DashboardController, ProjectMetricsController],
   providers: [
+    CommitMetrics,
     Dispatcher,
     FrontThread,
     LeaderDuties,
@@ -135,21 +139,7 @@ export class GcsModule implements OnModuleInit, BeforeApplicationShutdown {
       'The last snapshot that is kept for replays.',
       () => core.stats().kept,
     );
-    metrics.gauge(
-      'berth_nodes_quarantined',
-      'Nodes with a quarantine, for everyone or for one owner.',
-      () => core.cluster?.quarantined.size ?? 0,
-    );
-    metrics.gauge(
-      'berth_attempts_lost',
-      'Attempts that may still run on dead nodes.',
-      () => core.cluster?.lost.size ?? 0,
-    );
-    metrics.gauge(
-      'berth_attempts_preempted',
-      'Attempts that were preempted and still hold their room.',
-      () => core.cluster?.victims.size ?? 0,
-    );
+    exportCluster(metrics, core);
     metrics.counter('berth_gcs_requests_total', 'Requests answered.', () => totals.requests);
     metrics.counter('berth_gcs_refusals_total', 'Requests refused.', () => totals.refusals);
   }

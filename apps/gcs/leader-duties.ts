@@ -13,6 +13,7 @@ import type { Cursor } from '#contracts';
 import type { EventStore, Head } from '#runtime';
 import { SETTINGS } from '#service';
 import { FrontThread } from './api/front-thread.js';
+import { CommitMetrics } from './commit-metrics.js';
 import { Gcs, type TermObserver } from './core/index.js';
 import type { Settings } from './settings.js';
 import { EVENT_STORE } from './storage.module.js';
@@ -26,6 +27,7 @@ export class LeaderDuties {
     @Inject(Bus) private readonly bus: Bus,
     @Inject(RequestServer) private readonly requests: RequestServer,
     @Inject(FrontThread) private readonly front: FrontThread,
+    @Inject(CommitMetrics) private readonly metrics: CommitMetrics,
     @Inject(EVENT_STORE) private readonly store: EventStore,
     @Inject(SETTINGS) private readonly settings: Settings,
     @Inject(ModuleRef) private readonly module: ModuleRef,
@@ -45,9 +47,10 @@ export class LeaderDuties {
     const relay = new Relay(bus, { ...LEDGER_PUBLICATION, store, diverged }, head.position, ended);
     this.relay = relay;
     return {
-      committed: (entries, events) => {
+      committed: (entries, events, tookMs) => {
         this.front.committed(events);
         relay.committed(entries);
+        this.metrics.committed(events, tookMs);
       },
     };
   }

@@ -1,4 +1,4 @@
-import { Counter, Histogram } from 'prom-client';
+import { Histogram } from 'prom-client';
 import type { Metrics } from '#service';
 import type { FilterDurations, Scheduler } from './core/index.js';
 
@@ -28,16 +28,12 @@ export function exportTotals(metrics: Metrics, scheduler: Scheduler): void {
   const { totals } = scheduler;
   metrics.counter('berth_scheduler_plans_total', 'Times that the planner ran.', () => totals.plans);
   metrics.counter('berth_scheduler_accepted_total', 'Proposals that gcs took.', () => totals.accepted);
-  const refused: Counter = new Counter({
-    name: 'berth_scheduler_refused_total',
-    help: 'Proposals that gcs refused.',
-    labelNames: ['reason'],
-    registers: [metrics.registry],
-    collect() {
-      refused.reset();
-      for (const [reason, count] of scheduler.refusals) refused.inc({ reason }, count);
-    },
-  });
+  metrics.counters(
+    'berth_scheduler_refused_total',
+    'Proposals that gcs refused.',
+    'reason',
+    () => scheduler.refusals,
+  );
   metrics.gauge(
     'berth_scheduler_searches',
     'Long device searches now running.',

@@ -1,6 +1,8 @@
 import { Controller, Get, Header, Inject, Injectable, Module } from '@nestjs/common';
 import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
 
+export type Sample = [labels: Record<string, string>, value: number];
+
 /** What /metrics shows. Figures are read when they are scraped, so keeping them costs nothing. */
 @Injectable()
 export class Metrics {
@@ -20,6 +22,18 @@ export class Metrics {
     });
   }
 
+  /** With no samples, the metric has no series. */
+  gauges(name: string, help: string, labelNames: string[], read: () => Promise<Sample[]>): void {
+    const collect = async (): Promise<void> => {
+      const samples = await read();
+      gauge.reset();
+      // One without labels is reset to 0.
+      if (labelNames.length === 0) gauge.remove();
+      for (const [labels, value] of samples) gauge.set(labels, value);
+    };
+    const gauge = new Gauge({ name, help, labelNames, registers: [this.registry], collect });
+  }
+
   /** `read` gives the total so far. */
   counter(name: string, help: string, read: () => number): void {
     const collect = (): void => {
@@ -27,6 +41,15 @@ export class Metrics {
       counter.inc(read());
     };
     const counter = new Counter({ name, help, registers: [this.registry], collect });
+  }
+
+  /** `read` gives the total so far for each value of the label. */
+  counters(name: string, help: string, label: string, read: () => Iterable<[string, number]>): void {
+    const collect = (): void => {
+      counter.reset();
+      for (const [value, total] of read()) counter.inc({ [label]: value }, total);
+    };
+    const counter = new Counter({ name, help, labelNames: [label], registers: [this.registry], collect });
   }
 }
 

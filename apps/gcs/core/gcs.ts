@@ -49,6 +49,11 @@ export class Gcs {
     return this.term?.cluster;
   }
 
+  /** Present while it leads. */
+  get census(): Term['census'] | undefined {
+    return this.term?.census;
+  }
+
   get halted(): boolean {
     return this.leadership.halted;
   }

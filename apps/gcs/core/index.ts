@@ -1,3 +1,4 @@
 export type { CoreOperation } from './call.js';
+export type { Counts } from './census.js';
 export { Gcs } from './gcs.js';
 export type * from './ports.js';

@@ -81,7 +81,7 @@ export type Adviser = <N extends AdviceName>(name: N, input: Input<N>) => Promis
 /** Told of a term that has loaded its state and serves. */
 export interface TermObserver {
   /** Events that were just committed, in order. `entries[i]` is the stored form of `events[i]`. */
-  committed(entries: LedgerEntry[], events: LedgerEvent[]): void;
+  committed(entries: LedgerEntry[], events: LedgerEvent[], tookMs: number): void;
 }
 
 export interface GcsSettings {

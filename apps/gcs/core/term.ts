@@ -11,6 +11,7 @@ import {
 } from '#domain/cluster';
 import { unusedDevices } from '#domain/scheduling';
 import { repeat, SteadyClock, type Head } from '#runtime';
+import { Census } from './census.js';
 import { History } from './history/history.js';
 import type { PendingCommit } from './ledger/pending-commit.js';
 import { EventPages } from './ledger/event-pages.js';
@@ -52,6 +53,7 @@ export class Term {
   readonly overview: Overview;
   readonly sampler: Sampler;
   readonly forecast: FitForecast;
+  readonly census: Census;
   /** The furthest position that this term has recorded as lost in a restore. */
   lostPosition = 0;
   private readonly context: Omit<Context, 'actor' | 'nowMs'>;
@@ -69,13 +71,14 @@ export class Term {
     this.context = { cluster, idTag: host.randomId(6), unusedDevices };
     this.steadyClock = new SteadyClock(host.clock);
     this.waiters = new Waiters(host.clock);
-    const committed = (commit: PendingCommit): void => this.committed(commit);
+    const committed = (commit: PendingCommit, tookMs: number): void => this.committed(commit, tookMs);
     const beforeEvent = snapshotter.beforeEvent.bind(snapshotter);
     const { waiters, context } = this;
     this.writer = new Writer({ host, store, waiters, context, beforeEvent, committed }, head);
     this.overview = new Overview(cluster, host.clock);
     this.sampler = new Sampler(cluster, host.clock);
     this.forecast = new FitForecast(cluster);
+    this.census = new Census(cluster, host.clock);
     this.pages = new EventPages(store);
     this.history = new History(ports, this.pages, cluster, head);
     this.readModel = new ReadModel(store);
@@ -109,12 +112,12 @@ export class Term {
     }
   }
 
-  private committed({ entries, events, cursor }: PendingCommit): void {
+  private committed({ entries, events, cursor }: PendingCommit, tookMs: number): void {
     if (entries.length === 0) return;
     this.pages.committed(entries);
     this.history.committed(cursor.position);
     for (const event of events) this.forecast.observe(event);
-    this.observer?.committed(entries, events);
+    this.observer?.committed(entries, events, tookMs);
     this.snapshotter.takeIfDue(cursor);
   }
 

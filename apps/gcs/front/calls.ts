@@ -18,6 +18,7 @@ export interface ApiRequest {
 export interface PageRequest {
   method: 'GET' | 'HEAD';
   url: string;
+  headers: { authorization?: string };
 }
 
 export interface HttpAnswer {

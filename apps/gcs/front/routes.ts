@@ -96,7 +96,9 @@ export class Routes {
 
   private async route(request: IncomingMessage): Promise<HttpAnswer> {
     const { method = '', url = '' } = request;
-    if (method === 'GET' || method === 'HEAD') return this.ports.core.page({ method, url });
+    const { authorization } = request.headers;
+    if (method === 'GET' || method === 'HEAD')
+      return this.ports.core.page({ method, url, headers: authorization ? { authorization } : {} });
     const [, family, typed = ''] = ROUTE.exec(url) ?? [];
     const upload = UPLOADS[family ?? ''];
     if (!family || method !== (upload ? 'PUT' : 'POST'))

@@ -18,7 +18,7 @@ export interface WriterPorts {
   /** Runs as each event is decided, before the state evolves by it. */
   beforeEvent: (event: LedgerEvent) => void;
   /** Runs while the state holds nothing uncommitted, before the commit's replies are released. */
-  committed(commit: PendingCommit): void;
+  committed(commit: PendingCommit, tookMs: number): void;
 }
 
 /**
@@ -135,10 +135,12 @@ export class Writer {
   }
 
   private async append(commit: PendingCommit): Promise<void> {
+    const { clock } = this.ports.host;
+    const startMs = clock.elapsedMs();
     if (!(await this.ports.store.append(this.fence, commit)))
       throw new Error('another writer has taken over');
     this.fence = { epoch: this.fence.epoch, position: commit.cursor.position, hash: commit.cursor.hash };
-    this.ports.committed(commit);
+    this.ports.committed(commit, clock.elapsedMs() - startMs);
     for (const [decision, reply] of commit.answers) decision.answer(reply);
   }
 }
