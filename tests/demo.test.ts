@@ -1,7 +1,10 @@
+import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { BerthClient } from '#client';
 import type { EventData, EventType, LedgerEvent } from '#contracts';
-import { Sandbox, until } from '#testing';
+import { REPOSITORY, Sandbox, until } from '#testing';
+import { follow } from './manual/follow.js';
+import { alertQueries, dashboardQueries, faultsOf, scrape } from './monitoring.js';
 
 const box = new Sandbox();
 const ledger: LedgerEvent[] = [];
@@ -128,5 +131,49 @@ describe('berth demo', () => {
     expect(again.stdout + again.stderr).toContain('$ berth nodes');
     const jobs = await client.describeJobs(Object.keys(left).map(jobNamed));
     expect(jobs.map(({ state }) => state)).toEqual(Array(4).fill('CANCELLED'));
+  });
+});
+
+// The demo leaves what monitoring is about: all four services, projects, a queue and a dead node.
+describe('deploy/monitoring', () => {
+  let exported: Awaited<ReturnType<typeof scrape>>;
+  beforeAll(async () => {
+    const { secret } = await client.createToken({ name: 'scraper', role: 'reader', projects: ['speech'] });
+    exported = await scrape(box.folder.read('cluster')!.ports, secret);
+  });
+
+  it.each([
+    ['alert rules', alertQueries()],
+    ['dashboard', dashboardQueries()],
+  ])('names in its %s only the metrics, labels and values that are exported', (_, queries) => {
+    expect(queries.length).toBeGreaterThan(10);
+    expect(queries.flatMap((it) => faultsOf(it, exported).map((fault) => `${it.title}: ${fault}`))).toEqual(
+      [],
+    );
+  });
+
+  it.each([
+    ['berth_node', [], 'berth_node'],
+    ['berth_nodes{state="DEAD"}', [], 'berth_nodes{state="DEAD"}'],
+    ['up{job=~"berth-gcs|berth-gateway"}', [], 'up{job="berth-gateway"}'],
+    ['max by (node) (berth_nodes)', [], 'the label node'],
+    ['berth_nodes and on (state) up', [], 'the label state'],
+    ['max(berth_nodes)', ['state'], 'the label state'],
+    ['max(berth_nodes', [], 'a syntax error at ""'],
+  ])('would not pass with %s', (expr, shown, fault) => {
+    expect(faultsOf({ expr, shown }, exported)).toContain(fault);
+  });
+
+  it('names a project only to a token that may see it', () => {
+    const naming = (project: string) => exported.filter((series) => JSON.stringify(series).includes(project));
+    expect(new Set(naming('speech').map(({ job }) => job))).toEqual(new Set(['berth-projects']));
+    expect([...naming('vision'), ...naming('local-1')]).toEqual([]);
+  });
+
+  it('has a page that can be followed, and that lists every metric', async () => {
+    await follow('docs/monitoring.md', box);
+    const listed = readFileSync(`${REPOSITORY}docs/monitoring.md`, 'utf8').match(/berth_\w+/g)!;
+    const names = exported.map(({ __name__ }) => __name__!.replace(/_(bucket|sum|count)$/, ''));
+    expect(names.filter((name) => name.startsWith('berth_') && !listed.includes(name))).toEqual([]);
   });
 });
