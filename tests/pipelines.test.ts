@@ -280,13 +280,16 @@ describe("a job's graph", () => {
       await expect(reader.query(name, { job: foreign })).rejects.toMatchObject({ code: 'unknown-job' });
   });
 
-  it('reaches past a stage that is wider than its limit, and marks where it is cut', async () => {
-    const split = await submit();
+  it('reaches past a stage that is wider than its limit, with its failures first, and marks where it is cut', async () => {
+    const split = await submit({ hold: false });
     const shards = await Promise.all(Array.from({ length: 30 }, () => submit({ after: split })));
-    const join = await submit({ after: shards });
+    const failed = await submit({ after: split, hold: false, command: ['false'] });
+    const join = await submit({ afterAny: [...shards, failed] });
+    await client.wait(failed);
     const graph = await graphOf(split, { limit: 20 });
     expect([graph.length, graph[0]]).toEqual([20, { id: split, moreDependents: true }]);
     expect(graph.at(-1)).toMatchObject({ id: join, moreParents: true });
-    expect(graph.at(-1).dependencies.after).toHaveLength(18);
+    const { afterAny } = graph.at(-1).dependencies;
+    expect([afterAny.length, afterAny.at(-1)]).toEqual([18, failed]);
   });
 });

@@ -29,7 +29,7 @@ interface Vertex {
   position: number;
   dependencies: Dependencies | undefined;
   parents: Set<string>;
-  /** Up to one more than a graph can hold, of the live ones and of the ended ones. */
+  /** Those that failed, then the live ones, then the rest: of each, up to one more than a graph can hold. */
   dependents: Set<string>;
 }
 
@@ -139,8 +139,8 @@ class GraphSearch {
     this.edges += edges;
     found.set(vertex.id, vertex);
     const bounds = { before: request.before, limit: request.limit + 1 };
-    const ended = await this.records.firstDependentsOf(vertex.id, bounds);
-    vertex.dependents = new Set([...ended.map(({ key }) => key), ...vertex.dependents]);
+    const { failed, all } = await this.records.firstDependentsOf(vertex.id, bounds);
+    vertex.dependents = new Set([...failed, ...vertex.dependents, ...all]);
   }
 
   private describe({ id, dependencies = {}, parents, dependents }: Vertex): GraphJob {

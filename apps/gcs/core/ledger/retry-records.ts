@@ -16,15 +16,20 @@ const RECORDS_PER_READ = 25_000;
 /** A kind has one record at a position, and a job has many parents. So each parent has a kind of its own. */
 const downstreamKind = (upstream: string): string => `downstream of ${upstream}`;
 /** The states of such a record. The job where a chain of cancellations began need not be a parent. */
-const UPSTREAM = { parent: 'parent', parentOfRuledOut: '', rootOfRuledOut: 'root' };
+const UPSTREAM = {
+  parent: 'parent',
+  parentOfFailed: 'parent-of-failed',
+  parentOfRuledOut: '',
+  rootOfRuledOut: 'root',
+};
 
 export function retryRecordsOf(job: Job): StoredRecord[] {
   const { id, position, project, spec } = job;
-  const { ruledOut, cancelled } = job.tasks;
+  const { ruledOut, cancelled, failed } = job.tasks;
   if (!spec.retryOf && !spec.dependencies) return [];
   const row = { position, project, key: id, state: '', searchText: '', body: '' };
   const parents = referencesOf([spec]);
-  const ofParent = ruledOut ? UPSTREAM.parentOfRuledOut : UPSTREAM.parent;
+  const ofParent = UPSTREAM[ruledOut ? 'parentOfRuledOut' : failed.size > 0 ? 'parentOfFailed' : 'parent'];
   const records = Array.from(ruledOut ? upstreamOf(job) : parents, (id) => ({
     ...row,
     kind: downstreamKind(id),
@@ -60,11 +65,20 @@ export class RetryRecords {
     return (await this.find(ids, { kind: ids.map(downstreamKind), states })).map(({ key }) => key);
   }
 
-  /** The oldest of the ended jobs that depend on this one. */
-  firstDependentsOf(id: string, bounds: Pick<RecordFilter, 'before' | 'limit'>): Promise<FoundRecord[]> {
-    const { projects } = this;
-    const states = [UPSTREAM.parent, UPSTREAM.parentOfRuledOut];
-    return this.store.findRecords({ kind: downstreamKind(id), states, projects, order: 'oldest', ...bounds });
+  /** The oldest of the ended jobs that depend on this one. Each list has up to the limit. */
+  async firstDependentsOf(
+    id: string,
+    bounds: Pick<RecordFilter, 'before' | 'limit'>,
+  ): Promise<{ failed: string[]; all: string[] }> {
+    const filter = { kind: downstreamKind(id), projects: this.projects, order: 'oldest', ...bounds } as const;
+    const find = (...states: string[]): Promise<FoundRecord[]> =>
+      this.store.findRecords({ states, ...filter });
+    const all = await find(UPSTREAM.parent, UPSTREAM.parentOfFailed, UPSTREAM.parentOfRuledOut);
+    const failed =
+      all.length < bounds.limit
+        ? all.filter(({ state }) => state === UPSTREAM.parentOfFailed)
+        : await find(UPSTREAM.parentOfFailed);
+    return { failed: failed.map(({ key }) => key), all: all.map(({ key }) => key) };
   }
 
   async jobs(ids: string[]): Promise<KnownJob[]> {
