@@ -5,6 +5,7 @@ import './styles/shell.css';
 import './styles/parts.css';
 import './styles/nodes.css';
 import './styles/pages.css';
+import './styles/jobs.css';
 import { createRoot } from 'react-dom/client';
 import { App } from './shell/app.js';
 import { startSession } from './shell/session.js';

@@ -2,6 +2,7 @@ import { useState, type ReactNode } from 'react';
 import type { BerthClient } from '#client';
 import type { LoadSample, NodeTile } from '#contracts';
 import { useAnswer, useLive } from '../live/connection.js';
+import { GpuUse } from '../measured/measured-use.js';
 import { NodeBoard, type Pick } from '../nodes/node-board.js';
 import { NodeCards } from '../nodes/node-card.js';
 import { inOrder } from '../nodes/status.js';
@@ -76,6 +77,7 @@ export function ClusterPage(): ReactNode {
         tools={<Choice label="Period" value={periodMs} onChange={setPeriodMs} options={PERIODS} />}
       />
       <Charts periodMs={periodMs} />
+      <GpuUse />
       <Loaded answer={useLive(['cluster.map'], readMap)}>
         {(tiles) => (
           <NodeBoard

@@ -1,5 +1,4 @@
 import { Fragment, type ReactNode } from 'react';
-import { hasEnded } from '#client';
 import {
   formatBytes,
   formatCommand,
@@ -12,15 +11,22 @@ import {
   tellCancellation,
   type JobDetail,
 } from '#contracts';
+import { TaskDetails } from '../array/task-details.js';
+import { Tasks } from '../array/tasks.js';
 import { useAnswer } from '../live/connection.js';
-import { Action } from '../parts/action.js';
+import { JobUse } from '../measured/measured-use.js';
 import { formatInstant, formatWord } from '../parts/format.js';
 import { Badge, Link } from '../parts/labels.js';
 import { Facts, Heading, Panel } from '../parts/layout.js';
 import { Loaded } from '../parts/states.js';
 import { Why } from '../parts/why.js';
+import { Pipeline } from '../pipeline/pipeline.js';
+import { ChosenTaskView, useChosenTask } from './chosen-task.js';
+import { JobActions } from './job-actions.js';
 import { tellTasks } from './job-table.js';
 import { Logs } from './logs.js';
+import { Results } from './results.js';
+import { statusOfJob } from './status.js';
 import { Timeline } from './timeline.js';
 
 const SHOWN_PARENTS = 20;
@@ -69,42 +75,41 @@ function factsOf({ spec, ...job }: JobDetail): Record<string, ReactNode> {
   };
 }
 
-function Cancel({ job: { id, name, tasks } }: { job: JobDetail }): ReactNode {
+function Job({ job }: { job: JobDetail }): ReactNode {
+  const [chosen] = useChosenTask();
+  const hasSeveral = job.tasks.total > 1;
+  const task = hasSeveral ? chosen : indexesOf(job.spec)[0]?.[0];
+  const status = statusOfJob(job);
   return (
-    <Action
-      label="Cancel job"
-      question={`Cancel ${name ?? id}?`}
-      command="job.cancel"
-      inputOf={() => ({ job: id })}
-    >
-      <p>
-        Waiting tasks are dropped and running ones are stopped. It has {tellTasks(tasks)}. This cannot be
-        undone.
-      </p>
-    </Action>
+    <>
+      <Heading title={job.name ?? job.id} tools={<JobActions job={job} />}>
+        <Badge state={status} />
+        {job.held && status === 'RUNNING' && <Badge state="HELD" />}
+        {job.name && <span className="muted">{job.id}</span>}
+      </Heading>
+      <Why of={job.id} />
+      <Pipeline job={job.id} />
+      {hasSeveral && <Tasks job={job} />}
+      <div className="split">
+        <ChosenTaskView>
+          <Logs job={job} />
+          <JobUse job={job} />
+          <Timeline job={job} task={hasSeveral ? chosen : undefined} />
+        </ChosenTaskView>
+        <div className="stack">
+          {task !== undefined && (hasSeveral || job.spec.parameters) && (
+            <TaskDetails job={job} index={task} />
+          )}
+          <Results job={job} task={task} />
+          <Panel title="Details">
+            <Facts facts={factsOf(job)} />
+          </Panel>
+        </div>
+      </div>
+    </>
   );
 }
 
 export function JobPage({ name }: { name: string }): ReactNode {
-  return (
-    <Loaded answer={useAnswer('job.get', { job: name })}>
-      {(job) => (
-        <>
-          <Heading title={job.name ?? job.id} tools={!hasEnded(job) && <Cancel job={job} />}>
-            <Badge state={job.state} />
-            {job.held && !hasEnded(job) && <Badge state="PAUSED">Held</Badge>}
-            {job.name && <span className="muted">{job.id}</span>}
-          </Heading>
-          <Why of={job.id} />
-          <Timeline job={job} />
-          <div className="split">
-            <Logs job={job} />
-            <Panel title="Details">
-              <Facts facts={factsOf(job)} />
-            </Panel>
-          </div>
-        </>
-      )}
-    </Loaded>
-  );
+  return <Loaded answer={useAnswer('job.get', { job: name })}>{(job) => <Job job={job} />}</Loaded>;
 }

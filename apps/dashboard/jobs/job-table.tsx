@@ -3,6 +3,7 @@ import { formatCommandLine, type JobSummary, type TaskCounts } from '#contracts'
 import { formatCount } from '../parts/format.js';
 import { Ago, Badge, Link } from '../parts/labels.js';
 import { Table } from '../parts/table.js';
+import { statusOfJob } from './status.js';
 
 const TONES = { succeeded: 'good', failed: 'bad', cancelled: 'idle', running: 'busy', waiting: 'warn' };
 const KINDS = Object.keys(TONES) as (keyof typeof TONES)[];
@@ -34,7 +35,7 @@ export function JobTable({ jobs, empty }: { jobs: JobSummary[]; empty: ReactNode
       columns={{
         Job: ({ id }) => <Link to="job" name={id} />,
         Name: ({ name }) => name,
-        State: ({ state }) => <Badge state={state} />,
+        State: (job) => <Badge state={statusOfJob(job)} />,
         Tasks: ({ tasks }) => <Progress tasks={tasks} />,
         Command: (job) => <code className="muted">{formatCommandLine(job)}</code>,
         Project: ({ project }) => project,

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import { formatBytes, formatDuration, type JobSummary, type PlacedAttempt, type Result } from '#contracts';
+import { formatBytes, formatDuration, type JobSummary, type Result } from '#contracts';
 import { useAnswer } from '../live/connection.js';
 import { useNowMs } from '../live/time.js';
 import { formatClock, formatDevices, formatInstant } from '../parts/format.js';
@@ -8,74 +8,51 @@ import { Panel } from '../parts/layout.js';
 import { useCursor } from '../parts/pager.js';
 import { Empty, Loaded } from '../parts/states.js';
 import { Table } from '../parts/table.js';
+import { attemptRowsOf, type AttemptRow } from './attempt-rows.js';
+import { TaskLink } from './chosen-task.js';
 
 const ROWS = 25;
 
-interface Row extends PlacedAttempt {
-  state: string;
-  label?: string;
-  placedAtMs: number;
-  /** Like `placedAtMs`, by gcs's clock. Absent while it is live. */
-  recordedAtMs?: number;
-  peakMemoryBytes?: number;
-}
-
-function rowsOf({ live, ended }: Result<'job.attempts'>, withLive: boolean): Row[] {
-  const rows: Row[] = ended.map((attempt) => {
-    const { reason, exitCode, signal } = attempt;
-    if (reason === 'OOM') return { ...attempt, state: reason, label: 'Out of memory' };
-    if (reason !== 'EXITED') return { ...attempt, state: reason };
-    return {
-      ...attempt,
-      state: exitCode === 0 ? 'SUCCEEDED' : 'FAILED',
-      label: signal ?? `Exit ${exitCode}`,
-    };
-  });
-  for (const attempt of withLive ? live : []) {
-    const state = attempt.stopping ? 'STOPPING' : attempt.startedAtMs ? 'RUNNING' : 'STARTING';
-    if (attempt.lapsesAtMs) rows.push({ ...attempt, state: 'LOST', label: 'Lost, may still run' });
-    else if (attempt.preempted) rows.push({ ...attempt, state: 'PREEMPTED', label: 'Being preempted' });
-    else if (state === 'STARTING' && attempt.pullingSinceMs)
-      rows.push({ ...attempt, state, label: 'Pulling image' });
-    else rows.push({ ...attempt, state });
-  }
-  return rows.sort((a, b) => a.task - b.task || a.placedAtMs - b.placedAtMs);
-}
-
-function memoryOf({ resources: { memoryBytes }, peakMemoryBytes }: Row): string {
+function memoryOf({ resources: { memoryBytes }, peakMemoryBytes }: AttemptRow): string {
   const peak = peakMemoryBytes && `peak ${formatBytes(peakMemoryBytes)}`;
   return [memoryBytes && formatBytes(memoryBytes), peak].filter(Boolean).join(', ');
 }
 
-function Attempts({ job, rows }: { job: JobSummary; rows: Row[] }): ReactNode {
+function Attempts({ job, page }: { job: JobSummary; page: Result<'job.attempts'> }): ReactNode {
   const nowMs = useNowMs();
-  const endOf = (row: Row): number => row.recordedAtMs ?? Math.max(nowMs, row.placedAtMs);
+  const rows = attemptRowsOf(page, nowMs);
+  const endOf = (row: AttemptRow): number => row.recordedAtMs ?? Math.max(nowMs, row.placedAtMs);
   const spanMs = Math.max(...rows.map(endOf), job.submittedAtMs + 1) - job.submittedAtMs;
   const percent = (durationMs: number): string => `${(100 * durationMs) / spanMs}%`;
-  const heading = `Timeline, from submission at ${formatClock(job.submittedAtMs)}`;
+  const heading = `From submission at ${formatClock(job.submittedAtMs)}`;
   return (
-    <Table
+    <Table<AttemptRow>
       rows={rows}
       keyOf={({ attempt }) => attempt}
-      empty={<Empty title="No task has been placed" />}
+      empty={<Empty title="Nothing has been placed" />}
       grows={heading}
       columns={{
-        Task: ({ task }) => task,
+        ...(job.shape && { Task: ({ task }) => <TaskLink task={task} /> }),
         Attempt: ({ number }) => number,
         State: ({ state, label }) => <Badge state={state}>{label}</Badge>,
         Node: ({ node }) => <Link to="node" name={node} />,
-        Devices: ({ devices }) => formatDevices(devices),
+        ...(rows.some(({ devices }) => devices?.length) && {
+          Devices: ({ devices }) => formatDevices(devices),
+        }),
         Memory: memoryOf,
         [heading]: (row) => (
-          <span className="lane" title={`Placed ${formatInstant(row.placedAtMs)}`}>
-            <i
-              className={toneOf(row.state)}
-              style={{
-                left: percent(row.placedAtMs - job.submittedAtMs),
-                width: percent(endOf(row) - row.placedAtMs),
-              }}
-            />
-          </span>
+          <>
+            <span className="lane" title={`Placed ${formatInstant(row.placedAtMs)}`}>
+              <i
+                className={toneOf(row.state)}
+                style={{
+                  left: percent(row.placedAtMs - job.submittedAtMs),
+                  width: percent(endOf(row) - row.placedAtMs),
+                }}
+              />
+            </span>
+            {row.note && <p className="prose muted note">{row.note}</p>}
+          </>
         ),
         Took: (row) => formatDuration(endOf(row) - row.placedAtMs),
       }}
@@ -83,16 +60,19 @@ function Attempts({ job, rows }: { job: JobSummary; rows: Row[] }): ReactNode {
   );
 }
 
-export function Timeline({ job }: { job: JobSummary }): ReactNode {
-  const { cursor, pager } = useCursor('attempts');
-  const answer = useAnswer('job.attempts', { job: job.id, after: cursor, limit: ROWS });
-  const isCut = job.tasks.running > ROWS && cursor === undefined;
+export function Timeline({ job, task }: { job: JobSummary; task: number | undefined }): ReactNode {
+  const { cursor, pager } = useCursor('attempts', String(task ?? ''));
+  const answer = useAnswer('job.attempts', { job: job.id, task, after: cursor, limit: ROWS });
+  const cut =
+    task === undefined
+      ? job.tasks.running > ROWS && cursor === undefined && `Of the running ones, the first ${ROWS}`
+      : `Of task ${task}${answer.data?.ended.length === ROWS ? `, the latest ${ROWS}` : ''}`;
   return (
-    <Panel title="Attempts" tools={isCut && `Of the running ones, the first ${ROWS}`}>
+    <Panel title="Attempts" tools={cut}>
       <Loaded answer={answer}>
         {(page) => (
           <>
-            <Attempts job={job} rows={rowsOf(page, cursor === undefined)} />
+            <Attempts job={job} page={cursor === undefined ? page : { ...page, live: [] }} />
             {pager(page.next)}
           </>
         )}

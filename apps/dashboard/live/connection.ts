@@ -55,3 +55,20 @@ export function useLive<T>(
 export function useAnswer<N extends QueryName>(name: N, input: Input<N>): UseQueryResult<Result<N>> {
   return useLive([name, input], (client, signal) => client.query(name, input, { signal }));
 }
+
+/** For what costs too much to ask at each event: it is asked at intervals, or without `everyMs` only once. */
+export function useSampled<T>(
+  key: unknown[],
+  ask: (client: BerthClient, signal: AbortSignal) => Promise<T>,
+  everyMs?: number,
+): UseQueryResult<T> {
+  const { client } = useConnection();
+  return useQuery({
+    queryKey: key,
+    queryFn: ({ signal }) => ask(client, signal),
+    staleTime: 'static',
+    refetchInterval: ({ state }) => everyMs ?? (state.error ? REFRESH_MS : false),
+    // Nothing would refresh an old answer when its page is opened again.
+    ...(everyMs === undefined ? {} : { gcTime: 0, placeholderData: keepPreviousData }),
+  });
+}

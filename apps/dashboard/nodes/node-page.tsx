@@ -1,6 +1,7 @@
 import type { ReactNode } from 'react';
 import { describeAbilities, formatBytes, formatDemand, formatQuarantine, type NodeDetail } from '#contracts';
 import { useAnswer } from '../live/connection.js';
+import { NodeUse } from '../measured/measured-use.js';
 import { formatDevices, formatInstant } from '../parts/format.js';
 import { Ago, Link } from '../parts/labels.js';
 import { Facts, Heading, Panel } from '../parts/layout.js';
@@ -41,6 +42,7 @@ function Holders({ node }: { node: NodeDetail }): ReactNode {
         />
         {attempts.pager}
       </Panel>
+      <NodeUse node={node.name} />
       {node.bundles > 0 && (
         <Panel title="Bundles" tools={unlisted(node.bundles - node.reservations.length)}>
           <Table

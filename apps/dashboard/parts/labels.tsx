@@ -24,7 +24,7 @@ const WORDS: [Tone, string[]][] = [
     ],
   ],
   ['bad', ['DEAD', 'FAILED', 'OOM', 'TIMEOUT', 'NODE_LOST', 'START_FAILED']],
-  ['held', ['PAUSED', 'QUARANTINED']],
+  ['held', ['PAUSED', 'QUARANTINED', 'HELD']],
 ];
 
 export function toneOf(state: string): Tone {

@@ -1,0 +1,12 @@
+// The states that people are shown, which say more than the ledger's: work that is cancelled runs on for its grace.
+import type { JobSummary, TaskSummary } from '#contracts';
+
+export function statusOfJob({ state, cancellation, held }: JobSummary): string {
+  if (state !== 'RUNNING' && state !== 'PENDING') return state;
+  if (cancellation && !cancellation.partial) return 'STOPPING';
+  return held && state === 'PENDING' ? 'HELD' : state;
+}
+
+export function statusOfTask({ state, cancellation, preempted }: TaskSummary): string {
+  return state === 'RUNNING' && (cancellation ?? preempted) ? 'STOPPING' : state;
+}
