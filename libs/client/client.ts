@@ -219,8 +219,8 @@ export class BerthClient {
     return this.pages('node.list', filter, (page) => page.nodes, options);
   }
 
-  groups(options?: CallOptions): AsyncGenerator<GroupSummary> {
-    return this.pages('group.list', {}, (page) => page.groups, options);
+  groups({ at, ...options }: CallOptions & { at?: number } = {}): AsyncGenerator<GroupSummary> {
+    return this.pages('group.list', { at }, (page) => page.groups, options);
   }
 
   tokens(options?: CallOptions): AsyncGenerator<TokenSummary> {

@@ -86,6 +86,8 @@ export class PostgresEventStore extends Lease implements EventStore {
          AND ($11::text IS NULL OR owner = $11)
          AND ($12::text IS NULL OR group_name = $12)
          AND ($13::bigint IS NULL OR ${ENDED_AT_MS} >= $13)
+         AND ($14::bigint IS NULL OR ${ENDED_AT_MS} <= $14)
+         AND ($15::text IS NULL OR strpos(lower(project), $15) > 0)
        ORDER BY position ${filter.order === 'newest' ? 'DESC' : 'ASC'} LIMIT $8`,
       [
         kind,
@@ -101,6 +103,8 @@ export class PostgresEventStore extends Lease implements EventStore {
         filter.owner,
         filter.group,
         filter.sinceMs,
+        filter.untilMs,
+        filter.projectSearch,
       ],
     );
     return this.withBodies(rows);

@@ -52,6 +52,8 @@ export interface RecordFilter {
   /** Any of these. */
   keys?: string[];
   projects?: string[];
+  /** A plain substring of `project` in lower case. */
+  projectSearch?: string;
   states?: string[];
   name?: string;
   owner?: string;
@@ -60,6 +62,8 @@ export interface RecordFilter {
   search?: string;
   /** Of jobs: those that ended then or later. */
   sinceMs?: number;
+  /** Of jobs: those that ended then or earlier. */
+  untilMs?: number;
   after?: number;
   before?: number;
   order: 'oldest' | 'newest';

@@ -4,6 +4,7 @@ import { createToken, emptyCluster, evolve, restoreCluster, timeOf } from '#doma
 import { reportState } from '#domain/replay';
 import { BusyLedger } from '#domain/testing';
 import { chain, eventText, sha256Hex } from '#runtime';
+import { recordsOf } from '../../apps/gcs/core/index.js';
 import { ADMIN_TOKEN } from './cluster/settings.js';
 import { Services } from './cluster/services.js';
 import { Process } from './world/process.js';
@@ -34,12 +35,16 @@ async function start(past, sectionEvents = 1500) {
   const services = new Services(world);
   const { ledger } = services;
   const write = (events) => {
+    const [cluster, records] = [emptyCluster(), []];
     let last = GENESIS;
-    const entries = events.map((event) => (last = chain(last, eventText(event))));
-    Object.assign(ledger.tables, {
-      entries,
-      head: { ...ledger.tables.head, position: last.position, hash: last.hash },
+    const entries = structuredClone(events).map((event) => {
+      records.push(...recordsOf(cluster, event));
+      last = chain(last, eventText(event));
+      evolve(cluster, event);
+      return last;
     });
+    ledger.tables.entries = [];
+    ledger.tables.append(ledger.tables.head, { entries, records, replies: [] });
   };
   write(past);
   if (past.length > 0)
@@ -221,4 +226,90 @@ it('keeps snapshots all along an old ledger, and finds one close before any time
     expect(reportState(restoreCluster(chunks))).toEqual(reportState(cluster));
   }
   expect(cluster.position).toBeGreaterThan(0);
+});
+
+describe('the past', () => {
+  /** Questions about what is live at the position, about what has ended, and lists of each. */
+  function questionsAt(position) {
+    const cluster = emptyCluster();
+    for (const event of structuredClone(PAST.slice(0, position))) evolve(cluster, event);
+    const named = PAST.slice(position - 30, position).flatMap(({ data }) => data.job ?? []);
+    const jobs = [...new Set([...named.slice(0, 3), ...[...cluster.jobs.keys()].slice(0, 3)])];
+    const { group } = PAST.slice(0, position).findLast(({ type }) => type === 'group.created').data;
+    return [
+      ...jobs.flatMap((job) =>
+        ['job.get', 'job.attempts', 'task.list', 'task.map'].map((name) => [name, { job }]),
+      ),
+      ['task.list', { job: jobs[0], node: 'node-1', limit: 2 }],
+      ['job.describe', { jobs }],
+      [
+        'why',
+        { of: jobs.find((id) => !cluster.jobs.get(id)?.tasks.waitingCount) },
+        ({ next, ...told }) => told,
+      ],
+      ...[undefined, ['RUNNING'], ['PENDING'], ['SUCCEEDED'], ['RUNNING', 'SUCCEEDED']].map((states) => [
+        'job.list',
+        { states, limit: 7 },
+      ]),
+      ['job.list', { states: ['RUNNING'], search: 'train-1', projectSearch: 'ECT-1', before: position - 50 }],
+      ['node.describe', { nodes: [...cluster.nodes.keys()] }],
+      ['node.get', { node: 'spare' }],
+      ['node.search', { holder: 'train-2' }],
+      ['cluster.map', {}, ({ tiles }) => tiles],
+      ['group.list', {}],
+      ['group.get', { group }],
+      ['group.events', { group }],
+    ];
+  }
+
+  it('is answered as by a gcs whose ledger ended there, to each role, also by the next leader', async () => {
+    const { send, boot, world } = await start(PAST);
+    await world.runFor(2000);
+    for (const position of [400, 1500, 3333, PAST.length - 40]) {
+      const then = await start(PAST.slice(0, position));
+      for (const [name, input, part = (result) => result] of questionsAt(position))
+        for (const token of [ADMIN_TOKEN, READER]) {
+          const replies = [
+            await send(name, { ...input, at: position }, token),
+            await then.send(name, input, token),
+          ];
+          const [ours, theirs] = replies.map((reply) => (reply.ok ? part(reply.result) : reply.error.code));
+          expect(ours, `${name} ${JSON.stringify(input)} at ${position}`).toEqual(theirs);
+        }
+      await boot();
+    }
+  });
+
+  it('has what this term decided, and refuses what was yet to come', async () => {
+    const { ask, send, boot } = await start(PAST.slice(0, 1490));
+    const loads = new Map();
+    let job;
+    for (let count = 0; count < 20; count++) {
+      const reply = await send('job.submit', { command: ['true'], array: 2 });
+      ({ job } = reply.result);
+      loads.set(reply.position, (await ask('cluster.map', { at: reply.position })).load.waitingTasks);
+    }
+    const [[at, waiting]] = loads;
+    expect([...loads.values()]).toEqual(Array.from(loads, (_, count) => waiting + 2 * count));
+    await boot();
+    for (const [position, tasks] of loads)
+      expect((await ask('cluster.map', { at: position })).load.waitingTasks).toBe(tasks);
+    expect((await send('job.get', { job, at })).error.message).toMatch(/was not submitted until/);
+    expect((await send('job.get', { job, at }, READER)).error.message).toMatch(/no job has the id/);
+    expect((await send('node.get', { node: 'spare', at: 9999 })).error.message).toMatch(
+      /^at: the ledger ends/,
+    );
+  });
+
+  it('finds the position of a time as an audit does, though the clock was set back', async () => {
+    const { ask, send } = await start(PAST);
+    const random = new Random(1);
+    for (let round = 0; round < 12; round++) {
+      const atMs = timeOf(random.pick(PAST.slice(100, -100))) - random.between(0, 1);
+      const position = PAST.findIndex((event) => timeOf(event) > atMs);
+      expect(await ask('moment.find', { atMs })).toEqual({ position, atMs: timeOf(PAST[position - 1]) });
+    }
+    expect((await send('moment.find', { atMs: START_MS + DAY_MS })).error.message).toMatch(/in the future/);
+    expect((await send('moment.find', { atMs: 1 })).error.message).toMatch(/the ledger begins/);
+  });
 });

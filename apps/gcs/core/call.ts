@@ -7,11 +7,13 @@ import {
   type Request,
   type Result,
 } from '#contracts';
-import type { Cluster, Context, Decision } from '#domain/cluster';
+import { reject, type Cluster, type Context, type Decision, type Focus, type Outline } from '#domain/cluster';
 import { sha256Hex } from '#runtime';
 import { authorize, type Caller } from './access/caller.js';
 import type { PendingDecision } from './ledger/decision-queue.js';
 import type { Topic } from './ledger/waiters.js';
+import type { Moment } from './past/past.js';
+import { readPast } from './past/read-past.js';
 import type { Term } from './term.js';
 
 /** `job.logs` carries bytes, so the front serves it. */
@@ -29,8 +31,10 @@ function* readOnly<T>(value: T): Decision<T> {
 
 /** A handler's only way to the state. Whatever it learns here is committed by the time it learns it. */
 export class Call {
-  /** How far the ledger was committed at this call's latest turn. */
+  /** How far the ledger was committed at this call's latest turn, or else the position of its moment. */
   position = 0;
+  /** Present for a query about the past. */
+  moment: Moment | undefined;
   /** Its command is committed, so it must not be started again. */
   decided = false;
 
@@ -41,6 +45,22 @@ export class Call {
     private readonly request: Request,
     private readonly identify: (cluster: Cluster) => Caller | undefined,
   ) {}
+
+  get nowMs(): number {
+    return this.moment?.atMs ?? Math.floor(this.term.ports.host.clock.now());
+  }
+
+  async goBackTo(position: number): Promise<void> {
+    await this.confirmLead();
+    if (position > this.position) reject('invalid', `at: the ledger ends at position ${this.position}`);
+    this.moment = await this.term.past().momentAt(position);
+    this.position = position;
+  }
+
+  /** Only for a call that has a moment. */
+  outline(): Promise<Outline> {
+    return this.term.past().outlineAt(this.position);
+  }
 
   /** At most once in a call, since the outcome is what the idempotency key stands for. */
   async decide<T>(decide: (context: Context) => Decision<T>): Promise<T> {
@@ -57,9 +77,14 @@ export class Call {
     return result;
   }
 
-  /** `look` must copy what it returns: the state moves on. */
+  /** Reads the present. `look` must copy what it returns: the state moves on. */
   read<T>(look: (cluster: Cluster) => T): Promise<T> {
     return this.turn(({ cluster }) => readOnly(look(cluster)));
+  }
+
+  /** Reads the state at the call's moment, or else the present. `look` may rely only on what is in the focus. */
+  async readAt<T>(focus: Focus, look: (cluster: Cluster) => T): Promise<T> {
+    return this.moment ? look(await readPast(this, this.moment.position, focus)) : this.read(look);
   }
 
   /** Resolves once a fenced commit has shown that this process still leads. */
@@ -67,23 +92,24 @@ export class Call {
     return this.read(() => undefined);
   }
 
-  /** Reads once the state is ready, or the wait is over. */
+  /** Reads once the state is ready, or the wait is over. The past is read at once, within the focus. */
   readWhen<T>(
     topic: Topic,
     waitMs: number | undefined,
     isReady: (cluster: Cluster) => boolean,
     look: (cluster: Cluster) => T,
+    focus: Focus = {},
   ): Promise<T> {
     const { cluster, waiters } = this.term;
-    if (!waitMs || isReady(cluster)) return this.read(look);
-    return new Promise((resolve, reject) => {
-      const wake = (): void => void this.read(look).then(resolve, reject);
+    if (this.moment || !waitMs || isReady(cluster)) return this.readAt(focus, look);
+    return new Promise((resolve, fail) => {
+      const wake = (): void => void this.read(look).then(resolve, fail);
       // This is asked in the middle of other callers' commit, which its fault must not fail.
       const isOver = (): boolean => {
         try {
           return isReady(cluster);
         } catch (error) {
-          reject(error as Error);
+          fail(error as Error);
           return true;
         }
       };
@@ -112,7 +138,7 @@ export class Call {
       }),
     );
     assertOk(reply);
-    this.position = reply.position;
+    this.position = this.moment?.position ?? reply.position;
     return reply.result as T;
   }
 }

@@ -137,6 +137,8 @@ export class Gcs {
     const input = parse(operations[name].input, request.input ?? {});
     if (call.caller.role === 'job') requireOwnJob(call.caller, input as { job?: string });
     if (call.caller.session) requireSessionFields(name, request.input ?? {});
+    const { at } = input as { at?: number };
+    if (at !== undefined) await call.goBackTo(at);
     const result = await handler(input, call);
     return { ok: true, position: call.position, result };
   }

@@ -1,4 +1,5 @@
 export type { CoreOperation } from './call.js';
 export type { Counts } from './census.js';
 export { Gcs } from './gcs.js';
+export { recordsOf } from './ledger/read-model.js';
 export type * from './ports.js';

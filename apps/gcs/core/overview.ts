@@ -1,9 +1,11 @@
 import type { NodeTile } from '#contracts';
-import { tileOf, type Cluster } from '#domain/cluster';
+import { tileOf, useOf, type Cluster } from '#domain/cluster';
 import type { Clock } from '#runtime';
 
 /** A walk over the state waits a millisecond for this many entities, which keeps it near 1% of gcs's time. */
 const ENTITIES_PER_MS = 5;
+
+export const byTileName = (a: NodeTile, b: NodeTile): number => (a.name < b.name ? -1 : 1);
 
 /**
  * Whole-cluster figures for dashboards. Each takes a walk over the state, so it is made once for everyone who
@@ -21,8 +23,8 @@ export class Overview {
   tiles(): NodeTile[] {
     const { cluster, clock } = this;
     if (this.isDue(this.mapped, cluster.nodes.size)) {
-      const tiles = [...cluster.nodes.values()].map((node) => tileOf(cluster, node));
-      tiles.sort((a, b) => (a.name < b.name ? -1 : 1));
+      const tiles = Array.from(cluster.nodes.values(), (node) => tileOf(node.name, useOf(cluster, node)));
+      tiles.sort(byTileName);
       this.mapped = { position: cluster.position, atMs: clock.elapsedMs(), tiles };
     }
     return this.mapped.tiles;

@@ -1,4 +1,4 @@
-import { LIMITS, type Rules } from '#contracts';
+import { LIMITS, type LedgerEvent, type Rules } from '#contracts';
 import {
   DEFAULT_RULES,
   enforceDeadlines,
@@ -20,6 +20,7 @@ import { loadCluster, type Snapshotter } from './ledger/snapshots.js';
 import { Waiters } from './ledger/waiters.js';
 import { Writer } from './ledger/writer.js';
 import { Overview } from './overview.js';
+import { Past } from './past/past.js';
 import type { GcsPorts, GcsSettings, TermObserver } from './ports.js';
 import { Pruner } from './pruner.js';
 import { Sampler } from './samples/sampler.js';
@@ -27,6 +28,7 @@ import { Sampler } from './samples/sampler.js';
 const DEADLINE_CHECK_MS = 100;
 const SAMPLE_EVERY_MS = 1000;
 const PRUNE_EVERY_MS = 60_000;
+const PAST_KEPT_MS = 300_000;
 
 function rulesOf(settings: GcsSettings): Rules {
   return {
@@ -58,6 +60,7 @@ export class Term {
   lostPosition = 0;
   private readonly context: Omit<Context, 'actor' | 'nowMs'>;
   private readonly steadyClock: SteadyClock;
+  private recentPast: { past: Past; askedAtMs: number } | undefined;
   private observer: TermObserver | undefined;
 
   private constructor(
@@ -72,7 +75,10 @@ export class Term {
     this.steadyClock = new SteadyClock(host.clock);
     this.waiters = new Waiters(host.clock);
     const committed = (commit: PendingCommit, tookMs: number): void => this.committed(commit, tookMs);
-    const beforeEvent = snapshotter.beforeEvent.bind(snapshotter);
+    const beforeEvent = (event: LedgerEvent): void => {
+      snapshotter.beforeEvent(event);
+      this.history.beforeEvent(event);
+    };
     const { waiters, context } = this;
     this.writer = new Writer({ host, store, waiters, context, beforeEvent, committed }, head);
     this.overview = new Overview(cluster, host.clock);
@@ -89,6 +95,12 @@ export class Term {
     return new Term(ports, cluster, head, snapshotter);
   }
 
+  past(): Past {
+    const past = this.recentPast?.past ?? new Past(this);
+    this.recentPast = { past, askedAtMs: this.ports.host.clock.elapsedMs() };
+    return past;
+  }
+
   async serve(ended: AbortSignal): Promise<void> {
     const { clock } = this.ports.host;
     if (this.head.position === 0) void this.decide('timeline.start', startTimeline);
@@ -99,7 +111,7 @@ export class Term {
     const timers = [
       repeat(clock, DEADLINE_CHECK_MS, () => (writer.isDeciding ? undefined : this.enforceDeadlines())),
       repeat(clock, SAMPLE_EVERY_MS, () => (writer.isDeciding ? undefined : this.sampler.sampleIfDue())),
-      repeat(clock, PRUNE_EVERY_MS, () => this.pruneReplies()),
+      repeat(clock, PRUNE_EVERY_MS, () => this.prune()),
     ];
     this.history.follow(ended);
     const { retention, settings } = this.ports;
@@ -129,8 +141,10 @@ export class Term {
     if (!enforce(context).next().done) await this.decide('deadlines.enforce', enforce);
   }
 
-  private async pruneReplies(): Promise<void> {
+  private async prune(): Promise<void> {
     const { store, host } = this.ports;
+    if (host.clock.elapsedMs() - (this.recentPast?.askedAtMs ?? 0) > PAST_KEPT_MS)
+      this.recentPast = undefined;
     await store
       .pruneReplies(host.clock.now() - LIMITS.idempotencyWindowMs)
       .catch((err: unknown) => host.log.warn({ err }, 'cannot prune replies'));

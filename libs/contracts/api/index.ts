@@ -41,6 +41,12 @@ export function isOperation(name: string): name is OperationName {
   return Object.hasOwn(operations, name);
 }
 
+/** Whether the query can be asked about the past. */
+export function takesAt(name: QueryName): boolean {
+  const { input } = queries[name];
+  return 'shape' in input && 'at' in input.shape;
+}
+
 export function familyOf(name: OperationName | AdviceName): 'commands' | 'queries' | 'internal' {
   return name in commands ? 'commands' : name in queries ? 'queries' : 'internal';
 }

@@ -27,6 +27,9 @@ export const nothing = z.strictObject({});
 /** Holds the answer back for up to this long, until the thing awaited has happened. */
 export const waitMs = count.max(LIMITS.waitMs).optional();
 
+/** Answers as at this position of the ledger. */
+export const at = z.int().min(1).optional();
+
 const PART_MS = 1000;
 
 /** How much longer than an ordinary answer a healthy gcs may take over this input, which may be unchecked. */

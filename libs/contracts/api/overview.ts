@@ -9,6 +9,7 @@ export const nodeTile = z.strictObject({
   name: z.string(),
   state: nodeState,
   paused: z.literal(true).optional(),
+  quarantined: z.literal(true).optional(),
   /** How much of each is reserved. `gpu` is absent on a node that has none. */
   cpu: percent,
   memory: percent,

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { dependencies } from '../dependency.js';
 import { jobState } from '../job.js';
 import { count, id } from '../names.js';
+import { at } from './operation.js';
 
 export const MAP_CELLS = 2000;
 
@@ -11,6 +12,7 @@ export const taskMapInput = z.strictObject({
   /** The lowest index, and the highest. */
   first: count.default(0),
   last: count.optional(),
+  at,
 });
 
 /** Tasks that follow each other in the job, from the index `first` to `last`, and how many of them are in each state. */

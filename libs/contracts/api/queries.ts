@@ -7,8 +7,8 @@ import { LIMITS } from '../limits.js';
 import { count, id, instantMs, name, projectName, sha256, text } from '../names.js';
 import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { outputStream } from './bytes.js';
-import { nothing, operation, waitMs } from './operation.js';
-import { loadSample, nodeTile } from './overview.js';
+import { at, nothing, operation, waitMs } from './operation.js';
+import { load, loadSample, nodeTile } from './overview.js';
 import { graphJob, jobGraphInput, taskMap, taskMapInput } from './pictures.js';
 import { queueInput, queuePage } from './queue.js';
 import { sharesInput, sharesPage } from './shares.js';
@@ -69,10 +69,22 @@ export const queries = {
     z.strictObject({ kind: z.enum(['link', 'browser']) }),
     z.strictObject({ secret: z.string(), expiresAtMs: instantMs }),
   ),
+  'moment.find': operation(
+    'reader',
+    "The time of a position's event; or with `atMs`, the position before the first event that is later; or with neither, the ledger's head and the time by gcs's clock. " +
+      'Every query that takes `at` answers as it would have at that position.',
+    z
+      .strictObject({ at, atMs: instantMs.optional() })
+      .refine((input) => !input.at || input.atMs === undefined, {
+        path: ['atMs'],
+        message: 'cannot be combined with at',
+      }),
+    z.strictObject({ position: count, atMs: instantMs }),
+  ),
   'job.get': operation(
     'reader',
     'One job. Can wait for it to end.',
-    z.strictObject({ job: id, waitMs }),
+    z.strictObject({ job: id, waitMs, at }),
     jobDetail,
   ),
   'job.find': operation(
@@ -87,7 +99,7 @@ export const queries = {
   'job.describe': operation(
     'reader',
     'Several jobs by id, live or ended, in the order asked and as many as fit a page.',
-    z.strictObject({ jobs: z.array(id).min(1).max(LIMITS.describedJobs) }),
+    z.strictObject({ jobs: z.array(id).min(1).max(LIMITS.describedJobs), at }),
     z.strictObject({ jobs: z.array(jobSummary) }),
   ),
   'job.list': operation(
@@ -96,6 +108,8 @@ export const queries = {
     z.strictObject({
       states: z.array(jobState).min(1).optional(),
       project: projectName.optional(),
+      /** Any part of the project's name. */
+      projectSearch: text(253).optional(),
       name: text(253).min(1).optional(),
       owner: text(253).min(1).optional(),
       group: name.optional(),
@@ -105,6 +119,7 @@ export const queries = {
       explain: z.boolean().optional(),
       before: count.optional(),
       limit,
+      at,
     }),
     z.strictObject({ jobs: z.array(jobSummary), next: count.optional() }),
   ),
@@ -117,7 +132,7 @@ export const queries = {
   'job.attempts': operation(
     'reader',
     "A job's ended attempts, oldest first, and its live ones up to the limit. With `task`, one page has that task's latest, without those that were declined.",
-    z.strictObject({ job: id, task: count.optional(), after: count.optional(), limit }),
+    z.strictObject({ job: id, task: count.optional(), after: count.optional(), limit, at }),
     z.strictObject({
       live: z.array(liveAttemptSummary),
       ended: z.array(endedAttemptSummary),
@@ -134,6 +149,7 @@ export const queries = {
       node: name.optional(),
       after: count.optional(),
       limit,
+      at,
     }),
     z.strictObject({ tasks: z.array(taskSummary), next: count.optional() }),
   ),
@@ -157,20 +173,26 @@ export const queries = {
   ),
   'group.get': operation(
     'reader',
-    'One group. Can wait for it to be placed or removed.',
-    z.strictObject({ group: name, waitMs }),
+    "One group. Can wait for it to be placed or removed. A name can be used again, so `before` gives the last group that was created before that position, such as a job's.",
+    z.strictObject({ group: name, before: count.optional(), waitMs, at }),
     groupDetail,
+  ),
+  'group.events': operation(
+    'reader',
+    'The latest events of the group that `group.get` gives, and of its bundles, newest first.',
+    z.strictObject({ group: name, before: count.optional(), limit, at }),
+    z.strictObject({ entries: z.array(ledgerEntry) }),
   ),
   'group.list': operation(
     'reader',
     'Groups that are not removed, oldest first.',
-    z.strictObject({ after: count.optional(), limit }),
+    z.strictObject({ after: count.optional(), limit, at }),
     z.strictObject({ groups: z.array(groupSummary), next: count.optional() }),
   ),
   'node.get': operation(
     'reader',
     'One node. Can wait for it to be empty, or no longer draining.',
-    z.strictObject({ node: name, waitMs }),
+    z.strictObject({ node: name, waitMs, at }),
     nodeDetail,
   ),
   'node.list': operation(
@@ -182,14 +204,20 @@ export const queries = {
   'node.describe': operation(
     'reader',
     'Several nodes with their holders, as many as fit a page. Unknown names are left out.',
-    z.strictObject({ nodes: z.array(name).max(100) }),
+    z.strictObject({ nodes: z.array(name).max(100), at }),
     z.strictObject({ nodes: z.array(nodeDetail) }),
+  ),
+  'node.search': operation(
+    'reader',
+    'The nodes on which a job or group holds something, by any part of its id, name, owner or project. `more` means that there may be others.',
+    z.strictObject({ holder: text(253).min(1), at }),
+    z.strictObject({ nodes: z.array(z.string()), more: z.boolean() }),
   ),
   'cluster.map': operation(
     'reader',
-    'The state and use of every node, by name. It may lag by a second for every 5,000 nodes.',
-    z.strictObject({ after: name.optional() }),
-    z.strictObject({ tiles: z.array(nodeTile), next: z.string().optional() }),
+    'The state and use of every node, by name. The present may lag by a second for every 5,000 nodes. With `at`, it also gives the totals.',
+    z.strictObject({ after: name.optional(), at }),
+    z.strictObject({ tiles: z.array(nodeTile), load: load.optional(), next: z.string().optional() }),
   ),
   'cluster.load': operation(
     'reader',
@@ -211,6 +239,7 @@ export const queries = {
       positions: z.boolean().optional(),
       /** Leaves out the place in line and the estimated start, which cost the scheduler the most. */
       brief: z.boolean().optional(),
+      at,
     }),
     explanation,
   ),

@@ -1,6 +1,7 @@
-import { BerthError, commands, eventData, GPU_DRIVER, parse } from '#contracts';
+import { BerthError, commands, entitiesOf, eventData, GPU_DRIVER, parse } from '#contracts';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { inOneGo } from '../scheduling/index.js';
 import { audit, liveStateOf, TestLedger, TestPlanner } from '../testing/index.js';
 import * as domain from './index.js';
 import { emptyCluster, evolve, restoreCluster, Snapshot, snapshotOf } from './index.js';
@@ -202,6 +203,8 @@ const moves = [
     ledger.say(node(n), { kind: 'keepalive', view: { version: 2, holding: 0, freeBytes: n * 2 ** 24 } }),
 ];
 
+const STEPS = fc.array(fc.tuple(fc.nat(moves.length - 1), fc.nat(99)), { minLength: 100, maxLength: 160 });
+
 function play(steps) {
   const ledger = new TestPlanner();
   for (const name of 'abcd') join(ledger, name);
@@ -250,8 +253,7 @@ function checkEvolvers(events) {
 
 it('restores the live state at any position, and goes on from there to the state of the writer', () => {
   const seen = new Set();
-  const steps = fc.array(fc.tuple(fc.nat(moves.length - 1), fc.nat(99)), { minLength: 100, maxLength: 160 });
-  const property = fc.property(steps, fc.array(fc.nat(), { minLength: 3, maxLength: 3 }), (steps, cuts) => {
+  const property = fc.property(STEPS, fc.array(fc.nat(), { minLength: 3, maxLength: 3 }), (steps, cuts) => {
     const { cluster, events } = play(steps);
     for (const { type, data } of events) {
       eventData[type].parse(data);
@@ -275,6 +277,82 @@ it('restores the live state at any position, and goes on from there to the state
   fc.assert(property, { seed: 1, numRuns: 40, endOnFailure: true });
   // A new event needs a move here, or nothing shows that its effect is stored.
   expect(Object.keys(eventData).filter((type) => !seen.has(type))).toEqual([]);
+});
+
+/** As gcs makes one, from chunks of one row each, so that a row which the filter misses is missed. */
+function excerptOf(focus, snapshot, events, whole) {
+  const chunks = snapshot.flatMap((chunk) => JSON.parse(chunk)).map((row) => JSON.stringify([row]));
+  const excerpt = new domain.Excerpt(focus, (name) => whole.nodes.get(name)?.offer);
+  for (;;) {
+    const { names } = excerpt;
+    const mayHold = domain.chunkFilterFor(names);
+    const steps = [
+      ...chunks.flatMap((chunk, index) => (mayHold(chunk) ? domain.stepsOfChunk(chunk, index) : [])),
+      ...events
+        .filter(
+          (event) =>
+            domain.CLUSTER_EVENTS.includes(event.type) || entitiesOf(event).some((it) => names.includes(it)),
+        )
+        .map(domain.stepOfEvent),
+    ];
+    const cluster = inOneGo(excerpt.build(steps, whole.position));
+    if (cluster) return cluster;
+  }
+}
+
+const DESCRIPTIONS = {
+  nodes: (cluster, node) => {
+    const { holders, ...rest } = domain.describeNode(cluster, node);
+    return { ...rest, holders: holders.map(({ jobName, ...holder }) => holder) };
+  },
+  jobs: (_, job) => [
+    domain.summarizeJob(job),
+    job.spec,
+    [...job.attempts].map(domain.summarizeAttempt),
+    domain.pickLiveTasks(job, { from: 0, limit: 100 }),
+    domain.tellWaits(job, () => true),
+  ],
+  groups: (_, group) => domain.describeGroup(group),
+};
+
+it('tells each job, node and group by an excerpt, and the map by the outline, as the whole state does', () => {
+  const property = fc.property(STEPS, fc.nat(), (steps, cut) => {
+    const { events } = play(steps);
+    const [whole, outline] = [emptyCluster(), new domain.Outline()];
+    const start = cut % (events.length >> 1);
+    let snapshot = [];
+    for (const event of structuredClone(events)) {
+      const changes = domain.watchOutline(whole, event);
+      evolve(whole, event);
+      for (const change of changes()) outline.apply(change);
+      expect(
+        [outline.nodes, outline.load, [...outline.runningJobs].sort(), [...outline.groups.keys()]],
+        event.type,
+      ).toEqual([
+        new Map(Array.from(whole.nodes, ([name, node]) => [name, domain.useOf(whole, node)])),
+        domain.loadOf(whole),
+        [...whole.jobs.values()]
+          .flatMap((job) => (domain.jobStateOf(job) === 'RUNNING' ? job.id : []))
+          .sort(),
+        [...whole.groups.keys()],
+      ]);
+      if (event.position === start) snapshot = snapshotOf(whole);
+      if (event.position < start || event.position % 3 > 0) continue;
+      const kind = pick(['nodes', 'jobs', 'groups'], event.position / 3);
+      const name = pick(whole[kind].keys(), cut + event.position * 7) ?? 'none';
+      const excerpt = excerptOf(
+        { [kind]: [name], related: true },
+        snapshot,
+        events.slice(start, event.position),
+        whole,
+      );
+      const [ours, theirs] = [excerpt, whole].map(
+        (it) => it[kind].has(name) && DESCRIPTIONS[kind](it, it[kind].get(name)),
+      );
+      expect(ours, `${name} after ${event.type}`).toEqual(theirs);
+    }
+  });
+  fc.assert(property, { seed: 1, numRuns: 8, endOnFailure: true });
 });
 
 it('shows a field that a snapshot forgets as a difference', () => {

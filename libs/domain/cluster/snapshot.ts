@@ -8,7 +8,7 @@
  * that names it. The property test beside this file checks both.
  */
 import { LIMITS, type LedgerEvent } from '#contracts';
-import { emptyCluster, existing, type Cluster } from './cluster.js';
+import { emptyCluster, existing, nodeSource, type Cluster } from './cluster.js';
 import { bundleAt, type Attempt, type Bundle, type Group, type Job, type Node } from './entities.js';
 import { setQuarantines, setStreak, trackDelays } from './failures/record.js';
 import { addGroup } from './groups/evolve.js';
@@ -17,6 +17,7 @@ import { addJob } from './jobs/evolve.js';
 import type { IndexRanges } from './jobs/index-ranges.js';
 import type { RangeState } from './jobs/tasks.js';
 import { addNode, assignNode } from './nodes/evolve.js';
+import type { Subject } from './past/subject.js';
 import { keepRoom } from './preemption/evolve.js';
 
 /** Raise it when a row changes. gcs then discards older snapshots and replays the ledger. */
@@ -94,16 +95,32 @@ interface Codec<Row> {
   encode(cluster: Cluster): Iterable<Row>;
   encodeJob?: (job: Job) => Iterable<Row>;
   decode(cluster: Cluster, row: Row): unknown;
+  /** Absent if no description of a job, node or group depends on the row. An excerpt then leaves it out. */
+  subjectOf?(row: Row): Subject;
 }
 
-function codec<Row>(encode: Codec<Row>['encode'], decode: Codec<Row>['decode']): Codec<Row> {
-  return { encode, decode };
+function codec<Row>(
+  encode: Codec<Row>['encode'],
+  decode: Codec<Row>['decode'],
+  subjectOf?: Codec<NoInfer<Row>>['subjectOf'],
+): Codec<Row> {
+  return { encode, decode, subjectOf };
 }
 
 /** All such rows of one job are stored together, in the place of the kind `job`. */
-function jobCodec<Row>(encodeJob: (job: Job) => Iterable<Row>, decode: Codec<Row>['decode']): Codec<Row> {
-  return { encode: () => [], encodeJob, decode };
+function jobCodec<Row>(
+  encodeJob: (job: Job) => Iterable<Row>,
+  decode: Codec<Row>['decode'],
+  subjectOf: Codec<NoInfer<Row>>['subjectOf'],
+): Codec<Row> {
+  return { encode: () => [], encodeJob, decode, subjectOf };
 }
+
+const ofJob = ([job]: readonly [string, ...unknown[]]): Subject => ({ of: 'job', job });
+const ofAttempt = ([attempt]: readonly [string, unknown]): Subject => ({ of: 'cluster', attempt });
+
+/** Matches the text of every row whose subject is the cluster. */
+export const CLUSTER_ROWS = /\["(?:cluster|lost|victim)",|"source":"slice\//;
 
 interface RangesRow {
   job: string;
@@ -124,6 +141,7 @@ const CODECS: Record<string, Codec<unknown>> = {
   cluster: codec(
     (cluster) => [valuesOf(cluster, FIELDS.cluster)],
     (cluster, row) => Object.assign(cluster, row),
+    () => ({ of: 'cluster' }),
   ),
   shares: codec(
     ({ shares: { halfLifeMs, clockMs } }) => [{ halfLifeMs, clockMs }],
@@ -152,10 +170,15 @@ const CODECS: Record<string, Codec<unknown>> = {
   slices: codec(
     ({ devices }) => devices.sources(),
     ({ devices }, { source, slices, version }) => devices.publish(source, slices, version),
+    ({ source }) => {
+      const node = source.slice(nodeSource('').length);
+      return source === nodeSource(node) ? { of: 'node', node } : { of: 'cluster' };
+    },
   ),
   node: codec(
     ({ nodes }) => Array.from(nodes.values(), (node) => valuesOf(node, FIELDS.node)),
     (cluster, row) => assignNode(cluster, addNode(cluster, row), row),
+    ({ name }) => ({ of: 'node', node: name }),
   ),
   expiring: codec(
     ({ expiring }) => Array.from(expiring, ({ name }) => name),
@@ -172,6 +195,7 @@ const CODECS: Record<string, Codec<unknown>> = {
       const node = existing(cluster.nodes, name);
       setQuarantines(cluster, node, [...node.quarantines, quarantine]);
     },
+    ([node]) => ({ of: 'node', node }),
   ),
   strikes: codec(
     ({ strikes }) =>
@@ -185,6 +209,7 @@ const CODECS: Record<string, Codec<unknown>> = {
         yield [valuesOf(group, FIELDS.group), group.bundles.map(({ demand }) => demand)] as const;
     },
     (cluster, [row, demands]) => Object.assign(addGroup(cluster, row, demands), row),
+    ([{ name }]) => ({ of: 'group', group: name }),
   ),
   bundle: codec(
     function* ({ nodes }) {
@@ -196,16 +221,19 @@ const CODECS: Record<string, Codec<unknown>> = {
       const bundle = Object.assign(bundleAt(existing(cluster.groups, group), row.index), row);
       holdBundle(cluster, bundle, existing(cluster.nodes, node), row.devices);
     },
+    ([, group, node]) => ({ of: 'group', group, node }),
   ),
   job: jobCodec(
     (job) => [valuesOf(job, FIELDS.job)],
     (cluster, row) => Object.assign(addJob(cluster, row), row),
+    ({ id }) => ofJob([id]),
   ),
   history: jobCodec(
     function* ({ id, tasks }) {
       for (const entry of tasks.histories) yield [id, ...entry] as const;
     },
     ({ jobs }, [job, task, history]) => existing(jobs, job).tasks.histories.set(task, history),
+    ofJob,
   ),
   tasks: jobCodec(
     function* ({ id, tasks }) {
@@ -215,16 +243,19 @@ const CODECS: Record<string, Codec<unknown>> = {
     ({ jobs }, { job, state, ranges }) => {
       for (const range of ranges) existing(jobs, job).tasks.add(state, ...range);
     },
+    ({ job }) => ofJob([job]),
   ),
   backoff: codec(
     function* ({ delayed }) {
       for (const { id, tasks } of delayed) for (const entry of tasks.backoffs) yield [id, ...entry] as const;
     },
     ({ jobs }, [job, task, notBeforeMs]) => existing(jobs, job).tasks.backoffs.set(task, notBeforeMs),
+    ofJob,
   ),
   streak: jobCodec(
     ({ id, streaks = [] }) => Array.from(streaks, (entry) => [id, ...entry] as const),
     ({ jobs }, [job, node, streak]) => setStreak(existing(jobs, job), node, streak),
+    ofJob,
   ),
   delayed: codec(
     ({ delayed }) => Array.from(delayed, ({ id }) => id),
@@ -237,6 +268,7 @@ const CODECS: Record<string, Codec<unknown>> = {
       job.endings ??= [];
       job.endings.push(ending);
     },
+    ofJob,
   ),
   results: jobCodec(
     ({ id, results = [] }) => Array.from(results, (entry) => [id, ...entry] as const),
@@ -245,6 +277,7 @@ const CODECS: Record<string, Codec<unknown>> = {
       job.results ??= new Map();
       job.results.set(task, results);
     },
+    ofJob,
   ),
   attempt: codec(
     function* ({ attempts }) {
@@ -252,16 +285,27 @@ const CODECS: Record<string, Codec<unknown>> = {
         yield [valuesOf(attempt, FIELDS.attempt), !!attempt.bundle] as const;
     },
     (cluster, [row, inBundle]) => Object.assign(holdAttempt(cluster, row, inBundle), row),
+    ([
+      {
+        placed: { job, node, group },
+      },
+    ]) => ({ of: 'attempt', job, node, group }),
   ),
   lost: codec(
     ({ lost }) => Array.from(lost, (attempt) => [attempt.id, attempt.lost] as const),
     (cluster, [id, lost]) => setLost(cluster, existing(cluster.attempts, id), lost),
+    ofAttempt,
   ),
   victim: codec(
     ({ victims }) => Array.from(victims, ({ id, preempted }) => [id, preempted] as const),
     (cluster, [id, preempted]) => setPreempted(cluster, existing(cluster.attempts, id), preempted),
+    ofAttempt,
   ),
-  room: codec(({ preemptions }) => [...preemptions.values()].flatMap(({ rooms }) => rooms), keepRoom),
+  room: codec(
+    ({ preemptions }) => [...preemptions.values()].flatMap(({ rooms }) => rooms),
+    keepRoom,
+    ({ job, group, node }) => ({ of: job === undefined ? 'group' : 'room', job, group, node }),
+  ),
   account: codec(
     ({ shares }) => shares.records(),
     ({ shares }, record) => shares.restore(record),
@@ -336,8 +380,7 @@ export function snapshotOf(cluster: Cluster): string[] {
   return [...new Snapshot(cluster).chunks()];
 }
 
-/** For a reader that must pause between chunks. Start from an empty cluster, and keep to their order. */
-export function restoreChunk(cluster: Cluster, chunk: string): void {
+function* decodeChunk(chunk: string): Generator<[Codec<unknown>, row: unknown]> {
   for (const [kind, row] of JSON.parse(chunk) as [string, unknown][]) {
     // Every version opens with this row.
     if (kind === 'head' && row !== VERSION)
@@ -345,8 +388,21 @@ export function restoreChunk(cluster: Cluster, chunk: string): void {
     if (kind === 'head') continue;
     const codec = CODECS[kind];
     if (!codec) throw new Error(`the snapshot has a row of the unknown kind ${kind}`);
-    codec.decode(cluster, row);
+    yield [codec, row];
   }
+}
+
+/** For a reader that must pause between chunks. Start from an empty cluster, and keep to their order. */
+export function restoreChunk(cluster: Cluster, chunk: string): void {
+  for (const [codec, row] of decodeChunk(chunk)) codec.decode(cluster, row);
+}
+
+/** For a reader that restores only some of them. */
+export function rowsOfChunk(chunk: string): { subject?: Subject; restore: (cluster: Cluster) => unknown }[] {
+  return Array.from(decodeChunk(chunk), ([codec, row]) => ({
+    subject: codec.subjectOf?.(row),
+    restore: (cluster) => codec.decode(cluster, row),
+  }));
 }
 
 /** No chunks give an empty cluster. */

@@ -135,7 +135,7 @@ export function summarizeNode(cluster: Cluster, node: Node, isShown: IsShown = (
 
 export function describeNode(cluster: Cluster, node: Node, isShown: IsShown = () => true): NodeDetail {
   const attempts = [...node.attempts]
-    .filter((it) => !waitsAhead(it) && isShown(it.job))
+    .filter((it) => !waitsAhead(it) && isShown(it.placed))
     .slice(0, LISTED_HOLDERS);
   const bundles = [...node.bundles].filter(({ group }) => isShown(group)).slice(0, LISTED_HOLDERS);
   return {

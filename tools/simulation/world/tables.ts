@@ -86,6 +86,7 @@ export class Tables {
   findRecords(filter: RecordFilter): RecordRow[] {
     const { kind, key, projects, states, search = '', after = 0, before = Infinity, order, limit } = filter;
     const kinds = new Set([kind].flat());
+    const endOf = ({ body }: RecordRow): number => (JSON.parse(body) as { endedAtMs: number }).endedAtMs;
     return [...this.records.values()]
       .filter((row) => kinds.has(row.kind) && row.key === (key ?? row.key) && row.searchText.includes(search))
       .filter((row) => (projects?.includes(row.project) ?? true) && (states?.includes(row.state) ?? true))
@@ -93,10 +94,9 @@ export class Tables {
       .filter((row) =>
         (['name', 'owner', 'group'] as const).every((it) => row[it] === (filter[it] ?? row[it])),
       )
-      .filter(
-        ({ body }) =>
-          !filter.sinceMs || (JSON.parse(body) as { endedAtMs: number }).endedAtMs >= filter.sinceMs,
-      )
+      .filter(({ project }) => project.toLowerCase().includes(filter.projectSearch ?? ''))
+      .filter((row) => !filter.sinceMs || endOf(row) >= filter.sinceMs)
+      .filter((row) => !filter.untilMs || endOf(row) <= filter.untilMs)
       .filter(({ position }) => position > after && position < before)
       .sort((a, b) => (order === 'oldest' ? a.position - b.position : b.position - a.position))
       .slice(0, limit);

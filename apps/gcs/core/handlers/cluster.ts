@@ -1,5 +1,6 @@
-import { reject, type Cluster } from '#domain/cluster';
+import { reject, tileOf, type Cluster } from '#domain/cluster';
 import type { Call, Handlers } from '../call.js';
+import { byTileName } from '../overview.js';
 import { first, pageOf } from '../paging.js';
 
 const TILES_PER_PAGE = 5000;
@@ -16,10 +17,13 @@ export const clusterHandlers: Handlers<
   'cluster.map' | 'cluster.load' | 'cluster.storage' | 'scale.status' | 'scale.events' | 'nodetype.await'
 > = {
   async 'cluster.map'({ after = '' }, call) {
-    const tiles = await call.read(() => call.term.overview.tiles());
+    const outline = call.moment && (await call.outline());
+    const tiles = outline
+      ? Array.from(outline.nodes, ([name, use]) => tileOf(name, use)).sort(byTileName)
+      : await call.read(() => call.term.overview.tiles());
     const found = first(tiles, TILES_PER_PAGE + 1, ({ name }) => name > after);
     const { items, next } = pageOf(found, TILES_PER_PAGE, ({ name }) => name);
-    return { tiles: items, next };
+    return { tiles: items, load: outline?.load, next };
   },
 
   'cluster.load': (_, call) => call.read(() => ({ samples: call.term.sampler.history() })),

@@ -5,7 +5,7 @@ import { liveJob } from './jobs.js';
 
 export const describeHandlers: Handlers<'job.describe'> = {
   async 'job.describe'({ jobs: ids }, call) {
-    const live = await call.read((cluster) =>
+    const live = await call.readAt({ jobs: ids }, (cluster) =>
       ids.flatMap((id) => liveJob(call, cluster, id) ?? []).map(summarizeJob),
     );
     const found = new Map(live.map((job) => [job.id, job]));

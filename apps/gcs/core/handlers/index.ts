@@ -9,6 +9,8 @@ import { jobGraphHandlers } from './job-graph.js';
 import { jobListHandlers } from './job-list.js';
 import { jobHandlers } from './jobs.js';
 import { ledgerHandlers } from './ledger.js';
+import { momentHandlers } from './moment.js';
+import { nodeSearchHandlers } from './node-search.js';
 import { nodeHandlers } from './nodes.js';
 import { objectHandlers } from './objects.js';
 import { queueHandlers } from './queue.js';
@@ -33,7 +35,9 @@ export const handlers: Handlers<CoreOperation> = {
   ...jobHandlers,
   ...jobListHandlers,
   ...ledgerHandlers,
+  ...momentHandlers,
   ...nodeHandlers,
+  ...nodeSearchHandlers,
   ...objectHandlers,
   ...queueHandlers,
   ...retryHandlers,

@@ -40,15 +40,21 @@ export const jobHandlers: Handlers<'job.submit' | 'job.get' | 'job.attempts'> = 
 
   async 'job.get'({ job: id, waitMs }, call) {
     const hasEnded = (cluster: Cluster): boolean => !liveJob(call, cluster, id);
-    const live = await call.readWhen(`job ${id}`, waitMs, hasEnded, (cluster) => {
-      const job = liveJob(call, cluster, id);
-      return job && { ...summarizeJob(job), spec: job.spec };
-    });
+    const live = await call.readWhen(
+      `job ${id}`,
+      waitMs,
+      hasEnded,
+      (cluster) => {
+        const job = liveJob(call, cluster, id);
+        return job && { ...summarizeJob(job), spec: job.spec };
+      },
+      { jobs: [id] },
+    );
     return live ?? endedJob(call, id);
   },
 
   async 'job.attempts'({ job: id, task, after, limit }, call) {
-    const live = await call.read((cluster) => {
+    const live = await call.readAt({ jobs: [id] }, (cluster) => {
       const job = liveJob(call, cluster, id);
       return (
         job &&

@@ -1,27 +1,14 @@
-import { parseEvent, entitiesOf, type Checked, type Cursor, type LedgerEntry, type Result } from '#contracts';
+import type { Checked, Cursor, Result } from '#contracts';
 import { reject, startTimeline } from '#domain/cluster';
 import { requireAdministrator } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
-import { findEvents, PAGE_WITHIN_MS } from '../history/find-events.js';
-import type { EventFilter } from '../history/postings.js';
+import { checkOf, findEvents, PAGE_WITHIN_MS } from '../history/find-events.js';
 
 export function diverged(position: number): never {
   return reject(
     'diverged',
     `the ledger does not hold the event that was seen at position ${position}; it was restored from an older backup`,
   );
-}
-
-function isListed(entry: LedgerEntry, { types, about, projects }: EventFilter): boolean {
-  if (!projects && !types && about === undefined) return true;
-  // Most events fail this look at their text, which costs far less than parsing it.
-  if (about !== undefined && !entry.text.includes(about)) return false;
-  if (types && !types.some((type) => entry.text.includes(type))) return false;
-  const event = parseEvent(entry);
-  const { project } = event.data as { project?: string };
-  if (types && !types.includes(event.type)) return false;
-  if (about !== undefined && !entitiesOf(event).includes(about)) return false;
-  return !projects || (project !== undefined && projects.includes(project));
 }
 
 /** Every follower notices the same restore. One that saw no further than an earlier one adds nothing. */
@@ -84,9 +71,12 @@ export const ledgerHandlers: Handlers<
     const head = await call.readWhen('events', waitMs, hasNews, () => writer.cursor);
     // How soon a search ends would tell whether another project has such a job.
     if (about !== undefined) requireAdministrator(call.caller, 'about');
-    const filter = { types, about, projects: call.caller.projects };
-    const passes = (entry: LedgerEntry): boolean => isListed(entry, filter);
-    const found = limit === undefined && (await findEvents(call.term, { filter, passes, after, head }));
+    const filter = {
+      types,
+      about: about === undefined ? undefined : [about],
+      projects: call.caller.projects,
+    };
+    const found = limit === undefined && (await findEvents(call.term, { filter, after, head }));
     if (found) {
       if (hash !== undefined && !(await pages.holds({ position: after, hash }))) diverged(after);
       return { ...found, head };
@@ -95,7 +85,7 @@ export const ledgerHandlers: Handlers<
     if (hash !== undefined && (from.position !== after || from.hash !== hash)) diverged(after);
     const last = entries.at(-1) ?? from;
     return {
-      entries: entries.filter(passes),
+      entries: entries.filter(checkOf(filter)),
       next: { position: last.position, hash: last.hash },
       head,
     };

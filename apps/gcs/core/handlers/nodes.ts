@@ -59,13 +59,17 @@ export const nodeHandlers: Handlers<
       const node = nodes.get(name);
       return !node?.drain || isEmpty(node);
     };
-    return call.readWhen(`node ${name}`, waitMs, isSettled, (cluster) =>
-      describeFor(call.caller, cluster, nodeNamed(cluster, name)),
+    return call.readWhen(
+      `node ${name}`,
+      waitMs,
+      isSettled,
+      (cluster) => describeFor(call.caller, cluster, nodeNamed(cluster, name)),
+      { nodes: [name] },
     );
   },
 
   'node.describe': ({ nodes: names }, call) =>
-    call.read((cluster) => {
+    call.readAt({ nodes: names }, (cluster) => {
       const nodes = names.flatMap((name) => cluster.nodes.get(name) ?? []);
       return { nodes: fitPage(nodes.map((node) => describeFor(call.caller, cluster, node))) };
     }),

@@ -35,7 +35,7 @@ async function pick(call: Call, id: string, { limit, ...rest }: TaskChoice): Pro
     if (choice.among?.size && !choice.among.overlaps(all))
       reject('invalid', `tasks: ${id} has none of these; it has ${tellTasks(all)}`);
   };
-  let found = await call.read((cluster) => {
+  let found = await call.readAt({ jobs: [id] }, (cluster) => {
     const job = liveJob(call, cluster, id);
     if (job) check(job.tasks.all);
     return job && { tasks: pickLiveTasks(job, choice), cancellation: job.cancellation };
@@ -60,7 +60,7 @@ async function pickFor(node: string, call: Call, id: string, choice: TaskChoice)
   const chosen = await pick(call, id, choice);
   if (chosen.reach === Infinity) return chosen;
   // Live attempts first: one that ends between the two reads is then seen twice, and not missed.
-  const live = await call.read((cluster) =>
+  const live = await call.readAt({ nodes: [node] }, (cluster) =>
     [...(cluster.nodes.get(node)?.attempts ?? [])].flatMap(({ placed }) =>
       placed.job === id ? placed.task : [],
     ),
@@ -126,7 +126,7 @@ export const taskHandlers: Handlers<'task.list' | 'task.map'> = {
   },
 
   async 'task.map'({ job: id, first, last }, call) {
-    const live = await call.read((cluster) => {
+    const live = await call.readAt({ jobs: [id] }, (cluster) => {
       const job = liveJob(call, cluster, id);
       return job && mapTasks(job.tasks.all, statesOfLive(job), first, last);
     });

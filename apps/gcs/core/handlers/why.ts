@@ -83,7 +83,9 @@ async function explainWait(
   { brief }: Options,
   part: 'whole' | 'rest' = 'whole',
 ): Promise<Explanation> {
-  const { advise, host } = call.term.ports;
+  // What the scheduler saw is in no event.
+  if (call.moment) return explanation;
+  const { advise } = call.term.ports;
   const name = 'spec' in waiter ? waiter.id : waiter.name;
   const work: WaitingWork = { kind: explanation.kind, name, position: call.position };
   const [wait, scaling] = await Promise.all([
@@ -92,7 +94,7 @@ async function explainWait(
   ]);
   const { prospect, line, limit, start, gapTimeoutMs } = wait ?? {};
   const isSeveral = 'spec' in waiter && isArray(waiter);
-  const ahead = tellOutlook({ line, start, gapTimeoutMs }, { ...waiter, isSeveral }, host.clock.now());
+  const ahead = tellOutlook({ line, start, gapTimeoutMs }, { ...waiter, isSeveral }, call.nowMs);
   const details = [...(wait?.details ?? []), ...ahead.map(asSentence), ...explanation.details];
   const lead = wait && PROSPECTS[wait.prospect === 'never' && limit ? 'overLimit' : wait.prospect][part];
   const cause = wait ? `${lead}: ${wait.summary}` : 'No scheduler answers';
@@ -155,11 +157,12 @@ async function explainAttempts(
   const { readModel, ports } = call.term;
   const [ended, gaps] = await Promise.all([
     readModel.attempts({ key: job.id, before: call.position + 1, order: 'newest', limit: SEARCHED }),
-    ports.stored.gaps(job.id),
+    // They have no position, and of a job that was still running then they may be later.
+    call.moment && job.endedAtMs === undefined ? [] : ports.stored.gaps(job.id),
   ]);
   const told = ended.filter((attempt) => isWorthTelling(job, attempt, positions));
   const style = { indexed: isIndexed(job.spec), positions };
-  const nowMs = ports.host.clock.now();
+  const { nowMs } = call;
   const unstored = ended.flatMap((attempt) => tellUnstored(attempt, nowMs));
   const past = await withBeneficiaries(call, told.slice(0, SHOWN_ATTEMPTS).reverse());
   const live = await withBeneficiaries(call, attempts);
@@ -208,7 +211,7 @@ async function explainJob(call: Call, seen: Seen, options: Options): Promise<Exp
     related,
     command: spec.command,
     image: job.image,
-    next: nextStepsFor(job, tasks.failures),
+    next: call.moment ? undefined : nextStepsFor(job, tasks.failures),
   };
   if (job.tasks.waiting === 0) return explanation;
   return job.waitsFor
@@ -235,21 +238,21 @@ async function explainGroup(call: Call, group: GroupSummary, options: Options): 
 export const whyHandlers: Handlers<'why'> = {
   /** A group's name goes before a job's, since a job also has its id. One that was removed comes last. */
   async why({ of, ...options }, call) {
-    const group = await call.read((cluster) => {
+    const group = await call.readAt({ groups: [of] }, (cluster) => {
       const live = !liveJob(call, cluster, of) && liveGroup(call, cluster, of);
       return live && summarizeGroup(live);
     });
     if (group) return explainGroup(call, group, options);
     const id = (await findJobs(call, [of])).get(of);
     if (typeof id === 'string') {
-      const live = await call.read((cluster) => {
+      const live = await call.readAt({ jobs: [id], related: true }, (cluster) => {
         const job = liveJob(call, cluster, id);
         return job && see(call, job);
       });
       return explainJob(call, live ?? { job: await endedJob(call, id) }, options);
     }
     if (id?.code === 'ambiguous-job') throw id;
-    const removed = await call.term.readModel.group(of, call.caller.projects);
+    const removed = await call.term.readModel.group(of, call.caller.projects, call.position + 1);
     return removed
       ? explainGroup(call, removed, options)
       : reject('unknown-job', `no job has the id or name ${of}, and no group that name`);

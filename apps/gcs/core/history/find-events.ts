@@ -1,4 +1,5 @@
-import { LIMITS, type Cursor, type LedgerEntry } from '#contracts';
+import { entitiesOf, LIMITS, parseEvent, type Cursor, type LedgerEntry } from '#contracts';
+import { patternOf } from '#domain/cluster';
 import { entryBytes } from '../ledger/event-pages.js';
 import type { Term } from '../term.js';
 import { Pacer } from './pacer.js';
@@ -24,9 +25,24 @@ interface Range {
 
 export interface EventSearch {
   filter: EventFilter;
-  passes(entry: LedgerEntry): boolean;
   after: number;
   head: Cursor;
+}
+
+/** Tells the events that pass. */
+export function checkOf({ types, about, projects }: EventFilter): (entry: LedgerEntry) => boolean {
+  if (!projects && !types && !about) return () => true;
+  const patterns = [types, about].flatMap((texts) => (texts ? patternOf(texts) : []));
+  const names = new Set<string | undefined>(about);
+  return (entry) => {
+    // Most events fail this look at their text, which costs far less than parsing it.
+    if (!patterns.every((pattern) => pattern.test(entry.text))) return false;
+    const event = parseEvent(entry);
+    const { project } = event.data as { project?: string };
+    if (types && !types.includes(event.type)) return false;
+    if (about && !entitiesOf(event).some((name) => names.has(name))) return false;
+    return !projects || (project !== undefined && projects.includes(project));
+  };
 }
 
 /** The part of a section's blocks that lies within the bounds. */
@@ -105,7 +121,7 @@ async function* candidates(
 /** A page of the events that pass, found through the index. Nothing, if the index is of no help here. */
 export async function findEvents(
   term: Term,
-  { filter, passes, after, head }: EventSearch,
+  { filter, after, head }: EventSearch,
 ): Promise<{ entries: LedgerEntry[]; next: Cursor } | undefined> {
   const { pages, history, ports } = term;
   const { clock } = ports.host;
@@ -115,6 +131,7 @@ export async function findEvents(
   if (!search || end.position <= after || pages.isRecent(after)) return undefined;
 
   const pacer = new Pacer(clock);
+  const passes = checkOf(filter);
   const endMs = clock.elapsedMs() + PAGE_WITHIN_MS;
   const entries: LedgerEntry[] = [];
   let bytes = 0;
@@ -160,4 +177,21 @@ export async function findEvents(
     if (clock.elapsedMs() > endMs) break;
   }
   return page();
+}
+
+/** All that pass after a position and up to a committed one, a page at a time. */
+export async function* eventsBetween(
+  term: Term,
+  filter: EventFilter,
+  from: number,
+  until: number,
+): AsyncGenerator<LedgerEntry[]> {
+  if (from >= until) return;
+  const head = await term.pages.cursorAt(until);
+  for (let after = from; after < until;) {
+    const found = await findEvents(term, { filter, after, head });
+    const read = found ? [] : await term.pages.entriesAfter(after, until - after);
+    yield found?.entries ?? read.filter(checkOf(filter));
+    after = found?.next.position ?? after + read.length;
+  }
 }

@@ -1,8 +1,11 @@
+import type { LedgerEvent } from '#contracts';
 import type { Cluster } from '#domain/cluster';
 import { Alarm, runUntil, type Head } from '#runtime';
 import type { EventPages } from '../ledger/event-pages.js';
 import type { GcsPorts } from '../ports.js';
 import { Indexer } from './indexer.js';
+import { OutlineSource } from './outline-source.js';
+import { Replayer } from './replayer.js';
 import { SnapshotKeeper } from './snapshot-keeper.js';
 
 /** The background work waits for this share of a section, which is still in memory then. */
@@ -13,6 +16,8 @@ const RETRY = { delayMs: 500, maxDelayMs: 60_000 };
 /** Follows the commits of one term with the history index and the kept snapshots. */
 export class History {
   readonly indexer: Indexer;
+  readonly replayer: Replayer;
+  private readonly outlines: OutlineSource;
   private readonly keeper: SnapshotKeeper;
   private readonly alarms: Alarm[] = [];
   private head: number;
@@ -24,8 +29,10 @@ export class History {
     cluster: Cluster,
     head: Head,
   ) {
-    this.indexer = new Indexer(ports, pages, head.epoch);
-    this.keeper = new SnapshotKeeper(ports, pages, cluster, this.indexer.sectionEvents);
+    this.replayer = new Replayer(ports, pages);
+    this.outlines = new OutlineSource(cluster, this.replayer);
+    this.indexer = new Indexer(ports, pages, this.outlines, head.epoch);
+    this.keeper = new SnapshotKeeper(ports, pages, this.replayer, cluster, this.indexer.sectionEvents);
     this.head = this.wokenAt = head.position;
   }
 
@@ -42,7 +49,12 @@ export class History {
     void this.repeat('cannot keep a snapshot', ended, () => this.keeper.keepNext(this.head));
   }
 
+  beforeEvent(event: LedgerEvent): void {
+    this.outlines.beforeEvent(event);
+  }
+
   committed(position: number): void {
+    this.outlines.afterEvent();
     this.head = position;
     if (position - this.wokenAt >= this.indexer.sectionEvents * BATCH_SHARE) this.wake();
   }

@@ -6,16 +6,18 @@
 // head, and then reads the stored sections and the open one.
 import pLimit from 'p-limit';
 import { GENESIS, HoldingTracker, ledgerFormat, type Cursor, type TrackerRow } from '#contracts';
-import { timeOf } from '#domain/cluster';
+import { Outline, timeOf } from '#domain/cluster';
 import type { Head } from '#runtime';
 import type { EventPages } from '../ledger/event-pages.js';
 import type { GcsPorts } from '../ports.js';
 import { OpenSection, STEP_EVENTS } from './open-section.js';
+import { OutlineLog } from './outline-log.js';
+import type { OutlineSource } from './outline-source.js';
 import { Pacer } from './pacer.js';
 import { chunksOf, eachRow, readHeaders } from './parts.js';
 
 /** Raise it when a part, or the way that usage is counted, changes. The index is then made anew. */
-const VERSION = 1;
+const VERSION = 2;
 const DEFAULT_SECTION_EVENTS = 65_536;
 const CHECKPOINT = 'checkpoint';
 
@@ -30,8 +32,10 @@ export class Indexer {
   readonly sectionEvents: number;
   /** The last event that is indexed. */
   cursor = GENESIS;
+  /** At the cursor. */
+  private outline = new Outline();
   /** The sections up to its start are stored. */
-  open = new OpenSection(GENESIS, 0);
+  open = new OpenSection(GENESIS, 0, this.outline);
   tracker = this.newTracker();
   private isLoaded = false;
   private checkpointPosition = 0;
@@ -40,6 +44,7 @@ export class Indexer {
   constructor(
     private readonly ports: Pick<GcsPorts, 'host' | 'settings' | 'history'>,
     private readonly pages: EventPages,
+    private readonly outlines: OutlineSource,
     private readonly epoch: Head['epoch'],
   ) {
     this.sectionEvents = ports.settings.sectionEvents ?? DEFAULT_SECTION_EVENTS;
@@ -81,6 +86,16 @@ export class Indexer {
     return found;
   }
 
+  /** Of the stored section that ends at this position. */
+  readOutline(end: number): Promise<OutlineLog> {
+    return OutlineLog.read(
+      this.ports.history,
+      end - this.sectionEvents,
+      end,
+      new Pacer(this.ports.host.clock),
+    );
+  }
+
   private async advance(target: number): Promise<void> {
     const pacer = new Pacer(this.ports.host.clock);
     if (!this.isLoaded) return this.load(pacer);
@@ -88,10 +103,14 @@ export class Indexer {
     const end = this.open.start.position + this.sectionEvents;
     if (position === end) return this.seal(pacer);
     if (position >= target) return;
+    const changesBy = await this.outlines.after(position);
+    if (!changesBy) return;
     const entries = await this.pages.entriesAfter(position, Math.min(target, end) - position);
     await pacer.each(entries, (entry) => {
       const event = ledgerFormat.decode(entry);
       const atMs = timeOf(event);
+      for (const change of changesBy(event))
+        if (this.outline.apply(change)) this.open.outline.add(event.position, change);
       this.tracker.see(event, atMs);
       this.open.see(entry, event, atMs);
       this.cursor = { position: entry.position, hash: entry.hash };
@@ -112,7 +131,7 @@ export class Indexer {
     if (!(await this.ports.history.save(this.epoch, section)))
       throw new Error('another writer has taken over');
     if (isDue) this.checkpointPosition = cursor.position;
-    this.open = new OpenSection(cursor, latestMs);
+    this.open = new OpenSection(cursor, latestMs, this.outline);
   }
 
   private async load(pacer: Pacer): Promise<void> {
@@ -125,9 +144,10 @@ export class Indexer {
     }
     const tracker = this.newTracker();
     await eachRow<TrackerRow>(rows, pacer, (row) => tracker.restore(row));
+    this.outline = await (await this.readOutline(checkpoint.position)).at(checkpoint.position, pacer);
     this.tracker = tracker;
     this.cursor = { position: checkpoint.position, hash: checkpoint.hash };
-    this.open = new OpenSection(this.cursor, checkpoint.latestMs);
+    this.open = new OpenSection(this.cursor, checkpoint.latestMs, this.outline);
     this.checkpointPosition = checkpoint.position;
     this.isLoaded = true;
   }

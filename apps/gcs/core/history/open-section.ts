@@ -1,7 +1,9 @@
 import type { Cursor, Holding, HoldingTerms, LedgerEntry, LedgerEvent } from '#contracts';
+import type { Outline } from '#domain/cluster';
 import { encodeBands } from './bands.js';
+import { OUTLINE, OutlineLog } from './outline-log.js';
 import type { Pacer } from './pacer.js';
-import { HEADER, type SectionHeader } from './parts.js';
+import { chunksOf, HEADER, type SectionHeader } from './parts.js';
 import { Postings } from './postings.js';
 import { RareEvents } from './rare-events.js';
 
@@ -17,6 +19,7 @@ function areEqual(ours: HoldingTerms, theirs: HoldingTerms): boolean {
 /** The index of the events since the last stored section. */
 export class OpenSection {
   readonly postings = new Postings();
+  readonly outline: OutlineLog;
   /** Those that have ended in it. */
   readonly holdings: Holding[] = [];
   /** As in its header. */
@@ -31,7 +34,10 @@ export class OpenSection {
   constructor(
     readonly start: Cursor,
     readonly latestBeforeMs: number,
-  ) {}
+    outlineAtStart: Outline,
+  ) {
+    this.outline = new OutlineLog(start.position, [...outlineAtStart.changes()]);
+  }
 
   see(entry: LedgerEntry, event: LedgerEvent, atMs: number): void {
     const offset = event.position - this.start.position - 1;
@@ -67,6 +73,7 @@ export class OpenSection {
       ...parts,
       ...copies,
       ...(await this.postings.encode(pacer)),
+      [OUTLINE, await chunksOf(this.outline.rows, pacer)],
       [HEADER, [JSON.stringify(header)]],
     ]);
   }

@@ -17,6 +17,15 @@ export class Pacer {
     this.sliceEndMs = this.clock.elapsedMs() + SLICE_MS;
   }
 
+  /** For work that yields every few microseconds. */
+  async finish<Result>(work: Iterator<void, Result>): Promise<Result> {
+    for (let count = 1; ; count++) {
+      const step = work.next();
+      if (step.done) return step.value;
+      if (count % ITEMS_BETWEEN_LOOKS === 0) await this.pauseIfDue();
+    }
+  }
+
   /** For items that each take microseconds. */
   async each<Item>(items: Iterable<Item>, visit: (item: Item) => void): Promise<void> {
     await this.pauseIfDue();

@@ -1,6 +1,7 @@
 // Where in a section the events of each type, and those about each job, node or group, are to be found. It lists
 // blocks and not events, so it is small, and a reader must still check each event.
 import { entitiesOf, type StoredEvent } from '#contracts';
+import { patternOf } from '#domain/cluster';
 import type { Pacer } from './pacer.js';
 import { chunksOf, eachRow } from './parts.js';
 import { keyOfCopies } from './rare-events.js';
@@ -12,7 +13,8 @@ const NAME_PARTS = 32;
 /** An event passes if it meets every condition that is present. */
 export interface EventFilter {
   types?: string[];
-  about?: string;
+  /** Any of these. */
+  about?: string[];
   projects?: string[];
 }
 
@@ -39,7 +41,7 @@ const keyOfName = (name: string): string => `names ${bucketOf(name, NAME_PARTS)}
 
 /** Nothing, for a filter that the postings do not narrow. */
 export function searchFor({ types, about, projects }: EventFilter): Search | undefined {
-  if (about !== undefined) return { keys: [keyOfName(about)], terms: [about], copyKeys: [] };
+  if (about) return { keys: [...new Set(about.map(keyOfName))], terms: about, copyKeys: [] };
   const distinct = types && [...new Set(types)];
   return distinct && { keys: distinct.map(keyOfType), terms: projects, copyKeys: distinct.map(keyOfCopies) };
 }
@@ -51,13 +53,16 @@ export function findStored(
   found: Set<number>,
   pacer: Pacer,
 ): Promise<void> {
-  const mayHold = (chunk: string): boolean =>
-    terms?.some((term) => chunk.includes(JSON.stringify(term))) ?? true;
-  return eachRow<Row>(chunks.filter(mayHold), pacer, ([term, gaps]) => {
-    if (terms && !terms.includes(term)) return;
-    let block = 0;
-    for (const gap of gaps) found.add((block += gap));
-  });
+  const [wanted, pattern] = terms ? [new Set(terms), patternOf(terms)] : [];
+  return eachRow<Row>(
+    chunks.filter((chunk) => pattern?.test(chunk) ?? true),
+    pacer,
+    ([term, gaps]) => {
+      if (wanted && !wanted.has(term)) return;
+      let block = 0;
+      for (const gap of gaps) found.add((block += gap));
+    },
+  );
 }
 
 function post(blocksByTerm: Map<string, number[]>, term: string, block: number): void {
@@ -81,7 +86,7 @@ export class Postings {
   }
 
   find({ types = [], about, projects }: EventFilter): Set<number> {
-    if (about !== undefined) return new Set(this.names.get(about));
+    if (about) return new Set(about.flatMap((name) => this.names.get(name) ?? []));
     const found = new Set<number>();
     for (const type of types)
       for (const [project, blocks] of this.projectsByType.get(type) ?? [])

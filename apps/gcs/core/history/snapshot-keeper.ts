@@ -1,9 +1,10 @@
-import { GENESIS, ledgerFormat, type Cursor, type SnapshotHeader } from '#contracts';
-import { emptyCluster, evolve, restoreChunk, Snapshot, snapshotOf, type Cluster } from '#domain/cluster';
+import { GENESIS, type Cursor, type SnapshotHeader } from '#contracts';
+import { emptyCluster, Snapshot, snapshotOf, type Cluster } from '#domain/cluster';
 import { sha256Hex } from '#runtime';
 import type { EventPages } from '../ledger/event-pages.js';
 import type { GcsPorts, KeptSnapshot } from '../ports.js';
 import { Pacer } from './pacer.js';
+import type { Replayer } from './replayer.js';
 
 /** The least distance. By default it is just under that of gcs's own snapshots, so that each of those can be kept. */
 const LEAST_SHARE_OF_SECTION = 0.3;
@@ -25,6 +26,7 @@ export class SnapshotKeeper {
   constructor(
     private readonly ports: Pick<GcsPorts, 'host' | 'store' | 'history'>,
     private readonly pages: EventPages,
+    private readonly replayer: Replayer,
     private readonly live: Cluster,
     private readonly sectionEvents: number,
   ) {
@@ -56,9 +58,10 @@ export class SnapshotKeeper {
       return true;
     }
     if (head <= latest) return false;
-    const cluster = replayed ?? (await this.restoreLast());
+    const cluster = replayed ?? (await this.replayer.startFor(this.position));
+    let at = GENESIS;
+    while (cluster.position < due) at = await this.replayer.advance(cluster, due);
     const pacer = new Pacer(this.ports.host.clock);
-    const at = await this.replay(cluster, due, pacer);
     const chunks: string[] = [];
     for (const chunk of new Snapshot(cluster).chunks()) {
       chunks.push(chunk);
@@ -80,36 +83,8 @@ export class SnapshotKeeper {
 
   /** One that was taken in this term is of this release. */
   private async isUsable(header: SnapshotHeader): Promise<boolean> {
-    return header.position > this.termStart ? this.pages.holds(header) : !!(await this.restore(header, 1));
-  }
-
-  private async restoreLast(): Promise<Cluster> {
-    const header = await this.ports.store.findSnapshot(this.position);
-    return (header && (await this.restore(header, header.chunks))) ?? emptyCluster();
-  }
-
-  /** From its first chunks. Nothing, if it is of another version or timeline, or is gone. */
-  private async restore(header: SnapshotHeader, chunks: number): Promise<Cluster | undefined> {
-    if (!(await this.pages.holds(header))) return undefined;
-    const cluster = emptyCluster();
-    for (let index = 0; index < chunks; index++) {
-      const chunk = await this.ports.store.snapshotChunk(header.position, index);
-      try {
-        restoreChunk(cluster, chunk ?? '');
-      } catch {
-        return undefined;
-      }
-    }
-    return cluster;
-  }
-
-  private async replay(cluster: Cluster, position: number, pacer: Pacer): Promise<Cursor> {
-    let last = GENESIS;
-    while (cluster.position < position) {
-      const entries = await this.pages.entriesAfter(cluster.position, position - cluster.position);
-      await pacer.each(entries, (entry) => evolve(cluster, ledgerFormat.decode(entry)));
-      last = entries.at(-1) ?? last;
-    }
-    return { position, hash: last.hash };
+    return header.position > this.termStart
+      ? this.pages.holds(header)
+      : !!(await this.replayer.restore(header, 1));
   }
 }

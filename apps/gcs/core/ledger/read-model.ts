@@ -144,8 +144,15 @@ export class ReadModel {
     return ended;
   }
 
-  group(name: string, projects: string[] | undefined): Promise<GroupDetail | undefined> {
-    return this.latest('group', name, projects);
+  /** The last removed group of this name that was created before a position. */
+  async group(
+    name: string,
+    projects: string[] | undefined,
+    before: number,
+  ): Promise<GroupDetail | undefined> {
+    return (
+      await this.find<GroupDetail>('group', { key: name, projects, before, order: 'newest', limit: 1 })
+    )[0];
   }
 
   async attempts(filter: Filter): Promise<EndedAttemptSummary[]> {
