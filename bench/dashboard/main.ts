@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import type { Browser } from 'playwright-core';
-import { TestCluster } from '#testing';
+import { TestCluster, until } from '#testing';
 import { launchChromium } from '#testing/chromium';
 import { percentile, rounded, timeMs, type Figures } from '../cluster/figures.js';
 import { seedLedger } from './ledger.js';
@@ -17,6 +17,9 @@ const { values } = parseArgs({
   },
 });
 const size = { nodes: Number(values.nodes), jobs: Number(values.jobs), events: Number(values.events) };
+
+const JUMPS = 10;
+const STEPS = 20;
 
 interface TraceEvent {
   name: string;
@@ -59,11 +62,22 @@ async function measure(cluster: TestCluster, browser: Browser): Promise<void> {
   page.setDefaultTimeout(600_000);
   const link = await cluster.output('dashboard');
   const go = (path: string): Promise<unknown> => page.goto(`${client.url}/#/${path}`);
-  const travel = async (position: number): Promise<void> => {
-    await page.locator('[type=range]').fill(String(position));
-    await page.locator(`[data-position="${position}"]`).waitFor();
-  };
-  const middle = Math.round(size.events * 0.7);
+  const shown = (position: number): Promise<void> => page.locator(`[data-position="${position}"]`).waitFor();
+  let at = 0;
+  const open = (path: string, position: number): Promise<void> =>
+    go(`${path}?at=${(at = position)}`).then(() => shown(at));
+  const step = (by: 1 | -1): Promise<void> =>
+    page
+      .getByRole('button', { name: by > 0 ? 'Forward' : 'Back', exact: true })
+      .dispatchEvent('click')
+      .then(() => shown((at += by)));
+  const jumpsOn = (path: string, from: number): (() => Promise<void>)[] =>
+    Array.from(
+      { length: JUMPS },
+      (_, jump) => () => open(path, Math.round(size.events * (0.2 + 0.8 * ((from + 0.382 * jump) % 1)))),
+    );
+  const stepsBy = (by: 1 | -1): (() => Promise<void>)[] =>
+    Array.from({ length: STEPS }, () => () => step(by));
   const steps: Record<string, () => Promise<unknown>> = {
     'open the cluster page': () => page.goto(link).then(() => page.locator('.card').first().waitFor()),
     'follow 40 drains': async () => {
@@ -82,9 +96,6 @@ async function measure(cluster: TestCluster, browser: Browser): Promise<void> {
       await page.locator('[type=search]').first().fill('no such job');
       await page.locator('.state strong').waitFor();
     },
-    'travel to a far position': () => go(`audit?at=${middle}`).then(() => travel(middle)),
-    'step forward': () => travel(middle + 1),
-    'step back': () => travel(middle),
   };
   const figures: Record<string, Figures> = {};
   for (const [name, step] of Object.entries(steps)) {
@@ -92,6 +103,22 @@ async function measure(cluster: TestCluster, browser: Browser): Promise<void> {
     if (values.screenshots) await page.screenshot({ path: `${values.screenshots}/${name}.png` });
   }
   console.table(figures);
+
+  const travels: Record<string, Figures> = {};
+  for (const [index, path] of ['audit', 'jobs', `cluster/node-${size.nodes >> 1}`].entries())
+    for (const [name, moves] of Object.entries({
+      jump: jumpsOn(path, 0.13 * index),
+      back: stepsBy(-1),
+      forward: stepsBy(1),
+    })) {
+      const times: number[] = [];
+      for (const move of moves) times.push(await timeMs(move));
+      const [medianMs, slowestMs] = [rounded(percentile(times, 0.5)), rounded(percentile(times, 1))];
+      console.error(path, name, times.map(Math.round).join(' '));
+      travels[`${path}: ${name}`] = { medianMs, slowestMs };
+      if (values.screenshots) await page.screenshot({ path: `${values.screenshots}/past ${index}.png` });
+    }
+  console.table(travels);
 }
 
 const cluster = await TestCluster.start({
@@ -103,6 +130,10 @@ try {
   await cluster.signal('gcs', 'SIGTERM');
   await seedLedger(cluster.databaseUrl(), size);
   await cluster.restart('gcs');
+  // A cluster that has lived through its history has indexed it.
+  const isIndexed = async (): Promise<boolean> =>
+    ((await cluster.metric('gcs', 'berth_history_position')) ?? 0) >= size.events;
+  await until(isIndexed, 'the history index', 1_800_000);
   const browser = await launchChromium(cluster.dir);
   await measure(cluster, browser).finally(() => browser.close());
 } finally {

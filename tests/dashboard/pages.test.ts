@@ -1,13 +1,12 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { expect, it, onTestFinished } from 'vitest';
+import { beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { until } from '#testing';
 import { ownCluster, sharedCluster } from '../use-cluster.js';
 import { visitorOf } from './visitor.js';
 
 const cluster = await sharedCluster({
   workers: { 'gpu-1': { args: ['--gpus', '2'] } },
-  env: { BERTH_SNAPSHOT_EVERY: '10' },
 });
 const { link, page, button, go, region, see, signIn, signInWith } = await visitorOf(cluster);
 
@@ -118,49 +117,6 @@ it("shows a group's bundles on their nodes, and the autoscaler's node types", as
   await see('0 to 3', region('Node types'));
 });
 
-it('drains with a countdown and undrains, and travels back to the drain', async () => {
-  const job = await client.submit({ name: '<b>past</b>', command: ['sleep', '600'], gpu: 1 });
-  const started = await cluster.event('attempt.started', { job });
-  await client.command('job.cancel', { job });
-  await client.wait(job);
-  // The page is to start from a snapshot, and not from the first event.
-  await until(async () => {
-    const { position } = await client.query('job.get', { job: await queue() });
-    return (await client.query('snapshot.find', { atMost: position })).snapshot;
-  });
-  await signIn();
-  await go('cluster');
-  await page().getByRole('application').press('Enter');
-  await card().locator('a:focus').press('Enter');
-  await button('Drain').click();
-  await page().getByLabel('Deadline').fill('soon');
-  await page().keyboard.press('Enter');
-  await see(/deadline: expected/, page().getByRole('dialog'));
-  await page().getByLabel('Deadline').fill('1h');
-  await page().keyboard.press('Enter');
-  await see(/Draining · 59m.* left/);
-  await button('Undrain').click();
-  await page().getByRole('dialog').getByRole('button', { name: 'Undrain' }).click();
-  await see('Alive');
-
-  const [drain] = await cluster.events('node.draining');
-  expect((await client.query('snapshot.find', { atMost: drain!.position })).snapshot).toBeDefined();
-  await go('audit');
-  const slider = page().getByRole('slider');
-  await slider.fill(String(drain!.position));
-  await see('Draining · 1h left', card());
-  await see('node.draining', region('Events').locator('[aria-current=true]'));
-  await slider.press('ArrowLeft');
-  await see('Alive', card());
-  await slider.fill(String(started.position));
-  await see(/<b>past/, card());
-  await slider.press('Home');
-  await see('No node had joined');
-  await page().getByLabel('Time', { exact: true }).fill('2200-01-01T00:00');
-  await button('Go to time').click();
-  await see('node.undrained', region('Events').locator('[aria-current=true]'));
-});
-
 it('reconnects by itself', async () => {
   const job = await queue();
   await signIn();
@@ -230,7 +186,10 @@ it('shows each role only its projects and its actions, until its token is revoke
   await page().getByRole('link', { name: job }).waitFor();
   expect(await page().locator('tbody tr').count()).toBe(1);
   await go('audit');
-  await see('The past state is for administrators');
+  await card().waitFor();
+  await page().locator('nav').getByText('Jobs').click();
+  await page().getByRole('link', { name: job }).waitFor();
+  expect(await page().locator('tbody tr').count()).toBe(1);
 
   await client.command('token.revoke', { token: 'reader' });
   await see('Your session has ended');
@@ -244,4 +203,127 @@ it('follows the system into the dark', async () => {
   const light = await background();
   await page().emulateMedia({ colorScheme: 'dark' });
   await until(async () => (await background()) !== light);
+});
+
+describe('a confirmation', () => {
+  const confirm = (name: string) => page().getByRole('dialog').getByRole('button', { name }).click();
+  const drainOf = async () => (await client.query('node.get', { node: 'gpu-1' })).drain;
+  beforeEach(async () => {
+    onTestFinished(() => client.command('node.undrain', { node: 'gpu-1' }));
+    await signIn();
+    await go('cluster/gpu-1');
+    await button('Drain').click();
+  });
+
+  it('sends the command that it was opened for, whatever has happened since', async () => {
+    await client.command('node.drain', { node: 'gpu-1' });
+    await see('Drained · Empty');
+    await page().getByRole('textbox', { name: 'Deadline' }).fill('soon');
+    await confirm('Drain');
+    await see(/deadline: expected/, page().getByRole('dialog'));
+    await page().getByRole('textbox', { name: 'Deadline' }).fill('1h');
+    await confirm('Drain');
+    await until(async () => (await drainOf())?.deadlineAtMs);
+    await button('Undrain').click();
+    await confirm('Undrain');
+    await see('Alive');
+  });
+
+  it('sends nothing after Go back, and says that it got no answer', async () => {
+    let sent = 0;
+    page().on('request', (request) => (sent += Number(request.url().endsWith('node.drain'))));
+    await page().context().setOffline(true);
+    await confirm('Drain');
+    await see(/cannot reach/, page().getByRole('dialog'));
+    await confirm('Go back');
+    await page().context().setOffline(false);
+    await see(/"Drain" got no answer/);
+    await client.command('node.drain', { node: 'gpu-1', atMs: Date.now() + 3_600_000 });
+    await see('Maintenance ahead');
+    expect([sent, await drainOf()]).toEqual([1, undefined]);
+  });
+});
+
+it("counts down a drain by the cluster's clock, takes a new deadline, and says when the node is empty", async () => {
+  const job = await client.submit({ command: ['sleep', '600'], gpu: 0.143 });
+  await cluster.event('attempt.started', { job });
+  onTestFinished(() => client.command('node.undrain', { node: 'gpu-1' }));
+  await page().clock.setSystemTime(Date.now() + 86_400_000);
+  await signIn();
+  await client.command('node.drain', { node: 'gpu-1', deadline: '1h' });
+  await see(/Draining · 59m.* left/, card());
+  expect(await card().getByRole('listitem').filter({ hasText: job }).textContent()).toMatch(/14\.3%$/);
+  await go('cluster/gpu-1');
+  await see(/\(14\.3%\)/);
+  await button('Set deadline').click();
+  await page().getByRole('textbox', { name: 'Deadline' }).fill('3h');
+  await page().keyboard.press('Enter');
+  await see(/Draining · 2h59m.* left/);
+  await client.command('job.cancel', { job });
+  await see('Drained · Empty');
+});
+
+it('tells long names apart, and finds a node by its holder and a project by a part of its name', async () => {
+  const names = ['a', 'b'].map((end) => `${'resnet-sweep-'.repeat(6)}${end}`);
+  const jobs = await Promise.all(
+    names.map((name) => client.submit({ name, project: 'Vision', command: ['sleep', '600'], gpu: 1 })),
+  );
+  onTestFinished(async () => void (await client.cancel(jobs), await client.waitForAll(jobs)));
+  const isCut = (name: string) =>
+    page()
+      .getByText(name, { exact: true })
+      .evaluate((at) => [at, at.parentElement!].some((it) => it.scrollWidth > it.clientWidth + 1));
+  await signIn();
+  for (const name of names) expect(await isCut(name)).toBe(false);
+
+  const search = page().getByRole('searchbox');
+  await page().getByRole('application').press('Enter');
+  await card().locator('a:focus').waitFor();
+  await search.fill('no such holder');
+  await see('No node matches');
+  await search.fill('SWEEP-B');
+  await card().waitFor();
+  expect(await search.evaluate((it) => it === document.activeElement)).toBe(true);
+
+  await client.cancel([jobs[0]!]);
+  await client.wait(jobs[0]!);
+  await go('jobs');
+  await page().getByLabel('Project').fill('vis');
+  await until(
+    async () => page().url().includes('project=vis') && (await page().locator('tbody tr').count()) === 2,
+  );
+  for (const name of names) expect(await isCut(name)).toBe(false);
+});
+
+it('keeps the place through a sign-in, a reload and Back, and tells of a link that no longer works', async () => {
+  await client.apply(
+    Array.from({ length: 55 }, (_, at) => ({
+      kind: 'Job',
+      name: `page-${at}`,
+      command: ['true'],
+      project: 'paged',
+      hold: true,
+    })),
+  );
+  await go('jobs?project=paged');
+  await page().getByLabel('Token').waitFor();
+  await page().goto('about:blank');
+  await signIn();
+  await button('Next').click();
+  await see('Page 2');
+  await until(async () => (await page().locator('tbody tr').count()) === 5);
+  await page().locator('tbody a').first().click();
+  await region('Details').waitFor();
+  await page().goBack();
+  await page().reload();
+  await see('page-0');
+  expect(await page().locator('tbody tr').count()).toBe(5);
+
+  const place = page().url();
+  const { secret } = await client.createToken({ name: 'leaver', role: 'administrator' });
+  const { secret: revoked } = await cluster.clientOf(secret).query('session.create', { kind: 'link' });
+  await client.command('token.revoke', { token: 'leaver' });
+  await page().goto(`${home}#sign-in=${revoked}`);
+  await see(/was revoked.* still signed in as admin/);
+  expect(page().url()).toBe(place);
 });

@@ -1,6 +1,6 @@
 import type { ReactNode } from 'react';
 import type { StoredEvent } from '#contracts';
-import { formatClock, formatCount, formatInstant } from '../parts/format.js';
+import { formatCount, formatInstant, formatUtc } from '../parts/format.js';
 import { Empty } from '../parts/states.js';
 
 const TOLD_FIELDS = [
@@ -43,7 +43,7 @@ export function Events({ events, position, onPick }: Props): ReactNode {
               <span className="muted amount">{formatCount(event.position)}</span>
               <strong>{event.type}</strong>
               <time className="muted" title={formatInstant(Date.parse(event.time))}>
-                {formatClock(Date.parse(event.time))}
+                {formatUtc(Date.parse(event.time)).slice('yyyy-mm-dd '.length)}
               </time>
               <span className="muted told">{tell(event) || `by ${event.actor}`}</span>
             </button>

@@ -1,14 +1,11 @@
 import { useState, type ReactNode } from 'react';
-import type { BerthClient } from '#client';
-import type { LoadSample, NodeTile } from '#contracts';
-import { useAnswer, useLive } from '../live/connection.js';
+import type { LoadSample } from '#contracts';
+import { useAnswer } from '../live/connection.js';
 import { GpuUse } from '../measured/measured-use.js';
-import { NodeBoard, type Pick } from '../nodes/node-board.js';
-import { NodeCards } from '../nodes/node-card.js';
-import { inOrder } from '../nodes/status.js';
+import { NodeBoard } from '../nodes/node-board.js';
 import { Choice } from '../parts/controls.js';
 import { Heading } from '../parts/layout.js';
-import { Empty, Loaded } from '../parts/states.js';
+import { Loaded } from '../parts/states.js';
 import { Chart } from './chart.js';
 import { GAUGES } from './gauges.js';
 
@@ -43,31 +40,6 @@ function Charts({ periodMs }: { periodMs: number }): ReactNode {
   );
 }
 
-async function readMap(client: BerthClient, signal: AbortSignal): Promise<NodeTile[]> {
-  const pages: NodeTile[][] = [];
-  let after: string | undefined;
-  do {
-    const page = await client.query('cluster.map', { after }, { signal });
-    pages.push(page.tiles);
-    after = page.next;
-  } while (after !== undefined);
-  return inOrder(pages.flat());
-}
-
-function LiveCards({ names, pick }: { names: string[]; pick: Pick }): ReactNode {
-  return (
-    <Loaded answer={useAnswer('node.describe', { nodes: names })}>
-      {({ nodes }) => <NodeCards nodes={nodes} pick={pick} />}
-    </Loaded>
-  );
-}
-
-const NO_NODES = (
-  <Empty title="No node has joined">
-    Add a machine with <code>berth worker</code>, or local ones with <code>berth up --workers 2</code>.
-  </Empty>
-);
-
 export function ClusterPage(): ReactNode {
   const [periodMs, setPeriodMs] = useState(HOUR_MS);
   return (
@@ -78,15 +50,7 @@ export function ClusterPage(): ReactNode {
       />
       <Charts periodMs={periodMs} />
       <GpuUse />
-      <Loaded answer={useLive(['cluster.map'], readMap)}>
-        {(tiles) => (
-          <NodeBoard
-            tiles={tiles}
-            empty={NO_NODES}
-            cards={(names, pick) => <LiveCards names={names} pick={pick} />}
-          />
-        )}
-      </Loaded>
+      <NodeBoard />
     </>
   );
 }

@@ -6,20 +6,25 @@ import { Choice, Search } from '../parts/controls.js';
 import { formatWord } from '../parts/format.js';
 import { Heading } from '../parts/layout.js';
 import { Empty, Loaded } from '../parts/states.js';
-import { useParameter } from '../shell/route.js';
+import { useAt, useParameter } from '../shell/route.js';
 import { GroupTable } from './group-table.js';
 
 const STATES = groupState
   .exclude(['REMOVED'])
   .options.map((state): [string, string] => [state, formatWord(state)]);
 
-async function readGroups(client: BerthClient, signal: AbortSignal): Promise<GroupSummary[]> {
+async function readGroups(
+  client: BerthClient,
+  at: number | undefined,
+  signal: AbortSignal,
+): Promise<GroupSummary[]> {
   const groups = [];
-  for await (const group of client.groups({ signal })) groups.push(group);
+  for await (const group of client.groups({ at, signal })) groups.push(group);
   return groups.reverse();
 }
 
 export function GroupsPage(): ReactNode {
+  const at = useAt();
   const [search, setSearch] = useParameter('search');
   const [state, setState] = useParameter('state');
   const matches = (group: GroupSummary): boolean =>
@@ -45,7 +50,7 @@ export function GroupsPage(): ReactNode {
     <>
       <Heading title="Groups" tools={tools} />
       <div className="panel">
-        <Loaded answer={useLive(['group.list'], readGroups)}>
+        <Loaded answer={useLive(['group.list', at], (client, signal) => readGroups(client, at, signal))}>
           {(groups) => <GroupTable groups={groups.filter(matches)} empty={empty} />}
         </Loaded>
       </div>

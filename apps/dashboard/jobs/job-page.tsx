@@ -59,7 +59,7 @@ function factsOf({ spec, ...job }: JobDetail): Record<string, ReactNode> {
     'Retry of': retryOf && <Link to="job" name={retryOf.job} />,
     'Each needs': formatDemand(spec.demand).replaceAll(',', ', '),
     Gang: spec.gang && formatWord(spec.gang),
-    Group: job.group && <Link to="group" name={job.group} />,
+    Group: job.group && <Link to="group" name={job.group} parameters={{ before: job.position }} />,
     Project: job.project,
     Owner: job.owner,
     'Unix account': job.account,

@@ -17,7 +17,7 @@ export function JobsPage(): ReactNode {
   const [project, setProject] = useParameter('project');
   const [state, setState] = useParameter('state');
   const known = jobState.safeParse(state).data;
-  const filter = { search, project: project || undefined, states: known && [known] };
+  const filter = { search, projectSearch: project || undefined, states: known && [known] };
   const { cursor, pager } = useCursor('page', JSON.stringify(filter));
   const answer = useAnswer('job.list', { ...filter, before: cursor, limit: ROWS });
 

@@ -1,7 +1,8 @@
 import { keepPreviousData, QueryClient, useQuery, type UseQueryResult } from '@tanstack/react-query';
 import { createContext, use } from 'react';
 import type { BerthClient } from '#client';
-import { operations, type CommandName, type Input, type QueryName, type Result } from '#contracts';
+import { operations, takesAt, type CommandName, type Input, type QueryName, type Result } from '#contracts';
+import { useAt } from '../shell/route.js';
 import { Pulse } from './pulse.js';
 
 /** Some answers change with no event: why work waits, and what the autoscaler does. */
@@ -22,7 +23,7 @@ export class Connection {
     readonly client: BerthClient,
     readonly caller: Result<'whoami'>,
   ) {
-    this.pulse = new Pulse(client, () => this.queries.invalidateQueries({}, { cancelRefetch: false }));
+    this.pulse = new Pulse(client, this.queries);
   }
 
   may(name: CommandName | QueryName): boolean {
@@ -39,20 +40,26 @@ export function useConnection(): Connection {
   return connection;
 }
 
-/** Kept current. While the key changes, the last answer stays on the page. */
+/** Kept current, unless the page shows the past. While the key changes, the last answer stays on the page. */
 export function useLive<T>(
   key: unknown[],
   ask: (client: BerthClient, signal: AbortSignal) => Promise<T>,
 ): UseQueryResult<T> {
   const { client } = useConnection();
+  const isPast = useAt() !== undefined;
   return useQuery({
     queryKey: key,
     queryFn: ({ signal }) => ask(client, signal),
     placeholderData: keepPreviousData,
+    staleTime: isPast ? 'static' : 0,
+    refetchInterval: ({ state }) => (!isPast || !!state.error) && REFRESH_MS,
   });
 }
 
-export function useAnswer<N extends QueryName>(name: N, input: Input<N>): UseQueryResult<Result<N>> {
+/** For the moment that the page shows, if the query can be asked about the past. */
+export function useAnswer<N extends QueryName>(name: N, asked: Input<N>): UseQueryResult<Result<N>> {
+  const at = useAt();
+  const input = takesAt(name) ? { ...asked, at } : asked;
   return useLive([name, input], (client, signal) => client.query(name, input, { signal }));
 }
 

@@ -1,8 +1,17 @@
 import { createContext, use } from 'react';
+import type { BerthClient } from '#client';
 import { Store, useStore } from './store.js';
 
+/** gcs's time, by which deadlines pass. The browser's own may be anything. */
 const clock = new Store(Date.now());
-setInterval(() => clock.set(Date.now()), 1000);
+let aheadMs = 0;
+setInterval(() => clock.set(Date.now() - aheadMs), 1000);
+
+export async function setClock(client: BerthClient, signal: AbortSignal): Promise<void> {
+  const { atMs } = await client.query('moment.find', {}, { signal, retryForMs: 0 });
+  aheadMs = Date.now() - atMs;
+  clock.set(atMs);
+}
 
 /** Set where the page shows the past. */
 export const PastMoment = createContext<number | undefined>(undefined);

@@ -1,15 +1,17 @@
 import { useEffect, useRef, type ReactNode } from 'react';
 import { formatIsolation, type NodeDetail } from '#contracts';
 import { Link } from '../parts/labels.js';
-import type { Pick } from './node-board.js';
+import { Causes } from './causes.js';
 import { NodeState } from './node-state.js';
 import { Gpus, Meters } from './use.js';
 
-function NodeCard({ node, pick }: { node: NodeDetail; pick?: Pick }): ReactNode {
+/** With `onFocused`, it takes the keyboard's focus. */
+export function NodeCard({ node, onFocused }: { node: NodeDetail; onFocused?(): void }): ReactNode {
   const card = useRef<HTMLElement>(null);
   useEffect(() => {
-    if (pick) card.current?.querySelector('a')?.focus();
-  }, [pick]);
+    if (onFocused) card.current?.querySelector('a')?.focus();
+    onFocused?.();
+  }, [onFocused]);
   return (
     <article className={`card ${node.state.toLowerCase()}`} aria-label={node.name} ref={card}>
       <header>
@@ -23,16 +25,7 @@ function NodeCard({ node, pick }: { node: NodeDetail; pick?: Pick }): ReactNode 
       {node.isolation !== 'isolated' && (
         <p className="isolation">Projects: {formatIsolation(node.isolation)}</p>
       )}
+      <Causes node={node} />
     </article>
-  );
-}
-
-export function NodeCards({ nodes, pick }: { nodes: NodeDetail[]; pick: Pick }): ReactNode {
-  return (
-    <div className="cards">
-      {nodes.map((node) => (
-        <NodeCard key={node.name} node={node} pick={node.name === pick.name ? pick : undefined} />
-      ))}
-    </div>
   );
 }

@@ -95,7 +95,7 @@ export function NodeMap({ tiles, measure, onPick }: Props): ReactNode {
         <span>
           Idle <i className="ramp" /> Full
         </span>
-        {['draining', 'paused', 'dead'].map((status) => (
+        {['draining', 'paused', 'quarantined', 'dead'].map((status) => (
           <span key={status}>
             <i className={status} /> {formatWord(status)}
           </span>

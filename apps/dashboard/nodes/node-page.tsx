@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import { describeAbilities, formatBytes, formatDemand, formatQuarantine, type NodeDetail } from '#contracts';
+import { describeAbilities, formatBytes, formatDemand, type NodeDetail } from '#contracts';
 import { useAnswer } from '../live/connection.js';
 import { NodeUse } from '../measured/measured-use.js';
 import { formatDevices, formatInstant } from '../parts/format.js';
@@ -8,6 +8,7 @@ import { Facts, Heading, Panel } from '../parts/layout.js';
 import { usePages } from '../parts/pager.js';
 import { Empty, Loaded } from '../parts/states.js';
 import { Table } from '../parts/table.js';
+import { Causes } from './causes.js';
 import { DrainActions } from './drain-actions.js';
 import { NodeState } from './node-state.js';
 import { Gpus, Meters } from './use.js';
@@ -62,7 +63,7 @@ function Holders({ node }: { node: NodeDetail }): ReactNode {
 }
 
 function factsOf(node: NodeDetail): Record<string, ReactNode> {
-  const { address, version, labels, drain, maintenance, pause, withheldBytes } = node;
+  const { address, version, labels, drain, maintenance, withheldBytes } = node;
   const deadlineAtMs = (drain ?? maintenance)?.deadlineAtMs;
   return {
     Address: address,
@@ -74,8 +75,6 @@ function factsOf(node: NodeDetail): Record<string, ReactNode> {
     'Drained for': drain?.reason,
     Maintenance: maintenance && formatInstant(maintenance.atMs),
     Deadline: deadlineAtMs && formatInstant(deadlineAtMs),
-    Quarantine: node.quarantines?.map(formatQuarantine).join('\n'),
-    'Paused for': pause?.reason,
     Withheld: withheldBytes && `reservations of ${formatBytes(withheldBytes)} or more`,
   };
 }
@@ -88,6 +87,7 @@ export function NodePage({ name }: { name: string }): ReactNode {
           <Heading title={node.name} tools={<DrainActions node={node} />}>
             <NodeState node={node} />
           </Heading>
+          <Causes node={node} />
           <div className="split">
             <Holders node={node} />
             <div className="stack">

@@ -4,30 +4,27 @@ import { useNowMs } from '../live/time.js';
 import { formatSeconds } from '../parts/format.js';
 import { Badge } from '../parts/labels.js';
 
-function Countdown({ toMs, passed }: { toMs: number; passed: string }): ReactNode {
-  const leftMs = toMs - useNowMs();
-  return leftMs > 0 ? ` · ${formatSeconds(leftMs)} left` : ` · ${passed}`;
+function countdown(leftMs: number, passed: string): string {
+  return leftMs > 0 ? `${formatSeconds(leftMs)} left` : passed;
 }
 
-export function NodeState({
-  node: { state, drain, maintenance, pause, quarantines },
-}: {
-  node: NodeSummary;
-}): ReactNode {
-  if (state === 'ALIVE' && quarantines) return <Badge state="QUARANTINED" />;
-  if (state === 'ALIVE' && pause) return <Badge state="PAUSED">Paused · {pause.reason}</Badge>;
-  if (state === 'ALIVE' && maintenance)
-    return (
-      <Badge state="DRAINING">
-        Maintenance ahead
-        <Countdown toMs={maintenance.atMs} passed="due" />
-      </Badge>
-    );
-  if (state !== 'DRAINING' || drain?.deadlineAtMs === undefined) return <Badge state={state} />;
-  return (
-    <Badge state={state}>
-      Draining
-      <Countdown toMs={drain.deadlineAtMs} passed="deadline passed" />
-    </Badge>
-  );
+function tellDrain(
+  { drain, attempts, bundles, keepsResultsUntilMs = 0 }: NodeSummary,
+  nowMs: number,
+): string {
+  if (attempts + bundles === 0)
+    return keepsResultsUntilMs > nowMs ? 'Drained · Keeps results' : 'Drained · Empty';
+  if (drain?.deadlineAtMs === undefined) return 'Draining';
+  return `Draining · ${countdown(drain.deadlineAtMs - nowMs, 'deadline passed')}`;
+}
+
+export function NodeState({ node }: { node: NodeSummary }): ReactNode {
+  const { state, maintenance, pause, quarantines } = node;
+  const nowMs = useNowMs();
+  if (state === 'DRAINING') return <Badge state={state}>{tellDrain(node, nowMs)}</Badge>;
+  if (state !== 'ALIVE') return <Badge state={state} />;
+  if (quarantines) return <Badge state="QUARANTINED" />;
+  if (pause) return <Badge state="PAUSED" />;
+  if (!maintenance) return <Badge state={state} />;
+  return <Badge state="DRAINING">Maintenance ahead · {countdown(maintenance.atMs - nowMs, 'due')}</Badge>;
 }

@@ -29,7 +29,12 @@ function colourOf(tile: NodeTile, measure: Measure): string {
 }
 
 /** So that a state is not told by colour alone. */
-const MARKS: Record<string, string> = { '--draining': '↓', '--paused': '‖', '--dead': '×' };
+const MARKS: Record<string, string> = {
+  '--draining': '↓',
+  '--paused': '‖',
+  '--quarantined': '!',
+  '--dead': '×',
+};
 
 export function paint(canvas: HTMLCanvasElement, tiles: NodeTile[], measure: Measure, grid: Grid): void {
   const { pitch, columns, rows } = grid;

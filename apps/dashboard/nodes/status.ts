@@ -1,12 +1,13 @@
 import type { NodeState, NodeTile } from '#contracts';
 
-export type NodeStatus = NodeState | 'PAUSED';
+export type NodeStatus = NodeState | 'PAUSED' | 'QUARANTINED';
 export type Measure = 'busiest' | 'cpu' | 'memory' | 'gpu';
 
-export const STATUSES: NodeStatus[] = ['ALIVE', 'DRAINING', 'PAUSED', 'DEAD', 'RETIRED'];
+export const STATUSES: NodeStatus[] = ['ALIVE', 'DRAINING', 'PAUSED', 'QUARANTINED', 'DEAD', 'RETIRED'];
 
-export function statusOf({ state, paused }: NodeTile): NodeStatus {
-  return state === 'ALIVE' && paused ? 'PAUSED' : state;
+export function statusOf({ state, paused, quarantined }: NodeTile): NodeStatus {
+  if (state !== 'ALIVE') return state;
+  return quarantined ? 'QUARANTINED' : paused ? 'PAUSED' : state;
 }
 
 export function percentOf(tile: NodeTile, measure: Measure): number {

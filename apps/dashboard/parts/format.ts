@@ -12,6 +12,10 @@ export const formatPrice = (amount: number): string => money.format(amount);
 export const formatClock = (instantMs: number): string => clockTime.format(instantMs);
 export const formatInstant = (instantMs: number): string => fullTime.format(instantMs);
 
+/** To the millisecond, as `berth audit --at` takes it. */
+export const formatUtc = (instantMs: number): string =>
+  new Date(instantMs).toISOString().replace('T', ' ').replace('Z', ' UTC');
+
 export function formatSeconds(durationMs: number): string {
   return formatDuration(Math.max(Math.round(durationMs / 1000), 1) * 1000);
 }

@@ -3,7 +3,7 @@ import icon from '../icon.svg';
 import { useConnection } from '../live/connection.js';
 import { useStore } from '../live/store.js';
 import { notice } from './notice.js';
-import { route } from './route.js';
+import { hrefOf, route, useAt } from './route.js';
 import { sectionAt, SECTIONS } from './sections.js';
 import { signOut } from './session.js';
 import { chooseTheme, theme } from './theme.js';
@@ -15,6 +15,7 @@ export function Header(): ReactNode {
   const { state } = useStore(connection.pulse);
   const other = useStore(theme) === 'dark' ? 'light' : 'dark';
   const open = sectionAt(useStore(route).section);
+  const at = useAt();
   const told = useStore(notice);
   return (
     <header className="top">
@@ -27,13 +28,20 @@ export function Header(): ReactNode {
         </span>
         <nav aria-label="Sections">
           {SECTIONS.filter(({ needs }) => connection.may(needs)).map((section) => (
-            <a key={section.path} href={`#/${section.path}`} aria-current={section === open && 'page'}>
+            <a
+              key={section.path}
+              href={hrefOf(section.path, { at })}
+              aria-current={section === open && 'page'}
+            >
               {section.title}
             </a>
           ))}
         </nav>
-        <span className={`beat ${state === 'live' ? 'good' : 'warn'}`} role="status">
-          {BEATS[state]}
+        <span
+          className={`beat ${state !== 'live' ? 'warn' : at === undefined ? 'good' : 'held'}`}
+          role="status"
+        >
+          {at !== undefined && state === 'live' ? 'Past' : BEATS[state]}
         </span>
         <span className="muted wide who">
           {connection.caller.actor} · {connection.caller.role}

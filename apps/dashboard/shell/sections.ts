@@ -12,7 +12,7 @@ import { NodePage } from '../nodes/node-page.js';
 export interface Section {
   path: string;
   title: string;
-  /** The section is for those who may ask this. */
+  /** The section is for those who may ask this, and it shows the past if this can. */
   needs: QueryName;
   Page: ComponentType;
   Detail?: ComponentType<{ name: string }>;
@@ -23,7 +23,7 @@ export const SECTIONS: Section[] = [
   { path: 'jobs', title: 'Jobs', needs: 'job.list', Page: JobsPage, Detail: JobPage },
   { path: 'groups', title: 'Groups', needs: 'group.list', Page: GroupsPage, Detail: GroupPage },
   { path: 'autoscaler', title: 'Autoscaler', needs: 'scale.status', Page: AutoscalerPage },
-  { path: 'audit', title: 'Audit', needs: 'events.list', Page: AuditPage },
+  { path: 'audit', title: 'Audit', needs: 'moment.find', Page: AuditPage },
 ];
 
 export function sectionAt(path: string): Section | undefined {

@@ -2,7 +2,7 @@ import { BerthClient } from '#client';
 import { BerthError } from '#contracts';
 import { Connection } from '../live/connection.js';
 import { Store } from '../live/store.js';
-import { sleep } from '../live/time.js';
+import { setClock, sleep } from '../live/time.js';
 import { notice } from './notice.js';
 import { replaceAddress } from './route.js';
 
@@ -57,6 +57,7 @@ async function resume(problem?: string): Promise<void> {
   try {
     const client = clientOf(secret);
     const caller = await persist(signal, () => client.query('whoami', {}, { signal }));
+    await persist(signal, () => setClock(client, signal));
     const connection = new Connection(client, caller);
     localStorage.removeItem(PLACE_KEY);
     notice.set(problem && `${problem} You are still signed in as ${caller.actor}.`);
