@@ -56,11 +56,14 @@ describe('each role against each operation', async () => {
     'shares',
     'job.logs',
     'queue.list',
+    'moment.find',
     'group.get',
+    'group.events',
     'group.list',
     'node.get',
     'node.list',
     'node.describe',
+    'node.search',
     'cluster.map',
     'cluster.load',
     'session.create',
@@ -221,6 +224,7 @@ describe('another project', async () => {
   it.each(['their-group', 'their-old-group'])('has %s, which looks like none', async (group) => {
     expect(await codeOf(theirs.query('group.get', { group }))).toBe('ok');
     expect(await codeOf(ours.query('group.get', { group }))).toBe('unknown-group');
+    expect(await codeOf(ours.query('group.events', { group }))).toBe('unknown-group');
     expect(await codeOf(ours.query('why', { of: group }))).toBe('unknown-job');
     expect(await codeOf(ours.command('group.remove', { group }))).toBe('unknown-group');
     expect(await codeOf(ours.submit({ command: ['true'], group }))).toBe('unknown-group');
