@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { basename, relative } from 'node:path';
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
+import { settleExports } from './scripts/settle-exports.js';
 
 const libs = `${import.meta.dirname}/libs`;
 
@@ -29,6 +30,7 @@ export default defineConfig({
       {
         // Unit tests read the sources, so they need no build.
         resolve: { alias: [{ find: /^#(.+)$/, replacement: `${libs}/$1/index.ts` }] },
+        plugins: [settleExports],
         test: {
           name: 'unit',
           sequence,

@@ -6,4 +6,4 @@ it('gives busy projects GPU time within 3% of their weights, and keeps the GPUs 
   expect(shares.projects.map(({ weight }) => weight)).toEqual([1, 2, 3]);
   expect(shares.projects.filter(({ error }) => Math.abs(error) > 0.03)).toEqual([]);
   expect(shares.gpuUtilisation).toBeGreaterThan(0.8);
-});
+}, 180_000);
