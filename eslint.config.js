@@ -3,6 +3,7 @@ import nx from '@nx/eslint-plugin';
 import { defineConfig } from 'eslint/config';
 import { createNodeResolver, importX } from 'eslint-plugin-import-x';
 import tseslint from 'typescript-eslint';
+import { importsParser } from './scripts/imports-parser.js';
 
 const frameworks = ['@nestjs/*', 'typeorm', 'pg', 'nats'];
 
@@ -68,6 +69,7 @@ export default defineConfig(
     plugins: { '@nx': nx, 'import-x': importX },
     settings: {
       'import-x/extensions': ['.ts', '.tsx', '.js', '.mjs'],
+      'import-x/parsers-next': [{ extensions: ['.ts', '.tsx'], parser: importsParser }],
       // Only relative imports are followed. The boundary rule refuses a cycle between projects.
       'import-x/resolver-next': [
         createNodeResolver({ extensionAlias: { '.js': ['.ts', '.tsx', '.js'] }, importsFields: [] }),
