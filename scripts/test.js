@@ -6,17 +6,18 @@ import { ensureInstalled, root, runTool, succeeds } from './workspace.js';
 const reports = join(root, 'dist/test-reports');
 
 ensureInstalled();
-// One Nx would run the two batches in turn, and each keeps only one core busy.
-const checks = await Promise.all([
-  succeeds(process.execPath, ['scripts/build.js']),
-  runTool('nx', ['run-many', '--targets=lint']),
-]);
-if (checks.includes(false)) process.exit(1);
+// Lint keeps one core busy for longer than the build, so it goes on beside the tests. One Nx would run them in turn.
+const linting = runTool('nx', ['run-many', '--targets=lint']);
+if (!(await succeeds(process.execPath, ['scripts/build.js']))) {
+  await linting;
+  process.exit(1);
+}
 
 const { fetchServers, putToolsOnPath } = await import('./test-programs.js');
 await putToolsOnPath();
 rmSync(reports, { recursive: true, force: true });
-const [passed] = await Promise.all([
+const [linted, passed] = await Promise.all([
+  linting,
   runTool('nx', [
     'run-many',
     '--targets=test',
@@ -36,4 +37,5 @@ const merged = await runTool('vitest', [
   '--sequence.shuffle=false',
   '--silent=passed-only',
 ]);
-process.exit(passed && merged ? 0 : 1);
+if (!linted) console.error('berth: lint failed, and `npm run lint` lists its problems again');
+process.exit(linted && passed && merged ? 0 : 1);
