@@ -49,6 +49,15 @@ const dropLocales = {
   load: { filter: { id: /\/zod\/v4\/locales\/index\.js$/ }, handler: () => 'export {};' },
 };
 
+/** To learn whether it runs on Cloudflare, pg makes a `Response`, for which Node 20 loads all of `fetch`. */
+const skipCloudflareProbe = {
+  name: 'skip-cloudflare-probe',
+  transform: {
+    filter: { id: /\/pg\/lib\/stream\.js$/ },
+    handler: (code) => code.replace("typeof Response === 'function'", 'false'),
+  },
+};
+
 /** What follows an entry's imports becomes the function `main`, so that it may await, and loading it runs nothing. */
 const exportMain = {
   name: 'export-main',
@@ -76,7 +85,15 @@ const { output } = await build({
   configFile: false,
   root,
   logLevel: 'error',
-  plugins: [keepLocations, dropUnused, dropLocales, exportMain, deferSchemas, importThroughLoader],
+  plugins: [
+    keepLocations,
+    dropUnused,
+    dropLocales,
+    skipCloudflareProbe,
+    exportMain,
+    deferSchemas,
+    importThroughLoader,
+  ],
   ssr: { noExternal: true },
   build: {
     ssr: true,

@@ -37,6 +37,11 @@ class RefusalFilter implements ExceptionFilter {
   }
 }
 
+/** Stands in for Fastify's compilers of JSON schemas, which are slow to load. */
+function noJsonSchemas(): never {
+  throw new Error('a route takes no JSON schema: its controller checks the input with zod');
+}
+
 export async function createHttpApp(
   root: DynamicModule,
   log: Logger,
@@ -45,6 +50,7 @@ export async function createHttpApp(
   const filter = new RefusalFilter(log);
   const options = {
     skipMiddie: true,
+    schemaController: { compilersFactory: { buildValidator: noJsonSchemas, buildSerializer: noJsonSchemas } },
     forceCloseConnections: true,
     requestTimeout: RECEIVE_TIMEOUT_MS,
     frameworkErrors: (error: unknown, _request: unknown, response: FastifyReply) =>
