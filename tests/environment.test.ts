@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster({ worker: { standInGpus: 4 } });
+const cluster = await sharedCluster({ replicas: { autoscaler: 0 }, worker: { standInGpus: 4 } });
 
 it("exports a file's job the whole environment but the token, and leaves none of it for the next task", async () => {
   const line = `greet; printenv LINES_2 BERTH_TOKEN; echo "[$CUDA_VISIBLE_DEVICES]"`;

@@ -6,7 +6,7 @@ import { sharedCluster } from './use-cluster.js';
 const TIMED_OUT = 'timed out trying to allocate devices';
 
 const env = { BERTH_FILTER_TIMEOUT: '300ms' };
-const cluster = await sharedCluster({ workers: 2, env });
+const cluster = await sharedCluster({ replicas: { autoscaler: 0 }, workers: 2, env });
 const { client } = cluster;
 let generation = 0;
 let job = '';

@@ -4,7 +4,7 @@ import type { JobInput } from '#contracts';
 import { BERTH, until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster({ worker: { standInGpus: 2 } });
+const cluster = await sharedCluster({ replicas: { autoscaler: 0 }, worker: { standInGpus: 2 } });
 const { client } = cluster;
 
 async function user(name: string, projects: string[]) {

@@ -7,7 +7,10 @@ import { afterAll, expect, it, onTestFinished } from 'vitest';
 import { BERTH, buildImage, script, TestRegistry, until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
 
-const [cluster, registry] = await Promise.all([sharedCluster(), TestRegistry.start()]);
+const [cluster, registry] = await Promise.all([
+  sharedCluster({ replicas: { autoscaler: 0 } }),
+  TestRegistry.start(),
+]);
 afterAll(() => registry.close());
 const { client } = cluster;
 

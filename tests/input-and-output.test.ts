@@ -5,7 +5,11 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { BERTH, RunningCommand, until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster({ worker: { cpu: 8 }, env: { BERTH_OUTPUT_LIMIT: '1Mi' } });
+const cluster = await sharedCluster({
+  replicas: { autoscaler: 0 },
+  worker: { cpu: 8 },
+  env: { BERTH_OUTPUT_LIMIT: '1Mi' },
+});
 const { client } = cluster;
 
 const seq = (last) => execFileSync('seq', [String(last)], { encoding: 'utf8', maxBuffer: Infinity });

@@ -8,7 +8,7 @@ import { LIMITS } from '#contracts';
 import { BERTH, RunningCommand, until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster();
+const cluster = await sharedCluster({ replicas: { autoscaler: 0 } });
 const { client } = cluster;
 const digestOf = (data) => createHash('sha256').update(data).digest('hex');
 const stateOf = async (job) => (await client.query('job.get', { job })).state;

@@ -4,7 +4,7 @@ import { familyOf, operations } from '#contracts';
 import { until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster();
+const cluster = await sharedCluster({ replicas: { autoscaler: 0 } });
 const { client } = cluster;
 const codeOf = (call) =>
   call.then(

@@ -7,7 +7,7 @@ import { LIMITS } from '#contracts';
 import { REPOSITORY, until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster({ replicas: { gcs: 2 } });
+const cluster = await sharedCluster({ replicas: { autoscaler: 0, gcs: 2 } });
 const { client } = cluster;
 afterAll(() => cluster.verify());
 

@@ -4,7 +4,11 @@ import { expect, it } from 'vitest';
 import { until } from '#servers';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster({ workers: 2, env: { BERTH_RESULTS_LIMIT: '2Mi' } });
+const cluster = await sharedCluster({
+  replicas: { autoscaler: 0 },
+  workers: 2,
+  env: { BERTH_RESULTS_LIMIT: '2Mi' },
+});
 
 const sh = (cwd, script) => execFileSync('sh', ['-ec', script], { cwd, encoding: 'utf8' });
 

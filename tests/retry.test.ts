@@ -2,7 +2,7 @@ import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster({ workers: 1 });
+const cluster = await sharedCluster({ replicas: { autoscaler: 0 }, workers: 1 });
 const { client } = cluster;
 
 const idsOf = ({ retries, downstream }) => [...retries.map(({ job }) => job), ...downstream];

@@ -4,7 +4,7 @@ import { expect, it } from 'vitest';
 import { tableOf } from '#client';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster({ worker: { cpu: 8 } });
+const cluster = await sharedCluster({ replicas: { autoscaler: 0 }, worker: { cpu: 8 } });
 const { client } = cluster;
 
 const save = (name, text) => writeFileSync(cluster.at(name), text);

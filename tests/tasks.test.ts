@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { until } from '#testing';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster({ workers: 2 });
+const cluster = await sharedCluster({ replicas: { autoscaler: 0 }, workers: 2 });
 const { client } = cluster;
 
 const indexesIn = (tasks) => tasks.map(({ index }) => index);

@@ -21,7 +21,7 @@ esac`;
 writeFileSync(join(gpuDir, 'nvidia-smi'), NVIDIA_SMI, { mode: 0o755 });
 
 const cluster = await sharedCluster({
-  replicas: { 'worker-gateway': 2 },
+  replicas: { autoscaler: 0, 'worker-gateway': 2 },
   workers: {
     cards: { env: { PATH: `${gpuDir}:${process.env.PATH}` } },
     restarted: { env: { PATH: `${gpuDir}:${process.env.PATH}` } },

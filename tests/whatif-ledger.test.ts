@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster({ worker: { cpu: 1 } });
+const cluster = await sharedCluster({ replicas: { autoscaler: 0 }, worker: { cpu: 1 } });
 const { client } = cluster;
 
 /** When each job starts in the replay, in milliseconds. */

@@ -9,7 +9,11 @@ import { helloOf, ScriptedWorker } from './scripted-worker.js';
 import { withUnknownFields } from './unknown-fields.js';
 import { sharedCluster } from './use-cluster.js';
 
-const cluster = await sharedCluster({ workers: 0, env: { BERTH_SILENCE_TIMEOUT: '20s' } });
+const cluster = await sharedCluster({
+  replicas: { autoscaler: 0 },
+  workers: 0,
+  env: { BERTH_SILENCE_TIMEOUT: '20s' },
+});
 const { client } = cluster;
 const readJson = (path: string) => JSON.parse(readFileSync(join(import.meta.dirname, path), 'utf8'));
 const on = (node: string) => `berth.dev/node=${node}`;

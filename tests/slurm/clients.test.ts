@@ -4,7 +4,7 @@ import { until } from '#testing';
 import { sharedCluster } from '../use-cluster.js';
 import { Site, WORKERS } from './site.js';
 
-const cluster = await sharedCluster({ workers: WORKERS });
+const cluster = await sharedCluster({ replicas: { autoscaler: 0 }, workers: WORKERS });
 await cluster.output('slurm', 'install', 'bin');
 const { client } = cluster;
 

@@ -3,7 +3,7 @@ import { ownCluster } from '../use-cluster.js';
 import { Site, WORKERS } from './site.js';
 
 it('a step goes on through restarts of gcs, the gateway and both workers, and loses no byte', async () => {
-  const cluster = await ownCluster({ workers: WORKERS });
+  const cluster = await ownCluster({ replicas: { autoscaler: 0 }, workers: WORKERS });
   await cluster.output('slurm', 'install', 'bin');
   const site = new Site(cluster);
   const victims = [['gcs'], ['worker-gateway', 'gpu-1', 'gpu-2']];

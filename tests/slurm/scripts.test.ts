@@ -5,7 +5,7 @@ import { BERTH } from '#testing';
 import { sharedCluster } from '../use-cluster.js';
 import { Site, WORKERS } from './site.js';
 
-const cluster = await sharedCluster({ workers: WORKERS });
+const cluster = await sharedCluster({ replicas: { autoscaler: 0 }, workers: WORKERS });
 await cluster.output('slurm', 'install', 'bin');
 const { client } = cluster;
 const jobOf = async (number) => client.query('job.get', { job: await client.findJob(number) });
