@@ -9,7 +9,7 @@ const libs = `${import.meta.dirname}/libs`;
 /** No test may need another before it. Vitest prints the seed, and `--sequence.seed` replays it. */
 const sequence = { shuffle: { files: true, tests: true } };
 
-const LONGEST = ['simulation.test.ts', 'packaging.test.ts'];
+const LONGEST = ['simulation', 'packaging', 'chaos', 'relay', 'saturation'].map((name) => `${name}.test.ts`);
 
 /** Shuffles the files by the seed, but for the longest, which would run on alone if they began late. */
 class LongestFirst extends BaseSequencer {
