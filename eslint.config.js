@@ -102,6 +102,10 @@ export default defineConfig(
     },
   },
   {
+    files: ['*.config.js'],
+    rules: { '@nx/enforce-module-boundaries': ['error', { ...boundaries, allow: ['^\\./scripts/'] }] },
+  },
+  {
     files: ['apps/*/core/**/*.ts'],
     rules: {
       'no-restricted-imports': [
