@@ -6,7 +6,7 @@ import { Download } from '../jobs/download.js';
 import { statusOfTask } from '../jobs/status.js';
 import { useAnswer } from '../live/connection.js';
 import { useNowMs } from '../live/time.js';
-import { formatSeconds } from '../parts/format.js';
+import { formatClock, formatSeconds } from '../parts/format.js';
 import { Badge, Link } from '../parts/labels.js';
 import { useCursor } from '../parts/pager.js';
 import { Empty, Loaded } from '../parts/states.js';
@@ -20,8 +20,9 @@ const VALUE_LENGTH = 120;
 
 export const NO_TASK = <Empty title="No task matches" />;
 
-export function causeOf({ cause, pausedMs }: TaskSummary): string {
-  return [cause, pausedMs && tellPause(pausedMs)].filter(Boolean).join('; ');
+export function causeOf({ cause, pausedMs, lapsesAtMs }: TaskSummary): string {
+  const lapse = lapsesAtMs && `is paused when its lease lapses, by ${formatClock(lapsesAtMs)}`;
+  return [cause, lapse, pausedMs && tellPause(pausedMs)].filter(Boolean).join('; ');
 }
 
 export function Ran({ task: { startedAtMs, endedAtMs } }: { task: TaskSummary }): ReactNode {

@@ -84,7 +84,7 @@ function Job({ job }: { job: JobDetail }): ReactNode {
     <>
       <Heading title={job.name ?? job.id} tools={<JobActions job={job} />}>
         <Badge state={status} />
-        {job.held && status === 'RUNNING' && <Badge state="HELD" />}
+        {job.held && ['RUNNING', 'LOST'].includes(status) && <Badge state="HELD" />}
         {job.name && <span className="muted">{job.id}</span>}
       </Heading>
       <Why of={job.id} />

@@ -16,6 +16,8 @@ export const taskSummary = z.strictObject({
   /** While it runs: its node's address, and the position at which it was first placed. */
   address: z.string().optional(),
   serial: count.optional(),
+  /** Present while its attempt is lost: by then its lease has lapsed, and it is paused if it still runs. */
+  lapsesAtMs: instantMs.optional(),
   attempts: count,
   /** How its latest attempt ended. */
   reason: endReason.optional(),

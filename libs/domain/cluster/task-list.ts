@@ -149,6 +149,7 @@ export function summarizeTask(task: PickedTask, past: Past, known: RelatedJob[])
     node: latest?.node ?? null,
     address: live?.address,
     serial: live?.serial,
+    lapsesAtMs: live?.released ? undefined : live?.lapsesAtMs,
     attempts: latest?.number ?? 0,
     reason: ended?.reason,
     signal: ended?.signal,
