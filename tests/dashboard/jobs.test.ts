@@ -165,3 +165,28 @@ it('shows which GPUs are idle, and a cancelled job as stopping until it has ende
   await see('Cancelled', badge());
   await client.command('job.cancel', { job: busy, force: true });
 });
+
+it('shows the grid, the graph, the attempts and the output as they were', async () => {
+  const job = await client.submit({
+    name: 'steps',
+    array: 2,
+    maxRunning: 1,
+    cwd: cluster.dir,
+    shell: 'echo early $BERTH_TASK_INDEX; until [ -e go ]; do sleep 0.05; done; echo late',
+  });
+  await client.logs(job, { follow: true }).next();
+  await cluster.event('attempt.started', { job });
+  const next = await client.submit({ name: 'next', command: ['true'], after: job });
+  const { position } = await client.query('job.get', { job: next });
+  const later = await client.submit({ name: 'later', command: ['true'], after: next });
+  writeFileSync(cluster.at('go'), '');
+  await client.wait(later);
+
+  await signIn();
+  await go(`jobs/${job}?at=${position}`);
+  await page().getByLabel('Task 1: pending').waitFor();
+  await see('1 running, 1 blocked', region('Pipeline'));
+  await see('Running', region('Attempts'));
+  await see('early 0', log());
+  expect([await lines(), await region('Measured use').count()]).toEqual([['early 0'], 0]);
+});
