@@ -130,6 +130,11 @@ export class Shares {
     return (recent.get(resource) ?? 0) * (1 - faded) + (held.get(resource) ?? 0) * meanLifeMs * faded;
   }
 
+  /** The amount that, held all along, would have given the account's recent use. */
+  meanUseOf(account: Account, resource: string, nowMs: number): number {
+    return (this.recentOf(account, resource, nowMs) * Math.LN2) / this.halfLifeMs;
+  }
+
   /** Without `project`, the name is as if it had never been applied. */
   define(name: string, project: AppliedProject | undefined): void {
     const before = this.projects.get(name);

@@ -145,10 +145,7 @@ export class ShareSurvey {
     this.owners.set(account, owner);
     addAmounts(owner.held, this.known(account.held));
     for (const resource of this.known(new Map([...account.recent, ...account.held])).keys())
-      owner.recent.set(
-        resource,
-        (shares.recentOf(account, resource, this.nowMs) * Math.LN2) / shares.halfLifeMs,
-      );
+      owner.recent.set(resource, shares.meanUseOf(account, resource, this.nowMs));
   }
 
   private addWork(work: Job | Group): void {

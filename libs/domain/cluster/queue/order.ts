@@ -216,8 +216,7 @@ export class Line {
   }
 
   private meanUseOf(account: Account, resource: string): number {
-    const { shares } = this.cluster;
-    return (shares.recentOf(account, resource, this.nowMs) * Math.LN2) / shares.halfLifeMs;
+    return this.cluster.shares.meanUseOf(account, resource, this.nowMs);
   }
 
   /** What other projects have lately left to a project's own work, within its limits. */
