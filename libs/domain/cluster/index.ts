@@ -44,7 +44,7 @@ export * from './past/excerpt.js';
 export * from './past/outline.js';
 export { CLUSTER_EVENTS } from './past/subject.js';
 export * from './preemption/load.js';
-export { nameOfVictim, PATIENCE_MS } from './preemption/recheck.js';
+export { nameOfVictim, SLOW_REPORT_MS } from './preemption/recheck.js';
 export * from './preemption/rules.js';
 export * from './projects/amounts.js';
 export * from './projects/notices.js';

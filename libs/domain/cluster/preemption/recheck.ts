@@ -23,7 +23,7 @@ import {
 } from './rules.js';
 
 /** How long after the last victim's kill the room is kept, for a worker that is slow to report. */
-export const PATIENCE_MS = 60_000;
+export const SLOW_REPORT_MS = 60_000;
 
 type Preempt = Extract<Proposal, { kind: 'preempt' }>;
 
@@ -127,7 +127,7 @@ export function* recheckPreemption(context: Context, proposal: Preempt): Decisio
 
   const preemption = cluster.position + 1;
   const limit = excessOf(owner.account, need, rules.taken, 'now');
-  const untilMs = Math.max(freeAtMs, limit ? lastKillUnder(cluster, limit.account) : 0) + PATIENCE_MS;
+  const untilMs = Math.max(freeAtMs, limit ? lastKillUnder(cluster, limit.account) : 0) + SLOW_REPORT_MS;
   const terms = { preemption, guarantee: rules.guarantor?.name, untilMs };
   for (const [at, { node, bundle, devices }] of work.placements.entries()) {
     const room = {

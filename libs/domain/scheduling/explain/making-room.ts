@@ -1,11 +1,11 @@
 // Work for which a preemption is making room. It is in no queue meanwhile.
 import { counted, formatList, type WaitExplanation } from '#contracts';
-import { type Group, isJob, type Job, PATIENCE_MS, type Preemption } from '../../cluster/index.js';
+import { type Group, isJob, type Job, SLOW_REPORT_MS, type Preemption } from '../../cluster/index.js';
 import { type Inquiry, told } from './inquiry.js';
 
 /** By when the last victim on its nodes is killed. */
 export function roomFreeAtMs({ untilMs }: Preemption, nowMs: number): number {
-  return Math.max(nowMs, untilMs - PATIENCE_MS);
+  return Math.max(nowMs, untilMs - SLOW_REPORT_MS);
 }
 
 /** The start is that of the first of its tasks that room is made for. */

@@ -14,7 +14,7 @@ import {
   type Job,
   type Node,
   noticeMsOf,
-  PATIENCE_MS,
+  SLOW_REPORT_MS,
   successorOf,
   urgencyOf,
   type Victim,
@@ -99,7 +99,7 @@ export class Candidates {
       holdsRoom(attempt) &&
       !successorOf(attempt) &&
       !bundle &&
-      Math.abs(stopping.killAtMs - this.nowMs) < PATIENCE_MS
+      Math.abs(stopping.killAtMs - this.nowMs) < SLOW_REPORT_MS
     );
   }
 
@@ -107,7 +107,7 @@ export class Candidates {
     const { job, stopping } = attempt;
     if (!stopping || !this.isAwaited(attempt))
       return this.once(job.spec.gang ? job : attempt, () => victimOfAttempt(attempt));
-    this.retryAtMs = Math.min(this.retryAtMs, stopping.killAtMs + PATIENCE_MS);
+    this.retryAtMs = Math.min(this.retryAtMs, stopping.killAtMs + SLOW_REPORT_MS);
     const holders = new Map([[attempt.node, [attempt]]]);
     return {
       ...victimOf(attempt),

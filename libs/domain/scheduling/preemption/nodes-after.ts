@@ -7,7 +7,7 @@ import {
   loadAfterVictims,
   type Node,
   nodeInfoOf,
-  PATIENCE_MS,
+  SLOW_REPORT_MS,
   type Pending,
   roomBeside,
 } from '../../cluster/index.js';
@@ -40,7 +40,7 @@ export class NodesAfter {
       this.gone.add(victim);
       state.cluster.devices.release(grantsOf(victim));
       this.expect(node, killAtMs);
-      if (nowMs >= killAtMs + PATIENCE_MS) this.overdue.add(node);
+      if (nowMs >= killAtMs + SLOW_REPORT_MS) this.overdue.add(node);
     }
   }
 
