@@ -1,6 +1,7 @@
 // How long after a submission a real autoscaler has committed its request: npm run bench:first-launch
 import { scalingFormat, type ScalingEvent } from '#contracts';
 import { TestCluster, until } from '#testing';
+import { percentile } from '../cluster/figures.js';
 
 const RUNS = 9;
 
@@ -24,8 +25,7 @@ const cluster = await TestCluster.start({ workers: 0 });
 try {
   const delays = [];
   for (let run = 0; run < RUNS; run++) delays.push(await delayMs(cluster, `type-${run}`));
-  delays.sort((a, b) => a - b);
-  console.table([{ runs: RUNS, 'median ms': delays[RUNS >> 1], 'worst ms': delays.at(-1) }]);
+  console.table([{ runs: RUNS, 'median ms': percentile(delays, 0.5), 'worst ms': Math.max(...delays) }]);
 } finally {
   await cluster.close();
 }

@@ -1,6 +1,7 @@
 // The autoscaler's scale-up plan: its cost against the optimum, and its speed. npm run bench:scaling
 import { planScaleUp } from '#domain/scaling';
 import { TestFleet } from '#domain/testing/fleet';
+import { percentile } from '../cluster/figures.js';
 import { seededRandom } from '../packing/random.js';
 import { optimum, type Size } from './optimum.js';
 
@@ -85,7 +86,12 @@ function speed(jobs: number, shapes: number): object {
     return { nodes, price, ms: performance.now() - startMs, cpuMs: process.cpuUsage(cpu).user / 1000 };
   });
   const median = (figure: 'ms' | 'cpuMs'): number =>
-    Math.round(runs.map((run) => run[figure]).sort((a, b) => a - b)[RUNS >> 1] ?? 0);
+    Math.round(
+      percentile(
+        runs.map((run) => run[figure]),
+        0.5,
+      ),
+    );
   const { nodes, price = 0, ms = 0 } = runs[0] ?? {};
   return {
     jobs,

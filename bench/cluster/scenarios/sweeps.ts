@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
-import pg from 'pg';
 import type { JobInput } from '#contracts';
+import { Backups } from '#testing';
 import { timeMs, type Figures } from '../figures.js';
 import { memoryMbOf } from '../meters.js';
 import type { Rig, Scenario } from '../rig.js';
@@ -25,12 +25,10 @@ async function submitFile({ cluster }: Rig): Promise<{ job: string; figures: Fig
 }
 
 async function storedSize({ cluster }: Rig): Promise<Figures> {
-  const database = new pg.Client(cluster.databaseUrl());
-  await database.connect();
   const sizes = `SELECT (sum(length(data)) / 1e6)::float AS "sweep.stored.mb",
     (sum(pg_column_size(data)) / 1e6)::float AS "sweep.onDisk.mb" FROM blobs`;
-  const { rows } = await database.query<Figures>(sizes).finally(() => database.end());
-  return rows[0] ?? {};
+  const [row = {}] = await new Backups(cluster).sql<Figures>('gcs', sizes);
+  return row;
 }
 
 export const sweeps: Scenario = {
