@@ -21,9 +21,9 @@ export const autoscalerSettings = serviceSettings.extend({
   BERTH_LOCAL_USER: z
     .string()
     .optional()
-    .describe('Who the tasks of those workers run as. Required as root.'),
+    .describe("The `--user` of the local provider's workers. Required if the autoscaler runs as root."),
   BERTH_LAUNCHES_IN_FLIGHT: wholeNumber(1, 1000)
     .optional()
-    .describe('Launches of one node type that may await their provider. Default: 32.'),
+    .describe('How many launches of one node type may be waiting for their provider at once. Default: 32.'),
 });
 export type Settings = z.output<typeof autoscalerSettings>;

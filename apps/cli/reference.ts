@@ -41,4 +41,17 @@ function sectionsOf(command: Command): string[] {
   return [...(onlyGroups || command.name() === 'berth' ? [] : section), ...inner.flatMap(sectionsOf)];
 }
 
-console.log(sectionsOf(createProgram()).join('\n\n'));
+/** A link to each command's section, in the groups of `berth --help`. */
+function indexOf(program: Command): string {
+  const groups = new Map<string, string[]>();
+  for (const command of program.createHelp().visibleCommands(program)) {
+    if (command.name() === 'help') continue;
+    const names = sectionsOf(command).flatMap((part) => /^### berth (.*)/.exec(part)?.[1] ?? []);
+    const links = names.map((name) => `[${name}](#berth-${name.replaceAll(' ', '-')})`);
+    groups.set(command.helpGroup(), [...(groups.get(command.helpGroup()) ?? []), ...links]);
+  }
+  return [...groups].map(([heading, links]) => `- **${heading}** ${links.join(', ')}`).join('\n');
+}
+
+const program = createProgram();
+console.log([indexOf(program), ...sectionsOf(program)].join('\n\n'));

@@ -38,27 +38,31 @@ export const gcsSettings = serviceSettings
       .describe('How long workers have to admit a gang or an at-most-once task. Default: 10s.'),
     BERTH_LEASE: lease
       .optional()
-      .describe('How long a task may run unheard, unless its job sets a lease of its own. Default: 2m.'),
+      .describe(
+        'How long a task may run without contact with the cluster before it is paused, unless its job sets a lease of its own. Default: 2m.',
+      ),
     BERTH_MAX_GRACE: positiveDurationMs
       .optional()
       .describe('The longest grace period that a job gets, whatever it asks for. Default: 1h.'),
     BERTH_USAGE_HALF_LIFE: positiveDurationMs
       .optional()
-      .describe('After how long past use counts half against a share. Default: 1d.'),
+      .describe('The time after which past use counts only half against a fair share. Default: 1d.'),
     BERTH_MIN_RUN_TIME: durationMs
       .optional()
-      .describe('How long work keeps its room before it may be preempted. Default: 10s.'),
+      .describe('How long work must have run before it may be preempted. Default: 10s.'),
     BERTH_RETRY_BACKOFF: durationMs
       .optional()
       .describe(
-        'How long a task waits for its first retry. It doubles with each, up to ten times this. Default: 1s.',
+        'How long a task waits for its first retry. The wait doubles with each retry, up to ten times this value. Default: 1s.',
       ),
     BERTH_BACKLOG_LIMIT: bytes
       .optional()
-      .describe('The size of the unfinished jobs and groups that one project may have. Default: 256Mi.'),
+      .describe(
+        'The total size, as JSON, of the unfinished jobs and groups that one project may have. Default: 256Mi.',
+      ),
     BERTH_REQUESTS_PER_SECOND: wholeNumber(1, 1e9)
       .optional()
-      .describe('The rate that each token is held to. Default: 10000.'),
+      .describe('How many requests each token may send in a second. Default: 10000.'),
     BERTH_OUTPUT_LIMIT: streamLimit
       .prefault('1Gi')
       .describe(
@@ -101,7 +105,7 @@ export const gcsSettings = serviceSettings
       ),
     BERTH_SNAPSHOT_EVERY: wholeNumber(1, 1e9)
       .optional()
-      .describe('Events between snapshots, at least. Default: 20000.'),
+      .describe('The least number of events between two snapshots. Default: 20000.'),
   })
   .refine((settings) => settings.BERTH_ADMIN_TOKEN !== settings.BERTH_SERVICE_TOKEN, {
     path: ['BERTH_ADMIN_TOKEN'],

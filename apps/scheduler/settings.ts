@@ -23,7 +23,9 @@ export const schedulerSettings = serviceSettings.extend({
     .describe('How long a gang, group or large job waits before room is reserved for it. Default: 30s.'),
   BERTH_FILTER_TIMEOUT: durationMs
     .optional()
-    .describe("Bounds the search for a job's devices on one node. 0 means no bound. Default: 10s."),
+    .describe(
+      "How long the search for a job's devices may take on one node. 0 means no limit. Default: 10s.",
+    ),
   BERTH_FEATURE_GATES: featureGates
     .optional()
     .describe('`FilterTimeout=false` turns the filter timeout off, whatever it is set to.'),

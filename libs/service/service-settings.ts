@@ -18,8 +18,11 @@ export const serviceSettings = z.object({
   BERTH_NATS_PASSWORD: secret(z.string().optional(), "That user's password."),
   BERTH_NATS_REPLICAS: wholeNumber(1, 5)
     .prefault('1')
-    .describe('Copies of each stream. Use 3 on a cluster of three servers.'),
-  BERTH_SERVICE_TOKEN: secret(tokenSetting, 'What the services show to gcs. The same for all of them.'),
+    .describe('How many copies NATS keeps of each stream. Use 3 on a cluster of three servers.'),
+  BERTH_SERVICE_TOKEN: secret(
+    tokenSetting,
+    'The token with which the services authenticate to gcs. Give all of them the same.',
+  ),
   BERTH_HOST: z.string().prefault('127.0.0.1').describe('The address to listen on.'),
   BERTH_PORT: wholeNumber(0, 65_535)
     .optional()
@@ -34,13 +37,13 @@ export const serviceSettings = z.object({
   BERTH_BEHIND_PROXY: z
     .stringbool('must be true or false')
     .prefault('false')
-    .describe('Says that a proxy ends TLS, which allows plain HTTP beyond loopback.'),
+    .describe('Set this if a proxy terminates TLS. The service may then serve plain HTTP beyond loopback.'),
   BERTH_LOG_LEVEL: z
     .string()
     .toLowerCase()
     .pipe(z.enum(['debug', 'info', 'warn', 'error', 'silent']))
     .prefault('info')
-    .describe('The least level that is logged: debug, info, warn, error or silent.'),
+    .describe('The lowest level that is logged: debug, info, warn, error or silent.'),
 });
 export type ServiceSettings = z.output<typeof serviceSettings>;
 

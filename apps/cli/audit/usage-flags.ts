@@ -11,7 +11,7 @@ export function addUsageFlags(command: Command): Command {
       'the start of the period, such as 2026-03-01 or "7d ago" (default: the first event)',
       timeFlag,
     )
-    .option('--to <time>', 'its end, which is not in it (default: the present)', timeFlag)
+    .option('--to <time>', 'the end of the period, exclusive (default: the present)', timeFlag)
     .option('--project <project>', 'only this project')
     .option('--owner <name>', 'only what this owner submitted')
     .addOption(new Option('--csv', 'print CSV that a spreadsheet reads as plain values').conflicts('json'));

@@ -88,7 +88,7 @@ export function register(program: Command): void {
     .command('apply')
     .summary('Apply jobs, groups, projects, node types and DRA objects from files')
     .description(
-      'Apply the jobs, groups, projects, node types and Kubernetes DRA objects in YAML or JSON files: all, or none. Jobs that name each other in "after" make a pipeline.',
+      'Apply the jobs, groups, projects, node types and Kubernetes DRA objects in YAML or JSON files. Either all are applied or none is. Jobs that name each other in "after" make a pipeline.',
     )
     .requiredOption('-f, --file <file>', 'a file, or - for standard input (repeatable)', repeated)
     .option('--dry-run', 'only check the files; needs no cluster')

@@ -9,7 +9,7 @@ export function register(program: Command): void {
     .command('attach')
     .summary("Return to a job's terminal")
     .description(
-      'Return to a job that was run with --pty: show its recent output, take its terminal, and exit with its code. ' +
+      'Return to a job that was run with --pty: show its recent output, take its terminal, and exit with its status. ' +
         'Type ~. at the start of a line to leave it running.',
     )
     .argument('<job>', JOB_HELP, jobArgument)

@@ -44,7 +44,7 @@ export function register(program: Command): void {
     )
     .option(
       '--checkpoint <file>',
-      'go on from the head that this file has, if it exists, and save the new one there',
+      'check only the events after the head that this file records, and save the new head there',
     )
     .action(async (flags) => (await import('../audit/verify.js')).verify(flags));
 

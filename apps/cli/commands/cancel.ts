@@ -178,7 +178,7 @@ export function register(program: Command): void {
     .summary('Cancel jobs, or some tasks of one')
     .description(
       'Cancel the jobs that are named, or all that pass the filters. Running tasks get SIGTERM, and SIGKILL after ' +
-        "their grace period. If any is someone else's, it asks first.",
+        "their grace period. The command asks before it cancels someone else's job.",
     )
     .argument('[job...]', JOB_HELP, jobArguments)
     .option('--task <indexes>', 'only these tasks of one job, such as 7 or 3,10-19')

@@ -9,7 +9,7 @@ export function register(program: Command): void {
     .command('completion')
     .summary('Print a script for Tab completion in bash, zsh or fish')
     .description(
-      'Print a script that makes Tab complete commands, flags, files, jobs, nodes and groups. It asks this program each time, so it never needs renewing.',
+      'Print a script that makes Tab complete commands, flags, files, jobs, nodes and groups. The script asks berth each time, so you need not update it after an upgrade.',
     )
     .addArgument(new Argument('<shell>', 'the shell').choices(Object.keys(SCRIPTS)))
     .addHelpText(

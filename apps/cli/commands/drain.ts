@@ -122,7 +122,7 @@ export function register(program: Command): void {
     .command('drain')
     .summary('Empty a node, and place nothing more on it')
     .description(
-      'Place nothing more on a node, and wait until it is empty. Fails if it is undrained meanwhile. With --at, set that for later and return at once.',
+      'Stop placing work on a node, and wait until it is empty. The command fails if the node is undrained meanwhile. With --at, it schedules the drain and returns at once.',
     )
     .argument('<node>', "the node's name")
     .option(

@@ -21,8 +21,8 @@ export function register(program: Command): void {
     .command('exec')
     .summary('Run a command beside a running task')
     .description(
-      'Run a command beside a running task, in its limits, folder and environment, and exit with its code. ' +
-        'If you leave, the command is hung up and the task goes on.',
+      'Run a command beside a running task, with the same limits, folder and environment, and exit with its status. ' +
+        'If you disconnect, the command gets SIGHUP and the task goes on.',
     )
     .usage('[options] <job> -- <command...>')
     .argument('<job>', JOB_HELP, jobArgument)
@@ -34,9 +34,9 @@ export function register(program: Command): void {
       repeated,
     )
     .option('--cwd <path>', "where it runs (default: the task's folder)")
-    .option('--pty', 'give it a terminal (default: when all three of our streams are one)')
+    .option('--pty', 'give it a terminal (default: when standard input, output and error are all a terminal)')
     .option('--no-pty', 'never do that')
-    .option('--no-stdin', 'give it empty input, and leave ours unread')
+    .option('--no-stdin', 'give it empty input, and leave standard input unread')
     .addHelpText(
       'after',
       examples(

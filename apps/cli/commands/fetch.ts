@@ -11,8 +11,9 @@ export function register(program: Command): void {
     .command('fetch')
     .summary("Bring back a job's results")
     .description(
-      'Bring back what a job made or changed in its shipped folder: for a plain job at the same relative paths, and for ' +
-        "an array or gang under each task's index. It exits with 0 only if nothing is left elsewhere and no more can come.",
+      'Download the files that a job made or changed in its shipped folder. They keep their relative paths, and each ' +
+        'task of an array or gang gets a folder named after its index. The exit status is 0 only if you have all the ' +
+        'results and no more can come.',
     )
     .argument('<job>', JOB_HELP, jobArgument)
     .option('--into <dir>', 'the folder to put them in', '.')

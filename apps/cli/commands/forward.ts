@@ -10,7 +10,7 @@ export function register(program: Command): void {
     .command('forward')
     .summary("Reach a running task's port from here")
     .description(
-      "Listen on loopback, print the address, and carry each connection to a port on a running task's node, until the job ends.",
+      "Forward a local port to a port on a running task's node, until the job ends. The command listens on loopback and prints the address.",
     )
     .argument('<job>', JOB_HELP, jobArgument)
     .argument(

@@ -82,7 +82,7 @@ export function register(program: Command): void {
     .command('login')
     .summary("Keep a cluster's address and your token")
     .description(
-      'Check a token against a cluster, and keep both in a private file. Later commands go there, unless BERTH_URL or BERTH_DIR is set or you run "berth up". The token is asked for, or read from standard input.',
+      'Check a token against a cluster, and keep both in a private file. Later commands go there, unless BERTH_URL or BERTH_DIR is set or you run "berth up". The command asks for the token, or reads it from standard input.',
     )
     .argument(
       '[url]',

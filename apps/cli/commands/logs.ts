@@ -64,7 +64,7 @@ export function register(program: Command): void {
     .command('logs')
     .summary("Print a job's output")
     .description(
-      "Print a job's output: its standard output to ours, and its standard error to ours. Standard error also says what is missing.",
+      "Print a job's standard output to standard output, and its standard error to standard error. If any output is missing, a remark says so.",
     )
     .argument('<job>', JOB_HELP, jobArgument)
     .option('-f, --follow', 'keep printing until the job ends')

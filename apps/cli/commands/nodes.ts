@@ -17,7 +17,7 @@ async function printDetail(node: NodeDetail): Promise<void> {
 export function register(program: Command): void {
   program
     .command('nodes')
-    .description('List nodes, with what is reserved of what they have')
+    .description('List the nodes, with their resources and how much of each is reserved')
     .argument('[node]', 'show only this one, and whether it runs images and allows accounts')
     .option('--draining', 'only draining nodes')
     .option('--json', 'print a JSON array, or an object for one node')

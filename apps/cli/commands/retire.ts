@@ -8,7 +8,7 @@ export function register(program: Command): void {
     .command('retire')
     .summary('Take a node out of the cluster for good')
     .description(
-      'Take a dead node, or a drained and empty one, out of the cluster. This cannot be undone. It vouches that nothing runs on the machine, so the tasks that a dead node lost run again at once.',
+      'Take a dead node, or a drained and empty one, out of the cluster. This cannot be undone. You declare that nothing runs on the machine, so the tasks that a dead node lost run again at once.',
     )
     .argument('<node>', "the node's name")
     .addHelpText('after', examples('berth drain gpu-7 && berth retire gpu-7'))

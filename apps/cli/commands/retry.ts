@@ -83,9 +83,9 @@ export function register(program: Command): void {
     .command('retry')
     .summary("Run a job's failed and cancelled tasks again")
     .description(
-      "Run a job's failed and cancelled tasks again under their own indexes, as a new job, and with them the jobs that " +
-        'were cancelled because they depend on those. It prints the ids to wait for, one on each line. Resources, ' +
-        'timeout and priority change only the jobs that you name.',
+      "Run a job's failed and cancelled tasks again under their own indexes, as a new job. Jobs that were cancelled " +
+        'because they depend on those tasks run again too. The command prints the new ids, one on each line. New ' +
+        'resources, timeout and priority apply only to the jobs that you name.',
     )
     .argument('<job...>', JOB_HELP, jobArguments)
     .option('--task <indexes>', 'only among these tasks, such as 7 or 3,10-19 (repeatable)', repeated);

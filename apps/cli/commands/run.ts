@@ -85,7 +85,7 @@ export function register(program: Command): void {
   addJobFlags(program.command('run'))
     .summary('Run a command on the cluster')
     .description(
-      'Run a command on the cluster, pass it standard input, stream its output and exit with its code. Ctrl-C cancels it.',
+      'Run a command on the cluster, pass it your standard input, stream its output and exit with its status. Ctrl-C cancels the job.',
     )
     .usage('[options] -- <command...>')
     .argument(

@@ -51,7 +51,7 @@ export function register(program: Command): void {
     .command('signal')
     .summary("Send a signal to a job's running tasks")
     .description(
-      "Send a signal to a job's running tasks. In each, it goes to the processes that have a handler for it, or to all if none has.",
+      "Send a signal to a job's running tasks. In each task, the signal goes to the processes that handle it, or to all processes if none does.",
     )
     .argument('<job>', JOB_HELP, jobArgument)
     .argument('[signal]', 'such as USR1, SIGTERM or 10')

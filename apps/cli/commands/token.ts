@@ -70,8 +70,8 @@ export function register(program: Command): void {
     );
   token
     .command('create')
-    .description('Make a token and print it, this once')
-    .argument('<name>', 'who the token speaks for; the ledger shows it as the actor')
+    .description('Make a token and print its secret, which cannot be shown again')
+    .argument('<name>', 'the name of its holder, which the ledger shows as the actor')
     .requiredOption('--role <role>', role.options.join(', '))
     .option('--project <project>', 'for a submitter or reader (repeatable)', listed)
     .option('--node <node>', 'for a worker: the node that it may join as')

@@ -34,7 +34,7 @@ export function register(program: Command): void {
     .command('update')
     .summary("Change a job's priority, timeout, limits or resources")
     .description(
-      'Change jobs that have not ended. A new timeout holds for running tasks too; new resources only for tasks that start from now on.',
+      'Change jobs that have not ended. A new timeout also applies to running tasks. New resources apply only to tasks that start from now on.',
     )
     .argument('<job...>', JOB_HELP, jobArguments)
     .option('--priority <n>', 'higher goes first, within the project', wholeNumber)

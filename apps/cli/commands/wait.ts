@@ -78,7 +78,7 @@ export function register(program: Command): void {
     .command('wait')
     .summary('Wait for jobs to end')
     .description(
-      'Wait for jobs to end, through any outage of the cluster. Exits 0 when all succeeded, or were not needed since another of them did.',
+      'Wait for jobs to end, through any outage of the cluster. The exit status is 0 if each job succeeded, or was not needed because another of them did.',
     )
     .argument('<job...>', JOB_HELP, jobArguments)
     .option('--json', 'print the ended jobs as a JSON array')

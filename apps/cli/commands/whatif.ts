@@ -28,7 +28,7 @@ export function register(program: Command): void {
     .addOption(new Option('--sacct <file>', 'a dump by "sacct -P", plain or gzip').conflicts('file'))
     .option('--file <file>', 'what "berth audit export" wrote')
     .option('--since <time>', 'such as 2026-03-01 or "7d ago", or 30d into an SWF log', periodEdge)
-    .option('--until <time>', 'the end of the period, which is not in it', periodEdge)
+    .option('--until <time>', 'the end of the period, exclusive', periodEdge)
     .option('--nodes <nodes>', 'the nodes that a log or dump ran on (repeatable)', repeated)
     .option(
       '--price <which=amount>',

@@ -8,7 +8,7 @@ import { note, print, printJson } from '../output/print.js';
 export function register(program: Command): void {
   program
     .command('whoami')
-    .description('Show who your token speaks for, on which cluster, and why that one')
+    .description("Show your token's name and role, which cluster your commands go to, and why")
     .option('--json', 'print JSON')
     .addHelpText(
       'after',

@@ -23,7 +23,7 @@ export function register(program: Command): void {
     .command('why')
     .summary('Explain why a job or group waits, or why a job ended')
     .description(
-      "Explain why a job or group waits, or why a job ended. For work that waits: its place in line, who is ahead, the limit that binds and an estimated start. For work that was preempted: what it made room for. An array's failed tasks come first, grouped by cause.",
+      "Explain why a job or group waits, or why a job ended. For waiting work, the answer has its place in the queue, who is ahead, the limit that holds it and an estimated start. For preempted work, it says what needed the room. An array's failed tasks come first, grouped by cause.",
     )
     .argument('<job>', `${JOB_HELP}; or a group's name`, jobArgument)
     .option('--positions', 'add positions in the ledger, for "berth events" and "berth audit"')

@@ -103,7 +103,7 @@ export function addJobFlags(command: Command): Command {
     .option('--at-most-once', 'never rerun a task that may have started')
     .option(
       '--lease <duration>',
-      "how long a task may run unheard before it is paused (default: the cluster's, 2m)",
+      "how long a task may run without contact with the cluster before it is paused (default: the cluster's, 2m)",
     )
     .option(
       '--allow-overlap',

@@ -118,10 +118,13 @@ export function workerCommand(): Command {
       '--dir <folder>',
       'for the journal, output and shipped folders (default: /var/lib/berth-worker/NAME as root, or ~/.berth-worker/NAME)',
     )
-    .option('--machine-id <id>', 'an id that no copy of this machine has, to be known by after a reboot')
+    .option(
+      '--machine-id <id>',
+      'an id that identifies this machine after a reboot, and that no copy of it has',
+    )
     .option(
       '--user <user>',
-      "whose groups tasks have, each under its project's own account; required when the worker runs as root",
+      'the user whose groups tasks get, while each project has its own uid; required for a root worker',
     )
     .option('--project-user <project=user>', "an existing account for one project's tasks", many)
     .option('--homes <folder>', "holds each project's home (default: <dir>/homes)")
@@ -131,7 +134,7 @@ export function workerCommand(): Command {
     .option('--allow-local-images <folder>', 'let jobs name images that are files in this folder', many)
     .option(
       '--image-cache-size <size>',
-      'past this, images that no task uses are evicted (default: 200Gi, or half of the disk if that is less)',
+      'evict unused images when the cache is larger than this (default: 200Gi, or half of the disk if that is less)',
     )
     .option('--max-image-size <size>', 'the most that one image may unpack to', '100Gi')
     .option('--cpu <cores>', 'cores to offer (default: all)')
@@ -157,19 +160,19 @@ export function workerCommand(): Command {
     .option('--allow-all-gpus', "leave every GPU's device files open to every task")
     .option(
       '--cdi-dir <folder>',
-      'holds the CDI files by which GPUs enter images; a later one goes first (default: /etc/cdi, /var/run/cdi)',
+      'a folder of CDI files for GPUs in images; a later folder overrides an earlier one (default: /etc/cdi, /var/run/cdi)',
       many,
     )
     .option('--devices <file>', 'ResourceSlices in YAML or JSON', many)
     .option('--secrets-dir <folder>', 'holds <project>/<NAME> files (default: <dir>/secrets)')
-    .option('--pass-env <name>', "one more of the worker's variables that tasks get", many)
+    .option('--pass-env <name>', "pass one more of the worker's variables to tasks", many)
     .option(
       '--ca-file <file>',
       "the authority of the gateway's certificate (default: those that Node trusts)",
     )
     .option('--allow-plaintext', 'allow ws:// to another machine')
     .option('--drain-deadline <duration>', 'how long tasks may go on after SIGTERM (default: no limit)')
-    .option('--preemption-file <file>', 'a file whose appearing is a preemption notice')
+    .option('--preemption-file <file>', 'take it as a preemption notice when this file appears')
     .option('--preemption-deadline <duration>', 'how long tasks may go on after a preemption notice', '25s')
     .option(
       '--orphan-timeout <duration>',
