@@ -17,7 +17,7 @@ afterAll(() => sandbox.close());
 const audit = (...args) => sandbox.json('audit', ...args, '--file', LEDGER);
 const verify = (input, ...args) => sandbox.spawn(['audit', 'verify', '--file', '-', ...args], { input }).done;
 
-/** The recipe in docs/audit.md. */
+/** The recipe in docs/ledger.md. */
 function rechain(changed) {
   let previous = '0'.repeat(64);
   return changed

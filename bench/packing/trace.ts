@@ -15,7 +15,7 @@ const TARGETS = { default: { 100: 95.23, 130: 95.5 }, gpuspec33: { 100: 87.84, 1
 
 const [typedFolder] = process.argv.slice(2);
 if (!typedFolder) {
-  console.error('usage: npm run bench:packing -- TRACE_FOLDER (docs/packing.md says where to get it)');
+  console.error('usage: npm run bench:packing -- TRACE_FOLDER (docs/performance.md says where to get it)');
   process.exit(2);
 }
 const folder = resolve(process.env.INIT_CWD ?? '', typedFolder);

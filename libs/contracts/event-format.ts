@@ -114,6 +114,6 @@ export class EventFormat<Event extends StoredEvent> {
 }
 
 // To raise a type's version, append an upcast to its list here: `{ 'job.submitted': [addPriority] }`.
-// docs/audit.md says when a change needs one.
+// CONTRIBUTING.md says when a change needs one.
 export const ledgerFormat = new EventFormat<LedgerEvent>(eventData, {});
 export const scalingFormat = new EventFormat<ScalingEvent>(scalingEventData, {});
