@@ -6,7 +6,11 @@ import { follow, prints, type Step } from './follow.js';
 import { Page } from './page.js';
 
 const team = { project: 'vision', user: 'vision', password: 'vision-secret' };
-const cluster = await sharedCluster({ worker: { standInGpus: 1 }, natsTeams: [team] });
+const cluster = await sharedCluster({
+  worker: { standInGpus: 1 },
+  replicas: { autoscaler: 0 },
+  natsTeams: [team],
+});
 const { client } = cluster;
 
 it('docs/api.md', () =>
