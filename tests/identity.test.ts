@@ -54,6 +54,7 @@ describe('each role against each operation', async () => {
     'task.map',
     'top',
     'shares',
+    'shares.history',
     'job.logs',
     'queue.list',
     'moment.find',

@@ -22,13 +22,21 @@ import { FrontThread } from './api/front-thread.js';
 import { ProjectMetricsController } from './api/project-metrics.controller.js';
 import { exportCluster } from './cluster-metrics.js';
 import { CommitMetrics } from './commit-metrics.js';
-import { Gcs, type Adviser, type HistoryStore, type RetentionStore, type StoredIndex } from './core/index.js';
+import {
+  Gcs,
+  type Adviser,
+  type HistoryStore,
+  type RetentionStore,
+  type SampleStore,
+  type StoredIndex,
+} from './core/index.js';
 import { LeaderDuties } from './leader-duties.js';
 import type { Settings } from './settings.js';
 import {
   EVENT_STORE,
   HISTORY_STORE,
   RETENTION_STORE,
+  SAMPLE_STORE,
   StorageModule,
   STORED_INDEX,
 } from './storage.module.js';
@@ -52,6 +60,7 @@ const LEADER_TIMEOUT_MS = 1000;
         SETTINGS,
         EVENT_STORE,
         HISTORY_STORE,
+        SAMPLE_STORE,
         STORED_INDEX,
         RETENTION_STORE,
         ADVISER,
@@ -63,6 +72,7 @@ const LEADER_TIMEOUT_MS = 1000;
         settings: Settings,
         store: EventStore,
         history: HistoryStore,
+        samples: SampleStore,
         stored: StoredIndex,
         retention: RetentionStore,
         advise: Adviser,
@@ -89,6 +99,7 @@ const LEADER_TIMEOUT_MS = 1000;
           },
           store,
           history,
+          samples,
           stored,
           retention,
           readPart: (key) => front.readPart(key),

@@ -8,10 +8,12 @@ import type { Settings } from './settings.js';
 import { PostgresHistoryStore } from './storage/history-store.js';
 import { gcsDatabase } from './storage/index.js';
 import { PostgresRetentionStore } from './storage/retention-store.js';
+import { PostgresSampleStore } from './storage/sample-store.js';
 import { PostgresStoredIndex } from './storage/stored-index.js';
 
 export const EVENT_STORE = Symbol('event store');
 export const HISTORY_STORE = Symbol('history store');
+export const SAMPLE_STORE = Symbol('sample store');
 export const STORED_INDEX = Symbol('stored index');
 export const RETENTION_STORE = Symbol('retention store');
 
@@ -45,12 +47,17 @@ export const RETENTION_STORE = Symbol('retention store');
         new PostgresHistoryStore(database, events),
     },
     {
+      provide: SAMPLE_STORE,
+      inject: [Database],
+      useFactory: (database: Database) => new PostgresSampleStore(database),
+    },
+    {
       provide: RETENTION_STORE,
       inject: [Database],
       useFactory: (database: Database) => new PostgresRetentionStore(database),
     },
   ],
-  exports: [EVENT_STORE, HISTORY_STORE, STORED_INDEX, RETENTION_STORE],
+  exports: [EVENT_STORE, HISTORY_STORE, SAMPLE_STORE, STORED_INDEX, RETENTION_STORE],
 })
 export class StorageModule implements OnApplicationShutdown {
   constructor(@Inject(Database) private readonly database: Database) {}

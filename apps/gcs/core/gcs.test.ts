@@ -46,6 +46,7 @@ async function start(settings: Partial<GcsSettings> = {}) {
     settings: { adminToken: TOKEN, serviceToken: 'service-token', ...settings },
     store,
     history: { latest: async () => [], deleteSome: async () => false, lastKept: async () => undefined },
+    samples: { save: async () => undefined, extents: async () => [] },
     stored: {},
     termBegan: () => ({ committed: () => undefined }),
   });

@@ -75,6 +75,46 @@ export interface HistoryStore {
   keep(format: string, at: Cursor, chunks?: string[]): Promise<boolean>;
 }
 
+export type SampleKind = 'load' | 'shares';
+
+export interface SampleLevel {
+  kind: SampleKind;
+  stepMs: number;
+}
+
+export interface SampleExtent {
+  fromMs: number;
+  untilMs: number;
+}
+
+/** The means of some figures over a span of time. */
+export interface Sample extends SampleExtent {
+  /** How much of the span they are known for. */
+  coveredMs: number;
+  series: Record<string, number[]>;
+}
+
+export interface SampleRange extends SampleExtent {
+  limit: number;
+  /** Default: all. */
+  series?: string[];
+}
+
+/** What charts show. Samples that end after `nowMs` were taken by a clock that ran ahead, and are left alone. */
+export interface SampleStore {
+  /** Adds them, and deletes all but the newest of the level. Does nothing once another epoch has begun. */
+  save(
+    epoch: number,
+    level: SampleLevel,
+    samples: Sample[],
+    keep: { newest: number; nowMs: number },
+  ): Promise<void>;
+  /** The first of those that overlap the range. */
+  read(level: SampleLevel, range: SampleRange): Promise<Sample[]>;
+  /** Of each of these levels, and nothing for an empty one. */
+  extents(kind: SampleKind, stepsMs: number[], nowMs: number): Promise<(SampleExtent | undefined)[]>;
+}
+
 /** Asks the scheduler, the autoscaler or a gateway. Resolves to nothing when none answers soon. */
 export type Adviser = <N extends AdviceName>(name: N, input: Input<N>) => Promise<Result<N> | undefined>;
 
@@ -118,6 +158,7 @@ export interface GcsPorts {
   settings: GcsSettings;
   store: EventStore;
   history: HistoryStore;
+  samples: SampleStore;
   stored: StoredIndex;
   retention?: RetentionStore;
   /** The JSON of one part of a large `apply`, by one of `fileKeys`. */

@@ -21,9 +21,13 @@ import { Waiters } from './ledger/waiters.js';
 import { Writer } from './ledger/writer.js';
 import { Overview } from './overview.js';
 import { Past } from './past/past.js';
-import type { GcsPorts, GcsSettings, TermObserver } from './ports.js';
+import type { GcsPorts, GcsSettings, SampleKind, TermObserver } from './ports.js';
 import { Pruner } from './pruner.js';
-import { Sampler } from './samples/sampler.js';
+import { SampleArchive } from './samples/archive.js';
+import { LoadHistory } from './samples/load-history.js';
+import { Recorder } from './samples/recorder.js';
+import { ShareHistory } from './samples/share-history.js';
+import { Surveys } from './surveys.js';
 
 const DEADLINE_CHECK_MS = 100;
 const SAMPLE_EVERY_MS = 1000;
@@ -53,7 +57,9 @@ export class Term {
   readonly history: History;
   readonly readModel: ReadModel;
   readonly overview: Overview;
-  readonly sampler: Sampler;
+  readonly surveys: Surveys;
+  readonly loadHistory: LoadHistory;
+  readonly shareHistory: ShareHistory;
   readonly forecast: FitForecast;
   readonly census: Census;
   /** The furthest position that this term has recorded as lost in a restore. */
@@ -82,7 +88,11 @@ export class Term {
     const { waiters, context } = this;
     this.writer = new Writer({ host, store, waiters, context, beforeEvent, committed }, head);
     this.overview = new Overview(cluster, host.clock);
-    this.sampler = new Sampler(cluster, host.clock);
+    const recorderOf = (kind: SampleKind): Recorder =>
+      new Recorder(new SampleArchive(ports.samples, kind, head.epoch), host);
+    this.surveys = new Surveys(cluster, host.clock);
+    this.loadHistory = new LoadHistory(cluster, host, recorderOf('load'));
+    this.shareHistory = new ShareHistory(cluster, host, this.surveys, recorderOf('shares'));
     this.forecast = new FitForecast(cluster);
     this.census = new Census(cluster, host.clock);
     this.pages = new EventPages(store);
@@ -110,7 +120,8 @@ export class Term {
     const { writer } = this;
     const timers = [
       repeat(clock, DEADLINE_CHECK_MS, () => (writer.isDeciding ? undefined : this.enforceDeadlines())),
-      repeat(clock, SAMPLE_EVERY_MS, () => (writer.isDeciding ? undefined : this.sampler.sampleIfDue())),
+      repeat(clock, SAMPLE_EVERY_MS, () => (writer.isDeciding ? undefined : this.loadHistory.sample())),
+      repeat(clock, SAMPLE_EVERY_MS, () => (writer.isDeciding ? undefined : this.shareHistory.sampleIfDue())),
       repeat(clock, PRUNE_EVERY_MS, () => this.prune()),
     ];
     this.history.follow(ended);

@@ -6,6 +6,7 @@ import { AddRetention } from './migrations/add-retention.js';
 import { CreateBlobStore } from './migrations/create-blob-store.js';
 import { CreateHistory } from './migrations/create-history.js';
 import { CreateLogsAndWorkdirs } from './migrations/create-logs-and-workdirs.js';
+import { CreateSamples } from './migrations/create-samples.js';
 
 export function gcsDatabase(options: Pick<DatabaseOptions, 'url' | 'ca' | 'log'>): Database {
   return new Database({
@@ -18,6 +19,7 @@ export function gcsDatabase(options: Pick<DatabaseOptions, 'url' | 'ca' | 'log'>
       AddGivenInput,
       AddLedgerArchive,
       CreateHistory,
+      CreateSamples,
     ],
   });
 }

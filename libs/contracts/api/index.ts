@@ -13,6 +13,7 @@ export * from './overview.js';
 export * from './pictures.js';
 export * from './queries.js';
 export * from './queue.js';
+export * from './samples.js';
 export * from './shares.js';
 export * from './storage.js';
 export * from './tasks.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, instantMs } from '../names.js';
+import { count } from '../names.js';
 import { nodeState } from '../node.js';
 
 const percent = count.max(100);
@@ -28,6 +28,3 @@ export const load = z.strictObject({
   waitingTasks: count,
 });
 export type Load = z.infer<typeof load>;
-
-export const loadSample = load.extend({ atMs: instantMs });
-export type LoadSample = z.infer<typeof loadSample>;

@@ -8,9 +8,10 @@ import { count, id, instantMs, name, projectName, sha256, text } from '../names.
 import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { outputStream } from './bytes.js';
 import { at, nothing, operation, waitMs } from './operation.js';
-import { load, loadSample, nodeTile } from './overview.js';
+import { load, nodeTile } from './overview.js';
 import { graphJob, jobGraphInput, taskMap, taskMapInput } from './pictures.js';
 import { queueInput, queuePage } from './queue.js';
+import { loadSample, periodInput, shareHistory, shareHistoryInput } from './samples.js';
 import { sharesInput, sharesPage } from './shares.js';
 import { storageUsage } from './storage.js';
 import { taskSummary } from './tasks.js';
@@ -221,8 +222,8 @@ export const queries = {
   ),
   'cluster.load': operation(
     'reader',
-    'Use and queue length since this gcs took the lead, oldest first. Older samples are further apart.',
-    nothing,
+    'Use and queue length since this gcs took the lead, oldest first. Older samples are further apart. ' + 'With `periodMs` or `untilMs`, those of that period, under whichever gcs.',
+    periodInput,
     z.strictObject({ samples: z.array(loadSample) }),
   ),
   'cluster.storage': operation(
@@ -255,6 +256,12 @@ export const queries = {
       'above them, and the rest of each level as one row. It may lag by a second for every 5,000 projects, jobs and running tasks.',
     sharesInput,
     sharesPage,
+  ),
+  'shares.history': operation(
+    'reader',
+    "What the cluster and some projects were entitled to, held and waited for of one resource, over time. Each project must be the caller's, or above one that is.",
+    shareHistoryInput,
+    shareHistory,
   ),
   'usage.sums': operation(
     'reader',

@@ -45,6 +45,7 @@ export class Services {
       settings: { ...GCS_SETTINGS, ...settings },
       store: this.ledger.storeFor(process),
       history: this.ledger.historyFor(process),
+      samples: this.ledger.samplesFor(process),
       stored: {
         hasFile: () => Promise.resolve(true),
         usage: () => Promise.reject(new Error('the simulation has no disk')),

@@ -1,6 +1,6 @@
 import type { LedgerEntry } from '#contracts';
 import type { EventStore } from '#runtime';
-import type { HistoryStore } from '../../../apps/gcs/core/index.js';
+import type { HistoryStore, SampleStore } from '../../../apps/gcs/core/index.js';
 import type { Process } from './process.js';
 import { Tables } from './tables.js';
 import type { World } from './world.js';
@@ -69,6 +69,22 @@ export class Database {
     };
   }
 
+  /** No decision depends on samples, so their calls fail only in a partition, and draw nothing from the seed. */
+  samplesFor(process: Process): SampleStore {
+    const call = async <T>(statement: (tables: Tables) => T): Promise<T> => {
+      await new Promise<void>((resolve) => process.after(1, resolve));
+      if (this.cutOffMs(process) > 0) throw FAILED;
+      return statement(this.tables);
+    };
+    return {
+      save: (epoch, ...rest) =>
+        call(({ head, samples }) => (epoch === head.epoch ? samples.save(...rest) : undefined)),
+      read: (level, range) => call(({ samples }) => samples.read(level, range)),
+      extents: (kind, stepsMs, nowMs) =>
+        call(({ samples }) => stepsMs.map((stepMs) => samples.extent({ kind, stepMs }, nowMs))),
+    };
+  }
+
   call<T>(process: Process, statement: (tables: Tables) => T): Promise<T> {
     const { world, tables } = this;
     const { random } = world;
@@ -76,7 +92,7 @@ export class Database {
       const fail = (afterMs: number): void => {
         process.after(afterMs, () => reject(FAILED));
       };
-      const cutOffMs = Math.max(world.cutOffMs(process.name, 'store'), world.cutOffMs(this.name, 'store'));
+      const cutOffMs = this.cutOffMs(process);
       if (cutOffMs > 0) return fail(Math.min(cutOffMs, TIMEOUT_MS));
       const mishap = random.chance(world.weather.storeFails) && random.pick(['before', 'after', 'late']);
       if (mishap) fail(mishap === 'after' ? 10 : world.latencyMs());
@@ -90,5 +106,9 @@ export class Database {
         },
       );
     });
+  }
+
+  private cutOffMs(process: Process): number {
+    return Math.max(this.world.cutOffMs(process.name, 'store'), this.world.cutOffMs(this.name, 'store'));
   }
 }

@@ -11,6 +11,7 @@ import type {
   TasksOnNodeFilter,
 } from '#runtime';
 import type { KeptSnapshot, PartName, StoredSection } from '../../../apps/gcs/core/index.js';
+import { SampleTable } from './sample-table.js';
 
 const LATEST_SNAPSHOTS = 2;
 
@@ -20,6 +21,7 @@ type RecordRow = StoredRecord & { body: string };
 export class Tables {
   head: Head = { epoch: 0, ...GENESIS };
   entries: LedgerEntry[] = [];
+  samples = new SampleTable();
   private lease = { holder: '', untilMs: 0 };
   private replies = new Map<string, StoredReply>();
   private records = new Map<string, RecordRow>();
@@ -29,6 +31,7 @@ export class Tables {
   copy(): Tables {
     return Object.assign(new Tables(), this, {
       entries: [...this.entries],
+      samples: this.samples.copy(),
       replies: new Map(this.replies),
       records: new Map(this.records),
     });

@@ -26,7 +26,10 @@ export const clusterHandlers: Handlers<
     return { tiles: items, load: outline?.load, next };
   },
 
-  'cluster.load': (_, call) => call.read(() => ({ samples: call.term.sampler.history() })),
+  async 'cluster.load'(period, call) {
+    const { loadHistory } = call.term;
+    return { samples: await loadHistory.read(period, await call.read(() => loadHistory.present())) };
+  },
 
   async 'cluster.storage'(_, call) {
     await call.confirmLead();

@@ -1,39 +1,8 @@
 import { didYouMean } from '#contracts';
-import { quotaOf, reject, ShareRows, ShareSurvey, type Cluster } from '#domain/cluster';
-import { projectFor } from '../access/caller.js';
-import type { Call, Handlers } from '../call.js';
+import { quotaOf, reject, ShareRows, type Cluster } from '#domain/cluster';
+import { projectFor, type Caller } from '../access/caller.js';
+import type { Handlers } from '../call.js';
 import { first, pageOf } from '../paging.js';
-import type { Term } from '../term.js';
-import { inSlices } from './stored-objects.js';
-
-/** A survey of fewer projects, jobs and attempts is made anew for each caller. */
-const SHARED_FROM_ENTITIES = 2000;
-/** A larger one is kept a millisecond for this many, so that callers take little of gcs's time together. */
-const ENTITIES_PER_MS = 5;
-
-const latest = new WeakMap<Term, { survey: Promise<ShareSurvey>; untilMs: number }>();
-
-async function takeSurvey(call: Call): Promise<ShareSurvey> {
-  const { cluster, ports } = call.term;
-  const survey = new ShareSurvey(cluster, ports.host.clock.now());
-  for await (const step of inSlices(call, survey.steps())) void step;
-  return survey;
-}
-
-function surveyFor(call: Call): Promise<ShareSurvey> {
-  const { term } = call;
-  const { jobs, attempts, shares } = term.cluster;
-  const { clock } = term.ports.host;
-  const entities = jobs.size + attempts.size + shares.projects.size;
-  const known = latest.get(term);
-  if (entities >= SHARED_FROM_ENTITIES && known && clock.elapsedMs() < known.untilMs) return known.survey;
-  latest.delete(term);
-  if (entities < SHARED_FROM_ENTITIES) return takeSurvey(call);
-  const keep = (): void => void (entry.untilMs = clock.elapsedMs() + entities / ENTITIES_PER_MS);
-  const entry = { survey: takeSurvey(call).finally(keep), untilMs: Infinity };
-  latest.set(term, entry);
-  return entry.survey;
-}
 
 /** Any name is a project, but one that nothing mentions is more likely a slip. */
 function checkKnown({ shares, tokens }: Cluster, project: string): void {
@@ -47,11 +16,17 @@ function checkKnown({ shares, tokens }: Cluster, project: string): void {
   );
 }
 
-export const shareHandlers: Handlers<'shares'> = {
+/** As in `shares`, a caller sees the figures of its projects and of those above them. */
+function checkVisible({ shares }: Cluster, caller: Caller, projects: string[]): void {
+  const above = new Set(caller.projects?.flatMap((own) => shares.tree.lineOf(own).map(({ name }) => name)));
+  for (const project of projects) if (!above.has(project)) projectFor(caller, project);
+}
+
+export const shareHandlers: Handlers<'shares' | 'shares.history'> = {
   async shares({ limit, ...view }, call) {
     const { projects } = call.caller;
     if (view.project !== undefined) projectFor(call.caller, view.project);
-    const survey = await surveyFor(call);
+    const { survey } = await call.term.surveys.latest();
     // The survey was taken outside any turn. This one comes back once all that it saw is committed.
     await call.read(
       (cluster) => view.project !== undefined && !projects && checkKnown(cluster, view.project),
@@ -60,5 +35,10 @@ export const shareHandlers: Handlers<'shares'> = {
     const { items, next } = pageOf(found, limit, ([key]) => key);
     const { capacity, halfLifeMs } = survey;
     return { capacity: quotaOf(capacity), halfLifeMs, rows: items.map(([, row]) => row), next };
+  },
+
+  async 'shares.history'(input, call) {
+    await call.read((cluster) => checkVisible(cluster, call.caller, input.projects));
+    return call.term.shareHistory.read(input);
   },
 };

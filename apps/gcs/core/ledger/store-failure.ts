@@ -22,11 +22,12 @@ function marked<Store extends object>(store: Store): Store {
 
 /** The same ports, with stores that reject with a `StoreFailure`. */
 export function markStoreFailures(ports: GcsPorts): GcsPorts {
-  const { store, history, stored, retention } = ports;
+  const { store, history, samples, stored, retention } = ports;
   return {
     ...ports,
     store: marked(store),
     history: marked(history),
+    samples: marked(samples),
     stored: marked(stored),
     retention: retention && marked(retention),
   };
