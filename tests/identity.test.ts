@@ -53,6 +53,7 @@ describe('each role against each operation', async () => {
     'task.list',
     'task.map',
     'top',
+    'line',
     'shares',
     'shares.history',
     'job.logs',

@@ -1,4 +1,5 @@
 import { existsSync, writeFileSync } from 'node:fs';
+import pg from 'pg';
 import { afterEach, expect, it } from 'vitest';
 import { until } from '#testing';
 import { gate } from './scenarios/stage.js';
@@ -46,7 +47,11 @@ it('tells who is ahead and what a victim made room for, and names them only to t
         await ann.query('task.list', { job }),
         await ann.query('job.attempts', { job }),
       );
-    answers.push(await ann.query('job.list', { explain: true }), await ann.query('events.list', {}));
+    answers.push(
+      await ann.query('job.list', { explain: true }),
+      await ann.query('events.list', {}),
+      await ann.query('line', {}),
+    );
     expect(JSON.stringify(answers)).not.toMatch(
       new RegExp(`"secret"|project secret|mallory|grand-plan|${secret}`),
     );
@@ -64,6 +69,15 @@ it('tells who is ahead and what a victim made room for, and names them only to t
       place: 2,
       ahead: [{ rule: 'project-share', project: 'secret', first: [reference] }],
     });
+
+  const { start } = await ann.query('why', { of: waiting });
+  expect(JSON.parse((await asAnn('line', '--json').done).stdout).rows).toMatchObject([
+    { jobs: 1, tasks: 1 },
+    { job: waiting, place: 2, start },
+  ]);
+  expect((await asAnn('line').done).stdout).toMatch(
+    new RegExp(`\\(1 job of another project\\) +1\n2 +${waiting} +open +ann +1 +1 core.* +about .* \\(in 2h`),
+  );
 
   await guarantee({ cpu: 1 });
   await cluster.event('attempt.stopping', { job: victim });
@@ -96,6 +110,29 @@ it('tells who is ahead and what a victim made room for, and names them only to t
       expect.stringContaining(`for job grand-plan (${secret}) of project secret`),
     ]),
   });
+});
+
+it('stores the history of shares, shows it as far as `shares` does, and has it after a kill', async () => {
+  const lab = { kind: 'Project', name: 'lab' };
+  await admin.command('apply', { objects: [lab, { kind: 'Project', name: 'open', parent: 'lab' }] });
+  const job = await ann.submit({ command: ['true'], cpu: 64 });
+  const history = (...projects: string[]) => ann.query('shares.history', { projects, resource: 'cpu' });
+  await expect(history('secret')).rejects.toMatchObject({ code: 'forbidden' });
+  const isStored = 'SELECT FROM samples WHERE step_ms = 1000 AND series @> \'{"lab cpu": [64000]}\'';
+  const database = new pg.Client(cluster.databaseUrl());
+  await database.connect();
+  await until(async () => !!(await database.query(isStored)).rowCount).finally(() => database.end());
+  await ann.cancel([job]);
+
+  const killedAtMs = Date.now();
+  await cluster.kill('gcs');
+  const { cluster: all, projects } = await history('lab', 'open');
+  for (const { waiting } of [all, ...projects]) expect(waiting).toContain(64_000);
+  const { samples } = await ann.query('cluster.load', { periodMs: 3_600_000 });
+  expect(samples.filter(({ untilMs }) => untilMs)).toHaveLength(1);
+  expect(samples[0]?.atMs).toBeLessThan(killedAtMs);
+  expect((await ann.query('cluster.load', {})).samples[0]?.atMs).toBeGreaterThan(killedAtMs);
+  await admin.command('apply', { objects: [{ kind: 'Project', name: 'open' }] });
 });
 
 it('tells a group what it made room for', async () => {

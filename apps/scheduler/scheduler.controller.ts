@@ -1,6 +1,6 @@
 import { Controller, Inject } from '@nestjs/common';
 import { Advises, OnStream } from '#bus';
-import type { Input, NodeView, Result, WaitExplanation } from '#contracts';
+import type { Checked, Input, LineReport, NodeView, Result, WaitExplanation } from '#contracts';
 import { Scheduler } from './core/index.js';
 
 @Controller()
@@ -15,6 +15,11 @@ export class SchedulerController {
   @Advises('scheduler.explain')
   explain(work: Input<'scheduler.explain'>): Promise<WaitExplanation> {
     return this.scheduler.explain(work);
+  }
+
+  @Advises('scheduler.line')
+  line(question: Checked<'scheduler.line'>): Promise<LineReport> {
+    return this.scheduler.line(question);
   }
 
   @Advises('scheduler.reasons')

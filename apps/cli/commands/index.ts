@@ -17,6 +17,7 @@ import { register as forward } from './forward.js';
 import { register as group } from './group.js';
 import { register as hold } from './hold.js';
 import { register as jobs } from './jobs.js';
+import { register as line } from './line.js';
 import { register as login } from './login.js';
 import { register as logs } from './logs.js';
 import { register as natsConfig } from './nats-config.js';
@@ -48,7 +49,7 @@ import { register as worker } from './worker.js';
 /** By the headings of `berth --help`, in its order. */
 export const registrations: Record<string, ((program: Command) => void)[]> = {
   'Run work': [run, apply, wait, retry, group, slurm],
-  'Look at jobs': [jobs, tasks, why, logs, fetch, top, shares, usage, dashboard],
+  'Look at jobs': [jobs, tasks, why, logs, fetch, top, line, shares, usage, dashboard],
   'Change or enter a job': [cancel, update, hold, requeue, signal, attach, exec, forward],
   'Choose or start a cluster': [login, whoami, status, up, down, demo],
   'Administer a cluster': [nodes, drain, undrain, retire, scale, deleteObject, token, events, audit],

@@ -1,7 +1,8 @@
-import { BerthError, GENESIS, type Proposal } from '#contracts';
+import { BerthError, GENESIS, type LineRow, type Proposal } from '#contracts';
 import { snapshotOf } from '#domain/cluster';
 import type { Allocation, StopCause } from '#domain/devices/allocator';
 import { SUBSET_SUM_CLAIM, SUBSET_SUM_CLASS, subsetSumSlice } from '#domain/devices/allocator/testing';
+import { Planner } from '#domain/scheduling';
 import { TestLedger } from '#domain/testing';
 import { type GcsLink, type LedgerListener, randomId, systemClock } from '#runtime';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
@@ -181,6 +182,48 @@ it('places work between the slices of an answer', async () => {
   await pass(100);
   slow.mockRestore();
   expect(await batchesByThen).toBe(2);
+});
+
+describe('the line', () => {
+  async function fullNode(waiting: number) {
+    ledger.join('a', { cpu: 1 });
+    const [, ...jobs] = Array.from({ length: waiting + 1 }, (_, at) =>
+      ledger.submit({ timeout: '1h', project: `p${at % 3}` }),
+    );
+    const scheduler = start();
+    await pass();
+    const why = (name: string) => scheduler.explain({ kind: 'job', name, position: 0 });
+    return { jobs, why, line: () => scheduler.line({ limit: 100, position: 0 }) };
+  }
+
+  it('gives each job the place and start that `why` does', async () => {
+    const { jobs, why, line } = await fullNode(9);
+    const { rows } = await line();
+    expect(rows.map(({ job }) => job).sort()).toEqual(jobs.toSorted());
+    for (const [at, row] of rows.entries()) {
+      const { line, start, summary } = await why(row.job!);
+      expect(row).toMatchObject({ place: at + 1, start: { ...start, atMs: expect.any(Number) }, summary });
+      expect(row).toMatchObject({ place: line?.place, start });
+    }
+  });
+
+  it('takes a bounded part of the time from a crowd, leaves some to `why`, and comes to every row', async () => {
+    const { jobs, why, line } = await fullNode(20);
+    // Each look at the clock takes five milliseconds, as if the cluster were large.
+    let looks = 0;
+    const slow = vi.spyOn(systemClock, 'elapsedMs').mockImplementation(() => performance.now() + 5 * ++looks);
+    const explain = vi.spyOn(Planner.prototype, 'explain');
+    const ask = async <T>(answer: Promise<T>) => (await pass(1000), answer);
+    const isBusy = ({ start }: LineRow) => start?.kind === 'unknown';
+    const crowd = await ask(Promise.all(Array.from({ length: 3 }, line)));
+    expect(crowd[0]!.rows.some(isBusy)).toBe(true);
+    expect(explain.mock.calls.length).toBeLessThan(20);
+    expect((await ask(why(jobs[0]!))).line).toBeDefined();
+    let rounds = 0;
+    while ((await ask(line())).rows.some(isBusy)) expect(++rounds).toBeLessThan(50);
+    slow.mockRestore();
+    explain.mockRestore();
+  });
 });
 
 describe('the filter timeout', () => {

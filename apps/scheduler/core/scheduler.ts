@@ -1,18 +1,25 @@
-import { BerthError, isRetryable, type Input, type NodeView, type WaitExplanation } from '#contracts';
+import {
+  BerthError,
+  isRetryable,
+  type Checked,
+  type Input,
+  type LineReport,
+  type NodeView,
+  type WaitExplanation,
+} from '#contracts';
 import { restoreCluster } from '#domain/cluster';
 import { type Plan, Planner, type Question } from '#domain/scheduling';
 import { Alarm, Backoff, type LedgerProgress, sleep } from '#runtime';
 import { Answers } from './answers.js';
 import { DeviceSearches } from './device-searches.js';
+import { LineAnswers } from './line-answers.js';
 import type { SchedulerPorts } from './ports.js';
+import { TimeShare } from './time-share.js';
 
 /** Two schedulers make the same proposals. The one that loses waits, for a time that the other cannot match. */
 const BACKOFF = { delayMs: 2, maxDelayMs: 250, jitter: true };
 /** The wall clock may jump, so a long wait for a time is taken in parts. */
 const LONGEST_SLEEP_MS = 60_000;
-/** Answers share the thread with placement, so full ones may take this share of the time, on average over the window. */
-const EXPLAIN_SHARE = 0.1;
-const EXPLAIN_WINDOW_MS = 10_000;
 
 /**
  * Follows the ledger and proposes placements, one batch at a time.
@@ -30,12 +37,12 @@ export class Scheduler {
   private readonly planner: Planner;
   private readonly alarm: Alarm;
   private readonly answers: Answers;
+  private readonly share: TimeShare;
+  private readonly lines: LineAnswers;
   private readonly afterRefusal: Backoff;
   private readonly afterError: Backoff;
   private progress: LedgerProgress | undefined;
   private stopped = false;
-  /** When the time spent on full answers will have been paid off. */
-  private explainedUntilMs = 0;
 
   constructor(private readonly ports: SchedulerPorts) {
     this.alarm = new Alarm(ports.host.clock);
@@ -50,6 +57,8 @@ export class Scheduler {
       this.wake();
     });
     this.planner = new Planner(this.searches, { holdAfterMs: ports.settings.holdAfterMs });
+    this.share = new TimeShare(ports.host.clock);
+    this.lines = new LineAnswers(this.planner, this.answers, this.share, ports.host.clock);
   }
 
   get ready(): boolean {
@@ -61,6 +70,7 @@ export class Scheduler {
     this.progress = this.ports.follow({
       reset: (chunks) => {
         this.planner.reset(restoreCluster(chunks), this.ports.host.clock.now());
+        this.lines.forget();
         this.wake();
       },
       apply: (events) => {
@@ -86,6 +96,11 @@ export class Scheduler {
     return this.answers.inTurn(() => this.explainWithinShare(work));
   }
 
+  async line({ position, ...question }: Checked<'scheduler.line'>): Promise<LineReport> {
+    await this.reach(position);
+    return this.lines.answer(question);
+  }
+
   async waitReasons(jobs: string[], position: number): Promise<Record<string, string>> {
     await this.reach(position);
     const { answers, planner, ports } = this;
@@ -96,15 +111,12 @@ export class Scheduler {
   }
 
   private async explainWithinShare(work: Question): Promise<WaitExplanation> {
-    const nowMs = this.ports.host.clock.now();
-    // The wall clock may have been set back.
-    const debtMs = Math.min(Math.max(0, this.explainedUntilMs - nowMs), 2 * EXPLAIN_WINDOW_MS);
-    const isBusy = debtMs > EXPLAIN_WINDOW_MS;
+    const isBusy = this.share.used > 1;
     const brief = work.brief || isBusy;
     const { result: answer, spentMs } = await this.answers.finish(
-      this.planner.explain({ ...work, brief }, nowMs),
+      this.planner.explain({ ...work, brief }, this.ports.host.clock.now()),
     );
-    this.explainedUntilMs = nowMs + debtMs + (brief ? 0 : spentMs / EXPLAIN_SHARE);
+    this.share.charge(brief ? 0 : spentMs);
     const isLeftOut = isBusy && !work.brief && answer.prospect === 'wait' && !answer.start;
     return isLeftOut ? { ...answer, start: { kind: 'unknown', because: 'busy' } } : answer;
   }

@@ -5,6 +5,7 @@ import { count, id, name, sha256 } from '../names.js';
 import { workerView } from '../node.js';
 import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { attemptReport, healthProblem, hello, selfDrain } from '../worker-protocol.js';
+import { lineInput, lineReport } from './line.js';
 import { nothing, operation, waitMs } from './operation.js';
 import { measureInput, nodeReadings } from './top.js';
 import { waitExplanation } from './views.js';
@@ -146,6 +147,12 @@ export const advice = {
     'The same in a few words, for as many of these jobs as a bounded effort allows, by id.',
     z.strictObject({ jobs: z.array(id), position: count }),
     z.strictObject({ reasons: z.record(z.string(), z.string()) }),
+  ),
+  'scheduler.line': operation(
+    'service',
+    'Answers `line`. With `projects`, it names only work of those.',
+    lineInput.extend({ projects: z.array(z.string()).optional(), position: count }),
+    lineReport,
   ),
   'autoscaler.explain': operation(
     'service',

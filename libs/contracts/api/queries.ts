@@ -7,6 +7,7 @@ import { LIMITS } from '../limits.js';
 import { count, id, instantMs, name, projectName, sha256, text } from '../names.js';
 import { scaleEventsInput, scaleEventsPage, scaleStatus } from '../scaling.js';
 import { outputStream } from './bytes.js';
+import { lineInput, lineReport } from './line.js';
 import { at, nothing, operation, waitMs } from './operation.js';
 import { load, nodeTile } from './overview.js';
 import { graphJob, jobGraphInput, taskMap, taskMapInput } from './pictures.js';
@@ -222,7 +223,8 @@ export const queries = {
   ),
   'cluster.load': operation(
     'reader',
-    'Use and queue length since this gcs took the lead, oldest first. Older samples are further apart. ' + 'With `periodMs` or `untilMs`, those of that period, under whichever gcs.',
+    'Use and queue length since this gcs took the lead, oldest first. Older samples are further apart. ' +
+      'With `periodMs` or `untilMs`, those of that period, under whichever gcs.',
     periodInput,
     z.strictObject({ samples: z.array(loadSample) }),
   ),
@@ -249,6 +251,13 @@ export const queries = {
     'Running tasks in the order of their placement, with what each uses now. Their nodes are asked, which takes half a second.',
     topInput,
     z.strictObject({ tasks: z.array(runningTask), next: count.optional() }),
+  ),
+  line: operation(
+    'reader',
+    'The head of the waiting work, in order, with the place and start that `why` gives each; the reservations; and maintenance ' +
+      'that is due. Work of other projects is counted, and not named. On a large or busy cluster it may be up to a minute old.',
+    lineInput,
+    lineReport,
   ),
   shares: operation(
     'reader',

@@ -13,7 +13,7 @@ export const workReference = z.strictObject({
 export type WorkReference = z.infer<typeof workReference>;
 
 /** `tasks` are those of the jobs. Of a job, only the tasks that go first count. */
-const amountOfWork = z.strictObject({ jobs: count, tasks: count, groups: count });
+export const amountOfWork = z.strictObject({ jobs: count, tasks: count, groups: count });
 export type AmountOfWork = z.infer<typeof amountOfWork>;
 
 /** Work that goes first by one rule. Of projects that the caller may not see, it has only the rule and the counts. */

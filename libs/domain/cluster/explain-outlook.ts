@@ -1,16 +1,19 @@
-// The sentences of `berth why` about a place in line and an estimated start.
+// The sentences of `berth why` and `berth line` about a place in line and an estimated start.
 import {
   type AmountOfWork,
   counted,
   formatDuration,
   formatList,
+  type MaintenanceWindow,
   type Outlook,
   type PlaceInLine,
+  type Quota,
   type StartEstimate,
   titleOfWork,
   type WorkAhead,
 } from '#contracts';
 import { tellWhen } from './explain.js';
+import { amountsOfQuota, modelOf, tellAmount } from './projects/amounts.js';
 
 /** Whose wait is explained. */
 interface Waiter {
@@ -113,4 +116,31 @@ export function tellOutlook(
         ]
       : []),
   ];
+}
+
+/** For a column. Work in line that has no estimate fits now. */
+export function tellStartBriefly(start: StartEstimate | undefined, when: (atMs: number) => string): string {
+  if (!start) return 'any moment';
+  if (start.kind === 'unknown') return `unknown: ${DOUBTS[start.because]}`;
+  return `${start.kind.replace('-', ' ')} ${when(start.atMs)}`;
+}
+
+/** Of work that the asker may not see. */
+export function tellHidden(work: AmountOfWork): string {
+  return `${tellSize(work)} of ${sizeOf(work) === 1 ? 'another project' : 'other projects'}`;
+}
+
+/** Such as "8 GPUs, 16 cores". */
+export function tellQuota(quota: Quota): string {
+  const amounts = [...amountsOfQuota(quota)].filter(([resource, amount]) => amount > 0 && !modelOf(resource));
+  amounts.sort(([a], [b]) => Number(b === 'gpu') - Number(a === 'gpu'));
+  return amounts.map((entry) => tellAmount(...entry)).join(', ');
+}
+
+/** Such as "a, b, c and 7 others". */
+export function tellNodes({ nodes, nodeCount }: Omit<MaintenanceWindow, 'fromMs'>): string {
+  const named = nodes.slice(0, nodeCount > 4 ? 3 : 4);
+  return formatList(
+    nodeCount > named.length ? [...named, counted(nodeCount - named.length, 'other')] : named,
+  );
 }

@@ -7,6 +7,8 @@ export {
   quickAnswer,
 } from './devices.js';
 export type { Question } from './explain/explain.js';
+export type { LineOrder } from './explain/line-order.js';
+export type { LineQuestion } from './explain/line-view.js';
 export { inOneGo, type Sliced } from './explain/slices.js';
 export { slicesOfType, slicesOn } from './planned-slices.js';
 export { type Plan, Planner } from './planner.js';

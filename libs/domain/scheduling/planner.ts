@@ -5,11 +5,13 @@
  * score, on top of the plan's earlier proposals. An entry that fits nowhere blocks its whole subqueue, until room
  * frees on a node that it could use; so a plan costs what has changed, however long the queue.
  */
-import type { LedgerEvent, NodeView, Proposal, WaitExplanation } from '#contracts';
+import type { LedgerEvent, NodeView, Proposal, LineReport, WaitExplanation } from '#contracts';
 import { type Cluster, emptyCluster, isLimited, type Line } from '../cluster/index.js';
 import { ProposalBatch } from './batch.js';
 import type { DeviceSolver } from './devices.js';
 import { explain, type Question } from './explain/explain.js';
+import { type LineOrder, lineOrder } from './explain/line-order.js';
+import { type LineQuestion, viewLine } from './explain/line-view.js';
 import type { Sliced } from './explain/slices.js';
 import { waitReasons } from './explain/wait-reasons.js';
 import { Views } from './nodes/node-cache.js';
@@ -211,6 +213,14 @@ export class Planner {
 
   explain(work: Question, nowMs: number): Sliced<WaitExplanation> {
     return explain(this.loop.state, work, nowMs);
+  }
+
+  lineOrder(nowMs: number): Sliced<LineOrder> {
+    return lineOrder(this.loop.state, nowMs);
+  }
+
+  viewLine(order: LineOrder, question: LineQuestion, nowMs: number): Sliced<LineReport> {
+    return viewLine(this.loop.state, order, question, nowMs);
   }
 
   waitReasons(jobs: readonly string[], nowMs: number): Sliced<Record<string, string>> {

@@ -9,6 +9,7 @@ import { jobGraphHandlers } from './job-graph.js';
 import { jobListHandlers } from './job-list.js';
 import { jobHandlers } from './jobs.js';
 import { ledgerHandlers } from './ledger.js';
+import { lineHandlers } from './line.js';
 import { momentHandlers } from './moment.js';
 import { nodeSearchHandlers } from './node-search.js';
 import { nodeHandlers } from './nodes.js';
@@ -35,6 +36,7 @@ export const handlers: Handlers<CoreOperation> = {
   ...jobHandlers,
   ...jobListHandlers,
   ...ledgerHandlers,
+  ...lineHandlers,
   ...momentHandlers,
   ...nodeHandlers,
   ...nodeSearchHandlers,

@@ -6,24 +6,13 @@
  * again, until the entry is first. Nothing is assumed to end, so this is the line as it stands, and no promise.
  */
 import type { WorkAhead } from '#contracts';
-import {
-  type Account,
-  excessOf,
-  isLimited,
-  type Line,
-  needOfPending,
-  partingOf,
-  pathOf,
-} from '../../cluster/index.js';
-import { compareEntries, type Entry } from '../queue/entry.js';
-import { Merge } from '../queue/merge.js';
-import { lineAt } from '../state.js';
+import { excessOf, isLimited, needOfPending, partingOf, pathOf } from '../../cluster/index.js';
+import type { Entry } from '../queue/entry.js';
 import type { Inquiry } from './inquiry.js';
+import { Play } from './play.js';
 import { Rivals } from './rivals.js';
-import { mapInSlices, Pauses, type Sliced, sortInSlices } from './slices.js';
+import type { Sliced } from './slices.js';
 
-/** A turn costs a comparison for each level of the heap of owners. */
-const MAX_COMPARISONS = 8000;
 const MAX_OWN_ENTRIES = 20_000;
 
 export interface Turn {
@@ -40,75 +29,43 @@ export interface Ahead {
   readonly isCutShort: boolean;
 }
 
-class Play {
+class TurnsAhead {
   readonly turns: Turn[] = [];
-  private readonly line: Line;
-  private readonly merge: Merge<Entry>;
-  /** Each owner's entries, the next one last. */
-  private readonly queues = new Map<Account, Entry[]>();
-  private readonly taken = new Map<Entry, number>();
-  private readonly pauses = new Pauses();
-  private seen = 0;
+  private readonly play: Play;
 
   constructor(
     private readonly inquiry: Inquiry,
     private readonly entry: Entry,
     private readonly rivals: Rivals,
   ) {
-    this.line = lineAt(inquiry.state, inquiry.nowMs, true);
-    this.merge = new Merge(this.line);
+    this.play = new Play(inquiry, rivals, entry);
   }
 
   /** Gives whether it came to the entry. */
   *run(): Sliced<boolean> {
     const { state, line } = this.inquiry;
-    const { entry, merge, queues, rivals } = this;
+    const { entry, play, rivals } = this;
     for (const reservation of state.reservations.before(entry, line)) {
       if (rivals.has(reservation.entry)) this.take(reservation.entry, true);
       yield;
     }
-    for (const [account, { entries }] of [...state.queue.owners]) {
-      const isOwn = account === entry.subqueue.account;
-      const unsorted = isOwn
-        ? yield* mapInSlices([...entries], (it) => (compareEntries(it, entry) <= 0 ? it : undefined))
-        : [...entries];
-      const queue = (yield* sortInSlices(unsorted, compareEntries)).reverse();
-      queues.set(account, queue);
-      merge.put(account, queue.at(-1));
-    }
-    const maxTurns = queues.size > 1 ? MAX_COMPARISONS / Math.log2(2 * queues.size) : 0;
-    for (let steps = 0; merge.first && merge.first !== entry; steps++) {
-      if (steps >= maxTurns) return yield* this.takeOwnRest();
-      yield* this.step(merge.first);
+    yield* play.open();
+    for (let steps = 0; play.first && play.first !== entry; steps++) {
+      if (steps >= play.maxTurns) return yield* this.takeOwnRest();
+      yield* this.step(play.first);
     }
     return !rivals.isSpent;
   }
 
   private *step(first: Entry): Sliced {
+    const { play, entry } = this;
     const { account } = first.subqueue;
-    const queue = this.queues.get(account) ?? [];
-    if (this.isWaiting(first) && this.isKeptOut(first)) {
+    const queue = play.queues.get(account) ?? [];
+    if (play.isWaiting(first) && this.isKeptOut(first)) {
       // What an owner has after it is kept out too.
-      queue.length = account === this.entry.subqueue.account ? queue.indexOf(this.entry) + 1 : 0;
-    } else if (this.isWaiting(first)) this.take(first);
-    for (let next = queue.at(-1); next && next !== this.entry && !this.isWaiting(next); next = queue.at(-1)) {
-      queue.pop();
-      if (this.isPauseDue()) yield;
-    }
-    this.merge.put(account, queue.at(-1));
-    if (this.isPauseDue()) yield;
-  }
-
-  private isPauseDue(): boolean {
-    return this.pauses.isDue(++this.seen + this.rivals.looks);
-  }
-
-  private isWaiting(other: Entry): boolean {
-    return !other.gone && this.leftOf(other) > 0 && this.rivals.has(other);
-  }
-
-  private leftOf(other: Entry): number {
-    return other.pending.count - (this.taken.get(other) ?? 0);
+      queue.length = account === entry.subqueue.account ? queue.indexOf(entry) + 1 : 0;
+    } else if (play.isWaiting(first)) this.take(first);
+    yield* play.advance(account);
   }
 
   private isKeptOut(other: Entry): boolean {
@@ -117,22 +74,21 @@ class Play {
   }
 
   private take(other: Entry, hasReserved = false): void {
-    const { line } = this;
+    const { line } = this.play;
     const { account } = other.subqueue;
     const need = needOfPending(other.pending);
     const isInGroup = other.requestClass.group !== undefined;
     const excess = !isInGroup && isLimited(account) && excessOf(account, need, line.assumed);
     const isAside = excess && !pathOf(this.entry.subqueue.account).includes(excess.account);
     this.turns.push({ entry: other, count: 1, rule: isAside ? undefined : this.ruleFor(other, hasReserved) });
-    this.taken.set(other, (this.taken.get(other) ?? 0) + 1);
-    if (!isInGroup) line.assume(account, need);
+    this.play.take(other);
   }
 
   private ruleFor(other: Entry, hasReserved: boolean): WorkAhead['rule'] {
     const { line } = this.inquiry;
     const { rule, order } = line.precedence(other, this.entry);
     if (order > 0) return hasReserved ? 'reservation' : 'turns';
-    const later = this.line.precedence(other, this.entry);
+    const later = this.play.line.precedence(other, this.entry);
     // A guarantee, or a turn for overdue work, covers only so much.
     if (later.order < 0 && later.rule !== rule && !later.rule.endsWith('share')) return later.rule;
     if (later.rule === rule && !rule.endsWith('share')) return rule;
@@ -146,17 +102,18 @@ class Play {
 
   /** An owner's own order is fixed, so that part of the line needs no playing. Gives whether it is all of the line. */
   private *takeOwnRest(): Sliced<boolean> {
-    const { entry, queues } = this;
+    const { entry, play } = this;
+    const { queues } = play;
     const own = queues.get(entry.subqueue.account) ?? [];
     const before = own.slice(own.indexOf(entry) + 1).reverse();
     for (const other of before.slice(0, MAX_OWN_ENTRIES)) {
-      if (this.isWaiting(other) && !this.isKeptOut(other))
+      if (play.isWaiting(other) && !this.isKeptOut(other))
         this.turns.push({
           entry: other,
-          count: this.leftOf(other),
-          rule: this.line.precedence(other, entry).rule,
+          count: play.leftOf(other),
+          rule: play.line.precedence(other, entry).rule,
         });
-      if (this.isPauseDue()) yield;
+      if (play.isPauseDue()) yield;
     }
     const isAlone = [...queues.values()].every((queue) => queue === own || queue.length === 0);
     return isAlone && before.length <= MAX_OWN_ENTRIES && !this.rivals.isSpent;
@@ -166,7 +123,7 @@ class Play {
 export function* aheadOf(inquiry: Inquiry, entry: Entry): Sliced<Ahead> {
   const emptied =
     entry.requestClass.group === undefined ? yield* inquiry.emptiedFor(entry.pending.owner) : [];
-  const play = new Play(inquiry, entry, new Rivals(inquiry, entry, emptied));
-  const isCutShort = !(yield* play.run());
-  return { turns: play.turns, isCutShort };
+  const ahead = new TurnsAhead(inquiry, entry, new Rivals(inquiry, entry, emptied));
+  const isCutShort = !(yield* ahead.run());
+  return { turns: ahead.turns, isCutShort };
 }

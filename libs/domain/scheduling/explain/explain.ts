@@ -5,7 +5,7 @@ import type { Entry } from '../queue/entry.js';
 import type { SchedulerState } from '../state.js';
 import { aheadOf } from './ahead.js';
 import { explainInGroup } from './in-group.js';
-import { Inquiry, told } from './inquiry.js';
+import { Inquiry, type SortedQueues, told } from './inquiry.js';
 import { explainMakingRoom } from './making-room.js';
 import { explainOnNodes } from './on-nodes.js';
 import { placeInLine } from './place-in-line.js';
@@ -21,6 +21,8 @@ export interface Question {
   readonly projects?: readonly string[] | undefined;
   /** Without the place in line and the start, which cost the most. */
   readonly brief?: boolean | undefined;
+  /** From an order of the line. Work that came since is not counted. */
+  readonly sorted?: SortedQueues;
 }
 
 function* explainEntry(inquiry: Inquiry, entry: Entry): Sliced<WaitExplanation> {
@@ -73,11 +75,11 @@ function* explainWork(
 /** Work that leaves the queue during its answer, as when it is placed, is asked about again. */
 export function* explain(
   state: SchedulerState,
-  { kind, name, projects, brief }: Question,
+  { kind, name, projects, brief, sorted }: Question,
   nowMs: number,
 ): Sliced<WaitExplanation> {
   for (let tries = 1; ; tries++) {
-    const inquiry = new Inquiry(state, nowMs, projects);
+    const inquiry = new Inquiry(state, nowMs, projects, sorted);
     const owner = kind === 'job' ? state.cluster.jobs.get(name) : state.cluster.groups.get(name);
     const entries = owner ? state.queue.entriesOf(owner) : [];
     const answer = yield* inquiry.run(explainWork(inquiry, owner, entries, brief));

@@ -1,9 +1,13 @@
 import type { WaitExplanation, WorkReference } from '#contracts';
-import { type Group, isJob, type Job, type Line } from '../../cluster/index.js';
+import { type Account, type Group, isJob, type Job, type Line } from '../../cluster/index.js';
 import type { NodeInfo } from '../../fit/index.js';
 import { cleared, ownBundles, unreported } from '../nodes/cleared.js';
+import type { Entry } from '../queue/entry.js';
 import { lineAt, type SchedulerState } from '../state.js';
 import { mapInSlices, type Sliced } from './slices.js';
+
+/** Each owner's entries, the next one last. Sorting them costs most of a question, so several may share it. */
+export type SortedQueues = ReadonlyMap<Account, readonly Entry[]>;
 
 /**
  * One question to the scheduler. It changes nothing.
@@ -15,13 +19,14 @@ import { mapInSlices, type Sliced } from './slices.js';
 export class Inquiry {
   /** As it stands, with nothing assumed. */
   readonly line: Line;
-  private emptied: { owner: Job | Group; nodes: NodeInfo[] } | undefined;
+  private emptied: { group: Group | undefined; nodes: NodeInfo[] } | undefined;
 
   /** Without `projects`, the asker sees all. */
   constructor(
     readonly state: SchedulerState,
     readonly nowMs: number,
     private readonly projects?: readonly string[],
+    readonly sorted?: SortedQueues,
   ) {
     this.refresh();
     this.line = lineAt(state, nowMs, true);
@@ -47,18 +52,18 @@ export class Inquiry {
   }
 
   /** A drain, a quarantine and an exclusion may be lifted, so such a node still counts as one that could hold the work. */
-  *emptiedFor(owner: Job | Group): Sliced<NodeInfo[]> {
+  *emptiedFor(owner?: Job | Group): Sliced<NodeInfo[]> {
     const { cluster, nodes } = this.state;
     // Only a group keeps anything of its own on them.
-    if (this.emptied && (this.emptied.owner === owner || (isJob(owner) && isJob(this.emptied.owner))))
-      return this.emptied.nodes;
-    const [unused, staying] = [cluster.devices.unused(), ownBundles(owner)];
+    const group = owner && !isJob(owner) ? owner : undefined;
+    if (this.emptied && this.emptied.group === group) return this.emptied.nodes;
+    const [unused, staying] = [cluster.devices.unused(), ownBundles(group)];
     const open = yield* mapInSlices(nodes.all.values(), (now) => {
       const node = cluster.nodes.get(now.name);
       const info = node && unreported(cleared(unused, node, now, staying));
       return info?.draining || info?.quarantined ? { ...info, draining: false, quarantined: false } : info;
     });
-    this.emptied = { owner, nodes: open };
+    this.emptied = { group, nodes: open };
     return open;
   }
 

@@ -15,22 +15,25 @@ function suits(node: NodeInfo, { distinct, request }: RequestClass): boolean {
   return distinct.some((demand) => !failedFilter(node, demand, request.purpose));
 }
 
-/** Tells which work can be in one entry's way: it is eligible, could start some day, and wants the same nodes, bundles or limit. */
+/**
+ * Tells which work can be in one entry's way: it is eligible, could start some day, and wants the same nodes, bundles or
+ * limit. Without an entry, it tells which work is in line at all.
+ */
 export class Rivals {
   /** What it has cost so far. */
   looks = 0;
   private readonly sharesNodes = new Map<RequestClass, boolean>();
   private readonly couldFit = new Map<RequestClass, boolean>();
-  private usable: NodeInfo[] | undefined;
+  private usable: readonly NodeInfo[] | undefined;
 
   constructor(
     private readonly inquiry: Inquiry,
-    private readonly entry: Entry,
+    private readonly entry: Entry | undefined,
     /** The nodes, for an entry that runs in no group. */
     private readonly emptied: readonly NodeInfo[],
   ) {}
 
-  /** From then on, work of a kind that it has not met is taken for no rival. */
+  /** From then on, work of a kind that it has not met is taken for no rival of an entry, but for work that is in line. */
   get isSpent(): boolean {
     return this.looks > MAX_LOOKS;
   }
@@ -38,7 +41,8 @@ export class Rivals {
   has(other: Entry): boolean {
     const { pending, requestClass, subqueue } = other;
     const mine = this.entry;
-    if (requestClass.group !== mine.requestClass.group || pending.owner === mine.pending.owner) return false;
+    if (mine && (requestClass.group !== mine.requestClass.group || pending.owner === mine.pending.owner))
+      return false;
     if (requestClass.obstacle === 'too-large' || gateOf(this.inquiry.state.cluster, pending) !== undefined)
       return false;
     if (requestClass.group !== undefined) return this.sharesBundles(other) && this.fitsBundles(other);
@@ -46,13 +50,13 @@ export class Rivals {
       const excess = excessOf(subqueue.account, needOfPending(pending));
       if (excess && excess.needed > excess.limit) return false;
     }
-    if (requestClass === mine.requestClass) return true;
+    if (requestClass === mine?.requestClass) return true;
     return (this.wantsSameNodes(requestClass) || this.sharesLimit(other)) && this.fitsNodes(requestClass);
   }
 
   private sharesBundles(other: Entry): boolean {
-    const [a, b] = [this.entry, other].map(({ pending: { owner } }) =>
-      isJob(owner) ? owner.spec.bundle : undefined,
+    const [a, b] = [this.entry?.pending.owner, other.pending.owner].map((owner) =>
+      owner && isJob(owner) ? owner.spec.bundle : undefined,
     );
     return a === undefined || b === undefined || a === b;
   }
@@ -66,7 +70,7 @@ export class Rivals {
   }
 
   private sharesLimit(other: Entry): boolean {
-    if (!isLimited(other.subqueue.account)) return false;
+    if (!this.entry || !isLimited(other.subqueue.account)) return false;
     const [mine, theirs] = [needOfPending(this.entry.pending), needOfPending(other.pending)];
     const accounts = limitedAccountsOf(this.entry);
     return limitedAccountsOf(other).some(
@@ -77,7 +81,8 @@ export class Rivals {
 
   private wantsSameNodes(requestClass: RequestClass): boolean {
     return this.remembered(this.sharesNodes, requestClass, () => {
-      this.usable ??= this.emptied.filter((node) => suits(node, this.entry.requestClass));
+      const { entry, emptied } = this;
+      this.usable ??= entry ? emptied.filter((node) => suits(node, entry.requestClass)) : emptied;
       const at = this.usable.findIndex((node) => suits(node, requestClass));
       this.looks += at < 0 ? this.usable.length : at + 1;
       return at >= 0;
@@ -100,7 +105,7 @@ export class Rivals {
   }
 
   private remembered(answers: Map<RequestClass, boolean>, key: RequestClass, ask: () => boolean): boolean {
-    const answer = answers.get(key) ?? (!this.isSpent && ask());
+    const answer = answers.get(key) ?? (this.isSpent ? !this.entry : ask());
     answers.set(key, answer);
     return answer;
   }

@@ -39,7 +39,7 @@ export interface Staying {
   readonly kept?: boolean;
 }
 
-export function ownBundles(owner: Job | Group): Staying {
+export function ownBundles(owner: Job | Group | undefined): Staying {
   return { bundle: ({ group }) => group === owner, attempt: () => false };
 }
 

@@ -75,6 +75,11 @@ export class Reservations {
     return this.table.bySubqueue.get(subqueue);
   }
 
+  /** In their order. */
+  all(): Reservation[] {
+    return [...this.table.bySubqueue.values()];
+  }
+
   against(entry: Entry, line: Line): Binding {
     const { onNodes } = this.table;
     return onNodes.length === 0
