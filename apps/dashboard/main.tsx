@@ -4,6 +4,8 @@ import './styles/theme.css';
 import './styles/shell.css';
 import './styles/parts.css';
 import './styles/nodes.css';
+import './styles/chart.css';
+import './styles/shares.css';
 import './styles/pages.css';
 import './styles/jobs.css';
 import { createRoot } from 'react-dom/client';

@@ -33,3 +33,8 @@ export function formatDevices(devices: DeviceGrant[] = []): string {
     })
     .join(', ');
 }
+
+/** To the minute, once seconds no longer matter. */
+export function formatRoughly(durationMs: number): string {
+  return formatSeconds(durationMs < 300_000 ? durationMs : Math.round(durationMs / 60_000) * 60_000);
+}

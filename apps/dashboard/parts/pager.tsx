@@ -8,7 +8,7 @@ interface PagerProps {
   on?: () => void;
 }
 
-function Pager({ label, back, on }: PagerProps): ReactNode {
+export function Pager({ label, back, on }: PagerProps): ReactNode {
   if (!back && !on) return null;
   // `aria-disabled` keeps the keyboard's place when the last page is reached.
   return (

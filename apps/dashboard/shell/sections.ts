@@ -8,6 +8,7 @@ import { GroupsPage } from '../groups/groups-page.js';
 import { JobPage } from '../jobs/job-page.js';
 import { JobsPage } from '../jobs/jobs-page.js';
 import { NodePage } from '../nodes/node-page.js';
+import { SharesPage } from '../shares/shares-page.js';
 
 export interface Section {
   path: string;
@@ -22,6 +23,7 @@ export const SECTIONS: Section[] = [
   { path: 'cluster', title: 'Cluster', needs: 'cluster.map', Page: ClusterPage, Detail: NodePage },
   { path: 'jobs', title: 'Jobs', needs: 'job.list', Page: JobsPage, Detail: JobPage },
   { path: 'groups', title: 'Groups', needs: 'group.list', Page: GroupsPage, Detail: GroupPage },
+  { path: 'shares', title: 'Shares', needs: 'shares', Page: SharesPage },
   { path: 'autoscaler', title: 'Autoscaler', needs: 'scale.status', Page: AutoscalerPage },
   { path: 'audit', title: 'Audit', needs: 'moment.find', Page: AuditPage },
 ];
