@@ -1,5 +1,5 @@
 // The history index lets a question about the past be answered without a replay. It is a cache, made from the ledger
-// alone and behind the commits, so it costs them nothing and a ledger that has none gets one.
+// alone and behind the commits, so none of them waits for it and a ledger that has none gets one.
 //
 // The ledger is cut into sections of equal length. Each is indexed in memory, and stored whole once it is full. With
 // it goes a checkpoint of what is live, from which the next leader goes on. A query first drives the index up to the
