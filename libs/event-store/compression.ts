@@ -3,6 +3,8 @@ import { brotliCompress, brotliDecompress, constants } from 'node:zlib';
 
 /** Higher ones take several times as long, and save little more. */
 const QUALITY = 4;
+/** Each time that its output is full, zlib makes a trip between threads. This holds a snapshot's chunk. */
+const OUTPUT_BYTES = 256 * 1024;
 
 /** The work is done off the calling thread. */
 export function compressText(text: string): Promise<Buffer> {
@@ -14,5 +16,5 @@ export function compressText(text: string): Promise<Buffer> {
 }
 
 export async function decompressText(data: Buffer): Promise<string> {
-  return (await promisify(brotliDecompress)(data)).toString();
+  return (await promisify(brotliDecompress)(data, { chunkSize: OUTPUT_BYTES })).toString();
 }

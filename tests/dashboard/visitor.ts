@@ -1,10 +1,22 @@
-import type { BrowserContextOptions, Page } from 'playwright-core';
+import type { BrowserContextOptions, Locator, Page } from 'playwright-core';
 import { afterAll, afterEach, beforeEach, expect } from 'vitest';
 import type { TestCluster } from '#testing';
 import { launchChromium } from '#testing/chromium';
 
+interface Visitor {
+  /** Signs the administrator in. */
+  link: string;
+  page(): Page;
+  button(name: string): Locator;
+  region(name: string): Locator;
+  go(path: string): Promise<unknown>;
+  see(text: string | RegExp, within?: Locator): Promise<void>;
+  signIn(link?: string): Promise<void>;
+  signInWith(token: string): Promise<void>;
+}
+
 /** Each test has a browser profile of its own, in which the page breaks no policy and asks no other host. */
-export async function visitorOf(cluster: TestCluster, options?: BrowserContextOptions) {
+export async function visitorOf(cluster: TestCluster, options?: BrowserContextOptions): Promise<Visitor> {
   const browser = await launchChromium(cluster.dir);
   afterAll(() => browser.close());
   const link = await cluster.output('dashboard');
@@ -37,9 +49,8 @@ export async function visitorOf(cluster: TestCluster, options?: BrowserContextOp
     expect(faults).toEqual([]);
   });
 
-  const button = (name: string) => page.getByRole('button', { name, exact: true });
+  const button = (name: string): Locator => page.getByRole('button', { name, exact: true });
   return {
-    /** Signs the administrator in. */
     link,
     page: () => page,
     button,

@@ -9,6 +9,7 @@ import {
   type ReactNode,
 } from 'react';
 import type { JobDetail, JobState, TaskCell } from '#contracts';
+import { cursorAfter } from '../parts/arrow-keys.js';
 import { formatCount, formatWord } from '../parts/format.js';
 import { tellRow, useParameters } from './parameters.js';
 
@@ -98,17 +99,8 @@ export function TaskGrid({ job, cells, tasksPerCell, wanted, chosen = -1, onPick
 
   function onKeyDown(event: KeyboardEvent): void {
     const columns = getComputedStyle(event.currentTarget).gridTemplateColumns.split(' ').length;
-    const steps = {
-      ArrowLeft: -1,
-      ArrowRight: 1,
-      ArrowUp: -columns,
-      ArrowDown: columns,
-      Home: -Infinity,
-      End: Infinity,
-    };
-    const step = steps[event.key as keyof typeof steps] as number | undefined;
-    if (step) {
-      const next = Math.min(Math.max(cursor + step, 0), cells.length - 1);
+    const next = cursorAfter(event.key, cursor, cells.length, columns);
+    if (next !== undefined) {
       setCursor(next);
       grid.current?.children[next]?.scrollIntoView({ block: 'nearest' });
     } else if (['Enter', ' '].includes(event.key) && pointed) onPick(pointed);

@@ -1,12 +1,20 @@
 import type { ReactNode } from 'react';
-import { formatDuration, LINE, type Input, type JobDetail, type Row, type TaskSummary } from '#contracts';
+import {
+  formatAge,
+  formatDuration,
+  type Input,
+  type JobDetail,
+  LINE,
+  type Row,
+  type TaskSummary,
+} from '#contracts';
 import { tellPause } from '../jobs/attempt-rows.js';
 import { TaskLink } from '../jobs/chosen-task.js';
 import { Download } from '../jobs/download.js';
 import { statusOfTask } from '../jobs/status.js';
 import { useAnswer } from '../live/connection.js';
 import { useNowMs } from '../live/time.js';
-import { formatClock, formatSeconds } from '../parts/format.js';
+import { formatClock } from '../parts/format.js';
 import { Badge, Link } from '../parts/labels.js';
 import { useCursor } from '../parts/pager.js';
 import { Empty, Loaded } from '../parts/states.js';
@@ -29,7 +37,7 @@ export function Ran({ task: { startedAtMs, endedAtMs } }: { task: TaskSummary })
   const nowMs = useNowMs();
   if (startedAtMs === undefined) return null;
   return endedAtMs === undefined
-    ? formatSeconds(nowMs - startedAtMs)
+    ? formatAge(nowMs - startedAtMs)
     : formatDuration(Math.max(endedAtMs - startedAtMs, 0));
 }
 

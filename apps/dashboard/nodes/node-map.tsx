@@ -9,6 +9,7 @@ import {
 } from 'react';
 import type { NodeTile } from '#contracts';
 import { useStore } from '../live/store.js';
+import { cursorAfter } from '../parts/arrow-keys.js';
 import { formatWord } from '../parts/format.js';
 import { theme } from '../shell/theme.js';
 import { cellSize, gridOf, paint } from './paint.js';
@@ -49,16 +50,8 @@ export function NodeMap({ tiles, measure, onPick }: Props): ReactNode {
     Math.floor(offsetY / pitch) * columns + Math.min(Math.floor(offsetX / pitch), columns - 1);
 
   function onKeyDown(event: KeyboardEvent): void {
-    const steps = {
-      ArrowLeft: -1,
-      ArrowRight: 1,
-      ArrowUp: -columns,
-      ArrowDown: columns,
-      Home: -Infinity,
-      End: Infinity,
-    };
-    const step = steps[event.key as keyof typeof steps] as number | undefined;
-    if (step) setCursor(Math.min(Math.max(cursor + step, 0), tiles.length - 1));
+    const next = cursorAfter(event.key, cursor, tiles.length, columns);
+    if (next !== undefined) setCursor(next);
     else if (event.key === 'Enter' && pointed) onPick(cursor);
     else return;
     event.preventDefault();

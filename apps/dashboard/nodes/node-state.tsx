@@ -1,11 +1,10 @@
 import type { ReactNode } from 'react';
-import type { NodeSummary } from '#contracts';
+import { formatAge, type NodeSummary } from '#contracts';
 import { useNowMs } from '../live/time.js';
-import { formatSeconds } from '../parts/format.js';
 import { Badge } from '../parts/labels.js';
 
 function countdown(leftMs: number, passed: string): string {
-  return leftMs > 0 ? `${formatSeconds(leftMs)} left` : passed;
+  return leftMs > 0 ? `${formatAge(leftMs)} left` : passed;
 }
 
 function tellDrain(

@@ -1,4 +1,4 @@
-import { formatDuration, type DeviceGrant } from '#contracts';
+import { type DeviceGrant, formatAge } from '#contracts';
 
 const number = new Intl.NumberFormat('en', { maximumFractionDigits: 2 });
 const money = new Intl.NumberFormat('en', { minimumFractionDigits: 2, maximumFractionDigits: 4 });
@@ -16,10 +16,6 @@ export const formatInstant = (instantMs: number): string => fullTime.format(inst
 export const formatUtc = (instantMs: number): string =>
   new Date(instantMs).toISOString().replace('T', ' ').replace('Z', ' UTC');
 
-export function formatSeconds(durationMs: number): string {
-  return formatDuration(Math.max(Math.round(durationMs / 1000), 1) * 1000);
-}
-
 /** `NODE_LOST` reads "Node lost". */
 export function formatWord(word: string): string {
   return word.charAt(0).toUpperCase() + word.slice(1).toLowerCase().replaceAll(/[_-]/g, ' ');
@@ -36,5 +32,5 @@ export function formatDevices(devices: DeviceGrant[] = []): string {
 
 /** To the minute, once seconds no longer matter. */
 export function formatRoughly(durationMs: number): string {
-  return formatSeconds(durationMs < 300_000 ? durationMs : Math.round(durationMs / 60_000) * 60_000);
+  return formatAge(durationMs < 300_000 ? durationMs : Math.round(durationMs / 60_000) * 60_000);
 }

@@ -1,7 +1,8 @@
 import type { ReactNode } from 'react';
+import { formatAge } from '#contracts';
 import { useNowMs } from '../live/time.js';
 import { useHref, type Parameters } from '../shell/route.js';
-import { formatInstant, formatSeconds, formatWord } from './format.js';
+import { formatInstant, formatWord } from './format.js';
 
 type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'held' | 'idle';
 
@@ -38,7 +39,7 @@ export function Badge({ state, children }: { state: string; children?: ReactNode
 export function Ago({ atMs }: { atMs: number }): ReactNode {
   return (
     <time dateTime={new Date(atMs).toISOString()} title={formatInstant(atMs)}>
-      {formatSeconds(useNowMs() - atMs)} ago
+      {formatAge(useNowMs() - atMs)} ago
     </time>
   );
 }

@@ -1,5 +1,5 @@
 import { BerthClient } from '#client';
-import { BerthError } from '#contracts';
+import { isRetryable } from '#contracts';
 import { Connection } from '../live/connection.js';
 import { Store } from '../live/store.js';
 import { setClock, sleep } from '../live/time.js';
@@ -44,8 +44,8 @@ async function persist<T>(signal: AbortSignal, step: () => Promise<T>): Promise<
     try {
       return await step();
     } catch (error) {
-      if (signal.aborted || !(error instanceof BerthError && error.retryable)) throw error;
-      session.set({ state: 'opening', problem: error.message });
+      if (signal.aborted || !isRetryable(error)) throw error;
+      session.set({ state: 'opening', problem: (error as Error).message });
     }
   }
 }

@@ -11,7 +11,7 @@ import {
 import { requireOwner } from '../core/access/caller.js';
 import type { OutputFilter, ReadChunk } from '../storage/output-store.js';
 import { unpackPart } from './object-parts.js';
-import { tunnelHandlers, type ByteContext, type ByteHandlers } from './context.js';
+import { channelHandlers, type ByteContext, type ByteHandlers } from './context.js';
 import type { OutputPage } from './output.js';
 
 /** Three full chunks, and room for small ones and for headers. */
@@ -134,7 +134,7 @@ export const clientHandlers: ByteHandlers<ClientByteName, ClientCall> = {
     return { result: { digest, totalBytes: file.totalBytes }, body: file.data };
   },
 
-  ...tunnelHandlers<ClientCall>('client', async ({ job: id, actor }, { access, token }) => {
+  ...channelHandlers<ClientCall>('client', async ({ job: id, actor }, { access, token }) => {
     const { caller, job } = await access.to(id, token);
     if (caller.role !== 'job') requireOwner(caller, job, 'a tunnel to a task');
     return caller.actor === actor;

@@ -26,7 +26,7 @@ export type ByteHandlers<Names extends ByteName, Call> = {
 };
 
 /** The two sides differ only in how they show that a tunnel is theirs. */
-export function tunnelHandlers<Call extends ByteContext & { body: Uint8Array }>(
+export function channelHandlers<Call extends ByteContext & { body: Uint8Array }>(
   side: Side,
   isOwn: (tunnel: Tunnel, call: Call) => boolean | Promise<boolean>,
 ): ByteHandlers<'tunnel.write' | 'tunnel.read' | 'tunnel.close', Call> {

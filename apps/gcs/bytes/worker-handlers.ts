@@ -10,7 +10,7 @@ import {
   type CheckedByteInput,
   type WorkerByteName,
 } from '#contracts';
-import { tunnelHandlers, type ByteContext, type ByteHandlers } from './context.js';
+import { channelHandlers, type ByteContext, type ByteHandlers } from './context.js';
 import type { NewChunk } from './output.js';
 
 /** A gateway has checked the worker's token, and vouches for its attempts. */
@@ -108,5 +108,5 @@ export const workerHandlers: ByteHandlers<WorkerByteName, WorkerCall> = {
     return { result: {} };
   },
 
-  ...tunnelHandlers<WorkerCall>('worker', ({ node }, { worker }) => node === worker.node),
+  ...channelHandlers<WorkerCall>('worker', ({ node }, { worker }) => node === worker.node),
 };

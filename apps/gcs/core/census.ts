@@ -1,7 +1,7 @@
 import type { Load } from '#contracts';
 import { gateOf, isJob, loadOf, pendingOf, type Cluster, type Group, type Job } from '#domain/cluster';
 import type { Clock } from '#runtime';
-import { Pacer } from './history/pacer.js';
+import { Pacer } from './pacer.js';
 
 /** Counts are kept a millisecond for this many nodes and jobs, so that any number of scrapes costs gcs little. */
 const ENTITIES_PER_MS = 5;

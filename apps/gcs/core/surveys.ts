@@ -1,6 +1,6 @@
 import { ShareSurvey, type Cluster } from '#domain/cluster';
 import type { Clock } from '#runtime';
-import { Pacer } from './history/pacer.js';
+import { Pacer } from './pacer.js';
 
 /** A survey of fewer projects, jobs and attempts is made anew for each caller. */
 const SHARED_FROM_ENTITIES = 2000;

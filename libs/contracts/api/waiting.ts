@@ -104,4 +104,3 @@ export const preemptionSummary = z.strictObject({
   rule: preemptionRule,
   madeRoomFor: workReference.optional(),
 });
-export type PreemptionSummary = z.infer<typeof preemptionSummary>;

@@ -24,6 +24,10 @@ export function isDue(nowMs: number, dueAtMs: number | undefined, longestWaitMs:
   return dueAtMs !== undefined && (nowMs >= dueAtMs || dueAtMs - nowMs > 2 * longestWaitMs);
 }
 
+export function unknownJob(id: string): never {
+  return reject('unknown-job', `no job has the id ${id}`);
+}
+
 export function reject(code: string, message: string): never {
   throw new BerthError(code, message);
 }

@@ -1,5 +1,5 @@
 export { type Cluster, DEFAULT_RULES, emptyCluster, nodeSource, type Token } from './cluster.js';
-export { type Context, type Decision, reject } from './decision.js';
+export { type Context, type Decision, reject, unknownJob } from './decision.js';
 export { drive } from './drive.js';
 export * from './entities.js';
 export { evolve } from './evolve.js';

@@ -398,11 +398,9 @@ export function restoreChunk(cluster: Cluster, chunk: string): void {
 }
 
 /** For a reader that restores only some of them. */
-export function rowsOfChunk(chunk: string): { subject?: Subject; restore: (cluster: Cluster) => unknown }[] {
-  return Array.from(decodeChunk(chunk), ([codec, row]) => ({
-    subject: codec.subjectOf?.(row),
-    restore: (cluster) => codec.decode(cluster, row),
-  }));
+export function* rowsOfChunk(chunk: string): Generator<[Subject, restore: (cluster: Cluster) => unknown]> {
+  for (const [codec, row] of decodeChunk(chunk))
+    if (codec.subjectOf) yield [codec.subjectOf(row), (cluster) => codec.decode(cluster, row)];
 }
 
 /** No chunks give an empty cluster. */

@@ -1,17 +1,18 @@
 import {
   changesResources,
+  type Context,
+  type Decision,
   holdJob,
+  type Job,
   reject,
   releaseJob,
   requestCancel,
   requeueJob,
   signalJob,
   tasksNamed,
+  unknownJob,
   unreachedAmong,
   updateJob,
-  type Context,
-  type Decision,
-  type Job,
 } from '#domain/cluster';
 import { requireOwner } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
@@ -51,7 +52,7 @@ export const changeHandlers: Handlers<
 > = {
   async 'job.cancel'({ job: id, ...terms }, call) {
     if (await decideIfLive(call, id, (context, job) => requestCancel(context, job, terms))) return {};
-    const ended = (await outcomesOf(call, [id])).get(id) ?? reject('unknown-job', `no job has the id ${id}`);
+    const ended = (await outcomesOf(call, [id])).get(id) ?? unknownJob(id);
     if (terms.tasks) tasksNamed(ended, terms.tasks);
     return {};
   },

@@ -1,4 +1,4 @@
-import { reject, summarizeJob } from '#domain/cluster';
+import { summarizeJob, unknownJob } from '#domain/cluster';
 import type { Handlers } from '../call.js';
 import { fitPage } from '../paging.js';
 import { liveJob } from './jobs.js';
@@ -13,7 +13,7 @@ export const describeHandlers: Handlers<'job.describe'> = {
     const filter = { keys, projects: call.caller.projects, order: 'oldest', limit: keys.length } as const;
     for (const job of keys.length > 0 ? await call.term.readModel.jobs(filter) : []) found.set(job.id, job);
     return {
-      jobs: fitPage(ids.map((id) => found.get(id) ?? reject('unknown-job', `no job has the id ${id}`))),
+      jobs: fitPage(ids.map((id) => found.get(id) ?? unknownJob(id))),
     };
   },
 };

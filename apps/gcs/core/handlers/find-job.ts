@@ -5,7 +5,7 @@
 // Each step takes one turn and at most two queries, however many references there are. The live state is read first, so
 // that a job which ends meanwhile is seen twice, and not missed.
 import {
-  BerthError,
+  type BerthError,
   isWholeJobId,
   LISTED_CANDIDATES,
   numberedPrefix,
@@ -128,14 +128,6 @@ export async function findJobs(call: Call, references: string[]): Promise<Map<st
   const candidates = await candidatesOf(call, references);
   const nowMs = call.term.ports.host.clock.now();
   return new Map(references.map((it) => [it, onlyJob(it, candidates.get(it) ?? NONE, nowMs)]));
-}
-
-/** The job's id. Throws `unknown-job` or `ambiguous-job`. */
-export async function findJob(call: Call, reference: string): Promise<string> {
-  const candidates = (await candidatesOf(call, [reference])).get(reference) ?? NONE;
-  const found = onlyJob(reference, candidates, call.term.ports.host.clock.now());
-  if (found instanceof BerthError) throw found;
-  return found;
 }
 
 export const findJobHandlers: Handlers<'job.find'> = {

@@ -15,7 +15,7 @@ import {
   type GraphJob,
   type JobSpec,
 } from '#contracts';
-import { referencesOf, reject, type Cluster, type Job } from '#domain/cluster';
+import { type Cluster, type Job, referencesOf, unknownJob } from '#domain/cluster';
 import { sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
 import { RetryRecords } from '../ledger/retry-records.js';
@@ -67,7 +67,7 @@ class GraphSearch {
     const { job } = this.request;
     for (let ids = [job]; ids.length > 0; ids = this.nextRound())
       for (const vertex of await this.read(ids)) await this.add(vertex);
-    if (this.found.size === 0) reject('unknown-job', `no job has the id ${job}`);
+    if (this.found.size === 0) unknownJob(job);
     return [...this.found.values()].sort((a, b) => a.position - b.position).map((it) => this.describe(it));
   }
 

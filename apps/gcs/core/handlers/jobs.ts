@@ -1,12 +1,12 @@
 import type { JobDetail } from '#contracts';
 import {
+  type Cluster,
+  type Job,
   referencesOf,
-  reject,
   submitJob,
   summarizeAttempt,
   summarizeJob,
-  type Cluster,
-  type Job,
+  unknownJob,
 } from '#domain/cluster';
 import { sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
@@ -25,7 +25,7 @@ export function liveJob({ caller }: Call, { jobs }: Cluster, id: string): Job | 
 
 /** Ask only after a turn has shown that the job is not live: by then its record is committed. */
 export async function endedJob({ term, caller }: Call, id: string): Promise<JobDetail> {
-  return (await term.readModel.job(id, caller.projects)) ?? reject('unknown-job', `no job has the id ${id}`);
+  return (await term.readModel.job(id, caller.projects)) ?? unknownJob(id);
 }
 
 export const jobHandlers: Handlers<'job.submit' | 'job.get' | 'job.attempts'> = {

@@ -2,9 +2,10 @@ import { LIMITS, type ManifestObject, type Result } from '#contracts';
 import { applyObjects, deleteObject, referencesOf, reject, type Cluster } from '#domain/cluster';
 import { projectFor, requireAdministrator, type Caller } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
+import { Pacer } from '../pacer.js';
 import { noticesOnApplied } from './notices.js';
 import { parentsOf } from './parents.js';
-import { inSlices, withStoredObjects } from './stored-objects.js';
+import { APPLY_SLICE_MS, withStoredObjects } from './stored-objects.js';
 import { checkAdminAccess, checkDemands, checkJob, checkSelectors, projectOfJob } from './validation.js';
 
 async function check(call: Call, object: ManifestObject, prefix: string): Promise<void> {
@@ -28,8 +29,11 @@ function projectOf(caller: Caller, cluster: Cluster, object: ManifestObject): st
 }
 
 async function apply(call: Call, objects: ManifestObject[]): Promise<Result<'apply'>> {
-  for await (const [index, object] of inSlices(call, objects.entries()))
+  const pacer = new Pacer(call.term.ports.host.clock, APPLY_SLICE_MS);
+  for (const [index, object] of objects.entries()) {
     await check(call, object, `objects[${index}].`);
+    await pacer.pauseIfDue();
+  }
   const jobs = objects.flatMap((object) => (object.kind === 'Job' ? object.job.spec : []));
   const lists = jobs.flatMap(({ dependencies = {} }) => Object.values(dependencies));
   if (lists.reduce((sum, { length }) => sum + length, 0) > LIMITS.appliedEdges)

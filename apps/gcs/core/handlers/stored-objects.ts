@@ -15,25 +15,14 @@ import {
   type ManifestObject,
 } from '#contracts';
 import { reject } from '#domain/cluster';
-import { sleep } from '#runtime';
 import type { Call } from '../call.js';
+import { Pacer } from '../pacer.js';
 import type { Term } from '../term.js';
 
-const SLICE_MS = 20;
+/** Somebody waits for an `apply`, so it pauses less often than background work. */
+export const APPLY_SLICE_MS = 20;
 
 const heldParts = new WeakMap<Term, number>();
-
-/** Goes through the items, and lets the thread do its other work between them. */
-export async function* inSlices<T>({ term }: Call, items: Iterable<T>): AsyncGenerator<T> {
-  const { clock } = term.ports.host;
-  let sinceMs = clock.elapsedMs();
-  for (const item of items) {
-    yield item;
-    if (clock.elapsedMs() - sinceMs < SLICE_MS) continue;
-    await sleep(clock, 0);
-    sinceMs = clock.elapsedMs();
-  }
-}
 
 function parseAt(index: number, value: unknown): ManifestObject {
   try {
@@ -47,6 +36,7 @@ function parseAt(index: number, value: unknown): ManifestObject {
 async function readParts(call: Call, parts: readonly string[]): Promise<ManifestObject[]> {
   const { actor } = call.caller;
   const objects: ManifestObject[] = [];
+  const pacer = new Pacer(call.term.ports.host.clock, APPLY_SLICE_MS);
   let totalBytes = 0;
   for (const [at, digest] of parts.entries()) {
     const json =
@@ -58,7 +48,8 @@ async function readParts(call: Call, parts: readonly string[]): Promise<Manifest
     if (objects.length + values.length > LIMITS.appliedObjects)
       reject('too-large', `at most ${LIMITS.appliedObjects} objects can be applied at once`);
     totalBytes += Buffer.byteLength(json);
-    for await (const value of inSlices(call, values)) {
+    for (const value of values) {
+      await pacer.pauseIfDue();
       const object = parseAt(objects.length, value);
       objects.push(object);
       // A few characters can name a million scattered tasks.

@@ -2,14 +2,15 @@ import { jobsNamedBy, type Cancellation, type Checked, type RelatedJob, type Tas
 import {
   IndexRanges,
   mapTasks,
+  type PickedTask,
   pickLiveTasks,
   pickTasks,
   reject,
   statesOfLive,
   summarizeTask,
-  tellTasks,
-  type PickedTask,
   type TaskChoice,
+  tellTasks,
+  unknownJob,
 } from '#domain/cluster';
 import type { Call, Handlers } from '../call.js';
 import { TaskRecords } from '../ledger/task-records.js';
@@ -43,7 +44,7 @@ async function pick(call: Call, id: string, { limit, ...rest }: TaskChoice): Pro
   const records = new TaskRecords(ports.store, id, call.position + 1);
   if (!found) {
     const ended = await readModel.taskStates(id, call.caller.projects);
-    if (!ended) reject('unknown-job', `no job has the id ${id}`);
+    if (!ended) unknownJob(id);
     check(ended.all);
     found = { tasks: pickTasks(ended.states, choice), cancellation: ended.cancellation };
   }
@@ -132,7 +133,7 @@ export const taskHandlers: Handlers<'task.list' | 'task.map'> = {
     });
     if (live) return live;
     const ended = await call.term.readModel.taskStates(id, call.caller.projects);
-    if (!ended) reject('unknown-job', `no job has the id ${id}`);
+    if (!ended) unknownJob(id);
     return mapTasks(ended.all, ended.states, first, last);
   },
 };

@@ -1,6 +1,6 @@
 // The ledger says what runs, and the nodes are asked what it uses. Nothing is measured or sent while nobody asks.
 import type { Checked, DeviceGrant, Input, NodeReadings, RunningTask } from '#contracts';
-import { type Attempt, type Cluster, holdsRoom, nodeNamed, reject } from '#domain/cluster';
+import { type Attempt, type Cluster, holdsRoom, nodeNamed, unknownJob } from '#domain/cluster';
 import { projectFor, sees } from '../access/caller.js';
 import type { Call, Handlers } from '../call.js';
 import { first, pageOf } from '../paging.js';
@@ -65,7 +65,7 @@ async function requireEnded({ term, caller }: Call, ids: string[]): Promise<void
   const filter = { keys: ids, projects: caller.projects, order: 'oldest', limit: ids.length } as const;
   const ended = new Set((await term.readModel.jobs(filter)).map(({ id }) => id));
   const unknown = ids.find((id) => !ended.has(id));
-  if (unknown) reject('unknown-job', `no job has the id ${unknown}`);
+  if (unknown) unknownJob(unknown);
 }
 
 /** By node. One whose gateway does not answer is absent. */

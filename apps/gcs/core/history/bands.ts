@@ -4,7 +4,7 @@
 // rollups of its section for every period that begins in that week, so long holdings are kept in a band of their own.
 import { UsageSums, valueIn } from '#contracts';
 import type { Holding, HoldingTerms, SummedRow, UsageKey, UsageQuery } from '#contracts';
-import type { Pacer } from './pacer.js';
+import type { Pacer } from '../pacer.js';
 import { chunksOf, eachRow, type BandHeader } from './parts.js';
 
 const DAY_MS = 86_400_000;

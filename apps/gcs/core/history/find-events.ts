@@ -2,7 +2,7 @@ import { entitiesOf, LIMITS, parseEvent, type Cursor, type LedgerEntry } from '#
 import { patternOf } from '#domain/cluster';
 import { entryBytes } from '../ledger/event-pages.js';
 import type { Term } from '../term.js';
-import { Pacer } from './pacer.js';
+import { Pacer } from '../pacer.js';
 import { BLOCK_EVENTS, findStored, searchFor, type EventFilter, type Search } from './postings.js';
 import { readCopies } from './rare-events.js';
 

@@ -13,7 +13,7 @@ import type { GcsPorts } from '../ports.js';
 import { OpenSection, STEP_EVENTS } from './open-section.js';
 import { OutlineLog } from './outline-log.js';
 import type { OutlineSource } from './outline-source.js';
-import { Pacer } from './pacer.js';
+import { Pacer } from '../pacer.js';
 import { chunksOf, eachRow, readHeaders } from './parts.js';
 
 /** Raise it when a part, or the way that usage is counted, changes. The index is then made anew. */

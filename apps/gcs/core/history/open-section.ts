@@ -2,7 +2,7 @@ import type { Cursor, Holding, HoldingTerms, LedgerEntry, LedgerEvent } from '#c
 import type { Outline } from '#domain/cluster';
 import { encodeBands } from './bands.js';
 import { OUTLINE, OutlineLog } from './outline-log.js';
-import type { Pacer } from './pacer.js';
+import type { Pacer } from '../pacer.js';
 import { chunksOf, HEADER, type SectionHeader } from './parts.js';
 import { Postings } from './postings.js';
 import { RareEvents } from './rare-events.js';

@@ -1,6 +1,6 @@
 import { Outline, type OutlineChange } from '#domain/cluster';
 import type { HistoryStore } from '../ports.js';
-import type { Pacer } from './pacer.js';
+import type { Pacer } from '../pacer.js';
 import { eachRow, readAll } from './parts.js';
 
 export const OUTLINE = 'outline';

@@ -1,6 +1,6 @@
 import type { Cursor } from '#contracts';
 import type { HistoryStore, PartName } from '../ports.js';
-import type { Pacer } from './pacer.js';
+import type { Pacer } from '../pacer.js';
 
 /** Parsing one takes about a millisecond. */
 const CHUNK_LENGTH = 128 * 1024;

@@ -2,13 +2,13 @@
 // blocks and not events, so it is small, and a reader must still check each event.
 import { entitiesOf, type StoredEvent } from '#contracts';
 import { patternOf } from '#domain/cluster';
-import type { Pacer } from './pacer.js';
-import { chunksOf, eachRow } from './parts.js';
+import type { Pacer } from '../pacer.js';
+import { chunksOf } from './parts.js';
 import { keyOfCopies } from './rare-events.js';
 
 export const BLOCK_EVENTS = 16;
 /** Names are spread over this many parts, so that a search reads little of the others'. */
-const NAME_PARTS = 32;
+const NAME_PARTS = 128;
 
 /** An event passes if it meets every condition that is present. */
 export interface EventFilter {
@@ -47,22 +47,19 @@ export function searchFor({ types, about, projects }: EventFilter): Search | und
 }
 
 /** Adds the blocks that a stored part lists for a search. */
-export function findStored(
+export async function findStored(
   chunks: string[],
   { terms }: Search,
   found: Set<number>,
   pacer: Pacer,
 ): Promise<void> {
-  const [wanted, pattern] = terms ? [new Set(terms), patternOf(terms)] : [];
-  return eachRow<Row>(
-    chunks.filter((chunk) => pattern?.test(chunk) ?? true),
-    pacer,
-    ([term, gaps]) => {
-      if (wanted && !wanted.has(term)) return;
+  // Picking the rows out of the text costs far less than parsing them all. No name or project has a quote.
+  const rows = new RegExp(`\\["(?:${terms ? patternOf(terms).source : '[^"]*"'}),(\\[[\\d,]*\\])\\]`, 'g');
+  for (const chunk of chunks)
+    await pacer.each(chunk.matchAll(rows), ([, gaps = '[]']) => {
       let block = 0;
-      for (const gap of gaps) found.add((block += gap));
-    },
-  );
+      for (const gap of JSON.parse(gaps) as Row[1]) found.add((block += gap));
+    });
 }
 
 function post(blocksByTerm: Map<string, number[]>, term: string, block: number): void {

@@ -1,6 +1,6 @@
 // Copies of a section's events of rare types. They lie far apart in the ledger, where each would cost a read of its own.
 import type { LedgerEntry } from '#contracts';
-import type { Pacer } from './pacer.js';
+import type { Pacer } from '../pacer.js';
 import { chunksOf, eachRow } from './parts.js';
 
 /** Of all types together, as a share of the section's events. A copy takes about 70 bytes. */

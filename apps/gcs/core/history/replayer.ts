@@ -2,7 +2,7 @@ import { GENESIS, ledgerFormat, type Cursor, type SnapshotHeader } from '#contra
 import { emptyCluster, evolve, restoreChunk, type Cluster } from '#domain/cluster';
 import type { EventPages } from '../ledger/event-pages.js';
 import type { GcsPorts } from '../ports.js';
-import { Pacer } from './pacer.js';
+import { Pacer } from '../pacer.js';
 
 /** Makes past states of the whole cluster, between the decisions of the thread. */
 export class Replayer {

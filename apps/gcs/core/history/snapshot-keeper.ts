@@ -2,8 +2,9 @@ import { GENESIS, type Cursor, type SnapshotHeader } from '#contracts';
 import { emptyCluster, Snapshot, snapshotOf, type Cluster } from '#domain/cluster';
 import { sha256Hex } from '#runtime';
 import type { EventPages } from '../ledger/event-pages.js';
+import { entitiesIn } from '../ledger/snapshots.js';
 import type { GcsPorts, KeptSnapshot } from '../ports.js';
-import { Pacer } from './pacer.js';
+import { Pacer } from '../pacer.js';
 import type { Replayer } from './replayer.js';
 
 /** The least distance. By default it is just under that of gcs's own snapshots, so that each of those can be kept. */
@@ -50,8 +51,7 @@ export class SnapshotKeeper {
     const due = this.last.position + gap;
     if (head < due) return false;
     // gcs takes its snapshots further apart when the live state is large.
-    const { nodes, jobs, attempts, groups } = this.live;
-    const latest = due + Math.max(gap, 2 * (nodes.size + jobs.size + attempts.size + groups.size));
+    const latest = due + Math.max(gap, 2 * entitiesIn(this.live));
     const taken = await store.findSnapshot(Math.min(head, latest));
     if (taken && taken.position >= due && (await this.isUsable(taken))) {
       await this.keep(taken);

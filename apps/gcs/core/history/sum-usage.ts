@@ -8,7 +8,7 @@ import { reject } from '#domain/cluster';
 import type { Term } from '../term.js';
 import { addHoldings, addStored, keyOfBand, overlaps, rollupFor, type Scope } from './bands.js';
 import { PAGE_WITHIN_MS } from './find-events.js';
-import { Pacer } from './pacer.js';
+import { Pacer } from '../pacer.js';
 import { readAll, readHeaders } from './parts.js';
 import { bucketOf } from './postings.js';
 

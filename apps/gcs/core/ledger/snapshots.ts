@@ -5,6 +5,10 @@ import type { GcsPorts } from '../ports.js';
 
 const DEFAULT_EVERY = 20_000;
 
+export function entitiesIn({ nodes, jobs, attempts, groups }: Cluster): number {
+  return nodes.size + jobs.size + attempts.size + groups.size;
+}
+
 /** Takes a snapshot once the tail is as long as the live state is large, so neither restarts nor writes grow with history. */
 export class Snapshotter {
   private saving = false;
@@ -18,11 +22,7 @@ export class Snapshotter {
 
   /** Only between commits, when the state holds nothing uncommitted. */
   takeIfDue(at: Cursor): void {
-    const { nodes, jobs, attempts, groups } = this.cluster;
-    const every = Math.max(
-      this.ports.settings.snapshotEvery ?? DEFAULT_EVERY,
-      nodes.size + jobs.size + attempts.size + groups.size,
-    );
+    const every = Math.max(this.ports.settings.snapshotEvery ?? DEFAULT_EVERY, entitiesIn(this.cluster));
     if (this.saving || at.position - this.position < every) return;
     this.take(at).catch((err: unknown) => this.ports.host.log.warn({ err }, 'cannot save a snapshot'));
   }

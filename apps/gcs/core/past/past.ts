@@ -5,7 +5,7 @@ import pLimit from 'p-limit';
 import { parseEvent } from '#contracts';
 import { Excerpt, reject, timeOf, type Cluster, type Focus, type Outline } from '#domain/cluster';
 import type { OutlineLog } from '../history/outline-log.js';
-import { Pacer } from '../history/pacer.js';
+import { Pacer } from '../pacer.js';
 import type { Term } from '../term.js';
 import { StepFinder } from './step-finder.js';
 

@@ -11,7 +11,7 @@ import {
   type Step,
 } from '#domain/cluster';
 import { eventsBetween } from '../history/find-events.js';
-import type { Pacer } from '../history/pacer.js';
+import type { Pacer } from '../pacer.js';
 import type { Term } from '../term.js';
 
 const CACHED_STEPS = 300_000;

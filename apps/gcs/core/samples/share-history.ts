@@ -1,7 +1,7 @@
 import type { Checked, ShareHistory as Answer, ShareSeries } from '#contracts';
 import type { Cluster, ShareSurvey } from '#domain/cluster';
 import type { Host } from '#runtime';
-import { Pacer } from '../history/pacer.js';
+import { Pacer } from '../pacer.js';
 import type { Sample } from '../ports.js';
 import type { Surveys } from '../surveys.js';
 import type { Recorder } from './recorder.js';

@@ -18,7 +18,7 @@ import {
   type Result,
 } from '#contracts';
 import { claimKey, existing, type Cluster } from '../cluster.js';
-import { reject, type Context, type Decision } from '../decision.js';
+import { type Context, type Decision, reject, unknownJob } from '../decision.js';
 import { Definitions } from '../definitions.js';
 import { unixAccountOf } from '../tokens.js';
 import { tasksNamed, withResources } from './change.js';
@@ -98,7 +98,7 @@ class RetryPlan {
 
   private ask(id: string): void {
     const { request, findings } = this;
-    const job = findings.jobs.get(id) ?? reject('unknown-job', `no job has the id ${id}`);
+    const job = findings.jobs.get(id) ?? unknownJob(id);
     const line = existing(this.lines, id);
     const among = request.tasks ? tasksNamed(job, request.tasks) : job.tasks.all;
     if (job.spec.gang && among.size < job.spec.tasks)

@@ -51,7 +51,7 @@ const NO_OFFER: NodeOffer = { resources: nothingUsed(), labels: {}, address: '',
 const NO_REGISTRATION = { connection: '', gateway: '', journal: '', generation: 0, token: '' };
 
 export function namesOf({ of, job, node, group }: Subject): string[] {
-  return of === 'cluster' ? [CLUSTER] : [job, node, group].flatMap((name) => name ?? []);
+  return of === 'cluster' ? [CLUSTER] : [job, node, group].filter((name) => name !== undefined);
 }
 
 /** Matches JSON that has a string which ends in one of these texts. */
@@ -75,9 +75,11 @@ export function chunkFilterFor(names: readonly string[]): (chunk: string) => boo
 }
 
 export function stepsOfChunk(chunk: string, index: number): Step[] {
-  return rowsOfChunk(chunk).flatMap(({ subject, restore }, row) =>
-    subject ? { subject, order: (index - SPAN) * SPAN + row, apply: restore } : [],
-  );
+  return Array.from(rowsOfChunk(chunk), ([subject, apply], row) => ({
+    subject,
+    order: (index - SPAN) * SPAN + row,
+    apply,
+  }));
 }
 
 export function stepOfEvent(event: LedgerEvent): Step {

@@ -7,14 +7,17 @@ const ITEMS_BETWEEN_LOOKS = 16;
 export class Pacer {
   private sliceEndMs: number;
 
-  constructor(private readonly clock: Clock) {
-    this.sliceEndMs = clock.elapsedMs() + SLICE_MS;
+  constructor(
+    private readonly clock: Clock,
+    private readonly sliceMs = SLICE_MS,
+  ) {
+    this.sliceEndMs = clock.elapsedMs() + sliceMs;
   }
 
   async pauseIfDue(): Promise<void> {
     if (this.clock.elapsedMs() < this.sliceEndMs) return;
     await sleep(this.clock, 0);
-    this.sliceEndMs = this.clock.elapsedMs() + SLICE_MS;
+    this.sliceEndMs = this.clock.elapsedMs() + this.sliceMs;
   }
 
   /** For work that yields every few microseconds. */
