@@ -134,6 +134,7 @@ for (const name of ['job.bash', 'task.bash'])
 for (const name of Object.keys(COMMANDS))
   writeFileSync(join(outDir, 'slurm/bin', name), scriptOf(name), { mode: 0o755 });
 
-const saving = ['--input-type=module', '--eval', `(await import('./load-chunk.js')).saveCodeCache()`];
+const script = `const loader = await import('./load-chunk.js'); loader.loadAllChunks(); loader.saveCodeCache();`;
+const saving = ['--input-type=module', '--eval', script];
 for (const flags of [[], [SMALL_HEAP]])
   execFileSync(process.execPath, [...flags, ...saving], { cwd: outDir });

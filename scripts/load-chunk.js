@@ -43,12 +43,20 @@ export function loadChunk(name) {
   return chunks.get(name).module.exports;
 }
 
-/** Loads every chunk, which starts no program, and saves what that compiled. */
-export function saveCodeCache() {
+/** Loads every chunk, which starts no program. */
+export function loadAllChunks() {
   fs.readdirSync(folder)
     .filter((name) => name.endsWith('.cjs'))
     .forEach(loadChunk);
+}
+
+/** Saves what this process has compiled of each chunk, where that is more than is saved. Others may be reading. */
+export function saveCodeCache() {
   fs.mkdirSync(cacheFolder, { recursive: true });
-  for (const [name, { script }] of chunks)
-    fs.writeFileSync(join(cacheFolder, name), script.createCachedData());
+  for (const [name, { script }] of chunks) {
+    const [code, file] = [script.createCachedData(), join(cacheFolder, name)];
+    if (code.length <= (compiledCodeOf(name)?.length ?? 0)) continue;
+    fs.writeFileSync(`${file}.${process.pid}`, code);
+    fs.renameSync(`${file}.${process.pid}`, file);
+  }
 }

@@ -14,6 +14,7 @@ if (!(await succeeds(process.execPath, ['scripts/build.js']))) {
 }
 
 const { fetchServers, putToolsOnPath } = await import('./test-programs.js');
+const { warmCodeCache } = await import('./warm-code-cache.js');
 await putToolsOnPath();
 rmSync(reports, { recursive: true, force: true });
 const [linted, passed] = await Promise.all([
@@ -25,8 +26,8 @@ const [linted, passed] = await Promise.all([
     '--output-style=stream-without-prefixes',
     ...process.argv.slice(2),
   ]),
-  // The unit tests come first, and need none.
-  fetchServers(),
+  // The unit tests come first, and need neither.
+  fetchServers().then(warmCodeCache),
 ]);
 // Each project's report is new or came from the cache. This repeats the failures and adds up the counts.
 const merged = await runTool('vitest', [
