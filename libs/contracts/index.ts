@@ -1,3 +1,4 @@
+export * from './amounts.js';
 export * from './api/index.js';
 export * from './attempt.js';
 export * from './cloud-event.js';

@@ -1,18 +1,31 @@
 // The tables of `berth line`.
 import {
   counted,
+  formatList,
+  tellHidden,
+  tellQuota,
+  tellStartBriefly,
+  type MaintenanceWindow,
   type LineReport,
   type LineRow,
   type ReservationSummary,
   type WorkReference,
 } from '#contracts';
-import { tellHidden, tellNodes, tellQuota, tellStartBriefly, tellWhen } from '#domain/cluster';
+import { tellWhen } from '#domain/cluster';
 import { shortened } from '../output/format.js';
 import { formatTable } from '../output/table.js';
 
 const NAME_WIDTH = 24;
 
 const idOf = ({ job, group }: WorkReference): string | undefined => job ?? (group && `group ${group}`);
+
+/** Such as "a, b, c and 7 others". */
+function tellNodes({ nodes, nodeCount }: Omit<MaintenanceWindow, 'fromMs'>): string {
+  const named = nodes.slice(0, nodeCount > 4 ? 3 : 4);
+  return formatList(
+    nodeCount > named.length ? [...named, counted(nodeCount - named.length, 'other')] : named,
+  );
+}
 
 function formatRows(rows: LineRow[], when: (atMs: number) => string): Promise<string> {
   return formatTable(rows, {

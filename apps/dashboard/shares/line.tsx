@@ -1,6 +1,13 @@
 import type { ReactNode } from 'react';
-import type { LineReport, LineRow, StartEstimate } from '#contracts';
-import { tellHidden, tellQuota, tellStartBriefly } from '#domain/cluster';
+import {
+  START_DOUBTS,
+  tellHidden,
+  tellQuota,
+  tellStartBriefly,
+  type LineReport,
+  type LineRow,
+  type StartEstimate,
+} from '#contracts';
 import { useNowMs } from '../live/time.js';
 import { formatCount, formatInstant, formatRoughly } from '../parts/format.js';
 import { Ago } from '../parts/labels.js';
@@ -32,8 +39,7 @@ function Start({ start, nowMs }: { start: StartEstimate | undefined; nowMs: numb
 
 /** From now until its start. */
 function Wait({ start, part }: { start: StartEstimate | undefined; part(atMs: number): number }): ReactNode {
-  if (start?.kind === 'unknown')
-    return <span className="muted">{tellStartBriefly(start, String).replace('unknown: ', 'Since ')}</span>;
+  if (start?.kind === 'unknown') return <span className="muted">Since {START_DOUBTS[start.because]}</span>;
   return (
     <span className="wait" aria-hidden>
       <i className={start?.kind ?? 'by'} style={{ width: `${100 * (start ? part(start.atMs) : 0)}%` }} />

@@ -1,5 +1,4 @@
-import { formatBytes, type Quota } from '#contracts';
-import { amountsOfQuota, modelOf } from '#domain/cluster';
+import { amountsOfQuota, formatBytes, modelOf, type Quota } from '#contracts';
 import { formatUnits } from '../parts/format.js';
 
 /** Something that projects share. */

@@ -8,6 +8,7 @@ export * from './bytes.js';
 export * from './causes.js';
 export * from './commands.js';
 export * from './internal.js';
+export * from './line-wording.js';
 export * from './line.js';
 export * from './operation.js';
 export * from './overview.js';

@@ -1,19 +1,18 @@
-// The sentences of `berth why` and `berth line` about a place in line and an estimated start.
+// The sentences of `berth why` about a place in line and an estimated start.
 import {
-  type AmountOfWork,
   counted,
   formatDuration,
   formatList,
-  type MaintenanceWindow,
   type Outlook,
   type PlaceInLine,
-  type Quota,
+  sizeOfWork,
+  START_DOUBTS,
   type StartEstimate,
+  tellSize,
   titleOfWork,
   type WorkAhead,
 } from '#contracts';
 import { tellWhen } from './explain.js';
-import { amountsOfQuota, modelOf, tellAmount } from './projects/amounts.js';
 
 /** Whose wait is explained. */
 interface Waiter {
@@ -21,17 +20,10 @@ interface Waiter {
   readonly owner: string;
 }
 
-const sizeOf = ({ jobs, groups }: AmountOfWork): number => jobs + groups;
-
-/** Such as "3 jobs and 1 group". */
-function tellSize({ jobs, groups }: AmountOfWork): string {
-  return [jobs && counted(jobs, 'job'), groups && counted(groups, 'group')].filter(Boolean).join(' and ');
-}
-
 function reasonOf(ahead: WorkAhead): string {
   const { rule, project, owner = 'its owner', shareOf } = ahead;
-  const [it, is, has] = sizeOf(ahead) === 1 ? ['it', 'is', 'has'] : ['they', 'are', 'have'];
-  const projects = project === undefined && sizeOf(ahead) > 1;
+  const [it, is, has] = sizeOfWork(ahead) === 1 ? ['it', 'is', 'has'] : ['they', 'are', 'have'];
+  const projects = project === undefined && sizeOfWork(ahead) > 1;
   const side = shareOf === undefined ? 'that project' : `project ${shareOf}, which it is part of,`;
   const reasons: Record<WorkAhead['rule'], string> = {
     reservation: `${it} ${has} a reservation`,
@@ -52,14 +44,14 @@ function reasonOf(ahead: WorkAhead): string {
 
 function whoseOf(ahead: WorkAhead, waiter: Waiter): string {
   const { project, owner } = ahead;
-  if (project === undefined) return sizeOf(ahead) === 1 ? 'another project' : 'other projects';
+  if (project === undefined) return sizeOfWork(ahead) === 1 ? 'another project' : 'other projects';
   if (owner === undefined) return `project ${project}`;
   return owner === waiter.owner ? 'the same owner' : owner;
 }
 
 function tellAhead(ahead: WorkAhead, waiter: Waiter): string {
   const { first, project, jobs, tasks } = ahead;
-  const size = sizeOf(ahead);
+  const size = sizeOfWork(ahead);
   const titles = first.map((work) => titleOfWork(work, project));
   const only = size === 1 ? titles[0] : undefined;
   const work = `${only ?? tellSize(ahead)} of ${whoseOf(ahead, waiter)}`;
@@ -81,21 +73,13 @@ function tellLine(line: PlaceInLine, waiter: Waiter): string[] {
   ];
 }
 
-const DOUBTS = {
-  'no-timeout': 'work in its way has no timeout',
-  'long-line': 'there is too much work in its way to look through',
-  nodes: 'it waits for nodes to take work again',
-  devices: 'it depends on which devices come free',
-  busy: 'the scheduler has too many questions just now',
-};
-
 function tellStart(start: StartEstimate, subject: string, nowMs: number): string {
-  if (start.kind === 'unknown') return `its start cannot be estimated, since ${DOUBTS[start.because]}`;
+  if (start.kind === 'unknown') return `its start cannot be estimated, since ${START_DOUBTS[start.because]}`;
   const when = tellWhen(start.atMs, nowMs);
   if (start.kind === 'about')
     return `${subject} should start at about ${when}, if tasks run until their timeouts and the line stays as it is`;
   if (start.kind === 'not-before')
-    return `${subject} will not start before ${when}, unless tasks end before their timeouts; it may be later, since ${DOUBTS[start.because]}`;
+    return `${subject} will not start before ${when}, unless tasks end before their timeouts; it may be later, since ${START_DOUBTS[start.because]}`;
   return start.because === 'preemption'
     ? `${subject} starts once that work has stopped, by ${when}`
     : `${subject} starts by ${when} at the latest, unless new work goes before it`;
@@ -116,31 +100,4 @@ export function tellOutlook(
         ]
       : []),
   ];
-}
-
-/** For a column. Work in line that has no estimate fits now. */
-export function tellStartBriefly(start: StartEstimate | undefined, when: (atMs: number) => string): string {
-  if (!start) return 'any moment';
-  if (start.kind === 'unknown') return `unknown: ${DOUBTS[start.because]}`;
-  return `${start.kind.replace('-', ' ')} ${when(start.atMs)}`;
-}
-
-/** Of work that the asker may not see. */
-export function tellHidden(work: AmountOfWork): string {
-  return `${tellSize(work)} of ${sizeOf(work) === 1 ? 'another project' : 'other projects'}`;
-}
-
-/** Such as "8 GPUs, 16 cores". */
-export function tellQuota(quota: Quota): string {
-  const amounts = [...amountsOfQuota(quota)].filter(([resource, amount]) => amount > 0 && !modelOf(resource));
-  amounts.sort(([a], [b]) => Number(b === 'gpu') - Number(a === 'gpu'));
-  return amounts.map((entry) => tellAmount(...entry)).join(', ');
-}
-
-/** Such as "a, b, c and 7 others". */
-export function tellNodes({ nodes, nodeCount }: Omit<MaintenanceWindow, 'fromMs'>): string {
-  const named = nodes.slice(0, nodeCount > 4 ? 3 : 4);
-  return formatList(
-    nodeCount > named.length ? [...named, counted(nodeCount - named.length, 'other')] : named,
-  );
 }

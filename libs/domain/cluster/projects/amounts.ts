@@ -1,27 +1,20 @@
 // Sums of resources as shares count them: by name, with GPUs both in all and by model.
 import {
+  type Amounts,
+  amountsOfQuota,
   type DeviceGrant,
-  formatBytes,
-  formatMillis,
   GPU_DRIVER,
+  modelOf,
   type NodeOffer,
   type NodeType,
   type Quota,
+  resourceOfModel,
   type Resources,
 } from '#contracts';
 import { matchesGpu } from '../../devices/index.js';
 import { gpuMillisOf, type PlacementRequest, WHOLE_GPU_MILLIS } from '../../fit/index.js';
 
-/** Under `cpu`, `memory`, `gpu`, `gpu:MODEL`, and the names of custom resources, which hold no colon. */
-export type Amounts = ReadonlyMap<string, number>;
-
-const MODEL_PREFIX = 'gpu:';
-
-export const resourceOfModel = (model: string): string => MODEL_PREFIX + model;
-
-export function modelOf(resource: string): string | undefined {
-  return resource.startsWith(MODEL_PREFIX) ? resource.slice(MODEL_PREFIX.length) : undefined;
-}
+export { type Amounts, amountsOfQuota, modelOf, resourceOfModel, tellAmount } from '#contracts';
 
 function add(total: Map<string, number>, resource: string, amount: number): void {
   const sum = (total.get(resource) ?? 0) + amount;
@@ -88,26 +81,6 @@ export function amountsOfType({ resources, gpus }: NodeType): Amounts {
   return amounts;
 }
 
-/** Unlike other amounts, these keep a zero, which as a limit forbids the resource. */
-export function amountsOfQuota({
-  cpuMillis,
-  memoryBytes,
-  gpuMillis,
-  gpuModels,
-  custom,
-}: Quota = {}): Amounts {
-  const amounts = new Map<string, number>();
-  for (const [resource, amount] of Object.entries({
-    cpu: cpuMillis,
-    memory: memoryBytes,
-    gpu: gpuMillis,
-    ...custom,
-  }))
-    if (amount !== undefined) amounts.set(resource, amount);
-  for (const [model, amount] of Object.entries(gpuModels ?? {})) amounts.set(resourceOfModel(model), amount);
-  return amounts;
-}
-
 /** Models that are guaranteed also count as GPUs. */
 export function amountsOfGuarantee(guarantee: Quota | undefined): Amounts {
   const amounts = new Map(amountsOfQuota(guarantee));
@@ -141,13 +114,4 @@ export function amountIn(amounts: Amounts | undefined, resource: string): number
     if (model !== undefined && matchesGpu({ model }, { models: [wanted] })) sum += amount;
   }
   return sum;
-}
-
-/** Such as "4 cores", "8Gi of memory" or "1 H100 GPU". */
-export function tellAmount(resource: string, amount: number): string {
-  if (resource === 'memory') return `${formatBytes(amount)} of memory`;
-  const model = modelOf(resource);
-  const noun = resource === 'cpu' ? 'core' : resource === 'gpu' ? 'GPU' : model && `${model} GPU`;
-  const figure = formatMillis(amount);
-  return noun ? `${figure} ${noun}${figure === '1' ? '' : 's'}` : `${figure} of ${resource}`;
 }

@@ -1,5 +1,5 @@
 // Sums up the turns ahead of an entry, by rule and by whose they are.
-import type { AmountOfWork, PlaceInLine, WorkAhead } from '#contracts';
+import { type AmountOfWork, type PlaceInLine, sizeOfWork, type WorkAhead } from '#contracts';
 import { isJob, partingOf } from '../../cluster/index.js';
 import type { Entry } from '../queue/entry.js';
 import type { Ahead } from './ahead.js';
@@ -8,8 +8,6 @@ import { ITEMS_AT_ONCE, type Sliced } from './slices.js';
 
 const SHOWN_KINDS = 5;
 const NAMED = 3;
-
-const sizeOf = ({ jobs, groups }: AmountOfWork): number => jobs + groups;
 
 /** Of projects that the asker may not see, not even how many there are is told. */
 function headingOf(
@@ -58,7 +56,7 @@ export function* placeInLine(
   const sum = (field: keyof AmountOfWork): number => all.reduce((total, kind) => total + kind[field], 0);
   const total = { jobs: sum('jobs'), tasks: sum('tasks'), groups: sum('groups') };
   return {
-    place: sizeOf(total) + 1,
+    place: sizeOfWork(total) + 1,
     ...total,
     atLeast: isCutShort || undefined,
     ahead: all.slice(0, SHOWN_KINDS),
