@@ -5,6 +5,8 @@ import { Database, findKeptSnapshot, keepSnapshot, PostgresEventStore } from '#e
 import { chain } from '#runtime';
 import { startPostgres, until } from '#servers';
 import { postgresTemplate } from '#testing';
+import { gcsDatabase } from '../apps/gcs/storage/index.js';
+import { PostgresSampleStore } from '../apps/gcs/storage/sample-store.js';
 import { entriesAfter, scratchFolder } from './stand-alone.js';
 
 const postgres = await startPostgres(scratchFolder(), { template: await postgresTemplate() });
@@ -224,4 +226,34 @@ describe('reading', () => {
     expect(await store.findSnapshot(19)).toBeUndefined();
     expect([await store.snapshotChunk(20, 1), await store.snapshotChunk(10, 1)]).toEqual(['20', undefined]);
   });
+});
+
+it("keeps a level's newest samples, takes none from a deposed leader, and reads single series", async () => {
+  const database = gcsDatabase({ url: await newDatabase() });
+  onTestFinished(() => database.close());
+  const { epoch } = (await new PostgresEventStore(database).acquire('a', LONG_MS))!;
+  const store = new PostgresSampleStore(database);
+  const level = { kind: 'shares', stepMs: 10 } as const;
+  const sample = (fromMs: number) => ({
+    fromMs,
+    untilMs: fromMs + 10,
+    coveredMs: 10,
+    series: { a: [fromMs, 0.5], b: [1] },
+  });
+  const save = (by: number, ...times: number[]) =>
+    store.save(by, level, times.map(sample), { newest: 3, nowMs: 100 });
+  await save(epoch, 0, 10, 500);
+  await save(epoch, 10, 20);
+  await save(epoch, 30);
+  await save(epoch - 1, 40, 50, 60);
+  expect(await store.read(level, { fromMs: 0, untilMs: 999, limit: 9 })).toEqual(
+    [10, 20, 30, 500].map(sample),
+  );
+  expect(await store.read(level, { fromMs: 20, untilMs: 35, limit: 1, series: ['a', 'c'] })).toEqual([
+    { ...sample(20), series: { a: [20, 0.5] } },
+  ]);
+  expect(await store.extents('shares', [1, 10], 100)).toEqual([
+    undefined,
+    expect.objectContaining({ fromMs: 10, untilMs: 40 }),
+  ]);
 });
