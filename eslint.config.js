@@ -95,8 +95,8 @@ export default defineConfig(
     },
   },
   {
-    // It breaks in between two statements, which no test of a whole gcs can.
-    files: ['tests/segments.test.ts'],
+    // These try single statements, and break in between two, which no test of a whole gcs can.
+    files: ['tests/{event-store,segments}.test.ts'],
     rules: {
       '@nx/enforce-module-boundaries': ['error', { ...boundaries, allow: ['^\\.\\./apps/gcs/storage/'] }],
     },

@@ -181,7 +181,13 @@ it('shows each role only its projects and its actions, until its token is revoke
   await signInWith(await tokenOf('reader'));
   await region('Details').waitFor();
   expect(await page().locator('main button').count()).toBe(0);
-  expect(await page().locator('nav a').allTextContents()).toEqual(['Cluster', 'Jobs', 'Groups', 'Audit']);
+  expect(await page().locator('nav a').allTextContents()).toEqual([
+    'Cluster',
+    'Jobs',
+    'Groups',
+    'Shares',
+    'Audit',
+  ]);
   await go('jobs');
   await page().getByRole('link', { name: job }).waitFor();
   expect(await page().locator('tbody tr').count()).toBe(1);

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { KEPT, SampleArchive } from '../../apps/gcs/core/samples/archive.js';
+import { SampleArchive } from '../../apps/gcs/core/index.js';
 import { Services } from './cluster/services.js';
 import { ADMIN_TOKEN } from './cluster/settings.js';
 import { Process } from './world/process.js';
@@ -103,7 +103,7 @@ it('thins weeks to bounded means, which keep a burst and an outage', async () =>
     await archive.add([{ fromMs, untilMs, coveredMs: untilMs - fromMs, series }], untilMs);
     await archive.thin(untilMs);
   }
-  expect(Math.max(...[...table.levels.values()].map(({ length }) => length))).toBe(KEPT.shares);
+  expect(Math.max(...[...table.levels.values()].map(({ length }) => length))).toBe(500);
 
   const read = (fromMs, untilMs) =>
     archive.read({ fromMs, untilMs }, { series: ['burst'], points: 50, unstored: [], nowMs });

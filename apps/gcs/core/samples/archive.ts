@@ -10,10 +10,10 @@ import type { Sample, SampleExtent, SampleKind, SampleStore } from '../ports.js'
 
 const MINUTE_MS = 60_000;
 const HOUR_MS = 60 * MINUTE_MS;
-export const FINEST_STEP_MS = 1000;
+const FINEST_STEP_MS = 1000;
 const STEPS_MS = [FINEST_STEP_MS, 10_000, MINUTE_MS, 10 * MINUTE_MS, HOUR_MS, 6 * HOUR_MS, 24 * HOUR_MS];
 /** At each level. A sample of shares grows with the number of projects. */
-export const KEPT: Record<SampleKind, number> = { load: 1500, shares: 500 };
+const KEPT: Record<SampleKind, number> = { load: 1500, shares: 500 };
 /** A period is read from the finest level that has no more steps in it. */
 const STEPS_READ = 400;
 /** More than one step of a level has of the level below. */
