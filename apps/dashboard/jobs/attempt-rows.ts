@@ -67,7 +67,7 @@ function statusOfLost(
       };
 }
 
-function statusOfLive(attempt: LiveAttemptSummary, nowMs: number): Status {
+export function statusOfLive(attempt: LiveAttemptSummary, nowMs: number): Status {
   const { lapsesAtMs, preempted, stopping, startedAtMs, pullingSinceMs } = attempt;
   if (lapsesAtMs) return statusOfLost(attempt, lapsesAtMs, nowMs);
   if (preempted)

@@ -1,9 +1,17 @@
 import type { ReactNode } from 'react';
-import { describeAbilities, formatBytes, formatDemand, type NodeDetail } from '#contracts';
+import {
+  describeAbilities,
+  formatBytes,
+  formatDemand,
+  type LiveAttemptSummary,
+  type NodeDetail,
+} from '#contracts';
+import { statusOfLive } from '../jobs/attempt-rows.js';
 import { useAnswer } from '../live/connection.js';
+import { useNowMs } from '../live/time.js';
 import { NodeUse } from '../measured/measured-use.js';
 import { formatDevices, formatInstant } from '../parts/format.js';
-import { Ago, Link } from '../parts/labels.js';
+import { Ago, Badge, Link } from '../parts/labels.js';
 import { Facts, Heading, Panel } from '../parts/layout.js';
 import { usePages } from '../parts/pager.js';
 import { Empty, Loaded } from '../parts/states.js';
@@ -14,6 +22,16 @@ import { NodeState } from './node-state.js';
 import { Gpus, Meters } from './use.js';
 
 const ROWS = 25;
+
+function HolderState({ holder }: { holder: LiveAttemptSummary }): ReactNode {
+  const { state, label, note } = statusOfLive(holder, useNowMs());
+  return (
+    <>
+      <Badge state={state}>{label}</Badge>
+      {note && <p className="muted">{note}</p>}
+    </>
+  );
+}
 
 function Holders({ node }: { node: NodeDetail }): ReactNode {
   const attempts = usePages('attempts', node.holders, ROWS);
@@ -35,6 +53,7 @@ function Holders({ node }: { node: NodeDetail }): ReactNode {
               </Link>
             ),
             Task: ({ task }) => task,
+            State: (holder) => <HolderState holder={holder} />,
             Project: ({ project }) => project,
             Holds: ({ resources }) => formatDemand(resources),
             Devices: ({ devices }) => formatDevices(devices),

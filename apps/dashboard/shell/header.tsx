@@ -1,9 +1,10 @@
 import type { ReactNode } from 'react';
+import { takesAt } from '#contracts';
 import icon from '../icon.svg';
 import { useConnection } from '../live/connection.js';
 import { useStore } from '../live/store.js';
 import { notice } from './notice.js';
-import { hrefOf, route, useAt } from './route.js';
+import { hrefOf, hrefWith, route, useAt } from './route.js';
 import { sectionAt, SECTIONS } from './sections.js';
 import { signOut } from './session.js';
 import { chooseTheme, theme } from './theme.js';
@@ -12,7 +13,7 @@ const BEATS = { connecting: 'Connecting', live: 'Live', reconnecting: 'Reconnect
 
 export function Header(): ReactNode {
   const connection = useConnection();
-  const { state } = useStore(connection.pulse);
+  const { state, position } = useStore(connection.pulse);
   const other = useStore(theme) === 'dark' ? 'light' : 'dark';
   const open = sectionAt(useStore(route).section);
   const at = useAt();
@@ -43,6 +44,11 @@ export function Header(): ReactNode {
         >
           {at !== undefined && state === 'live' ? 'Past' : BEATS[state]}
         </span>
+        {at === undefined && open && takesAt(open.needs) && position > 0 && (
+          <a className="wide" href={hrefWith({ at: position })}>
+            Show the past
+          </a>
+        )}
         <span className="muted wide who">
           {connection.caller.actor} · {connection.caller.role}
         </span>
