@@ -19,6 +19,7 @@ it('docs/api.md', () =>
       'first.py': prints(/^hello from Python\nSUCCEEDED\n$/),
       'first.mjs': prints(/^hello from Node\nSUCCEEDED\n$/),
       'more.mjs': prints(/^failed: 1\nprepare SUCCEEDED\ntrain SUCCEEDED\napple\npear\n$/),
+      'past.mjs': prints('It was PENDING, and is SUCCEEDED.'),
     },
   }));
 
