@@ -80,12 +80,7 @@ export function Line({ report: { rows, behind } }: { report: LineReport }): Reac
           Tasks: ({ tasks }) => (tasks > 0 ? formatCount(tasks) : undefined),
           'Asks for': ({ waiting }) => waiting && tellQuota(waiting),
           Submitted: ({ sinceMs }) => sinceMs && <Ago atMs={sinceMs} />,
-          'Waits because': ({ summary }) =>
-            summary && (
-              <span className="muted" title={summary}>
-                {summary}
-              </span>
-            ),
+          'Waits because': ({ summary }) => summary && <span className="muted prose">{summary}</span>,
         }}
       />
       {behind > 0 && <footer className="pager muted">{formatCount(behind)} more in line</footer>}

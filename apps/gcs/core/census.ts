@@ -1,10 +1,8 @@
 import type { Load } from '#contracts';
 import { gateOf, isJob, loadOf, pendingOf, type Cluster, type Group, type Job } from '#domain/cluster';
 import type { Clock } from '#runtime';
+import { KeptWalk } from './kept-walk.js';
 import { Pacer } from './pacer.js';
-
-/** Counts are kept a millisecond for this many nodes and jobs, so that any number of scrapes costs gcs little. */
-const ENTITIES_PER_MS = 5;
 
 export interface Counts {
   load: Load;
@@ -25,21 +23,17 @@ export interface Counts {
 export class Census {
   private readonly waitingSinceMs = new WeakMap<Job | Group, number>();
   private countedPosition = 0;
-  private latest: { counts: Promise<Counts>; untilMs: number } | undefined;
+  private readonly walk: KeptWalk<Counts>;
 
   constructor(
     private readonly cluster: Cluster,
     private readonly clock: Clock,
-  ) {}
+  ) {
+    this.walk = new KeptWalk(clock, () => this.count());
+  }
 
   counts(): Promise<Counts> {
-    const { cluster, clock } = this;
-    if (this.latest && clock.elapsedMs() < this.latest.untilMs) return this.latest.counts;
-    const keptMs = (cluster.nodes.size + cluster.jobs.size) / ENTITIES_PER_MS;
-    const keep = (): void => void (latest.untilMs = clock.elapsedMs() + keptMs);
-    const latest = { counts: this.count().finally(keep), untilMs: Infinity };
-    this.latest = latest;
-    return latest.counts;
+    return this.walk.resultFor(this.cluster.nodes.size + this.cluster.jobs.size);
   }
 
   private async count(): Promise<Counts> {
