@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import type { Browser } from 'playwright-core';
+import type { Browser, Page } from 'playwright-core';
 import { TestCluster, until } from '#testing';
 import { launchChromium } from '#testing/chromium';
 import { percentile, rounded, timeMs, type Figures } from '../cluster/figures.js';
@@ -19,7 +19,7 @@ const { values } = parseArgs({
 const size = { nodes: Number(values.nodes), jobs: Number(values.jobs), events: Number(values.events) };
 
 const JUMPS = 10;
-const STEPS = 20;
+const STEPS_AFTER_A_JUMP = 3;
 
 interface TraceEvent {
   name: string;
@@ -62,22 +62,6 @@ async function measure(cluster: TestCluster, browser: Browser): Promise<void> {
   page.setDefaultTimeout(600_000);
   const link = await cluster.output('dashboard');
   const go = (path: string): Promise<unknown> => page.goto(`${client.url}/#/${path}`);
-  const shown = (position: number): Promise<void> => page.locator(`[data-position="${position}"]`).waitFor();
-  let at = 0;
-  const open = (path: string, position: number): Promise<void> =>
-    go(`${path}?at=${(at = position)}`).then(() => shown(at));
-  const step = (by: 1 | -1): Promise<void> =>
-    page
-      .getByRole('button', { name: by > 0 ? 'Forward' : 'Back', exact: true })
-      .dispatchEvent('click')
-      .then(() => shown((at += by)));
-  const jumpsOn = (path: string, from: number): (() => Promise<void>)[] =>
-    Array.from(
-      { length: JUMPS },
-      (_, jump) => () => open(path, Math.round(size.events * (0.2 + 0.8 * ((from + 0.382 * jump) % 1)))),
-    );
-  const stepsBy = (by: 1 | -1): (() => Promise<void>)[] =>
-    Array.from({ length: STEPS }, () => () => step(by));
   const steps: Record<string, () => Promise<unknown>> = {
     'open the cluster page': () => page.goto(link).then(() => page.locator('.card').first().waitFor()),
     'follow 40 drains': async () => {
@@ -103,22 +87,37 @@ async function measure(cluster: TestCluster, browser: Browser): Promise<void> {
     if (values.screenshots) await page.screenshot({ path: `${values.screenshots}/${name}.png` });
   }
   console.table(figures);
+  await travel(page, go);
+}
 
-  const travels: Record<string, Figures> = {};
-  for (const [index, path] of ['audit', 'jobs', `cluster/node-${size.nodes >> 1}`].entries())
-    for (const [name, moves] of Object.entries({
-      jump: jumpsOn(path, 0.13 * index),
-      back: stepsBy(-1),
-      forward: stepsBy(1),
-    })) {
-      const times: number[] = [];
-      for (const move of moves) times.push(await timeMs(move));
-      const [medianMs, slowestMs] = [rounded(percentile(times, 0.5)), rounded(percentile(times, 1))];
-      console.error(path, name, times.map(Math.round).join(' '));
-      travels[`${path}: ${name}`] = { medianMs, slowestMs };
-      if (values.screenshots) await page.screenshot({ path: `${values.screenshots}/past ${index}.png` });
+/** From the click or the new address until the page has every answer for the position, and has drawn it. */
+async function travel(page: Page, go: (path: string) => Promise<unknown>): Promise<void> {
+  // A locator asks ever less often, which would add up to half a second.
+  const shown = (position: number): Promise<unknown> =>
+    page.evaluate(`new Promise(function look(done) {
+      requestAnimationFrame(() => (document.querySelector('[data-position="${position}"]') ? done() : look(done)));
+    })`);
+  const back = page.getByRole('button', { name: 'Back', exact: true });
+  const figures: Record<string, Figures> = {};
+  let jump = 0;
+  for (const path of ['audit', 'jobs', `cluster/node-${size.nodes >> 1}`]) {
+    const times: Record<'jump' | 'step back', number[]> = { jump: [], 'step back': [] };
+    while (times.jump.length < JUMPS) {
+      // Each is far from the last, and none is near an earlier one.
+      let at = Math.round(size.events * (0.2 + 0.8 * ((0.382 * ++jump) % 1)));
+      times.jump.push(await timeMs(() => go(`${path}?at=${at}`).then(() => shown(at))));
+      for (let step = 0; step < STEPS_AFTER_A_JUMP; step++)
+        times['step back'].push(await timeMs(() => back.dispatchEvent('click').then(() => shown(--at))));
     }
-  console.table(travels);
+    for (const [name, all] of Object.entries(times)) {
+      console.error(path, name, all.map(Math.round).join(' '));
+      figures[`${path}: ${name}`] = {
+        medianMs: rounded(percentile(all, 0.5)),
+        slowestMs: rounded(percentile(all, 1)),
+      };
+    }
+  }
+  console.table(figures);
 }
 
 const cluster = await TestCluster.start({

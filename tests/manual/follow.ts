@@ -30,7 +30,7 @@ import { cpSync, mkdirSync, mkdtempSync, readFileSync, symlinkSync, writeFileSyn
 import { dirname, isAbsolute, join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { cacheFolder } from '#servers';
-import { REPOSITORY, type Outcome, type RunningCommand, type Sandbox } from '#testing';
+import { BERTH, REPOSITORY, type Outcome, type RunningCommand, type Sandbox } from '#testing';
 import { Page } from './page.js';
 
 export interface StartOptions {
@@ -80,7 +80,7 @@ export class Shell {
       HOME: this.home,
       XDG_CONFIG_HOME: undefined,
       BERTH_CACHE_DIR: cacheFolder(),
-      PATH: [programs, `${REPOSITORY}bin`, process.env.PATH].join(':'),
+      PATH: [programs, dirname(BERTH), process.env.PATH].join(':'),
       ...env,
     };
   }

@@ -16,7 +16,16 @@ export function percentOf(tile: NodeTile, measure: Measure): number {
 
 const collator = new Intl.Collator('en', { numeric: true });
 
+/** Comparing names so is slow, and they seldom change from one answer to the next. */
+let ranks = new Map<string, number>();
+
 /** `node-9` comes before `node-10`. */
 export function inOrder(tiles: NodeTile[]): NodeTile[] {
-  return tiles.sort((a, b) => collator.compare(a.name, b.name));
+  if (!tiles.every(({ name }) => ranks.has(name))) {
+    const names = tiles.map(({ name }) => name).sort(collator.compare);
+    ranks = new Map(names.map((name, rank) => [name, rank]));
+  }
+  const ranked: NodeTile[] = [];
+  for (const tile of tiles) ranked[ranks.get(tile.name) ?? 0] = tile;
+  return ranked.filter(Boolean);
 }

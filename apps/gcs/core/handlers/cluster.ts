@@ -1,6 +1,5 @@
-import { reject, tileOf, type Cluster } from '#domain/cluster';
+import { reject, type Cluster } from '#domain/cluster';
 import type { Call, Handlers } from '../call.js';
-import { byTileName } from '../overview.js';
 import { first, pageOf } from '../paging.js';
 
 const TILES_PER_PAGE = 5000;
@@ -17,13 +16,13 @@ export const clusterHandlers: Handlers<
   'cluster.map' | 'cluster.load' | 'cluster.storage' | 'scale.status' | 'scale.events' | 'nodetype.await'
 > = {
   async 'cluster.map'({ after = '' }, call) {
-    const outline = call.moment && (await call.outline());
-    const tiles = outline
-      ? Array.from(outline.nodes, ([name, use]) => tileOf(name, use)).sort(byTileName)
-      : await call.read(() => call.term.overview.tiles());
+    const { term, moment } = call;
+    const { tiles, load } = moment
+      ? await term.past().mapAt(moment.position)
+      : { tiles: await call.read(() => term.overview.tiles()), load: undefined };
     const found = first(tiles, TILES_PER_PAGE + 1, ({ name }) => name > after);
     const { items, next } = pageOf(found, TILES_PER_PAGE, ({ name }) => name);
-    return { tiles: items, load: outline?.load, next };
+    return { tiles: items, load, next };
   },
 
   async 'cluster.load'(period, call) {

@@ -2,9 +2,10 @@
 // outline, which the history index has with every change. A job, a node or a group comes from an excerpt.
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
-import { parseEvent } from '#contracts';
-import { Excerpt, reject, timeOf, type Cluster, type Focus, type Outline } from '#domain/cluster';
+import { parseEvent, type Load, type NodeTile } from '#contracts';
+import { Excerpt, reject, tileOf, timeOf, type Cluster, type Focus, type Outline } from '#domain/cluster';
 import type { OutlineLog } from '../history/outline-log.js';
+import { byTileName } from '../overview.js';
 import { Pacer } from '../pacer.js';
 import type { Term } from '../term.js';
 import { StepFinder } from './step-finder.js';
@@ -19,6 +20,11 @@ export interface Moment {
   atMs: number;
 }
 
+interface PastMap {
+  tiles: NodeTile[];
+  load: Load;
+}
+
 /** What it has read is remembered, so its term drops it when nobody has asked for a while. */
 export class Past {
   private readonly finder: StepFinder;
@@ -27,6 +33,7 @@ export class Past {
   private readonly logs = new LRUCache<number, Promise<OutlineLog>>({ max: 4 });
   /** One page asks several questions about one position. */
   private readonly outlines = new LRUCache<number, Promise<Outline>>({ max: 2 });
+  private readonly maps = new LRUCache<number, Promise<PastMap>>({ max: 2 });
 
   constructor(private readonly term: Term) {
     this.finder = new StepFinder(term);
@@ -61,6 +68,14 @@ export class Past {
           ? indexer.open.outline
           : await remembered(this.logs, end, () => indexer.readOutline(end));
       return log.at(position, this.pacer());
+    });
+  }
+
+  /** By name. */
+  mapAt(position: number): Promise<PastMap> {
+    return remembered(this.maps, position, async () => {
+      const { nodes, load } = await this.outlineAt(position);
+      return { tiles: Array.from(nodes, ([name, use]) => tileOf(name, use)).sort(byTileName), load };
     });
   }
 
