@@ -3,7 +3,7 @@ import { copyFileSync, mkdirSync, readFileSync, renameSync, symlinkSync, writeFi
 import { fileURLToPath } from 'node:url';
 import { expect, it, onTestFinished } from 'vitest';
 import { descendantsOf, kill, listProcesses } from '#servers';
-import { BERTH, REPOSITORY, until } from '#testing';
+import { REPOSITORY, until } from '#testing';
 import { sharedCluster } from '../use-cluster.js';
 import { Pool } from './pool.js';
 
@@ -13,7 +13,8 @@ const at = (...names: string[]) => cluster.at('ec2', ...names);
 
 mkdirSync(at('bin'), { recursive: true });
 writeFileSync(at('calls'), '');
-symlinkSync(BERTH, at('bin', 'berth'));
+// The machine's script finds the systemd units from where the command is installed.
+symlinkSync(`${REPOSITORY}bin/berth`, at('bin', 'berth'));
 symlinkSync(process.execPath, at('bin', 'node'));
 for (const name of ['aws', 'systemctl', 'systemd-sysusers'])
   writeFileSync(at('bin', name), `#!/bin/sh\nexec node '${STAND_IN}' '${at()}' ${name} "$@"\n`, {

@@ -135,7 +135,8 @@ describe.skipIf(obstacle)(
         '--wait',
         '-N2',
         '-D/',
-        '-o/tmp/out',
+        // A file of that name on this machine would show through the sandbox.
+        `-o${site.dir}.out`,
         `--wrap=${steps}`,
       ];
       const job = (await onLaptop('vision-ci', sbatch).output()).trim();

@@ -43,7 +43,16 @@ export function JobsPage(): ReactNode {
         <Loaded answer={answer}>
           {({ jobs, next }) => (
             <>
-              <JobTable jobs={jobs} empty={empty} />
+              <JobTable
+                jobs={jobs}
+                empty={
+                  next === undefined ? (
+                    empty
+                  ) : (
+                    <Empty title="No match so far; older jobs are on the next page" />
+                  )
+                }
+              />
               {pager(next)}
             </>
           )}

@@ -35,7 +35,7 @@ export const nodeSearchHandlers: Handlers<'node.search'> = {
     const [jobs, groups]: [string[], string[]] = [[], []];
     if (call.moment) {
       groups.push(...first((await call.outline()).groups.keys(), MOST_FOUND + 1));
-      for await (const some of runningJobsAt(call, { projects: call.caller.projects }))
+      for await (const { jobs: some } of runningJobsAt(call, { projects: call.caller.projects }))
         if (jobs.push(...some.filter((job) => mentions(job, search)).map(({ id }) => id)) > MOST_FOUND) break;
     }
     const nodes = await call.readAt({ jobs: jobs.slice(0, MOST_FOUND), groups }, (cluster) => [

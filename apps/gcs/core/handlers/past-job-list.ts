@@ -7,23 +7,30 @@ import { PAGE_WITHIN_MS } from '../history/find-events.js';
 import type { Moment } from '../past/past.js';
 import { searchJobs, type JobFilter } from './job-search.js';
 
-const IDS_AT_ONCE = 1000;
+/** The first batch is one page, since that is mostly the answer. Later ones have this many. */
+const JOBS_AT_ONCE = 1000;
+
+/** Newest first. With `reached`, the jobs before that position are yet to be looked at. */
+interface Batch {
+  jobs: JobSummary[];
+  reached?: number;
+}
 
 /** The number in a job's id is its position. */
 const positionOf = (id: string): number => parseInt(id.slice(1), 10);
 
-/** Those that ran at the call's moment, as they are now: newest first, and some at a time. */
-export async function* runningJobsAt(call: Call, filter: Partial<JobFilter>): AsyncGenerator<JobSummary[]> {
-  const { before = Infinity, limit = IDS_AT_ONCE } = filter;
+/** Those that ran at the call's moment, as they are now. */
+export async function* runningJobsAt(call: Call, filter: Partial<JobFilter>): AsyncGenerator<Batch> {
+  const { before = Infinity, limit = JOBS_AT_ONCE } = filter;
   const ids = new Map(Array.from((await call.outline()).runningJobs, (id) => [positionOf(id), id]));
   const newest = Float64Array.from(ids.keys())
     .filter((position) => position < before)
     .sort()
     .reverse();
-  // Without a search, the first few are the answer.
-  for (let from = 0, size = limit; from < newest.length; from += size, size = IDS_AT_ONCE) {
-    const keys = Array.from(newest.subarray(from, from + size), (position) => ids.get(position) ?? '');
-    yield await searchJobs(call, { ...filter, states: undefined, keys, limit: keys.length });
+  for (let from = 0, end = limit; from < newest.length; from = end, end += JOBS_AT_ONCE) {
+    const keys = Array.from(newest.subarray(from, end), (position) => ids.get(position) ?? '');
+    const jobs = await searchJobs(call, { ...filter, states: undefined, keys, limit: keys.length });
+    yield { jobs, reached: end < newest.length ? newest[end - 1] : undefined };
   }
 }
 
@@ -32,47 +39,44 @@ async function* candidatesAt(
   call: Call,
   { position, atMs }: Moment,
   filter: JobFilter,
-): AsyncGenerator<JobSummary[]> {
-  const { states, sinceMs = 0, limit } = filter;
-  const unfinished = states?.filter((state) => state === 'PENDING' || state === 'RUNNING');
+): AsyncGenerator<Batch> {
+  const { states, sinceMs = 0 } = filter;
   if (states?.every((state) => state === 'RUNNING')) return yield* runningJobsAt(call, filter);
-  const wasOver = unfinished?.length === 0;
+  const unfinished = states?.filter((state) => state === 'PENDING' || state === 'RUNNING');
   const wasLive = !!states && unfinished?.length === states.length;
-  const narrowed = wasOver
-    ? { untilMs: atMs }
-    : { states: undefined, sinceMs: wasLive ? atMs : Math.min(sinceMs, atMs) || undefined };
+  const narrowed =
+    unfinished?.length === 0
+      ? { untilMs: atMs }
+      : { states: undefined, sinceMs: wasLive ? atMs : Math.min(sinceMs, atMs) || undefined };
   const running = states && !states.includes('RUNNING') ? (await call.outline()).runningJobs : new Set();
-  for (let before = Math.min(filter.before ?? Infinity, position + 1); ;) {
-    const jobs = await searchJobs(call, { ...filter, ...narrowed, before });
-    yield jobs.filter(({ id }) => !running.has(id));
-    if (jobs.length < limit) return;
-    before = jobs.at(-1)?.position ?? 0;
+  let before: number | undefined = Math.min(filter.before ?? Infinity, position + 1);
+  for (let { limit } = filter; before !== undefined; limit = JOBS_AT_ONCE) {
+    const jobs = await searchJobs(call, { ...filter, ...narrowed, before, limit });
+    before = jobs[limit - 1]?.position;
+    yield { jobs: jobs.filter(({ id }) => !running.has(id)), reached: before };
   }
 }
 
-/** Newest first. With `reached`, time ran out, and the jobs before that position are yet to be looked at. */
-export async function listPastJobs(
-  call: Call,
-  moment: Moment,
-  filter: JobFilter,
-): Promise<{ jobs: JobSummary[]; reached?: number }> {
+/** A search that takes long gives what it has, and how far it has come. */
+export async function listPastJobs(call: Call, moment: Moment, filter: JobFilter): Promise<Batch> {
   const { clock } = call.term.ports.host;
   const { states, sinceMs = 0, limit } = filter;
+  const passes = ({ state, endedAtMs = Infinity }: JobSummary): boolean =>
+    (states?.includes(state) ?? true) && endedAtMs >= sinceMs;
   const endMs = clock.elapsedMs() + PAGE_WITHIN_MS;
   const jobs: JobSummary[] = [];
-  for await (const candidates of candidatesAt(call, moment, filter))
-    for (let from = 0; from < candidates.length; from += limit) {
-      const some = candidates.slice(from, from + limit);
+  for await (const { jobs: candidates, reached } of candidatesAt(call, moment, filter)) {
+    while (candidates.length > 0) {
+      const some = candidates.splice(0, limit);
       const then = await call.readAt({ jobs: some.map(({ id }) => id) }, (cluster) =>
         some.map((job) => {
           const live = cluster.jobs.get(job.id);
           return live ? summarizeJob(live) : job;
         }),
       );
-      const passes = ({ state, endedAtMs = Infinity }: JobSummary): boolean =>
-        (states?.includes(state) ?? true) && endedAtMs >= sinceMs;
       if (jobs.push(...then.filter(passes)) >= limit) return { jobs };
-      if (clock.elapsedMs() > endMs && some.length === limit) return { jobs, reached: some.at(-1)?.position };
     }
+    if (clock.elapsedMs() > endMs) return { jobs, reached };
+  }
   return { jobs };
 }

@@ -27,7 +27,7 @@ async function identitiesOf(call: Call, ids: readonly string[]): Promise<Map<str
   return found;
 }
 
-/** Another project's job is not even looked for, since the time that takes would tell of it. */
+/** The excerpt, without the jobs that the caller may not see, and with the names of those that it may. */
 export async function readPast(call: Call, position: number, focus: Focus): Promise<Cluster> {
   const jobs = await identitiesOf(call, focus.jobs ?? []);
   for (const [id, job] of jobs)
