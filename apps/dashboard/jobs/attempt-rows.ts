@@ -10,6 +10,9 @@ import {
 } from '#contracts';
 import { formatClock } from '../parts/format.js';
 
+/** A node's holders have all of this too. */
+export type LiveAttempt = Omit<LiveAttemptSummary, 'serial'>;
+
 interface Status {
   state: string;
   label?: string;
@@ -44,11 +47,7 @@ function statusOfEnded(attempt: EndedAttemptSummary): Status {
 }
 
 /** Nobody hears the node, so whether the task is paused yet is not known: only by when it will be. */
-function statusOfLost(
-  { node, stopping, released }: LiveAttemptSummary,
-  lapsesAtMs: number,
-  nowMs: number,
-): Status {
+function statusOfLost({ node, stopping, released }: LiveAttempt, lapsesAtMs: number, nowMs: number): Status {
   if (released)
     return {
       state: 'LOST',
@@ -67,7 +66,7 @@ function statusOfLost(
       };
 }
 
-export function statusOfLive(attempt: LiveAttemptSummary, nowMs: number): Status {
+export function statusOfLive(attempt: LiveAttempt, nowMs: number): Status {
   const { lapsesAtMs, preempted, stopping, startedAtMs, pullingSinceMs } = attempt;
   if (lapsesAtMs) return statusOfLost(attempt, lapsesAtMs, nowMs);
   if (preempted)

@@ -1,12 +1,6 @@
 import type { ReactNode } from 'react';
-import {
-  describeAbilities,
-  formatBytes,
-  formatDemand,
-  type LiveAttemptSummary,
-  type NodeDetail,
-} from '#contracts';
-import { statusOfLive } from '../jobs/attempt-rows.js';
+import { describeAbilities, formatBytes, formatDemand, type NodeDetail } from '#contracts';
+import { statusOfLive, type LiveAttempt } from '../jobs/attempt-rows.js';
 import { useAnswer } from '../live/connection.js';
 import { useNowMs } from '../live/time.js';
 import { NodeUse } from '../measured/measured-use.js';
@@ -23,7 +17,7 @@ import { Gpus, Meters } from './use.js';
 
 const ROWS = 25;
 
-function HolderState({ holder }: { holder: LiveAttemptSummary }): ReactNode {
+function HolderState({ holder }: { holder: LiveAttempt }): ReactNode {
   const { state, label, note } = statusOfLive(holder, useNowMs());
   return (
     <>

@@ -149,7 +149,7 @@ export const nodeDetail = nodeSummary.extend({
   /** Absent, it runs no images. */
   images: imageOffer.optional(),
   holders: z.array(
-    liveAttemptSummary.extend({
+    liveAttemptSummary.omit({ serial: true }).extend({
       jobName: z.string().optional(),
       /** No timeout ends it before the node's maintenance begins. */
       outlastsWindow: z.literal(true).optional(),

@@ -142,11 +142,14 @@ export function describeNode(cluster: Cluster, node: Node, isShown: IsShown = ()
     ...summarizeNode(cluster, node, isShown),
     allowsAccounts: !!node.offer.allowsAccounts,
     images: node.offer.images,
-    holders: attempts.map((attempt) => ({
-      ...summarizeAttempt(attempt),
-      jobName: attempt.job.spec.name,
-      outlastsWindow: outlastsWindow(cluster, attempt) || undefined,
-    })),
+    holders: attempts.map((attempt) => {
+      const { serial, ...summary } = summarizeAttempt(attempt);
+      return {
+        ...summary,
+        jobName: attempt.job.spec.name,
+        outlastsWindow: outlastsWindow(cluster, attempt) || undefined,
+      };
+    }),
     reservations: bundles.map(({ group, index, devices }) => ({ group: group.name, bundle: index, devices })),
   };
 }

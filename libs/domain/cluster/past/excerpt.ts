@@ -10,7 +10,7 @@
 import { edgesOf, type JobSpec, type LedgerEvent, type NodeOffer } from '#contracts';
 import { nothingUsed } from '../../fit/index.js';
 import { emptyCluster, type Cluster } from '../cluster.js';
-import { isJob, type Job, type Node } from '../entities.js';
+import { isJob, type Job } from '../entities.js';
 import { evolve } from '../evolve.js';
 import { addJob } from '../jobs/evolve.js';
 import { addNode } from '../nodes/evolve.js';
@@ -141,7 +141,9 @@ export class Excerpt {
     cluster.position = position;
     for (const job of cluster.jobs.values()) if (isStandIn(job)) cluster.jobs.delete(job.id);
     for (const name of cluster.nodes.keys()) if (!this.nodes.has(name)) cluster.nodes.delete(name);
-    for (const node of cluster.nodes.values()) this.addJobsThatMatter(node);
+    // Only its job's timeout tells whether an attempt outlasts a maintenance.
+    for (const { maintenance, attempts } of cluster.nodes.values())
+      for (const { job } of maintenance ? attempts : []) this.jobs.add(job.id);
     if (this.focus.related) this.addRelated(cluster);
     return this.size > size ? undefined : cluster;
   }
@@ -166,12 +168,6 @@ export class Excerpt {
       const unknown = { project: '', owner: '', unixAccount: undefined, position: 0, submittedAtMs: 0 };
       addJob(cluster, { id, spec: NO_SPEC, ...unknown });
     }
-  }
-
-  /** Only the job knows where a rerun task first ran, and whether it outlasts a maintenance. */
-  private addJobsThatMatter(node: Node): void {
-    for (const { job, placed } of node.attempts)
-      if (placed.number > 1 || node.maintenance) this.jobs.add(job.id);
   }
 
   private addRelated({ jobs, groups }: Cluster): void {
