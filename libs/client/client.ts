@@ -5,6 +5,7 @@ import {
   ledgerFormat,
   LIMITS,
   MEASURE_WITHIN_MS,
+  numberOfJob,
   onlyJob,
   pathOf,
   slowMsOf,
@@ -135,7 +136,7 @@ export class BerthClient {
     options?: CallOptions,
   ): Promise<Result<'jobs.cancel'>['jobs']> {
     // The number in an id is the position of its submission.
-    const newest = [...jobs].sort((a, b) => parseInt(b.slice(1), 10) - parseInt(a.slice(1), 10) || 0);
+    const newest = [...jobs].sort((a, b) => numberOfJob(b) - numberOfJob(a) || 0);
     const cancelled = [];
     for (let at = 0; at < newest.length; at += LIMITS.cancelledJobs) {
       const some = newest.slice(at, at + LIMITS.cancelledJobs);

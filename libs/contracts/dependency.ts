@@ -38,6 +38,16 @@ export function dependenciesOf(
   return given.length > 0 ? Object.fromEntries(given) : undefined;
 }
 
+/** Those on the parents that pass. */
+export function dependenciesAmong(
+  given: Dependencies | undefined,
+  isKept: (parent: string) => boolean,
+): Dependencies | undefined {
+  return dependenciesOf(
+    Object.fromEntries(condition.options.map((name) => [name, given?.[name]?.filter(isKept)])),
+  );
+}
+
 export function* edgesOf(given: Dependencies | undefined): Generator<[Condition, parent: string]> {
   for (const name of given ? condition.options : [])
     for (const parent of given?.[name] ?? []) yield [name, parent];

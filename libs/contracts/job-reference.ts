@@ -20,6 +20,11 @@ export function isWholeJobId(reference: string): boolean {
   return /^j\d+-[0-9a-hjkmnp-tv-z]{6}$/.test(reference);
 }
 
+/** The number in a job's id, which is the position at which it was submitted. */
+export function numberOfJob(id: string): number {
+  return parseInt(id.slice(1), 10);
+}
+
 /** If it has a job's number, the start of the only id with that number: `j12-` for `j12` or `12`. */
 export function numberedPrefix(reference: string): string | undefined {
   const [, number, tag = '-'] = /^j(\d+)(-\w*)?$/.exec(reference) ?? /^(\d+)$/.exec(reference) ?? [];

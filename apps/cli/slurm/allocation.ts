@@ -3,7 +3,7 @@ import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BerthClient, JobDetail, TaskSummary } from '#client';
-import { numberOf } from './job-ids.js';
+import { numberOfJob } from '#contracts';
 import { refuse } from './messages.js';
 import { defined, formatPerNode, type Variables } from './submit/variables.js';
 
@@ -61,13 +61,13 @@ function variablesOf(
   { nodes, cpus, gpus }: Allocation,
 ): Variables {
   const isArray = shape === 'array';
-  const number = isArray ? first.serial : numberOf(id);
+  const number = isArray ? first.serial : numberOfJob(id);
   const hosts = nodes.map(({ host }) => host).join();
   return defined({
     ...Object.fromEntries(
       Object.entries(spec.env ?? {}).filter(([variable]) => /^SLURM_(?!BRIDGE_)/.test(variable)),
     ),
-    ...(isArray && { SLURM_ARRAY_JOB_ID: numberOf(id), SLURM_ARRAY_TASK_ID: first.index }),
+    ...(isArray && { SLURM_ARRAY_JOB_ID: numberOfJob(id), SLURM_ARRAY_TASK_ID: first.index }),
     SLURM_CPUS_ON_NODE: cpus,
     SLURM_GPUS_ON_NODE: gpus > 0 && gpus,
     SLURM_JOB_ACCOUNT: project,
@@ -95,13 +95,13 @@ export async function readAllocation(
   const patience = { retryForMs: Infinity };
   const job = await client.query('job.get', { job: id }, patience);
   if (job.shape === 'array' && !/^\d+$/.test(task ?? ''))
-    refuse(`job ${numberOf(id)} is an array; name one task, as in ${numberOf(id)}_0`);
+    refuse(`job ${numberOfJob(id)} is an array; name one task, as in ${numberOfJob(id)}_0`);
   const tasks: TaskSummary[] = [];
   const filter = { tasks: job.shape === 'array' ? task : undefined, limit: 1000 };
   for await (const found of client.tasks(id, filter, patience)) tasks.push(found);
   const [first] = tasks;
   if (!first || tasks.some(({ address }) => address === undefined))
-    refuse(`job ${numberOf(id)} is not running`);
+    refuse(`job ${numberOfJob(id)} is not running`);
   const { cpuMillis, gpu } = job.spec.demand;
   const allocation = {
     job: id,

@@ -2,7 +2,7 @@
 import { userInfo } from 'node:os';
 import pLimit from 'p-limit';
 import type { BerthClient } from '#client';
-import { BerthError, isWholeJobId } from '#contracts';
+import { BerthError, isWholeJobId, numberOfJob } from '#contracts';
 import { connectAsJob, connectAsPerson } from '../connect.js';
 import { refuse } from './messages.js';
 
@@ -16,12 +16,8 @@ export interface Target {
   step?: string;
 }
 
-export function numberOf(job: string): number {
-  return parseInt(job.slice(1), 10);
-}
-
 function partsOf(typed: string): { number: string; tasks?: string; step?: string } {
-  if (isWholeJobId(typed)) return { number: String(numberOf(typed)) };
+  if (isWholeJobId(typed)) return { number: String(numberOfJob(typed)) };
   const [, number, index, list, step] =
     /^(\d{1,15})(?:_(?:(\d+)|\[([\d,:-]+)(?:%\d+)?\]|\*))?(?:\.(\w+))?$/.exec(typed) ?? [];
   return number
@@ -38,8 +34,8 @@ function ownTarget(typed: string): Target | undefined {
     SLURM_ARRAY_JOB_ID: array,
   } = process.env;
   const { number, tasks, step } = partsOf(typed);
-  if (job && number === String(numberOf(job))) return { typed, job, tasks, step };
-  return job && array === String(numberOf(job)) && number === serial
+  if (job && number === String(numberOfJob(job))) return { typed, job, tasks, step };
+  return job && array === String(numberOfJob(job)) && number === serial
     ? { typed, job, tasks: index, step }
     : undefined;
 }
@@ -61,7 +57,7 @@ export function clientFor(ids: readonly string[] = []): BerthClient {
 async function findTarget(client: BerthClient, typed: string): Promise<Target | undefined> {
   const { number, tasks, step } = partsOf(typed);
   const { jobs } = await client.query('job.find', { reference: isWholeJobId(typed) ? typed : `j${number}-` });
-  const job = jobs.find(({ id }) => numberOf(id) === Number(number));
+  const job = jobs.find(({ id }) => numberOfJob(id) === Number(number));
   if (job) return { typed, job: job.id, tasks, step };
   if (tasks || number === '0') return undefined;
   const types = ['attempt.placed'];

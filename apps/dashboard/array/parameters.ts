@@ -11,8 +11,8 @@ export function useParameters({ id, spec }: JobDetail, indexes: number[]): UseQu
   );
 }
 
-export function tellRow(row: Row): string {
+export function tellRow(row: Row, separator = ' '): string {
   return Object.entries(row)
     .map(([column, value]) => (column === LINE ? value : `${column}=${value}`))
-    .join(' ');
+    .join(separator);
 }

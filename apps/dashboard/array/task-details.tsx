@@ -3,7 +3,6 @@ import {
   formatBytes,
   formatDuration,
   indexesOf,
-  LINE,
   type JobDetail,
   type Row,
   type TaskSummary,
@@ -14,7 +13,7 @@ import { useAnswer } from '../live/connection.js';
 import { Badge, Link } from '../parts/labels.js';
 import { Facts, Panel } from '../parts/layout.js';
 import { Loaded } from '../parts/states.js';
-import { useParameters } from './parameters.js';
+import { tellRow, useParameters } from './parameters.js';
 import { causeOf, Ran } from './task-table.js';
 
 interface Props {
@@ -23,13 +22,10 @@ interface Props {
 }
 
 function factsOf(task: TaskSummary, row: Row | undefined): Record<string, ReactNode> {
-  const values = Object.entries(row ?? {}).map(([column, value]) =>
-    column === LINE ? value : `${column}=${value}`,
-  );
   return {
     State: <Badge state={statusOfTask(task)} />,
     Cause: causeOf(task),
-    Parameters: row && <code>{values.join('\n')}</code>,
+    Parameters: row && <code>{tellRow(row, '\n')}</code>,
     Node: task.node && <Link to="node" name={task.node} />,
     Ran: task.startedAtMs && <Ran task={task} />,
     'CPU time': task.cpuMs && formatDuration(task.cpuMs),

@@ -1,5 +1,5 @@
 // A wide stage of a pipeline says little job by job. Jobs with the same parents, dependents and state are drawn as one.
-import { dependenciesOf, edgesOf, type Dependencies, type GraphJob } from '#contracts';
+import { dependenciesAmong, edgesOf, type GraphJob } from '#contracts';
 
 const FEWEST_FOLDED = 4;
 
@@ -26,9 +26,9 @@ export function fold(jobs: GraphJob[], kindOf: (id: string) => string | undefine
   const isDrawn = (id: string): boolean => (foldOf.get(id)?.[0] ?? id) === id;
   return jobs
     .filter(({ id }) => isDrawn(id))
-    .map((job) => {
-      const drawn = Object.entries(job.dependencies ?? {}).map(([name, ids]) => [name, ids.filter(isDrawn)]);
-      const dependencies = dependenciesOf(Object.fromEntries(drawn) as Dependencies);
-      return { ...job, dependencies, members: foldOf.get(job.id) ?? [job.id] };
-    });
+    .map((job) => ({
+      ...job,
+      dependencies: dependenciesAmong(job.dependencies, isDrawn),
+      members: foldOf.get(job.id) ?? [job.id],
+    }));
 }

@@ -6,6 +6,7 @@ import { Empty } from '../parts/states.js';
 import { Table } from '../parts/table.js';
 import { hrefWith } from '../shell/route.js';
 import { figuresAt, figuresOf, type Figures } from './history.js';
+import { Key } from './key.js';
 import type { Resource } from './resources.js';
 
 const INDENT_PX = 16;
@@ -59,19 +60,7 @@ function ShareBar({
   );
 }
 
-export const SHARE_KEY = (
-  <ul className="key">
-    <li>
-      <i className="holding" /> Holds
-    </li>
-    <li>
-      <i className="wanting" /> Waits for
-    </li>
-    <li>
-      <i className="entitled" /> Entitled to
-    </li>
-  </ul>
-);
+export const SHARE_KEY = <Key marks={{ holding: 'Holds', wanting: 'Waits for', entitled: 'Entitled to' }} />;
 
 interface Props {
   rows: ShareRow[];

@@ -5,6 +5,7 @@ import { formatCount, formatInstant, formatRoughly } from '../parts/format.js';
 import { Link } from '../parts/labels.js';
 import { Empty } from '../parts/states.js';
 import { reservedHorizonOf } from './horizon.js';
+import { Key } from './key.js';
 import { Work } from './work.js';
 
 const NAMED_NODES = 3;
@@ -15,19 +16,7 @@ interface Scale {
   horizonMs: number;
 }
 
-export const RESERVATION_KEY = (
-  <ul className="key">
-    <li>
-      <i className="firm" /> Firm
-    </li>
-    <li>
-      <i className="guess" /> A guess
-    </li>
-    <li>
-      <i className="closed" /> Maintenance
-    </li>
-  </ul>
-);
+export const RESERVATION_KEY = <Key marks={{ firm: 'Firm', guess: 'A guess', closed: 'Maintenance' }} />;
 
 function Nodes({ nodes, nodeCount }: Omit<MaintenanceWindow, 'fromMs'>): ReactNode {
   return (

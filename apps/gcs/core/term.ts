@@ -91,7 +91,7 @@ export class Term {
     const recorderOf = (kind: SampleKind): Recorder =>
       new Recorder(new SampleArchive(ports.samples, kind, head.epoch), host);
     this.surveys = new Surveys(cluster, host.clock);
-    this.loadHistory = new LoadHistory(cluster, host, recorderOf('load'));
+    this.loadHistory = new LoadHistory(this.overview, host, recorderOf('load'));
     this.shareHistory = new ShareHistory(cluster, host, this.surveys, recorderOf('shares'));
     this.forecast = new FitForecast(cluster);
     this.census = new Census(cluster, host.clock);

@@ -1,6 +1,6 @@
 import type { BerthClient } from '#client';
-import { formatIndexes, parse, signalInput, type SignalName } from '#contracts';
-import { numberOf, type Target } from '../job-ids.js';
+import { formatIndexes, numberOfJob, parse, signalInput, type SignalName } from '#contracts';
+import type { Target } from '../job-ids.js';
 import { refuse } from '../messages.js';
 import { Options, splitList, Syntax } from '../options/getopt.js';
 import { checkClusters, filterOf } from '../reports/job-filter.js';
@@ -34,7 +34,7 @@ function targetsOf(rows: JobRow[], passes: (row: JobRow) => boolean, named: read
     if (inPart.has(job.id)) chosen.get(job.id)?.push(waiting ? formatIndexes(waiting) : String(index));
   }
   return [...chosen].map(([job, tasks]) => ({
-    typed: String(numberOf(job)),
+    typed: String(numberOfJob(job)),
     job,
     tasks: tasks.join() || undefined,
   }));
@@ -63,7 +63,7 @@ async function cancel(client: BerthClient, targets: Target[], force: boolean): P
   );
   const others = targets
     .filter((target) => !isWhole(target))
-    .sort((a, b) => numberOf(b.job) - numberOf(a.job));
+    .sort((a, b) => numberOfJob(b.job) - numberOfJob(a.job));
   return forEachTarget(others, ({ job, tasks }) => client.command('job.cancel', { job, tasks, force }));
 }
 

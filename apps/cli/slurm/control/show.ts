@@ -1,11 +1,11 @@
 // `scontrol show`.
 import { resolve } from 'node:path';
 import type { NodeSummary } from '#client';
-import { LIMITS } from '#contracts';
+import { LIMITS, numberOfJob } from '#contracts';
 import { plain } from '../../output/print.js';
 import { fileNameOf } from '../file-names.js';
 import { formatHostList } from '../host-list.js';
-import { clientFor, numberOf } from '../job-ids.js';
+import { clientFor } from '../job-ids.js';
 import { printLines, refuse } from '../messages.js';
 import { SLURM_VERSION, splitList, type Options } from '../options/getopt.js';
 import { GRACE_MS, hostNames } from '../options/values.js';
@@ -44,8 +44,8 @@ function fileOf(row: JobRow, pattern: string | undefined): string | undefined {
   const { job, index, serial, nodes, spec } = row;
   const env = defined({
     ...{
-      SLURM_JOB_ID: serial ?? (index === undefined && numberOf(job.id)),
-      SLURM_ARRAY_JOB_ID: numberOf(job.id),
+      SLURM_JOB_ID: serial ?? (index === undefined && numberOfJob(job.id)),
+      SLURM_ARRAY_JOB_ID: numberOfJob(job.id),
       SLURM_ARRAY_TASK_ID: index,
     },
     ...{ SLURM_JOB_NAME: job.name, SLURM_BRIDGE_NODE: nodes[0], SLURM_NODEID: 0, SLURM_PROCID: 0 },
@@ -59,8 +59,8 @@ function paragraphOfJob(row: JobRow): Paragraph {
   const index = of.indexOf(row);
   return [
     {
-      JobId: row.serial ?? numberOf(job.id),
-      ArrayJobId: index && numberOf(job.id),
+      JobId: row.serial ?? numberOfJob(job.id),
+      ArrayJobId: index && numberOfJob(job.id),
       ArrayTaskId: index,
       JobName: of.nameOf(row),
     },

@@ -7,8 +7,8 @@ import {
   type QueuedJob,
   type TaskSummary,
 } from '#client';
-import { countIndexes, formatIndexes, parseIndexes, type IndexRange } from '#contracts';
-import { limitRequests, numberOf, type Target } from '../job-ids.js';
+import { countIndexes, formatIndexes, numberOfJob, parseIndexes, type IndexRange } from '#contracts';
+import { limitRequests, type Target } from '../job-ids.js';
 import { outcomeOf, WAITS, type Ending } from './job-states.js';
 
 export interface JobRow {
@@ -34,8 +34,8 @@ export interface JobRow {
 export type Detail = 'spec' | 'tasks';
 
 export function idOf({ job, index, waiting }: JobRow): string {
-  if (!waiting) return index === undefined ? String(numberOf(job.id)) : `${numberOf(job.id)}_${index}`;
-  return `${numberOf(job.id)}_[${formatIndexes(waiting)}${job.maxRunning ? `%${job.maxRunning}` : ''}]`;
+  if (!waiting) return index === undefined ? String(numberOfJob(job.id)) : `${numberOfJob(job.id)}_${index}`;
+  return `${numberOfJob(job.id)}_[${formatIndexes(waiting)}${job.maxRunning ? `%${job.maxRunning}` : ''}]`;
 }
 
 function runningRow(job: QueuedJob, members: NonNullable<QueuedJob['running']>): JobRow {
@@ -148,7 +148,7 @@ function merged(queued: JobRow[], ended: JobRow[]): JobRow[] {
   const ids = new Set(ended.map(idOf));
   const rows = [...ended, ...queued.filter((row) => !ids.has(idOf(row)))];
   const placeOf = ({ index }: JobRow): number => index ?? Number.MAX_SAFE_INTEGER;
-  return rows.sort((a, b) => numberOf(a.job.id) - numberOf(b.job.id) || placeOf(a) - placeOf(b));
+  return rows.sort((a, b) => numberOfJob(a.job.id) - numberOfJob(b.job.id) || placeOf(a) - placeOf(b));
 }
 
 /** The rows of these jobs or tasks, live or ended. */

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BerthClient } from '#client';
-import { clientFor, findTargets, numberOf } from '../job-ids.js';
+import { numberOfJob } from '#contracts';
+import { clientFor, findTargets } from '../job-ids.js';
 import { printLines, refuse } from '../messages.js';
 import { Options, splitList, Syntax } from '../options/getopt.js';
 import { positive } from '../options/values.js';
@@ -41,8 +42,8 @@ function gresOf({ job }: JobRow): string {
 // prettier-ignore
 const FIELDS: of.JobField[] = [
   { name: 'JobArrayID', letter: 'i', title: 'JOBID', value: idOf },
-  { name: 'JobID', letter: 'A', value: ({ job, serial }) => serial ?? numberOf(job.id) },
-  { name: 'ArrayJobID', letter: 'F', title: 'ARRAY_JOB_ID', value: ({ job }) => numberOf(job.id) },
+  { name: 'JobID', letter: 'A', value: ({ job, serial }) => serial ?? numberOfJob(job.id) },
+  { name: 'ArrayJobID', letter: 'F', title: 'ARRAY_JOB_ID', value: ({ job }) => numberOfJob(job.id) },
   { name: 'ArrayTaskID', letter: 'K', title: 'ARRAY_TASK_ID', value: (row) => of.indexOf(row) ?? 'N/A' },
   { name: 'Name', letter: 'j', value: of.nameOf },
   { name: 'UserName', letter: 'u', title: 'USER', value: ({ job }) => job.owner },

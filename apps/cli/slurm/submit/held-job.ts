@@ -3,10 +3,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasEnded, toolchainOf, type BerthClient } from '#client';
+import { numberOfJob } from '#contracts';
 import { describeOutcome } from '../../jobs/outcome.js';
 import { RemoteCommand } from '../../tunnels/remote-command.js';
 import { readAllocation } from '../allocation.js';
-import { numberOf } from '../job-ids.js';
 import { refuse, say } from '../messages.js';
 import type { Options } from '../options/getopt.js';
 import { patienceMs } from '../options/values.js';
@@ -55,7 +55,7 @@ export class HeldJob {
       );
       const SLURM_BRIDGE_ALLOCATION = JSON.stringify({ ...allocation, stepLog: join(job.folder, 'steps') });
       job.environment = defined({ ...Object.fromEntries(outer), ...variables, SLURM_BRIDGE_ALLOCATION });
-      if (interrupted.signal.aborted) refuse(`job ${numberOf(job.id)} was given up`);
+      if (interrupted.signal.aborted) refuse(`job ${numberOfJob(job.id)} was given up`);
       return job;
     } catch (error) {
       job.leave();
@@ -92,7 +92,7 @@ export class HeldJob {
   }
 
   private async awaitStart(withinMs: number, interrupted: AbortSignal, isQuiet: boolean): Promise<void> {
-    const [job, number, startedAtMs] = [this.id, numberOf(this.id), performance.now()];
+    const [job, number, startedAtMs] = [this.id, numberOfJob(this.id), performance.now()];
     let hasTold = isQuiet;
     for (let waitMs = FIRST_POLL_MS; ; waitMs = Math.min(Math.ceil(waitMs * 1.5), LAST_POLL_MS)) {
       const found = await this.client.query('job.get', { job, waitMs }, PATIENCE);

@@ -1,8 +1,16 @@
 // Turns the options that sbatch, salloc and srun share into a job. Several nodes are a gang with a member on each.
 import { resolve } from 'node:path';
 import type { BerthClient, JobInput, NodeSummary } from '#client';
-import { BerthError, didYouMean, formatSelectorTerm, jobInput, own, parse, signalInput } from '#contracts';
-import { numberOf } from '../job-ids.js';
+import {
+  BerthError,
+  didYouMean,
+  formatSelectorTerm,
+  jobInput,
+  numberOfJob,
+  own,
+  parse,
+  signalInput,
+} from '#contracts';
 import { refuse, say } from '../messages.js';
 import type { Options } from '../options/getopt.js';
 import { expected, GRACE_MS, timeLimitMs, wholeNumber } from '../options/values.js';
@@ -146,6 +154,6 @@ export async function submitRequest(
     .command('job.submit', request)
     .catch((error: unknown) => refuseByOption(options, error));
   if (notice?.includes('suitable node')) await withdrawIfNoPartition(client, options, job);
-  if (notice) say(`warning: job ${numberOf(job)} ${notice}`);
+  if (notice) say(`warning: job ${numberOfJob(job)} ${notice}`);
   return job;
 }

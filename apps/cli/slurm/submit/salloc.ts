@@ -2,9 +2,9 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { basename } from 'node:path';
 import { isatty } from 'node:tty';
-import { formatCause } from '#contracts';
+import { formatCause, numberOfJob } from '#contracts';
 import { signalExitCode } from '../../jobs/outcome.js';
-import { clientFor, numberOf } from '../job-ids.js';
+import { clientFor } from '../job-ids.js';
 import { refuse, say } from '../messages.js';
 import { givenByVariables, jobOptionsOf, syntaxOf } from '../options/job-options.js';
 import { HeldJob } from './held-job.js';
@@ -19,7 +19,7 @@ export async function salloc(words: string[]): Promise<number> {
     program,
     ...args,
   ]);
-  const number = numberOf(job.id);
+  const number = numberOfJob(job.id);
   tell(`Granted job allocation ${number}`);
   if (options.has('no-shell')) return (job.leave(), 0);
 

@@ -1,8 +1,8 @@
 import { basename } from 'node:path';
 import { isOwnReservation, THREAD_COUNTS, type BerthClient, type JobInput } from '#client';
-import { arrayInput, countIndexes, formatIndexes, parse, type IndexRange } from '#contracts';
+import { arrayInput, countIndexes, formatIndexes, numberOfJob, parse, type IndexRange } from '#contracts';
 import { exportEnvironment, packEnvironment } from '../../export-environment.js';
-import { clientFor, numberOf } from '../job-ids.js';
+import { clientFor } from '../job-ids.js';
 import { printLines, refuse, say } from '../messages.js';
 import { scriptVariablesOf } from '../node/script-copy.js';
 import { Options, type Given } from '../options/getopt.js';
@@ -118,7 +118,7 @@ export async function sbatch(words: string[]): Promise<number> {
     ...request,
     environment: await exportEnvironment(client, environment),
   });
-  if (options.has('parsable')) await printLines([String(numberOf(job))]);
-  else if (!options.has('quiet')) await printLines([`Submitted batch job ${numberOf(job)}`]);
+  if (options.has('parsable')) await printLines([String(numberOfJob(job))]);
+  else if (!options.has('quiet')) await printLines([`Submitted batch job ${numberOfJob(job)}`]);
   return options.has('wait') ? awaitExitCode(client, job) : 0;
 }

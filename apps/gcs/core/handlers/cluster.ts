@@ -26,8 +26,8 @@ export const clusterHandlers: Handlers<
   },
 
   async 'cluster.load'(period, call) {
-    const { loadHistory } = call.term;
-    return { samples: await loadHistory.read(period, await call.read(() => loadHistory.present())) };
+    const { loadHistory, overview } = call.term;
+    return { samples: await loadHistory.read(period, await call.read(() => overview.load())) };
   },
 
   async 'cluster.storage'(_, call) {

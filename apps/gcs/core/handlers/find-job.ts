@@ -9,6 +9,7 @@ import {
   isWholeJobId,
   LISTED_CANDIDATES,
   numberedPrefix,
+  numberOfJob,
   onlyJob,
   type Candidate,
   type Candidates,
@@ -48,7 +49,7 @@ const STEPS: Step[] = [
     *live({ jobIndex }, references) {
       for (const reference of references) {
         const prefix = numberedPrefix(reference);
-        const numbered = prefix && jobIndex.at(parseInt(prefix.slice(1), 10));
+        const numbered = prefix && jobIndex.at(numberOfJob(prefix));
         if (numbered && numbered.id.startsWith(prefix)) yield [reference, numbered];
         for (const job of jobIndex.named(reference).reverse()) yield [reference, job];
       }

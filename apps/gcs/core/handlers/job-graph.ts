@@ -7,7 +7,7 @@
  */
 import {
   condition,
-  dependenciesOf,
+  dependenciesAmong,
   edgesOf,
   GRAPH_LIMITS,
   type Checked,
@@ -143,17 +143,13 @@ class GraphSearch {
     vertex.dependents = new Set([...failed, ...vertex.dependents, ...all]);
   }
 
-  private describe({ id, dependencies = {}, parents, dependents }: Vertex): GraphJob {
+  private describe({ id, dependencies, parents, dependents }: Vertex): GraphJob {
     const { found, hidden } = this;
     const hasMore = (side: Set<string>): true | undefined =>
       [...side].some((it) => !found.has(it) && !hidden.has(it)) || undefined;
-    const shown = Object.entries(dependencies).map(([name, ids]) => [
-      name,
-      ids.filter((it) => found.has(it)),
-    ]);
     return {
       id,
-      dependencies: dependenciesOf(Object.fromEntries(shown) as Dependencies),
+      dependencies: dependenciesAmong(dependencies, (it) => found.has(it)),
       moreParents: hasMore(parents),
       moreDependents: hasMore(dependents),
     };

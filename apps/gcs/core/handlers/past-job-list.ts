@@ -1,6 +1,6 @@
 // The jobs as they were at a position. A job's name, project and command never change, so the search runs on the jobs as
 // they are now. The outline and the time of each job's end narrow it by state, and an excerpt then gives the exact state.
-import type { JobSummary } from '#contracts';
+import { numberOfJob, type JobSummary } from '#contracts';
 import { summarizeJob } from '#domain/cluster';
 import type { Call } from '../call.js';
 import { PAGE_WITHIN_MS } from '../history/find-events.js';
@@ -16,13 +16,10 @@ interface Batch {
   reached?: number;
 }
 
-/** The number in a job's id is its position. */
-const positionOf = (id: string): number => parseInt(id.slice(1), 10);
-
 /** Those that ran at the call's moment, as they are now. */
 export async function* runningJobsAt(call: Call, filter: Partial<JobFilter>): AsyncGenerator<Batch> {
   const { before = Infinity, limit = JOBS_AT_ONCE } = filter;
-  const ids = new Map(Array.from((await call.outline()).runningJobs, (id) => [positionOf(id), id]));
+  const ids = new Map(Array.from((await call.outline()).runningJobs, (id) => [numberOfJob(id), id]));
   const newest = Float64Array.from(ids.keys())
     .filter((position) => position < before)
     .sort()

@@ -1,12 +1,10 @@
 import type { Checked, Load, LoadSample } from '#contracts';
-import { loadOf, type Cluster } from '#domain/cluster';
 import type { Host } from '#runtime';
+import type { Overview } from '../overview.js';
 import type { Sample } from '../ports.js';
 import type { Period } from './archive.js';
 import type { Recorder } from './recorder.js';
 
-/** A walk over the state waits a millisecond for this many entities, which keeps it near 1% of gcs's time. */
-const ENTITIES_PER_MS = 5;
 const SERIES = 'load';
 const POINTS = 400;
 /** Of the present term, this much is told in detail. */
@@ -32,29 +30,17 @@ function loadIn({ series }: Sample): Load {
 /** The cluster's load over time. */
 export class LoadHistory {
   private readonly ledSinceMs: number;
-  private measured: { load: Load; position: number; atMs: number } | undefined;
 
   constructor(
-    private readonly cluster: Cluster,
+    private readonly overview: Overview,
     private readonly host: Host,
     private readonly recorder: Recorder,
   ) {
     this.ledSinceMs = host.clock.now();
   }
 
-  /** On a large cluster it may be a few seconds old. */
-  present(): Load {
-    const { cluster, measured } = this;
-    const atMs = this.host.clock.elapsedMs();
-    const pauseMs = (cluster.nodes.size + cluster.jobs.size / 10) / ENTITIES_PER_MS;
-    if (measured && (measured.position === cluster.position || atMs < measured.atMs + pauseMs))
-      return measured.load;
-    this.measured = { load: loadOf(cluster), position: cluster.position, atMs };
-    return this.measured.load;
-  }
-
   sample(): Promise<void> {
-    return this.recorder.record({ [SERIES]: figuresOf(this.present()) });
+    return this.recorder.record({ [SERIES]: figuresOf(this.overview.load()) });
   }
 
   /** Oldest first. If the period reaches the present, the last one is `present`. */
