@@ -67,10 +67,13 @@ export function stateOf(pid: unknown): string | undefined {
   }
 }
 
-/** A task that appends the uptime to the file every 20 ms, and what it has recorded there. */
+/**
+ * A task that appends the uptime to the file every 20 ms, and what it has recorded there. The subshell keeps dash from
+ * using vfork, whose parent is in state D, and never T, for as long as its child is stopped before the exec.
+ */
 export function recorder(path: string): { line: string; timesMs(): number[] } {
   return {
-    line: `while :; do read now idle </proc/uptime; echo $now >>${path}; sleep 0.02; done`,
+    line: `while :; do read now idle </proc/uptime; echo $now >>${path}; (sleep 0.02); done`,
     timesMs: () =>
       existsSync(path)
         ? readFileSync(path, 'utf8')
